@@ -1,0 +1,99 @@
+"""Command line: picks suites, runs them and prints their tables."""
+
+import argparse
+import importlib.metadata
+import platform
+import sys
+from pathlib import Path
+
+import lanefold as lf
+
+from .cdist import suites as cdist_suites
+from .limits import measure_limits
+from .oracle import WrongResultError
+from .suite import Settings, Suite
+
+SUITES: dict[str, Suite] = {**cdist_suites.SUITES}
+
+
+def parse_arguments() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:10}{suite.__doc__}" for name, suite in SUITES.items())
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description="Time lanefold beside its peers and print Markdown tables.",
+        epilog=f"suites:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="suites to run (default: all)")
+    add(
+        "-k",
+        dest="filters",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="keep cases whose name contains TEXT; of several -k, one must match; x stands for ×",
+    )
+    add("--threads", type=int, default=2, help="threads for lanefold and PyTorch (default: 2)")
+    add("--rounds", type=int, default=3, help="timing bursts per library (default: 3)")
+    add("--no-peers", action="store_true", help="run lanefold alone")
+    add("--no-scipy", action="store_true", help="leave SciPy out")
+    add("--limits", type=Path, metavar="PATH", help="the lanefold_limits program")
+    arguments = parser.parse_args()
+    for name in arguments.suites:
+        if name not in SUITES:
+            parser.error(f"unknown suite {name!r}; choose from {', '.join(SUITES)}")
+    if arguments.threads < 1 or arguments.rounds < 1:
+        parser.error("--threads and --rounds must be at least 1")
+    return arguments
+
+
+def processor_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else []:
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def print_heading(settings: Settings) -> None:
+    info = lf.info()
+    libraries = ["numpy"] + ["torch"] * settings.torch + ["scipy"] * settings.scipy
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
+    print(f"{processor_name()}, target {info['cpu_target']}, threads: {settings.threads}.")
+    print(f"lanefold {info['version']}, {versions}.")
+    if settings.limits:
+        print(f"Measured float32 limits: {settings.limits}.")
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    settings = Settings(
+        threads=arguments.threads,
+        rounds=arguments.rounds,
+        filters=tuple(arguments.filters),
+        torch=not arguments.no_peers,
+        scipy=not (arguments.no_peers or arguments.no_scipy),
+        limits=measure_limits(arguments.limits, arguments.threads) if arguments.limits else None,
+    )
+    lf.set_num_threads(settings.threads)
+    print_heading(settings)
+    verdicts: list[bool] = []
+    cases = 0
+    try:
+        for name in arguments.suites or SUITES:
+            for table in SUITES[name](settings):
+                if table.rows:
+                    print(f"\n{table}", flush=True)
+                cases += len(table.rows)
+                verdicts += table.verdicts()
+    except WrongResultError as error:
+        sys.exit(f"bench: {error}")
+    if not cases:
+        sys.exit("bench: no case matches the filters")
+    if verdicts:
+        print(f"\nTargets met: {sum(verdicts)} of {len(verdicts)}.")
+
+
+if __name__ == "__main__":
+    main()

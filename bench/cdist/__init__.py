@@ -1,0 +1,1 @@
+"""Benchmarks of cdist and cdist_backward."""

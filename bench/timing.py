@@ -1,0 +1,51 @@
+"""Median times of calls that compete for the same cores."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+BURST_SECONDS = 0.1
+# A contender that has used this much sits out the remaining rounds.
+BUDGET_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Contender:
+    call: Callable[[], object]
+    # Runs before each burst, untimed.
+    prepare: Callable[[], object] = lambda: None
+    # The pause after a burst, in which the library's spinning workers go to sleep.
+    settle_seconds: float = 0.01
+
+
+def _time_once(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _burst(contender: Contender) -> list[float]:
+    contender.prepare()
+    # The first call wakes threads and fills caches, which is only noticeable in a short call.
+    first = _time_once(contender.call)
+    samples = [first] if first > BURST_SECONDS else []
+    deadline = time.perf_counter() + BURST_SECONDS - sum(samples)
+    while not samples or time.perf_counter() < deadline:
+        samples.append(_time_once(contender.call))
+    time.sleep(contender.settle_seconds)
+    return samples
+
+
+def median_seconds(contenders: Sequence[Contender], rounds: int) -> list[float]:
+    """Times each contender in bursts of its own, taking turns so that drift hits all alike.
+
+    Each is expected to have been called once already, as checking its result does.
+    """
+    samples: list[list[float]] = [[] for _ in contenders]
+    time.sleep(max(contender.settle_seconds for contender in contenders))
+    for _ in range(rounds):
+        for contender, taken in zip(contenders, samples, strict=True):
+            if sum(taken) < BUDGET_SECONDS:
+                taken += _burst(contender)
+    return [statistics.median(taken) for taken in samples]
