@@ -156,7 +156,8 @@ def expected_gradients(g, x1, x2, p, root=True):
         magnitude = _sum_to(np.abs(terms), pair_axis, x.shape)
         tolerance = magnitude * gradient_bound(x.dtype, p)
         # Terms of both signs that overflow have no defined sum, nor has a term with a wild g.
-        mixed = magnitude > np.abs(exact)
+        upward, downward = (_sum_to(np.maximum(t, 0), pair_axis, x.shape) for t in (terms, -terms))
+        mixed = np.minimum(upward, downward) > largest
         undefined = (mixed & (np.abs(exact) + tolerance > largest)) | ~np.isfinite(magnitude)
         return Expected(
             x.dtype,

@@ -1,0 +1,10 @@
+#pragma once
+
+#define LANEFOLD_API __attribute__((visibility("default")))
+
+// Marks scalar code that both the host and a CUDA device run.
+#ifdef __CUDACC__
+#define LANEFOLD_INLINE __host__ __device__ __forceinline__
+#else
+#define LANEFOLD_INLINE inline __attribute__((always_inline))
+#endif

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "lanefold/core/dims.h"
+#include "lanefold/core/dtype.h"
+
+namespace lanefold {
+
+/// Everything about a tensor but its data, which is all that planning needs.
+struct LANEFOLD_API TensorSpec {
+  DType dtype = DType::kFloat32;
+  Dims shape;
+  /// In bytes, so that a field of a record array is a tensor too. May be zero or negative.
+  Dims byte_strides;
+
+  TensorSpec() = default;
+  /// Row-major and dense.
+  TensorSpec(DType dtype, const Dims& shape);
+  /// `strides` count elements, as in DLPack and PyTorch.
+  TensorSpec(DType dtype, const Dims& shape, const Dims& strides);
+
+  int rank() const { return shape.size(); }
+  /// The number of elements, or INT64_MAX if there are more.
+  int64_t count() const;
+};
+
+/// A tensor in memory that someone else owns. Use the aliases View and ConstView.
+template <class Void>
+struct BasicView {
+  Void* data = nullptr;
+  TensorSpec spec;
+
+  BasicView(Void* first, const TensorSpec& described) : data(first), spec(described) {}
+  template <class T>
+  BasicView(T* first, const Dims& shape) : data(first), spec(kDTypeOf<T>, shape) {}
+  template <class T>
+  BasicView(T* first, const Dims& shape, const Dims& strides)
+      : data(first), spec(kDTypeOf<T>, shape, strides) {}
+  template <class Other>
+    requires(std::is_const_v<Void> && !std::is_const_v<Other>)
+  BasicView(const BasicView<Other>& other) : data(other.data), spec(other.spec) {}
+};
+using View = BasicView<void>;
+using ConstView = BasicView<const void>;
+
+/// A dense tensor in host memory, as the one-line calls return. Copies share the memory.
+class LANEFOLD_API Tensor : public View {
+ public:
+  /// Leaves the elements unset. Throws MemoryError.
+  Tensor(DType dtype, const Dims& shape);
+
+  /// The elements in row-major order. Throws TypeError unless T is the tensor's dtype.
+  template <class T>
+  std::span<T> values() const {
+    require_dtype(kDTypeOf<T>);
+    return {static_cast<T*>(data), static_cast<size_t>(spec.count())};
+  }
+
+ private:
+  void require_dtype(DType dtype) const;
+
+  std::shared_ptr<std::byte> memory_;
+};
+
+}  // namespace lanefold

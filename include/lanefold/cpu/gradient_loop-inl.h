@@ -1,0 +1,116 @@
+// The inner loop of the pairwise backward pass, which feeds both gradients from one difference.
+// Included once for each target, by per_target-inl.h.
+
+namespace lanefold::detail::cpu::HWY_NAMESPACE {
+
+// Adds a term to each row's sum and takes them all from the column's.
+template <class Term>
+struct Spread {
+  template <class S, class V>
+  static HWY_INLINE void run(const S& scope, PackOf<Term, S>& row_sums, V& column_sum) {
+    const auto terms = evaluate<Term>(scope);
+    LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {
+      row_sums.v[u] = hn::Add(row_sums.v[u], terms.v[u]);
+      column_sum = hn::Sub(column_sum, terms.v[u]);
+    }
+  }
+};
+// A term that ends in a product fuses it into both sums.
+template <class T, class A, class B>
+struct Spread<expr::Node<op::Mul, T, A, B>> {
+  template <class S, class V>
+  static HWY_INLINE void run(const S& scope, PackOf<A, S>& row_sums, V& column_sum) {
+    const auto a = evaluate<A>(scope);
+    const auto b = evaluate<B>(scope);
+    LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {
+      row_sums.v[u] = hn::MulAdd(a.v[u], b.v[u], row_sums.v[u]);
+      column_sum = hn::NegMulAdd(a.v[u], b.v[u], column_sum);
+    }
+  }
+};
+
+/// Term takes (x, y), then kWeights values of the pair, then kParams parameters.
+template <class Term, size_t kWeights, size_t kParams>
+struct GradientLoop {
+  using T = TypeOf<Term>;
+  static constexpr size_t kLanes = kLanesOfWidth<sizeof(T)>;
+  static constexpr bool kHeavy = kCost<Term> > kHeavyCost;
+
+  template <bool kAcrossFeatures, size_t U>
+  static HWY_INLINE Pack<T, kLanes, U> read_weights(const T* first, int64_t pitch) {
+    const Tag<T, kLanes> d;
+    Pack<T, kLanes, U> pack;
+    LANEFOLD_UNROLL for (size_t u = 0; u < U; ++u) {
+      pack.v[u] =
+          kAcrossFeatures ? hn::Set(d, first[u * pitch]) : hn::LoadU(d, first + (u * pitch));
+    }
+    return pack;
+  }
+
+  // One slab against kGroups * U rows. The U rows of a group are evaluated together.
+  template <bool kAcrossFeatures, size_t kGroups, size_t U, size_t... kPlane>
+  static HWY_INLINE void tile(const GradientArgs& args, int64_t slab, int64_t first_row,
+                              const Param* params, std::index_sequence<kPlane...> /*planes*/) {
+    const Tag<T, kLanes> d;
+    constexpr int64_t kDepth = kAcrossFeatures ? kLanes : 1;
+    Pack<T, kLanes, U> x[kGroups];
+    Pack<T, kLanes, U> sums[kGroups];
+    const T* from =
+        static_cast<const T*>(args.rows) + (first_row * args.row_pitch) + (slab * kDepth);
+    LANEFOLD_UNROLL for (size_t r = 0; r < kGroups * U; ++r, from += args.row_pitch) {
+      x[r / U].v[r % U] = kAcrossFeatures ? hn::LoadU(d, from) : hn::Set(d, *from);
+      sums[r / U].v[r % U] = hn::Zero(d);
+    }
+
+    const int64_t pitch = args.weight_pitch;
+    const int64_t plane = args.weight_plane;
+    const int64_t end = args.columns * kDepth;
+    const T* weights = static_cast<const T*>(args.weights) + (first_row * pitch);
+    const T* columns = static_cast<const T*>(args.slabs) + (slab * args.slab_pitch);
+    T* column_sums = static_cast<T*>(args.slab_sums) + (slab * args.slab_pitch);
+    for (int64_t at = 0; at < end; at += kLanes, weights += kLanes / kDepth) {
+      const auto y = repeat<T, kLanes, U>(hn::LoadU(d, columns + at));
+      auto column_sum = hn::LoadU(d, column_sums + at);
+      LANEFOLD_UNROLL for (size_t g = 0; g < kGroups; ++g) {
+        Spread<Term>::run(bind(params, x[g], y,
+                               read_weights<kAcrossFeatures, U>(
+                                   weights + (kPlane * plane) + (g * U * pitch), pitch)...),
+                          sums[g], column_sum);
+      }
+      hn::StoreU(column_sum, d, column_sums + at);
+    }
+
+    T* to = static_cast<T*>(args.row_sums) + (first_row * args.row_sum_pitch) + (slab * kDepth);
+    LANEFOLD_UNROLL for (size_t r = 0; r < kGroups * U; ++r, to += args.row_sum_pitch) {
+      const auto sum = sums[r / U].v[r % U];
+      if constexpr (kAcrossFeatures)
+        hn::StoreU(hn::Add(hn::LoadU(d, to), sum), d, to);
+      else
+        *to += hn::GetLane(hn::SumOfLanes(d, sum));
+    }
+  }
+
+  template <bool kAcrossFeatures>
+  static void run(const GradientArgs& args, const Param* params) {
+    constexpr size_t kGroups = kHeavy ? 1 : kRegisters / 4;
+    constexpr size_t kTogether = kHeavy ? 2 : 1;
+    constexpr int64_t kRows = kGroups * kTogether;
+    constexpr std::make_index_sequence<kWeights> kPlanes;
+    const LocalParams<kParams> local(params);
+    for (int64_t slab = 0; slab < args.slab_count; ++slab) {
+      int64_t row = 0;
+      for (; row + kRows <= args.row_count; row += kRows) {
+        tile<kAcrossFeatures, kGroups, kTogether>(args, slab, row, local.values, kPlanes);
+      }
+      for (; row < args.row_count; ++row)
+        tile<kAcrossFeatures, 1, 1>(args, slab, row, local.values, kPlanes);
+    }
+  }
+
+  static constexpr GradientKernel kKernel = {.across_features = &run<true>,
+                                             .across_pairs = &run<false>,
+                                             .weights = kWeights,
+                                             .cost = kCost<Term>};
+};
+
+}  // namespace lanefold::detail::cpu::HWY_NAMESPACE

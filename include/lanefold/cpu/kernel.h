@@ -1,0 +1,144 @@
+// The type-erased inner loops. A formula becomes one of these once for each target; the schedules
+// that walk memory around them are plain code inside the library.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "lanefold/core/machine.h"
+#include "lanefold/expr/trace.h"
+
+namespace lanefold::detail::cpu {
+
+using Params = std::array<Param, kMaxParams>;
+
+inline constexpr int kMaxOperands = 12;
+
+/// `rows` runs of `length` elements. Each run is dense and in the compute type.
+struct MapArgs {
+  /// Inputs, then outputs.
+  std::array<std::byte*, kMaxOperands> data;
+  /// Bytes from one run to the next.
+  std::array<int64_t, kMaxOperands> pitch;
+  int64_t rows;
+  int64_t length;
+};
+
+/// A rectangle that holds every element for which a formula raised its flag.
+struct Flagged {
+  int64_t row_begin = INT64_MAX;
+  int64_t row_end = 0;
+  int64_t column_begin = INT64_MAX;
+  int64_t column_end = 0;
+
+  bool any() const { return row_end != 0; }
+  LANEFOLD_INLINE void include(const Flagged& other) {
+    row_begin = std::min(row_begin, other.row_begin);
+    row_end = std::max(row_end, other.row_end);
+    column_begin = std::min(column_begin, other.column_begin);
+    column_end = std::max(column_end, other.column_end);
+  }
+};
+
+struct MapKernel {
+  /// Needs `length >= step`. It covers a ragged end by redoing the last `step` elements.
+  void (*loop)(const MapArgs&, const Param*, Flagged&) = nullptr;
+  /// A power of two.
+  int step = 0;
+  int inputs = 0;
+  int operands = 0;
+  int cost = 0;
+  std::array<uint8_t, kMaxOperands> element_bytes{};
+};
+
+/// A panel is this many vectors wide, and holds one feature of all its columns after another.
+inline constexpr int kPanelVectors = 2;
+
+/// Folds `features` terms, left to right, for each row against each column of the panels.
+struct FoldArgs {
+  /// In the paired loop these are panels too, and a column meets only the row in its own lane.
+  const void* rows;
+  int64_t row_pitch;
+  int64_t row_count;
+  /// Where this call starts within a row or a panel.
+  int64_t first_feature;
+  int64_t features;
+  const void* panels;
+  int64_t panel_count;
+  /// The features that each panel holds.
+  int64_t panel_depth;
+  /// Two dense tiles of row_count by all columns. Only a scaled fold reads `scales`.
+  const void* scales;
+  void* sums;
+  Param initial;
+};
+
+struct FoldKernel {
+  void (*outer)(const FoldArgs&, const Param*) = nullptr;
+  void (*paired)(const FoldArgs&, const Param*) = nullptr;
+  /// Combines two partial results.
+  MapKernel merge;
+  Param initial;
+  int lanes = 0;
+  int tile_rows = 0;
+  int cost = 0;
+};
+
+/// Adds each pair's terms to its row's sums and subtracts them from its column's.
+/// A slab holds a few features of every column: one vector of them in the loop across features,
+/// a single one in the loop across pairs.
+struct GradientArgs {
+  const void* rows;
+  int64_t row_pitch;
+  int64_t row_count;
+  void* row_sums;
+  int64_t row_sum_pitch;
+  const void* slabs;
+  void* slab_sums;
+  int64_t slab_count;
+  int64_t slab_pitch;
+  /// A whole number of vectors in the loop across pairs.
+  int64_t columns;
+  /// One plane of rows by columns for each weight that the term takes. Pitches count elements.
+  const void* weights;
+  int64_t weight_pitch;
+  int64_t weight_plane;
+};
+
+struct GradientKernel {
+  void (*across_features)(const GradientArgs&, const Param*) = nullptr;
+  void (*across_pairs)(const GradientArgs&, const Param*) = nullptr;
+  int weights = 0;
+  int cost = 0;
+};
+
+/// Writes feature k of a panel's worth of rows to `panel + k * pitch`, for k in [0, features).
+using TransposeLoop = void (*)(const void* const* rows, int64_t features, void* panel,
+                               int64_t pitch);
+
+/// A kernel with the values of its run-time parameters.
+template <class Kernel>
+struct Bound : Kernel {
+  Params params{};
+};
+
+/// What the pairwise schedule needs to turn two rows into a distance.
+struct DistanceKernels {
+  Bound<FoldKernel> fold;
+  /// (sum) -> distance. It flags the sums that may have overflowed or underflowed.
+  Bound<MapKernel> finish;
+  /// Whether exchanging the two rows keeps the bits, which lets the planner exchange the inputs.
+  bool symmetric = false;
+
+  // Flagged pairs are done again, relative to their largest difference. Unset if nothing flags.
+  Bound<FoldKernel> largest;
+  /// (sum, largest, distance) -> distance. It flags the pairs that still need scaling.
+  Bound<MapKernel> settle;
+  Bound<FoldKernel> scaled;
+  /// (sum, largest, distance, scaled sum) -> distance.
+  Bound<MapKernel> rescale;
+};
+
+}  // namespace lanefold::detail::cpu

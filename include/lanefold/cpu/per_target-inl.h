@@ -1,0 +1,28 @@
+// Highway includes this once for each instruction set, so it has no include guard.
+
+#include <hwy/highway.h>
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == LANEFOLD_BASELINE_TARGET
+
+HWY_BEFORE_NAMESPACE();
+// clang-format off: each file builds on those above it.
+#include "lanefold/cpu/vector_ops-inl.h"
+#include "lanefold/cpu/evaluate-inl.h"
+#include "lanefold/cpu/map_loop-inl.h"
+#include "lanefold/cpu/fold_loop-inl.h"
+#include "lanefold/cpu/gradient_loop-inl.h"
+#include "lanefold/cpu/transpose_loop-inl.h"
+// clang-format on
+HWY_AFTER_NAMESPACE();
+
+namespace lanefold::detail::cpu {
+#if HWY_TARGET == HWY_AVX3
+namespace avx512 = HWY_NAMESPACE;
+#elif HWY_TARGET == HWY_AVX2
+namespace avx2 = HWY_NAMESPACE;
+#else
+namespace baseline = HWY_NAMESPACE;
+#endif
+}  // namespace lanefold::detail::cpu
+
+#endif

@@ -1,0 +1,111 @@
+// The pieces of x^p = 2^(p log2 x). The logarithm stays in two parts, a whole exponent and a small
+// remainder, because their rounded sum would lose up to 7 bits of the result (10 in float64).
+#pragma once
+
+#include "lanefold/expr/basic.h"
+
+namespace lanefold::detail {
+
+template <class T>
+inline constexpr Bits<T> kRootHalfBits =
+    std::bit_cast<Bits<T>>(static_cast<T>(0.70710678118654752));
+
+// Adding this moves the boundary between two exponents from 1 to sqrt(1/2).
+template <class A>
+constexpr auto recentred_bits(A a) {
+  using T = TypeOf<A>;
+  return bits(a) + (std::bit_cast<Bits<T>>(T{1}) - kRootHalfBits<T>);
+}
+
+/// For a normal a > 0, a = 2^exponent_of(a) * mantissa_of(a), the mantissa in [sqrt(1/2), sqrt(2)).
+template <class A>
+constexpr auto exponent_of(A a) {
+  using T = TypeOf<A>;
+  // AVX2 cannot convert 64-bit integers, so the field is read as the low digits of a large float.
+  constexpr T kLarge = two_to<T>(kFractionBits<T>);
+  const auto field = recentred_bits(a) >> kFractionBits<T>;
+  return expr::bit_cast<T>(field | std::bit_cast<Bits<T>>(kLarge)) - (kLarge + kExponentBias<T>);
+}
+
+template <class A>
+constexpr auto mantissa_of(A a) {
+  using T = TypeOf<A>;
+  constexpr Bits<T> kFraction = (Bits<T>{1} << kFractionBits<T>)-1;
+  return expr::bit_cast<T>((recentred_bits(a) & kFraction) + kRootHalfBits<T>);
+}
+
+/// Scales a subnormal into the normal range; exponent_of_any undoes that.
+template <class A>
+constexpr auto made_normal(A a) {
+  using T = TypeOf<A>;
+  return where(a < kSmallestNormal<T>, a * two_to<T>(kFractionBits<T>), a);
+}
+
+template <class A>
+constexpr auto exponent_of_any(A a) {
+  using T = TypeOf<A>;
+  return exponent_of(made_normal(a)) - where(a < kSmallestNormal<T>, kFractionBits<T>, 0);
+}
+
+// The coefficients below are Chebyshev fits, each good to a small fraction of the last place.
+
+/// log2(m) for a mantissa, as an odd series in (m - 1) / (m + 1). It is exactly 0 at m = 1.
+template <class M>
+constexpr auto log2_of_mantissa(M mantissa) {
+  constexpr auto kSeries = [](auto s, auto z) {
+    if constexpr (std::is_same_v<TypeOf<decltype(s)>, float>) {
+      return s * polynomial(z, 2.88539008, 0.9617988395, 0.5767151118, 0.4317197157);
+    } else {
+      return s * polynomial(z, 2.88539008177792681, 0.961796693925989739, 0.577078016345514082,
+                            0.412198585842294187, 0.320598534765048142, 0.262334360603295472,
+                            0.220912867341801571, 0.213661225027983272);
+    }
+  };
+  using Series = decltype(kSeries);
+  constexpr auto kOfRatio = [](auto s) { return call(Series{}, s, s * s); };
+  using OfRatio = decltype(kOfRatio);
+  return call([](auto m) { return call(OfRatio{}, (m - 1) / (m + 1)); }, mantissa);
+}
+
+/// 2^f for f in [-1/2, 1/2]. It is exactly 1 at f = 0, and positive for larger f.
+struct Exp2OfFraction {
+  constexpr auto operator()(auto f) const {
+    if constexpr (std::is_same_v<TypeOf<decltype(f)>, float>) {
+      return polynomial(f, 1, 0.6931471881, 0.2402265076, 0.05550356899, 0.009618082371,
+                        0.001339097825, 0.0001545326241);
+    } else {
+      return polynomial(f, 1, 0.693147180559945309, 0.240226506959100985, 0.0555041086648215945,
+                        0.00961812910760671513, 0.00133335581464168429, 0.000154035304420270683,
+                        1.52527338299912395e-5, 1.32154424107118714e-6, 1.01780623513881033e-7,
+                        7.07262135653934939e-9, 4.45497947117606148e-10);
+    }
+  }
+};
+
+/// x + kRounder<T> rounds x to a whole number n, and leaves n's exponent field in the low bits.
+template <class T>
+inline constexpr T kRounder = (T{1.5} * two_to<T>(kFractionBits<T>)) + kExponentBias<T>;
+
+/// 2^n, given n + kRounder<T>.
+template <class A>
+constexpr auto two_to_rounded(A rounded) {
+  using T = TypeOf<A>;
+  return expr::bit_cast<T>(bits(rounded) << kFractionBits<T>);
+}
+
+/// factor * 2^(large + small), where `large` is exact. The scale is applied in two halves, so the
+/// result is right wherever it can be held, subnormals included.
+struct TimesExp2 {
+  constexpr auto operator()(auto factor, auto large, auto small) const {
+    using T = TypeOf<decltype(factor)>;
+    constexpr int kLowest = 2 * (1 - kExponentBias<T>);
+    const auto z = quick_min(large + small, 2 * kExponentBias<T>);
+    const auto whole = z + kRounder<T>;
+    const auto half = mul_add(z, 0.5, kRounder<T>);
+    const auto fraction = call(Exp2OfFraction{}, (large + (kRounder<T> - whole)) + small);
+    const auto rest = two_to_rounded((whole - half) + kRounder<T>);
+    return where(z < kLowest, factor * 0, (factor * two_to_rounded(half)) * (fraction * rest));
+  }
+};
+
+}  // namespace lanefold::detail

@@ -1,0 +1,6 @@
+// All that a program needs to call lanefold's operators.
+#pragma once
+
+#include "lanefold/core/parallel.h"
+#include "lanefold/ops/cdist.h"
+#include "lanefold/ops/registry.h"

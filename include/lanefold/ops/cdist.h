@@ -1,0 +1,42 @@
+#pragma once
+
+#include "lanefold/ops/operator.h"
+
+namespace lanefold {
+
+namespace ops {
+/// (x1, x2) -> out, with the attributes p and root.
+LANEFOLD_API const Operator& cdist();
+/// (grad, x1, x2, optional dist) -> (grad_x1, grad_x2), with p, root, needs_x1 and needs_x2.
+LANEFOLD_API const Operator& cdist_backward();
+}  // namespace ops
+
+struct NormOptions {
+  double p = 2;
+  /// False leaves the root out, which at p = 2 gives squared distances.
+  bool root = true;
+};
+
+/// The p-norm distance between each row of x1 [..., P, M] and each of x2 [..., R, M]: [..., P, R].
+LANEFOLD_API Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options = {});
+
+struct CdistBackwardOptions {
+  double p = 2;
+  bool root = true;
+  /// What `cdist` returned for the same inputs, p and root. It saves computing them again.
+  OptionalInput dist = std::nullopt;
+  bool needs_x1 = true;
+  bool needs_x2 = true;
+};
+
+struct PairGradients {
+  std::optional<Tensor> x1;
+  std::optional<Tensor> x2;
+};
+
+/// The gradients of `sum(grad * cdist(x1, x2))`, shaped like x1 and x2.
+LANEFOLD_API PairGradients cdist_backward(const ConstView& grad, const ConstView& x1,
+                                          const ConstView& x2,
+                                          const CdistBackwardOptions& options = {});
+
+}  // namespace lanefold

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+
+#include "lanefold/core/machine.h"
+#include "lanefold/plan/plan.h"
+
+namespace lanefold {
+
+/// The value of an attribute. `std::monostate` is Python's None.
+using Value = std::variant<std::monostate, bool, int64_t, double, Dims>;
+
+/// An attribute of a call, as in `{"p", 1.0}`.
+struct Attribute {
+  std::string_view name;
+  Value value;
+};
+
+struct InputSchema {
+  std::string name;
+  bool optional = false;
+};
+
+struct AttributeSchema {
+  enum class Kind : uint8_t { kBool, kReal, kOptionalInteger, kOptionalAxes };
+
+  std::string name;
+  Kind kind;
+  Value default_value;
+};
+
+/// A call whose inputs and attributes have passed the schema's checks.
+struct Call {
+  std::string_view name;
+  std::vector<OptionalSpec> inputs;
+  /// In the schema's order, with defaults filled in.
+  std::vector<Value> attributes;
+  std::vector<OptionalSpec> outputs;
+
+  /// For an input or output that is present.
+  const TensorSpec& input(size_t index) const {
+    return inputs[index].value();
+  }  // NOLINT(*-optional-access)
+  const TensorSpec& output(size_t index) const {
+    return outputs[index].value();
+  }  // NOLINT(*-optional-access)
+  template <class T>
+  const T& attribute(size_t index) const {
+    return std::get<T>(attributes[index]);
+  }
+};
+
+/// What an operator takes and gives. Every argument check follows from this.
+struct Schema {
+  std::string name;
+  std::vector<InputSchema> inputs;
+  std::vector<std::string> outputs;
+  std::vector<AttributeSchema> attributes;
+  /// The inputs share one of these.
+  DTypeSet dtypes;
+  /// Checks shapes and attribute values, and returns the outputs.
+  std::function<std::vector<OptionalSpec>(const Call&)> shape_rule;
+};
+
+using OptionalInput = std::optional<ConstView>;
+using OptionalOutput = std::optional<View>;
+
+/// A schema, and the way to plan a call that passed it. Lists of inputs and outputs are in the
+/// schema's order, and may stop early.
+class LANEFOLD_API Operator {
+ public:
+  using Planner = std::function<std::unique_ptr<detail::Executable>(const Call&, const Machine&)>;
+
+  Operator(Schema schema, Planner planner);
+
+  const Schema& schema() const { return schema_; }
+
+  /// The outputs' shapes and dtypes.
+  std::vector<OptionalSpec> infer(Items<OptionalSpec> inputs,
+                                  Items<Attribute> attributes = {}) const;
+
+  /// Outputs are dense and row-major unless given.
+  Plan plan(Items<OptionalSpec> inputs, Items<Attribute> attributes = {},
+            Items<OptionalSpec> outputs = {}, const Machine& machine = this_machine()) const;
+
+  /// Plans, allocates and runs.
+  std::vector<std::optional<Tensor>> operator()(Items<OptionalInput> inputs,
+                                                Items<Attribute> attributes = {}) const;
+
+  /// Plans and runs. Outputs may overlap inputs: the result is as if those had been copied first.
+  void into(Items<OptionalOutput> outputs, Items<OptionalInput> inputs,
+            Items<Attribute> attributes = {}) const;
+
+ private:
+  Schema schema_;
+  Planner planner_;
+  std::shared_ptr<const detail::OperandNames> names_;
+};
+
+}  // namespace lanefold

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lanefold/core/items.h"
+#include "lanefold/core/tensor.h"
+
+namespace lanefold {
+
+/// Empty for an optional input that is left out, or an output that is not needed.
+using OptionalSpec = std::optional<TensorSpec>;
+
+/// The choices that planning made. They are for people to read, and may change between releases.
+struct PlanSummary {
+  /// Such as "cdist/l2/float32/avx2".
+  std::string kernel;
+  std::vector<std::pair<std::string, int64_t>> tiles;
+  int threads = 1;
+};
+
+namespace detail {
+
+struct RunArgs {
+  Items<const void*> inputs;
+  Items<void*> outputs;
+  /// Aligned to a cache line.
+  std::byte* workspace;
+};
+
+/// A schedule with all its choices made.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  virtual int64_t workspace_bytes() const { return 0; }
+  /// Whether an output may be exactly an input.
+  virtual bool works_in_place() const { return false; }
+  /// `kernel` holds the part after the operator's name.
+  virtual PlanSummary summary() const = 0;
+  virtual void run(const RunArgs& args) const = 0;
+};
+
+struct OperandNames;
+struct PlanState;
+
+}  // namespace detail
+
+/// A checked call with its kernel, tiles and threads chosen. It holds no data, and can be run any
+/// number of times, from many threads at once if each has its own workspace.
+class LANEFOLD_API Plan {
+ public:
+  explicit Plan(std::shared_ptr<const detail::PlanState> state) : state_(std::move(state)) {}
+
+  const std::vector<OptionalSpec>& inputs() const;
+  const std::vector<OptionalSpec>& outputs() const;
+  size_t workspace_bytes() const;
+  PlanSummary summary() const;
+
+  /// Takes one pointer for each input and output, null for those left out, and allocates nothing.
+  /// The workspace needs no alignment. Throws ValueError, before writing, for a null pointer, a
+  /// short workspace, or an overlap that would need a copy.
+  void run(Items<const void*> inputs, Items<void*> outputs,
+           std::span<std::byte> workspace = {}) const;
+
+  /// Whether an output overlaps an input in a way that `run` refuses.
+  bool needs_copy(Items<const void*> inputs, Items<void*> outputs) const;
+
+ private:
+  std::shared_ptr<const detail::PlanState> state_;
+};
+
+}  // namespace lanefold

@@ -1,0 +1,68 @@
+"""Brings arrays as people hold them to one library and one dtype."""
+
+import sys
+from typing import Any
+
+from lanefold import _native
+from lanefold._libraries import ArrayApiLibrary, Library, NumPyLibrary, TorchLibrary
+
+_INTEGER_KINDS = ("int", "uint", "bool")
+
+
+def _library_of(op: str, arrays: list[Any]) -> Library:
+    # A tensor can exist only if its library is loaded, so none is ever imported here.
+    torch = sys.modules.get("torch")
+    for array in arrays:
+        if torch is not None and isinstance(array, torch.Tensor):
+            return TorchLibrary(op, torch, array.device)
+    for array in arrays:
+        if ArrayApiLibrary.owns(array):
+            return ArrayApiLibrary(op, array)
+    return NumPyLibrary(op)
+
+
+def _check_dtype(op: _native.Operator, name: str, dtype: str) -> None:
+    if dtype not in op.dtypes and not dtype.startswith(_INTEGER_KINDS):
+        *others, last = op.dtypes
+        raise TypeError(f"{op.name}: {name} must be {', '.join(others)} or {last}, got {dtype}")
+
+
+def convert(
+    op: _native.Operator, inputs: tuple[Any, ...], out: Any
+) -> tuple[Library, tuple[Any, ...], tuple[Any, ...]]:
+    """Returns the library of the results, and the inputs and outputs as the native call takes them."""
+    library = _library_of(op.name, [*inputs, out])
+    arrays: dict[str, Any] = {}
+    required = []
+    for name, optional, value in zip(op.inputs, op.optional, inputs, strict=True):
+        if value is None and optional:
+            continue
+        arrays[name] = library.adopt(name, value)
+        _check_dtype(op, name, library.dtype_name(arrays[name]))
+        if not optional:
+            required.append(name)
+
+    # Python's own numbers go in as they came, because they promote more weakly than arrays.
+    given = dict(zip(op.inputs, inputs, strict=True))
+    dtype = library.promote(
+        {n: given[n] if type(given[n]) in (bool, int, float) else arrays[n] for n in required}
+    )
+    if dtype.startswith(_INTEGER_KINDS) and "int64" not in op.dtypes:
+        dtype = "float64"
+
+    operands = []
+    for name in op.inputs:
+        array = arrays.get(name)
+        if array is not None and name not in required and library.dtype_name(array) != dtype:
+            # An optional input is an earlier result. In another dtype it has other digits.
+            _check_same_shape(op.name, name, array, arrays[required[0]])
+            array = None
+        operands.append(None if array is None else library.export(library.cast(name, array, dtype)))
+    return library, tuple(operands), (None if out is None else library.export_output(out),)
+
+
+def _check_same_shape(op: str, name: str, array: Any, model: Any) -> None:
+    if tuple(array.shape) != tuple(model.shape):
+        raise ValueError(
+            f"{op}: {name} must have shape {tuple(model.shape)}, got {tuple(array.shape)}"
+        )

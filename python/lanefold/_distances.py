@@ -1,0 +1,78 @@
+"""Pairwise distances and their gradients."""
+
+from typing import Any
+
+from lanefold import _native
+from lanefold._calls import binds, run
+
+_CDIST = _native.find_operator("cdist")
+_CDIST_BACKWARD = _native.find_operator("cdist_backward")
+
+
+@binds(_CDIST, lambda given: (given["p"], given["root"]))
+def cdist(x1: Any, x2: Any, p: float = 2.0, *, root: bool = True, out: Any = None) -> Any:
+    """The p-norm distance between each row of `x1` and each row of `x2`.
+
+    Distances come from true differences and never overflow or underflow on the way. Each depends
+    on its two rows alone, so `cdist(x, x)` is symmetric with a zero diagonal.
+
+    Args:
+        x1: Shape `[..., P, M]`. float16, bfloat16, float32 or float64; integers become float64.
+        x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
+        p: From 0, which counts unequal coordinates, to `inf`, which takes the largest difference.
+        root: False leaves the root out, which at `p=2` gives squared distances.
+        out: Where to write the result. It may overlap the inputs.
+
+    Returns:
+        Shape `[..., P, R]`, in the inputs' dtype and kind of array.
+
+    Raises:
+        ValueError: For a bad shape, `p` or `out`.
+        TypeError: For a bad dtype or device.
+        MemoryError: If the result cannot be allocated.
+    """
+    return run(_CDIST, (x1, x2), (p, root), out)[0]
+
+
+def _two_flags(needs: Any) -> tuple[bool, bool]:
+    try:
+        first, second = needs
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"cdist_backward: needs must be two flags, got {needs!r}") from None
+    return bool(first), bool(second)
+
+
+@binds(_CDIST_BACKWARD, lambda given: (given["p"], given["root"], *_two_flags(given["needs"])))
+def cdist_backward(
+    grad: Any,
+    x1: Any,
+    x2: Any,
+    p: float = 2.0,
+    *,
+    dist: Any = None,
+    root: bool = True,
+    needs: tuple[bool, bool] = (True, True),
+) -> tuple[Any, Any]:
+    """The gradients of `(grad * cdist(x1, x2, p, root=root)).sum()`.
+
+    A coordinate whose difference is zero adds exactly zero, for every `p`.
+
+    Args:
+        grad: Shaped like the distances, `[..., P, R]`.
+        x1: As in `cdist`.
+        x2: As in `cdist`.
+        p: As in `cdist`; -1 also means `inf`.
+        dist: What `cdist` returned for the same arguments, which saves computing it again.
+        root: As in `cdist`.
+        needs: Which of the two gradients to return.
+
+    Returns:
+        `(grad_x1, grad_x2)`, shaped like `x1` and `x2`, with None for one that is not needed.
+
+    Raises:
+        ValueError: For a bad shape or `p`.
+        TypeError: For a bad dtype or device.
+        MemoryError: If the results or the workspace cannot be allocated.
+    """
+    first, second = run(_CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *_two_flags(needs)))
+    return first, second

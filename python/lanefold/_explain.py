@@ -1,0 +1,56 @@
+"""The plan of a call, without running it."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from lanefold import _calls
+
+
+@dataclass(frozen=True)
+class OutputSpec:
+    """The shape and dtype of one result."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.shape}"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A plan. The kernel's name and the tiles are for reading, and may change between releases."""
+
+    outputs: tuple[OutputSpec | None, ...]
+    kernel: str
+    tiles: dict[str, int]
+    threads: int
+    workspace_bytes: int
+
+    def __str__(self) -> str:
+        rows = {
+            "outputs": ", ".join(str(output or "not needed") for output in self.outputs),
+            "kernel": self.kernel,
+            "tiles": ", ".join(f"{name}={size}" for name, size in self.tiles.items()) or "none",
+            "threads": self.threads,
+            "workspace": f"{self.workspace_bytes} bytes",
+        }
+        return "\n".join(f"{label:<10} {value}" for label, value in rows.items())
+
+
+def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
+    """The plan for `op(*args, **kwargs)`, which raises what that call would but computes nothing.
+
+    Args:
+        op: One of lanefold's operators, such as `lanefold.cdist`.
+    """
+    native = _calls.native_operator(op)
+    if native is None:
+        raise TypeError(f"explain: op must be one of lanefold's operators, got {op!r}")
+    bound = inspect.signature(op).bind(*args, **kwargs)
+    bound.apply_defaults()
+    plan = _calls.explain(native, bound.arguments)
+    outputs = tuple(spec and OutputSpec(*spec) for spec in plan.pop("outputs"))
+    return Explanation(outputs=outputs, **plan)

@@ -1,0 +1,146 @@
+#include "operands.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <bit>
+
+#include "core/dlpack.h"
+#include "core/message.h"
+
+namespace lanefold::python {
+namespace {
+
+using detail::fail;
+
+PyArrayObject* as_array(nb::handle object) {
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
+std::optional<DType> dtype_of(PyArrayObject* array) {
+  if (!PyArray_ISNOTSWAPPED(array)) return std::nullopt;
+  const int type = PyArray_TYPE(array);
+  if (PyTypeNum_ISINTEGER(type)) {
+    const DType smallest = PyTypeNum_ISSIGNED(type) ? DType::kInt8 : DType::kUInt8;
+    return static_cast<DType>(static_cast<int>(smallest) +
+                              std::countr_zero(static_cast<unsigned>(PyArray_ITEMSIZE(array))));
+  }
+  switch (type) {
+    case NPY_BOOL:
+      return DType::kBool;
+    case NPY_HALF:
+      return DType::kFloat16;
+    case NPY_FLOAT:
+      return DType::kFloat32;
+    case NPY_DOUBLE:
+      return DType::kFloat64;
+    case NPY_CFLOAT:
+      return DType::kComplex64;
+    case NPY_CDOUBLE:
+      return DType::kComplex128;
+    default:
+      if (std::string_view(PyArray_DESCR(array)->typeobj->tp_name) == "ml_dtypes.bfloat16")
+        return DType::kBFloat16;
+      return std::nullopt;
+  }
+}
+
+// A new reference.
+PyArray_Descr* descriptor_of(DType dtype) {
+  static constexpr int kTypes[kDTypeCount] = {
+      NPY_BOOL,   NPY_INT8, NPY_INT16,  NPY_INT32, NPY_INT64,  NPY_UINT8,  NPY_UINT16, NPY_UINT32,
+      NPY_UINT64, NPY_HALF, NPY_NOTYPE, NPY_FLOAT, NPY_DOUBLE, NPY_NOTYPE, NPY_CFLOAT, NPY_CDOUBLE};
+  if (const int type = kTypes[static_cast<int>(dtype)]; type != NPY_NOTYPE)
+    return PyArray_DescrFromType(type);
+  const nb::object type =
+      nb::module_::import_("ml_dtypes").attr(std::string(name_of(dtype)).c_str());
+  PyArray_Descr* descriptor = nullptr;
+  if (PyArray_DescrConverter(type.ptr(), &descriptor) == 0) throw nb::python_error();
+  return descriptor;
+}
+
+std::optional<int64_t> integer_of(nb::handle object) {
+  if (PyIndex_Check(object.ptr()) == 0) return std::nullopt;
+  const Py_ssize_t value = PyNumber_AsSsize_t(object.ptr(), PyExc_OverflowError);
+  if (value != -1 || PyErr_Occurred() == nullptr) return value;
+  PyErr_Clear();
+  return std::nullopt;
+}
+
+}  // namespace
+
+void import_numpy() {
+  if (_import_array() < 0) throw nb::python_error();
+}
+
+std::optional<DType> plain_dtype(nb::handle object) {
+  return PyArray_CheckExact(object.ptr()) ? dtype_of(as_array(object)) : std::nullopt;
+}
+
+View view_of(nb::handle object, std::string_view op, std::string_view name, bool written) {
+  if (!PyArray_Check(object.ptr())) {
+    const auto* managed =
+        static_cast<DLManagedTensor*>(PyCapsule_GetPointer(object.ptr(), "dltensor"));
+    if (managed == nullptr) throw nb::python_error();
+    return {detail::data_of(managed->dl_tensor), detail::spec_of(managed->dl_tensor, op, name)};
+  }
+  PyArrayObject* const array = as_array(object);
+  const std::optional<DType> dtype = dtype_of(array);
+  if (!dtype)
+    fail<TypeError>(op, name, " has the unsupported dtype ", nb::str(object.attr("dtype")).c_str());
+  const int rank = PyArray_NDIM(array);
+  if (rank > kMaxRank)
+    fail<ValueError>(op, name, " must have at most ", kMaxRank, " dimensions, got ", rank);
+  if (written && !PyArray_ISWRITEABLE(array))
+    fail<ValueError>(op, name, " must be writable, got a read-only array");
+  View view(PyArray_DATA(array), TensorSpec());
+  view.spec.dtype = *dtype;
+  for (int axis = 0; axis < rank; ++axis) {
+    view.spec.shape.push_back(PyArray_DIM(array, axis));
+    view.spec.byte_strides.push_back(PyArray_STRIDE(array, axis));
+  }
+  return view;
+}
+
+nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_view name) {
+  npy_intp shape[kMaxRank];
+  std::copy(spec.shape.begin(), spec.shape.end(), shape);
+  PyObject* const array = PyArray_Empty(spec.rank(), shape, descriptor_of(spec.dtype), 0);
+  if (array != nullptr) return nb::steal(array);
+  PyErr_Clear();
+  fail<MemoryError>(op, "cannot allocate ", name, " of shape ", to_string(spec.shape));
+}
+
+Value value_of(nb::handle object, std::string_view op, std::string_view name) {
+  PyObject* const pointer = object.ptr();
+  if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
+  if (object.is_none()) return {};
+  if (PyBool_Check(pointer) || PyArray_IsScalar(pointer, Bool))
+    return PyObject_IsTrue(pointer) == 1;
+  if (const auto integer = integer_of(object)) return *integer;
+  if (PyTuple_Check(pointer) || PyList_Check(pointer)) {
+    Dims list;
+    for (const nb::handle item : object) {
+      const auto integer = integer_of(item);
+      if (!integer) fail<TypeError>(op, name, " cannot hold ", nb::repr(item).c_str());
+      if (list.size() == kMaxRank)
+        fail<ValueError>(op, name, " holds more than ", kMaxRank, " numbers");
+      list.push_back(*integer);
+    }
+    return list;
+  }
+  if (!PyArray_IsScalar(pointer, ComplexFloating)) {
+    const double real = PyFloat_AsDouble(pointer);
+    if (PyErr_Occurred() == nullptr) return real;
+    PyErr_Clear();
+  }
+  fail<TypeError>(op, name, " must be a real number, got ", nb::repr(object).c_str());
+}
+
+nb::tuple to_tuple(const Dims& dims) {
+  nb::list list;
+  for (const int64_t value : dims) list.append(value);
+  return nb::tuple(list);
+}
+
+}  // namespace lanefold::python

@@ -1,0 +1,27 @@
+// Python objects as tensors and attribute values.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "lanefold/ops/operator.h"
+
+namespace lanefold::python {
+
+namespace nb = nanobind;
+
+void import_numpy();
+
+/// The dtype of a plain NumPy array that needs no conversion. Empty for anything else.
+std::optional<DType> plain_dtype(nb::handle object);
+
+/// `object` is a NumPy array, or a DLPack capsule that outlives the view.
+View view_of(nb::handle object, std::string_view op, std::string_view name, bool written);
+
+/// Throws MemoryError.
+nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_view name);
+
+Value value_of(nb::handle object, std::string_view op, std::string_view name);
+
+nb::tuple to_tuple(const Dims& dims);
+
+}  // namespace lanefold::python

@@ -1,0 +1,65 @@
+#include "core/available_cpus.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <climits>
+#include <fstream>
+#include <string>
+#include <thread>
+
+#include "core/arithmetic.h"
+
+namespace lanefold::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+int quota_in(const fs::path& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  // Version 2 writes "max" for no quota, and version 1 writes -1.
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return INT_MAX;
+  return static_cast<int>(std::min<int64_t>(ceil_div(quota, period), INT_MAX));
+}
+
+int affinity_cpus() {
+#ifdef CPU_COUNT
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::thread::hardware_concurrency());
+}
+
+}  // namespace
+
+std::optional<int> cgroup_cpus(const fs::path& membership, const fs::path& mount) {
+  int tightest = INT_MAX;
+  std::ifstream lines(membership);
+  for (std::string line; std::getline(lines, line);) {  // id:controllers:path
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = line.substr(first + 1, second - first - 1);
+    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    fs::path group = mount / controllers;
+    tightest = std::min(tightest, quota_in(group));
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
+      group /= part;
+      tightest = std::min(tightest, quota_in(group));
+    }
+  }
+  return tightest == INT_MAX ? std::nullopt : std::optional(tightest);
+}
+
+int available_cpus() {
+  const int quota = cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup").value_or(INT_MAX);
+  return std::max(1, std::min(affinity_cpus(), quota));
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,47 @@
+#include "core/dlpack.h"
+
+#include "core/message.h"
+
+namespace lanefold::detail {
+
+DLDataType to_dlpack(DType dtype) {
+  constexpr uint8_t kBoolCode = 6;  // DLPack names it from 0.8 on.
+  uint8_t code = kDLComplex;
+  if (dtype == DType::kBool)
+    code = kBoolCode;
+  else if (dtype <= DType::kInt64)
+    code = kDLInt;
+  else if (dtype <= DType::kUInt64)
+    code = kDLUInt;
+  else if (dtype == DType::kBFloat16)
+    code = kDLBfloat;
+  else if (dtype <= DType::kFloat64)
+    code = kDLFloat;
+  return {code, static_cast<uint8_t>(8 * size_of(dtype)), 1};
+}
+
+TensorSpec spec_of(const DLTensor& tensor, std::string_view op, std::string_view name) {
+  if (tensor.ndim < 0 || tensor.ndim > kMaxRank) {
+    fail<ValueError>(op, name, " must have 0 to ", kMaxRank, " dimensions, got ", tensor.ndim);
+  }
+  if (tensor.ndim > 0 && tensor.shape == nullptr)
+    fail<ValueError>(op, "the shape of ", name, " is null");
+  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost) {
+    fail<TypeError>(op, name, " must be on the CPU, got DLPack device type ",
+                    static_cast<int>(tensor.device.device_type));
+  }
+  for (int i = 0; i < kDTypeCount; ++i) {
+    const auto dtype = static_cast<DType>(i);
+    const DLDataType known = to_dlpack(dtype);
+    if (known.code != tensor.dtype.code || known.bits != tensor.dtype.bits ||
+        tensor.dtype.lanes != 1)
+      continue;
+    const Dims shape(std::span(tensor.shape, tensor.ndim));
+    if (tensor.strides == nullptr) return {dtype, shape};
+    return {dtype, shape, Dims(std::span(tensor.strides, tensor.ndim))};
+  }
+  fail<TypeError>(op, name, " has an unknown dtype: DLPack code ", int{tensor.dtype.code}, ", ",
+                  int{tensor.dtype.bits}, " bits, ", tensor.dtype.lanes, " lanes");
+}
+
+}  // namespace lanefold::detail

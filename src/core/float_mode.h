@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#elif !defined(__aarch64__)
+#include <cfenv>
+#endif
+
+namespace lanefold::detail {
+
+/// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing.
+class DefaultFloatMode {
+ public:
+#if defined(__x86_64__)
+  DefaultFloatMode() : saved_(_mm_getcsr()) {
+    constexpr unsigned kDefault = 0x1F80;
+    constexpr unsigned kStatusFlags = 0x3F;
+    if ((saved_ & ~kStatusFlags) != kDefault) _mm_setcsr(kDefault);
+  }
+  ~DefaultFloatMode() {
+    if (_mm_getcsr() != saved_) _mm_setcsr(saved_);
+  }
+#elif defined(__aarch64__)
+  DefaultFloatMode() {
+    asm volatile("mrs %0, fpcr" : "=r"(saved_));
+    if (saved_ != 0) asm volatile("msr fpcr, xzr" ::: "memory");
+  }
+  ~DefaultFloatMode() {
+    if (saved_ != 0) asm volatile("msr fpcr, %0" ::"r"(saved_) : "memory");
+  }
+#else
+  DefaultFloatMode() {
+    std::fegetenv(&saved_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  ~DefaultFloatMode() { std::fesetenv(&saved_); }
+#endif
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
+
+ private:
+#if defined(__x86_64__)
+  unsigned saved_;
+#elif defined(__aarch64__)
+  uint64_t saved_ = 0;
+#else
+  std::fenv_t saved_;
+#endif
+};
+
+}  // namespace lanefold::detail

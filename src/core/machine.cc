@@ -1,0 +1,132 @@
+#include "lanefold/core/machine.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+
+#include "core/available_cpus.h"
+#include "core/message.h"
+
+namespace lanefold {
+namespace {
+
+using detail::fail;
+
+constexpr int kMostThreads = 4096;
+constexpr std::string_view kTargetNames[] = {"baseline", "avx2", "avx512"};
+
+CpuTarget best_target() {
+#ifdef __x86_64__
+  // What Highway's AVX2 and AVX3 targets are compiled with. F16C is older than AVX2 on every CPU.
+  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2"))) {
+    return CpuTarget::kBaseline;
+  }
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
+                      __builtin_cpu_supports("avx512cd");
+  return avx512 ? CpuTarget::kAvx512 : CpuTarget::kAvx2;
+#else
+  return CpuTarget::kBaseline;
+#endif
+}
+
+CpuTarget capped_target(std::string_view source, std::string_view name) {
+  const auto* found = std::find(std::begin(kTargetNames), std::end(kTargetNames), name);
+  if (found == std::end(kTargetNames)) {
+    fail<ValueError>(source, "expected baseline, avx2 or avx512, got '", name, "'");
+  }
+  return std::min(best_target(), static_cast<CpuTarget>(found - std::begin(kTargetNames)));
+}
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+CpuTarget default_target() {
+  const std::string_view cap = environment("LANEFOLD_CPU_TARGET");
+  return cap.empty() ? best_target() : capped_target("LANEFOLD_CPU_TARGET", cap);
+}
+
+int default_threads() {
+  const std::string_view text = environment("LANEFOLD_NUM_THREADS");
+  if (text.empty()) return std::min(detail::available_cpus(), kMostThreads);
+  int count = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMostThreads) {
+    fail<ValueError>("LANEFOLD_NUM_THREADS", "expected a whole number from 1 to ", kMostThreads,
+                     ", got '", text, "'");
+  }
+  return count;
+}
+
+// A setting found on first use. It takes no lock, so a fork at any moment leaves it usable.
+class Setting {
+ public:
+  template <class Find>
+  int64_t get(Find find) {
+    int64_t value = value_.load(std::memory_order_relaxed);
+    if (value == kUnset) {
+      const auto found = static_cast<int64_t>(find());
+      if (value_.compare_exchange_strong(value, found)) value = found;
+    }
+    return value;
+  }
+  void set(int64_t value) { value_.store(value); }
+
+ private:
+  static constexpr int64_t kUnset = -1;
+  std::atomic<int64_t> value_{kUnset};
+};
+
+constinit Setting target_setting;
+constinit Setting thread_setting;
+constinit Setting l1_setting;
+constinit Setting l2_setting;
+
+}  // namespace
+
+std::string_view name_of(CpuTarget target) { return kTargetNames[static_cast<int>(target)]; }
+
+std::vector<CpuTarget> supported_cpu_targets() {
+  std::vector<CpuTarget> targets;
+  for (int i = 0; i <= static_cast<int>(best_target()); ++i)
+    targets.push_back(static_cast<CpuTarget>(i));
+  return targets;
+}
+
+bool is_supported(CpuTarget target) { return target <= best_target(); }
+
+Machine this_machine() {
+  Machine machine{.target = static_cast<CpuTarget>(target_setting.get(default_target)),
+                  .threads = get_num_threads()};
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  // Virtual machines and some C libraries answer 0.
+  const int64_t l1 = l1_setting.get([] { return std::max(sysconf(_SC_LEVEL1_DCACHE_SIZE), 0L); });
+  const int64_t l2 = l2_setting.get([] { return std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0L); });
+  if (l1 > 0) machine.l1_bytes = l1;
+  if (l2 > 0) machine.l2_bytes = l2;
+#endif
+  return machine;
+}
+
+void set_num_threads(int64_t count) {
+  if (count < 1 || count > kMostThreads) {
+    fail<ValueError>("set_num_threads", "n must be from 1 to ", kMostThreads, ", got ", count);
+  }
+  thread_setting.set(count);
+}
+
+int get_num_threads() { return static_cast<int>(thread_setting.get(default_threads)); }
+
+std::string_view version() { return LANEFOLD_VERSION; }
+
+void detail::set_cpu_target(std::string_view name) {
+  target_setting.set(static_cast<int64_t>(capped_target("set_cpu_target", name)));
+}
+
+}  // namespace lanefold

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "core/arithmetic.h"
+#include "lanefold/core/tensor.h"
+
+namespace lanefold::detail {
+
+inline constexpr int64_t kCacheLine = 64;
+
+/// Unset host memory. Throws MemoryError, in the name of `op`, saying `what` it was for.
+std::shared_ptr<std::byte> allocate(int64_t bytes, std::string_view op, std::string_view what);
+
+/// Cuts a workspace into buffers, each on its own cache lines. Planning makes the same cuts with
+/// no memory, to learn the size.
+class Arena {
+ public:
+  explicit Arena(std::byte* memory = nullptr) : memory_(memory) {}
+
+  template <class T>
+  T* take(int64_t count) {
+    T* const first = memory_ != nullptr ? reinterpret_cast<T*>(memory_ + used_) : nullptr;
+    const int64_t end = saturating_add(used_, saturating_mul(count, sizeof(T)));
+    used_ = round_down(saturating_add(end, kCacheLine - 1), kCacheLine);
+    return first;
+  }
+  int64_t used() const { return used_; }
+
+ private:
+  std::byte* memory_;
+  int64_t used_ = 0;
+};
+
+/// False only if no byte is in both tensors.
+bool may_overlap(const void* a, const TensorSpec& a_spec, const void* b, const TensorSpec& b_spec);
+
+/// False only if no two elements share a byte.
+bool may_overlap_itself(const TensorSpec& spec);
+
+/// Copies between host tensors of one shape and dtype.
+void copy(const ConstView& from, const View& to);
+
+/// Copies `count` elements of `size` bytes. Neither side needs any alignment.
+void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                  int64_t count, int64_t size);
+
+/// A two-dimensional array's first byte and strides.
+template <class Byte>
+struct Strided {
+  Byte* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  Strided at(int64_t row, int64_t column) const {
+    return {data + (row * row_stride) + (column * column_stride), row_stride, column_stride};
+  }
+};
+using Source = Strided<const std::byte>;
+using Destination = Strided<std::byte>;
+
+/// As copy_strided, along whichever direction is faster.
+void copy_block(const Source& from, const Destination& to, int64_t rows, int64_t columns,
+                int64_t size);
+
+}  // namespace lanefold::detail

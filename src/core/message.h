@@ -1,0 +1,32 @@
+#pragma once
+
+#include <locale>
+#include <sstream>
+#include <string>
+#include <string_view>
+
+#include "lanefold/core/dims.h"
+#include "lanefold/core/dtype.h"
+
+namespace lanefold::detail {
+
+inline std::ostream& operator<<(std::ostream& out, const Dims& dims) {
+  return out << to_string(dims);
+}
+inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
+
+template <class... Part>
+std::string join(const Part&... parts) {
+  std::ostringstream out;
+  out.imbue(std::locale::classic());
+  (out << ... << parts);
+  return out.str();
+}
+
+/// Throws "op: parts...".
+template <class Kind, class... Part>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, const Part&... parts) {
+  throw Kind(join(op, ": ", parts...));
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <utility>
+
+#include "core/axes.h"
+#include "core/range.h"
+#include "lanefold/core/dtype.h"
+
+namespace lanefold::detail {
+
+/// The tensors of a pairwise call. Rows are those of x1 and columns those of x2, unless exchanged.
+enum PairOperand : uint8_t {
+  kRowData,
+  kColumnData,
+  /// The result going forward, the incoming gradient going backward.
+  kPairData,
+  kDistances,
+  kRowGradient,
+  kColumnGradient,
+  kPairOperands
+};
+
+using PairAxes = Axes<kPairOperands>;
+using PairOffsets = PairAxes::Offsets;
+using PairPointers = std::array<std::byte*, kPairOperands>;
+
+/// A pairwise call as batch x rows x columns x features. A batch axis along which one input is
+/// broadcast counts among the other's rows, so its gradient needs no separate sum.
+struct PairGeometry {
+  PairAxes batch;
+  PairAxes rows;
+  PairAxes columns;
+  PairAxes features;
+  DType dtype = DType::kFloat32;
+
+  /// The same pairs, with the two inputs in each other's places.
+  PairGeometry exchanged() const {
+    return {exchange(batch), exchange(columns), exchange(rows), exchange(features), dtype};
+  }
+
+  /// The same pairs as one long row, in which each column has a row of its own.
+  PairGeometry flattened() const {
+    PairGeometry flat{{}, {}, batch, features, dtype};
+    flat.columns.append(rows);
+    flat.columns.append(columns);
+    return flat;
+  }
+
+  template <class Value>
+  static std::array<Value, kPairOperands> exchange(std::array<Value, kPairOperands> values) {
+    std::swap(values[kRowData], values[kColumnData]);
+    std::swap(values[kRowGradient], values[kColumnGradient]);
+    return values;
+  }
+
+  static PairAxes exchange(const PairAxes& axes) {
+    PairAxes result;
+    for (int axis = 0; axis < axes.rank(); ++axis)
+      result.push(axes.extent(axis), exchange(axes.strides(axis)));
+    return result;
+  }
+};
+
+}  // namespace lanefold::detail

@@ -1,0 +1,99 @@
+#include "cpu/codec.h"
+
+#include "cpu/run_map.h"
+#include "lanefold/cpu/dispatch.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+template <class To>
+struct Convert {
+  constexpr auto operator()(auto x) const { return convert<To>(x); }
+};
+
+template <class To, class From>
+const MapKernel* converter(CpuTarget target) {
+  return &map_kernel<TraceProgram<Convert<To>, List<From>>>(target);
+}
+
+constexpr int64_t kStagedElements = 1024;
+
+// Cuts a block into pieces that fit the staging buffer.
+template <class Visit>
+void for_each_piece(int64_t rows, int64_t columns, Visit visit) {
+  const int64_t width = std::min(columns, kStagedElements / std::min<int64_t>(rows, 16));
+  const int64_t height = kStagedElements / width;
+  for (int64_t row = 0; row < rows; row += height) {
+    for (int64_t column = 0; column < columns; column += width) {
+      visit(row, column, std::min(height, rows - row), std::min(width, columns - column));
+    }
+  }
+}
+
+}  // namespace
+
+Codec::Codec(DType stored, DType computed, CpuTarget target)
+    : size_(size_of(stored)),
+      computed_size_(size_of(computed)),
+      alignment_(stored >= DType::kComplex32 ? size_ / 2 : size_) {
+  if (size_ == computed_size_) return;
+  const bool brain = stored == DType::kBFloat16;
+  widen_ = brain ? converter<float, BFloat16>(target) : converter<float, Float16>(target);
+  narrow_ = brain ? converter<BFloat16, float>(target) : converter<Float16, float>(target);
+}
+
+void Codec::convert(const MapKernel& kernel, const std::byte* from, int64_t from_pitch,
+                    std::byte* to, int64_t to_pitch, int64_t rows, int64_t columns) const {
+  const int64_t length = columns * (size_ / 2);  // A complex32 is two values.
+  const bool dense = from_pitch == length * kernel.element_bytes[0] &&
+                     to_pitch == length * kernel.element_bytes[1];
+  run_map(kernel, nullptr, dense ? 1 : rows, dense ? rows * length : length,
+          Tile<const std::byte>{from, from_pitch}, Tile<std::byte>{to, to_pitch});
+}
+
+void Codec::load(const Source& from, std::byte* to, int64_t to_pitch, int64_t rows,
+                 int64_t columns) const {
+  const Destination computed{to, to_pitch, computed_size_};
+  if (widen_ == nullptr) {
+    copy_block(from, computed, rows, columns, size_);
+  } else if (is_dense(from.data, from.row_stride, from.column_stride)) {
+    convert(*widen_, from.data, from.row_stride, to, to_pitch, rows, columns);
+  } else {
+    alignas(kCacheLine) std::byte staged[kStagedElements * sizeof(Complex32)];
+    for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+      copy_block(from.at(row, column), {staged, width * size_, size_}, height, width, size_);
+      convert(*widen_, staged, width * size_, computed.at(row, column).data, to_pitch, height,
+              width);
+    });
+  }
+}
+
+void Codec::store(const std::byte* from, int64_t from_pitch, const Destination& to, int64_t rows,
+                  int64_t columns) const {
+  const Source computed{from, from_pitch, computed_size_};
+  if (narrow_ == nullptr) {
+    copy_block(computed, to, rows, columns, size_);
+  } else if (is_dense(to.data, to.row_stride, to.column_stride)) {
+    convert(*narrow_, from, from_pitch, to.data, to.row_stride, rows, columns);
+  } else {
+    alignas(kCacheLine) std::byte staged[kStagedElements * sizeof(Complex32)];
+    for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+      convert(*narrow_, computed.at(row, column).data, from_pitch, staged, width * size_, height,
+              width);
+      copy_block({staged, width * size_, size_}, to.at(row, column), height, width, size_);
+    });
+  }
+}
+
+int lanes_of(DType computed, CpuTarget target) {
+  const MapKernel* kernel = computed == DType::kFloat64 ? converter<double, double>(target)
+                                                        : converter<float, float>(target);
+  return kernel->step / kPanelVectors;
+}
+
+TransposeLoop transpose_for(DType computed, CpuTarget target) {
+  return computed == DType::kFloat64 ? transpose_loop<double>(target)
+                                     : transpose_loop<float>(target);
+}
+
+}  // namespace lanefold::detail::cpu

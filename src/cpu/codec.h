@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/memory.h"
+#include "lanefold/cpu/kernel.h"
+
+namespace lanefold::detail::cpu {
+
+/// Moves blocks between a tensor, in its own dtype and strides, and dense rows of the compute type.
+/// This is why kernels exist for compute types only.
+class Codec {
+ public:
+  Codec() = default;
+  Codec(DType stored, DType computed, CpuTarget target);
+
+  int64_t size() const { return size_; }
+  /// Whether a kernel may work on this memory as it is.
+  bool is_direct(const std::byte* data, int64_t row_stride, int64_t column_stride) const {
+    return widen_ == nullptr && is_dense(data, row_stride, column_stride);
+  }
+  void load(const Source& from, std::byte* to, int64_t to_pitch, int64_t rows,
+            int64_t columns) const;
+  void store(const std::byte* from, int64_t from_pitch, const Destination& to, int64_t rows,
+             int64_t columns) const;
+
+ private:
+  bool is_dense(const std::byte* data, int64_t row_stride, int64_t column_stride) const {
+    return column_stride == size_ &&
+           ((reinterpret_cast<uintptr_t>(data) | row_stride) & (alignment_ - 1)) == 0;
+  }
+  void convert(const MapKernel& kernel, const std::byte* from, int64_t from_pitch, std::byte* to,
+               int64_t to_pitch, int64_t rows, int64_t columns) const;
+
+  int64_t size_ = 0;
+  int64_t computed_size_ = 0;
+  int64_t alignment_ = 1;
+  const MapKernel* widen_ = nullptr;
+  const MapKernel* narrow_ = nullptr;
+};
+
+/// The lanes in one vector of `computed`, which is float32 or float64.
+int lanes_of(DType computed, CpuTarget target);
+TransposeLoop transpose_for(DType computed, CpuTarget target);
+
+}  // namespace lanefold::detail::cpu

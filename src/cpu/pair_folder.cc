@@ -1,0 +1,152 @@
+#include "cpu/pair_folder.h"
+
+#include "cpu/sum_tree.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+constexpr int64_t kWidestPanel = 32;
+
+}  // namespace
+
+template <class T>
+PairFolder<T>::PairFolder(const DistanceJob& job, Arena& arena)
+    : job_(job),
+      width_(job.panel_width()),
+      staging_size_(std::max<int64_t>(width_ * job.chunk_features, 1024)),
+      staging_(arena.take<T>(staging_size_)),
+      rows_(arena.take<T>((job.paired ? job.tile_columns : job.tile_rows) * job.chunk_features)),
+      panels_(arena.take<T>(job.tile_columns * job.chunk_features)),
+      spare_tiles_(
+          arena.take<T>(SumTree<T>::spare_tiles(ceil_div(job.geometry.features.size(), kSumBlock)) *
+                        job.tile_rows * job.tile_columns)) {}
+
+template <class T>
+Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) const {
+  const PairGeometry& geometry = job_.geometry;
+  const PairAxes& rows = operand == kRowData && !job_.paired ? geometry.rows : geometry.columns;
+  return {block.data[operand], operand, rows, geometry.features, job_.codec};
+}
+
+template <class T>
+void PairFolder<T>::pack(const Matrix<T>& matrix, Range rows, Range features, T* panels) {
+  const void* pointers[kMostStagedRows];
+  const int64_t at_once = std::min(kMostStagedRows, (staging_size_ / features.count) & -width_);
+  for (int64_t done = 0; done < rows.count; done += at_once) {
+    const Range staged = rows.piece(done, at_once);
+    matrix.point_at_rows(staged, features, staging_, pointers);
+    // Idle lanes repeat the last row, so they meet no value that a real pair does not.
+    std::fill(pointers + staged.count, pointers + ((staged.count + width_ - 1) & -width_),
+              pointers[staged.count - 1]);
+    for (int64_t row = 0; row < staged.count; row += width_) {
+      job_.transpose(pointers + row, features.count, panels + ((done + row) * features.count),
+                     width_);
+    }
+  }
+}
+
+template <class T>
+const T* PairFolder<T>::packed_columns(const PairBlock& block, Range features) {
+  const int64_t skipped = block.columns.first - packed_columns_.first;
+  if (packed_data_ == block.data[kColumnData] && packed_features_ == features && skipped >= 0 &&
+      (skipped & (width_ - 1)) == 0 && block.columns.end() <= packed_columns_.end()) {
+    return panels_ + (skipped * features.count);
+  }
+  pack(input(block, kColumnData), block.columns, features, panels_);
+  packed_data_ = block.data[kColumnData];
+  packed_columns_ = block.columns;
+  packed_features_ = features;
+  return panels_;
+}
+
+template <class T>
+void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block, Range features,
+                         const T* scales, T* sums) {
+  const int64_t pitch = pitch_of(block);
+  if (features.count == 0) {
+    std::fill_n(sums, block.rows.count * pitch, kernel.initial.template as<T>());
+    return;
+  }
+  if (job_.paired && 2 * block.columns.count <= width_ && features.count > kSumBlock) {
+    fold_spread(kernel, block, features, scales, sums);
+    return;
+  }
+  SumTree<T> tree(kernel.merge, sums, spare_tiles_, block.rows.count * pitch);
+  for (int64_t done = 0; done < features.count; done += job_.chunk_features) {
+    const Range chunk = features.piece(done, job_.chunk_features);
+    const T* const panels = packed_columns(block, chunk);
+    Tile<T> rows{rows_, chunk.count};
+    if (job_.paired) {
+      pack(input(block, kRowData), block.columns, chunk, rows_);
+    } else {
+      rows = input(block, kRowData).read(block.rows, chunk, rows);
+    }
+    for (int64_t first = 0; first < chunk.count; first += kSumBlock) {
+      const FoldArgs args{.rows = rows.data,
+                          .row_pitch = rows.pitch,
+                          .row_count = block.rows.count,
+                          .first_feature = first,
+                          .features = std::min(kSumBlock, chunk.count - first),
+                          .panels = panels,
+                          .panel_count = pitch / width_,
+                          .panel_depth = chunk.count,
+                          .scales = scales,
+                          .sums = tree.next(),
+                          .initial = kernel.initial};
+      (job_.paired ? kernel.paired : kernel.outer)(args, kernel.params.data());
+      tree.push();
+    }
+  }
+  tree.finish();
+}
+
+// With too few pairs to fill a panel, the spare lanes take the same pairs' later blocks.
+template <class T>
+void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock& block,
+                                Range features, const T* scales, T* sums) {
+  const int64_t pairs = block.columns.count;
+  T spread_scales[kWidestPanel] = {};
+  T spread_sums[2 * kWidestPanel] = {};
+  for (int64_t lane = 0; scales != nullptr && lane < width_; ++lane)
+    spread_scales[lane] = scales[lane % pairs];
+  packed_data_ = nullptr;
+
+  SumTree<T> tree(kernel.merge, sums, spare_tiles_, width_);
+  for (int64_t done = 0; done < features.count;) {
+    const int64_t depth = std::min(kSumBlock, features.count - done);
+    const int64_t ways = std::min(width_ / pairs, (features.count - done) / depth);
+    for (const PairOperand operand : {kRowData, kColumnData}) {
+      const void* pointers[kWidestPanel];
+      input(block, operand)
+          .point_at_rows(block.columns, features.piece(done, ways * depth), staging_, pointers);
+      for (int64_t lane = pairs; lane < width_; ++lane) {
+        pointers[lane] =
+            static_cast<const T*>(pointers[lane - pairs]) + (lane < ways * pairs ? depth : 0);
+      }
+      job_.transpose(pointers, depth, operand == kRowData ? rows_ : panels_, width_);
+    }
+    kernel.paired({.rows = rows_,
+                   .row_pitch = 0,
+                   .row_count = 1,
+                   .first_feature = 0,
+                   .features = depth,
+                   .panels = panels_,
+                   .panel_count = 1,
+                   .panel_depth = depth,
+                   .scales = spread_scales,
+                   .sums = spread_sums,
+                   .initial = kernel.initial},
+                  kernel.params.data());
+    for (int64_t way = 0; way < ways; ++way) {
+      std::copy_n(spread_sums + (way * pairs), width_, tree.next());
+      tree.push();
+    }
+    done += ways * depth;
+  }
+  tree.finish();
+}
+
+template class PairFolder<float>;
+template class PairFolder<double>;
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,136 @@
+// The pairwise schedule, going forward.
+#include "core/tasks.h"
+#include "cpu/distance_tile.h"
+#include "cpu/sum_tree.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+template <class T>
+class ForwardWorker {
+ public:
+  ForwardWorker(const ForwardJob& job, Arena& arena)
+      : job_(job),
+        folder_(job.distances, arena),
+        tile_(job.distances, arena),
+        results_(arena.take<T>(job.distances.tile_rows * job.distances.tile_columns)) {}
+
+  static int64_t bytes(const ForwardJob& job) {
+    Arena arena;
+    const ForwardWorker worker(job, arena);
+    return arena.used();
+  }
+
+  static int64_t task_count(const ForwardJob& job) {
+    const PairGeometry& geometry = job.distances.geometry;
+    return geometry.batch.size() * ceil_div(geometry.columns.size(), job.distances.tile_columns) *
+           ceil_div(geometry.rows.size(), job.task_rows);
+  }
+
+  PairFolder<T>& folder() { return folder_; }
+
+  template <class Fold>
+  void run(const PairPointers& data, int64_t task, Fold fold) {
+    const DistanceJob& job = job_.distances;
+    const PairGeometry& geometry = job.geometry;
+    // Rows vary fastest, so that a worker's next task may find its columns still packed.
+    const Range rows = take_piece(task, geometry.rows.size(), job_.task_rows);
+    const Range columns = take_piece(task, geometry.columns.size(), job.tile_columns);
+    PairBlock block{batch_pointers(geometry, data, task), rows, columns};
+    const Matrix<T> result(block.data[kPairData], kPairData, geometry.rows, geometry.columns,
+                           job_.result_codec);
+    for (int64_t done = 0; done < rows.count; done += job.tile_rows) {
+      block.rows = rows.piece(done, job.tile_rows);
+      if (const auto direct = result.direct(block.rows, columns)) {
+        tile_.compute(block, *direct, fold);
+      } else {
+        tile_.compute(block, {results_, columns.count}, fold);
+        result.store(block.rows, columns, {results_, columns.count});
+      }
+    }
+  }
+
+ private:
+  const ForwardJob& job_;
+  PairFolder<T> folder_;
+  DistanceTile<T> tile_;
+  T* results_;
+};
+
+int64_t segment_count(const ForwardJob& job) {
+  return ceil_div(job.distances.geometry.features.size(), job.segment_features);
+}
+
+template <class T>
+void run_by_tiles(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
+  const Range features{0, job.distances.geometry.features.size()};
+  const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
+  run_tasks(job.workers, ForwardWorker<T>::task_count(job), [&](int index, TaskQueue& queue) {
+    Arena arena(workspace + (index * worker_bytes));
+    ForwardWorker<T> worker(job, arena);
+    for (int64_t task = 0; queue.take(task);) {
+      worker.run(data, task,
+                 [&](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
+                   worker.folder().fold(kernel, block, features, scales, sums);
+                 });
+    }
+  });
+}
+
+// For few pairs of long rows: the caller walks the tiles, and the workers share the features.
+template <class T>
+void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
+  const Range features{0, job.distances.geometry.features.size()};
+  const int64_t segments = segment_count(job);
+  const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
+  Arena arena(workspace + (job.workers * worker_bytes));
+  ForwardWorker<T> caller(job, arena);
+  T* const partials = arena.take<T>(0);
+
+  const auto fold = [&](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
+    const int64_t size = block.rows.count * caller.folder().pitch_of(block);
+    run_tasks(job.workers, segments, [&](int index, TaskQueue& queue) {
+      Arena own(workspace + (index * worker_bytes));
+      PairFolder<T> folder(job.distances, own);
+      for (int64_t segment = 0; queue.take(segment);) {
+        folder.fold(kernel, block,
+                    features.piece(segment * job.segment_features, job.segment_features), scales,
+                    partials + (segment * size));
+      }
+    });
+    SumTree<T> tree(kernel.merge, sums, partials + (segments * size), size);
+    for (int64_t segment = 0; segment < segments; ++segment) {
+      std::copy_n(partials + (segment * size), size, tree.next());
+      tree.push();
+    }
+    tree.finish();
+  };
+  for (int64_t task = 0; task < ForwardWorker<T>::task_count(job); ++task)
+    caller.run(data, task, fold);
+}
+
+template <class T>
+int64_t bytes_for(const ForwardJob& job) {
+  const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
+  if (job.segment_features == 0) return job.workers * worker_bytes;
+  const int64_t tiles = segment_count(job) + SumTree<T>::spare_tiles(segment_count(job));
+  return ((job.workers + 1) * worker_bytes) +
+         (tiles * job.distances.tile_rows * job.distances.tile_columns * int64_t{sizeof(T)});
+}
+
+template <class T>
+void run_as(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
+  (job.segment_features == 0 ? run_by_tiles<T> : run_by_segments<T>)(job, data, workspace);
+}
+
+}  // namespace
+
+int64_t workspace_bytes(const ForwardJob& job) {
+  return job.distances.is_double() ? bytes_for<double>(job) : bytes_for<float>(job);
+}
+
+void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
+  (job.distances.is_double() ? run_as<double> : run_as<float>)(job, data, workspace);
+}
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,93 @@
+// What planning hands to the pairwise schedule.
+#pragma once
+
+#include "core/pair_geometry.h"
+#include "cpu/codec.h"
+
+namespace lanefold::detail::cpu {
+
+/// A pair's terms are summed left to right in blocks of this many, and the blocks in a binary tree.
+/// The order thus follows from the number of features alone, however the work is cut up.
+inline constexpr int64_t kSumBlock = 128;
+
+/// How to compute the distances of one tile of pairs.
+struct DistanceJob {
+  PairGeometry geometry;
+  DistanceKernels kernels;
+  /// For the two inputs.
+  Codec codec;
+  TransposeLoop transpose = nullptr;
+  /// The geometry is flattened, and each lane has its own row as well as its own column.
+  bool paired = false;
+  /// The largest tile. Its columns are a whole number of panels.
+  int64_t tile_rows = 0;
+  int64_t tile_columns = 0;
+  /// The features packed at once: all of them, or a multiple of kSumBlock.
+  int64_t chunk_features = 0;
+
+  int64_t panel_width() const { return int64_t{kernels.fold.lanes} * kPanelVectors; }
+  bool is_double() const { return geometry.dtype == DType::kFloat64; }
+};
+
+struct ForwardJob {
+  DistanceJob distances;
+  Codec result_codec;
+  /// A task is this many rows against one tile's columns.
+  int64_t task_rows = 0;
+  /// If not 0, workers share each tile, and take this many features each: kSumBlock times a power
+  /// of two, so that a segment is a branch of the tree.
+  int64_t segment_features = 0;
+  int workers = 1;
+};
+
+int64_t workspace_bytes(const ForwardJob& job);
+void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace);
+
+/// Terms that can each be held may still overflow as they are summed. If a gradient comes out not
+/// finite, the pass runs again with terms this much smaller, and replaces only those values.
+inline constexpr double kRetryScale = 0x1p-40;
+
+/// What the backward pass needs of a norm.
+struct GradientKernels {
+  /// (g) or (g, distance) -> the pair's weights. It flags pairs that it had to leave at 0.
+  MapKernel weights;
+  Bound<GradientKernel> term;
+  /// For the flagged pairs. Its weights are g and the two parts of log2 distance.
+  Bound<GradientKernel> general_term;
+  /// The general term is multiplied by 2 to the power of this parameter.
+  static constexpr int kLog2Factor = 3;
+  double p = 0;
+};
+
+/// Tasks form a grid that the shape alone fixes. Where several tasks add to one gradient, each
+/// has its own copy in the workspace, and the copies are summed in order at the end.
+struct BackwardJob {
+  /// Its tile is the tile of weights. Its kernels serve where distances are not given.
+  DistanceJob distances;
+  GradientKernels kernels;
+  Codec distance_codec;
+  bool needs_distance = false;
+  bool needs_rows = false;
+  bool needs_columns = false;
+  /// The features in a slab: a vector of them, or 1 where the lanes run across pairs.
+  int64_t depth = 1;
+  int64_t task_rows = 0;
+  int64_t task_columns = 0;
+  int64_t task_features = 0;
+  int workers = 1;
+
+  int64_t row_groups() const { return ceil_div(distances.geometry.rows.size(), task_rows); }
+  int64_t column_groups() const {
+    return ceil_div(distances.geometry.columns.size(), task_columns);
+  }
+  int64_t feature_groups() const {
+    return ceil_div(distances.geometry.features.size(), task_features);
+  }
+};
+
+/// The workspace that the workers share, and all of it.
+int64_t shared_bytes(const BackwardJob& job);
+int64_t workspace_bytes(const BackwardJob& job);
+void run(const BackwardJob& job, const PairPointers& data, std::byte* workspace);
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,173 @@
+#include "cpu/pair_weights.h"
+
+#include <cmath>
+
+namespace lanefold::detail::cpu {
+
+template <class T>
+PairWeights<T>::PairWeights(const BackwardJob& job, Arena& arena)
+    : job_(job),
+      folder_(job.distances, arena),
+      distance_tile_(job.distances, arena),
+      plane_(job.distances.tile_rows * (job.distances.tile_columns + job.distances.panel_width())),
+      incoming_(arena.take<T>(plane_)),
+      scaled_incoming_(arena.take<T>(plane_)),
+      distances_(arena.take<T>(plane_)),
+      weights_(arena.take<T>(kMostWeights * plane_)) {}
+
+template <class T>
+Tile<T> PairWeights<T>::read_incoming(const PairBlock& block) {
+  const PairGeometry& geometry = job_.distances.geometry;
+  return Matrix<T>(block.data[kPairData], kPairData, geometry.rows, geometry.columns,
+                   job_.distances.codec)
+      .read(block.rows, block.columns, {incoming_, block.columns.count});
+}
+
+// A value that would lose digits becomes 0 and is flagged, since its terms may still be large.
+template <class T>
+Tile<T> PairWeights<T>::scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box) {
+  const Tile<T> scaled{scaled_incoming_, block.columns.count};
+  constexpr T kSmallest = std::numeric_limits<T>::min() / static_cast<T>(kRetryScale);
+  for (int64_t row = 0; row < block.rows.count; ++row) {
+    int lost = 0;
+    for (int64_t column = 0; column < block.columns.count; ++column) {
+      const T value = incoming.row(row)[column];
+      const T kept = std::abs(value) < kSmallest ? T{0} : value;
+      scaled.row(row)[column] = kept * static_cast<T>(kRetryScale);
+      lost |= kept != value ? 1 : 0;
+    }
+    if (lost != 0 && job_.kernels.general_term.weights != 0)
+      box.include({row, row + 1, 0, block.columns.count});
+  }
+  return scaled;
+}
+
+template <class T>
+Tile<T> PairWeights<T>::read_distances(const PairBlock& block) {
+  const PairGeometry& geometry = job_.distances.geometry;
+  const Tile<T> buffer{distances_, block.columns.count};
+  if (block.data[kDistances] != nullptr) {
+    return Matrix<T>(block.data[kDistances], kDistances, geometry.rows, geometry.columns,
+                     job_.distance_codec)
+        .read(block.rows, block.columns, buffer);
+  }
+  distance_tile_.compute(block, buffer,
+                         [&](const auto& kernel, const PairBlock& part, const T* scales, T* sums) {
+                           folder_.fold(kernel, part, {0, geometry.features.size()}, scales, sums);
+                         });
+  return buffer;
+}
+
+template <class T>
+void PairWeights<T>::run_kernel(const Bound<GradientKernel>& kernel,
+                                const GradientArgs& args) const {
+  (job_.depth > 1 ? kernel.across_features : kernel.across_pairs)(args, kernel.params.data());
+}
+
+template <class T>
+void PairWeights<T>::add_terms(const PairBlock& block, GradientArgs args, bool retry) {
+  const MapKernel& kernel = job_.kernels.weights;
+  Flagged box;
+  const Tile<T> incoming = read_incoming(block);
+  const Tile<T> scaled = retry ? scaled_down(block, incoming, box) : incoming;
+  const Tile<T> distances = job_.needs_distance ? read_distances(block) : Tile<T>{nullptr, 0};
+  // The extra panel keeps the rows of a tile out of each other's cache sets.
+  const Tile<T> weights{weights_, folder_.pitch_of(block) + job_.distances.panel_width()};
+
+  MapArgs map{.data = {scaled.bytes(), distances.bytes()},
+              .pitch = {scaled.byte_pitch(), distances.byte_pitch()},
+              .rows = block.rows.count,
+              .length = block.columns.count};
+  for (int plane = 0; plane < job_.kernels.term.weights; ++plane) {
+    const Tile<T> tile = weights.at(0, plane * plane_);
+    map.data[kernel.inputs + plane] = tile.bytes();
+    map.pitch[kernel.inputs + plane] = tile.byte_pitch();
+    for (int64_t row = 0; args.columns > map.length && row < map.rows; ++row) {
+      std::fill(tile.row(row) + map.length, tile.row(row) + args.columns, T{0});
+    }
+  }
+  box.include(run_map(kernel, nullptr, map));
+
+  args.weights = weights.data;
+  args.weight_pitch = weights.pitch;
+  args.weight_plane = plane_;
+  run_kernel(job_.kernels.term, args);
+  if (!box.any()) return;
+  Bound<GradientKernel> general = job_.kernels.general_term;
+  if (retry) general.params[GradientKernels::kLog2Factor].real += std::log2(kRetryScale);
+  add_flagged_terms(general, block, args, box, incoming, distances);
+}
+
+// A flagged pair is one left with no weight though it has terms. The general kernel takes them a
+// vector's worth at a time, so that they add no more roundings than other pairs do.
+template <class T>
+void PairWeights<T>::add_flagged_terms(const Bound<GradientKernel>& general, const PairBlock& block,
+                                       const GradientArgs& args, const Flagged& box,
+                                       Tile<T> incoming, Tile<T> distances) {
+  constexpr int64_t kMostLanes = 16;
+  const int64_t group = job_.depth > 1 ? 1 : job_.distances.kernels.fold.lanes;
+  for (int64_t row = box.row_begin; row < box.row_end; ++row) {
+    const T* const given = weights_ + (row * args.weight_pitch);
+    const auto is_flagged = [&](int64_t column) {
+      return given[column] == 0 && incoming.row(row)[column] != 0 &&
+             (!job_.needs_distance || distances.row(row)[column] > 0);
+    };
+    for (int64_t column = box.column_begin; column < box.column_end; ++column) {
+      if (!is_flagged(column)) continue;
+      const int64_t first = round_down(column, group);
+      T weights[kMostWeights][kMostLanes] = {};
+      for (column = first; column < std::min(first + group, block.columns.count); ++column) {
+        if (!is_flagged(column)) continue;
+        weights[0][column - first] = incoming.row(row)[column];
+        if (!job_.needs_distance) continue;
+        const PairBlock pair{block.data, block.rows.piece(row, 1), block.columns.piece(column, 1)};
+        std::tie(weights[1][column - first], weights[2][column - first]) =
+            split_log2_distance(pair, distances.row(row)[column]);
+      }
+      --column;
+
+      GradientArgs part = args;
+      part.rows = static_cast<const T*>(args.rows) + (row * args.row_pitch);
+      part.row_count = 1;
+      part.row_sums = static_cast<T*>(args.row_sums) + (row * args.row_sum_pitch);
+      part.slabs = static_cast<const T*>(args.slabs) + (first * job_.depth);
+      part.slab_sums = static_cast<T*>(args.slab_sums) + (first * job_.depth);
+      part.columns = group;
+      part.weights = weights;
+      part.weight_plane = kMostLanes;
+      run_kernel(general, part);
+    }
+  }
+}
+
+// log2 of the distance, as a whole number and a remainder. The true distance may lie outside T.
+template <class T>
+std::pair<T, T> PairWeights<T>::split_log2_distance(const PairBlock& pair, T distance) {
+  double remainder = 0;
+  if (!std::isnormal(distance)) {
+    constexpr int64_t kWidestPanel = 32;
+    const Range features{0, job_.distances.geometry.features.size()};
+    T largest[kWidestPanel];
+    T scaled[kWidestPanel];
+    folder_.fold(job_.distances.kernels.largest, pair, features, nullptr, largest);
+    if (!std::isfinite(largest[0])) return {0, std::numeric_limits<T>::quiet_NaN()};
+    // Below 1 the sum itself is far inside the range, and dividing could lose terms that matter.
+    const bool plain = job_.kernels.p < 1 && distance > 1;
+    folder_.fold(plain ? job_.distances.kernels.fold : job_.distances.kernels.scaled, pair,
+                 features, largest, scaled);
+    const bool use_plain = plain && std::isfinite(scaled[0]);
+    if (plain && !use_plain)
+      folder_.fold(job_.distances.kernels.scaled, pair, features, largest, scaled);
+    remainder = std::log2(double{scaled[0]}) / job_.kernels.p;
+    distance = use_plain ? T{1} : largest[0];
+  }
+  int exponent = 0;
+  remainder += std::log2(2 * std::frexp(double{distance}, &exponent));
+  const double whole = std::nearbyint(remainder);
+  return {static_cast<T>(whole + exponent - 1), static_cast<T>(remainder - whole)};
+}
+
+template class PairWeights<float>;
+template class PairWeights<double>;
+
+}  // namespace lanefold::detail::cpu

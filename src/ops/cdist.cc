@@ -1,0 +1,119 @@
+#include "lanefold/ops/cdist.h"
+
+#include "ops/norm_kernels.h"
+#include "ops/pair_shapes.h"
+#include "plan/fill.h"
+#include "plan/pairwise.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+using Kind = AttributeSchema::Kind;
+
+NormChoice forward_norm(const Call& call) {
+  return {call.name, call.attribute<double>(0), call.attribute<bool>(1), call.input(0).dtype};
+}
+
+NormChoice backward_norm(const Call& call) {
+  const double p = call.attribute<double>(0);  // Accelerator runtimes write infinity as -1.
+  return {call.name, p == -1 ? kInfinity<double> : p, call.attribute<bool>(1), call.input(0).dtype};
+}
+
+const TensorSpec* pointer_to(const OptionalSpec& spec) { return spec ? &*spec : nullptr; }
+
+std::vector<OptionalSpec> forward_outputs(const Call& call) {
+  forward_norm(call);
+  return {TensorSpec(call.input(0).dtype,
+                     pair_shape(call.name, call.input(0).shape, call.input(1).shape))};
+}
+
+std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
+  const NormChoice norm = forward_norm(call);
+  if (call.output(0).count() == 0 || call.input(0).count() == 0)
+    return plan_zeros(norm.name(), call.outputs);
+  return plan_pairwise(norm.name(), {&call.input(0), &call.input(1), &call.output(0)},
+                       distance_kernels(norm, machine.target), machine);
+}
+
+std::vector<OptionalSpec> backward_outputs(const Call& call) {
+  backward_norm(call);
+  const Dims shape = pair_shape(call.name, call.input(1).shape, call.input(2).shape);
+  for (const auto& [name, spec] :
+       {std::pair{"grad", pointer_to(call.inputs[0])}, {"dist", pointer_to(call.inputs[3])}}) {
+    if (spec != nullptr && spec->shape != shape) {
+      fail<ValueError>(call.name, name, " must have the distances' shape ", shape, ", got ",
+                       spec->shape);
+    }
+  }
+  std::vector<OptionalSpec> outputs(2);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (call.attribute<bool>(2 + i))
+      outputs[i].emplace(call.input(0).dtype, call.input(1 + i).shape);
+  }
+  return outputs;
+}
+
+std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
+  const NormChoice norm = backward_norm(call);
+  if (norm.mode() == NormMode::kL0 || call.input(0).count() == 0 || call.input(1).count() == 0 ||
+      (!call.outputs[0] && !call.outputs[1])) {
+    return plan_zeros(norm.name(), call.outputs);
+  }
+  const PairSpecs specs{&call.input(1),
+                        &call.input(2),
+                        &call.input(0),
+                        pointer_to(call.inputs[3]),
+                        pointer_to(call.outputs[0]),
+                        pointer_to(call.outputs[1])};
+  return plan_pairwise_backward(norm.name(), specs, distance_kernels(norm, machine.target),
+                                gradient_kernels(norm, machine.target), machine);
+}
+
+}  // namespace
+}  // namespace detail
+
+const Operator& ops::cdist() {
+  using detail::Kind;
+  static const Operator kOperator(
+      {.name = "cdist",
+       .inputs = {{"x1"}, {"x2"}},
+       .outputs = {"out"},
+       .attributes = {{"p", Kind::kReal, 2.0}, {"root", Kind::kBool, true}},
+       .dtypes = kFloats,
+       .shape_rule = detail::forward_outputs},
+      detail::plan_forward);
+  return kOperator;
+}
+
+const Operator& ops::cdist_backward() {
+  using detail::Kind;
+  static const Operator kOperator(
+      {.name = "cdist_backward",
+       .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "dist", .optional = true}},
+       .outputs = {"grad_x1", "grad_x2"},
+       .attributes = {{"p", Kind::kReal, 2.0},
+                      {"root", Kind::kBool, true},
+                      {"needs_x1", Kind::kBool, true},
+                      {"needs_x2", Kind::kBool, true}},
+       .dtypes = kFloats,
+       .shape_rule = detail::backward_outputs},
+      detail::plan_backward);
+  return kOperator;
+}
+
+Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options) {
+  return ops::cdist()({x1, x2}, {{"p", options.p}, {"root", options.root}})[0].value();
+}
+
+PairGradients cdist_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
+                             const CdistBackwardOptions& options) {
+  const auto results =
+      ops::cdist_backward()({grad, x1, x2, options.dist}, {{"p", options.p},
+                                                           {"root", options.root},
+                                                           {"needs_x1", options.needs_x1},
+                                                           {"needs_x2", options.needs_x2}});
+  return {results[0], results[1]};
+}
+
+}  // namespace lanefold

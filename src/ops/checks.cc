@@ -1,0 +1,168 @@
+#include "ops/checks.h"
+
+#include <bit>
+
+#include "core/memory.h"
+#include "core/message.h"
+
+namespace lanefold::detail {
+namespace {
+
+// Beyond any memory, and small enough that sums of a few sizes or offsets cannot overflow.
+constexpr int64_t kMostBytes = int64_t{1} << 60;
+
+void check_size(std::string_view op, std::string_view name, const TensorSpec& spec) {
+  if (saturating_mul(spec.count(), size_of(spec.dtype)) >= kMostBytes) {
+    fail<MemoryError>(op, name, " of shape ", spec.shape, " is too large to address");
+  }
+}
+
+void check_layout(std::string_view op, std::string_view name, const TensorSpec& spec) {
+  if (spec.byte_strides.size() != spec.rank()) {
+    fail<ValueError>(op, name, " needs one stride for each axis of ", spec.shape, ", got ",
+                     spec.byte_strides.size());
+  }
+  if (std::any_of(spec.shape.begin(), spec.shape.end(),
+                  [](int64_t extent) { return extent < 0; })) {
+    fail<ValueError>(op, "the sizes of ", name, " must be 0 or more, got ", spec.shape);
+  }
+  check_size(op, name, spec);
+  int64_t reach = 0;
+  for (int axis = 0; axis < spec.rank(); ++axis) {
+    const int64_t stride = std::abs(std::max(spec.byte_strides[axis], -INT64_MAX));
+    if (spec.shape[axis] > 1)
+      reach = saturating_add(reach, saturating_mul(stride, spec.shape[axis] - 1));
+  }
+  if (reach >= kMostBytes && spec.count() != 0) {
+    fail<ValueError>(op, "the byte strides of ", name,
+                     " reach past any memory: ", spec.byte_strides);
+  }
+}
+
+void check_inputs(const Schema& schema, const Call& call) {
+  const std::string* first_name = nullptr;
+  DType shared{};
+  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    const std::string& name = schema.inputs[i].name;
+    const OptionalSpec& spec = call.inputs[i];
+    if (!spec) {
+      if (!schema.inputs[i].optional)
+        fail<ValueError>(call.name, "the input ", name, " is missing");
+      continue;
+    }
+    if (static_cast<int>(spec->dtype) >= kDTypeCount || !schema.dtypes.contains(spec->dtype)) {
+      fail<TypeError>(call.name, name, " must be ", describe(schema.dtypes), ", got ", spec->dtype);
+    }
+    if (first_name == nullptr) {
+      first_name = &name;
+      shared = spec->dtype;
+    } else if (spec->dtype != shared) {
+      fail<TypeError>(call.name, *first_name, " and ", name, " need the same dtype, got ", shared,
+                      " and ", spec->dtype);
+    }
+    check_layout(call.name, name, *spec);
+  }
+}
+
+Value checked_value(std::string_view op, const AttributeSchema& attribute, const Value& value) {
+  using Kind = AttributeSchema::Kind;
+  const auto* const integer = std::get_if<int64_t>(&value);
+  const bool none = std::holds_alternative<std::monostate>(value);
+  std::string_view expected;
+  switch (attribute.kind) {
+    case Kind::kBool:
+      if (std::holds_alternative<bool>(value)) return value;
+      if (integer != nullptr && (*integer == 0 || *integer == 1)) return *integer == 1;
+      expected = "true or false";
+      break;
+    case Kind::kReal:
+      if (std::holds_alternative<double>(value)) return value;
+      if (integer != nullptr) return static_cast<double>(*integer);
+      expected = "a real number";
+      break;
+    case Kind::kOptionalInteger:
+      if (none || integer != nullptr) return value;
+      expected = "an integer or None";
+      break;
+    case Kind::kOptionalAxes:
+      if (none || std::holds_alternative<Dims>(value)) return value;
+      if (integer != nullptr) return Dims{*integer};
+      expected = "an integer, a list of integers or None";
+      break;
+  }
+  static constexpr std::string_view kGiven[] = {"None", "a bool", "an integer", "a real number",
+                                                "a list"};
+  fail<TypeError>(op, attribute.name, " must be ", expected, ", got ", kGiven[value.index()]);
+}
+
+std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> given) {
+  std::vector<Value> values;
+  values.reserve(schema.attributes.size());
+  for (const AttributeSchema& attribute : schema.attributes)
+    values.push_back(attribute.default_value);
+  for (const Attribute& attribute : given) {
+    const auto found =
+        std::find_if(schema.attributes.begin(), schema.attributes.end(),
+                     [&](const AttributeSchema& known) { return known.name == attribute.name; });
+    if (found == schema.attributes.end())
+      fail<ValueError>(schema.name, "there is no attribute '", attribute.name, "'");
+    values[found - schema.attributes.begin()] = checked_value(schema.name, *found, attribute.value);
+  }
+  return values;
+}
+
+void check_output(std::string_view op, std::string_view name, const OptionalSpec& expected,
+                  const TensorSpec& given) {
+  if (!expected) fail<ValueError>(op, name, " was given, but this call does not compute it");
+  if (given.dtype != expected->dtype)
+    fail<TypeError>(op, name, " must be ", expected->dtype, ", got ", given.dtype);
+  if (given.shape != expected->shape)
+    fail<ValueError>(op, name, " must have shape ", expected->shape, ", got ", given.shape);
+  check_layout(op, name, given);
+  if (may_overlap_itself(given)) {
+    fail<ValueError>(op, name, " must not overlap itself, got shape ", given.shape,
+                     " with byte strides ", given.byte_strides);
+  }
+}
+
+}  // namespace
+
+std::string describe(DTypeSet dtypes) {
+  std::string text;
+  for (uint32_t rest = dtypes.members; rest != 0;) {
+    const auto dtype = static_cast<DType>(std::countr_zero(rest));
+    rest &= rest - 1;
+    if (!text.empty()) text += rest == 0 ? " or " : ", ";
+    text += name_of(dtype);
+  }
+  return text;
+}
+
+Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribute> attributes,
+                Items<OptionalSpec> outputs) {
+  if (inputs.size() > schema.inputs.size())
+    fail<ValueError>(schema.name, "expected ", schema.inputs.size(), " inputs, got ",
+                     inputs.size());
+  if (outputs.size() > schema.outputs.size())
+    fail<ValueError>(schema.name, "expected ", schema.outputs.size(), " outputs, got ",
+                     outputs.size());
+  Call call{.name = schema.name,
+            .inputs = {inputs.begin(), inputs.end()},
+            .attributes = checked_attributes(schema, attributes),
+            .outputs = {}};
+  call.inputs.resize(schema.inputs.size());
+  check_inputs(schema, call);
+  call.outputs = schema.shape_rule(call);
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    if (const OptionalSpec& inferred = call.outputs[i])
+      check_size(schema.name, schema.outputs[i], *inferred);
+    if (i >= outputs.size()) continue;
+    if (const OptionalSpec& given = outputs[i]) {
+      check_output(schema.name, schema.outputs[i], call.outputs[i], *given);
+      call.outputs[i] = given;
+    }
+  }
+  return call;
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,107 @@
+// A norm's parts, in the shapes that the schedules call them.
+#pragma once
+
+#include "ops/norms.h"
+
+namespace lanefold::detail {
+
+template <class Norm>
+struct PlainStep {
+  constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto p) const {
+    return Norm::step(sum, x - y, p);
+  }
+};
+
+/// Dividing by the largest difference puts the sum between 1 and M, whatever p is.
+template <class Norm>
+struct ScaledStep {
+  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto p) const {
+    return Norm::step(sum, (x - y) / largest, p);
+  }
+};
+
+struct AddSums {
+  constexpr auto operator()(auto a, auto b) const { return SummedNorm::merge(a, b); }
+};
+struct KeepLargest {
+  constexpr auto operator()(auto a, auto b) const { return MaxNorm::merge(a, b); }
+};
+template <class Norm>
+using MergeOf = std::conditional_t<std::is_same_v<Norm, MaxNorm>, KeepLargest, AddSums>;
+
+/// Above the lower limit, even 2^20 terms lost to underflow stay below the sum's last place.
+constexpr auto is_trusted(auto sum) {
+  using T = TypeOf<decltype(sum)>;
+  return sum >= kSmallestNormal<T> * two_to<T>(kFractionBits<T> + 23) && sum <= kLargest<T>;
+}
+
+constexpr auto needs_scaling(auto sum, auto largest) {
+  return !is_trusted(sum) && largest > 0 && largest <= kLargest<TypeOf<decltype(sum)>>;
+}
+
+struct Unchanged {
+  constexpr auto operator()(auto sum, auto /*power*/) const { return sum; }
+};
+
+/// Norm is void for a call without the root.
+template <class Norm>
+struct Finish {
+  constexpr auto operator()(auto sum, [[maybe_unused]] auto inverse) const {
+    if constexpr (std::is_void_v<Norm>)
+      return outputs(sum, flag(!is_trusted(sum)));
+    else
+      return outputs(Norm::root(sum, inverse), flag(!is_trusted(sum)));
+  }
+};
+
+/// A largest difference of 0, infinity or NaN is the distance itself, with or without the root.
+struct Settle {
+  constexpr auto operator()(auto sum, auto largest, auto distance, auto /*power*/) const {
+    return outputs(where(is_trusted(sum), distance, largest), flag(needs_scaling(sum, largest)));
+  }
+};
+
+/// `power` is 1/p with the root, and p/2 without it.
+template <class Norm>
+struct Rescale {
+  constexpr auto operator()(auto sum, auto largest, auto distance, auto scaled, auto power) const {
+    if constexpr (std::is_void_v<Norm>) {
+      // largest^p may be subnormal where the result is not, so it is applied in halves.
+      const auto result = call([](auto s, auto half) { return (s * half) * half; }, scaled,
+                               power_of_any(largest, power));
+      return where(needs_scaling(sum, largest), result, distance);
+    } else {
+      return where(needs_scaling(sum, largest), largest * Norm::root(scaled, power), distance);
+    }
+  }
+};
+
+template <class Norm>
+struct Weights {
+  constexpr auto operator()(auto g, auto distance) const { return Norm::weights(g, distance); }
+};
+
+template <class Norm>
+struct WeightsWithoutRoot {
+  constexpr auto operator()(auto g) const { return Norm::weights_without_root(g); }
+};
+
+template <class Norm>
+struct GradientTerm {
+  constexpr auto operator()(auto x, auto y, auto... weights_and_power) const {
+    return Norm::term(x - y, weights_and_power...);
+  }
+};
+
+template <class Step, class T>
+using TraceStep = Trace<Step, T, T, T, T, Power<T>>;
+
+template <class Formula, class T, size_t kInputs>
+using TraceWithPower = TraceProgram<Formula, Repeat<T, kInputs>, List<Power<T>>>;
+
+template <class Norm, class T, class... W>
+auto trace_term(List<W...>) -> Trace<GradientTerm<Norm>, T, T, W..., Power<T>>;
+template <class Norm, class T>
+using TraceTerm = decltype(trace_term<Norm, T>(Repeat<T, Norm::kWeights>{}));
+
+}  // namespace lanefold::detail

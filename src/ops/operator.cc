@@ -1,0 +1,70 @@
+#include "lanefold/ops/operator.h"
+
+#include "core/float_mode.h"
+#include "core/memory.h"
+#include "core/message.h"
+#include "ops/checks.h"
+#include "ops/prepared_call.h"
+#include "plan/plan_state.h"
+
+namespace lanefold {
+
+using detail::fail;
+
+Operator::Operator(Schema schema, Planner planner)
+    : schema_(std::move(schema)), planner_(std::move(planner)) {
+  detail::OperandNames names{.op = schema_.name, .inputs = {}, .outputs = schema_.outputs};
+  for (const InputSchema& input : schema_.inputs) names.inputs.push_back(input.name);
+  names_ = std::make_shared<const detail::OperandNames>(std::move(names));
+}
+
+std::vector<OptionalSpec> Operator::infer(Items<OptionalSpec> inputs,
+                                          Items<Attribute> attributes) const {
+  return detail::check_call(schema_, inputs, attributes, {}).outputs;
+}
+
+Plan Operator::plan(Items<OptionalSpec> inputs, Items<Attribute> attributes,
+                    Items<OptionalSpec> outputs, const Machine& machine) const {
+  if (machine.threads < 1 || machine.l1_bytes < 1 || machine.l2_bytes < 1 ||
+      machine.target > CpuTarget::kAvx512) {
+    fail<ValueError>(schema_.name,
+                     "the machine needs a known target, and threads and caches of at least 1");
+  }
+  const detail::DefaultFloatMode mode;  // Planning computes the kernels' constants.
+  Call call = detail::check_call(schema_, inputs, attributes, outputs);
+  std::unique_ptr<detail::Executable> executable = planner_(call, machine);
+  const int64_t bytes = executable->workspace_bytes();
+  return Plan(std::make_shared<const detail::PlanState>(detail::PlanState{
+      .names = names_,
+      .inputs = std::move(call.inputs),
+      .outputs = std::move(call.outputs),
+      .target = machine.target,
+      .executable = std::move(executable),
+      .workspace_bytes = bytes == 0 ? 0 : detail::saturating_add(bytes, detail::kCacheLine - 1)}));
+}
+
+std::vector<std::optional<Tensor>> Operator::operator()(Items<OptionalInput> inputs,
+                                                        Items<Attribute> attributes) const {
+  std::vector<std::optional<Tensor>> results(schema_.outputs.size());
+  detail::PreparedCall(*this, inputs, attributes, {}, [&](size_t index, const TensorSpec& spec) {
+    try {
+      return results[index].emplace(spec.dtype, spec.shape).data;
+    } catch (const MemoryError&) {
+      fail<MemoryError>(schema_.name, "cannot allocate ", schema_.outputs[index], " of shape ",
+                        spec.shape);
+    }
+  }).run();
+  return results;
+}
+
+void Operator::into(Items<OptionalOutput> outputs, Items<OptionalInput> inputs,
+                    Items<Attribute> attributes) const {
+  detail::PreparedCall(*this, inputs, attributes, outputs,
+                       [&](size_t index, const TensorSpec&) -> void* {
+                         fail<ValueError>(schema_.name, "the output ", schema_.outputs[index],
+                                          " is missing");
+                       })
+      .run();
+}
+
+}  // namespace lanefold

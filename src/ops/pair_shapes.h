@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/message.h"
+#include "plan/broadcast.h"
+
+namespace lanefold::detail {
+
+/// [..., P, M] and [..., R, M] give [..., P, R].
+inline Dims pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
+  if (x1.size() < 2) fail<ValueError>(op, "x1 needs at least 2 dimensions, got shape ", x1);
+  if (x2.size() < 2) fail<ValueError>(op, "x2 needs at least 2 dimensions, got shape ", x2);
+  if (x1.from_end(1) != x2.from_end(1)) {
+    fail<ValueError>(op, "x1 and x2 need the same last dimension, got ", x1, " and ", x2);
+  }
+  std::optional<Dims> shape = broadcast_shapes(x1.without_last(2), x2.without_last(2));
+  if (!shape)
+    fail<ValueError>(op, "the batch dimensions of x1 and x2 must broadcast, got ", x1, " and ", x2);
+  shape->push_back(x1.from_end(2));
+  shape->push_back(x2.from_end(2));
+  return *shape;
+}
+
+}  // namespace lanefold::detail

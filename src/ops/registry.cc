@@ -1,0 +1,18 @@
+#include "core/message.h"
+#include "lanefold/lanefold.h"
+
+namespace lanefold {
+
+std::span<const Operator* const> operators() {
+  static const std::array kOperators = {&ops::cdist(), &ops::cdist_backward()};
+  return kOperators;
+}
+
+const Operator& find_operator(std::string_view name) {
+  for (const Operator* op : operators()) {
+    if (op->schema().name == name) return *op;
+  }
+  detail::fail<ValueError>("find_operator", "there is no operator '", name, "'");
+}
+
+}  // namespace lanefold

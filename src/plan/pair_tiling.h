@@ -1,0 +1,34 @@
+// Tile sizes and threads for the pairwise schedule, from the shape and the machine's facts.
+#pragma once
+
+#include "cpu/pair_job.h"
+#include "lanefold/plan/plan.h"
+
+namespace lanefold::detail {
+
+/// Null where a call has no such tensor. x1, x2 and the pair data are always there.
+using PairSpecs = std::array<const TensorSpec*, kPairOperands>;
+
+PairGeometry make_geometry(const PairSpecs& specs);
+
+template <class Job>
+struct Tiled {
+  Job job;
+  /// The job's rows are those of x2.
+  bool exchanged = false;
+
+  void run(const PairPointers& data, std::byte* workspace) const {
+    cpu::run(job, exchanged ? PairGeometry::exchange(data) : data, workspace);
+  }
+};
+
+Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
+                                    const cpu::DistanceKernels& kernels, DType result,
+                                    const Machine& machine);
+
+/// `job` comes with its kernels and needs. All that decides the order of a sum follows from the
+/// shape and the target, never from the threads or the strides.
+Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& geometry, cpu::BackwardJob job,
+                                      const Machine& machine);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,122 @@
+#include "plan/pairwise.h"
+
+namespace lanefold::detail {
+namespace {
+
+std::byte* bytes_of(const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); }
+
+class Forward : public Executable {
+ public:
+  Forward(std::string_view name, const PairSpecs& specs, const cpu::DistanceKernels& kernels,
+          const Machine& machine)
+      : name_(name),
+        tiled_(tile_forward(make_geometry(specs), kernels, specs[kPairData]->dtype, machine)) {}
+
+  int64_t workspace_bytes() const override { return cpu::workspace_bytes(tiled_.job); }
+
+  PlanSummary summary() const override {
+    const cpu::ForwardJob& job = tiled_.job;
+    const cpu::DistanceJob& tile = job.distances;
+    PlanSummary summary{.kernel = std::string(name_), .tiles = {}, .threads = job.workers};
+    if (tile.paired) {
+      summary.tiles = {{"pairs", tile.tile_columns}};
+    } else {
+      summary.tiles = {{tiled_.exchanged ? "x2_rows" : "x1_rows", tile.tile_rows},
+                       {tiled_.exchanged ? "x1_rows" : "x2_rows", tile.tile_columns}};
+    }
+    summary.tiles.emplace_back("features", tile.chunk_features);
+    if (job.segment_features != 0)
+      summary.tiles.emplace_back("features_per_task", job.segment_features);
+    return summary;
+  }
+
+  void run(const RunArgs& args) const override {
+    tiled_.run({bytes_of(args.inputs[0]), bytes_of(args.inputs[1]), bytes_of(args.outputs[0])},
+               args.workspace);
+  }
+
+ private:
+  std::string_view name_;
+  Tiled<cpu::ForwardJob> tiled_;
+};
+
+class Backward : public Executable {
+ public:
+  Backward(std::string_view name, PairSpecs specs, const cpu::BackwardJob& job,
+           const Machine& machine)
+      : name_(name),
+        tiled_(tile_backward(make_geometry(specs), job, machine)),
+        uses_given_distances_(specs[kDistances] != nullptr) {
+    // A task that has all the features computes its own distances. Others would repeat that work.
+    if (!job.needs_distance || uses_given_distances_ || tiled_.job.feature_groups() == 1) return;
+    const TensorSpec distances(compute_dtype(specs[kRowData]->dtype), specs[kPairData]->shape);
+    distance_bytes_ = round_down(
+        saturating_add(saturating_mul(distances.count(), size_of(distances.dtype)), kCacheLine),
+        kCacheLine);
+    forward_.emplace(name, PairSpecs{specs[kRowData], specs[kColumnData], &distances},
+                     job.distances.kernels, machine);
+    specs[kDistances] = &distances;
+    tiled_ = tile_backward(make_geometry(specs), job, machine);
+  }
+
+  int64_t workspace_bytes() const override {
+    return saturating_add(distance_bytes_, std::max(cpu::workspace_bytes(tiled_.job),
+                                                    forward_ ? forward_->workspace_bytes() : 0));
+  }
+
+  PlanSummary summary() const override {
+    const cpu::BackwardJob& job = tiled_.job;
+    return {.kernel = std::string(name_),
+            .tiles = {{tiled_.exchanged ? "x2_rows" : "x1_rows", job.task_rows},
+                      {tiled_.exchanged ? "x1_rows" : "x2_rows", job.task_columns},
+                      {"features", job.task_features},
+                      {"features_per_vector", job.depth}},
+            .threads = job.workers};
+  }
+
+  void run(const RunArgs& args) const override {
+    const void* distances = uses_given_distances_ ? args.inputs[3] : nullptr;
+    std::byte* const scratch = args.workspace + distance_bytes_;
+    if (forward_) {
+      forward_->run({{args.inputs[1], args.inputs[2]}, {args.workspace}, scratch});
+      distances = args.workspace;
+    }
+    tiled_.run({bytes_of(args.inputs[1]), bytes_of(args.inputs[2]), bytes_of(args.inputs[0]),
+                bytes_of(distances), bytes_of(args.outputs[0]), bytes_of(args.outputs[1])},
+               scratch);
+  }
+
+ private:
+  std::string_view name_;
+  Tiled<cpu::BackwardJob> tiled_;
+  bool uses_given_distances_;
+  std::optional<Forward> forward_;
+  int64_t distance_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairSpecs& specs,
+                                          const cpu::DistanceKernels& kernels,
+                                          const Machine& machine) {
+  return std::make_unique<Forward>(name, specs, kernels, machine);
+}
+
+std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSpecs specs,
+                                                   const cpu::DistanceKernels& distance,
+                                                   const cpu::GradientKernels& gradient,
+                                                   const Machine& machine) {
+  cpu::BackwardJob job;
+  job.distances.kernels = distance;
+  job.kernels = gradient;
+  job.needs_distance = gradient.weights.inputs == 2;
+  job.needs_rows = specs[kRowGradient] != nullptr;
+  job.needs_columns = specs[kColumnGradient] != nullptr;
+  // A distance rounded to 16 bits no longer equals its largest difference, nor is it accurate
+  // enough.
+  const DType dtype = specs[kRowData]->dtype;
+  if (!job.needs_distance || compute_dtype(dtype) != dtype) specs[kDistances] = nullptr;
+  return std::make_unique<Backward>(name, specs, job, machine);
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "plan/pair_tiling.h"
+
+namespace lanefold::detail {
+
+/// The executable takes (x1, x2) and gives the distances.
+std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairSpecs& specs,
+                                          const cpu::DistanceKernels& kernels,
+                                          const Machine& machine);
+
+/// The executable takes (grad, x1, x2, dist) and gives the two gradients.
+std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSpecs specs,
+                                                   const cpu::DistanceKernels& distance,
+                                                   const cpu::GradientKernels& gradient,
+                                                   const Machine& machine);
+
+}  // namespace lanefold::detail

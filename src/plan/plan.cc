@@ -1,0 +1,120 @@
+#include "core/float_mode.h"
+#include "core/memory.h"
+#include "core/message.h"
+#include "plan/plan_state.h"
+
+namespace lanefold {
+namespace {
+
+using detail::fail;
+using detail::PlanState;
+
+template <class Pointer>
+void check_pointers(const PlanState& state, Items<Pointer> pointers,
+                    const std::vector<OptionalSpec>& specs, const std::vector<std::string>& names,
+                    std::string_view kind) {
+  if (pointers.size() != specs.size()) {
+    fail<ValueError>(state.names->op, "expected ", specs.size(), " ", kind, " pointers, got ",
+                     pointers.size());
+  }
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const OptionalSpec& spec = specs[i];
+    if (pointers[i] == nullptr && spec && spec->count() != 0) {
+      fail<ValueError>(state.names->op, names[i], " has shape ", spec->shape,
+                       " but its data is null");
+    }
+  }
+}
+
+// The index of the first tensor that overlaps the given one and is not excused, or -1.
+template <class Pointer, class Excused>
+int find_overlap(const void* data, const TensorSpec& spec, Items<Pointer> pointers,
+                 const std::vector<OptionalSpec>& specs, Excused excused) {
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const OptionalSpec& other = specs[i];
+    if (other && detail::may_overlap(data, spec, pointers[i], *other) && !excused(i, *other))
+      return static_cast<int>(i);
+  }
+  return -1;
+}
+
+int input_overlapping(const PlanState& state, Items<const void*> inputs, const void* output,
+                      const TensorSpec& spec) {
+  return find_overlap(output, spec, inputs, state.inputs, [&](size_t i, const TensorSpec& input) {
+    return state.executable->works_in_place() && inputs[i] == output && input.shape == spec.shape &&
+           input.byte_strides == spec.byte_strides && size_of(input.dtype) == size_of(spec.dtype);
+  });
+}
+
+void check_overlaps(const PlanState& state, Items<const void*> inputs, Items<void*> outputs,
+                    std::byte* workspace) {
+  const detail::OperandNames& names = *state.names;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const OptionalSpec& spec = state.outputs[i];
+    if (!spec) continue;
+    if (const int input = input_overlapping(state, inputs, outputs[i], *spec); input >= 0) {
+      fail<ValueError>(names.op, names.outputs[i], " overlaps ", names.inputs[input],
+                       ", and running a plan cannot make the copy that this needs");
+    }
+    const int other = find_overlap(outputs[i], *spec, outputs, state.outputs,
+                                   [&](size_t j, const TensorSpec&) { return j == i; });
+    if (other >= 0)
+      fail<ValueError>(names.op, names.outputs[i], " overlaps ", names.outputs[other]);
+  }
+  if (state.workspace_bytes == 0) return;
+  const TensorSpec used(DType::kUInt8, {state.workspace_bytes});
+  const auto never = [](size_t, const TensorSpec&) { return false; };
+  if (find_overlap(workspace, used, inputs, state.inputs, never) >= 0 ||
+      find_overlap(workspace, used, outputs, state.outputs, never) >= 0) {
+    fail<ValueError>(names.op, "the workspace overlaps an input or an output");
+  }
+}
+
+}  // namespace
+
+const std::vector<OptionalSpec>& Plan::inputs() const { return state_->inputs; }
+const std::vector<OptionalSpec>& Plan::outputs() const { return state_->outputs; }
+size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
+
+PlanSummary Plan::summary() const {
+  PlanSummary summary = state_->executable->summary();
+  const auto first = std::find_if(state_->inputs.begin(), state_->inputs.end(),
+                                  [](const auto& spec) { return spec.has_value(); });
+  summary.kernel = detail::join(state_->names->op, "/", summary.kernel, "/", first->value().dtype,
+                                "/", name_of(state_->target));
+  return summary;
+}
+
+bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
+  check_pointers(*state_, inputs, state_->inputs, state_->names->inputs, "input");
+  check_pointers(*state_, outputs, state_->outputs, state_->names->outputs, "output");
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const OptionalSpec& spec = state_->outputs[i];
+    if (spec && input_overlapping(*state_, inputs, outputs[i], *spec) >= 0) return true;
+  }
+  return false;
+}
+
+void Plan::run(Items<const void*> inputs, Items<void*> outputs,
+               std::span<std::byte> workspace) const {
+  const PlanState& state = *state_;
+  check_pointers(state, inputs, state.inputs, state.names->inputs, "input");
+  check_pointers(state, outputs, state.outputs, state.names->outputs, "output");
+  const size_t given = workspace.data() != nullptr ? workspace.size() : 0;
+  if (given < workspace_bytes()) {
+    fail<ValueError>(state.names->op, "the workspace needs ", workspace_bytes(), " bytes, got ",
+                     given);
+  }
+  if (!is_supported(state.target)) {
+    fail<ValueError>(state.names->op, "the plan is for ", name_of(state.target),
+                     ", which this machine cannot run");
+  }
+  check_overlaps(state, inputs, outputs, workspace.data());
+
+  const auto skip = -reinterpret_cast<uintptr_t>(workspace.data()) % detail::kCacheLine;
+  const detail::DefaultFloatMode mode;
+  state.executable->run(
+      {inputs, outputs, state.workspace_bytes != 0 ? workspace.data() + skip : nullptr});
+}
+
+}  // namespace lanefold
