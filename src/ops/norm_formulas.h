@@ -68,7 +68,7 @@ struct Rescale {
     if constexpr (std::is_void_v<Norm>) {
       // largest^p may be subnormal where the result is not, so it is applied in halves.
       const auto result = call([](auto s, auto half) { return (s * half) * half; }, scaled,
-                               power_of_any(largest, power));
+                               power_of(log_word_of(largest), power));
       return where(needs_scaling(sum, largest), result, distance);
     } else {
       return where(needs_scaling(sum, largest), largest * Norm::root(scaled, power), distance);

@@ -28,16 +28,9 @@ constexpr auto times_power(auto factor, auto exponent, auto remainder, auto powe
               operand<2>(power), operand<3>(power));
 }
 
-/// For a normal x > 0.
-constexpr auto power_of(auto x, auto power) {
-  return times_power(lift<TypeOf<decltype(x)>>(1), exponent_of(x), log2_of_mantissa(mantissa_of(x)),
-                     power);
-}
-
-/// For any finite x > 0.
-constexpr auto power_of_any(auto x, auto power) {
-  return times_power(lift<TypeOf<decltype(x)>>(1), exponent_of_any(x),
-                     log2_of_mantissa(mantissa_of(made_normal(x))), power);
+constexpr auto power_of(auto log_word, auto power) {
+  const auto exponent = exponent_of(log_word);
+  return times_power(lift<TypeOf<decltype(exponent)>>(1), exponent, remainder_of(log_word), power);
 }
 
 constexpr auto is_normal(auto magnitude) {
@@ -48,7 +41,7 @@ constexpr auto is_normal(auto magnitude) {
 struct SummedNorm {
   static constexpr bool kHasRoot = true;
   static constexpr auto merge(auto a, auto b) { return a + b; }
-  static constexpr auto root(auto sum, auto inverse) { return power_of(sum, inverse); }
+  static constexpr auto root(auto sum, auto inverse) { return power_of(log_word_of_normal(sum), inverse); }
 };
 
 struct L0Norm : SummedNorm {
@@ -62,7 +55,8 @@ struct L0Norm : SummedNorm {
 struct L1Norm : SummedNorm {
   static constexpr bool kHasRoot = false;
   static constexpr size_t kWeights = 1;
-  static constexpr auto step(auto sum, auto d, auto /*p*/) { return sum + abs(d); }
+  // The same bits as an addition, on the units that the subtraction leaves idle.
+  static constexpr auto step(auto sum, auto d, auto /*p*/) { return mul_add(abs(d), 1, sum); }
   static constexpr auto weights_without_root(auto g) { return g; }
   static constexpr auto term(auto d, auto g, auto /*q*/) {
     return where(d == 0, 0, flip_sign(g, d));
@@ -115,7 +109,7 @@ struct WholeNorm : SummedNorm {
     else if constexpr (kP == 4)
       return sqrt(sqrt(sum));
     else
-      return power_of(sum, inverse);
+      return power_of(log_word_of_normal(sum), inverse);
   }
 
   // A pair whose weight cannot be held gets 0 and raises the flag, and GeneralNorm's term serves
@@ -151,8 +145,7 @@ struct GeneralNorm : SummedNorm {
   // (g, and the two parts of log2 distance). A subnormal or infinite distance has lost its digits.
   static constexpr auto weights(auto g, auto distance) {
     const auto usable = is_normal(distance);
-    return outputs(where(usable, g, where(isnan(distance), distance, 0)), exponent_of(distance),
-                   log2_of_mantissa(mantissa_of(distance)),
+    return outputs(where(usable, g, where(isnan(distance), distance, 0)), exponent_of(log_word_of_normal(distance)), remainder_of(log_word_of_normal(distance)),
                    flag(!(usable || g == 0) && distance > 0));
   }
 
@@ -164,45 +157,45 @@ struct GeneralNorm : SummedNorm {
   static constexpr auto term(auto d, auto g, auto exponent, auto remainder, auto q) {
     // d * 0 carries a NaN or infinite difference into the term.
     const auto signed_term =
-        times_power(mul_add(d, 0, flip_sign(g, d)), exponent_of_any(abs(d)) - exponent,
-                    log2_of_mantissa(mantissa_of(made_normal(abs(d)))) - remainder, q);
+        times_power(mul_add(d, 0, flip_sign(g, d)), exponent_of(log_word_of(abs(d))) - exponent, remainder_of(log_word_of(abs(d))) - remainder, q);
     return where(d == 0 || g == 0, 0, signed_term);
   }
 };
 
-/// The inner-loop power. It gives 0 below the normal range, and infinity or NaN above it or for an
-/// infinite `magnitude`: the test of the finished sum catches all three.
-struct QuickPower {
-  constexpr auto operator()(auto magnitude, auto e, auto remainder, auto high, auto low,
-                            auto p) const {
-    constexpr auto kScaled = [](auto exponent, auto factor, auto small) {
-      using T = TypeOf<decltype(small)>;
-      const auto z = mul_add(factor, exponent, small);
-      const auto whole = quick_min(z, kExponentBias<T> + 1) + kRounder<T>;
-      const auto fraction = mul_add(factor, exponent, kRounder<T> - whole) + small;
-      return where(z < 1 - kExponentBias<T>, 0,
-                   call(Exp2OfFraction{}, fraction) * two_to_rounded(whole));
-    };
-    return call(kScaled, e, high, mul_add(p, remainder, mul_add(low, e, magnitude * 0)));
-  }
-};
+/// The inner-loop power, as `finish(z, fraction, scale)` with 2^z = fraction * scale. It is infinite
+/// or NaN above the range or for an infinite magnitude, which the test of the finished sum catches.
+/// Below the range it is meaningless.
+constexpr auto quick_power(auto magnitude, auto log_word, auto p, auto finish, auto... extra) {
+  using Finish = decltype(finish);
+  constexpr auto kFormula = [](auto exponent, auto high, auto small, auto... rest) {
+    using T = TypeOf<decltype(small)>;
+    const auto z = mul_add(high, exponent, small);
+    const auto whole = quick_min(z, kExponentBias<T> + 1) + kRounder<T>;
+    const auto fraction = mul_add(high, exponent, kRounder<T> - whole) + small;
+    return Finish{}(z, call(Exp2OfFraction{}, fraction), two_to_rounded(whole), rest...);
+  };
+  const auto small = mul_add(operand<2>(p), remainder_of(log_word), mul_add(operand<1>(p), exponent_of(log_word), magnitude * 0));
+  return call(kFormula, exponent_of(log_word), operand<0>(p), small, extra...);
+}
 
 /// Below 2, zero and subnormal differences need care: a small p makes their terms large.
+/// The offset of `p` holds the smallest difference whose term is a normal number.
 struct BelowTwoNorm : GeneralNorm {
   static constexpr auto step(auto sum, auto d, auto p) {
-    const auto power = call(QuickPower{}, abs(d), exponent_of_any(abs(d)),
-                            log2_of_mantissa(mantissa_of(made_normal(abs(d)))), operand<0>(p),
-                            operand<1>(p), operand<2>(p));
-    return sum + where(d == 0, 0, power);
+    constexpr auto kAdd = [](auto /*z*/, auto fraction, auto scale, auto total, auto negligible) {
+      return mul_add(fraction, where(negligible, 0, scale), total);
+    };
+    return quick_power(abs(d), log_word_of(abs(d)), p, kAdd, sum, abs(d) < operand<3>(p));
   }
 };
 
-/// Above 2 they read as the smallest exponent, and their terms underflow to 0 as they should.
+/// Above 2 their terms underflow to 0 unaided.
 struct AboveTwoNorm : GeneralNorm {
   static constexpr auto step(auto sum, auto d, auto p) {
-    return sum + call(QuickPower{}, abs(d), exponent_of(abs(d)),
-                      log2_of_mantissa(mantissa_of(abs(d))), operand<0>(p), operand<1>(p),
-                      operand<2>(p));
+    constexpr auto kAdd = [](auto z, auto fraction, auto scale, auto total) {
+      return total + where(z < 1 - kExponentBias<TypeOf<decltype(z)>>, 0, fraction * scale);
+    };
+    return quick_power(abs(d), log_word_of_normal(abs(d)), p, kAdd, sum);
   }
 };
 

@@ -40,6 +40,14 @@ HWY_INLINE bool any_of(const Pack<Mask<T>, N, U>& masks) {
   return !hn::AllFalse(Tag<T, N>(), any);
 }
 
+/// Without this, GCC copies every accumulator on every round of a loop that bit-casts it.
+template <class T, size_t N, size_t U>
+HWY_INLINE void keep_in_registers([[maybe_unused]] Pack<T, N, U>& pack) {
+#if HWY_COMPILER_GCC_ACTUAL && (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+  LANEFOLD_UNROLL for (size_t u = 0; u < U; ++u) asm("" : "+v"(pack.v[u].raw));
+#endif
+}
+
 /// Binds the first placeholders to packs. Those after them read the kernel's parameters.
 template <size_t N, size_t U, class... T>
 struct Scope {

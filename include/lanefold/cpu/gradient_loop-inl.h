@@ -93,7 +93,7 @@ struct GradientLoop {
   template <bool kAcrossFeatures>
   static void run(const GradientArgs& args, const Param* params) {
     constexpr size_t kGroups = kHeavy ? 1 : kRegisters / 4;
-    constexpr size_t kTogether = kHeavy ? 2 : 1;
+    constexpr size_t kTogether = kHeavy ? 4 : 1;
     constexpr int64_t kRows = kGroups * kTogether;
     constexpr std::make_index_sequence<kWeights> kPlanes;
     const LocalParams<kParams> local(params);

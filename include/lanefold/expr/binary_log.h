@@ -10,48 +10,48 @@ template <class T>
 inline constexpr Bits<T> kRootHalfBits =
     std::bit_cast<Bits<T>>(static_cast<T>(0.70710678118654752));
 
-// Adding this moves the boundary between two exponents from 1 to sqrt(1/2).
+// A "log word" is a magnitude's bits, shifted so that the exponent field steps at sqrt(1/2) rather
+// than at 1, and raised so that a subnormal's true exponent fits too.
+inline constexpr int kExponentRoom = 64;
+template <class T>
+inline constexpr Bits<T> kLogWordOffset = std::bit_cast<Bits<T>>(two_to<T>(kExponentRoom)) - kRootHalfBits<T>;
+
+/// For a normal a > 0. Zero and subnormals read as about 2^-127 (2^-1023 in float64).
 template <class A>
-constexpr auto recentred_bits(A a) {
+constexpr auto log_word_of_normal(A a) { return bits(a) + kLogWordOffset<TypeOf<A>>; }
+
+/// For any finite a > 0.
+template <class A>
+constexpr auto log_word_of(A a) {
   using T = TypeOf<A>;
-  return bits(a) + (std::bit_cast<Bits<T>>(T{1}) - kRootHalfBits<T>);
+  constexpr int kShift = kFractionBits<T>;
+  const auto subnormal = expr::bit_cast<T>(bits(a * two_to<T>(kShift)) - (Bits<T>{kShift} << kShift));
+  return log_word_of_normal(where(a < kSmallestNormal<T>, subnormal, a));
 }
 
-/// For a normal a > 0, a = 2^exponent_of(a) * mantissa_of(a), the mantissa in [sqrt(1/2), sqrt(2)).
-template <class A>
-constexpr auto exponent_of(A a) {
-  using T = TypeOf<A>;
+template <class W>
+using FloatOfWord = std::conditional_t<sizeof(TypeOf<W>) == 4, float, double>;
+
+/// The magnitude is 2^exponent_of(word) * mantissa_of(word), the mantissa in [sqrt(1/2), sqrt(2)).
+template <class W>
+constexpr auto exponent_of(W word) {
+  using T = FloatOfWord<W>;
   // AVX2 cannot convert 64-bit integers, so the field is read as the low digits of a large float.
   constexpr T kLarge = two_to<T>(kFractionBits<T>);
-  const auto field = recentred_bits(a) >> kFractionBits<T>;
-  return expr::bit_cast<T>(field | std::bit_cast<Bits<T>>(kLarge)) - (kLarge + kExponentBias<T>);
+  return expr::bit_cast<T>((word >> kFractionBits<T>) | std::bit_cast<Bits<T>>(kLarge)) - (kLarge + kExponentBias<T> + kExponentRoom);
 }
 
-template <class A>
-constexpr auto mantissa_of(A a) {
-  using T = TypeOf<A>;
-  constexpr Bits<T> kFraction = (Bits<T>{1} << kFractionBits<T>)-1;
-  return expr::bit_cast<T>((recentred_bits(a) & kFraction) + kRootHalfBits<T>);
-}
-
-/// Scales a subnormal into the normal range; exponent_of_any undoes that.
-template <class A>
-constexpr auto made_normal(A a) {
-  using T = TypeOf<A>;
-  return where(a < kSmallestNormal<T>, a * two_to<T>(kFractionBits<T>), a);
-}
-
-template <class A>
-constexpr auto exponent_of_any(A a) {
-  using T = TypeOf<A>;
-  return exponent_of(made_normal(a)) - where(a < kSmallestNormal<T>, kFractionBits<T>, 0);
+template <class W>
+constexpr auto mantissa_of(W word) {
+  using T = FloatOfWord<W>;
+  return expr::bit_cast<T>((word & ((Bits<T>{1} << kFractionBits<T>) - 1)) + kRootHalfBits<T>);
 }
 
 // The coefficients below are Chebyshev fits, each good to a small fraction of the last place.
 
-/// log2(m) for a mantissa, as an odd series in (m - 1) / (m + 1). It is exactly 0 at m = 1.
-template <class M>
-constexpr auto log2_of_mantissa(M mantissa) {
+/// log2 of the mantissa m, as an odd series in (m - 1) / (m + 1). It is exactly 0 at m = 1.
+template <class W>
+constexpr auto remainder_of(W word) {
   constexpr auto kSeries = [](auto s, auto z) {
     if constexpr (std::is_same_v<TypeOf<decltype(s)>, float>) {
       return s * polynomial(z, 2.88539008, 0.9617988395, 0.5767151118, 0.4317197157);
@@ -64,7 +64,7 @@ constexpr auto log2_of_mantissa(M mantissa) {
   using Series = decltype(kSeries);
   constexpr auto kOfRatio = [](auto s) { return call(Series{}, s, s * s); };
   using OfRatio = decltype(kOfRatio);
-  return call([](auto m) { return call(OfRatio{}, (m - 1) / (m + 1)); }, mantissa);
+  return call([](auto m) { return call(OfRatio{}, (m - 1) / (m + 1)); }, mantissa_of(word));
 }
 
 /// 2^f for f in [-1/2, 1/2]. It is exactly 1 at f = 0, and positive for larger f.
