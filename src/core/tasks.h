@@ -11,34 +11,47 @@ namespace lanefold::detail {
 
 ParallelFor current_parallel_for();
 
-/// Hands out the numbers [0, count), each once.
+/// One worker's end of the numbers [0, count), which are each handed out once. It claims a run of
+/// them at a time, so that tiny tasks share neither the counter nor their outputs' cache lines.
 class TaskQueue {
  public:
-  explicit TaskQueue(int64_t count) : count_(count) {}
+  TaskQueue(std::atomic<int64_t>& unclaimed, int64_t count, int64_t run)
+      : unclaimed_(unclaimed), count_(count), run_(run) {}
+
   bool take(int64_t& task) {
-    task = next_.fetch_add(1, std::memory_order_relaxed);
+    if (next_ == end_) {
+      next_ = unclaimed_.fetch_add(run_, std::memory_order_relaxed);
+      end_ = next_ + run_;
+    }
+    task = next_++;
     return task < count_;
   }
-  bool empty() const { return next_.load(std::memory_order_relaxed) >= count_; }
 
  private:
-  std::atomic<int64_t> next_{0};
+  std::atomic<int64_t>& unclaimed_;
   int64_t count_;
+  int64_t run_;
+  int64_t next_ = 0;
+  int64_t end_ = 0;
 };
 
 /// Calls `work(worker, queue)` for up to `workers` workers at once; each drains the shared queue,
 /// so a slow or late thread delays nothing. `worker` names the scratch memory that it may use.
 template <class Work>
 void run_tasks(int workers, int64_t count, Work work) {
+  constexpr int64_t kRunsPerWorker = 64;
   struct Shared {
     Work& work;
-    TaskQueue queue;
-  } shared{work, TaskQueue(count)};
+    int64_t count;
+    int64_t run;
+    alignas(64) std::atomic<int64_t> unclaimed{0};
+  } shared{work, count, 1 + (count / (workers * kRunsPerWorker))};
   const auto run_worker = [](void* context, int worker) {
     Shared& state = *static_cast<Shared*>(context);
-    if (state.queue.empty()) return;
+    if (state.unclaimed.load(std::memory_order_relaxed) >= state.count) return;
     const DefaultFloatMode mode;
-    state.work(worker, state.queue);
+    TaskQueue queue(state.unclaimed, state.count, state.run);
+    state.work(worker, queue);
   };
   if (workers <= 1 || count <= 1) {
     run_worker(&shared, 0);
