@@ -15,7 +15,7 @@ import numpy as np
 from matplotlib import colormaps, patheffects
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from sklearn.datasets import load_digits  # type: ignore[import-untyped]
+from sklearn.datasets import load_digits
 
 import lanefold as lf
 

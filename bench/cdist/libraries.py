@@ -66,7 +66,7 @@ def _torch_runner(case: Case, inputs: Inputs, threads: int, mode: str) -> Runner
 
 
 def _scipy_runner(case: Case, inputs: Inputs) -> Runner:
-    from scipy.spatial.distance import cdist  # type: ignore[import-untyped]
+    from scipy.spatial.distance import cdist
 
     named = {1: "cityblock", 2: "euclidean" if case.root else "sqeuclidean", np.inf: "chebyshev"}
     options = {"metric": named[case.p]} if case.p in named else {"metric": "minkowski", "p": case.p}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace lanefold::detail {
@@ -15,6 +16,11 @@ constexpr int64_t saturating_mul(int64_t a, int64_t b) {
 }
 constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return a > INT64_MAX - b ? INT64_MAX : a + b;
+}
+
+/// The largest power of two up to `limit`, and at least 1.
+constexpr int64_t power_of_two_within(int64_t limit) {
+  return limit > 1 ? static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(limit))) : 1;
 }
 
 /// The size of the fewest equal pieces that cover `total`, each at most about `limit`.

@@ -57,7 +57,7 @@ int default_threads() {
   if (text.empty()) return std::min(detail::available_cpus(), kMostThreads);
   int count = 0;
   const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMostThreads) {
+  if (std::from_chars(&text.front(), end, count).ptr != end || count < 1 || count > kMostThreads) {
     fail<ValueError>("LANEFOLD_NUM_THREADS", "expected a whole number from 1 to ", kMostThreads,
                      ", got '", text, "'");
   }

@@ -27,7 +27,7 @@ void add_plain(T* __restrict sums, const T* __restrict values, int64_t count) {
 /// Once a sum is infinite its correction is NaN, and is left out.
 template <class T>
 void apply_corrections(T* __restrict high, const T* __restrict low, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) high[i] += low[i] == low[i] ? low[i] : T{0};
+  for (int64_t i = 0; i < count; ++i) high[i] += std::isnan(low[i]) ? T{0} : low[i];
 }
 
 template <class T>

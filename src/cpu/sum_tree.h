@@ -11,7 +11,7 @@ template <class T>
 class SumTree {
  public:
   static int64_t spare_tiles(int64_t leaves) {
-    return leaves > 1 ? std::bit_width(static_cast<uint64_t>(leaves - 1)) : 0;
+    return leaves > 1 ? 64 - std::countl_zero(static_cast<uint64_t>(leaves - 1)) : 0;
   }
 
   /// The result lands in `root`. `size` is a whole number of the merge kernel's steps.

@@ -48,7 +48,8 @@ double NormChoice::leading_digits(double value) const {
 
 NormChoice::Params NormChoice::step_power() const {
   const double high = leading_digits(p_);
-  const double smallest = is_double_ ? std::max(std::exp2(-1021 / p_), 0x1p-1074) : std::max(std::exp2(-125 / p_), 0x1p-149);
+  const double smallest = is_double_ ? std::max(std::exp2(-1021 / p_), 0x1p-1074)
+                                     : std::max(std::exp2(-125 / p_), 0x1p-149);
   return as_params(high, p_ - high, smallest);
 }
 

@@ -41,7 +41,9 @@ constexpr auto is_normal(auto magnitude) {
 struct SummedNorm {
   static constexpr bool kHasRoot = true;
   static constexpr auto merge(auto a, auto b) { return a + b; }
-  static constexpr auto root(auto sum, auto inverse) { return power_of(log_word_of_normal(sum), inverse); }
+  static constexpr auto root(auto sum, auto inverse) {
+    return power_of(log_word_of_normal(sum), inverse);
+  }
 };
 
 struct L0Norm : SummedNorm {
@@ -145,7 +147,9 @@ struct GeneralNorm : SummedNorm {
   // (g, and the two parts of log2 distance). A subnormal or infinite distance has lost its digits.
   static constexpr auto weights(auto g, auto distance) {
     const auto usable = is_normal(distance);
-    return outputs(where(usable, g, where(isnan(distance), distance, 0)), exponent_of(log_word_of_normal(distance)), remainder_of(log_word_of_normal(distance)),
+    return outputs(where(usable, g, where(isnan(distance), distance, 0)),
+                   exponent_of(log_word_of_normal(distance)),
+                   remainder_of(log_word_of_normal(distance)),
                    flag(!(usable || g == 0) && distance > 0));
   }
 
@@ -157,14 +161,15 @@ struct GeneralNorm : SummedNorm {
   static constexpr auto term(auto d, auto g, auto exponent, auto remainder, auto q) {
     // d * 0 carries a NaN or infinite difference into the term.
     const auto signed_term =
-        times_power(mul_add(d, 0, flip_sign(g, d)), exponent_of(log_word_of(abs(d))) - exponent, remainder_of(log_word_of(abs(d))) - remainder, q);
+        times_power(mul_add(d, 0, flip_sign(g, d)), exponent_of(log_word_of(abs(d))) - exponent,
+                    remainder_of(log_word_of(abs(d))) - remainder, q);
     return where(d == 0 || g == 0, 0, signed_term);
   }
 };
 
-/// The inner-loop power, as `finish(z, fraction, scale)` with 2^z = fraction * scale. It is infinite
-/// or NaN above the range or for an infinite magnitude, which the test of the finished sum catches.
-/// Below the range it is meaningless.
+/// The inner-loop power, as `finish(z, fraction, scale)` with 2^z = fraction * scale. It is
+/// infinite or NaN above the range or for an infinite magnitude, which the test of the finished sum
+/// catches. Below the range it is meaningless.
 constexpr auto quick_power(auto magnitude, auto log_word, auto p, auto finish, auto... extra) {
   using Finish = decltype(finish);
   constexpr auto kFormula = [](auto exponent, auto high, auto small, auto... rest) {
@@ -174,7 +179,8 @@ constexpr auto quick_power(auto magnitude, auto log_word, auto p, auto finish, a
     const auto fraction = mul_add(high, exponent, kRounder<T> - whole) + small;
     return Finish{}(z, call(Exp2OfFraction{}, fraction), two_to_rounded(whole), rest...);
   };
-  const auto small = mul_add(operand<2>(p), remainder_of(log_word), mul_add(operand<1>(p), exponent_of(log_word), magnitude * 0));
+  const auto small = mul_add(operand<2>(p), remainder_of(log_word),
+                             mul_add(operand<1>(p), exponent_of(log_word), magnitude * 0));
   return call(kFormula, exponent_of(log_word), operand<0>(p), small, extra...);
 }
 

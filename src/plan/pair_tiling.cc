@@ -1,6 +1,6 @@
 #include "plan/pair_tiling.h"
 
-#include <bit>
+
 
 #include "plan/broadcast.h"
 #include "plan/workers.h"
@@ -108,7 +108,7 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
   if (task_count(job) < std::min<int64_t>(wanted, int64_t{2} * job.workers) &&
       features > kLongestChunk) {
     const int64_t blocks =
-        std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(1, features / kSumBlock / wanted)));
+        power_of_two_within(features / kSumBlock / wanted);
     // A segment should fill the lanes when those run across its blocks.
     const bool spreads = tile.paired && features >= width * kSumBlock * job.workers;
     job.segment_features = std::max(blocks, spreads ? width : 1) * kSumBlock;

@@ -28,7 +28,7 @@ Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
 
 /// `job` comes with its kernels and needs. All that decides the order of a sum follows from the
 /// shape and the target, never from the threads or the strides.
-Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& geometry, cpu::BackwardJob job,
+Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::BackwardJob job,
                                       const Machine& machine);
 
 }  // namespace lanefold::detail

@@ -29,11 +29,13 @@ struct FoldLoop {
     const int64_t pitch = args.panel_count * kWidth;
     const Group initial = splat<T, kLanes, kVectors>(args.initial.as<T>());
     const T* rows[kRows];
-    rows[0] = static_cast<const T*>(args.rows) + (first_row * args.row_pitch) + (args.first_feature * kRowStep);
+    rows[0] = static_cast<const T*>(args.rows) + (first_row * args.row_pitch) +
+              (args.first_feature * kRowStep);
     LANEFOLD_UNROLL for (size_t r = 1; r < kRows; ++r) rows[r] = rows[r - 1] + args.row_pitch;
     const T* panel = static_cast<const T*>(args.panels) + (args.first_feature * kWidth);
     T* const sums = static_cast<T*>(args.sums) + (first_row * pitch);
-    const T* const scales = kScaled ? static_cast<const T*>(args.scales) + (first_row * pitch) : nullptr;
+    const T* const scales =
+        kScaled ? static_cast<const T*>(args.scales) + (first_row * pitch) : nullptr;
 
     for (int64_t column = 0; column < pitch; column += kWidth, panel += panel_pitch) {
       Group tile[kGroups];
@@ -47,16 +49,19 @@ struct FoldLoop {
           LANEFOLD_UNROLL for (size_t v = 0; v < kVectors; ++v) {
             const size_t row = (g * kTogether) + (v / kPanelVectors);
             const size_t lane = v % kPanelVectors * kLanes;
-            x.v[v] = kPaired ? hn::LoadU(d, rows[row] + (k * kWidth) + lane) : hn::Set(d, rows[row][k]);
+            x.v[v] =
+                kPaired ? hn::LoadU(d, rows[row] + (k * kWidth) + lane) : hn::Set(d, rows[row][k]);
             y.v[v] = hn::LoadU(d, panel + (k * kWidth) + lane);
-            if constexpr (kScaled) scale.v[v] = hn::LoadU(d, scales + (row * pitch) + column + lane);
+            if constexpr (kScaled)
+              scale.v[v] = hn::LoadU(d, scales + (row * pitch) + column + lane);
           }
           tile[g] = evaluate<Step>(bind(params, tile[g], x, y, scale));
           keep_in_registers(tile[g]);
         }
       } while (++k < features);
       LANEFOLD_UNROLL for (size_t v = 0; v < kRows * kPanelVectors; ++v) {
-        hn::StoreU(tile[v / kVectors].v[v % kVectors], d, sums + (v / kPanelVectors * pitch) + column + (v % kPanelVectors * kLanes));
+        hn::StoreU(tile[v / kVectors].v[v % kVectors], d,
+                   sums + (v / kPanelVectors * pitch) + column + (v % kPanelVectors * kLanes));
       }
       if constexpr (kPaired) rows[0] += panel_pitch;
     }

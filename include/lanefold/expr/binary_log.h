@@ -14,18 +14,22 @@ inline constexpr Bits<T> kRootHalfBits =
 // than at 1, and raised so that a subnormal's true exponent fits too.
 inline constexpr int kExponentRoom = 64;
 template <class T>
-inline constexpr Bits<T> kLogWordOffset = std::bit_cast<Bits<T>>(two_to<T>(kExponentRoom)) - kRootHalfBits<T>;
+inline constexpr Bits<T> kLogWordOffset =
+    std::bit_cast<Bits<T>>(two_to<T>(kExponentRoom)) - kRootHalfBits<T>;
 
 /// For a normal a > 0. Zero and subnormals read as about 2^-127 (2^-1023 in float64).
 template <class A>
-constexpr auto log_word_of_normal(A a) { return bits(a) + kLogWordOffset<TypeOf<A>>; }
+constexpr auto log_word_of_normal(A a) {
+  return bits(a) + kLogWordOffset<TypeOf<A>>;
+}
 
 /// For any finite a > 0.
 template <class A>
 constexpr auto log_word_of(A a) {
   using T = TypeOf<A>;
   constexpr int kShift = kFractionBits<T>;
-  const auto subnormal = expr::bit_cast<T>(bits(a * two_to<T>(kShift)) - (Bits<T>{kShift} << kShift));
+  const auto subnormal =
+      expr::bit_cast<T>(bits(a * two_to<T>(kShift)) - (Bits<T>{kShift} << kShift));
   return log_word_of_normal(where(a < kSmallestNormal<T>, subnormal, a));
 }
 
@@ -38,13 +42,14 @@ constexpr auto exponent_of(W word) {
   using T = FloatOfWord<W>;
   // AVX2 cannot convert 64-bit integers, so the field is read as the low digits of a large float.
   constexpr T kLarge = two_to<T>(kFractionBits<T>);
-  return expr::bit_cast<T>((word >> kFractionBits<T>) | std::bit_cast<Bits<T>>(kLarge)) - (kLarge + kExponentBias<T> + kExponentRoom);
+  return expr::bit_cast<T>((word >> kFractionBits<T>) | std::bit_cast<Bits<T>>(kLarge)) -
+         (kLarge + kExponentBias<T> + kExponentRoom);
 }
 
 template <class W>
 constexpr auto mantissa_of(W word) {
   using T = FloatOfWord<W>;
-  return expr::bit_cast<T>((word & ((Bits<T>{1} << kFractionBits<T>) - 1)) + kRootHalfBits<T>);
+  return expr::bit_cast<T>((word & ((Bits<T>{1} << kFractionBits<T>)-1)) + kRootHalfBits<T>);
 }
 
 // The coefficients below are Chebyshev fits, each good to a small fraction of the last place.

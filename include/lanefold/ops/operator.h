@@ -40,12 +40,8 @@ struct Call {
   std::vector<OptionalSpec> outputs;
 
   /// For an input or output that is present.
-  const TensorSpec& input(size_t index) const {
-    return inputs[index].value();
-  }  // NOLINT(*-optional-access)
-  const TensorSpec& output(size_t index) const {
-    return outputs[index].value();
-  }  // NOLINT(*-optional-access)
+  const TensorSpec& input(size_t index) const { return inputs[index].value(); }
+  const TensorSpec& output(size_t index) const { return outputs[index].value(); }
   template <class T>
   const T& attribute(size_t index) const {
     return std::get<T>(attributes[index]);
