@@ -30,7 +30,7 @@ def _check_dtype(op: _native.Operator, name: str, dtype: str) -> None:
 def convert(
     op: _native.Operator, inputs: tuple[Any, ...], out: Any
 ) -> tuple[Library, tuple[Any, ...], tuple[Any, ...]]:
-    """Returns the library of the results, and the inputs and outputs as the native call takes them."""
+    """The library of the results, and the inputs and outputs as the native call takes them."""
     library = _library_of(op.name, [*inputs, out])
     arrays: dict[str, Any] = {}
     required = []

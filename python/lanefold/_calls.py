@@ -14,7 +14,7 @@ _ATTRIBUTES: dict[str, _Attributes] = {}
 
 
 def binds(op: _native.Operator, attributes: _Attributes) -> Callable[[_Function], _Function]:
-    """Tells `explain` which operator a function calls, and how its arguments give the attributes."""
+    """Tells `explain` which operator a function calls, and how to find its attributes."""
 
     def register(function: _Function) -> _Function:
         _OPERATORS[function] = op

@@ -139,6 +139,7 @@ void translate_error(const std::exception_ptr& error, void* /*payload*/) {
 }
 
 void define(nb::module_& module) {
+  nb::set_leak_warnings(false);  // The operators live as long as the process, by design.
   import_numpy();
   nb::register_exception_translator(translate_error);
 

@@ -130,13 +130,14 @@ int64_t choose_depth(const PairGeometry& geometry, int64_t lanes) {
 // Splits rows and columns into groups, as far as the copies of the gradients fit the scratch bound.
 void choose_groups(cpu::BackwardJob& job) {
   constexpr int64_t kMostTasks = 256;
-  constexpr int64_t kFewTasks = 16;
   const cpu::DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
   const int64_t batch = geometry.batch.size();
   const double rows = real(geometry.rows.size());
   const double columns = real(geometry.columns.size());
   const double features = real(geometry.features.size());
+  // With many features, those can be cut to occupy more threads.
+  const int64_t few_tasks = features < 64 ? 64 : 16;
   // The bound with one gradient, less room for the distances. `needs` must not change the bits.
   const double budget = ((rows + columns + std::min(rows, columns)) * features) +
                         (real(elements_in(int64_t{8} << 20, geometry)) / real(batch));
@@ -162,7 +163,7 @@ void choose_groups(cpu::BackwardJob& job) {
        tasks = batch * job.row_groups() * job.column_groups()) {
     // A task's copies cost as much as a few of its rows and columns do, so tasks stay large.
     const int64_t smallest =
-        tasks < 4 ? kSumBlock / 2 : (tasks < kFewTasks ? kSumBlock : 4 * kSumBlock);
+        tasks < 4 ? kSumBlock / 2 : (tasks < few_tasks ? kSumBlock : 4 * kSumBlock);
     const auto halve_rows = [&] { return try_halving(job.task_rows, smallest, tile.tile_rows); };
     const auto halve_columns = [&] {
       return try_halving(job.task_columns, smallest, tile.tile_columns);

@@ -46,6 +46,18 @@ int input_overlapping(const PlanState& state, Items<const void*> inputs, const v
   });
 }
 
+void check_outputs_apart(const PlanState& state, Items<void*> outputs) {
+  const detail::OperandNames& names = *state.names;
+  for (size_t i = 0; i + 1 < outputs.size(); ++i) {
+    const OptionalSpec& spec = state.outputs[i];
+    if (!spec) continue;
+    const int other = find_overlap(outputs[i], *spec, outputs, state.outputs,
+                                   [&](size_t j, const TensorSpec&) { return j <= i; });
+    if (other >= 0)
+      fail<ValueError>(names.op, names.outputs[i], " overlaps ", names.outputs[other]);
+  }
+}
+
 void check_overlaps(const PlanState& state, Items<const void*> inputs, Items<void*> outputs,
                     std::byte* workspace) {
   const detail::OperandNames& names = *state.names;
@@ -56,11 +68,8 @@ void check_overlaps(const PlanState& state, Items<const void*> inputs, Items<voi
       fail<ValueError>(names.op, names.outputs[i], " overlaps ", names.inputs[input],
                        ", and running a plan cannot make the copy that this needs");
     }
-    const int other = find_overlap(outputs[i], *spec, outputs, state.outputs,
-                                   [&](size_t j, const TensorSpec&) { return j == i; });
-    if (other >= 0)
-      fail<ValueError>(names.op, names.outputs[i], " overlaps ", names.outputs[other]);
   }
+  check_outputs_apart(state, outputs);
   if (state.workspace_bytes == 0) return;
   const TensorSpec used(DType::kUInt8, {state.workspace_bytes});
   const auto never = [](size_t, const TensorSpec&) { return false; };
@@ -88,6 +97,7 @@ PlanSummary Plan::summary() const {
 bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
   check_pointers(*state_, inputs, state_->inputs, state_->names->inputs, "input");
   check_pointers(*state_, outputs, state_->outputs, state_->names->outputs, "output");
+  check_outputs_apart(*state_, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const OptionalSpec& spec = state_->outputs[i];
     if (spec && input_overlapping(*state_, inputs, outputs[i], *spec) >= 0) return true;

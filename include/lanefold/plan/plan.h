@@ -59,13 +59,15 @@ class LANEFOLD_API Plan {
   size_t workspace_bytes() const;
   PlanSummary summary() const;
 
-  /// Takes one pointer for each input and output, null for those left out, and allocates nothing.
+  /// Takes one pointer for each input and output, null for those left out, and allocates nothing
+  /// (but the built-in pool starts its threads when it first needs them).
   /// The workspace needs no alignment. Throws ValueError, before writing, for a null pointer, a
   /// short workspace, or an overlap that would need a copy.
   void run(Items<const void*> inputs, Items<void*> outputs,
            std::span<std::byte> workspace = {}) const;
 
-  /// Whether an output overlaps an input in a way that `run` refuses.
+  /// Whether an output overlaps an input in a way that `run` refuses. Throws ValueError for
+  /// what no copy would mend: a null pointer, or outputs that overlap each other.
   bool needs_copy(Items<const void*> inputs, Items<void*> outputs) const;
 
  private:
