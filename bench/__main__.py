@@ -9,15 +9,25 @@ from pathlib import Path
 import lanefold as lf
 
 from .cdist import suites as cdist_suites
+from .fused import suites as fused_suites
+from .gpu import gpu
 from .limits import measure_limits
+from .operators.suites import operators
 from .oracle import WrongResultError
 from .suite import Settings, Suite
 
-SUITES: dict[str, Suite] = {**cdist_suites.SUITES}
+DEFAULT_SUITES: dict[str, Suite] = {
+    **cdist_suites.SUITES,
+    "operators": operators,
+    "fused": fused_suites.fused,
+}
+# One takes minutes and the other needs a card.
+NAMED_ONLY: dict[str, Suite] = {"fused_memory": fused_suites.fused_memory, "gpu": gpu}
+SUITES = DEFAULT_SUITES | NAMED_ONLY
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:10}{suite.__doc__}" for name, suite in SUITES.items())
+    listing = "\n".join(f"  {name:14}{suite.__doc__}" for name, suite in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Time lanefold beside its peers and print Markdown tables.",
@@ -25,7 +35,8 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="suites to run (default: all)")
+    left_out = " and ".join(NAMED_ONLY)
+    add("suites", nargs="*", metavar="SUITE", help=f"suites to run (default: all but {left_out})")
     add(
         "-k",
         dest="filters",
@@ -39,6 +50,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-peers", action="store_true", help="run lanefold alone")
     add("--no-scipy", action="store_true", help="leave SciPy out")
     add("--limits", type=Path, metavar="PATH", help="the lanefold_limits program")
+    add("--expression", type=Path, metavar="PATH", help="the module built from fused_expression.cc")
     arguments = parser.parse_args()
     for name in arguments.suites:
         if name not in SUITES:
@@ -58,7 +70,7 @@ def processor_name() -> str:
 
 def print_heading(settings: Settings) -> None:
     info = lf.info()
-    libraries = ["numpy"] + ["torch"] * settings.torch + ["scipy"] * settings.scipy
+    libraries = ["numpy"] + ["torch"] * settings.peers + ["scipy"] * settings.scipy
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
     print(f"{processor_name()}, target {info['cpu_target']}, threads: {settings.threads}.")
     print(f"lanefold {info['version']}, {versions}.")
@@ -72,20 +84,22 @@ def main() -> None:
         threads=arguments.threads,
         rounds=arguments.rounds,
         filters=tuple(arguments.filters),
-        torch=not arguments.no_peers,
+        peers=not arguments.no_peers,
         scipy=not (arguments.no_peers or arguments.no_scipy),
         limits=measure_limits(arguments.limits, arguments.threads) if arguments.limits else None,
+        expression=arguments.expression,
     )
     lf.set_num_threads(settings.threads)
     print_heading(settings)
     verdicts: list[bool] = []
-    cases = 0
+    cases = failures = 0
     try:
-        for name in arguments.suites or SUITES:
+        for name in arguments.suites or DEFAULT_SUITES:
             for table in SUITES[name](settings):
                 if table.rows:
                     print(f"\n{table}", flush=True)
                 cases += len(table.rows)
+                failures += table.failures()
                 verdicts += table.verdicts()
     except WrongResultError as error:
         sys.exit(f"bench: {error}")
@@ -93,6 +107,8 @@ def main() -> None:
         sys.exit("bench: no case matches the filters")
     if verdicts:
         print(f"\nTargets met: {sum(verdicts)} of {len(verdicts)}.")
+    if failures:
+        sys.exit(f"bench: {failures} of {cases} cases failed")
 
 
 if __name__ == "__main__":

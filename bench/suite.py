@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 from .limits import Limits
 from .table import Table
@@ -13,9 +14,10 @@ class Settings:
     threads: int
     rounds: int
     filters: tuple[str, ...]
-    torch: bool
+    peers: bool
     scipy: bool
     limits: Limits | None
+    expression: Path | None
 
     def selects(self, name: str) -> bool:
         plain = name.replace("×", "x")

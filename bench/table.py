@@ -4,7 +4,7 @@ import math
 import textwrap
 from dataclasses import dataclass, field
 
-MET, MISSED = "met", "MISSED"
+MET, MISSED, FAILED = "met", "MISSED", "FAILED"
 
 
 @dataclass
@@ -14,9 +14,17 @@ class Table:
     title: str
     note: str
     rows: list[dict[str, str]] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
     def verdicts(self) -> list[bool]:
         return [cell == MET for row in self.rows for cell in row.values() if cell in (MET, MISSED)]
+
+    def failures(self) -> int:
+        return sum(FAILED in row.values() for row in self.rows)
+
+    def remark_on(self, subject: str, error: Exception) -> None:
+        first_line = str(error).strip().partition("\n")[0].removeprefix(f"{subject}: ")
+        self.remarks.append(f"{subject}: {type(error).__name__}: {first_line}")
 
     def __str__(self) -> str:
         keys = dict.fromkeys(key for row in self.rows for key in row)
@@ -28,6 +36,8 @@ class Table:
             "| " + " | ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) + " |"
             for row in cells
         ]
+        if self.remarks:
+            lines += ["", *(f"- {remark}" for remark in self.remarks)]
         return "\n".join([f"### {self.title}", "", textwrap.fill(self.note, 100), "", *lines])
 
 
@@ -57,3 +67,9 @@ def scientific(value: float | None) -> str:
 
 def verdict(met: bool | None) -> str:
     return "" if met is None else MET if met else MISSED
+
+
+def ratio_cells(ratio: float | None, target: float | None) -> dict[str, str]:
+    if ratio is None or target is None:
+        return {"Ratio": times(ratio), "Target": "", "Verdict": ""}
+    return {"Ratio": times(ratio), "Target": f"≥ {target:g}×", "Verdict": verdict(ratio >= target)}

@@ -17,6 +17,8 @@ class Contender:
     prepare: Callable[[], object] = lambda: None
     # The pause after a burst, in which the library's spinning workers go to sleep.
     settle_seconds: float = 0.01
+    # How many times `call` repeats the work, where once is too short for the clock.
+    repeats: int = 1
 
 
 def _time_once(call: Callable[[], object]) -> float:
@@ -48,4 +50,7 @@ def median_seconds(contenders: Sequence[Contender], rounds: int) -> list[float]:
         for contender, taken in zip(contenders, samples, strict=True):
             if sum(taken) < BUDGET_SECONDS:
                 taken += _burst(contender)
-    return [statistics.median(taken) for taken in samples]
+    return [
+        statistics.median(taken) / contender.repeats
+        for contender, taken in zip(contenders, samples, strict=True)
+    ]

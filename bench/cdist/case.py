@@ -5,15 +5,15 @@ from typing import Literal
 
 import numpy as np
 
+from ..arrays import DTYPES, Normal, Operand, compute_type, host_normal
 from ..limits import Limits
-from ..oracle import DTYPES, Array, compute_type
 
 
 @dataclass(frozen=True)
 class Inputs:
-    x1: Array
-    x2: Array
-    grad: Array | None
+    x1: Operand
+    x2: Operand
+    grad: Operand | None
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class Case:
     def input_elements(self) -> int:
         return self.batch * (self.rows1 + self.rows2) * self.features
 
-    def make_inputs(self) -> Inputs:
-        generator = np.random.default_rng(0)
-        dtype = DTYPES[self.dtype]
+    def batched(self, *shape: int) -> tuple[int, ...]:
+        return (self.batch, *shape) if self.batch > 1 else shape
 
-        def normal(*shape: int) -> Array:
-            shape = (self.batch, *shape) if self.batch > 1 else shape
-            values: Array = generator.standard_normal(shape, dtype=compute_type(dtype))
-            return values.astype(dtype, copy=False)
+    def make_inputs(self, source: Normal | None = None) -> Inputs:
+        draw = source or host_normal()
+
+        def normal(*shape: int) -> Operand:
+            return draw(self.batched(*shape), self.dtype)
 
         x1 = normal(self.rows1, self.features)
         x2 = x1 if self.data == "with itself" else normal(self.rows2, self.features)
@@ -67,14 +67,16 @@ class Case:
             x1[..., 0, :] = np.nan
         return Inputs(x1, x2, normal(self.rows1, self.rows2) if self.backward else None)
 
+    def terms(self) -> float:
+        """In float32 terms, since a vector holds half as many float64 lanes."""
+        return self.pairs * self.features * compute_type(DTYPES[self.dtype]).itemsize / 4
+
     def floor_seconds(self, limits: Limits) -> float:
         """The larger of the arithmetic time and the memory time, summed over the passes.
 
         Powers other than 2 are counted as plain absolute differences, so their floor is loose.
         """
-        dtype = DTYPES[self.dtype]
-        # A vector holds half as many float64 lanes as the limits were measured with.
-        terms = self.pairs * self.features * compute_type(dtype).itemsize / 4
+        dtype, terms = DTYPES[self.dtype], self.terms()
         differences = terms / (limits.square_terms if self.p == 2 else limits.abs_terms)
         points, matrix = self.input_elements * dtype.itemsize, self.pairs * dtype.itemsize
         seconds = max(differences, limits.memory_seconds(points, matrix))

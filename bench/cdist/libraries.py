@@ -1,29 +1,19 @@
 """The same case as each library's users would write it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import lanefold as lf
 
-from ..oracle import Array
+from ..arrays import Array, to_tensor
+from ..runners import SCIPY, TORCH, Runner, lanefold_contender, torch_contender
 from ..suite import Settings
 from ..timing import Contender
 from .case import Case, Inputs
 
-LANEFOLD, TORCH, TORCH_EXACT, SCIPY = "lanefold", "PyTorch", "PyTorch exact", "SciPy"
-
-# LLVM's and Intel's OpenMP workers spin for 200 ms after a call.
-OPENMP_SPIN_SECONDS = 0.25
-
-
-@dataclass(frozen=True)
-class Runner:
-    timed: Contender
-    # The distances and any gradients as NumPy arrays. Only `timed` is free of that conversion.
-    outputs: Callable[[], Sequence[Array]]
+TORCH_EXACT = "PyTorch exact"
+DEFAULT_MODE = "use_mm_for_euclid_dist_if_necessary"
 
 
 def lanefold_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
@@ -35,7 +25,7 @@ def lanefold_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
             return (dist,)
         return (dist, *lf.cdist_backward(grad, x1, x2, p, dist=dist, root=root))
 
-    return Runner(Contender(call, prepare=lambda: lf.set_num_threads(threads)), call)
+    return Runner(lanefold_contender(call, threads), call)
 
 
 def planned_workspace(case: Case, inputs: Inputs, dist: Array) -> list[int]:
@@ -49,11 +39,11 @@ def planned_workspace(case: Case, inputs: Inputs, dist: Array) -> list[int]:
     return [plan.workspace_bytes for plan in plans]
 
 
-def _torch_runner(case: Case, inputs: Inputs, threads: int, mode: str) -> Runner:
+def torch_runner(case: Case, inputs: Inputs, threads: int, mode: str = DEFAULT_MODE) -> Runner:
     import torch
 
-    x1, x2 = (torch.from_numpy(x).requires_grad_(case.backward) for x in (inputs.x1, inputs.x2))
-    grad = None if inputs.grad is None else torch.from_numpy(inputs.grad)
+    x1, x2 = (to_tensor(x).requires_grad_(case.backward) for x in (inputs.x1, inputs.x2))
+    grad = None if inputs.grad is None else to_tensor(inputs.grad)
 
     def call() -> tuple[torch.Tensor, ...]:
         dist = torch.cdist(x1, x2, case.p, compute_mode=mode)
@@ -61,8 +51,7 @@ def _torch_runner(case: Case, inputs: Inputs, threads: int, mode: str) -> Runner
             dist = dist**case.p
         return (dist,) if grad is None else (dist, *torch.autograd.grad(dist, (x1, x2), grad))
 
-    timed = Contender(call, lambda: torch.set_num_threads(threads), OPENMP_SPIN_SECONDS)
-    return Runner(timed, lambda: [tensor.detach().numpy() for tensor in call()])
+    return Runner(torch_contender(call, threads), lambda: [tensor.detach() for tensor in call()])
 
 
 def _scipy_runner(case: Case, inputs: Inputs) -> Runner:
@@ -83,11 +72,11 @@ def _scipy_runner(case: Case, inputs: Inputs) -> Runner:
 
 def peer_runners(case: Case, inputs: Inputs, settings: Settings) -> dict[str, Runner]:
     runners = {}
-    if settings.torch:
-        default, exact = "use_mm_for_euclid_dist_if_necessary", "donot_use_mm_for_euclid_dist"
-        runners[TORCH] = _torch_runner(case, inputs, settings.threads, default)
+    if settings.peers:
+        runners[TORCH] = torch_runner(case, inputs, settings.threads)
         if case.p == 2:  # the modes differ nowhere else
-            runners[TORCH_EXACT] = _torch_runner(case, inputs, settings.threads, exact)
+            exact = "donot_use_mm_for_euclid_dist"
+            runners[TORCH_EXACT] = torch_runner(case, inputs, settings.threads, exact)
     if settings.scipy and not case.backward:
         runners[SCIPY] = _scipy_runner(case, inputs)
     return runners

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import lanefold as lf
 
+from ..arrays import DTYPES, compute_type
 from ..memory import run_watched
-from ..oracle import DTYPES, WrongResultError, compute_type
+from ..oracle import largest_error, require_right
+from ..runners import LANEFOLD
 from ..suite import Settings
 from ..timing import Contender
 from .case import Case
-from .libraries import LANEFOLD, lanefold_runner, peer_runners, planned_workspace
+from .libraries import lanefold_runner, peer_runners, planned_workspace
 from .reference import references
 
 SCRATCH_BYTES_PER_THREAD = 16 * 2**20
@@ -35,18 +37,12 @@ def check(case: Case, settings: Settings) -> dict[str, Checked]:
     for library, runner in runners.items():
         runner.timed.prepare()
         outputs, scratch = run_watched(runner.outputs)
-        errors = [ref.largest_error(got) for ref, got in zip(expected, outputs, strict=True)]
-        planned = None
         if library == LANEFOLD:
+            error = require_right(case.name, expected, outputs)
             planned = max(planned_workspace(case, inputs, outputs[0]))
-            for name, ref, error in zip(
-                ("dist", "grad_x1", "grad_x2"), expected, errors, strict=False
-            ):
-                if error > ref.bound:
-                    raise WrongResultError(
-                        f"{case.name}: {name} is off by {error:.2g}, over the bound {ref.bound:.2g}"
-                    )
-        checked[library] = Checked(runner.timed, max(errors), scratch, planned)
+        else:
+            error, planned = largest_error(expected, outputs), None
+        checked[library] = Checked(runner.timed, error, scratch, planned)
         del outputs  # or two libraries' gigabytes would be held at once
     return checked
 

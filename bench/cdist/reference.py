@@ -1,77 +1,77 @@
-"""Distances and gradients from their definitions, in higher precision, on a sample of rows."""
+"""Distances and gradients in higher precision, on a sample of rows."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..oracle import DTYPES, Array, Reference, compute_type, error_bound, oracle_type
+from ..arrays import DTYPES, Array, Operand, to_compute_type, widen
+from ..norms import gradient_error_factor, norm, norm_error_factor, norm_gradient
+from ..oracle import Reference, error_bound, spread
 from .case import Case, Inputs
 
 SAMPLED_ROWS = 6
 SAMPLED_TERMS = 2**18  # per row of distances; a gradient needs every term of its row
 
 
-def _spread(size: int, count: int) -> Array:
-    """Evenly spread indices with both ends, where partial tiles lie."""
-    return np.linspace(0, size - 1, count).round().astype(np.intp)
+@dataclass(frozen=True)
+class Sample:
+    """S rows of one input, each against N rows of the other."""
+
+    case: Case
+    batches: Array
+    rows: Array
+    differences: Operand  # [S, N, M]
+
+    @property
+    def index(self) -> tuple[Array, ...]:
+        return (self.batches, self.rows) if self.case.batch > 1 else (self.rows,)
+
+    def distances(self) -> Operand:
+        return norm(self.differences, self.case.p, self.case.root)
+
+    def distance_bound(self) -> float:
+        return error_bound(DTYPES[self.case.dtype], norm_error_factor(self.case.p, self.case.root))
+
+    def gradient(self, weights: Operand, sizes: Operand | None = None) -> Reference:
+        """`weights` is the incoming gradient, [S, N]; `sizes` replaces it in the error's scale."""
+        slopes = norm_gradient(self.differences, self.case.p, self.case.root)
+        exact = (weights[..., None] * slopes).sum(1)
+        scale = abs((weights if sizes is None else sizes)[..., None] * slopes).sum(1)
+        bound = error_bound(DTYPES[self.case.dtype], gradient_error_factor(self.case.p))
+        return Reference(self.index, exact, scale, bound, False)
 
 
-def _sample(batches: int, rows: int) -> tuple[Array, Array]:
-    count = min(SAMPLED_ROWS, max(batches, rows))
-    return _spread(batches, count), _spread(rows, count)
+def with_batch_axis(case: Case, x: Operand) -> Operand:
+    return x if case.batch > 1 else x[None]
 
 
-def _differences(case: Case, rows: Array, others: Array) -> Array:
-    """[S, M] and [S, N, M] give [S, N, M]."""
-    wide = oracle_type(rows.dtype)
+def take_sample(case: Case, own: Operand, other: Operand, count: int) -> Sample:
+    own, other = with_batch_axis(case, own), with_batch_axis(case, other)
+    count = min(count, max(case.batch, own.shape[1]))
+    batches, rows = spread(case.batch, count), spread(own.shape[1], count)
+    first, second = own[batches, rows][:, None, :], other[batches]
     # At p=inf, ties are defined on differences as rounded in the compute type.
-    working = compute_type(rows.dtype) if case.p == np.inf else wide
-    differences: Array = rows.astype(working)[:, None, :] - others.astype(working)
-    return differences.astype(wide, copy=False)
-
-
-def _distances(case: Case, differences: Array) -> Array:
-    size = np.abs(differences)
     if case.p == np.inf:
-        return np.asarray(size.max(axis=-1))
-    total = (size**case.p).sum(axis=-1)
-    return np.asarray(total ** (1 / total.dtype.type(case.p)) if case.root else total)
+        differences = widen(to_compute_type(first) - to_compute_type(second))
+    else:
+        differences = widen(first) - widen(second)
+    return Sample(case, batches, rows, differences)
 
 
-def _distance_reference(case: Case, x1: Array, x2: Array) -> Reference:
-    batches, rows = _sample(case.batch, case.rows1)
-    columns = _spread(case.rows2, min(case.rows2, max(2, SAMPLED_TERMS // case.features)))
-    exact = _distances(case, _differences(case, x1[batches, rows], x2[batches[:, None], columns]))
-    factor = max(1, 1 / case.p) * (1 if case.root or case.p == np.inf else max(1, case.p))
-    index = (batches[:, None], rows[:, None], columns)
-    bound = error_bound(DTYPES[case.dtype], factor)
-    return Reference(index if case.batch > 1 else index[1:], exact, exact, bound, True)
+def _distance_reference(case: Case, inputs: Inputs, count: int) -> Reference:
+    columns = spread(case.rows2, min(case.rows2, max(2, SAMPLED_TERMS // case.features)))
+    sample = take_sample(case, inputs.x1, inputs.x2[..., columns, :], count)
+    exact = sample.distances()
+    index = (*(indices[:, None] for indices in sample.index), columns)
+    return Reference(index, exact, exact, sample.distance_bound(), True)
 
 
-def _gradient_reference(case: Case, own: Array, other: Array, grad: Array) -> Reference:
-    batches, rows = _sample(case.batch, own.shape[1])
-    differences = _differences(case, own[batches, rows], other[batches])
-    size, distance = np.abs(differences), _distances(case, differences)[..., None]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if case.p == np.inf:
-            slope = size == distance
-        elif case.root:
-            slope = (size / distance) ** (case.p - 1)
-        else:
-            slope = case.p * size ** (case.p - 1)
-        weight = grad[batches, rows].astype(size.dtype)[..., None]
-        terms = np.where(size == 0, 0, weight * np.sign(differences) * slope)
-    factor = 1 if case.p == np.inf else max(case.p, 1 / case.p)
-    index = (batches, rows) if case.batch > 1 else (rows,)
-    bound = error_bound(DTYPES[case.dtype], factor)
-    return Reference(index, terms.sum(axis=1), np.abs(terms).sum(axis=1), bound, False)
-
-
-def references(case: Case, inputs: Inputs) -> list[Reference]:
+def references(case: Case, inputs: Inputs, count: int = SAMPLED_ROWS) -> list[Reference]:
     """One for the distances and, for a backward case, one for each gradient. Needs p > 0."""
-    x1 = inputs.x1.reshape(case.batch, case.rows1, case.features)
-    x2 = inputs.x2.reshape(case.batch, case.rows2, case.features)
-    found = [_distance_reference(case, x1, x2)]
+    found = [_distance_reference(case, inputs, count)]
     if inputs.grad is not None:
-        grad = inputs.grad.reshape(case.batch, case.rows1, case.rows2)
-        found.append(_gradient_reference(case, x1, x2, grad))
-        found.append(_gradient_reference(case, x2, x1, grad.swapaxes(1, 2)))
+        x1, x2, grad = inputs.x1, inputs.x2, inputs.grad
+        for own, other, weights in ((x1, x2, grad), (x2, x1, grad.swapaxes(-1, -2))):
+            sample = take_sample(case, own, other, count)
+            found.append(sample.gradient(widen(weights[sample.index])))
     return found

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import lanefold as lf
 
 from ..memory import in_fresh_process
+from ..runners import LANEFOLD, SCIPY, TORCH
 from ..suite import Settings, announce
-from ..table import Table, mebibytes, milliseconds, percent, scientific, times, verdict
+from ..table import Table, mebibytes, milliseconds, percent, ratio_cells, scientific, times, verdict
 from ..timing import median_seconds
 from .case import Case
-from .libraries import LANEFOLD, SCIPY, TORCH, TORCH_EXACT
+from .libraries import TORCH_EXACT
 from .measure import Checked, check, measure_scratch
 
 LIBRARIES = (LANEFOLD, TORCH, TORCH_EXACT, SCIPY)
@@ -61,19 +62,15 @@ def against_peers(
         speed.rows.append(
             {"Case": case.name}
             | {f"{name} ms": milliseconds(seconds.get(name)) for name in LIBRARIES}
-            | {
-                "Ratio": times(ratio),
-                "Target": "" if ratio is None else f"≥ {target:g}×",
-                "Verdict": verdict(None if ratio is None else ratio >= target),
-                "Of limit": _share(case, seconds[LANEFOLD], settings),
-            }
+            | ratio_cells(ratio, target)
+            | {"Of limit": _share(case, seconds[LANEFOLD], settings)}
         )
         quality.rows.append(_quality(case, checked))
     return [speed, quality]
 
 
 def _check_alone(case: Case, settings: Settings) -> Checked:
-    return check(case, replace(settings, torch=False, scipy=False))[LANEFOLD]
+    return check(case, replace(settings, peers=False, scipy=False))[LANEFOLD]
 
 
 def _own_columns(checked: Checked) -> dict[str, str]:

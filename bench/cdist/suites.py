@@ -52,13 +52,14 @@ def headline(settings: Settings) -> list[Table]:
     return against_peers("cdist against PyTorch and SciPy", targets, settings)
 
 
-def shapes(settings: Settings) -> list[Table]:
-    """shapes from real uses, against PyTorch and SciPy"""
+def real_cases(full_size: bool = False) -> list[Case]:
     triplet = Case(64, 64, 128, 2, data="with itself", use="Triplet loss")
     graph = Case(2048, 15000, 50, 1, use="Knowledge graph")
     protein = Case(4608, 4608, 3, 2, batch=16, data="with itself", use="Protein maps")
+    # PyTorch's backward pass holds several matrices, of 1.4 GB each at the full size.
+    quarter = replace(protein, batch=4, use="Protein maps (a quarter of the batch)")
     process = Case(30, 5, 1000, 2, batch=1600, dtype="float64", root=False, use="Gaussian process")
-    cases = [
+    return [
         *(Case(900, boxes, 4, 1, use="Box matching") for boxes in (0, 1, 10, 100)),
         triplet,
         replace(triplet, backward=True),
@@ -66,14 +67,17 @@ def shapes(settings: Settings) -> list[Table]:
         replace(graph, backward=True),
         Case(16, 262144, 144, 1, use="Adder network"),
         protein,
-        # PyTorch's backward pass holds several matrices, of 1.4 GB each at the full size.
-        replace(protein, backward=True, batch=4, use="Protein maps (a quarter of the batch)"),
+        replace(protein if full_size else quarter, backward=True),
         process,
         replace(process, backward=True),
         Case(1, 100000, 768, 2, use="One query"),
     ]
+
+
+def shapes(settings: Settings) -> list[Table]:
+    """shapes from real uses, against PyTorch and SciPy"""
     # At p=2 PyTorch's default is an inexact matrix product, which has half the arithmetic.
-    targets = [(case, 0.7 if case.p == 2 and case.features >= 64 else 1) for case in cases]
+    targets = [(case, 0.7 if case.p == 2 and case.features >= 64 else 1) for case in real_cases()]
     return against_peers("cdist on shapes from real uses", targets, settings)
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks of knn, softmin and pdist."""

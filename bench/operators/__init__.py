@@ -1,0 +1,1 @@
+"""Benchmarks of the elementwise operators, cross, the reductions and a fused expression."""
