@@ -3,7 +3,9 @@ project(lanefold VERSION 0.1.0 LANGUAGES CXX)
 
 option(LANEFOLD_PYTHON "Build the Python package" OFF)
 option(LANEFOLD_TESTS "Build the C++ tests" OFF)
-option(LANEFOLD_BENCH "Build the program that measures the machine's limits" OFF)
+option(LANEFOLD_BENCH "Build the benchmark's C++ parts" OFF)
+option(LANEFOLD_EMULATOR "Build the tests' emulator of CUDA blocks, as a Python package" OFF)
+set(LANEFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   if(PROJECT_IS_TOP_LEVEL)
@@ -16,9 +18,13 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
+include(cmake/Cuda.cmake)
+include(cmake/LanefoldOperators.cmake)
 
 # What any code that includes lanefold's headers needs.
 add_library(lanefold_headers INTERFACE)
@@ -27,49 +33,48 @@ target_include_directories(lanefold_headers INTERFACE $<BUILD_INTERFACE:${PROJEC
 target_include_directories(lanefold_headers SYSTEM INTERFACE
   $<BUILD_INTERFACE:${LANEFOLD_HIGHWAY_DIR}> $<BUILD_INTERFACE:${LANEFOLD_DLPACK_DIR}>)
 # A formula rounds where it is written to, and nowhere else.
-target_compile_options(lanefold_headers INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+target_compile_options(lanefold_headers INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-Wno-psabi>"
+  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--fmad=false;--expt-relaxed-constexpr>")
 
 # What the project's own code needs besides.
 add_library(lanefold_internal INTERFACE)
 target_link_libraries(lanefold_internal INTERFACE lanefold_headers Threads::Threads)
 target_include_directories(lanefold_internal INTERFACE src)
 target_compile_options(lanefold_internal INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-psabi -fno-math-errno>)
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno>")
 
-# Compiled once, for the shared library, the Python module and the tests. The slowest come first.
-add_library(lanefold_objects OBJECT
-  src/ops/distance_kernels.cc
-  src/ops/gradient_kernels.cc
-  src/core/available_cpus.cc
-  src/core/dlpack.cc
-  src/core/dtype.cc
-  src/core/machine.cc
-  src/core/memory.cc
-  src/core/tensor.cc
-  src/core/thread_pool.cc
-  src/cpu/codec.cc
-  src/cpu/pair_backward.cc
-  src/cpu/pair_folder.cc
-  src/cpu/pair_forward.cc
-  src/cpu/pair_weights.cc
-  src/cpu/run_map.cc
-  src/ops/cdist.cc
-  src/ops/checks.cc
-  src/ops/norm_choice.cc
-  src/ops/operator.cc
-  src/ops/prepared_call.cc
-  src/ops/registry.cc
-  src/plan/fill.cc
-  src/plan/pair_tiling.cc
-  src/plan/pairwise.cc
-  src/plan/plan.cc)
+# The host compiler takes these for their CPU kernels, and nvcc takes them again.
+file(GLOB formulas CONFIGURE_DEPENDS src/ops/formulas/*.cc)
+file(GLOB device_only CONFIGURE_DEPENDS src/ops/device/*.cc)
+set(lanefold_device_sources ${device_only} ${formulas})
+file(GLOB host_only CONFIGURE_DEPENDS
+  src/c/*.cc src/core/*.cc src/cpu/*.cc src/cuda/*.cc src/ops/*.cc src/plan/*.cc)
+
+# Compiled once, for the shared library, the Python module and the tests.
+add_library(lanefold_objects OBJECT ${formulas} ${host_only})
 target_link_libraries(lanefold_objects PUBLIC lanefold_internal)
-set_property(SOURCE src/core/machine.cc PROPERTY COMPILE_DEFINITIONS LANEFOLD_VERSION="${PROJECT_VERSION}")
+set_property(SOURCE src/core/machine.cc src/c/c_api.cc
+  PROPERTY COMPILE_DEFINITIONS LANEFOLD_VERSION="${PROJECT_VERSION}")
+
+if(lanefold_has_cuda)
+  add_library(lanefold_gpu OBJECT src/core/gpu/cuda.cc)
+  lanefold_add_cuda_pass(lanefold_gpu ${lanefold_device_sources})
+  target_link_libraries(lanefold_gpu PUBLIC lanefold_internal CUDA::cudart_static)
+else()
+  add_library(lanefold_gpu OBJECT src/core/gpu/absent.cc)
+  target_link_libraries(lanefold_gpu PUBLIC lanefold_internal)
+endif()
+set(lanefold_parts lanefold_objects lanefold_gpu)
 
 add_library(lanefold SHARED)
 add_library(lanefold::lanefold ALIAS lanefold)
-target_link_libraries(lanefold PUBLIC lanefold_headers PRIVATE lanefold_objects)
-set_target_properties(lanefold PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(lanefold PUBLIC lanefold_headers PRIVATE ${lanefold_parts})
+target_link_options(lanefold PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# Before 1.0, a minor release may change the layout of classes.
+set_target_properties(lanefold PROPERTIES LINKER_LANGUAGE CXX
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+include(cmake/Install.cmake)
 
 if(LANEFOLD_PYTHON)
   add_subdirectory(python)
@@ -78,8 +83,13 @@ if(LANEFOLD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
 endif()
+if(LANEFOLD_EMULATOR)
+  add_subdirectory(tests/emulator)
+endif()
 if(LANEFOLD_BENCH)
   add_executable(lanefold_limits bench/limits.cc)
-  target_link_libraries(lanefold_limits PRIVATE lanefold_objects)
+  target_link_libraries(lanefold_limits PRIVATE ${lanefold_parts})
   set_property(SOURCE bench/limits.cc PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
+  add_library(lanefold_expression MODULE bench/fused_expression.cc)
+  target_link_libraries(lanefold_expression PRIVATE lanefold)
 endif()

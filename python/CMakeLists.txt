@@ -1,19 +1,28 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED GLOBAL COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS native/module.cc native/operands.cc)
-target_link_libraries(_native PRIVATE lanefold_objects Python::NumPy)
-install(TARGETS _native LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
+# Builds an importable package in `folder`, whose Python files are links to the sources. The further
+# arguments are the libraries that hold lanefold itself.
+function(lanefold_add_package target folder)
+  set(source ${PROJECT_SOURCE_DIR}/python)
+  file(GLOB native CONFIGURE_DEPENDS ${source}/native/*.cc)
+  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${native})
+  target_link_libraries(${target} PRIVATE ${ARGN} Python::NumPy ${CMAKE_DL_LIBS})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/lanefold LINKER_LANGUAGE CXX)
+  file(MAKE_DIRECTORY ${folder}/lanefold)
+  file(GLOB entries CONFIGURE_DEPENDS ${source}/lanefold/*)
+  list(FILTER entries EXCLUDE REGEX __pycache__)
+  foreach(entry IN LISTS entries)
+    cmake_path(GET entry FILENAME name)
+    file(CREATE_LINK ${entry} ${folder}/lanefold/${name} SYMBOLIC)
+  endforeach()
+endfunction()
 
-# The build folder holds an importable package, whose sources are links to these.
-set(package ${CMAKE_CURRENT_BINARY_DIR}/lanefold)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS lanefold/*.py lanefold/*.pyi lanefold/py.typed)
-foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
-endforeach()
-add_custom_target(lanefold_python DEPENDS _native)
+lanefold_add_package(lanefold_python ${CMAKE_CURRENT_BINARY_DIR} ${lanefold_parts})
+install(TARGETS lanefold_python LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
+if(LANEFOLD_EMULATOR)
+  lanefold_add_package(lanefold_emulated ${PROJECT_BINARY_DIR}/emulated lanefold_objects lanefold_emulator)
+endif()

@@ -3,4 +3,6 @@
 
 #include "lanefold/core/parallel.h"
 #include "lanefold/ops/cdist.h"
+#include "lanefold/ops/elementwise.h"
+#include "lanefold/ops/reductions.h"
 #include "lanefold/ops/registry.h"

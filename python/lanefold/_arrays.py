@@ -4,7 +4,7 @@ import sys
 from typing import Any
 
 from lanefold import _native
-from lanefold._libraries import ArrayApiLibrary, Library, NumPyLibrary, TorchLibrary
+from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibrary, TorchLibrary
 
 _INTEGER_KINDS = ("int", "uint", "bool")
 
@@ -12,9 +12,12 @@ _INTEGER_KINDS = ("int", "uint", "bool")
 def _library_of(op: str, arrays: list[Any]) -> Library:
     # A tensor can exist only if its library is loaded, so none is ever imported here.
     torch = sys.modules.get("torch")
+    cupy = sys.modules.get("cupy")
     for array in arrays:
         if torch is not None and isinstance(array, torch.Tensor):
             return TorchLibrary(op, torch, array.device)
+        if cupy is not None and isinstance(array, cupy.ndarray):
+            return CuPyLibrary(op, cupy, array.device)
     for array in arrays:
         if ArrayApiLibrary.owns(array):
             return ArrayApiLibrary(op, array)
@@ -29,8 +32,8 @@ def _check_dtype(op: _native.Operator, name: str, dtype: str) -> None:
 
 def convert(
     op: _native.Operator, inputs: tuple[Any, ...], out: Any
-) -> tuple[Library, tuple[Any, ...], tuple[Any, ...]]:
-    """The library of the results, and the inputs and outputs as the native call takes them."""
+) -> tuple[Library, tuple[Any, ...], Any]:
+    """The library of the results, and the inputs and `out` as the native call takes them."""
     library = _library_of(op.name, [*inputs, out])
     arrays: dict[str, Any] = {}
     required = []
@@ -58,7 +61,7 @@ def convert(
             _check_same_shape(op.name, name, array, arrays[required[0]])
             array = None
         operands.append(None if array is None else library.export(library.cast(name, array, dtype)))
-    return library, tuple(operands), (None if out is None else library.export_output(out),)
+    return library, tuple(operands), None if out is None else library.export_output(out)
 
 
 def _check_same_shape(op: str, name: str, array: Any, model: Any) -> None:

@@ -1,15 +1,16 @@
 """Pairwise distances and their gradients."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from lanefold import _native
-from lanefold._calls import binds, run
+from lanefold import _calls, _native
+from lanefold._calls import binds
 
 _CDIST = _native.find_operator("cdist")
 _CDIST_BACKWARD = _native.find_operator("cdist_backward")
 
 
-@binds(_CDIST, lambda given: (given["p"], given["root"]))
+@binds(_CDIST, "p", "root")
 def cdist(x1: Any, x2: Any, p: float = 2.0, *, root: bool = True, out: Any = None) -> Any:
     """The p-norm distance between each row of `x1` and each row of `x2`.
 
@@ -31,7 +32,7 @@ def cdist(x1: Any, x2: Any, p: float = 2.0, *, root: bool = True, out: Any = Non
         TypeError: For a bad dtype or device.
         MemoryError: If the result cannot be allocated.
     """
-    return run(_CDIST, (x1, x2), (p, root), out)[0]
+    return _calls.run(_CDIST, (x1, x2), (p, root), out)[0]
 
 
 def _two_flags(needs: Any) -> tuple[bool, bool]:
@@ -42,7 +43,11 @@ def _two_flags(needs: Any) -> tuple[bool, bool]:
     return bool(first), bool(second)
 
 
-@binds(_CDIST_BACKWARD, lambda given: (given["p"], given["root"], *_two_flags(given["needs"])))
+def _need(index: int) -> Callable[[Mapping[str, Any]], bool]:
+    return lambda given: _two_flags(given["needs"])[index]
+
+
+@binds(_CDIST_BACKWARD, "p", "root", _need(0), _need(1))
 def cdist_backward(
     grad: Any,
     x1: Any,
@@ -74,5 +79,5 @@ def cdist_backward(
         TypeError: For a bad dtype or device.
         MemoryError: If the results or the workspace cannot be allocated.
     """
-    first, second = run(_CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *_two_flags(needs)))
+    first, second = _calls.run(_CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *_two_flags(needs)))
     return first, second

@@ -20,6 +20,19 @@ class OutputSpec:
 
 
 @dataclass(frozen=True)
+class Launch:
+    """One CUDA kernel launch: its blocks, the threads of each, and each one's shared memory."""
+
+    name: str
+    grid: int
+    block: int
+    shared_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.name}: grid={self.grid}, block={self.block}, shared={self.shared_bytes} bytes"
+
+
+@dataclass(frozen=True)
 class Explanation:
     """A plan. The kernel's name and the tiles are for reading, and may change between releases."""
 
@@ -28,6 +41,7 @@ class Explanation:
     tiles: dict[str, int]
     threads: int
     workspace_bytes: int
+    launches: tuple[Launch, ...] = ()
 
     def __str__(self) -> str:
         rows = {
@@ -37,7 +51,8 @@ class Explanation:
             "threads": self.threads,
             "workspace": f"{self.workspace_bytes} bytes",
         }
-        return "\n".join(f"{label:<10} {value}" for label, value in rows.items())
+        lines = [*rows.items(), *(("launch", launch) for launch in self.launches)]
+        return "\n".join(f"{label:<10} {value}" for label, value in lines)
 
 
 def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -46,11 +61,11 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     Args:
         op: One of lanefold's operators, such as `lanefold.cdist`.
     """
-    native = _calls.native_operator(op)
-    if native is None:
+    if not _calls.is_operator(op):
         raise TypeError(f"explain: op must be one of lanefold's operators, got {op!r}")
     bound = inspect.signature(op).bind(*args, **kwargs)
     bound.apply_defaults()
-    plan = _calls.explain(native, bound.arguments)
+    plan = _calls.explain(op, bound.arguments)
     outputs = tuple(spec and OutputSpec(*spec) for spec in plan.pop("outputs"))
-    return Explanation(outputs=outputs, **plan)
+    launches = tuple(Launch(*launch) for launch in plan.pop("launches"))
+    return Explanation(outputs=outputs, launches=launches, **plan)

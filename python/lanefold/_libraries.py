@@ -41,6 +41,10 @@ class Library(ABC):
         """Makes the results; without one they are NumPy arrays."""
         return None
 
+    def stream(self) -> int:
+        """The library's current CUDA stream on the arrays' device, on which the work is queued."""
+        return 0
+
     def wrap(self, result: Any) -> Any:
         return result
 
@@ -107,13 +111,74 @@ class ArrayApiLibrary(NumPyLibrary):
     def adopt(self, name: str, value: Any) -> Any:
         if self.owns(value):
             if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != 1:
-                raise TypeError(f"{self.op}: {name} must be on the CPU, got {value.device}")
+                raise TypeError(
+                    f"{self.op}: {name} must be on the CPU, or a PyTorch or CuPy array, "
+                    f"got one on {value.device}"
+                )
             if not hasattr(value, "__array__"):
                 return np.from_dlpack(value)
         return super().adopt(name, value)
 
     def wrap(self, result: Any) -> Any:
         return self._namespace.asarray(result)
+
+
+def _host_values(op: str, name: str, value: Any, is_host: bool, device: Any) -> Any:
+    """Numbers and lists follow the other arrays to their device. Arrays are never moved unasked."""
+    if not is_host and hasattr(value, "__dlpack__"):
+        kind = f"{type(value).__module__}.{type(value).__name__}"
+        raise TypeError(f"{op}: {name} must be of the same library and on {device}, got a {kind}")
+    return NumPyLibrary(op).adopt(name, value)
+
+
+class CuPyLibrary(NumPyLibrary):
+    def __init__(self, op: str, cupy: ModuleType, device: Any) -> None:
+        super().__init__(op)
+        self._cupy = cupy
+        self._device = device
+        with device:
+            self._stream = int(cupy.cuda.get_current_stream().ptr)
+
+    def adopt(self, name: str, value: Any) -> Any:
+        if isinstance(value, self._cupy.ndarray):
+            return value
+        array = _host_values(self.op, name, value, False, f"cuda:{self._device.id}")
+        with self._device:
+            return self._cupy.asarray(array)
+
+    def promote(self, values: dict[str, Any]) -> str:
+        return super().promote({name: getattr(v, "dtype", v) for name, v in values.items()})
+
+    def cast(self, name: str, array: Any, dtype: str) -> Any:
+        if array.dtype.name == dtype:
+            return array
+        with array.device:
+            compact = _without_repeats(array, array.strides).astype(dtype)
+            return self._cupy.broadcast_to(compact, array.shape)
+
+    def export(self, array: Any) -> Any:
+        # DLPack writes the default stream as 1.
+        with array.device:
+            return array.__dlpack__(stream=self._stream or 1)
+
+    def export_output(self, out: Any) -> Any:
+        if not isinstance(out, self._cupy.ndarray):
+            raise TypeError(f"{self.op}: out must be a CuPy array, got {type(out).__name__}")
+        return self.export(out)
+
+    def allocator(self) -> Allocator:
+        def allocate(name: str, shape: tuple[int, ...], dtype: str) -> tuple[Any, Any]:
+            try:
+                with self._device:
+                    array = self._cupy.empty(shape, dtype)
+            except MemoryError as error:
+                raise MemoryError(f"{self.op}: cannot allocate {name} of shape {shape}") from error
+            return array, self.export(array)
+
+        return allocate
+
+    def stream(self) -> int:
+        return self._stream
 
 
 class TorchLibrary(Library):
@@ -129,14 +194,16 @@ class TorchLibrary(Library):
             )
         if tensor.layout != self._torch.strided or tensor.is_nested or tensor.is_quantized:
             raise TypeError(f"{self.op}: {name} must be a plain dense tensor, got {tensor.layout}")
-        if tensor.device.type != "cpu":
-            raise TypeError(f"{self.op}: {name} must be on the CPU, got {tensor.device}")
+        if not (tensor.is_cpu or tensor.is_cuda):
+            raise TypeError(
+                f"{self.op}: {name} must be on the CPU or a CUDA device, got {tensor.device}"
+            )
 
     def adopt(self, name: str, value: Any) -> Any:
         if isinstance(value, self._torch.Tensor):
             self._check(name, value)
             return value.detach().resolve_conj().resolve_neg()
-        array = NumPyLibrary(self.op).adopt(name, value)
+        array = _host_values(self.op, name, value, self._device.type == "cpu", self._device)
         # PyTorch gives lists of floats its default dtype, where NumPy gives float64.
         source = value if isinstance(value, list | tuple) else array.copy()
         try:
@@ -185,6 +252,11 @@ class TorchLibrary(Library):
             return tensor, self.export(tensor)
 
         return allocate
+
+    def stream(self) -> int:
+        if self._device.type != "cuda":
+            return 0
+        return int(self._torch.cuda.current_stream(self._device).cuda_stream)
 
     def mark_written(self, out: Any) -> None:
         # Autograd must learn that a tensor which it may have saved has changed.

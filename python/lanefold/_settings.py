@@ -6,6 +6,14 @@ from typing import TypedDict
 from lanefold import _native
 
 
+class CudaInfo(TypedDict):
+    """Whether this build has the CUDA back end, the devices it sees, and what is missing if none."""
+
+    built: bool
+    devices: int
+    problem: str
+
+
 class Info(TypedDict):
     """What `info` returns."""
 
@@ -13,6 +21,7 @@ class Info(TypedDict):
     cpu_target: str
     cpu_targets: list[str]
     threads: int
+    cuda: CudaInfo
 
 
 def set_num_threads(n: int) -> None:
@@ -33,10 +42,15 @@ def get_num_threads() -> int:
 
 
 def info() -> Info:
-    """The version, the instruction set in use, those that this machine can run, and the threads."""
+    """The version, the instruction sets in use and at hand, the threads, and the state of CUDA.
+
+    It starts the CUDA driver, if there is one, which a child forked later then cannot use.
+    """
+    built, devices, problem = _native.cuda_state()
     return Info(
         version=_native.version(),
         cpu_target=_native.cpu_target(),
         cpu_targets=_native.cpu_targets(),
         threads=get_num_threads(),
+        cuda=CudaInfo(built=built, devices=devices, problem=problem),
     )

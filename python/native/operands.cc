@@ -1,10 +1,12 @@
 #include "operands.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
 
 #include <bit>
 
+#include "core/allocate.h"
 #include "core/dlpack.h"
 #include "core/message.h"
 
@@ -67,6 +69,32 @@ std::optional<int64_t> integer_of(nb::handle object) {
   return std::nullopt;
 }
 
+// While it lives, NumPy takes the data of new arrays from lanefold's recycled blocks.
+class RecyclingScope {
+ public:
+  RecyclingScope() : previous_(nb::steal(PyDataMem_SetHandler(handler()))) {
+    if (!previous_) throw nb::python_error();
+  }
+  ~RecyclingScope() { Py_XDECREF(PyDataMem_SetHandler(previous_.ptr())); }
+  RecyclingScope(const RecyclingScope&) = delete;
+  RecyclingScope& operator=(const RecyclingScope&) = delete;
+
+ private:
+  static PyObject* handler() {
+    static PyDataMem_Handler functions = {
+        "lanefold",
+        1,
+        {nullptr, [](void*, size_t bytes) { return detail::acquire_block(bytes); },
+         [](void*, size_t count, size_t size) { return std::calloc(count, size); },
+         [](void*, void* block, size_t bytes) { return std::realloc(block, bytes); },
+         [](void*, void* block, size_t) { detail::release_block(block); }}};
+    static PyObject* const kCapsule = PyCapsule_New(&functions, "mem_handler", nullptr);
+    return kCapsule;
+  }
+
+  nb::object previous_;
+};
+
 }  // namespace
 
 void import_numpy() {
@@ -105,10 +133,17 @@ View view_of(nb::handle object, std::string_view op, std::string_view name, bool
 nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_view name) {
   npy_intp shape[kMaxRank];
   std::copy(spec.shape.begin(), spec.shape.end(), shape);
+    std::optional<RecyclingScope> recycling;
+  if (static_cast<size_t>(spec.count() * size_of(spec.dtype)) >= detail::kRecycledBytes)
+    recycling.emplace();
   PyObject* const array = PyArray_Empty(spec.rank(), shape, descriptor_of(spec.dtype), 0);
   if (array != nullptr) return nb::steal(array);
   PyErr_Clear();
-  fail<MemoryError>(op, "cannot allocate ", name, " of shape ", to_string(spec.shape));
+fail<MemoryError>(op, "cannot allocate ", name, " of shape ", to_string(spec.shape));
+}
+
+nb::object scalar_if_0d(nb::handle array) {
+  return nb::steal(PyArray_Return(as_array(array.inc_ref())));
 }
 
 Value value_of(nb::handle object, std::string_view op, std::string_view name) {

@@ -20,6 +20,9 @@ View view_of(nb::handle object, std::string_view op, std::string_view name, bool
 /// Throws MemoryError.
 nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_view name);
 
+/// As NumPy's own functions return their results.
+nb::object scalar_if_0d(nb::handle array);
+
 Value value_of(nb::handle object, std::string_view op, std::string_view name);
 
 nb::tuple to_tuple(const Dims& dims);

@@ -23,6 +23,11 @@ constexpr int64_t power_of_two_within(int64_t limit) {
   return limit > 1 ? static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(limit))) : 1;
 }
 
+/// The smallest power of two from `least` up.
+constexpr int64_t power_of_two_from(int64_t least) {
+  return least > 1 ? 2 * power_of_two_within(least - 1) : 1;
+}
+
 /// The size of the fewest equal pieces that cover `total`, each at most about `limit`.
 constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t multiple) {
   return round_up(ceil_div(total, ceil_div(total, limit)), multiple);

@@ -26,8 +26,11 @@ TensorSpec spec_of(const DLTensor& tensor, std::string_view op, std::string_view
   }
   if (tensor.ndim > 0 && tensor.shape == nullptr)
     fail<ValueError>(op, "the shape of ", name, " is null");
-  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost) {
-    fail<TypeError>(op, name, " must be on the CPU, got DLPack device type ",
+  const bool on_cuda =
+      tensor.device.device_type == kDLCUDA || tensor.device.device_type == kDLCUDAManaged;
+  const Device device = on_cuda ? Device::cuda(tensor.device.device_id) : Device{};
+  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost && !on_cuda) {
+    fail<TypeError>(op, name, " must be on the CPU or a CUDA device, got DLPack device type ",
                     static_cast<int>(tensor.device.device_type));
   }
   for (int i = 0; i < kDTypeCount; ++i) {
@@ -37,8 +40,8 @@ TensorSpec spec_of(const DLTensor& tensor, std::string_view op, std::string_view
         tensor.dtype.lanes != 1)
       continue;
     const Dims shape(std::span(tensor.shape, tensor.ndim));
-    if (tensor.strides == nullptr) return {dtype, shape};
-    return {dtype, shape, Dims(std::span(tensor.strides, tensor.ndim))};
+    if (tensor.strides == nullptr) return TensorSpec(dtype, shape).on(device);
+    return TensorSpec(dtype, shape, Dims(std::span(tensor.strides, tensor.ndim))).on(device);
   }
   fail<TypeError>(op, name, " has an unknown dtype: DLPack code ", int{tensor.dtype.code}, ", ",
                   int{tensor.dtype.bits}, " bits, ", tensor.dtype.lanes, " lanes");

@@ -1,13 +1,9 @@
 #include "core/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
-#include "core/axes.h"
-#include "core/message.h"
 
 namespace lanefold::detail {
 namespace {
@@ -45,22 +41,6 @@ void copy_sized(const std::byte* from, int64_t from_stride, std::byte* to, int64
 }
 
 }  // namespace
-
-std::shared_ptr<std::byte> allocate(int64_t bytes, std::string_view op, std::string_view what) {
-  constexpr int64_t kMostBytes = int64_t{1} << 56;
-  void* memory = bytes < kMostBytes ? std::malloc(std::max<int64_t>(bytes, 1)) : nullptr;
-  if (memory == nullptr) fail<MemoryError>(op, "cannot allocate ", bytes, " bytes for ", what);
-#ifdef MADV_HUGEPAGE
-  // Touching fresh small pages can take longer than the arithmetic that fills them.
-  constexpr int64_t kHugePage = int64_t{2} << 20;
-  if (bytes >= 2 * kHugePage) {
-    const auto skip = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(memory) % kHugePage);
-    madvise(static_cast<std::byte*>(memory) + skip, round_down(bytes - skip, kHugePage),
-            MADV_HUGEPAGE);
-  }
-#endif
-  return {static_cast<std::byte*>(memory), [](std::byte* first) { std::free(first); }};
-}
 
 bool may_overlap(const void* a, const TensorSpec& a_spec, const void* b, const TensorSpec& b_spec) {
   const Span a_all = span_of(a, a_spec, 0);
@@ -115,6 +95,9 @@ void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int
     case 8:
       copy_sized<8>(from, from_stride, to, to_stride, count);
       return;
+    case 12:
+      copy_sized<12>(from, from_stride, to, to_stride, count);
+      return;
     case 16:
       copy_sized<16>(from, from_stride, to, to_stride, count);
       return;
@@ -147,19 +130,6 @@ void copy_block(const Source& from, const Destination& to, int64_t rows, int64_t
                    rows, size);
     }
   }
-}
-
-void copy(const ConstView& from, const View& to) {
-  if (to.spec.count() == 0) return;
-  Axes<2> axes;
-  for (int axis = 0; axis < to.spec.rank(); ++axis) {
-    axes.push(to.spec.shape[axis], {from.spec.byte_strides[axis], to.spec.byte_strides[axis]});
-  }
-  axes.for_each_run(0, axes.size(), [&](int64_t /*done*/, const auto& offsets, int64_t length) {
-    copy_strided(static_cast<const std::byte*>(from.data) + offsets[0], axes.inner_strides()[0],
-                 static_cast<std::byte*>(to.data) + offsets[1], axes.inner_strides()[1], length,
-                 size_of(to.spec.dtype));
-  });
 }
 
 }  // namespace lanefold::detail

@@ -2,8 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <string_view>
 
 #include "core/arithmetic.h"
 #include "lanefold/core/tensor.h"
@@ -12,8 +10,10 @@ namespace lanefold::detail {
 
 inline constexpr int64_t kCacheLine = 64;
 
-/// Unset host memory. Throws MemoryError, in the name of `op`, saying `what` it was for.
-std::shared_ptr<std::byte> allocate(int64_t bytes, std::string_view op, std::string_view what);
+/// Schedules keep inputs and outputs in one list, and write only to the outputs.
+inline std::byte* bytes_of(const void* data) {
+  return static_cast<std::byte*>(const_cast<void*>(data));
+}
 
 /// Cuts a workspace into buffers, each on its own cache lines. Planning makes the same cuts with
 /// no memory, to learn the size.
@@ -40,9 +40,6 @@ bool may_overlap(const void* a, const TensorSpec& a_spec, const void* b, const T
 
 /// False only if no two elements share a byte.
 bool may_overlap_itself(const TensorSpec& spec);
-
-/// Copies between host tensors of one shape and dtype.
-void copy(const ConstView& from, const View& to);
 
 /// Copies `count` elements of `size` bytes. Neither side needs any alignment.
 void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "lanefold/core/device.h"
 #include "lanefold/core/dims.h"
 #include "lanefold/core/dtype.h"
 
@@ -14,6 +15,8 @@ inline std::ostream& operator<<(std::ostream& out, const Dims& dims) {
   return out << to_string(dims);
 }
 inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
+
+inline std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
 
 template <class... Part>
 std::string join(const Part&... parts) {

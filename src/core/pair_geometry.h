@@ -5,20 +5,9 @@
 #include "core/axes.h"
 #include "core/range.h"
 #include "lanefold/core/dtype.h"
+#include "lanefold/core/pair_operand.h"
 
 namespace lanefold::detail {
-
-/// The tensors of a pairwise call. Rows are those of x1 and columns those of x2, unless exchanged.
-enum PairOperand : uint8_t {
-  kRowData,
-  kColumnData,
-  /// The result going forward, the incoming gradient going backward.
-  kPairData,
-  kDistances,
-  kRowGradient,
-  kColumnGradient,
-  kPairOperands
-};
 
 using PairAxes = Axes<kPairOperands>;
 using PairOffsets = PairAxes::Offsets;

@@ -19,6 +19,27 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
+/// Cuts [0, total) into pieces of up to `size`, none of which crosses a multiple of `run`.
+class Pieces {
+ public:
+  Pieces() = default;
+  Pieces(int64_t total, int64_t run, int64_t size)
+      : run_(run), size_(std::min(size, run)), per_run_(ceil_div(run, size)), count_(total / run * per_run_) {}
+
+  int64_t count() const { return count_; }
+  int64_t size() const { return size_; }
+  Range operator[](int64_t index) const {
+    const int64_t before = count_ == per_run_ ? 0 : index / per_run_;
+    return Range{before * run_, run_}.piece((index - (before * per_run_)) * size_, size_);
+  }
+
+ private:
+  int64_t run_ = 1;
+  int64_t size_ = 1;
+  int64_t per_run_ = 1;
+  int64_t count_ = 0;
+};
+
 /// Reads the lowest digit of a task number as a piece of [0, total), and removes that digit.
 inline Range take_piece(int64_t& task, int64_t total, int64_t size) {
   if (size >= total) return {0, total};

@@ -1,6 +1,7 @@
 #include "lanefold/core/tensor.h"
 
-#include "core/memory.h"
+#include "core/allocate.h"
+#include "core/arithmetic.h"
 #include "core/message.h"
 
 namespace lanefold {
@@ -11,6 +12,10 @@ std::string to_string(const Dims& dims) {
   std::string text = "(";
   for (int i = 0; i < dims.size(); ++i) text += (i == 0 ? "" : ", ") + std::to_string(dims[i]);
   return text + (dims.size() == 1 ? ",)" : ")");
+}
+
+std::string to_string(Device device) {
+  return device.is_cuda() ? "cuda:" + std::to_string(device.index) : "cpu";
 }
 
 TensorSpec::TensorSpec(DType dtype, const Dims& shape)
@@ -34,16 +39,18 @@ int64_t TensorSpec::count() const {
   return total;
 }
 
-Tensor::Tensor(DType dtype, const Dims& shape) : View(nullptr, TensorSpec(dtype, shape)) {
+Tensor::Tensor(DType dtype, const Dims& shape, Device device)
+    : View(nullptr, TensorSpec(dtype, shape).on(device)) {
   if (std::any_of(shape.begin(), shape.end(), [](int64_t extent) { return extent < 0; })) {
     fail<ValueError>("Tensor", "sizes must be 0 or more, got ", shape);
   }
-  memory_ = detail::allocate(detail::saturating_mul(spec.count(), size_of(dtype)), "Tensor",
+  memory_ = detail::allocate(detail::saturating_mul(spec.count(), size_of(dtype)), device, "Tensor",
                              "its elements");
   data = memory_.get();
 }
 
-void Tensor::require_dtype(DType dtype) const {
+void Tensor::require_readable(DType dtype) const {
+  if (spec.device.is_cuda()) fail<TypeError>("Tensor", "its values are on ", spec.device);
   if (dtype != spec.dtype)
     fail<TypeError>("Tensor", "its values are ", spec.dtype, ", not ", dtype);
 }

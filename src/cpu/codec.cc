@@ -17,6 +17,7 @@ const MapKernel* converter(CpuTarget target) {
 }
 
 constexpr int64_t kStagedElements = 1024;
+constexpr int64_t kLargestNarrowElement = 3 * sizeof(Float16);
 
 // Cuts a block into pieces that fit the staging buffer.
 template <class Visit>
@@ -32,11 +33,11 @@ void for_each_piece(int64_t rows, int64_t columns, Visit visit) {
 
 }  // namespace
 
-Codec::Codec(DType stored, DType computed, CpuTarget target)
-    : size_(size_of(stored)),
-      computed_size_(size_of(computed)),
-      alignment_(stored >= DType::kComplex32 ? size_ / 2 : size_) {
-  if (size_ == computed_size_) return;
+Codec::Codec(DType stored, DType computed, CpuTarget target, int count)
+    : size_(int64_t{size_of(stored)} * count),
+      computed_size_(int64_t{size_of(computed)} * count),
+      alignment_(size_of(stored) / (kComplex.contains(stored) ? 2 : 1)) {
+if (size_ == computed_size_) return;
   const bool brain = stored == DType::kBFloat16;
   widen_ = brain ? converter<float, BFloat16>(target) : converter<float, Float16>(target);
   narrow_ = brain ? converter<BFloat16, float>(target) : converter<Float16, float>(target);
@@ -44,7 +45,7 @@ Codec::Codec(DType stored, DType computed, CpuTarget target)
 
 void Codec::convert(const MapKernel& kernel, const std::byte* from, int64_t from_pitch,
                     std::byte* to, int64_t to_pitch, int64_t rows, int64_t columns) const {
-  const int64_t length = columns * (size_ / 2);  // A complex32 is two values.
+  const int64_t length = columns * (size_ / 2);
   const bool dense = from_pitch == length * kernel.element_bytes[0] &&
                      to_pitch == length * kernel.element_bytes[1];
   run_map(kernel, nullptr, dense ? 1 : rows, dense ? rows * length : length,
@@ -59,7 +60,7 @@ void Codec::load(const Source& from, std::byte* to, int64_t to_pitch, int64_t ro
   } else if (is_dense(from.data, from.row_stride, from.column_stride)) {
     convert(*widen_, from.data, from.row_stride, to, to_pitch, rows, columns);
   } else {
-    alignas(kCacheLine) std::byte staged[kStagedElements * sizeof(Complex32)];
+    alignas(kCacheLine) std::byte staged[kStagedElements * kLargestNarrowElement];
     for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
       copy_block(from.at(row, column), {staged, width * size_, size_}, height, width, size_);
       convert(*widen_, staged, width * size_, computed.at(row, column).data, to_pitch, height,
@@ -76,7 +77,7 @@ void Codec::store(const std::byte* from, int64_t from_pitch, const Destination& 
   } else if (is_dense(to.data, to.row_stride, to.column_stride)) {
     convert(*narrow_, from, from_pitch, to.data, to.row_stride, rows, columns);
   } else {
-    alignas(kCacheLine) std::byte staged[kStagedElements * sizeof(Complex32)];
+    alignas(kCacheLine) std::byte staged[kStagedElements * kLargestNarrowElement];
     for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
       convert(*narrow_, computed.at(row, column).data, from_pitch, staged, width * size_, height,
               width);

@@ -10,9 +10,11 @@ namespace lanefold::detail::cpu {
 class Codec {
  public:
   Codec() = default;
-  Codec(DType stored, DType computed, CpuTarget target);
+  /// An element is `count` neighbouring values.
+  Codec(DType stored, DType computed, CpuTarget target, int count = 1);
 
   int64_t size() const { return size_; }
+  int64_t computed_size() const { return computed_size_; }
   /// Whether a kernel may work on this memory as it is.
   bool is_direct(const std::byte* data, int64_t row_stride, int64_t column_stride) const {
     return widen_ == nullptr && is_dense(data, row_stride, column_stride);

@@ -8,15 +8,22 @@
 
 namespace lanefold::detail::cpu {
 
-/// One tensor of one batch of a pairwise call, read and written in tiles of the compute type T.
-template <class T>
+/// One of the N tensors of a call, read and written in tiles of the compute type T. Where only the
+/// codec knows that type, T is std::byte.
+template <class T, size_t N = kPairOperands>
 class Matrix {
  public:
-  Matrix(std::byte* data, PairOperand operand, const PairAxes& rows, const PairAxes& columns,
+  Matrix(std::byte* data, size_t operand, const Axes<N>& rows, const Axes<N>& columns,
          const Codec& codec)
       : data_(data), operand_(operand), rows_(rows), columns_(columns), codec_(codec) {}
 
-  const std::byte* data() const { return data_; }
+  Matrix transposed() const { return {data_, operand_, columns_, rows_, codec_}; }
+  /// Whether memory runs down the columns.
+  bool is_column_major() const {
+    return row_stride() == codec_.size() && column_stride() != codec_.size();
+  }
+
+const std::byte* data() const { return data_; }
 
   /// The tensor's own memory, where a kernel can use it as it is.
   std::optional<Tile<T>> direct(Range rows, Range columns) const {
@@ -53,11 +60,11 @@ class Matrix {
                    });
   }
 
-  /// Points at each row's `columns`, which lie along one axis: in the tensor if possible, else in
+  /// Points at each row's `columns`: in the tensor if possible, else in
   /// a copy in `buffer`. Unlike `direct`, this allows rows at uneven distances.
   void point_at_rows(Range rows, Range columns, T* buffer, const void** pointers) const {
-    const std::byte* const start = data_ + (columns.first * column_stride());
-    bool is_direct = true;
+    const std::byte* const start = data_ + columns_.offset(columns.first, operand_);
+    bool is_direct = columns_.is_one_run(columns.first, columns.count);
     rows_.for_each_run_of(
         operand_, rows.first, rows.count, [&](int64_t done, int64_t offset, int64_t length) {
           is_direct = is_direct && codec_.is_direct(start + offset, row_stride(), column_stride());
@@ -78,20 +85,21 @@ class Matrix {
 
   template <class Visit>
   void for_each_block(Range rows, Range columns, Tile<T> tile, Visit visit) const {
+    const int64_t units = std::is_same_v<T, std::byte> ? codec_.computed_size() : 1;
     rows_.for_each_run_of(
         operand_, rows.first, rows.count, [&](int64_t row, int64_t row_offset, int64_t height) {
           columns_.for_each_run_of(operand_, columns.first, columns.count,
                                    [&](int64_t column, int64_t offset, int64_t width) {
-                                     visit(data_ + row_offset + offset, tile.at(row, column),
+                                     visit(data_ + row_offset + offset, tile.at(row, column * units),
                                            height, width);
                                    });
         });
   }
 
   std::byte* data_;
-  PairOperand operand_;
-  const PairAxes& rows_;
-  const PairAxes& columns_;
+  size_t operand_;
+  const Axes<N>& rows_;
+  const Axes<N>& columns_;
   const Codec& codec_;
 };
 

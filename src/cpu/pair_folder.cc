@@ -18,7 +18,7 @@ PairFolder<T>::PairFolder(const DistanceJob& job, Arena& arena)
       rows_(arena.take<T>((job.paired ? job.tile_columns : job.tile_rows) * job.chunk_features)),
       panels_(arena.take<T>(job.tile_columns * job.chunk_features)),
       spare_tiles_(
-          arena.take<T>(SumTree<T>::spare_tiles(ceil_div(job.geometry.features.size(), kSumBlock)) *
+          arena.take<T>(spare_tiles(ceil_div(job.geometry.features.size(), kSumBlock)) *
                         job.tile_rows * job.tile_columns)) {}
 
 template <class T>
@@ -30,6 +30,12 @@ Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) cons
 
 template <class T>
 void PairFolder<T>::pack(const Matrix<T>& matrix, Range rows, Range features, T* panels) {
+  if (rows.count >= width_ && matrix.is_column_major()) {
+    for (; rows.count >= width_; rows = rows.piece(width_, rows.count)) {
+      matrix.transposed().load(features, rows.piece(0, width_), {panels, width_});
+      panels += width_ * features.count;
+    }
+  }
   const void* pointers[kMostStagedRows];
   const int64_t at_once = std::min(kMostStagedRows, (staging_size_ / features.count) & -width_);
   for (int64_t done = 0; done < rows.count; done += at_once) {
@@ -71,7 +77,7 @@ void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block
     fold_spread(kernel, block, features, scales, sums);
     return;
   }
-  SumTree<T> tree(kernel.merge, sums, spare_tiles_, block.rows.count * pitch);
+  auto tree = sum_tree(kernel.merge, sums, spare_tiles_, block.rows.count * pitch);
   for (int64_t done = 0; done < features.count; done += job_.chunk_features) {
     const Range chunk = features.piece(done, job_.chunk_features);
     const T* const panels = packed_columns(block, chunk);
@@ -111,7 +117,7 @@ void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock
     spread_scales[lane] = scales[lane % pairs];
   packed_data_ = nullptr;
 
-  SumTree<T> tree(kernel.merge, sums, spare_tiles_, width_);
+  auto tree = sum_tree(kernel.merge, sums, spare_tiles_, width_);
   for (int64_t done = 0; done < features.count;) {
     const int64_t depth = std::min(kSumBlock, features.count - done);
     const int64_t ways = std::min(width_ / pairs, (features.count - done) / depth);

@@ -98,7 +98,7 @@ void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte*
                     partials + (segment * size));
       }
     });
-    SumTree<T> tree(kernel.merge, sums, partials + (segments * size), size);
+    auto tree = sum_tree(kernel.merge, sums, partials + (segments * size), size);
     for (int64_t segment = 0; segment < segments; ++segment) {
       std::copy_n(partials + (segment * size), size, tree.next());
       tree.push();
@@ -113,7 +113,7 @@ template <class T>
 int64_t bytes_for(const ForwardJob& job) {
   const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
   if (job.segment_features == 0) return job.workers * worker_bytes;
-  const int64_t tiles = segment_count(job) + SumTree<T>::spare_tiles(segment_count(job));
+  const int64_t tiles = segment_count(job) + spare_tiles(segment_count(job));
   return ((job.workers + 1) * worker_bytes) +
          (tiles * job.distances.tile_rows * job.distances.tile_columns * int64_t{sizeof(T)});
 }

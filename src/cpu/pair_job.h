@@ -6,10 +6,6 @@
 
 namespace lanefold::detail::cpu {
 
-/// A pair's terms are summed left to right in blocks of this many, and the blocks in a binary tree.
-/// The order thus follows from the number of features alone, however the work is cut up.
-inline constexpr int64_t kSumBlock = 128;
-
 /// How to compute the distances of one tile of pairs.
 struct DistanceJob {
   PairGeometry geometry;
@@ -42,10 +38,6 @@ struct ForwardJob {
 
 int64_t workspace_bytes(const ForwardJob& job);
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace);
-
-/// Terms that can each be held may still overflow as they are summed. If a gradient comes out not
-/// finite, the pass runs again with terms this much smaller, and replaces only those values.
-inline constexpr double kRetryScale = 0x1p-40;
 
 /// What the backward pass needs of a norm.
 struct GradientKernels {

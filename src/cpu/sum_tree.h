@@ -6,16 +6,18 @@
 
 namespace lanefold::detail::cpu {
 
-/// Merges a sequence of tiles as a binary tree, holding only one tile for each level.
-template <class T>
-class SumTree {
- public:
-  static int64_t spare_tiles(int64_t leaves) {
-    return leaves > 1 ? 64 - std::countl_zero(static_cast<uint64_t>(leaves - 1)) : 0;
-  }
+/// The tiles that a tree needs beside its root.
+inline int64_t spare_tiles(int64_t leaves) {
+  return leaves > 1 ? 64 - std::countl_zero(static_cast<uint64_t>(leaves - 1)) : 0;
+}
 
-  /// The result lands in `root`. `size` is a whole number of the merge kernel's steps.
-  SumTree(const MapKernel& merge, T* root, T* spare, int64_t size)
+/// Merges a sequence of tiles as a binary tree, holding only one tile for each level.
+/// `merge(earlier, later)` leaves its result in `earlier`.
+template <class T, class Merge>
+class MergeTree {
+ public:
+  /// The result lands in `root`.
+  MergeTree(Merge merge, T* root, T* spare, int64_t size)
       : merge_(merge), root_(root), spare_(spare), size_(size) {}
 
   /// Where to write the next tile, before calling `push`.
@@ -35,16 +37,24 @@ class SumTree {
 
   void merge_top() {
     --depth_;
-    const Tile<T> earlier{level(depth_ - 1), 0};
-    run_map(merge_, nullptr, 1, size_, earlier, Tile<T>{level(depth_), 0}, earlier);
+    merge_(level(depth_ - 1), level(depth_));
   }
 
-  const MapKernel& merge_;
+  Merge merge_;
   T* root_;
   T* spare_;
   int64_t size_;
   int64_t depth_ = 0;
   int64_t leaves_ = 0;
 };
+
+/// A tree whose tiles are merged elementwise. `size` is a whole number of the kernel's steps.
+template <class T>
+auto sum_tree(const MapKernel& kernel, T* root, T* spare, int64_t size) {
+  const auto merge = [&kernel, size](T* earlier, T* later) {
+    run_map(kernel, nullptr, 1, size, Tile<T>{earlier, 0}, Tile<T>{later, 0}, Tile<T>{earlier, 0});
+  };
+  return MergeTree(merge, root, spare, size);
+}
 
 }  // namespace lanefold::detail::cpu

@@ -1,9 +1,8 @@
 #include "lanefold/ops/cdist.h"
 
-#include "ops/norm_kernels.h"
+#include "ops/moves.h"
+#include "ops/norm_plans.h"
 #include "ops/pair_shapes.h"
-#include "plan/fill.h"
-#include "plan/pairwise.h"
 
 namespace lanefold {
 namespace detail {
@@ -31,9 +30,8 @@ std::vector<OptionalSpec> forward_outputs(const Call& call) {
 std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
   const NormChoice norm = forward_norm(call);
   if (call.output(0).count() == 0 || call.input(0).count() == 0)
-    return plan_zeros(norm.name(), call.outputs);
-  return plan_pairwise(norm.name(), {&call.input(0), &call.input(1), &call.output(0)},
-                       distance_kernels(norm, machine.target), machine);
+    return plan_zeros(norm.name(), call, machine);
+    return plan_distances(call.name, norm, make_geometry({&call.input(0), &call.input(1), &call.output(0)}), call.output(0).dtype, machine);
 }
 
 std::vector<OptionalSpec> backward_outputs(const Call& call) {
@@ -58,7 +56,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const NormChoice norm = backward_norm(call);
   if (norm.mode() == NormMode::kL0 || call.input(0).count() == 0 || call.input(1).count() == 0 ||
       (!call.outputs[0] && !call.outputs[1])) {
-    return plan_zeros(norm.name(), call.outputs);
+    return plan_zeros(norm.name(), call, machine);
   }
   const PairSpecs specs{&call.input(1),
                         &call.input(2),
@@ -66,8 +64,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
                         pointer_to(call.inputs[3]),
                         pointer_to(call.outputs[0]),
                         pointer_to(call.outputs[1])};
-  return plan_pairwise_backward(norm.name(), specs, distance_kernels(norm, machine.target),
-                                gradient_kernels(norm, machine.target), machine);
+    return plan_gradients(call.name, norm, specs, machine);
 }
 
 }  // namespace
@@ -100,20 +97,6 @@ const Operator& ops::cdist_backward() {
        .shape_rule = detail::backward_outputs},
       detail::plan_backward);
   return kOperator;
-}
-
-Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options) {
-  return ops::cdist()({x1, x2}, {{"p", options.p}, {"root", options.root}})[0].value();
-}
-
-PairGradients cdist_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
-                             const CdistBackwardOptions& options) {
-  const auto results =
-      ops::cdist_backward()({grad, x1, x2, options.dist}, {{"p", options.p},
-                                                           {"root", options.root},
-                                                           {"needs_x1", options.needs_x1},
-                                                           {"needs_x2", options.needs_x2}});
-  return {results[0], results[1]};
 }
 
 }  // namespace lanefold

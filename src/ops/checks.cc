@@ -39,28 +39,43 @@ void check_layout(std::string_view op, std::string_view name, const TensorSpec& 
   }
 }
 
+void check_device(const Schema& schema, const Call& call, std::string_view name, Device device) {
+  if (device.kind > Device::Kind::kCuda || device.index < 0)
+    fail<TypeError>(call.name, name, " is on an unknown device");
+  if (device != call.device()) {
+    fail<TypeError>(call.name, schema.inputs[0].name, " and ", name,
+                    " need the same device, got ", call.device(), " and ", device);
+  }
+}
+
+// A misaligned access stops a CUDA device.
+void check_alignment(std::string_view op, std::string_view name, const TensorSpec& spec) {
+  for (int axis = 0; spec.device.is_cuda() && axis < spec.rank(); ++axis) {
+    if (spec.shape[axis] > 1 && spec.byte_strides[axis] % size_of(spec.dtype) != 0) {
+      fail<ValueError>(op, "on a CUDA device the strides of ", name,
+                       " must be whole elements, got byte strides ", spec.byte_strides);
+    }
+  }
+}
+
 void check_inputs(const Schema& schema, const Call& call) {
-  const std::string* first_name = nullptr;
-  DType shared{};
   for (size_t i = 0; i < schema.inputs.size(); ++i) {
-    const std::string& name = schema.inputs[i].name;
+    const InputSchema& input = schema.inputs[i];
     const OptionalSpec& spec = call.inputs[i];
     if (!spec) {
-      if (!schema.inputs[i].optional)
-        fail<ValueError>(call.name, "the input ", name, " is missing");
+      if (!input.optional) fail<ValueError>(call.name, "the input ", input.name, " is missing");
       continue;
     }
-    if (static_cast<int>(spec->dtype) >= kDTypeCount || !schema.dtypes.contains(spec->dtype)) {
-      fail<TypeError>(call.name, name, " must be ", describe(schema.dtypes), ", got ", spec->dtype);
+    const DTypeSet allowed = input.dtype ? DTypeSet{*input.dtype} : schema.dtypes;
+    if (static_cast<int>(spec->dtype) >= kDTypeCount || !allowed.contains(spec->dtype))
+      fail<TypeError>(call.name, input.name, " must be ", describe(allowed), ", got ", spec->dtype);
+    if (!input.dtype && spec->dtype != call.input(0).dtype) {
+      fail<TypeError>(call.name, schema.inputs[0].name, " and ", input.name,
+                      " need the same dtype, got ", call.input(0).dtype, " and ", spec->dtype);
     }
-    if (first_name == nullptr) {
-      first_name = &name;
-      shared = spec->dtype;
-    } else if (spec->dtype != shared) {
-      fail<TypeError>(call.name, *first_name, " and ", name, " need the same dtype, got ", shared,
-                      " and ", spec->dtype);
-    }
-    check_layout(call.name, name, *spec);
+    check_device(schema, call, input.name, spec->device);
+    check_layout(call.name, input.name, *spec);
+    check_alignment(call.name, input.name, *spec);
   }
 }
 
@@ -74,6 +89,14 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
       if (std::holds_alternative<bool>(value)) return value;
       if (integer != nullptr && (*integer == 0 || *integer == 1)) return *integer == 1;
       expected = "true or false";
+      break;
+    case Kind::kInteger:
+      if (integer != nullptr) return value;
+      expected = "an integer";
+      break;
+    case Kind::kNumber:
+      if (integer != nullptr || std::holds_alternative<double>(value)) return value;
+      expected = "a number";
       break;
     case Kind::kReal:
       if (std::holds_alternative<double>(value)) return value;
@@ -108,6 +131,10 @@ std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> giv
       fail<ValueError>(schema.name, "there is no attribute '", attribute.name, "'");
     values[found - schema.attributes.begin()] = checked_value(schema.name, *found, attribute.value);
   }
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (schema.attributes[i].kind == AttributeSchema::Kind::kInteger && values[i].index() == 0)
+      fail<ValueError>(schema.name, "the attribute ", schema.attributes[i].name, " is missing");
+  }
   return values;
 }
 
@@ -119,6 +146,7 @@ void check_output(std::string_view op, std::string_view name, const OptionalSpec
   if (given.shape != expected->shape)
     fail<ValueError>(op, name, " must have shape ", expected->shape, ", got ", given.shape);
   check_layout(op, name, given);
+  check_alignment(op, name, given);
   if (may_overlap_itself(given)) {
     fail<ValueError>(op, name, " must not overlap itself, got shape ", given.shape,
                      " with byte strides ", given.byte_strides);
@@ -154,10 +182,13 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
   check_inputs(schema, call);
   call.outputs = schema.shape_rule(call);
   for (size_t i = 0; i < call.outputs.size(); ++i) {
-    if (const OptionalSpec& inferred = call.outputs[i])
+    if (OptionalSpec& inferred = call.outputs[i]) {
       check_size(schema.name, schema.outputs[i], *inferred);
+      inferred->device = call.device();
+    }
     if (i >= outputs.size()) continue;
     if (const OptionalSpec& given = outputs[i]) {
+      check_device(schema, call, schema.outputs[i], given->device);
       check_output(schema.name, schema.outputs[i], call.outputs[i], *given);
       call.outputs[i] = given;
     }

@@ -6,7 +6,7 @@ namespace lanefold::detail {
 namespace {
 
 template <class Norm, class T, bool kScaled>
-cpu::Bound<cpu::FoldKernel> fold_of(const NormChoice::Params& params, CpuTarget target) {
+cpu::Bound<cpu::FoldKernel> fold_of(const Params& params, CpuTarget target) {
   using Step = TraceStep<std::conditional_t<kScaled, ScaledStep<Norm>, PlainStep<Norm>>, T>;
   return {cpu::fold_kernel<Step, kPowerParams, kScaled, TraceProgram<MergeOf<Norm>, List<T, T>>>(
               target),
@@ -14,7 +14,7 @@ cpu::Bound<cpu::FoldKernel> fold_of(const NormChoice::Params& params, CpuTarget 
 }
 
 template <class Formula, class T, size_t kInputs>
-cpu::Bound<cpu::MapKernel> map_of(const NormChoice::Params& params, CpuTarget target) {
+cpu::Bound<cpu::MapKernel> map_of(const Params& params, CpuTarget target) {
   return {cpu::map_kernel<TraceWithPower<Formula, T, kInputs>>(target), params};
 }
 

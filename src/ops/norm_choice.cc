@@ -17,7 +17,7 @@ NormMode mode_for(double p) {
   return p < 2 ? NormMode::kBelowTwo : NormMode::kAboveTwo;
 }
 
-NormChoice::Params as_params(double high, double low, double offset = 0) {
+Params as_params(double high, double low, double offset = 0) {
   return {Param{high}, Param{low}, Param{high + low}, Param{offset}};
 }
 
@@ -46,14 +46,14 @@ double NormChoice::leading_digits(double value) const {
   return std::ldexp(std::trunc(std::ldexp(mantissa, digits)), exponent - digits);
 }
 
-NormChoice::Params NormChoice::step_power() const {
+Params NormChoice::step_power() const {
   const double high = leading_digits(p_);
   const double smallest = is_double_ ? std::max(std::exp2(-1021 / p_), 0x1p-1074)
                                      : std::max(std::exp2(-125 / p_), 0x1p-149);
   return as_params(high, p_ - high, smallest);
 }
 
-NormChoice::Params NormChoice::finish_power() const {
+Params NormChoice::finish_power() const {
   if (!root_) {
     const double high = leading_digits(p_ / 2);
     return as_params(high, (p_ / 2) - high);
@@ -62,7 +62,7 @@ NormChoice::Params NormChoice::finish_power() const {
   return as_params(high, std::fma(-high, p_, 1) / p_);
 }
 
-NormChoice::Params NormChoice::term_power() const {
+Params NormChoice::term_power() const {
   const double high = leading_digits(p_ - 1);
   return as_params(high, p_ - (high + 1), root_ ? 0 : std::log2(p_));
 }

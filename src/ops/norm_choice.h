@@ -23,8 +23,6 @@ enum class NormMode : uint8_t {
 
 class NormChoice {
  public:
-  using Params = std::array<Param, kMaxParams>;
-
   /// Throws ValueError, in the name of `op`, for a negative or NaN `p`.
   NormChoice(std::string_view op, double p, bool root, DType dtype);
 

@@ -68,13 +68,8 @@ struct L1Norm : SummedNorm {
 struct MaxNorm {
   static constexpr bool kHasRoot = false;
   static constexpr size_t kWeights = 2;
-  // As integers, magnitudes keep their order and NaN is the largest, so no target drops it.
-  static constexpr auto merge(auto a, auto b) {
-    using T = TypeOf<decltype(a)>;
-    return expr::bit_cast<T>(
-        quick_max(expr::bit_cast<SignedBits<T>>(a), expr::bit_cast<SignedBits<T>>(b)));
-  }
-  static constexpr auto step(auto largest, auto d, auto /*p*/) { return merge(largest, abs(d)); }
+    static constexpr auto merge(auto a, auto b) { return on_floats<op::MaxMagnitude>(a, b); }
+static constexpr auto step(auto largest, auto d, auto /*p*/) { return merge(largest, abs(d)); }
   static constexpr auto weights(auto g, auto distance) {
     return outputs(where(distance > 0, g, distance), distance);
   }

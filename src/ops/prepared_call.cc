@@ -1,34 +1,64 @@
 #include "ops/prepared_call.h"
 
-#include "core/memory.h"
+#include "core/allocate.h"
+#include "core/message.h"
+#include "ops/moves.h"
 
 namespace lanefold::detail {
+namespace {
 
-PreparedCall::PreparedCall(const Operator& op, Items<OptionalInput> inputs,
-                           Items<Attribute> attributes, Items<OptionalOutput> outputs,
-                           const AllocateOutput& allocate_output)
-    : plan_(op.plan(specs_of(inputs), attributes, specs_of(outputs))),
-      inputs_(plan_.inputs().size()),
-      outputs_(plan_.outputs().size()) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (const OptionalInput& input = inputs[i]) inputs_[i] = input->data;
+template <class View>
+std::vector<OptionalSpec> specs_of(Items<std::optional<View>> views) {
+  std::vector<OptionalSpec> specs;
+  specs.reserve(views.size());
+  for (const std::optional<View>& view : views)
+    specs.push_back(view ? OptionalSpec(view->spec) : std::nullopt);
+  return specs;
+}
+
+}  // namespace
+
+void* Allocator::output(size_t index, const TensorSpec& /*spec*/) {
+  fail<ValueError>(schema_.name, "the output ", schema_.outputs[index], " is missing");
+}
+
+void* Allocator::scratch(int64_t bytes, Device device, std::string_view what) {
+  return owned_.emplace_back(allocate(bytes, device, schema_.name, what)).get();
+}
+
+Plan plan_call(const Operator& op, const Arguments& arguments) {
+  return op.plan(specs_of(arguments.inputs), arguments.attributes, specs_of(arguments.outputs));
+}
+
+PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& arguments,
+                           Allocator& allocator)
+    : plan_(std::move(plan)) {
+  for (size_t i = 0; i < arguments.inputs.size(); ++i) {
+    if (const OptionalInput& input = arguments.inputs[i]) inputs_[i] = input->data;
   }
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const OptionalSpec& spec = plan_.outputs()[i];
-    if (!spec) continue;
-    outputs_[i] = i < outputs.size() && outputs[i] ? outputs[i]->data : allocate_output(i, *spec);
+  const Items<OptionalOutput>& given = arguments.outputs;
+  for (size_t i = 0; i < plan_.outputs().size(); ++i) {
+    if (const OptionalSpec& spec = plan_.outputs()[i])
+      outputs_[i] = i < given.size() && given[i] ? given[i]->data : allocator.output(i, *spec);
   }
-  if (!outputs.empty() && plan_.needs_copy(inputs_, outputs_)) {
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      const OptionalSpec& spec = plan_.outputs()[i];
-      if (!spec) continue;
-      detours_.push_back({Tensor(spec->dtype, spec->shape), View(outputs_[i], *spec)});
-      outputs_[i] = detours_.back().computed.data;
-    }
-    plan_ = op.plan(specs_of(inputs), attributes);
+  if (!given.empty() && plan_.needs_copy(inputs(), outputs())) take_detours(op, arguments, allocator);
+  if (const size_t bytes = plan_.workspace_bytes(); bytes != 0) {
+    void* const memory =
+        allocator.scratch(static_cast<int64_t>(bytes), plan_.device(), "the workspace");
+    workspace_ = {static_cast<std::byte*>(memory), bytes};
   }
-  if (const auto bytes = static_cast<int64_t>(plan_.workspace_bytes()); bytes != 0) {
-    workspace_ = allocate(bytes, op.schema().name, "the workspace");
+}
+
+void PreparedCall::take_detours(const Operator& op, const Arguments& arguments,
+                                Allocator& allocator) {
+  const Plan direct = std::exchange(plan_, plan_call(op, {arguments.inputs, arguments.attributes, {}}));
+  for (size_t i = 0; i < plan_.outputs().size(); ++i) {
+    const OptionalSpec& dense = plan_.outputs()[i];
+    if (!dense || dense->count() == 0) continue;
+    void* const computed = allocator.scratch(dense->count() * size_of(dense->dtype), dense->device,
+                                             "a result that overlaps an input");
+    detours_.push_back({plan_copy(*dense, direct.outputs()[i].value()), computed, outputs_[i]});
+    outputs_[i] = computed;
   }
 }
 
@@ -41,9 +71,10 @@ bool PreparedCall::is_brief() const {
          std::all_of(plan_.outputs().begin(), plan_.outputs().end(), small);
 }
 
-void PreparedCall::run() const {
-  plan_.run(inputs_, outputs_, {workspace_.get(), plan_.workspace_bytes()});
-  for (const Detour& detour : detours_) copy(detour.computed, detour.output);
+void PreparedCall::run(const RunOptions& options) const {
+  plan_.run(inputs(), outputs(), workspace_, options);
+  for (const Detour& detour : detours_)
+    detour.copy.run({detour.computed}, {detour.output}, {}, options);
 }
 
 }  // namespace lanefold::detail

@@ -1,44 +1,66 @@
 #pragma once
 
+#include "lanefold/core/limits.h"
 #include "lanefold/ops/operator.h"
 
 namespace lanefold::detail {
+
+struct Arguments {
+  Items<OptionalInput> inputs;
+  Items<Attribute> attributes;
+  Items<OptionalOutput> outputs;
+};
+
+/// Where one call's memory comes from. It must outlive the call.
+class Allocator {
+ public:
+  explicit Allocator(const Schema& schema) : schema_(schema) {}
+  virtual ~Allocator() = default;
+
+  /// The data of an output that was not given. By default that is an error.
+  virtual void* output(size_t index, const TensorSpec& spec);
+  virtual void* scratch(int64_t bytes, Device device, std::string_view what);
+
+ protected:
+  const Schema& schema() const { return schema_; }
+
+ private:
+  const Schema& schema_;
+  std::vector<std::shared_ptr<std::byte>> owned_;
+};
+
+Plan plan_call(const Operator& op, const Arguments& arguments);
 
 /// A call with its plan made and its memory allocated, so that running it cannot fail.
 /// Front ends run it without their interpreter's lock.
 class PreparedCall {
  public:
-  /// Returns the data of a new output. It is called for each output that was not given.
-  using AllocateOutput = std::function<void*(size_t index, const TensorSpec& spec)>;
-
-  PreparedCall(const Operator& op, Items<OptionalInput> inputs, Items<Attribute> attributes,
-               Items<OptionalOutput> outputs, const AllocateOutput& allocate_output);
+  PreparedCall(const Operator& op, const Arguments& arguments, Allocator& allocator)
+      : PreparedCall(op, plan_call(op, arguments), arguments, allocator) {}
+  /// `plan` is what `plan_call` gives for these arguments.
+  PreparedCall(const Operator& op, Plan plan, const Arguments& arguments, Allocator& allocator);
 
   /// Whether the call is over in microseconds.
   bool is_brief() const;
-  void run() const;
+  void run(const RunOptions& options) const;
 
  private:
   // An output that overlaps an input is computed elsewhere, and copied at the end.
   struct Detour {
-    Tensor computed;
-    View output;
+    Plan copy;
+    void* computed;
+    void* output;
   };
 
-  Plan plan_;
-  std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
-  std::vector<Detour> detours_;
-  std::shared_ptr<std::byte> workspace_;
-};
+  Items<const void*> inputs() const { return std::span(inputs_.data(), plan_.inputs().size()); }
+  Items<void*> outputs() const { return std::span(outputs_.data(), plan_.outputs().size()); }
+  void take_detours(const Operator& op, const Arguments& arguments, Allocator& allocator);
 
-template <class View>
-std::vector<OptionalSpec> specs_of(Items<std::optional<View>> views) {
-  std::vector<OptionalSpec> specs;
-  specs.reserve(views.size());
-  for (const std::optional<View>& view : views)
-    specs.push_back(view ? OptionalSpec(view->spec) : std::nullopt);
-  return specs;
-}
+  Plan plan_;
+  std::array<const void*, kMaxOperands> inputs_{};
+  std::array<void*, kMaxOperands> outputs_{};
+  std::vector<Detour> detours_;
+  std::span<std::byte> workspace_;
+};
 
 }  // namespace lanefold::detail

@@ -2,13 +2,10 @@
 
 
 
-#include "plan/broadcast.h"
 #include "plan/workers.h"
 
 namespace lanefold::detail {
 namespace {
-
-using cpu::kSumBlock;
 
 // Estimates, in cycles. They choose between layouts and thread counts, so rough ones do.
 constexpr double kPackCycles = 1.5;     // to transpose one vector
@@ -175,29 +172,6 @@ void choose_groups(cpu::BackwardJob& job) {
 }
 
 }  // namespace
-
-PairGeometry make_geometry(const PairSpecs& specs) {
-  const Dims& shape = specs[kPairData]->shape;
-  const auto strides = [&](const std::array<int, kPairOperands>& backs) {
-    PairOffsets result{};
-    for (size_t i = 0; i < specs.size(); ++i) {
-      if (specs[i] != nullptr && backs[i] != 0) result[i] = broadcast_stride(*specs[i], backs[i]);
-    }
-    return result;
-  };
-  PairGeometry geometry;
-  geometry.dtype = specs[kRowData]->dtype;
-  for (int back = shape.size(); back > 2; --back) {
-    PairAxes& axes = repeats_along(*specs[kColumnData], back) ? geometry.rows
-                     : repeats_along(*specs[kRowData], back)  ? geometry.columns
-                                                              : geometry.batch;
-    axes.push(shape.from_end(back), strides({back, back, back, back, back, back}));
-  }
-  geometry.rows.push(shape.from_end(2), strides({2, 0, 2, 2, 2, 0}));
-  geometry.columns.push(shape.from_end(1), strides({0, 2, 1, 1, 0, 2}));
-  geometry.features.push(specs[kRowData]->shape.from_end(1), strides({1, 1, 0, 0, 1, 1}));
-  return geometry;
-}
 
 Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
                                     const cpu::DistanceKernels& kernels, DType result,

@@ -3,13 +3,9 @@
 
 #include "cpu/pair_job.h"
 #include "lanefold/plan/plan.h"
+#include "plan/geometry.h"
 
 namespace lanefold::detail {
-
-/// Null where a call has no such tensor. x1, x2 and the pair data are always there.
-using PairSpecs = std::array<const TensorSpec*, kPairOperands>;
-
-PairGeometry make_geometry(const PairSpecs& specs);
 
 template <class Job>
 struct Tiled {

@@ -3,14 +3,11 @@
 namespace lanefold::detail {
 namespace {
 
-std::byte* bytes_of(const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); }
-
 class Forward : public Executable {
  public:
-  Forward(std::string_view name, const PairSpecs& specs, const cpu::DistanceKernels& kernels,
-          const Machine& machine)
-      : name_(name),
-        tiled_(tile_forward(make_geometry(specs), kernels, specs[kPairData]->dtype, machine)) {}
+  Forward(std::string_view name, const PairGeometry& geometry, DType result,
+          const cpu::DistanceKernels& kernels, const Machine& machine)
+      : name_(name), tiled_(tile_forward(geometry, kernels, result, machine)) {}
 
   int64_t workspace_bytes() const override { return cpu::workspace_bytes(tiled_.job); }
 
@@ -31,7 +28,9 @@ class Forward : public Executable {
   }
 
   void run(const RunArgs& args) const override {
-    tiled_.run({bytes_of(args.inputs[0]), bytes_of(args.inputs[1]), bytes_of(args.outputs[0])},
+    static constexpr double kOrigin = 0;
+    const void* const x2 = args.inputs.size() > 1 ? args.inputs[1] : &kOrigin;
+    tiled_.run({bytes_of(args.inputs[0]), bytes_of(x2), bytes_of(args.outputs[0])},
                args.workspace);
   }
 
@@ -53,7 +52,7 @@ class Backward : public Executable {
     distance_bytes_ = round_down(
         saturating_add(saturating_mul(distances.count(), size_of(distances.dtype)), kCacheLine),
         kCacheLine);
-    forward_.emplace(name, PairSpecs{specs[kRowData], specs[kColumnData], &distances},
+    forward_.emplace(name, make_geometry({specs[kRowData], specs[kColumnData], &distances}), distances.dtype,
                      job.distances.kernels, machine);
     specs[kDistances] = &distances;
     tiled_ = tile_backward(make_geometry(specs), job, machine);
@@ -78,7 +77,7 @@ class Backward : public Executable {
     const void* distances = uses_given_distances_ ? args.inputs[3] : nullptr;
     std::byte* const scratch = args.workspace + distance_bytes_;
     if (forward_) {
-      forward_->run({{args.inputs[1], args.inputs[2]}, {args.workspace}, scratch});
+      forward_->run({{args.inputs[1], args.inputs[2]}, {args.workspace}, scratch, args.options});
       distances = args.workspace;
     }
     tiled_.run({bytes_of(args.inputs[1]), bytes_of(args.inputs[2]), bytes_of(args.inputs[0]),
@@ -96,10 +95,10 @@ class Backward : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairSpecs& specs,
-                                          const cpu::DistanceKernels& kernels,
+std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry, DType result,
+ const cpu::DistanceKernels& kernels,
                                           const Machine& machine) {
-  return std::make_unique<Forward>(name, specs, kernels, machine);
+  return std::make_unique<Forward>(name, geometry, result, kernels, machine);
 }
 
 std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSpecs specs,
@@ -112,10 +111,6 @@ std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSp
   job.needs_distance = gradient.weights.inputs == 2;
   job.needs_rows = specs[kRowGradient] != nullptr;
   job.needs_columns = specs[kColumnGradient] != nullptr;
-  // A distance rounded to 16 bits no longer equals its largest difference, nor is it accurate
-  // enough.
-  const DType dtype = specs[kRowData]->dtype;
-  if (!job.needs_distance || compute_dtype(dtype) != dtype) specs[kDistances] = nullptr;
   return std::make_unique<Backward>(name, specs, job, machine);
 }
 

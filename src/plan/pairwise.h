@@ -4,8 +4,8 @@
 
 namespace lanefold::detail {
 
-/// The executable takes (x1, x2) and gives the distances.
-std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairSpecs& specs,
+/// The executable takes (x1, x2) and gives the distances. Without x2, they are from the origin.
+std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry, DType result,
                                           const cpu::DistanceKernels& kernels,
                                           const Machine& machine);
 

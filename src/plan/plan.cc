@@ -1,4 +1,5 @@
 #include "core/float_mode.h"
+#include "core/gpu.h"
 #include "core/memory.h"
 #include "core/message.h"
 #include "plan/plan_state.h"
@@ -79,19 +80,49 @@ void check_overlaps(const PlanState& state, Items<const void*> inputs, Items<voi
   }
 }
 
+// A wrong pointer would stop the device, and with it all CUDA work in the process.
+template <class Pointer>
+void check_device_pointers(const PlanState& state, Items<Pointer> pointers,
+                           const std::vector<OptionalSpec>& specs,
+                           const std::vector<std::string>& names) {
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const OptionalSpec& spec = specs[i];
+    if (!spec || spec->count() == 0) continue;
+    if (!detail::gpu::holds(state.device.index, pointers[i]))
+      fail<ValueError>(state.names->op, "the data of ", names[i], " is not on ", state.device);
+    if (reinterpret_cast<uintptr_t>(pointers[i]) % size_of(spec->dtype) != 0) {
+      fail<ValueError>(state.names->op, "on a CUDA device ", names[i], " must be aligned to ",
+                       size_of(spec->dtype), " bytes");
+    }
+  }
+}
+
+void run_on_gpu(const PlanState& state, const detail::RunArgs& args) {
+  const detail::gpu::DeviceScope scope(state.names->op, state.device.index);
+  check_device_pointers(state, args.inputs, state.inputs, state.names->inputs);
+  check_device_pointers(state, args.outputs, state.outputs, state.names->outputs);
+  if (args.workspace != nullptr && !detail::gpu::holds(state.device.index, args.workspace))
+    fail<ValueError>(state.names->op, "the workspace is not on ", state.device);
+  try {
+    state.executable->run(args);
+  } catch (const DeviceError& error) {
+    fail<DeviceError>(state.names->op, error.what());
+  }
+}
+
 }  // namespace
 
 const std::vector<OptionalSpec>& Plan::inputs() const { return state_->inputs; }
 const std::vector<OptionalSpec>& Plan::outputs() const { return state_->outputs; }
+Device Plan::device() const { return state_->device; }
 size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
 
 PlanSummary Plan::summary() const {
   PlanSummary summary = state_->executable->summary();
-  const auto first = std::find_if(state_->inputs.begin(), state_->inputs.end(),
-                                  [](const auto& spec) { return spec.has_value(); });
-  summary.kernel = detail::join(state_->names->op, "/", summary.kernel, "/", first->value().dtype,
-                                "/", name_of(state_->target));
-  return summary;
+    summary.kernel = detail::join(state_->names->op, "/", summary.kernel, "/",
+                                state_->inputs[0].value().dtype, "/",
+                                state_->device.is_cuda() ? "cuda" : name_of(state_->target));
+return summary;
 }
 
 bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
@@ -106,7 +137,7 @@ bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
 }
 
 void Plan::run(Items<const void*> inputs, Items<void*> outputs,
-               std::span<std::byte> workspace) const {
+               std::span<std::byte> workspace, const RunOptions& options) const {
   const PlanState& state = *state_;
   check_pointers(state, inputs, state.inputs, state.names->inputs, "input");
   check_pointers(state, outputs, state.outputs, state.names->outputs, "output");
@@ -115,16 +146,21 @@ void Plan::run(Items<const void*> inputs, Items<void*> outputs,
     fail<ValueError>(state.names->op, "the workspace needs ", workspace_bytes(), " bytes, got ",
                      given);
   }
-  if (!is_supported(state.target)) {
+  if (!state.device.is_cuda() && !is_supported(state.target)) {
     fail<ValueError>(state.names->op, "the plan is for ", name_of(state.target),
                      ", which this machine cannot run");
   }
   check_overlaps(state, inputs, outputs, workspace.data());
 
   const auto skip = -reinterpret_cast<uintptr_t>(workspace.data()) % detail::kCacheLine;
-  const detail::DefaultFloatMode mode;
-  state.executable->run(
-      {inputs, outputs, state.workspace_bytes != 0 ? workspace.data() + skip : nullptr});
+    const detail::RunArgs args{
+      inputs, outputs, state.workspace_bytes != 0 ? workspace.data() + skip : nullptr, options};
+  if (state.device.is_cuda()) {
+    run_on_gpu(state, args);
+  } else {
+    const detail::DefaultFloatMode mode;
+    state.executable->run(args);
+  }
 }
 
 }  // namespace lanefold

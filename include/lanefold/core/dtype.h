@@ -101,5 +101,11 @@ struct DTypeSet {
 
 inline constexpr DTypeSet kFloats = {DType::kFloat16, DType::kBFloat16, DType::kFloat32,
                                      DType::kFloat64};
+inline constexpr DTypeSet kSignedIntegers = {DType::kInt8, DType::kInt16, DType::kInt32,
+                                             DType::kInt64};
+inline constexpr DTypeSet kUnsignedIntegers = {DType::kUInt8, DType::kUInt16, DType::kUInt32,
+                                               DType::kUInt64};
+inline constexpr DTypeSet kIntegers = kSignedIntegers | kUnsignedIntegers;
+inline constexpr DTypeSet kComplex = {DType::kComplex32, DType::kComplex64, DType::kComplex128};
 
 }  // namespace lanefold

@@ -30,4 +30,10 @@ class LANEFOLD_API MemoryError : public Error {
   using Error::Error;
 };
 
+/// CUDA reported a failure. Outputs may have been partly written.
+class LANEFOLD_API DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace lanefold

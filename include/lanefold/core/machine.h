@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
-#include "lanefold/core/macros.h"
+#include "lanefold/core/device.h"
 
 namespace lanefold {
 
@@ -25,6 +26,8 @@ struct Machine {
   int threads = 1;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
+  /// For tensors on a CUDA device. If empty, planning asks that device.
+  std::optional<Gpu> gpu = std::nullopt;
 };
 
 /// This machine, within LANEFOLD_CPU_TARGET and the thread setting. Throws ValueError if

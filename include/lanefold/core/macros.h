@@ -4,6 +4,7 @@
 
 // Marks scalar code that both the host and a CUDA device run.
 #ifdef __CUDACC__
+#define LANEFOLD_DEVICE_PASS
 #define LANEFOLD_INLINE __host__ __device__ __forceinline__
 #else
 #define LANEFOLD_INLINE inline __attribute__((always_inline))

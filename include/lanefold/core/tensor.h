@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "lanefold/core/device.h"
 #include "lanefold/core/dims.h"
 #include "lanefold/core/dtype.h"
 
@@ -14,6 +15,7 @@ struct LANEFOLD_API TensorSpec {
   Dims shape;
   /// In bytes, so that a field of a record array is a tensor too. May be zero or negative.
   Dims byte_strides;
+  Device device;
 
   TensorSpec() = default;
   /// Row-major and dense.
@@ -24,6 +26,13 @@ struct LANEFOLD_API TensorSpec {
   int rank() const { return shape.size(); }
   /// The number of elements, or INT64_MAX if there are more.
   int64_t count() const;
+  /// The same, on another device.
+  TensorSpec on(Device where) const {
+    TensorSpec moved = *this;
+    moved.device = where;
+    return moved;
+  }
+  bool operator==(const TensorSpec&) const = default;
 };
 
 /// A tensor in memory that someone else owns. Use the aliases View and ConstView.
@@ -41,25 +50,28 @@ struct BasicView {
   template <class Other>
     requires(std::is_const_v<Void> && !std::is_const_v<Other>)
   BasicView(const BasicView<Other>& other) : data(other.data), spec(other.spec) {}
+
+  /// The same pointer and layout, declared to be on a device. Nothing is copied.
+  BasicView on(Device where) const { return {data, spec.on(where)}; }
 };
 using View = BasicView<void>;
 using ConstView = BasicView<const void>;
 
-/// A dense tensor in host memory, as the one-line calls return. Copies share the memory.
+/// A dense tensor, as the one-line calls return. Copies share the memory.
 class LANEFOLD_API Tensor : public View {
  public:
   /// Leaves the elements unset. Throws MemoryError.
-  Tensor(DType dtype, const Dims& shape);
+  Tensor(DType dtype, const Dims& shape, Device device = {});
 
-  /// The elements in row-major order. Throws TypeError unless T is the tensor's dtype.
+  /// The elements in row-major order. Throws TypeError unless they are of type T and on the host.
   template <class T>
   std::span<T> values() const {
-    require_dtype(kDTypeOf<T>);
+    require_readable(kDTypeOf<T>);
     return {static_cast<T*>(data), static_cast<size_t>(spec.count())};
   }
 
  private:
-  void require_dtype(DType dtype) const;
+  void require_readable(DType dtype) const;
 
   std::shared_ptr<std::byte> memory_;
 };

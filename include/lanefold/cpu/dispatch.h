@@ -4,6 +4,7 @@
 
 #include "lanefold/cpu/kernel.h"
 #include "lanefold/expr/half.h"
+#include "lanefold/expr/programs.h"
 #include "lanefold/expr/scalar.h"
 
 #ifdef HWY_HIGHWAY_INCLUDED
@@ -51,6 +52,11 @@ namespace lanefold::detail::cpu {
 template <class Program>
 const MapKernel& map_kernel(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, MapLoop<Program>);
+}
+
+template <class Reduction>
+const ReduceKernel& reduce_kernel(CpuTarget target) {
+  return LANEFOLD_KERNEL_FOR(target, ReduceLoops<Reduction>);
 }
 
 template <class Step, size_t kParams, bool kScaled, class Merge>

@@ -111,6 +111,14 @@ struct Evaluator<expr::Node<Op, T, Operand...>> {
   }
 };
 
+template <class T>
+struct Evaluator<expr::Node<op::Refused, T>> {
+  template <class S>
+  static Pack<T, S::kLanes, S::kVectors> run(const S& /*scope*/) {
+    return {};
+  }
+};
+
 template <class Body, class T, class... Operand>
 struct Evaluator<expr::Node<op::Call<Body>, T, Operand...>> {
   template <class S>

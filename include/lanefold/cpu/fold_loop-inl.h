@@ -11,7 +11,6 @@ template <class Step, size_t kParams, bool kScaled, class Merge>
 struct FoldLoop {
   using T = TypeOf<Step>;
   static constexpr size_t kLanes = kLanesOfWidth<sizeof(T)>;
-  static_assert(kWidest<Step> == sizeof(T), "lanefold: a metric cannot widen its compute type");
   static constexpr size_t kWidth = kLanes * kPanelVectors;
   static constexpr bool kHeavy = kCost<Step> > kHeavyCost;
   static constexpr size_t kTileRows = kHeavy ? 2 : kRegisters / 4;

@@ -12,10 +12,6 @@
 
 namespace lanefold::detail::cpu {
 
-using Params = std::array<Param, kMaxParams>;
-
-inline constexpr int kMaxOperands = 12;
-
 /// `rows` runs of `length` elements. Each run is dense and in the compute type.
 struct MapArgs {
   /// Inputs, then outputs.
@@ -51,6 +47,32 @@ struct MapKernel {
   int operands = 0;
   int cost = 0;
   std::array<uint8_t, kMaxOperands> element_bytes{};
+};
+
+/// Folds `rows` rows of inputs into each of `blocks` blocks of states, one step wide.
+struct ReduceArgs {
+  std::array<std::byte*, kMaxOperands> inputs;
+  /// In bytes.
+  std::array<int64_t, kMaxOperands> row_pitch;
+  std::array<int64_t, kMaxOperands> block_pitch;
+  /// One dense array for each value of the state.
+  std::array<std::byte*, kMaxStates> states;
+  int64_t rows;
+  int64_t blocks;
+  /// Whether to start from the reducer's initial state.
+  bool fresh;
+  /// This many leading lanes of each block keep their state, so that a ragged end can overlap.
+  int64_t skipped_lanes;
+};
+
+struct ReduceKernel {
+  void (*fold)(const ReduceArgs&, const Param*) = nullptr;
+  /// The same loop, whose inputs are other states.
+  void (*merge)(const ReduceArgs&, const Param*) = nullptr;
+  /// From states to the result.
+  MapKernel finish;
+  int step = 0;
+  int cost = 0;
 };
 
 /// A panel is this many vectors wide, and holds one feature of all its columns after another.

@@ -2,9 +2,6 @@
 
 namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
-template <class T>
-inline constexpr size_t kElementBytes = kLaneBytes<T> * Parts<T>::kCount;
-
 /// The parts of N * U elements of type T, each part in vectors of its own.
 template <class T, size_t N, size_t U>
 struct Unzipped {
@@ -82,17 +79,12 @@ struct Inputs {
     return read(data, index, std::index_sequence_for<Input...>{});
   }
 
-  static constexpr size_t input_of(size_t part) {
-    size_t input = 0;
-    while (parts_before<Input...>(input + 1) <= part) ++input;
-    return input;
-  }
-  template <size_t... kPart>
+    template <size_t... kPart>
   HWY_INLINE auto scope(const Param* params, std::index_sequence<kPart...> /*parts*/) const {
-    return bind(params, slot<input_of(kPart)>(values).parts[std::integral_constant<
-                            size_t, kPart - parts_before<Input...>(input_of(kPart))>::value]...);
+    return bind(params,
+                slot<kInputOf<kPart, Input...>>(values).parts[kPartWithin<kPart, Input...>]...);
   }
-  HWY_INLINE auto scope(const Param* params) const {
+HWY_INLINE auto scope(const Param* params) const {
     return scope(params, std::make_index_sequence<(Parts<Input>::kCount + ...)>{});
   }
 };

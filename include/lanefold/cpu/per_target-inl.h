@@ -9,6 +9,7 @@ HWY_BEFORE_NAMESPACE();
 #include "lanefold/cpu/vector_ops-inl.h"
 #include "lanefold/cpu/evaluate-inl.h"
 #include "lanefold/cpu/map_loop-inl.h"
+#include "lanefold/cpu/reduce_loop-inl.h"
 #include "lanefold/cpu/fold_loop-inl.h"
 #include "lanefold/cpu/gradient_loop-inl.h"
 #include "lanefold/cpu/transpose_loop-inl.h"

@@ -54,7 +54,7 @@ HWY_INLINE Register<R, N> lane_by_lane(V... operands) {
 template <class R, class A, size_t N>
 HWY_INLINE Register<R, N> convert_vector(Register<A, N> a) {
   [[maybe_unused]] const Tag<R, N> d;
-  constexpr bool kIntegers = kIsInteger<R> && kIsInteger<A>;
+  constexpr bool kBothIntegers = kIsInteger<R> && kIsInteger<A>;
   if constexpr (std::is_same_v<R, A>) {
     return a;
   } else if constexpr (kIsMask<R>) {
@@ -63,15 +63,15 @@ HWY_INLINE Register<R, N> convert_vector(Register<A, N> a) {
     return hn::PromoteTo(d, hn::BitCast(Tag<hwy::float16_t, N>(), a));
   } else if constexpr (std::is_same_v<R, Float16>) {
     return hn::BitCast(d, hn::DemoteTo(Tag<hwy::float16_t, N>(), a));
-  } else if constexpr (kIntegers && sizeof(R) == sizeof(A)) {
+  } else if constexpr (kBothIntegers && sizeof(R) == sizeof(A)) {
     return hn::BitCast(d, a);
   } else if constexpr (kScalarTarget) {
     return lane_by_lane<op::Cast, R, A, N>(a);
-  } else if constexpr (kIntegers && sizeof(R) < sizeof(A)) {
+  } else if constexpr (kBothIntegers && sizeof(R) < sizeof(A)) {
     return hn::BitCast(d, hn::TruncateTo(Tag<Bits<R>, N>(), hn::BitCast(Tag<Bits<A>, N>(), a)));
-  } else if constexpr (kIsInteger<A> && sizeof(A) < 4 && !(kIntegers && sizeof(R) <= 4)) {
+  } else if constexpr (kIsInteger<A> && sizeof(A) < 4 && !(kBothIntegers && sizeof(R) <= 4)) {
     return convert_vector<R, int32_t, N>(convert_vector<int32_t, A, N>(a));
-  } else if constexpr (kIntegers) {
+  } else if constexpr (kBothIntegers) {
     using Wide = std::conditional_t<std::is_signed_v<A>, SignedBits<R>, Bits<R>>;
     return hn::BitCast(d, hn::PromoteTo(Tag<Wide, N>(), a));
   } else if constexpr (std::is_same_v<R, double> &&
@@ -79,6 +79,8 @@ HWY_INLINE Register<R, N> convert_vector(Register<A, N> a) {
     return hn::PromoteTo(d, a);
   } else if constexpr (std::is_same_v<R, float> && std::is_same_v<A, int32_t>) {
     return hn::ConvertTo(d, a);
+  } else if constexpr (std::is_same_v<R, int32_t> && std::is_same_v<A, float>) {
+    return hn::ConvertTo(d, hn::IfThenElseZero(hn::Eq(a, a), a));
   } else if constexpr (std::is_same_v<R, float> && std::is_same_v<A, double> &&
                        HWY_TARGET != HWY_EMU128) {
     return hn::DemoteTo(d, a);
@@ -135,6 +137,9 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a, Register<A, N> b) {
     return hn::Min(a, b);
   } else if constexpr (std::is_same_v<Op, op::Max>) {
     return hn::Max(a, b);
+  } else if constexpr (std::is_same_v<Op, op::MaxMagnitude>) {
+    const Tag<SignedBits<A>, N> integers;
+    return hn::BitCast(Tag<A, N>(), hn::Max(hn::BitCast(integers, a), hn::BitCast(integers, b)));
   } else if constexpr (std::is_same_v<Op, op::Equal>) {
     return hn::Eq(a, b);
   } else if constexpr (std::is_same_v<Op, op::Less>) {

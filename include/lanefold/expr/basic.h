@@ -27,7 +27,10 @@ constexpr auto lift(A a) {
   if constexpr (kIsExpression<A>) {
     static_assert(std::is_same_v<TypeOf<A>, T>,
                   "lanefold: the operands have different types; convert one with cast<T>()");
-    return a;
+    if constexpr (std::is_same_v<TypeOf<A>, T>)
+      return a;
+    else
+      return make_node<op::Refused, T>();
   } else {
     static_assert(kIsFloat<T> || std::is_integral_v<A>,
                   "lanefold: a floating-point constant beside an integer; use cast<T>()");
@@ -35,25 +38,33 @@ constexpr auto lift(A a) {
   }
 }
 
+template <bool kAllowed, class Op, class T, class... A>
+constexpr auto node_if([[maybe_unused]] A... a) {
+  if constexpr (kAllowed)
+    return make_node<Op, T>(lift<T>(a)...);
+  else
+    return make_node<op::Refused, T>();
+}
+
 template <class Op, class... A>
 constexpr auto on_numbers(A... a) {
   using T = CommonType<A...>;
   static_assert(kIsNumber<T>, "lanefold: this operation needs real numbers");
-  return make_node<Op, T>(lift<T>(a)...);
+  return node_if<kIsNumber<T>, Op, T>(a...);
 }
 
 template <class Op, class... A>
 constexpr auto on_floats(A... a) {
   using T = CommonType<A...>;
   static_assert(kIsFloat<T>, "lanefold: this operation needs a floating-point dtype");
-  return make_node<Op, T>(lift<T>(a)...);
+  return node_if<kIsFloat<T>, Op, T>(a...);
 }
 
 template <class Op, class... A>
 constexpr auto on_integers(A... a) {
   using T = CommonType<A...>;
   static_assert(kIsInteger<T>, "lanefold: bit operations need integers; use bit_cast<T>()");
-  return make_node<Op, T>(lift<T>(a)...);
+  return node_if<kIsInteger<T>, Op, T>(a...);
 }
 
 template <class Op, class A, class B>
@@ -112,6 +123,18 @@ constexpr T two_to(int exponent) {
   return std::bit_cast<T>(static_cast<Bits<T>>(exponent + kExponentBias<T>) << kFractionBits<T>);
 }
 
+template <class T, class A>
+constexpr auto convert(A a) {
+  return make_node<op::Cast, T>(a);
+}
+
+/// Changes the sign bit of a 16-bit float, which keeps all its other bits.
+template <class Op, class A>
+constexpr auto on_sign_of_half(A a, uint16_t mask) {
+  return make_node<op::BitCast, TypeOf<A>>(
+      on_integers<Op>(make_node<op::BitCast, uint16_t>(a), mask));
+}
+
 /// One instruction each, for operands known not to be NaN.
 template <class A, class B>
 constexpr auto quick_min(A a, B b) {
@@ -155,7 +178,10 @@ constexpr auto operator/(A a, B b) {
 }
 template <Expression A>
 constexpr auto operator-(A a) {
-  return detail::on_numbers<detail::op::Neg>(a);
+  if constexpr (detail::kIsHalf<TypeOf<A>>)
+    return detail::on_sign_of_half<detail::op::Xor>(a, 0x8000);
+  else
+    return detail::on_numbers<detail::op::Neg>(a);
 }
 
 /// The smallest signed integer maps to itself.
@@ -163,6 +189,8 @@ template <Expression A>
 constexpr auto abs(A a) {
   if constexpr (std::is_unsigned_v<TypeOf<A>>)
     return a;
+  else if constexpr (detail::kIsHalf<TypeOf<A>>)
+    return detail::on_sign_of_half<detail::op::And>(a, 0x7FFF);
   else
     return detail::on_numbers<detail::op::Abs>(a);
 }
@@ -313,6 +341,8 @@ constexpr auto bits(A a) {
 /// Plain nesting repeats an argument in the expression's type, which slows the compiler.
 template <class Formula, Expression... A>
 constexpr auto call(Formula /*formula*/, A... arguments) {
+  static_assert(((detail::Parts<TypeOf<A>>::kCount == 1) && ...),
+                "lanefold: call takes real numbers; pass real(z) and imag(z)");
   using Body = detail::Trace<Formula, TypeOf<A>...>;
   return detail::make_node<detail::op::Call<Body>, TypeOf<Body>>(arguments...);
 }

@@ -6,11 +6,6 @@
 
 namespace lanefold::detail {
 
-template <class To, class A>
-constexpr auto convert(A a) {
-  return make_node<op::Cast, To>(a);
-}
-
 struct WidenFloat16 {
   constexpr auto operator()(auto half) const {
     const auto word = convert<int32_t>(bits(half));

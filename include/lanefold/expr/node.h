@@ -43,6 +43,10 @@ template <class T>
 struct LaneOf {
   using Type = std::conditional_t<kIsHalf<T>, uint16_t, T>;
 };
+template <>
+struct LaneOf<bool> {
+  using Type = uint8_t;
+};
 template <class T>
 struct LaneOf<Mask<T>> : LaneOf<T> {};
 /// What a register holds for a value of type T.
@@ -63,6 +67,10 @@ using Slots = SlotsOf<std::index_sequence_for<T...>, T...>;
 
 template <size_t I, class T>
 LANEFOLD_INLINE constexpr const T& slot(const Slot<I, T>& slots) {
+  return slots.value;
+}
+template <size_t I, class T>
+LANEFOLD_INLINE constexpr T& slot(Slot<I, T>& slots) {
   return slots.value;
 }
 
@@ -113,6 +121,8 @@ struct Fma {};
 struct MulAdd {};
 struct Min {};
 struct Max {};
+/// Max of two magnitudes, in which a NaN wins.
+struct MaxMagnitude {};
 struct Equal {};
 struct Less {};
 struct LessEqual {};
@@ -136,6 +146,8 @@ struct Group {};
 struct Outputs {};
 /// An output that is not stored: the kernel reports where its condition holds.
 struct Flag {};
+/// Stands in for an operation that failed its check, so that no further errors follow.
+struct Refused {};
 }  // namespace op
 
 template <class E>

@@ -86,6 +86,9 @@ LANEFOLD_INLINE R apply(A a, A b) {
     return a < b ? a : b;
   } else if constexpr (std::is_same_v<Op, op::Max>) {
     return b < a ? a : b;
+  } else if constexpr (std::is_same_v<Op, op::MaxMagnitude>) {
+    // As integers, magnitudes keep their order and NaN is the largest.
+    return reinterpret<SignedBits<A>>(b) < reinterpret<SignedBits<A>>(a) ? a : b;
   } else if constexpr (std::is_same_v<Op, op::Equal>) {
     return a == b;
   } else if constexpr (std::is_same_v<Op, op::Less>) {

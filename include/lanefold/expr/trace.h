@@ -3,7 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 
+#include "lanefold/core/limits.h"
 #include "lanefold/expr/node.h"
 
 namespace lanefold::detail {
@@ -56,6 +58,8 @@ struct Parts<Several<T, kSeveral>> {
 };
 template <class T>
 struct Parts<std::complex<T>> : Parts<Several<T, 2>> {};
+template <>
+struct Parts<Complex32> : Parts<Several<Float16, 2>> {};
 
 template <size_t kFirst, class T, size_t... I>
 constexpr auto placeholder(std::index_sequence<I...> /*parts*/) {
@@ -73,6 +77,18 @@ constexpr size_t parts_before(size_t input) {
   for (size_t i = 0; i < input; ++i) total += counts[i];
   return total;
 }
+
+/// The input that the placeholder numbered `part` belongs to.
+template <class... T>
+constexpr size_t input_of(size_t part) {
+  size_t input = 0;
+  while (parts_before<T...>(input + 1) <= part) ++input;
+  return input;
+}
+template <size_t kPart, class... T>
+inline constexpr size_t kInputOf = input_of<T...>(kPart);
+template <size_t kPart, class... T>
+inline constexpr size_t kPartWithin = kPart - parts_before<T...>(kInputOf<kPart, T...>);
 
 template <class Formula, class Indices, class... T>
 struct Called;
@@ -147,6 +163,9 @@ inline constexpr size_t kWidest<expr::Node<Op, T, Operand...>> =
 template <class Body>
 inline constexpr size_t kWidestInside<op::Call<Body>> = kWidest<Body>;
 
+template <class T>
+inline constexpr size_t kElementBytes = kLaneBytes<T> * Parts<T>::kCount;
+
 // A rough count of operations, from which kernels choose how far to unroll.
 template <class Op>
 inline constexpr size_t kCostInside = 1;
@@ -177,6 +196,6 @@ struct Param {
     }
   }
 };
-inline constexpr int kMaxParams = 8;
+using Params = std::array<Param, kMaxParams>;
 
 }  // namespace lanefold::detail

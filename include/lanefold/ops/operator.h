@@ -21,10 +21,19 @@ struct Attribute {
 struct InputSchema {
   std::string name;
   bool optional = false;
+  /// For an input that does not share the others' dtype.
+  std::optional<DType> dtype = std::nullopt;
 };
 
 struct AttributeSchema {
-  enum class Kind : uint8_t { kBool, kReal, kOptionalInteger, kOptionalAxes };
+  enum class Kind : uint8_t {
+ kBool,
+ kInteger,
+ kReal,
+ /// An integer or a real number, as it was given.
+ kNumber,
+ kOptionalInteger,
+ kOptionalAxes };
 
   std::string name;
   Kind kind;
@@ -42,6 +51,8 @@ struct Call {
   /// For an input or output that is present.
   const TensorSpec& input(size_t index) const { return inputs[index].value(); }
   const TensorSpec& output(size_t index) const { return outputs[index].value(); }
+  /// All tensors of a call are on one device.
+  Device device() const { return input(0).device; }
   template <class T>
   const T& attribute(size_t index) const {
     return std::get<T>(attributes[index]);
@@ -83,11 +94,11 @@ class LANEFOLD_API Operator {
 
   /// Plans, allocates and runs.
   std::vector<std::optional<Tensor>> operator()(Items<OptionalInput> inputs,
-                                                Items<Attribute> attributes = {}) const;
+                                                Items<Attribute> attributes = {}, const RunOptions& options = {}) const;
 
   /// Plans and runs. Outputs may overlap inputs: the result is as if those had been copied first.
   void into(Items<OptionalOutput> outputs, Items<OptionalInput> inputs,
-            Items<Attribute> attributes = {}) const;
+            Items<Attribute> attributes = {}, const RunOptions& options = {}) const;
 
  private:
   Schema schema_;

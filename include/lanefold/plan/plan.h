@@ -14,12 +14,27 @@ namespace lanefold {
 /// Empty for an optional input that is left out, or an output that is not needed.
 using OptionalSpec = std::optional<TensorSpec>;
 
+/// One CUDA kernel launch.
+struct LaunchSummary {
+  std::string name;
+  int64_t grid = 0;
+  int block = 0;
+  int shared_bytes = 0;
+};
+
 /// The choices that planning made. They are for people to read, and may change between releases.
 struct PlanSummary {
   /// Such as "cdist/l2/float32/avx2".
   std::string kernel;
   std::vector<std::pair<std::string, int64_t>> tiles;
+  /// On the host.
   int threads = 1;
+  std::vector<LaunchSummary> launches = {};
+};
+
+struct RunOptions {
+  /// The cudaStream_t on which a CUDA plan queues its work.
+  void* stream = nullptr;
 };
 
 namespace detail {
@@ -29,6 +44,7 @@ struct RunArgs {
   Items<void*> outputs;
   /// Aligned to a cache line.
   std::byte* workspace;
+  const RunOptions& options;
 };
 
 /// A schedule with all its choices made.
@@ -56,6 +72,8 @@ class LANEFOLD_API Plan {
 
   const std::vector<OptionalSpec>& inputs() const;
   const std::vector<OptionalSpec>& outputs() const;
+  /// Where the tensors and the workspace are.
+  Device device() const;
   size_t workspace_bytes() const;
   PlanSummary summary() const;
 
@@ -64,7 +82,7 @@ class LANEFOLD_API Plan {
   /// The workspace needs no alignment. Throws ValueError, before writing, for a null pointer, a
   /// short workspace, or an overlap that would need a copy.
   void run(Items<const void*> inputs, Items<void*> outputs,
-           std::span<std::byte> workspace = {}) const;
+           std::span<std::byte> workspace = {}, const RunOptions& options = {}) const;
 
   /// Whether an output overlaps an input in a way that `run` refuses. Throws ValueError for
   /// what no copy would mend: a null pointer, or outputs that overlap each other.

@@ -1,0 +1,22 @@
+# Sets lanefold_has_cuda, and enables the language if so.
+set(lanefold_has_cuda OFF)
+if(LANEFOLD_CUDA STREQUAL "AUTO")
+  find_program(LANEFOLD_NVCC nvcc HINTS ENV CUDA_HOME PATH_SUFFIXES bin)
+  if(LANEFOLD_NVCC AND NOT CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_COMPILER ${LANEFOLD_NVCC})
+  endif()
+  if(CMAKE_CUDA_COMPILER)
+    set(lanefold_has_cuda ON)
+  endif()
+elseif(LANEFOLD_CUDA)
+  set(lanefold_has_cuda ON)
+endif()
+
+if(lanefold_has_cuda)
+  # Ampere and Hopper, and PTX from which the driver compiles for later cards.
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12 REQUIRED)
+endif()

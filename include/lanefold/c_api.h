@@ -1,0 +1,89 @@
+/* lanefold's C interface, in C99. Tensors are DLPack's, and operators are found by name. */
+#ifndef LANEFOLD_C_API_H
+#define LANEFOLD_C_API_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming) */
+
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LF_API __attribute__((visibility("default")))
+
+/* After any status but LF_OK, lf_last_error() says what happened. */
+typedef enum lf_status {
+  LF_OK = 0,
+  LF_VALUE_ERROR = 1,   /* a name, shape, stride, pointer or attribute; nothing was written */
+  LF_TYPE_ERROR = 2,    /* a dtype or device; nothing was written */
+  LF_MEMORY_ERROR = 3,  /* too large to address or allocate; nothing was written */
+  LF_DEVICE_ERROR = 4,  /* CUDA reported a failure */
+  LF_INTERNAL_ERROR = 5 /* anything else */
+} lf_status;
+
+/* The message of this thread's latest failure. It is valid until the thread's next one. */
+LF_API const char* lf_last_error(void);
+
+/* Such as "0.1.0". */
+LF_API const char* lf_version(void);
+
+/* Sets the threads that later plans may use. */
+LF_API lf_status lf_set_num_threads(int64_t count);
+
+/* The name of each operator in turn, and NULL past the last. */
+LF_API const char* lf_operator_name(size_t index);
+
+enum { LF_NONE = 0, LF_INTEGER = 1, LF_REAL = 2, LF_INTEGERS = 3 };
+
+/* A named value. Only the members that `kind` selects are read. A flag is the integer 0 or 1. */
+typedef struct lf_attribute {
+  const char* name;
+  int32_t kind;
+  int64_t integer;
+  double real;
+  const int64_t* integers;
+  size_t count;
+} lf_attribute;
+
+/* An operator's tensors, in its order. The lists may stop early. An entry is NULL for an optional
+ * input that is left out, or for an output that is not needed. */
+typedef struct lf_operands {
+  const DLTensor* const* inputs;
+  size_t input_count;
+  const DLTensor* const* outputs;
+  size_t output_count;
+} lf_operands;
+
+/* A checked call. It holds no data, and many threads may run it at once. */
+typedef struct lf_plan lf_plan;
+
+/* Reads shapes, strides, dtypes and devices, but no data. Outputs that are not listed are planned
+ * as dense and row-major. On failure, *plan is NULL. */
+LF_API lf_status lf_plan_create(const char* op, const lf_operands* operands,
+                                const lf_attribute* attributes, size_t attribute_count,
+                                lf_plan** plan);
+
+/* Describes an output, with NULL data. Its shape and strides belong to the plan. Asking for an
+ * output that the plan does not compute is an error. */
+LF_API lf_status lf_plan_output(const lf_plan* plan, size_t index, DLTensor* output);
+
+LF_API lf_status lf_plan_workspace_size(const lf_plan* plan, size_t* bytes);
+
+/* The tensors must be as planned, apart from their data. The workspace is on their device, has any
+ * alignment, and serves one run at a time. `stream` is a cudaStream_t, and is unused on the CPU. */
+LF_API lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, void* workspace,
+                             size_t workspace_bytes, void* stream);
+
+/* NULL is allowed. */
+LF_API void lf_plan_destroy(lf_plan* plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif

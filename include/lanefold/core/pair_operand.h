@@ -1,0 +1,28 @@
+// What the pairwise schedule's back ends agree on.
+#pragma once
+
+#include <cstdint>
+
+namespace lanefold::detail {
+
+/// The tensors of a pairwise call. Rows are those of x1 and columns those of x2, unless exchanged.
+enum PairOperand : uint8_t {
+  kRowData,
+  kColumnData,
+  /// The result going forward, the incoming gradient going backward.
+  kPairData,
+  kDistances,
+  kRowGradient,
+  kColumnGradient,
+  kPairOperands
+};
+
+/// A pair's terms are summed left to right in blocks of this many, and the blocks in a binary tree.
+/// The order thus follows from the number of features alone, however the work is cut up.
+inline constexpr int64_t kSumBlock = 128;
+
+/// Terms that can each be held may still overflow as they are summed. If a gradient comes out not
+/// finite, it is computed again with terms this much smaller.
+inline constexpr double kRetryScale = 0x1p-40;
+
+}  // namespace lanefold::detail

@@ -1,0 +1,171 @@
+// The type-erased CUDA kernels and their arguments. This is plain C++, which planning includes.
+#pragma once
+
+#include "lanefold/core/dims.h"
+#include "lanefold/core/pair_operand.h"
+#include "lanefold/expr/programs.h"
+
+namespace lanefold::detail::cuda {
+
+/// Every kernel's block size.
+inline constexpr int kThreads = 256;
+
+struct Kernel {
+  /// Returns CUDA's status. It is null where nvcc has not compiled the operator.
+  int (*launch)(int64_t blocks, const void* args, void* stream) = nullptr;
+  int shared_bytes = 0;
+};
+
+/// Divides a number below 2^63 by multiplying, as Granlund and Montgomery describe.
+struct Divisor {
+  int64_t value = 1;
+  uint64_t multiplier = 1;
+  int shift = 0;
+};
+
+/// Some axes of a Space, outermost first. Together they number `size` positions.
+struct AxisGroup {
+  int first = 0;
+  int end = 0;
+  int64_t size = 1;
+};
+
+/// The merged axes of a call, with the byte strides of N tensors.
+template <size_t N>
+struct Space {
+  /// Each of up to four groups may hold one axis that stands for none.
+  static constexpr int kMostAxes = kMaxRank + 4;
+  Divisor extents[kMostAxes];
+  int64_t strides[kMostAxes][N];
+};
+
+/// All operands are dense and aligned to 16 bytes.
+struct DenseMapArgs {
+  std::byte* data[kMaxOperands];
+  Param params[kMaxParams];
+  int64_t count;
+};
+
+struct StridedMapArgs : DenseMapArgs {
+  Space<kMaxOperands> space;
+  AxisGroup axes;
+};
+
+struct MapKernels {
+  Kernel dense;
+  Kernel strided;
+  /// The elements that a thread takes at a time.
+  int dense_elements = 0;
+  int strided_elements = 0;
+};
+
+/// A thread folds kReduceRun values in order, and then merges up to as many such runs.
+inline constexpr int kReduceRun = 32;
+
+/// `team` threads share an output. Blocks are numbered by group of outputs and then by chunk.
+struct ReduceArgs {
+  /// Inputs, then the output.
+  std::byte* data[kMaxOperands];
+  Param params[kMaxParams];
+  Space<kMaxOperands> space;
+  AxisGroup kept;
+  AxisGroup reduced;
+  int team;
+  /// Whether neighbouring threads are in one team, rather than on neighbouring outputs.
+  bool team_is_adjacent;
+  int64_t chunk_size;
+  Divisor chunks;
+  /// If there are several chunks, the states go here, as [output][chunk].
+  std::byte* partials[kMaxStates];
+  /// For `merge`: an earlier launch's partials, whose chunks are now the reduced positions.
+  std::byte* earlier[kMaxStates];
+};
+
+struct ReduceKernels {
+  Kernel fold;
+  Kernel merge;
+  int states = 0;
+};
+
+/// What every pairwise kernel knows of its call.
+struct PairArgs {
+  /// By PairOperand. A null second input stands for zeros.
+  std::byte* data[kPairOperands];
+  Space<kPairOperands> space;
+  AxisGroup batch;
+  AxisGroup rows;
+  AxisGroup columns;
+  AxisGroup features;
+  /// Of the inputs, and of the distances.
+  DType dtype;
+  DType distance_dtype;
+  /// False leaves a norm's root out.
+  bool root;
+  Param step_params[kMaxParams];
+  Param finish_params[kMaxParams];
+};
+
+/// Blocks take tiles of pairs, numbered by batch, then row tile, then column tile.
+struct TileArgs : PairArgs {
+  Divisor row_tiles;
+  Divisor column_tiles;
+  int64_t tiles;
+  /// For more than kSumBlock features: `levels` tiles for each block, to hold its tree.
+  std::byte* tree;
+  int levels;
+};
+
+/// For few features. A thread takes kFewColumns neighbouring columns against `strip` rows.
+inline constexpr int kFewFeatures = 4;
+inline constexpr int kFewColumns = 4;
+struct FewArgs : PairArgs {
+  Divisor strips;
+  Divisor column_groups;
+  int strip;
+  int64_t threads;
+};
+
+/// For few pairs, or few rows on one side. `team` threads share a segment of a pair's features.
+struct ThinArgs : PairArgs {
+  /// A pair with several segments takes all of these launches, in order; others take kWhole.
+  enum class Phase : uint8_t { kWhole, kFold, kFinish, kFoldScaled, kRescale };
+  Phase phase;
+  int team;
+  bool team_is_adjacent;
+  /// The blocks of features, or the segments, that one thread takes: a power of two.
+  int64_t share;
+  Divisor segments;
+  Divisor row_count;
+  Divisor column_count;
+  int64_t units;
+  /// [pair][segment], and [pair].
+  std::byte* partial_sums;
+  std::byte* partial_largest;
+  std::byte* scales;
+};
+
+struct MetricKernels {
+  Kernel few;
+  Kernel thin;
+  /// Tiles of 64 by 64 pairs, and for light formulas also of 128 by 128.
+  Kernel tile;
+  Kernel large_tile;
+  bool rescales = false;
+  int cost = 0;
+};
+
+template <class Request>
+struct KernelsOf;
+template <class... Part>
+struct KernelsOf<Mapping<Part...>> : MapKernels {};
+template <class... Part>
+struct KernelsOf<Reduction<Part...>> : ReduceKernels {};
+template <class Initial, class Step, size_t kParams, class... Rest>
+struct KernelsOf<Metric<Initial, Step, kParams, Rest...>> : MetricKernels {};
+
+/// Where the two compilers meet. A traced formula is the same type for both, so the file that nvcc
+/// compiled fills this in at start-up, and the file that the host compiler compiled reads it.
+template <class Request>
+inline constinit KernelsOf<Request> compiled{};
+
+}  // namespace lanefold::detail::cuda

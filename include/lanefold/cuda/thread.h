@@ -1,0 +1,49 @@
+// All that kernels use of CUDA. The tests' emulator defines the same names for the host.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "lanefold/cuda/kernel.h"
+
+#define LANEFOLD_DEVICE __device__ __forceinline__
+#define LANEFOLD_PRAGMA(text) _Pragma(#text)
+/// Unrolls the next loop in full, or `count` times.
+#define LANEFOLD_UNROLL_ALL LANEFOLD_PRAGMA(unroll)
+#define LANEFOLD_UNROLL_BY(count) LANEFOLD_PRAGMA(unroll(count))
+
+namespace lanefold::detail::cuda {
+
+LANEFOLD_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+LANEFOLD_DEVICE int64_t block_index() { return blockIdx.x; }
+LANEFOLD_DEVICE int64_t block_count() { return gridDim.x; }
+
+LANEFOLD_DEVICE void barrier() { __syncthreads(); }
+/// A barrier that also tells whether the condition holds in any thread of the block.
+LANEFOLD_DEVICE bool barrier_any(bool condition) { return __syncthreads_or(condition) != 0; }
+
+/// The value of the thread `distance` lanes up in the warp, or this thread's own if there is none.
+/// The whole warp must call it.
+LANEFOLD_DEVICE uint32_t shuffle_down(uint32_t value, int distance) {
+  return __shfl_down_sync(0xFFFFFFFFU, value, distance);
+}
+
+LANEFOLD_DEVICE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
+
+/// A Body has the types Args and Shared, `run(args, shared)`, and kBlocks: how many of its blocks a
+/// multiprocessor should have the registers for.
+template <class Body>
+__global__ void __launch_bounds__(kThreads, Body::kBlocks)
+    entry(const __grid_constant__ typename Body::Args args) {
+  __shared__ typename Body::Shared shared;
+  Body::run(args, shared);
+}
+
+template <class Body>
+int launch(int64_t blocks, const void* args, void* stream) {
+  void* arguments[] = {const_cast<void*>(args)};
+  return cudaLaunchKernel(reinterpret_cast<const void*>(&entry<Body>),
+                          dim3(static_cast<unsigned>(blocks)), dim3(kThreads), arguments, 0,
+                          static_cast<cudaStream_t>(stream));
+}
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,29 @@
+// All that a file needs to define operators of its own.
+#pragma once
+
+#define LANEFOLD_JOIN_TOKENS(a, b) a##b
+#define LANEFOLD_UNIQUE_NAME(prefix, line) LANEFOLD_JOIN_TOKENS(prefix, line)
+
+// LANEFOLD_OPERATOR(function, definition) defines `const lanefold::Operator& function()`.
+// When nvcc compiles the same file as well, that pass adds the operator's CUDA kernels.
+#ifdef LANEFOLD_DEVICE_PASS
+
+#include "lanefold/ops/compile_cuda.h"
+
+#define LANEFOLD_OPERATOR(function, ...)                                             \
+  [[maybe_unused]] static const bool LANEFOLD_UNIQUE_NAME(kLanefoldKernels, __COUNTER__) = \
+      ::lanefold::detail::cuda::attach_all(__VA_ARGS__)
+
+#else
+
+#include "lanefold/lanefold.h"
+#include "lanefold/ops/compile.h"
+
+#define LANEFOLD_OPERATOR(function, ...)                                            \
+  const ::lanefold::Operator& function() {                                          \
+    static const ::lanefold::Operator kOperator = ::lanefold::compile(__VA_ARGS__); \
+    return kOperator;                                                               \
+  }                                                                                 \
+  static_assert(true)
+
+#endif

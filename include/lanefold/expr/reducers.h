@@ -1,0 +1,46 @@
+// Ways to combine many values into one.
+//
+// A reducer has four static functions over a state of one value, or of several from `outputs`:
+//   init(x)                    the state of no values, as constants; `x` only gives the type
+//   step(state..., x)          takes in one value
+//   merge(state..., other...)  joins two states; the order must not matter beyond rounding
+//   finish(state...)           the result
+#pragma once
+
+#include "lanefold/expr/math.h"
+
+namespace lanefold::reducers {
+
+/// Of no values, 0.
+struct Sum {
+  static constexpr auto init(auto x) { return expr::constant<expr::TypeOf<decltype(x)>>(0); }
+  static constexpr auto step(auto sum, auto x) { return sum + x; }
+  static constexpr auto merge(auto a, auto b) { return a + b; }
+  static constexpr auto finish(auto sum) { return sum; }
+};
+
+/// NaN if any value is. Of no values, minus infinity or the lowest integer.
+struct Max {
+  static constexpr auto init(auto x) {
+    using T = expr::TypeOf<decltype(x)>;
+    using Limits = std::numeric_limits<T>;
+    return expr::constant<T>(Limits::has_infinity ? -Limits::infinity() : Limits::lowest());
+  }
+  static constexpr auto step(auto largest, auto x) { return max(largest, x); }
+  static constexpr auto merge(auto a, auto b) { return max(a, b); }
+  static constexpr auto finish(auto largest) { return largest; }
+};
+
+/// NaN if any value is. Of no values, infinity or the highest integer.
+struct Min {
+  static constexpr auto init(auto x) {
+    using T = expr::TypeOf<decltype(x)>;
+    using Limits = std::numeric_limits<T>;
+    return expr::constant<T>(Limits::has_infinity ? Limits::infinity() : Limits::max());
+  }
+  static constexpr auto step(auto smallest, auto x) { return min(smallest, x); }
+  static constexpr auto merge(auto a, auto b) { return min(a, b); }
+  static constexpr auto finish(auto smallest) { return smallest; }
+};
+
+}  // namespace lanefold::reducers

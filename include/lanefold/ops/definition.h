@@ -1,0 +1,159 @@
+// An operator as its author writes it: a name, dtypes, arguments and a formula.
+#pragma once
+
+#include "lanefold/expr/programs.h"
+#include "lanefold/expr/reducers.h"
+
+namespace lanefold {
+
+/// A run-time scalar. Calls give it as an attribute; the formula gets it after the inputs, in their
+/// real compute type.
+struct Parameter {
+  const char* name = nullptr;
+  double default_value = 0;
+};
+
+namespace detail {
+
+inline constexpr DTypeSet kNoDTypes;
+
+struct Signature {
+  const char* name = nullptr;
+  std::array<const char*, kMaxOperands> inputs{};
+  std::array<Parameter, kMaxParams> parameters{};
+  size_t input_count = 0;
+  size_t parameter_count = 0;
+};
+
+/// `Tracer::For<T>` is what a back end compiles for the stored type T.
+template <DTypeSet kDTypes, class Tracer>
+struct Definition {
+  Signature signature;
+
+  template <class Visit>
+  static void for_each_request(Visit visit) {
+    visit_all(visit, StorageTypes{});
+  }
+
+ private:
+  template <class T, class Visit>
+  static void visit_one([[maybe_unused]] Visit& visit) {
+    if constexpr (kDTypes.contains(kDTypeOf<T>)) visit(typename Tracer::template For<T>{}, T{});
+  }
+  template <class Visit, class... T>
+  static void visit_all(Visit& visit, List<T...> /*types*/) {
+    (visit_one<T>(visit), ...);
+  }
+};
+
+/// The formula sees the dtypes in kUnwidened as they are stored, which suits work on bits.
+template <class Formula, size_t kInputs, size_t kParams = 0, DTypeSet kUnwidened = kNoDTypes>
+struct MapTracer {
+  template <class T>
+  using For = TraceMapping<Formula, T, kInputs, kParams,
+                           std::conditional_t<kUnwidened.contains(kDTypeOf<T>), T, Computed<T>>>;
+};
+
+template <class Formula, class Reducer, size_t kInputs, size_t kParams>
+struct ReduceTracer {
+  template <class T>
+  using For = TraceReduction<Formula, Reducer, T, kInputs, kParams>;
+};
+
+template <class Formula, class Reducer, size_t kParams>
+struct PairTracer {
+  template <class T>
+  using For = typename MetricTracer<Formula, Reducer, Computed<T>, kParams>::Type;
+};
+
+template <DTypeSet kDTypes, class... T>
+auto first_of(List<T...> /*types*/)
+    -> decltype(slot<std::countr_zero(kDTypes.members)>(Slots<T...>{}));
+
+template <class Formula, class... T, size_t... I>
+constexpr bool takes(List<T...> /*types*/, std::index_sequence<I...> /*arguments*/) {
+  return std::is_invocable_v<Formula, decltype(placeholder<parts_before<T...>(I), T>(
+                                          std::make_index_sequence<Parts<T>::kCount>{}))...>;
+}
+
+/// Checks what can be said in plain words. A definition that fails has no dtypes, so that no
+/// further errors follow.
+template <DTypeSet kDTypes, class Tracer, class Formula, size_t kInputs, size_t kParams>
+constexpr auto define(const char* name, const char* const* inputs, const Parameter* parameters) {
+  constexpr bool kTyped = kDTypes.members != 0 && !kDTypes.contains(DType::kBool);
+  constexpr bool kStateless = std::is_empty_v<Formula> && std::is_default_constructible_v<Formula>;
+  constexpr bool kSmall = kInputs < kMaxOperands && kParams <= kMaxParams;
+  static_assert(kTyped, "lanefold: an operator needs one or more dtypes, and bool is not offered");
+  static_assert(kStateless, "lanefold: a formula cannot capture; declare a Parameter instead");
+  static_assert(kSmall, "lanefold: an operator has at most 11 inputs and 8 parameters");
+  if constexpr (kTyped && kStateless && kSmall) {
+    using T = Computed<std::remove_cvref_t<decltype(first_of<kDTypes>(StorageTypes{}))>>;
+    constexpr bool kFits =
+        takes<Formula>(Join<Repeat<T, kInputs>, Repeat<typename Parts<T>::Part, kParams>>{},
+                       std::make_index_sequence<kInputs + kParams>{});
+    static_assert(kFits, "lanefold: the formula needs one `auto` argument for each input and "
+                         "each parameter");
+    Signature signature{.name = name, .input_count = kInputs, .parameter_count = kParams};
+    std::copy_n(inputs, kInputs, signature.inputs.begin());
+    std::copy_n(parameters, kParams, signature.parameters.begin());
+    return Definition<kFits ? kDTypes : kNoDTypes, Tracer>{signature};
+  } else {
+    return Definition<kNoDTypes, Tracer>{};
+  }
+}
+
+template <DTypeSet kDTypes, class Formula, class Reducer, size_t kParams>
+constexpr auto define_pairwise(const char* name, const Parameter* parameters) {
+  constexpr bool kOnlyFloats = (kDTypes | kFloats).members == kFloats.members;
+  static_assert(kOnlyFloats, "lanefold: a pairwise operator needs floating-point dtypes");
+  constexpr const char* kInputs[] = {"x1", "x2"};
+  return define<kOnlyFloats ? kDTypes : kFloats, PairTracer<Formula, Reducer, kParams>, Formula, 2,
+                kParams>(name, kInputs, parameters);
+}
+
+}  // namespace detail
+
+/// An operator that applies `formula` to each element of its broadcast inputs. Its output is "out";
+/// a formula that returns `outputs(a, b)` has "out0" and "out1".
+template <DTypeSet kDTypes, size_t kInputs, size_t kParams, class Formula>
+constexpr auto elementwise(const char* name, const char* const (&inputs)[kInputs],
+                           const Parameter (&parameters)[kParams], Formula /*formula*/) {
+  return detail::define<kDTypes, detail::MapTracer<Formula, kInputs, kParams>, Formula, kInputs,
+                        kParams>(name, inputs, parameters);
+}
+template <DTypeSet kDTypes, size_t kInputs, class Formula>
+constexpr auto elementwise(const char* name, const char* const (&inputs)[kInputs],
+                           Formula /*formula*/) {
+  return detail::define<kDTypes, detail::MapTracer<Formula, kInputs>, Formula, kInputs, 0>(
+      name, inputs, nullptr);
+}
+
+/// An operator that applies `formula` likewise, and combines the values along the attribute "axis"
+/// (all axes by default). With "keepdims" those axes stay, at length 1.
+template <DTypeSet kDTypes, size_t kInputs, size_t kParams, class Formula, class Reducer>
+constexpr auto reduction(const char* name, const char* const (&inputs)[kInputs],
+                         const Parameter (&parameters)[kParams], Formula /*formula*/,
+                         Reducer /*reducer*/) {
+  return detail::define<kDTypes, detail::ReduceTracer<Formula, Reducer, kInputs, kParams>, Formula,
+                        kInputs, kParams>(name, inputs, parameters);
+}
+template <DTypeSet kDTypes, size_t kInputs, class Formula, class Reducer>
+constexpr auto reduction(const char* name, const char* const (&inputs)[kInputs],
+                         Formula /*formula*/, Reducer /*reducer*/) {
+  return detail::define<kDTypes, detail::ReduceTracer<Formula, Reducer, kInputs, 0>, Formula,
+                        kInputs, 0>(name, inputs, nullptr);
+}
+
+/// An operator shaped like cdist. For each row of x1 and each of x2, it combines `formula(x, y)`
+/// over their coordinates. The reducer's state is one value.
+template <DTypeSet kDTypes, size_t kParams, class Formula, class Reducer>
+constexpr auto pairwise(const char* name, const Parameter (&parameters)[kParams],
+                        Formula /*formula*/, Reducer /*reducer*/) {
+  return detail::define_pairwise<kDTypes, Formula, Reducer, kParams>(name, parameters);
+}
+template <DTypeSet kDTypes, class Formula, class Reducer>
+constexpr auto pairwise(const char* name, Formula /*formula*/, Reducer /*reducer*/) {
+  return detail::define_pairwise<kDTypes, Formula, Reducer, 0>(name, nullptr);
+}
+
+}  // namespace lanefold

@@ -1,0 +1,168 @@
+#include "calls.h"
+
+#include <nanobind/stl/string_view.h>
+
+#include "core/message.h"
+#include "lanefold/core/limits.h"
+
+namespace lanefold::python {
+namespace {
+
+nb::handle item(const nb::tuple& tuple, size_t index) {
+  return PyTuple_GET_ITEM(tuple.ptr(), index);
+}
+
+class Converted {
+ public:
+  Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out) {
+    if (inputs.size() != schema.inputs.size() || values.size() != schema.attributes.size())
+      detail::fail<ValueError>(schema.name, "expected every input and every attribute");
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!item(inputs, i).is_none())
+        inputs_[i] = view_of(item(inputs, i), schema.name, schema.inputs[i].name, false);
+    }
+    attributes_.reserve(values.size());
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::string& name = schema.attributes[i].name;
+      attributes_.push_back({name, value_of(item(values, i), schema.name, name)});
+    }
+    if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
+    input_count_ = inputs.size();
+  }
+
+  detail::Arguments arguments() const {
+    return {std::span(inputs_.data(), input_count_), attributes_, std::span(&out_, out_ ? 1 : 0)};
+  }
+
+ private:
+  std::array<OptionalInput, detail::kMaxOperands> inputs_;
+  size_t input_count_;
+  std::vector<Attribute> attributes_;
+  OptionalOutput out_;
+};
+
+class Results : public detail::Allocator {
+ public:
+  Results(const Schema& schema, nb::handle out, nb::handle allocate)
+      : Allocator(schema), allocate_(allocate) {
+    arrays_[0] = nb::borrow(out);
+  }
+
+  void* output(size_t index, const TensorSpec& spec) override {
+    const std::string_view name = schema().outputs[index];
+    if (!allocate_.is_none()) return from_library(name, spec, arrays_[index]);
+    arrays_[index] = new_array(spec, schema().name, name);
+    is_scalar_[index] = spec.rank() == 0;
+    return view_of(arrays_[index], schema().name, name, true).data;
+  }
+
+  void* scratch(int64_t bytes, Device device, std::string_view what) override {
+    if (allocate_.is_none()) return Allocator::scratch(bytes, device, what);
+    return from_library(what, TensorSpec(DType::kUInt8, {bytes}), scratch_.emplace_back());
+  }
+
+  nb::list list() const {
+    nb::list results;
+    for (size_t i = 0; i < schema().outputs.size(); ++i)
+      results.append(is_scalar_[i] ? scalar_if_0d(arrays_[i]) : arrays_[i] ? arrays_[i] : nb::none());
+    return results;
+  }
+
+ private:
+  void* from_library(std::string_view name, const TensorSpec& spec, nb::object& owner) const {
+    const nb::object made = allocate_(name, to_tuple(spec.shape), name_of(spec.dtype));
+    owner = made[0];
+    return view_of(made[1], schema().name, name, true).data;
+  }
+
+  nb::handle allocate_;
+  std::array<nb::object, detail::kMaxOperands> arrays_;
+  std::array<bool, detail::kMaxOperands> is_scalar_{};
+  std::vector<nb::object> scratch_;
+};
+
+bool same_specs(Items<OptionalInput> inputs, const std::vector<OptionalSpec>& specs) {
+  return std::equal(inputs.begin(), inputs.end(), specs.begin(),
+                    [](const OptionalInput& input, const OptionalSpec& spec) {
+                      return input ? spec == input->spec : !spec;
+                    });
+}
+
+}  // namespace
+
+Plan BoundOperator::plan_for(const detail::Arguments& arguments) {
+  const Machine machine = this_machine();
+  const bool out_is_given = !arguments.outputs.empty();
+  for (const std::optional<Remembered>& known : remembered_) {
+    if (known && known->target == machine.target && known->threads == machine.threads &&
+        known->out_is_given == out_is_given && same_specs(arguments.inputs, known->plan.inputs()) &&
+        (!out_is_given || known->plan.outputs()[0] == arguments.outputs[0]->spec) &&
+        std::equal(known->attributes.begin(), known->attributes.end(), arguments.attributes.begin(),
+                   [](const Value& value, const Attribute& given) { return value == given.value; })) {
+      return known->plan;
+    }
+  }
+  Remembered made{detail::plan_call(op_, arguments), {}, out_is_given, machine.target, machine.threads};
+  for (const Attribute& attribute : arguments.attributes) made.attributes.push_back(attribute.value);
+  next_ = (next_ + 1) % remembered_.size();
+  return remembered_[next_].emplace(std::move(made)).plan;
+}
+
+nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
+                            nb::handle allocate, uintptr_t stream) {
+  const Converted converted(schema(), inputs, attributes, out);
+  const detail::Arguments arguments = converted.arguments();
+  Results results(schema(), out, allocate);
+  const detail::PreparedCall call(op_, plan_for(arguments), arguments, results);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): array libraries give streams as numbers.
+  const RunOptions options{.stream = reinterpret_cast<void*>(stream)};
+  if (call.is_brief()) {
+    call.run(options);  // Taking the lock back from a busy thread would cost far more than the call.
+  } else {
+    const nb::gil_scoped_release unlocked;
+    call.run(options);
+  }
+  return results.list();
+}
+
+nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& attributes,
+                                    nb::handle out) {
+  std::optional<DType> shared;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const InputSchema& input = schema().inputs.at(i);
+    if (item(inputs, i).is_none() && input.optional) continue;
+    const std::optional<DType> dtype = plain_dtype(item(inputs, i));
+    if (i == 0 && dtype && schema().dtypes.contains(*dtype)) shared = dtype;
+    if (!dtype || dtype != (input.dtype ? input.dtype : shared)) return nb::none();
+  }
+  if (!out.is_none() && !plain_dtype(out)) return nb::none();
+  return run(inputs, attributes, out, nb::none(), 0);
+}
+
+nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attributes,
+                                nb::handle out) const {
+  const Plan plan = detail::plan_call(op_, Converted(schema(), inputs, attributes, out).arguments());
+  const PlanSummary summary = plan.summary();
+  nb::list specs;
+  for (const OptionalSpec& spec : plan.outputs()) {
+    specs.append(spec ? nb::object(nb::make_tuple(to_tuple(spec->shape), name_of(spec->dtype)))
+                      : nb::none());
+  }
+  nb::dict tiles;
+  for (const auto& [name, size] : summary.tiles) tiles[name.c_str()] = size;
+  nb::list launches;
+  for (const LaunchSummary& launch : summary.launches) {
+    launches.append(nb::make_tuple(std::string_view(launch.name), launch.grid, launch.block,
+                                   launch.shared_bytes));
+  }
+  nb::dict result;
+  result["outputs"] = specs;
+  result["kernel"] = std::string_view(summary.kernel);
+  result["tiles"] = tiles;
+  result["threads"] = summary.threads;
+  result["workspace_bytes"] = plan.workspace_bytes();
+  result["launches"] = launches;
+  return result;
+}
+
+}  // namespace lanefold::python

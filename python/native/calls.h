@@ -1,0 +1,43 @@
+// An operator, called on NumPy arrays or DLPack capsules.
+#pragma once
+
+#include "operands.h"
+#include "ops/prepared_call.h"
+
+namespace lanefold::python {
+
+/// Every tuple is in the schema's order, with None for what is left out.
+class BoundOperator {
+ public:
+  explicit BoundOperator(const Operator& op) : op_(op) {}
+
+  const Schema& schema() const { return op_.schema(); }
+
+  /// The common case, with no Python code on the way. None if some argument needs converting.
+  nb::object run_plain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out);
+
+  /// `allocate(name, shape, dtype)` returns an array and its capsule. Without it, results are
+  /// NumPy's. `stream` is a cudaStream_t.
+  nb::list run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
+               nb::handle allocate, uintptr_t stream);
+
+  nb::dict explain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out) const;
+
+ private:
+  struct Remembered {
+    Plan plan;
+    std::vector<Value> attributes;
+    bool out_is_given;
+    CpuTarget target;
+    int threads;
+  };
+
+  Plan plan_for(const detail::Arguments& arguments);
+
+  const Operator& op_;
+  // Loops repeat a few shapes, and planning costs more than a small call. The GIL guards these.
+  std::array<std::optional<Remembered>, 8> remembered_;
+  size_t next_ = 0;
+};
+
+}  // namespace lanefold::python

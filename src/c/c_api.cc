@@ -1,0 +1,226 @@
+#include "lanefold/c_api.h"
+
+#include <cstdio>
+
+#include "core/dlpack.h"
+#include "core/message.h"
+#include "lanefold/core/limits.h"
+#include "lanefold/lanefold.h"
+
+using namespace lanefold;
+using detail::fail;
+
+struct lf_plan {  // NOLINT(readability-identifier-naming)
+  const Schema& schema;
+  Plan plan;
+  /// Of each output, in elements.
+  std::vector<Dims> strides;
+};
+
+namespace {
+
+// A fixed buffer, so that reporting a failed allocation needs none.
+thread_local char last_error[1024];
+
+lf_status report(lf_status status, const char* message) {
+  std::snprintf(last_error, sizeof last_error, "%s", message);
+  return status;
+}
+
+template <class Work>
+lf_status guarded(Work work) noexcept {
+  try {
+    work();
+    return LF_OK;
+  } catch (const ValueError& error) {
+    return report(LF_VALUE_ERROR, error.what());
+  } catch (const TypeError& error) {
+    return report(LF_TYPE_ERROR, error.what());
+  } catch (const MemoryError& error) {
+    return report(LF_MEMORY_ERROR, error.what());
+  } catch (const DeviceError& error) {
+    return report(LF_DEVICE_ERROR, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(LF_MEMORY_ERROR, "out of memory");
+  } catch (const std::exception& error) {
+    return report(LF_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(LF_INTERNAL_ERROR, "an unknown exception was thrown");
+  }
+}
+
+void require(const void* pointer, std::string_view function, std::string_view name) {
+  if (pointer == nullptr) fail<ValueError>(function, name, " is null");
+}
+
+using Tensors = std::span<const DLTensor* const>;
+
+Tensors tensors_of(std::string_view op, std::string_view kind, const DLTensor* const* tensors,
+                   size_t count, size_t most) {
+  if (count > most) fail<ValueError>(op, "expected ", most, " ", kind, ", got ", count);
+  if (count != 0) require(static_cast<const void*>(tensors), op, kind);
+  return {tensors, count};
+}
+
+Tensors inputs_of(const Schema& schema, const lf_operands& operands) {
+  return tensors_of(schema.name, "inputs", operands.inputs, operands.input_count,
+                    schema.inputs.size());
+}
+
+Tensors outputs_of(const Schema& schema, const lf_operands& operands) {
+  return tensors_of(schema.name, "outputs", operands.outputs, operands.output_count,
+                    schema.outputs.size());
+}
+
+OptionalSpec spec_at(Tensors tensors, size_t index, std::string_view op, std::string_view name) {
+  if (index >= tensors.size() || tensors[index] == nullptr) return std::nullopt;
+  return detail::spec_of(*tensors[index], op, name);
+}
+
+Attribute attribute_of(std::string_view op, const lf_attribute& given) {
+  require(given.name, op, "an attribute's name");
+  switch (given.kind) {
+    case LF_NONE:
+      return {given.name, {}};
+    case LF_INTEGER:
+      return {given.name, given.integer};
+    case LF_REAL:
+      return {given.name, given.real};
+    case LF_INTEGERS:
+      if (given.count > kMaxRank)
+        fail<ValueError>(op, given.name, " holds more than ", kMaxRank, " numbers");
+      if (given.count != 0) require(given.integers, op, given.name);
+      return {given.name, Dims(std::span(given.integers, given.count))};
+    default:
+      fail<ValueError>(op, given.name, " has the unknown kind ", given.kind);
+  }
+}
+
+bool same_layout(const TensorSpec& a, const TensorSpec& b) {
+  if (a.shape != b.shape) return false;
+  for (int axis = 0; axis < a.rank() && a.count() != 0; ++axis) {
+    if (a.shape[axis] > 1 && a.byte_strides[axis] != b.byte_strides[axis]) return false;
+  }
+  return true;
+}
+
+void* planned_data(Tensors tensors, size_t index, const OptionalSpec& planned, std::string_view op,
+                   std::string_view name) {
+  const OptionalSpec given = spec_at(tensors, index, op, name);
+  if (given && !planned) fail<ValueError>(op, name, " was given, but the plan leaves it out");
+  if (!planned) return nullptr;
+  if (!given) fail<ValueError>(op, name, " is missing");
+  if (given->dtype != planned->dtype || given->device != planned->device) {
+    fail<TypeError>(op, name, " was planned as ", planned->dtype, " on ", planned->device, ", got ",
+                    given->dtype, " on ", given->device);
+  }
+  if (!same_layout(*given, *planned)) {
+    fail<ValueError>(op, name, " was planned with shape ", planned->shape, " and byte strides ",
+                     planned->byte_strides, ", got ", given->shape, " and ", given->byte_strides);
+  }
+  return detail::data_of(*tensors[index]);
+}
+
+Dims element_strides(const OptionalSpec& spec) {
+  Dims strides;
+  for (int axis = 0; spec && axis < spec->rank(); ++axis)
+    strides.push_back(spec->byte_strides[axis] / size_of(spec->dtype));
+  return strides;
+}
+
+}  // namespace
+
+const char* lf_last_error() { return last_error; }
+
+const char* lf_version() { return LANEFOLD_VERSION; }
+
+lf_status lf_set_num_threads(int64_t count) {
+  return guarded([&] { set_num_threads(count); });
+}
+
+const char* lf_operator_name(size_t index) {
+  const char* name = nullptr;
+  guarded([&] {
+    if (index < operators().size()) name = operators()[index]->schema().name.c_str();
+  });
+  return name;
+}
+
+lf_status lf_plan_create(const char* op, const lf_operands* operands, const lf_attribute* attributes,
+                         size_t attribute_count, lf_plan** plan) {
+  return guarded([&] {
+    require(static_cast<const void*>(plan), "lf_plan_create", "plan");
+    *plan = nullptr;
+    require(op, "lf_plan_create", "op");
+    const Operator& found = find_operator(op);
+    const Schema& schema = found.schema();
+    require(operands, op, "operands");
+    if (attribute_count != 0) require(attributes, op, "attributes");
+
+    std::vector<OptionalSpec> inputs(schema.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i)
+      inputs[i] = spec_at(inputs_of(schema, *operands), i, op, schema.inputs[i].name);
+    std::vector<OptionalSpec> outputs(schema.outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[i] = spec_at(outputs_of(schema, *operands), i, op, schema.outputs[i]);
+    std::vector<Attribute> values;
+    for (const lf_attribute& given : std::span(attributes, attribute_count))
+      values.push_back(attribute_of(op, given));
+
+    auto made = std::make_unique<lf_plan>(lf_plan{schema, found.plan(inputs, values, outputs), {}});
+    for (const OptionalSpec& spec : made->plan.outputs())
+      made->strides.push_back(element_strides(spec));
+    *plan = made.release();
+  });
+}
+
+lf_status lf_plan_output(const lf_plan* plan, size_t index, DLTensor* output) {
+  return guarded([&] {
+    require(plan, "lf_plan_output", "plan");
+    require(output, "lf_plan_output", "output");
+    const std::vector<OptionalSpec>& specs = plan->plan.outputs();
+    if (index >= specs.size() || !specs[index])
+      fail<ValueError>(plan->schema.name, "the plan does not compute an output ", index);
+    const TensorSpec& spec = specs[index].value();
+    *output = {.data = nullptr,
+               .device = {spec.device.is_cuda() ? kDLCUDA : kDLCPU, spec.device.index},
+               .ndim = spec.rank(),
+               .dtype = detail::to_dlpack(spec.dtype),
+               .shape = const_cast<int64_t*>(spec.shape.begin()),
+               .strides = const_cast<int64_t*>(plan->strides[index].begin()),
+               .byte_offset = 0};
+  });
+}
+
+lf_status lf_plan_workspace_size(const lf_plan* plan, size_t* bytes) {
+  return guarded([&] {
+    require(plan, "lf_plan_workspace_size", "plan");
+    require(bytes, "lf_plan_workspace_size", "bytes");
+    *bytes = plan->plan.workspace_bytes();
+  });
+}
+
+lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, void* workspace,
+                      size_t workspace_bytes, void* stream) {
+  return guarded([&] {
+    require(plan, "lf_plan_run", "plan");
+    const Schema& schema = plan->schema;
+    require(operands, schema.name, "operands");
+    std::array<const void*, detail::kMaxOperands> inputs{};
+    for (size_t i = 0; i < schema.inputs.size(); ++i) {
+      inputs[i] = planned_data(inputs_of(schema, *operands), i, plan->plan.inputs()[i], schema.name,
+                               schema.inputs[i].name);
+    }
+    std::array<void*, detail::kMaxOperands> outputs{};
+    for (size_t i = 0; i < schema.outputs.size(); ++i) {
+      outputs[i] = planned_data(outputs_of(schema, *operands), i, plan->plan.outputs()[i],
+                                schema.name, schema.outputs[i]);
+    }
+    plan->plan.run(std::span(inputs.data(), schema.inputs.size()),
+                   std::span(outputs.data(), schema.outputs.size()),
+                   {static_cast<std::byte*>(workspace), workspace != nullptr ? workspace_bytes : 0},
+                   {.stream = stream});
+  });
+}
+
+void lf_plan_destroy(lf_plan* plan) { delete plan; }

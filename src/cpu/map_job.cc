@@ -1,0 +1,108 @@
+#include "cpu/map_job.h"
+
+#include "core/tasks.h"
+#include "cpu/run_map.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+class MapWorker {
+ public:
+  MapWorker(const MapJob& job, const OperandPointers& data) : job_(job), data_(data) {
+    Arena arena(memory_);
+    for (int i = 0; i < job.kernel.operands; ++i) {
+      buffers_[i] = arena.take<std::byte>(job.row_pieces.size() * job.column_pieces.size() *
+                                          job.codecs[i].computed_size());
+    }
+  }
+
+  void run(Range rows, Range columns) {
+    const MapKernel& kernel = job_.kernel;
+    const OperandOffsets offsets = job_.rows.at(rows.first);
+    MapArgs args{.data = {},
+                 .pitch = {},
+                 .rows = job_.flat ? 1 : rows.count,
+                 .length = job_.flat ? rows.count * columns.count : columns.count};
+    std::array<Destination, kMaxOperands> blocks;
+    for (int i = 0; i < kernel.operands; ++i) {
+      const Codec& codec = job_.codecs[i];
+      const int64_t stride = job_.column_strides[i];
+      const Destination& block = blocks[i] = {data_[i] + offsets[i] + (columns.first * stride),
+                                              job_.rows.inner_strides()[i], stride};
+      if (codec.is_direct(block.data, block.row_stride, stride) &&
+          (!job_.flat || block.row_stride == columns.count * stride)) {
+        args.data[i] = block.data;
+        args.pitch[i] = block.row_stride;
+        continue;
+      }
+      const bool one_row = !job_.flat && block.row_stride == 0;
+      args.data[i] = buffers_[i];
+      args.pitch[i] = one_row ? 0 : columns.count * codec.computed_size();
+      if (i < kernel.inputs) load(i, block, one_row ? 1 : rows.count, columns.count);
+    }
+    run_map(kernel, job_.kernel.params.data(), args);
+    for (int i = kernel.inputs; i < kernel.operands; ++i) {
+      if (args.data[i] == buffers_[i])
+        job_.codecs[i].store(buffers_[i], args.pitch[i], blocks[i], rows.count, columns.count);
+    }
+  }
+
+ private:
+  struct Loaded {
+    const std::byte* data = nullptr;
+    int64_t rows = 0;
+    int64_t columns = 0;
+    bool operator==(const Loaded&) const = default;
+  };
+
+  // A broadcast input gives tile after tile the same values, which are then loaded once.
+  void load(int input, const Destination& block, int64_t rows, int64_t columns) {
+    const Loaded wanted{block.data, rows, columns};
+    if (std::exchange(loaded_[input], wanted) == wanted) return;
+    const Codec& codec = job_.codecs[input];
+    codec.load({block.data, block.row_stride, block.column_stride}, buffers_[input],
+               columns * codec.computed_size(), rows, columns);
+  }
+
+  const MapJob& job_;
+  const OperandPointers& data_;
+  OperandPointers buffers_{};
+  std::array<Loaded, kMaxOperands> loaded_;
+  alignas(kCacheLine) std::byte memory_[kMapBufferBytes + (kMaxOperands * kCacheLine)];
+};
+
+bool is_one_dense_row(const MapJob& job, const OperandPointers& data) {
+  for (int i = 0; i < job.kernel.operands; ++i) {
+    if (!job.codecs[i].is_direct(data[i], 0, job.column_strides[i])) return false;
+  }
+  return job.rows.size() == 1;
+}
+
+void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
+  MapArgs args{.data = {}, .pitch = {}, .rows = 1, .length = columns.count};
+  for (int i = 0; i < job.kernel.operands; ++i)
+    args.data[i] = data[i] + (columns.first * job.column_strides[i]);
+  run_map(job.kernel, job.kernel.params.data(), args);
+}
+
+}  // namespace
+
+void run(const MapJob& job, const OperandPointers& data) {
+  if (!is_one_dense_row(job, data)) {
+    const int64_t across = job.column_pieces.count();
+    run_tasks(job.workers, job.row_pieces.count() * across, [&](int, TaskQueue& queue) {
+      MapWorker worker(job, data);
+      for (int64_t task = 0; queue.take(task);)
+        worker.run(job.row_pieces[task / across], job.column_pieces[task % across]);
+    });
+  } else if (job.workers == 1) {
+    run_dense(job, data, {0, job.columns});
+  } else {
+    const Pieces pieces(job.columns, job.columns, job.direct_piece);
+    run_tasks(job.workers, pieces.count(), [&](int, TaskQueue& queue) {
+      for (int64_t task = 0; queue.take(task);) run_dense(job, data, pieces[task]);
+    });
+  }
+}
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,15 @@
+// Work with no arithmetic, on any device.
+#pragma once
+
+#include "lanefold/ops/operator.h"
+
+namespace lanefold::detail {
+
+/// For a call with nothing to compute: it sets every output element, if there is any, to zero.
+std::unique_ptr<Executable> plan_zeros(std::string_view kernel, const Call& call,
+                                       const Machine& machine);
+
+/// Copies between tensors of one shape, dtype and device.
+Plan plan_copy(const TensorSpec& from, const TensorSpec& to);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,49 @@
+#include "lanefold/lanefold.h"
+
+namespace lanefold {
+namespace {
+
+template <class T>
+Value value_or_none(const std::optional<T>& value) {
+  return value ? Value(*value) : Value();
+}
+
+}  // namespace
+
+Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options) {
+  return ops::cdist()({x1, x2}, {{"p", options.p}, {"root", options.root}})[0].value();
+}
+
+PairGradients cdist_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
+                             const CdistBackwardOptions& options) {
+  const auto results =
+      ops::cdist_backward()({grad, x1, x2, options.dist}, {{"p", options.p},
+                                                           {"root", options.root},
+                                                           {"needs_x1", options.needs_x1},
+                                                           {"needs_x2", options.needs_x2}});
+  return {results[0], results[1]};
+}
+
+Tensor hypot(const ConstView& x1, const ConstView& x2) { return ops::hypot()({x1, x2})[0].value(); }
+
+Tensor abs(const ConstView& x) { return ops::abs()({x})[0].value(); }
+
+Tensor neg(const ConstView& x) { return ops::neg()({x})[0].value(); }
+
+Tensor cross(const ConstView& x1, const ConstView& x2, std::optional<int64_t> axis) {
+  return ops::cross()({x1, x2}, {{"axis", value_or_none(axis)}})[0].value();
+}
+
+Tensor sum(const ConstView& x, const SumOptions& options) {
+  return ops::sum()({x}, {{"axis", value_or_none(options.axis)}, {"keepdims", options.keepdims}})[0]
+      .value();
+}
+
+Tensor vector_norm(const ConstView& x, const VectorNormOptions& options) {
+  return ops::vector_norm()({x}, {{"p", options.p},
+                                  {"axis", value_or_none(options.axis)},
+                                  {"keepdims", options.keepdims}})[0]
+      .value();
+}
+
+}  // namespace lanefold

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/operand_geometry.h"
+#include "lanefold/plan/plan.h"
+#include "lanefold/plan/variants.h"
+
+namespace lanefold::detail {
+
+/// For one output or more.
+std::unique_ptr<Executable> plan_reduce(std::string_view op, const ReduceVariant& variant,
+                                        const ReduceGeometry& geometry, const Params& params,
+                                        const Machine& machine);
+
+}  // namespace lanefold::detail
