@@ -16,6 +16,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "large: millions of terms, too many for a slow back end")
+
+
 @pytest.fixture(autouse=True)
 def restore_process_settings():
     before = lf.info()
