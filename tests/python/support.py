@@ -1,4 +1,4 @@
-"""Parameter grids, inputs and drivers shared by the CPU tests."""
+"""Parameter grids, inputs and drivers shared by the tests."""
 
 import os
 import subprocess
@@ -12,6 +12,8 @@ import pytest
 
 import lanefold as lf
 from lanefold import _native
+
+backend = "cpu"  # Set from the option --backend.
 
 DTYPES = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 KERNEL_PS = [0, 1, 2, np.inf, 0.5, 1.5, 2.5, 3]
@@ -39,10 +41,19 @@ def phantom(shape, dtype=np.float32):
     return np.broadcast_to(np.ones((), dtype), shape)
 
 
+def targets():
+    return lf.info()["cpu_targets"] if backend == "cpu" else ["cuda"]
+
+
+def use_target(name):
+    if name != "cuda":
+        _native.set_cpu_target(name)
+
+
 def each_target():
     """Switch through the targets inside one test, so that they share one oracle result."""
-    for name in lf.info()["cpu_targets"]:
-        _native.set_cpu_target(name)
+    for name in targets():
+        use_target(name)
         yield name
 
 

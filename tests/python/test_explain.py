@@ -115,12 +115,14 @@ def test_refuses_other_functions():
 
 @pytest.mark.parametrize("name", LARGE_SHAPES)
 @pytest.mark.parametrize("threads", [1, 2, 7, 16])
+@pytest.mark.cpu_only
 def test_every_shape_uses_all_threads(name, threads):
     lf.set_num_threads(threads)
     for p in (1, 2, 1.5):
         assert [plan.threads for plan in plans(*LARGE_SHAPES[name], p=p)] == [threads] * 2
 
 
+@pytest.mark.cpu_only
 def test_a_tiny_call_wakes_no_thread():
     lf.set_num_threads(16)
     assert [plan.threads for plan in plans((2, 3), (2, 3))] == [1, 1]
@@ -137,6 +139,7 @@ def grown(shape1, shape2):
 @pytest.mark.parametrize("name", LARGE_SHAPES)
 @every_dtype
 @pytest.mark.parametrize("threads", [1, 16])
+@pytest.mark.cpu_only
 def test_workspace_is_bounded(name, dtype, threads):
     lf.set_num_threads(threads)
     item = oracle.compute_type(dtype).itemsize

@@ -244,6 +244,7 @@ def test_out_is_untouched_when_another_argument_is_bad(rng, name):
 
 @pytest.mark.large
 @each_dtype_of(NAMES)
+@pytest.mark.cpu_only
 def test_same_bits_on_any_thread_count(rng, name, dtype):
     for case in RECORDS[name].parallel:
         inputs = make_inputs(rng, name, dtype, case)

@@ -15,6 +15,8 @@ from support import all_outputs, assert_same_outputs, problem, run_python
 
 import lanefold as lf
 
+pytestmark = pytest.mark.cpu_only
+
 X86_TARGETS = ["baseline", "avx2", "avx512"]
 TOWARD_ZERO = {"x86_64": 0xC00, "aarch64": 0xC00000, "arm64": 0xC00000}
 

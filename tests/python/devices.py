@@ -1,0 +1,171 @@
+"""Runs calls on host arrays on a CUDA device or its emulator, in the same layout and aliasing."""
+
+import ctypes
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from dlpack import Tensor
+
+from lanefold import _calls
+from lanefold._arrays import convert
+
+POISON = 0xFF  # NaN in every floating-point type.
+
+
+def host_bytes(address, size):
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+
+
+class CardMemory:
+    """Bytes on the card, between guards that show a stray write."""
+
+    GUARD = 512
+
+    def __init__(self, size, content=None, skew=0):
+        import torch
+
+        self._inside = slice(self.GUARD + skew, self.GUARD + skew + size)
+        total = self._inside.stop + self.GUARD
+        if content is None and size > 2**20:
+            try:
+                self._tensor = torch.full((total,), POISON, dtype=torch.uint8, device="cuda")
+            except RuntimeError as error:
+                raise MemoryError from error
+        else:
+            staged = np.full(total, POISON, np.uint8)
+            if content is not None:
+                staged[self._inside] = content
+            self._tensor = torch.from_numpy(staged).cuda()
+        self.address = self._tensor.data_ptr() + self._inside.start
+
+    def read(self):
+        whole = self._tensor.cpu().numpy()
+        guards = whole[: self._inside.start], whole[self._inside.stop :]
+        assert all((guard == POISON).all() for guard in guards), "written outside a tensor"
+        return whole[self._inside]
+
+
+@dataclass
+class _Span:
+    """Host memory that one or more operands share."""
+
+    start: int
+    stop: int
+    written: bool = False
+    memory: object = None
+
+
+def _spans(tensors, out):
+    spans = []
+    for tensor in sorted(tensors, key=Tensor.bounds):
+        start, stop = tensor.bounds()
+        if spans and start < spans[-1].stop:
+            spans[-1].stop = max(spans[-1].stop, stop)
+        else:
+            spans.append(_Span(start, stop))
+        spans[-1].written |= tensor is out
+    return spans
+
+
+def _is_legal(array):
+    """CUDA refuses the rest by design."""
+    strides = [s for s, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    return all(value % array.itemsize == 0 for value in [array.ctypes.data, *strides])
+
+
+def _legal(op, operands, attributes, output):
+    """Return the operands and the output as ones that DLPack can describe."""
+    given = [*operands, output]
+    odd = [isinstance(a, np.ndarray) and not _is_legal(a) for a in given]
+    if odd[-1] or (
+        isinstance(output, np.ndarray)
+        and not (output.flags.writeable and output.dtype.isnative and output.dtype.kind in "iufcV")
+    ):
+        op.explain(operands, attributes, output)  # Raises for faults that a copy would hide.
+    return [a.copy() if copy else a for a, copy in zip(given, odd, strict=True)]
+
+
+def _describe(operands):
+    return [None if a is None else Tensor.of(a) for a in operands]
+
+
+def _on_host(library):
+    device = getattr(library, "_device", None)
+    return device is None or getattr(device, "type", None) == "cpu"
+
+
+class Device:
+    """`memory` makes the device's bytes, as CardMemory does."""
+
+    def __init__(self, memory):
+        self._memory = memory
+        self._run, self._explain = _calls.run, _calls.explain
+
+    def take_over(self, monkeypatch):
+        monkeypatch.setattr(_calls, "run", self.run)
+        monkeypatch.setattr(_calls, "explain", self.explain)
+
+    def explain(self, function, arguments):
+        op, names = _calls._BINDINGS[function]
+        inputs = tuple(arguments[name] for name in op.inputs)
+        library, operands, output = convert(op, inputs, arguments.get("out"))
+        if not _on_host(library):
+            return self._explain(function, arguments)
+        attributes = tuple(arguments[a] if isinstance(a, str) else a(arguments) for a in names)
+        tensors = _describe(_legal(op, operands, attributes, output))
+        *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
+        return op.explain(tuple(capsules), attributes, out)
+
+    def run(self, op, inputs, attributes, out=None):
+        library, operands, output = convert(op, inputs, out)
+        if not _on_host(library):
+            return self._run(op, inputs, attributes, out)
+        legal = _legal(op, operands, attributes, output)
+        tensors = _describe(legal)
+        spans = _spans([t for t in tensors if t and t.count], tensors[-1])
+        for span in spans:
+            size = span.stop - span.start
+            span.memory = self._memory(size, host_bytes(span.start, size), span.start % 16)
+
+        def move(tensor):
+            if tensor.count == 0:
+                return tensor.on_cuda(0)
+            span = next(s for s in spans if s.start <= tensor.address < s.stop)
+            return tensor.on_cuda(span.memory.address + tensor.address - span.start)
+
+        made = []
+
+        def allocate(name, shape, dtype):
+            tensor = Tensor.contiguous(shape, dtype)
+            try:
+                memory = self._memory(math.prod(shape) * tensor.itemsize)
+            except MemoryError:
+                raise MemoryError(f"{op.name}: cannot allocate {name} of shape {shape}") from None
+            made.append(tensor)
+            return (name, tensor, memory), tensor.on_cuda(memory.address)
+
+        *capsules, target = (t and move(t) for t in tensors)
+        results = op.run(tuple(capsules), attributes, target, allocate, 0)
+        for span in spans:
+            host = host_bytes(span.start, span.stop - span.start)
+            if span.written:
+                host[...] = span.memory.read()
+            else:
+                assert np.array_equal(host, span.memory.read()), "an input was written"
+        if out is None:
+            return [r and _to_host(library, *r) for r in results]
+        if legal[-1] is not output:
+            output[...] = legal[-1]
+        library.mark_written(out)
+        return [out]
+
+
+def _to_host(library, name, tensor, memory):
+    if allocate := library.allocator():
+        result, exported = allocate(name, tensor.shape, tensor.dtype)
+    else:
+        result = exported = np.empty(tensor.shape, tensor.dtype)
+    if tensor.count:
+        host_bytes(Tensor.of(exported).address, tensor.count * tensor.itemsize)[...] = memory.read()
+    return library.wrap(result[()] if result is exported and not tensor.shape else result)
