@@ -1,6 +1,8 @@
 // All that a file needs to define operators of its own.
 #pragma once
 
+#include "lanefold/core/macros.h"
+
 #define LANEFOLD_JOIN_TOKENS(a, b) a##b
 #define LANEFOLD_UNIQUE_NAME(prefix, line) LANEFOLD_JOIN_TOKENS(prefix, line)
 

@@ -19,6 +19,8 @@ struct GradientArgs : PairArgs {
   double p;
   /// A power of two, up to kGradientTeam.
   int feature_threads;
+  /// Whether the incoming gradient is nearer in memory from row to row than along a row.
+  bool incoming_runs_down;
   Divisor row_tiles;
   Divisor feature_tiles;
   Divisor splits;

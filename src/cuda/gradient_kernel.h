@@ -7,37 +7,25 @@
 
 namespace lanefold::detail::cuda {
 
-/// A sum whose error does not grow with the number of additions (Knuth's two-sum).
-template <class T>
-struct Compensated {
-  T high = 0;
-  T low = 0;
-
-  LANEFOLD_DEVICE void add(T value) {
-    const T sum = high + value;
-    const T taken = sum - high;
-    low += (high - (sum - taken)) + (value - taken);
-    high = sum;
-  }
-  /// Once a sum is infinite its correction is NaN, and is left out.
-  LANEFOLD_DEVICE T total() const { return low == low ? high + low : high; }  // NOLINT(*-redundant-*)
-};
-
 template <class T>
 LANEFOLD_DEVICE bool is_finite(T value) {
   return value * 0 == 0;
+}
+
+/// Moves `part` into `total`, and leaves in it what that addition rounded away (Knuth's two-sum).
+/// So a total's error does not grow with the number of parts.
+template <class T>
+LANEFOLD_DEVICE void carry(T& total, T& part) {
+  const T sum = total + part;
+  const T taken = sum - total;
+  part = is_finite(sum) ? (total - (sum - taken)) + (part - taken) : 0;
+  total = sum;
 }
 
 template <class T>
 LANEFOLD_DEVICE T* partial_at(const GradientArgs& args, int64_t split, int plane, int64_t index) {
   const int64_t values = args.batch.size * args.rows.size * args.features.size;
   return reinterpret_cast<T*>(args.partials) + (((2 * split) + plane) * values) + index;
-}
-
-LANEFOLD_DEVICE std::byte* gradient_at(const GradientArgs& args, int64_t batch, int64_t row,
-                                       int64_t feature) {
-  return batch_start(args, batch, kRowGradient) + row_offset(args, row, kRowGradient) +
-         (feature * feature_stride(args, kRowGradient));
 }
 
 /// Terms gives a norm's weights and terms, as NormTerms does.
@@ -59,6 +47,9 @@ struct GradientKernel {
     /// Dense rows, as wide as the block's features.
     alignas(16) T columns[kColumns * kSquare * kGradientTeam];
     alignas(16) T weights[kWeights][kTile][kTile + 4];
+    /// By PairOperand: where the block's rows start, and the offsets of its next columns.
+    std::byte* row_starts[kPairOperands][kTile];
+    int64_t column_offsets[kPairOperands][kTile];
   };
 
   struct Tile {
@@ -81,62 +72,72 @@ struct GradientKernel {
     return thread_index() % kGradientTeam / args.feature_threads;
   }
 
-  // Rows and features past the end repeat the last one, and are never stored.
-  static LANEFOLD_DEVICE Values<T, kValues> load_rows(const Args& args, const Tile& tile) {
-    const std::byte* rows[kSquare];
-    LANEFOLD_UNROLL_ALL for (int i = 0; i < kSquare; ++i) {
-      rows[i] = batch_start(args, tile.batch, kRowData) +
-                row_offset(args, smaller(tile.row + my_row() + i, args.rows.size - 1), kRowData);
-    }
+    // Rows, columns and features past the end repeat the last one, and are never stored.
+  static LANEFOLD_DEVICE void find_rows(const Args& args, const Tile& tile, Shared& shared) {
+    const int operand = thread_index() / kTile;
+    const int index = thread_index() % kTile;
+    if (operand >= kPairOperands) return;
+    shared.row_starts[operand][index] =
+        batch_start(args, tile.batch, operand) +
+        row_offset(args, smaller(tile.row + index, args.rows.size - 1), operand);
+  }
+
+  static LANEFOLD_DEVICE void find_columns(const Args& args, int64_t first, Shared& shared) {
+    const int operand = thread_index() / kTile;
+    const int index = thread_index() % kTile;
+    if (operand > kDistances) return;
+    shared.column_offsets[operand][index] =
+        column_offset(args, smaller(first + index, args.columns.size - 1), operand);
+  }
+
+  static LANEFOLD_DEVICE int64_t feature_offset(const Args& args, int64_t feature, int operand) {
+    return smaller(feature, args.features.size - 1) * feature_stride(args, operand);
+  }
+
+  static LANEFOLD_DEVICE Values<T, kValues> load_rows(const Args& args, const Tile& tile,
+                                                      const Shared& shared) {
     return gather<T, kValues>(args.dtype, [&](int i) {
-      const int64_t feature = tile.feature + my_feature(args) + (i % kSquare);
-      return rows[i / kSquare] + (smaller(feature, args.features.size - 1) * feature_stride(args, kRowData));
+      return shared.row_starts[kRowData][my_row() + (i / kSquare)] +
+             feature_offset(args, tile.feature + my_feature(args) + (i % kSquare), kRowData);
     });
   }
 
-  static LANEFOLD_DEVICE void load_columns(const Args& args, const Tile& tile, int64_t first,
-                                           int count, Shared& shared) {
-    constexpr int kAtOnce = 4;
+  static LANEFOLD_DEVICE void load_columns(const Args& args, const Tile& tile, int count,
+                                           Shared& shared) {
+    constexpr int kAtOnce = 8;
     const int width = args.feature_threads * kSquare;
     const int apart = kThreads / width;
     const int feature = thread_index() & (width - 1);
     const std::byte* const start =
-        batch_start(args, tile.batch, kColumnData) +
-        (smaller(tile.feature + feature, args.features.size - 1) * feature_stride(args, kColumnData));
-    T* const to = shared.columns + feature;
+        shared.row_starts[kColumnData][0] + feature_offset(args, tile.feature + feature, kColumnData);
     LANEFOLD_UNROLL_BY(1) for (int column = thread_index() / width; column < count; column += kAtOnce * apart) {
       const auto values = gather<T, kAtOnce>(args.dtype, [&](int i) {
-        return start + column_offset(args, first + smaller(column + (i * apart), count - 1), kColumnData);
+        return start + shared.column_offsets[kColumnData][smaller(column + (i * apart), count - 1)];
       });
       LANEFOLD_UNROLL_ALL for (int i = 0; i < kAtOnce; ++i) {
-        if (column + (i * apart) < count) to[(column + (i * apart)) * width] = values.at[i];
+        if (column + (i * apart) < count)
+          shared.columns[(column * width) + feature + (i * kThreads)] = values.at[i];
       }
     }
   }
 
   // Returns whether a pair was left out.
   static LANEFOLD_DEVICE bool load_weights(const Args& args, const Tile& tile, int64_t first,
-                                           int count, bool retry, Shared& shared) {
+                                           bool retry, Shared& shared) {
     constexpr int kPairs = kTile * kTile / kThreads;
-    const int64_t row_stride = args.space.strides[args.rows.end - 1][kPairData];
-    const int64_t column_stride = args.space.strides[args.columns.end - 1][kPairData];
-    const bool by_rows = (row_stride < 0 ? -row_stride : row_stride) <
-                         (column_stride < 0 ? -column_stride : column_stride);
-    const auto row_of = [&](int i) {
+    const bool by_rows = args.incoming_runs_down;
+const auto row_of = [&](int i) {
       return by_rows ? thread_index() % kTile : (thread_index() / kTile) + (i * kThreads / kTile);
     };
     const auto column_of = [&](int i) {
       return by_rows ? (thread_index() / kTile) + (i * kThreads / kTile) : thread_index() % kTile;
     };
-    const auto row_at = [&](int i) { return smaller(tile.row + row_of(i), args.rows.size - 1); };
-    const auto column_at = [&](int i) { return first + smaller(column_of(i), count - 1); };
-    const auto read = [&](int operand, DType dtype) {
-      const std::byte* const start = batch_start(args, tile.batch, operand);
+        const auto read = [&](int operand, DType dtype) {
       return gather<T, kPairs>(dtype, [&](int i) {
-        return start + row_offset(args, row_at(i), operand) + column_offset(args, column_at(i), operand);
+        return shared.row_starts[operand][row_of(i)] + shared.column_offsets[operand][column_of(i)];
       });
     };
-    auto incoming = read(kPairData, args.dtype);
+auto incoming = read(kPairData, args.dtype);
     Values<T, kPairs> distances{};
     if (Terms::needs_distance(args)) distances = read(kDistances, DType::kFloat32);
 
@@ -144,7 +145,10 @@ struct GradientKernel {
     LANEFOLD_UNROLL_BY(kLight ? kPairs : 1) for (int i = 0; i < kPairs; ++i) {
       Values<T, kWeights> weights;
       flagged |= Terms::weigh(args, incoming.at[0], distances.at[0], retry, weights,
-                              [&] { return Pair(args, tile.batch, row_at(i), column_at(i)); });
+                              [&] {
+        return Pair(args, tile.batch, smaller(tile.row + row_of(i), args.rows.size - 1),
+                    smaller(first + column_of(i), args.columns.size - 1));
+      });
       LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w)
           shared.weights[w][column_of(i)][row_of(i)] = weights.at[w];
       // Shifting, since registers cannot be indexed where the loop stays rolled.
@@ -180,44 +184,46 @@ struct GradientKernel {
                                                         bool& flagged, Shared& shared) {
     Param params[kMaxParams];
     Terms::scale_params(args, retry, params);
-    const Values<T, kValues> x = load_rows(args, tile);
+    find_rows(args, tile, shared);
+    find_columns(args, tile.split * args.split_columns, shared);
+    barrier();
+    const Values<T, kValues> x = load_rows(args, tile, shared);
     const int at_once = columns_at_once(args);
     const int64_t end = smaller((tile.split + 1) * args.split_columns, args.columns.size);
-    Compensated<T> totals[kValues];
+    Values<T, kValues> totals{};
+    Values<T, kValues> sums{};
     LANEFOLD_UNROLL_BY(1) for (int64_t first = tile.split * args.split_columns; first < end;) {
       // A thread adds at most kSumBlock terms plainly.
       const int64_t stop = smaller(first + (kSumBlock * (kGradientTeam / args.feature_threads)), end);
-      Values<T, kValues> sums{};
       LANEFOLD_UNROLL_BY(1) for (; first < stop; first += at_once) {
         const int count = static_cast<int>(smaller(stop - first, int64_t{at_once}));
-        load_columns(args, tile, first, count, shared);
-        flagged |= load_weights(args, tile, first, count, retry, shared);
+        load_columns(args, tile, count, shared);
+        flagged |= load_weights(args, tile, first, retry, shared);
         barrier();
+        find_columns(args, first + at_once, shared);
         if (tile.row + my_row() < args.rows.size) add_terms(args, params, x, count, shared, sums);
         barrier();
       }
-      LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) totals[i].add(sums.at[i]);
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) carry(totals.at[i], sums.at[i]);
     }
 
-    Values<T, kValues> sums;
-    LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) sums.at[i] = totals[i].total();
     LANEFOLD_UNROLL_BY(1) for (int apart = kGradientTeam / 2; apart >= args.feature_threads; apart /= 2) {
-      const Values<T, kValues> later = shuffle_value_down(sums, apart);
-      LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) sums.at[i] += later.at[i];
+      const Values<T, kValues> later = shuffle_value_down(totals, apart);
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) totals.at[i] += later.at[i];
     }
-    return sums;
+    return totals;
   }
 
   // Writes the `wanted` values, and returns those of them that are not finite.
   static LANEFOLD_DEVICE uint32_t write(const Args& args, const Tile& tile, const Values<T, kValues>& sums,
-                                        uint32_t wanted, bool retry) {
+                                        uint32_t wanted, bool retry, const Shared& shared) {
     constexpr T kScale = kRetryScale;
     const int64_t first_feature = tile.feature + my_feature(args);
     uint32_t overflowed = 0;
     LANEFOLD_UNROLL_ALL for (int r = 0; r < kSquare; ++r) {
       const int64_t row = tile.row + my_row() + r;
       if (row >= args.rows.size) break;
-      std::byte* const gradient = gradient_at(args, tile.batch, row, first_feature);
+      std::byte* const gradient = shared.row_starts[kRowGradient][my_row() + r];
       const int64_t index = (((tile.batch * args.rows.size) + row) * args.features.size) + first_feature;
       LANEFOLD_UNROLL_ALL for (int k = 0; k < kSquare; ++k) {
         const uint32_t bit = 1U << ((r * kSquare) + k);
@@ -226,7 +232,7 @@ struct GradientKernel {
         if (!is_finite(sum)) overflowed |= bit;
         if (args.splits.value == 1) {
           store_value(retry ? sum * (1 / kScale) : sum,
-                      gradient + (k * feature_stride(args, kRowGradient)), args.dtype);
+                      gradient + feature_offset(args, first_feature + k, kRowGradient), args.dtype);
         } else {
           if (!retry) partial_at<T>(args, tile.split, 0, index)[k] = sum;
           partial_at<T>(args, tile.split, 1, index)[k] = retry ? sum : sum * kScale;
@@ -246,7 +252,7 @@ struct GradientKernel {
       bool flagged = false;
       uint32_t wanted = my_turn(args) == 0 ? ~0U : 0;
       LANEFOLD_UNROLL_BY(1) for (int attempt = 0; attempt < 2; ++attempt) {
-        wanted = write(args, tile, sum_columns(args, tile, attempt == 1, flagged, shared), wanted, attempt == 1);
+        wanted = write(args, tile, sum_columns(args, tile, attempt == 1, flagged, shared), wanted, attempt == 1, shared);
         if (!barrier_any(wanted != 0)) break;
       }
       if constexpr (Terms::kRaisesFlags) {
@@ -265,11 +271,13 @@ struct CloseKernel {
   static constexpr int kBlocks = 1;
 
   static LANEFOLD_DEVICE T sum_plane(const Args& args, int plane, int64_t index) {
-    Compensated<T> sum;
+    T total = 0;
+    T part = 0;
     LANEFOLD_UNROLL_BY(8) for (int64_t split = 0; split < args.splits.value; ++split) {
-      sum.add(*partial_at<T>(args, split, plane, index));
+      part += *partial_at<T>(args, split, plane, index);
+      carry(total, part);
     }
-    return sum.total();
+    return total;
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
@@ -280,7 +288,7 @@ struct CloseKernel {
       int64_t batch = index;
       const int64_t feature = take_digit(batch, args.feature_count);
       const int64_t row = take_digit(batch, args.row_count);
-      store_value(sum, gradient_at(args, batch, row, feature), args.dtype);
+      store_value(sum, batch_start(args, batch, kRowGradient) + row_offset(args, row, kRowGradient) + (feature * feature_stride(args, kRowGradient)), args.dtype);
     }
   }
 };

@@ -31,7 +31,7 @@ std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machin
   const NormChoice norm = forward_norm(call);
   if (call.output(0).count() == 0 || call.input(0).count() == 0)
     return plan_zeros(norm.name(), call, machine);
-    return plan_distances(call.name, norm, make_geometry({&call.input(0), &call.input(1), &call.output(0)}), call.output(0).dtype, machine);
+  return plan_distances(call.name, norm, make_geometry({&call.input(0), &call.input(1), &call.output(0)}), call.output(0).dtype, machine);
 }
 
 std::vector<OptionalSpec> backward_outputs(const Call& call) {

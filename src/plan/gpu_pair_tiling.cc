@@ -176,6 +176,8 @@ cuda::GradientJob gpu_gradient(const PairGeometry& geometry, const cuda::BoundMe
   const int64_t feature_threads = std::min<int64_t>(
       power_of_two_from(ceil_div(args.features.size, kGradientSquare)), cuda::kGradientTeam);
   args.feature_threads = static_cast<int>(feature_threads);
+  args.incoming_runs_down = std::abs(geometry.rows.inner_strides()[kPairData]) <
+ std::abs(geometry.columns.inner_strides()[kPairData]);
   args.row_count = divisor_of(args.rows.size);
   args.feature_count = divisor_of(args.features.size);
   args.row_tiles = divisor_of(ceil_div(args.rows.size, kGradientTile));

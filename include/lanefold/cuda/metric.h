@@ -126,26 +126,37 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
       return {slot<0>(evaluate<Finish>(cuda::bind(args.finish_params, sum))), false};
   }
 
-  /// Finishes and stores the pairs of one row with four neighbouring columns, as far as those exist.
-  /// Returns a bit for each flagged pair.
-  static LANEFOLD_DEVICE uint32_t write_quad(const PairArgs& args, const Quad<T>& sums,
-                                             std::byte* row, int64_t column) {
-    Quad<T> distances;
+    /// Turns sums into distances. Returns a bit for each flagged pair.
+  static LANEFOLD_DEVICE uint32_t finish_quad(const PairArgs& args, Quad<T>& values) {
     uint32_t flags = 0;
     LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
-      const Distance distance = finish(args, sums.at[i]);
-      distances.at[i] = distance.value;
+      const Distance distance = finish(args, values.at[i]);
+      values.at[i] = distance.value;
       flags |= distance.flagged ? 1U << i : 0;
     }
+    return flags;
+  }
+
+  /// Where a row's results from `column` on are, if four of them can be stored at once; else null.
+  static LANEFOLD_DEVICE std::byte* whole_quad(const PairArgs& args, std::byte* row, int64_t column) {
+    const int size = stored_size<T>(args.distance_dtype);
+    std::byte* const first = row + (column * size);
+    const bool whole = is_one_axis(args.columns) && args.space.strides[args.columns.first][kPairData] == size &&
+        column + 4 <= args.columns.size && holds_quads<T>(first, args.distance_dtype);
+    return whole ? first : nullptr;
+  }
+
+  /// Finishes and stores the pairs of one row with four neighbouring columns, as far as those exist.
+  /// Returns a bit for each flagged pair.
+  static LANEFOLD_DEVICE uint32_t write_quad(const PairArgs& args, Quad<T> distances,
+                                             std::byte* row, int64_t column) {
+    uint32_t flags = finish_quad(args, distances);
     const DType dtype = args.distance_dtype;
-    const int size = stored_size<T>(dtype);
-    std::byte* const dense = row + (column * size);
-    if (is_one_axis(args.columns) && args.space.strides[args.columns.first][kPairData] == size &&
-        column + 4 <= args.columns.size && holds_quads<T>(dense, dtype)) {
-      store_quad(distances, dense, dtype);
+    if (std::byte* const first = whole_quad(args, row, column)) {
+      store_quad(distances, first, dtype);
       return flags;
     }
-    LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
+LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
       if (column + i < args.columns.size)
         store_value(distances.at[i], row + column_offset(args, column + i, kPairData), dtype);
       else

@@ -112,16 +112,17 @@ template <class Reducer>
 struct FinishWith {
   constexpr auto operator()(auto... states) const { return storable(Reducer::finish(states...)); }
 };
-template <class Formula, class Reducer, class States>
-struct StepWith;
-template <class Formula, class Reducer, size_t... I>
-struct StepWith<Formula, Reducer, std::index_sequence<I...>> {
-  template <class... State>
-  struct On {
-    constexpr auto operator()(expr::Arg<I, State>... states, auto... arguments) const {
-      return Reducer::step(states..., Formula{}(arguments...));
-    }
-  };
+template <class Formula, class Reducer, size_t kStates>
+struct StepWith {
+  template <class All, size_t... S, size_t... I>
+  static constexpr auto split(All all, std::index_sequence<S...>, std::index_sequence<I...>) {
+    return Reducer::step(slot<S>(all)..., Formula{}(slot<kStates + I>(all)...));
+  }
+  template <class... A>
+  constexpr auto operator()(A... all) const {
+    return split(Slots<A...>{{all}...}, std::make_index_sequence<kStates>{},
+                 std::make_index_sequence<sizeof...(A) - kStates>{});
+  }
 };
 
 template <class E>
@@ -140,8 +141,7 @@ struct ReductionTracer<Formula, Reducer, Stored, List<Input...>, Params,
                        expr::Node<op::Outputs, void, Start...>> {
   static_assert((kIsConstant<Start> && ...), "lanefold: a reducer's init must return constants");
   using States = List<TypeOf<Start>...>;
-  using Step = TraceProgram<typename StepWith<Formula, Reducer, std::index_sequence_for<Start...>>::
-                                template On<TypeOf<Start>...>,
+  using Step = TraceProgram<StepWith<Formula, Reducer, sizeof...(Start)>,
                             List<TypeOf<Start>..., Input...>, Params>;
   using Merge = TraceProgram<MergeWith<Reducer>, Join<States, States>>;
   static_assert(std::is_same_v<decltype(output_types(Step{})), States> &&

@@ -39,6 +39,16 @@ struct AddTerm<expr::Node<op::Mul, T, A, B>> {
   }
 };
 
+// One that may be zero is added only where it is not.
+template <class T, class Condition, class Otherwise>
+struct AddTerm<expr::Node<op::Where, T, Condition, expr::Constant<T, 0>, Otherwise>> {
+  template <class S>
+  static LANEFOLD_DEVICE T run(T sum, const S& scope) {
+    const T with_term = AddTerm<Otherwise>::run(sum, scope);
+    return evaluate<Condition>(scope) ? sum : with_term;
+  }
+};
+
 /// What GradientKernel needs of a norm.
 template <class Norm, class Real>
 struct NormTerms {
