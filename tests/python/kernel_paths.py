@@ -1,0 +1,142 @@
+"""Small calls that reach each CUDA kernel and layout, on a device of any size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import lanefold as lf
+
+
+def as_drawn(*inputs):
+    return inputs
+
+
+def column_major(*inputs):
+    return [np.asfortranarray(x) for x in inputs]
+
+
+def _huge(*inputs):
+    """Powers overflow, and distances do not."""
+    return [x * np.finfo(x.dtype).max ** x.dtype.type(0.75) for x in inputs]
+
+
+def _subnormal(g, x1, x2):
+    """No weight g / distance can be held."""
+    scale = np.finfo(g.dtype).smallest_normal / 64
+    return g, x1 * scale, x2 * scale
+
+
+def _cancelling(g, x1, x2):
+    """Sums of terms overflow on the way to a small total."""
+    g[...] = np.finfo(g.dtype).max / 2
+    g[:, g.shape[1] // 2 :] *= -1
+    g[:, 1::4] *= -1
+    return g, np.abs(x1) + 10, x2
+
+
+@dataclass(frozen=True)
+class Path:
+    op: str
+    shapes: tuple
+    launches: str  # For float32, and p = 2 unless the keywords say otherwise.
+    holds: Callable = lambda plan: True
+    prepare: Callable = as_drawn
+    keywords: dict = field(default_factory=dict)
+    # Its rare branch is chosen by a block's vote, which no plan shows.
+    votes: bool = False
+
+    def inputs(self, rng, dtype):
+        return self.prepare(*(rng.standard_normal(shape).astype(dtype) for shape in self.shapes))
+
+    def check_plan(self, inputs):
+        plan = lf.explain(getattr(lf, self.op), *inputs, **self.keywords)
+        assert " ".join(launch.name for launch in plan.launches) == self.launches, str(plan)
+        assert self.holds(plan), str(plan)
+
+
+def _forward(units):
+    def tile(batch, side, m, **more):
+        return Path(
+            "cdist",
+            ((batch, side - 3, m), (batch, side - 1, m)),
+            "tile",
+            lambda plan: (plan.tiles["x1_rows"], plan.workspace_bytes > 0) == (side, m > 128),
+            **more,
+        )
+
+    def few(rows, holds, **more):
+        return Path("cdist", ((rows, 3), (204, 3)), "few_features", holds, **more)
+
+    def team(plan):
+        return plan.tiles["threads_per_pair"] > 1
+
+    query = (1, 701), (50, 701)
+    long_rows = (2, 140001), (1, 140001)
+    segmented = "thin_fold thin_finish thin_fold_scaled thin_rescale"
+    return {
+        "few": few(7, lambda plan: plan.tiles["x1_rows"] == 1),
+        "few in strips": few(61 * units + 1, lambda plan: plan.tiles["x1_rows"] > 1),
+        "few rescaled": few(7, lambda plan: True, prepare=_huge),
+        "tile 64": tile(2 * units, 64, 37),
+        "tile 64 rescaled": tile(units, 64, 9, prepare=_huge),
+        "tile 64 with a tree": tile(units, 64, 259),
+        "tile 128": tile(units, 128, 35),
+        "tile 128 with a tree": tile(units, 128, 131),
+        "thin alone": Path("cdist", ((300, 1, 9), (300, 1, 9)), "thin", lambda p: not team(p)),
+        "thin along": Path("cdist", query, "thin", team),
+        "thin across": Path("cdist", query, "thin", team, column_major),
+        "thin rescaled": Path("cdist", query, "thin", team, _huge, votes=True),
+        "thin segments": Path("cdist", long_rows, segmented),
+        "thin segments rescaled": Path("cdist", long_rows, segmented, prepare=_huge, votes=True),
+    }
+
+
+def _backward():
+    def gradient(rows, columns, m, launches, keywords=None, **more):
+        return Path(
+            "cdist_backward",
+            ((rows, columns), (rows, m), (columns, m)),
+            launches,
+            lambda plan: (plan.tiles["x2_splits"] > 1) == ("close" in launches),
+            keywords={"needs": (True, False)} | (keywords or {}),
+            **more,
+        )
+
+    both = "gradient general_gradient"
+    repaired = {"prepare": _subnormal, "votes": True}
+    retried = {"keywords": {"p": 1}, "prepare": _cancelling, "votes": True}
+    return {
+        "gradient": gradient(37, 70, 3, f"few_features {both}"),
+        "gradient, wide": gradient(3, 70, 133, f"thin {both}", prepare=column_major),
+        "gradient, both": gradient(5, 7, 9, f"thin {both} {both}", {"needs": (True, True)}),
+        "gradient in splits": gradient(5, 300, 9, f"thin {both} close"),
+        "gradient repaired": gradient(37, 40, 3, f"few_features {both}", **repaired),
+        "gradient repaired in splits": gradient(
+            5, 300, 3, f"few_features {both} close", **repaired
+        ),
+        "gradient retried": gradient(3, 120, 40, "gradient", **retried),
+        "gradient retried in splits": gradient(3, 400, 40, "gradient close", **retried),
+    }
+
+
+def paths(units):
+    """For a device with this many multiprocessors."""
+    return (
+        _forward(units)
+        | _backward()
+        | {
+            "reduce along": Path("sum", ((9, 1500),), "fold", keywords={"axis": 1}),
+            "reduce across": Path("sum", ((100, 70),), "fold", keywords={"axis": 0}),
+            "reduce two axes": Path("sum", ((9, 5, 37),), "fold", keywords={"axis": (0, 2)}),
+            "reduce in chunks": Path("sum", ((70001,),), "fold merge"),
+            "reduce across in chunks": Path(
+                "sum", ((3001, 37),), "fold merge", keywords={"axis": 0}
+            ),
+            "norm": Path("vector_norm", ((5, 701),), "thin", keywords={"axis": 1}),
+            "dense map": Path("hypot", ((5003,), (5003,)), "dense_map"),
+            "strided map": Path("hypot", ((37, 1), (71,)), "strided_map"),
+            "dense vectors": Path("cross", ((1301, 3), (1301, 3)), "dense_map"),
+            "strided vectors": Path("cross", ((1301, 3), (3,)), "strided_map"),
+        }
+    )
