@@ -21,7 +21,8 @@ typedef enum lf_status {
   LF_TYPE_ERROR = 2,    /* a dtype or device; nothing was written */
   LF_MEMORY_ERROR = 3,  /* too large to address or allocate; nothing was written */
   LF_DEVICE_ERROR = 4,  /* CUDA reported a failure */
-  LF_INTERNAL_ERROR = 5 /* anything else */
+  LF_INTERNAL_ERROR = 5, /* anything else */
+  LF_CANCELLED = 6 /* a progress callback returned 0; outputs may be partly written */
 } lf_status;
 
 /* The message of this thread's latest failure. It is valid until the thread's next one. */
@@ -76,6 +77,15 @@ LF_API lf_status lf_plan_workspace_size(const lf_plan* plan, size_t* bytes);
  * alignment, and serves one run at a time. `stream` is a cudaStream_t, and is unused on the CPU. */
 LF_API lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, void* workspace,
                              size_t workspace_bytes, void* stream);
+
+/* Is told how many pairs are done, and returns 0 to stop the run. */
+typedef int (*lf_progress)(void* context, int64_t done, int64_t total);
+
+/* As lf_plan_run. A pairwise run on the CPU calls `progress` about ten times a second, and any run
+ * once at its end, always on the calling thread. */
+LF_API lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* operands,
+                                           void* workspace, size_t workspace_bytes, void* stream,
+                                           lf_progress progress, void* context);
 
 /* NULL is allowed. */
 LF_API void lf_plan_destroy(lf_plan* plan);

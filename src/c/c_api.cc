@@ -40,6 +40,8 @@ lf_status guarded(Work work) noexcept {
     return report(LF_MEMORY_ERROR, error.what());
   } catch (const DeviceError& error) {
     return report(LF_DEVICE_ERROR, error.what());
+  } catch (const Cancelled& error) {
+    return report(LF_CANCELLED, error.what());
   } catch (const std::bad_alloc&) {
     return report(LF_MEMORY_ERROR, "out of memory");
   } catch (const std::exception& error) {
@@ -202,6 +204,11 @@ lf_status lf_plan_workspace_size(const lf_plan* plan, size_t* bytes) {
 
 lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, void* workspace,
                       size_t workspace_bytes, void* stream) {
+  return lf_plan_run_with_progress(plan, operands, workspace, workspace_bytes, stream, nullptr, nullptr);
+}
+
+lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* operands, void* workspace,
+   size_t workspace_bytes, void* stream, lf_progress progress, void* context) {
   return guarded([&] {
     require(plan, "lf_plan_run", "plan");
     const Schema& schema = plan->schema;
@@ -216,10 +223,13 @@ lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, void* wo
       outputs[i] = planned_data(outputs_of(schema, *operands), i, plan->plan.outputs()[i],
                                 schema.name, schema.outputs[i]);
     }
+    RunOptions options{.stream = stream};
+    if (progress != nullptr)
+      options.progress = [=](int64_t done, int64_t total) { return progress(context, done, total) != 0; };
     plan->plan.run(std::span(inputs.data(), schema.inputs.size()),
                    std::span(outputs.data(), schema.outputs.size()),
                    {static_cast<std::byte*>(workspace), workspace != nullptr ? workspace_bytes : 0},
-                   {.stream = stream});
+                   options);
   });
 }
 

@@ -87,6 +87,8 @@ struct DTypeSet {
   uint32_t members = 0;
 
   constexpr DTypeSet() = default;
+  /// nvcc spells template arguments in this form for the host compiler.
+  constexpr DTypeSet(uint32_t bits) : members(bits) {}
   constexpr DTypeSet(std::initializer_list<DType> dtypes) {
     for (const DType dtype : dtypes) members |= 1U << static_cast<int>(dtype);
   }

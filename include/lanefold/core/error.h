@@ -36,4 +36,10 @@ class LANEFOLD_API DeviceError : public Error {
   using Error::Error;
 };
 
+/// A progress callback asked to stop. Outputs may have been partly written.
+class LANEFOLD_API Cancelled : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace lanefold

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "lanefold/core/items.h"
+#include "lanefold/core/parallel.h"
 #include "lanefold/core/tensor.h"
 
 namespace lanefold {
@@ -32,9 +34,18 @@ struct PlanSummary {
   std::vector<LaunchSummary> launches = {};
 };
 
+/// Is told how many pairs are done, and returns whether to go on.
+using Progress = std::function<bool(int64_t done, int64_t total)>;
+
 struct RunOptions {
   /// The cudaStream_t on which a CUDA plan queues its work.
   void* stream = nullptr;
+  /// A pairwise run on the CPU calls this about ten times a second, and any run once at its end,
+  /// always on the calling thread. If it returns false or throws, the run stops and throws
+  /// Cancelled, or that exception.
+  Progress progress = nullptr;
+  /// A thread pool for this run alone.
+  ParallelFor parallel_for = nullptr;
 };
 
 namespace detail {
@@ -52,6 +63,8 @@ class Executable {
  public:
   virtual ~Executable() = default;
   virtual int64_t workspace_bytes() const { return 0; }
+  /// The total that progress is counted against.
+  virtual int64_t pairs() const { return 0; }
   /// Whether an output may be exactly an input.
   virtual bool works_in_place() const { return false; }
   /// `kernel` holds the part after the operator's name.
