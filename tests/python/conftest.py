@@ -1,4 +1,5 @@
 import devices
+import emulator
 import numpy as np
 import pytest
 import support
@@ -17,11 +18,18 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The markers of the tests that each back end does not run.
+LEFT_OUT = {
+    "cpu": ["emulator_only"],
+    "cuda": ["cpu_only", "emulator_only"],
+    "emulator": ["cpu_only", "needs_card", "large"],
+}
+
 
 def pytest_addoption(parser):
     parser.addoption(
         "--backend",
-        choices=["cpu", "cuda", "emulator"],
+        choices=list(LEFT_OUT),
         default="cpu",
         help="where calls on host arrays run",
     )
@@ -29,9 +37,13 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     support.backend = config.getoption("backend")
+    if (support.backend == "emulator") != emulator.is_loaded():
+        raise pytest.UsageError("--backend emulator and its package go together: see ./dev test")
     if support.backend == "cuda" and (problem := lf.info()["cuda"]["problem"]):
         raise pytest.UsageError(f"--backend cuda: {problem}")
     config.addinivalue_line("markers", "cpu_only: about threads, instruction sets or CPU plans")
+    config.addinivalue_line("markers", "needs_card: skipped without a GPU")
+    config.addinivalue_line("markers", "emulator_only: uses the emulator's controls")
     config.addinivalue_line("markers", "unmoved: host arrays stay on the host on any back end")
     config.addinivalue_line("markers", "large: millions of terms, too many for a slow back end")
 
@@ -43,7 +55,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     def wanted(item):
-        return support.backend == "cpu" or not item.get_closest_marker("cpu_only")
+        return not any(map(item.get_closest_marker, LEFT_OUT[support.backend]))
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
     items[:] = filter(wanted, items)
@@ -51,8 +63,21 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def move_to_the_backend(request, monkeypatch):
-    if support.backend == "cuda" and not request.node.get_closest_marker("unmoved"):
-        devices.Device(devices.CardMemory).take_over(monkeypatch)
+    if support.backend != "cpu" and not request.node.get_closest_marker("unmoved"):
+        memory = devices.CardMemory if support.backend == "cuda" else emulator.Memory
+        devices.Device(memory).take_over(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def controls():
+    """The emulator's, the same at the start of each test."""
+    if support.backend != "emulator":
+        yield None
+        return
+    pointer = emulator.controls()
+    before = emulator.Controls.from_buffer_copy(pointer.contents)
+    yield pointer.contents
+    pointer[0] = before
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Small calls that reach each CUDA kernel and layout, on a device of any size."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -39,19 +40,22 @@ def _cancelling(g, x1, x2):
 class Path:
     op: str
     shapes: tuple
-    launches: str  # For float32, and p = 2 unless the keywords say otherwise.
+    launches: str  # A pattern. For float32, and p = 2 unless the keywords say otherwise.
     holds: Callable = lambda plan: True
     prepare: Callable = as_drawn
     keywords: dict = field(default_factory=dict)
     # Its rare branch is chosen by a block's vote, which no plan shows.
     votes: bool = False
 
+    def suits(self, dtype):
+        return self.prepare in (as_drawn, column_major) or np.dtype(dtype).itemsize > 2
+
     def inputs(self, rng, dtype):
         return self.prepare(*(rng.standard_normal(shape).astype(dtype) for shape in self.shapes))
 
     def check_plan(self, inputs):
         plan = lf.explain(getattr(lf, self.op), *inputs, **self.keywords)
-        assert " ".join(launch.name for launch in plan.launches) == self.launches, str(plan)
+        assert re.fullmatch(self.launches, " ".join(x.name for x in plan.launches)), str(plan)
         assert self.holds(plan), str(plan)
 
 
@@ -108,9 +112,9 @@ def _backward():
     retried = {"keywords": {"p": 1}, "prepare": _cancelling, "votes": True}
     return {
         "gradient": gradient(37, 70, 3, f"few_features {both}"),
-        "gradient, wide": gradient(3, 70, 133, f"thin {both}", prepare=column_major),
-        "gradient, both": gradient(5, 7, 9, f"thin {both} {both}", {"needs": (True, True)}),
-        "gradient in splits": gradient(5, 300, 9, f"thin {both} close"),
+        "gradient, wide": gradient(3, 70, 133, f"(thin|tile) {both}", prepare=column_major),
+        "gradient, both": gradient(5, 7, 9, f"(thin|tile) {both} {both}", {"needs": (True, True)}),
+        "gradient in splits": gradient(5, 300, 9, f"(thin|tile) {both} close"),
         "gradient repaired": gradient(37, 40, 3, f"few_features {both}", **repaired),
         "gradient repaired in splits": gradient(
             5, 300, 3, f"few_features {both} close", **repaired
@@ -120,23 +124,32 @@ def _backward():
     }
 
 
+def _reductions():
+    def reduce(shape, axis, kernel, launches="fold"):
+        def holds(plan):
+            return plan.kernel.split("/")[1] == kernel and plan.tiles["threads_per_output"] > 1
+
+        return Path("sum", (shape,), launches, holds, keywords={"axis": axis})
+
+    return {
+        "reduce along": reduce((9, 1500), 1, "reduce_along"),
+        "reduce across": reduce((100, 70), 0, "reduce_across"),
+        "reduce two axes": reduce((9, 5, 37), (0, 2), "reduce_along"),
+        "reduce in chunks": reduce((70001,), None, "reduce_along", "fold merge"),
+        "reduce across in chunks": reduce((3001, 37), 0, "reduce_across", "fold merge"),
+        "norm": Path("vector_norm", ((5, 701),), "thin", keywords={"axis": 1}),
+    }
+
+
+def _maps():
+    return {
+        "dense map": Path("hypot", ((5003,), (5003,)), "dense_map"),
+        "strided map": Path("hypot", ((37, 1), (71,)), "strided_map"),
+        "dense vectors": Path("cross", ((1301, 3), (1301, 3)), "dense_map"),
+        "strided vectors": Path("cross", ((1301, 3), (3,)), "strided_map"),
+    }
+
+
 def paths(units):
     """For a device with this many multiprocessors."""
-    return (
-        _forward(units)
-        | _backward()
-        | {
-            "reduce along": Path("sum", ((9, 1500),), "fold", keywords={"axis": 1}),
-            "reduce across": Path("sum", ((100, 70),), "fold", keywords={"axis": 0}),
-            "reduce two axes": Path("sum", ((9, 5, 37),), "fold", keywords={"axis": (0, 2)}),
-            "reduce in chunks": Path("sum", ((70001,),), "fold merge"),
-            "reduce across in chunks": Path(
-                "sum", ((3001, 37),), "fold merge", keywords={"axis": 0}
-            ),
-            "norm": Path("vector_norm", ((5, 701),), "thin", keywords={"axis": 1}),
-            "dense map": Path("hypot", ((5003,), (5003,)), "dense_map"),
-            "strided map": Path("hypot", ((37, 1), (71,)), "strided_map"),
-            "dense vectors": Path("cross", ((1301, 3), (1301, 3)), "dense_map"),
-            "strided vectors": Path("cross", ((1301, 3), (3,)), "strided_map"),
-        }
-    )
+    return _forward(units) | _backward() | _reductions() | _maps()

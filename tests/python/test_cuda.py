@@ -11,6 +11,7 @@ from lanefold import _native
 
 CUDA = lf.info()["cuda"]
 pytestmark = [
+    pytest.mark.needs_card,
     pytest.mark.unmoved,
     pytest.mark.skipif(not CUDA["devices"], reason=f"needs a GPU: {CUDA['problem']}"),
 ]

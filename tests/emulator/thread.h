@@ -1,0 +1,76 @@
+// The names of lanefold/cuda/thread.h, for the host. It is included ahead of each kernel source.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+
+#include "lanefold/cuda/kernel.h"
+
+#define LANEFOLD_DEVICE inline
+#define LANEFOLD_UNROLL_ALL
+#define LANEFOLD_UNROLL_BY(count)
+
+namespace lanefold::emulator {
+
+struct Position {
+  int thread = 0;
+  int64_t block = 0;
+  int64_t blocks = 0;
+};
+inline Position position;
+
+/// Where a kernel's source waits. Threads that wait together must do so on the same line.
+struct Site {
+  const char* file = nullptr;
+  int line = 0;
+};
+
+struct Body {
+  void (*run)(const void* args, void* shared);
+  size_t shared_bytes;
+};
+
+/// Returns 0, or a status for gpu::check.
+int run_grid(const Body& body, int64_t blocks, const void* args);
+bool wait_for_block(bool vote, Site site);
+uint32_t exchange_in_warp(uint32_t value, int distance, Site site);
+
+}  // namespace lanefold::emulator
+
+namespace lanefold::detail::cuda {
+
+inline int thread_index() { return emulator::position.thread; }
+inline int64_t block_index() { return emulator::position.block; }
+inline int64_t block_count() { return emulator::position.blocks; }
+
+inline void barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  emulator::wait_for_block(false, {file, line});
+}
+
+inline bool barrier_any(bool condition, const char* file = __builtin_FILE(),
+                        int line = __builtin_LINE()) {
+  return emulator::wait_for_block(condition, {file, line});
+}
+
+inline uint32_t shuffle_down(uint32_t value, int distance, const char* file = __builtin_FILE(),
+                             int line = __builtin_LINE()) {
+  return emulator::exchange_in_warp(value, distance, {file, line});
+}
+
+inline uint64_t multiply_high(uint64_t a, uint64_t b) {
+  __extension__ using Wide = unsigned __int128;
+  return static_cast<uint64_t>((Wide{a} * b) >> 64);
+}
+
+template <class Body>
+int launch(int64_t blocks, const void* args, void* /*stream*/) {
+  using Args = typename Body::Args;
+  using Shared = typename Body::Shared;
+  static_assert(sizeof(Args) <= 4096 && sizeof(Shared) <= 48 << 10, "CUDA's limits");
+  const auto run = [](const void* given, void* shared) {
+    Body::run(*static_cast<const Args*>(given), *static_cast<Shared*>(shared));
+  };
+  return emulator::run_grid({run, sizeof(Shared)}, blocks, args);
+}
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,184 @@
+"""Every layout of the CUDA kernels is reached and right, and the emulator sees what it should."""
+
+import faulthandler
+import multiprocessing
+import os
+import pathlib
+
+import numpy as np
+import oracle
+import pytest
+from dlpack import Tensor
+from emulator import FORWARD, REVERSE, SHUFFLED, Memory
+from kernel_paths import paths
+from records import RECORDS
+from support import DTYPES, KERNEL_PS, all_outputs, assert_same_outputs, every_kernel, problem
+
+import lanefold as lf
+from lanefold import _native
+
+pytestmark = pytest.mark.emulator_only
+
+ROOT = pathlib.Path(__file__).parents[2]
+PATHS = paths(1)
+# Threads and blocks in each order, and then with blocks that each take several pieces of work.
+SCHEDULES = [(FORWARD, 2**31), (REVERSE, 2**31), (FORWARD, 1), (REVERSE, 1), (SHUFFLED, 3)]
+
+
+@pytest.fixture(autouse=True)
+def one_multiprocessor(controls):
+    controls.multiprocessors = 1
+
+
+def run(path, inputs, **more):
+    results = getattr(lf, path.op)(*inputs, **more | path.keywords)
+    results = results if isinstance(results, tuple) else [results]
+    return [np.asarray(result) for result in results if result is not None]
+
+
+def check(path, inputs, results, **more):
+    if path.op == "cdist":
+        more = {"p": 2} | more
+    wanted = RECORDS[path.op].expect(*inputs, **more | path.keywords)
+    wanted = wanted if isinstance(wanted, list) else [wanted]
+    for want, got in zip(filter(None, wanted), results, strict=True):
+        want.check(got, f"{inputs[0].dtype} {more}")
+
+
+def check_in_every_order(controls, path, inputs):
+    first = None
+    for controls.order, controls.most_blocks in SCHEDULES:
+        results = run(path, inputs)
+        if first is None:
+            check(path, inputs, first := results)
+        assert_same_outputs(
+            results, first, f"order {controls.order}, {controls.most_blocks} blocks"
+        )
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_layout_is_reached_and_right_in_any_order(rng, controls, name):
+    path = PATHS[name]
+    inputs = path.inputs(rng, np.float32)
+    path.check_plan(inputs)
+    check_in_every_order(controls, path, inputs)
+    assert (controls.votes_carried > 0) == path.votes
+
+
+@pytest.mark.parametrize("name", PATHS)
+def test_layout_with_other_dtypes_and_norms(rng, name):
+    path = PATHS[name]
+    # The pairs of dtype and p differ from one layout to the next.
+    shift = list(PATHS).index(name)
+    for index, p in enumerate(KERNEL_PS if path.op.startswith(("cdist", "vector")) else [None] * 4):
+        dtype = DTYPES[(index + shift) % 4]
+        if not path.suits(dtype):
+            continue
+        inputs, more = path.inputs(rng, dtype), {} if p is None else {"p": p}
+        check(path, inputs, run(path, inputs, **more), **more)
+
+
+@pytest.mark.parametrize("units", [108, 132])
+def test_the_sanitizer_reaches_each_layout_on_a_real_card(rng, controls, units):
+    controls.multiprocessors = units
+    for path in paths(units).values():
+        path.check_plan(path.inputs(rng, np.float32))
+
+
+@every_kernel
+def test_distances_do_not_depend_on_the_device(rng, controls, p):
+    _, x1, x2 = problem(rng, (64, 131), (61, 131))
+    want = lf.cdist(x1, x2, p)
+    for controls.multiprocessors in (4, 132):
+        oracle.assert_same_bits(lf.cdist(x1, x2, p), want)
+
+
+def test_blocks_share_out_the_trees(rng, controls):
+    controls.shared_bytes_per_multiprocessor = 0
+    _, x1, x2 = problem(rng, (3, 60, 131), (3, 60, 131))
+    assert [(x.name, x.grid) for x in lf.explain(lf.cdist, x1, x2).launches] == [("tile", 1)]
+    oracle.assert_distances_close(lf.cdist(x1, x2), x1, x2, 2)
+
+
+def barriers_of(file):
+    lines = (ROOT / file).read_text().splitlines()
+    return [number for number, line in enumerate(lines, 1) if line.strip() == "barrier();"]
+
+
+def skip_barrier(controls, file, line, threads=256):
+    controls.skipped_file = file.rpartition("/")[2].encode()
+    controls.skipped_line, controls.skipping_threads = line, threads
+
+
+def failure_of(action, log):
+    """Run it in a child, as a wild pointer ends the process. Return what it said if it failed."""
+
+    def child():
+        faulthandler.disable()
+        os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+        try:
+            action()
+        except AssertionError:
+            os.write(2, b"wrong result")
+            os._exit(1)
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join()
+    return log.read_text() if process.exitcode else None
+
+
+TILE_KERNEL = "include/lanefold/cuda/tile_kernel.h"
+WITH_BARRIERS = {
+    TILE_KERNEL: "tile 64",
+    "src/cuda/gradient_kernel.h": "gradient",
+    "include/lanefold/cuda/reduce_kernel.h": "reduce in chunks",
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("file", WITH_BARRIERS)
+def test_a_missing_barrier_shows(rng, controls, tmp_path, file):
+    path = PATHS[WITH_BARRIERS[file]]
+    inputs = path.inputs(rng, np.float32)
+
+    def failure():
+        return failure_of(lambda: check_in_every_order(controls, path, inputs), tmp_path / "log")
+
+    assert barriers_of(file)
+    assert failure() is None
+    for line in barriers_of(file):
+        skip_barrier(controls, file, line)
+        said = failure() or ""
+        assert "wrong result" in said or "Sanitizer" in said or "runtime error" in said, line
+
+
+def test_a_barrier_that_some_threads_miss_is_reported(rng, controls):
+    inputs = problem(rng, (61, 37), (63, 37))
+    want = all_outputs(*inputs, 2)
+    skip_barrier(controls, TILE_KERNEL, barriers_of(TILE_KERNEL)[-1], threads=1)
+    with pytest.raises(RuntimeError, match=r"^cdist: tile: .*diverged at a barrier"):
+        all_outputs(*inputs, 2)
+    controls.skipping_threads = 0
+    assert_same_outputs(all_outputs(*inputs, 2), want)
+
+
+def negate(source, target, count=100):
+    tensor = Tensor.contiguous((count,), "float32")
+    operands = tensor.on_cuda(source), tensor.on_cuda(target)
+    _native.find_operator("neg").run(operands[:1], (), operands[1], None, 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_an_overrun_shows(tmp_path):
+    whole, short = Memory(404), Memory(400)
+    said = failure_of(lambda: negate(whole.address, short.address, 101), tmp_path / "log")
+    assert "heap-buffer-overflow" in said
+
+
+def test_bad_pointers_are_refused():
+    host, first, second = np.ones(100, np.float32), Memory(404), Memory(400)
+    with pytest.raises(ValueError, match=r"^neg: the data of x is not on cuda:0"):
+        negate(host.ctypes.data, second.address)
+    with pytest.raises(ValueError, match=r"^neg: on a CUDA device x must be aligned"):
+        negate(first.address + 2, second.address)
