@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import support
 from values import COMPLEX32
 
 
@@ -10,6 +11,8 @@ def needs_torch(arguments):
 
 
 def torch_can_view(x):
+    if support.backend != "cpu" and x.ctypes.data % x.itemsize:
+        return False  # CUDA refuses it, and only NumPy arrays are copied on the way there.
     return all(stride >= 0 and stride % x.itemsize == 0 for stride in x.strides)
 
 

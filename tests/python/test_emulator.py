@@ -52,7 +52,7 @@ def check_in_every_order(controls, path, inputs):
         if first is None:
             check(path, inputs, first := results)
         assert_same_outputs(
-            results, first, f"order {controls.order}, {controls.most_blocks} blocks"
+            results, first, f"{controls.order=} {controls.most_blocks=}"
         )
 
 

@@ -25,6 +25,7 @@ def check_all_equal(result, exact, bound, dtype, label):
 
 @every_kernel
 @compute_dtypes
+@pytest.mark.large
 def test_long_rows(p, dtype):
     x1, x2 = np.full((1, COUNT), 0.7, dtype), np.full((2, COUNT), 0.1, dtype)
     g = np.full((1, 2), 0.3, dtype)
@@ -44,6 +45,7 @@ def test_long_rows(p, dtype):
 @pytest.mark.parametrize("p", [1, 2, np.inf, 1.5, 3])
 @compute_dtypes
 @pytest.mark.parametrize("along", ["P", "R", "batch"])
+@pytest.mark.large
 def test_a_million_terms_in_one_gradient(p, dtype, along):
     one = np.full((1, 2), 0.7, dtype)
     many = np.full((10**6, 1, 2) if along == "batch" else (10**6, 2), 0.1, dtype)
