@@ -70,10 +70,54 @@ template <DTypeSet kDTypes, class... T>
 auto first_of(List<T...> /*types*/)
     -> decltype(slot<std::countr_zero(kDTypes.members)>(Slots<T...>{}));
 
+constexpr DTypeSet without_first(DTypeSet dtypes) {
+  dtypes.members &= dtypes.members - 1;
+  return dtypes;
+}
+
+template <class E>
+inline constexpr bool kIsRefused = std::is_same_v<E, op::Refused>;
+template <class Body>
+inline constexpr bool kIsRefused<op::Call<Body>> = kIsRefused<Body>;
+template <class Op, class T, class... Operand>
+inline constexpr bool kIsRefused<expr::Node<Op, T, Operand...>> =
+    (kIsRefused<Op> || ... || kIsRefused<Operand>);
+
+template <class Formula, class... A>
+constexpr auto accepts(A... arguments) {
+  constexpr bool kFits = requires { Formula{}(arguments...); };
+  static_assert(
+      kFits, "lanefold: the formula needs one `auto` argument for each input and each parameter");
+  if constexpr (kFits) {
+    using Result = decltype(Formula{}(arguments...));
+    static_assert(kIsExpression<Result>,
+                  "lanefold: a formula must return an expression, such as constant<T>(1) for 1");
+    return std::bool_constant<(kIsExpression<Result> && !kIsRefused<Result>)>{};
+  } else {
+    return std::false_type{};
+  }
+}
+
 template <class Formula, class... T, size_t... I>
-constexpr bool takes(List<T...> /*types*/, std::index_sequence<I...> /*arguments*/) {
-  return std::is_invocable_v<Formula, decltype(placeholder<parts_before<T...>(I), T>(
-                                          std::make_index_sequence<Parts<T>::kCount>{}))...>;
+constexpr auto takes(List<T...> /*types*/, std::index_sequence<I...> /*arguments*/) {
+  return accepts<Formula>(
+      placeholder<parts_before<T...>(I), T>(std::make_index_sequence<Parts<T>::kCount>{})...);
+}
+
+/// It stops at the first dtype that fails, so that a mistake is reported once.
+template <DTypeSet kDTypes, class Formula, size_t kInputs, size_t kParams>
+constexpr bool takes_all() {
+  if constexpr (kDTypes.members == 0) {
+    return true;
+  } else {
+    using T = Computed<std::remove_cvref_t<decltype(first_of<kDTypes>(StorageTypes{}))>>;
+    using Arguments = Join<Repeat<T, kInputs>, Repeat<typename Parts<T>::Part, kParams>>;
+    using Indices = std::make_index_sequence<kInputs + kParams>;
+    if constexpr (decltype(takes<Formula>(Arguments{}, Indices{}))::value)
+      return takes_all<without_first(kDTypes), Formula, kInputs, kParams>();
+    else
+      return false;
+  }
 }
 
 /// Checks what can be said in plain words. A definition that fails has no dtypes, so that no
@@ -87,12 +131,7 @@ constexpr auto define(const char* name, const char* const* inputs, const Paramet
   static_assert(kStateless, "lanefold: a formula cannot capture; declare a Parameter instead");
   static_assert(kSmall, "lanefold: an operator has at most 11 inputs and 8 parameters");
   if constexpr (kTyped && kStateless && kSmall) {
-    using T = Computed<std::remove_cvref_t<decltype(first_of<kDTypes>(StorageTypes{}))>>;
-    constexpr bool kFits =
-        takes<Formula>(Join<Repeat<T, kInputs>, Repeat<typename Parts<T>::Part, kParams>>{},
-                       std::make_index_sequence<kInputs + kParams>{});
-    static_assert(kFits, "lanefold: the formula needs one `auto` argument for each input and "
-                         "each parameter");
+    constexpr bool kFits = takes_all<kDTypes, Formula, kInputs, kParams>();
     Signature signature{.name = name, .input_count = kInputs, .parameter_count = kParams};
     std::copy_n(inputs, kInputs, signature.inputs.begin());
     std::copy_n(parameters, kParams, signature.parameters.begin());
