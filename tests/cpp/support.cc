@@ -97,6 +97,35 @@ Machine with_threads(int threads) {
   return machine;
 }
 
+std::vector<Machine> every_machine() {
+  std::vector<Machine> machines;
+  for (const CpuTarget target : supported_cpu_targets()) {
+    machines.push_back(this_machine());
+    machines.back().target = target;
+  }
+  return machines;
+}
+
+std::vector<Tensor> run_operator(const Operator& op, const std::vector<Tensor>& inputs,
+                                 Items<Attribute> attributes, const Machine& machine) {
+  std::vector<OptionalSpec> specs;
+  std::vector<const void*> sources;
+  for (const Tensor& input : inputs) {
+    specs.emplace_back(input.spec);
+    sources.push_back(input.data);
+  }
+  const Plan plan = op.plan(specs, attributes, {}, machine);
+  std::vector<Tensor> outputs;
+  std::vector<void*> targets;
+  for (const OptionalSpec& spec : plan.outputs()) {
+    outputs.push_back(poisoned(spec.value().dtype, spec.value().shape));
+    targets.push_back(outputs.back().data);
+  }
+  std::vector<std::byte> workspace(plan.workspace_bytes(), std::byte{kPoison});
+  plan.run(sources, targets, workspace);
+  return outputs;
+}
+
 Inputs::Inputs(const Problem& problem, uint64_t seed, Magnitude points)
     : x1(random_tensor(problem.dtype, problem.x1, 3 * seed, points)),
       x2(random_tensor(problem.dtype, problem.x2, (3 * seed) + 1, points)),

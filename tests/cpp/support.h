@@ -38,6 +38,13 @@ std::vector<Problem> parallel_problems();
 /// This machine's target and caches, whatever its cores.
 Machine with_threads(int threads);
 
+/// Every supported CPU target.
+std::vector<Machine> every_machine();
+
+/// Plans and runs on dense host tensors. Outputs and workspace start as all ones.
+std::vector<Tensor> run_operator(const Operator& op, const std::vector<Tensor>& inputs,
+                                 Items<Attribute> attributes, const Machine& machine);
+
 enum class Magnitude : uint8_t { kOrdinary, kSubnormal };
 
 /// Differences between the values are exact in the compute type, and some of them are zero.

@@ -1,0 +1,32 @@
+# A project of its own, which uses an installed lanefold. plan_once.c is built with pkg-config instead.
+cmake_minimum_required(VERSION 3.24)
+project(lanefold_examples LANGUAGES CXX)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+option(EXAMPLES_CUDA "Give swiglu CUDA kernels too" OFF)
+if(EXAMPLES_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  endif()
+  enable_language(CUDA)
+endif()
+
+find_package(lanefold REQUIRED)
+add_executable(swiglu swiglu_main.cc)
+lanefold_add_operators(swiglu swiglu.cc)
+
+if(EXAMPLES_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+  target_link_libraries(swiglu PRIVATE CUDA::cudart_static)
+  target_compile_definitions(swiglu PRIVATE EXAMPLES_CUDA)
+endif()
+
+enable_testing()
+add_test(NAME swiglu COMMAND swiglu)
+foreach(example canberra logsumexp norm_gradient)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE lanefold::lanefold)
+  add_test(NAME ${example} COMMAND ${example})
+endforeach()

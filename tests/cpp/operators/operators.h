@@ -1,0 +1,45 @@
+// Operators as a user would write them. The other files here hold only definitions, so that nvcc
+// can compile them too. Most have many outputs, because each kernel costs compile time.
+#pragma once
+
+#include "lanefold/ops/operator.h"
+
+namespace lanefold::test::user {
+
+// arithmetic.cc
+const Operator& float_arithmetic();
+const Operator& quick_product();
+const Operator& float_choices();
+const Operator& comparisons();
+const Operator& integer_arithmetic();
+const Operator& integer_bits();
+const Operator& affine();
+const Operator& complex_arithmetic();
+const Operator& from_parts();
+
+// casts.cc
+const Operator& casts();
+const Operator& saturating_casts();
+const Operator& to_halves();
+const Operator& from_halves();
+const Operator& bit_casts();
+const Operator& negated_as_float();
+const Operator& mixed_widths();
+
+// functions.cc
+const Operator& exp();
+const Operator& log();
+const Operator& tanh();
+const Operator& sqrt();
+const Operator& pow();
+const Operator& hypot();
+
+// folds.cc
+const Operator& largest();
+const Operator& smallest();
+const Operator& weighted_mean();
+const Operator& count_above();
+const Operator& canberra();
+const Operator& root_of_largest_gap();
+
+}  // namespace lanefold::test::user
