@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/memory.h"
+#include "core/allocate.h"
 #include "lanefold/core/machine.h"
 
 namespace {
@@ -82,8 +82,8 @@ double best_rate(int threads, Work work) {
 void print_limits(int threads) {
   constexpr int64_t kBytes = int64_t{256} << 20;  // Well past any cache.
   const int64_t share = kBytes / threads / 64 * 8;
-  const auto from_memory = lanefold::detail::allocate(kBytes, "limits", "the source");
-  const auto to_memory = lanefold::detail::allocate(kBytes, "limits", "the destination");
+  const auto from_memory = lanefold::detail::allocate(kBytes, {}, "limits", "the source");
+  const auto to_memory = lanefold::detail::allocate(kBytes, {}, "limits", "the destination");
   std::memset(from_memory.get(), 1, kBytes);
   std::memset(to_memory.get(), 1, kBytes);
   const auto* const from = reinterpret_cast<const uint64_t*>(from_memory.get());

@@ -4,5 +4,6 @@
 #include "lanefold/core/parallel.h"
 #include "lanefold/ops/cdist.h"
 #include "lanefold/ops/elementwise.h"
+#include "lanefold/ops/fused.h"
 #include "lanefold/ops/reductions.h"
 #include "lanefold/ops/registry.h"

@@ -7,6 +7,8 @@ from lanefold import _native
 from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibrary, TorchLibrary
 
 _INTEGER_KINDS = ("int", "uint", "bool")
+# An optional input that only saves work. In another dtype it has other digits, and is left out.
+_EARLIER_RESULT = "dist"
 
 
 def _library_of(op: str, arrays: list[Any]) -> Library:
@@ -30,6 +32,11 @@ def _check_dtype(op: _native.Operator, name: str, dtype: str) -> None:
         raise TypeError(f"{op.name}: {name} must be {', '.join(others)} or {last}, got {dtype}")
 
 
+def _check_integers(op: str, name: str, dtype: str) -> None:
+    if not dtype.startswith(("int", "uint")):
+        raise TypeError(f"{op}: {name} must be int64, or another integer dtype, got {dtype}")
+
+
 def convert(
     op: _native.Operator, inputs: tuple[Any, ...], out: Any
 ) -> tuple[Library, tuple[Any, ...], Any]:
@@ -37,12 +44,16 @@ def convert(
     library = _library_of(op.name, [*inputs, out])
     arrays: dict[str, Any] = {}
     required = []
+    own_dtypes = dict(zip(op.inputs, op.own_dtypes, strict=True))
     for name, optional, value in zip(op.inputs, op.optional, inputs, strict=True):
         if value is None and optional:
             continue
         arrays[name] = library.adopt(name, value)
+        if own_dtypes[name]:
+            _check_integers(op.name, name, library.dtype_name(arrays[name]))
+            continue
         _check_dtype(op, name, library.dtype_name(arrays[name]))
-        if not optional:
+        if name != _EARLIER_RESULT or not optional:
             required.append(name)
 
     # Python's own numbers go in as they came, because they promote more weakly than arrays.
@@ -53,14 +64,16 @@ def convert(
     if dtype.startswith(_INTEGER_KINDS) and "int64" not in op.dtypes:
         dtype = "float64"
 
-    operands = []
+    operands: list[Any] = []
     for name in op.inputs:
         array = arrays.get(name)
-        if array is not None and name not in required and library.dtype_name(array) != dtype:
-            # An optional input is an earlier result. In another dtype it has other digits.
+        if array is None:
+            operands.append(None)
+        elif name in required or own_dtypes[name] or library.dtype_name(array) == dtype:
+            operands.append(library.export(library.cast(name, array, own_dtypes[name] or dtype)))
+        else:
             _check_same_shape(op.name, name, array, arrays[required[0]])
-            array = None
-        operands.append(None if array is None else library.export(library.cast(name, array, dtype)))
+            operands.append(None)
     return library, tuple(operands), None if out is None else library.export_output(out)
 
 

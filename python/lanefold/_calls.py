@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from lanefold import _native
 from lanefold._arrays import convert
+from lanefold._progress import Report
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 # The name of an argument, or a way to compute the attribute from all of them.
@@ -27,14 +28,37 @@ def is_operator(function: object) -> bool:
     return any(known is function for known in _BINDINGS)
 
 
+def flags_of(op: str, needs: Any, count: int) -> tuple[bool, ...]:
+    """The `needs` argument of a backward call."""
+    message = f"{op}: needs must be {'two' if count == 2 else 'three'} flags, got "
+    try:
+        flags = tuple(map(bool, needs))
+    except TypeError:
+        raise TypeError(message + repr(needs)) from None
+    if len(flags) != count:
+        raise ValueError(message + repr(needs))
+    return flags
+
+
+def flag_of(op: str, index: int, count: int) -> _Attribute:
+    return lambda given: flags_of(op, given["needs"], count)[index]
+
+
 def run(
-    op: _native.Operator, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any = None
+    op: _native.Operator,
+    inputs: tuple[Any, ...],
+    attributes: tuple[Any, ...],
+    out: Any = None,
+    report: Report | None = None,
 ) -> list[Any]:
-    results = op.run_plain(inputs, attributes, out)
-    if results is not None:
-        return results
+    if report is None:
+        results = op.run_plain(inputs, attributes, out)
+        if results is not None:
+            return results
     library, operands, output = convert(op, inputs, out)
-    results = op.run(operands, attributes, output, library.allocator(), library.stream())
+    results = op.run(
+        operands, attributes, output, library.allocator(), library.stream(), library.threads(), report
+    )
     if out is not None:
         library.mark_written(out)
         return [out]

@@ -1,10 +1,9 @@
 """Pairwise distances and their gradients."""
 
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from lanefold import _calls, _native
-from lanefold._calls import binds
+from lanefold._calls import binds, flag_of, flags_of
 
 _CDIST = _native.find_operator("cdist")
 _CDIST_BACKWARD = _native.find_operator("cdist_backward")
@@ -35,19 +34,7 @@ def cdist(x1: Any, x2: Any, p: float = 2.0, *, root: bool = True, out: Any = Non
     return _calls.run(_CDIST, (x1, x2), (p, root), out)[0]
 
 
-def _two_flags(needs: Any) -> tuple[bool, bool]:
-    try:
-        first, second = needs
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"cdist_backward: needs must be two flags, got {needs!r}") from None
-    return bool(first), bool(second)
-
-
-def _need(index: int) -> Callable[[Mapping[str, Any]], bool]:
-    return lambda given: _two_flags(given["needs"])[index]
-
-
-@binds(_CDIST_BACKWARD, "p", "root", _need(0), _need(1))
+@binds(_CDIST_BACKWARD, "p", "root", *(flag_of("cdist_backward", i, 2) for i in range(2)))
 def cdist_backward(
     grad: Any,
     x1: Any,
@@ -79,5 +66,5 @@ def cdist_backward(
         TypeError: For a bad dtype or device.
         MemoryError: If the results or the workspace cannot be allocated.
     """
-    first, second = _calls.run(_CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *_two_flags(needs)))
+    first, second = _calls.run(_CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *flags_of("cdist_backward", needs, 2)))
     return first, second

@@ -45,6 +45,10 @@ class Library(ABC):
         """The library's current CUDA stream on the arrays' device, on which the work is queued."""
         return 0
 
+    def threads(self) -> int:
+        """The threads of the library's own pool, or 0 for lanefold's setting and pool."""
+        return 0
+
     def wrap(self, result: Any) -> Any:
         return result
 

@@ -4,6 +4,7 @@
 
 #include "core/message.h"
 #include "lanefold/core/limits.h"
+#include "torch_pool.h"
 
 namespace lanefold::python {
 namespace {
@@ -12,21 +13,38 @@ nb::handle item(const nb::tuple& tuple, size_t index) {
   return PyTuple_GET_ITEM(tuple.ptr(), index);
 }
 
+std::vector<Attribute> attributes_of(const Schema& schema, const nb::tuple& values) {
+  if (values.size() != schema.attributes.size())
+    detail::fail<ValueError>(schema.name, "expected every attribute");
+  std::vector<Attribute> attributes;
+  attributes.reserve(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = schema.attributes[i].name;
+    attributes.push_back({name, value_of(item(values, i), schema.name, name)});
+  }
+  return attributes;
+}
+
+nb::list describe(const std::vector<OptionalSpec>& specs) {
+  nb::list described;
+  for (const OptionalSpec& spec : specs) {
+    described.append(spec ? nb::object(nb::make_tuple(to_tuple(spec->shape), name_of(spec->dtype)))
+                          : nb::none());
+  }
+  return described;
+}
+
 class Converted {
  public:
   Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out) {
-    if (inputs.size() != schema.inputs.size() || values.size() != schema.attributes.size())
-      detail::fail<ValueError>(schema.name, "expected every input and every attribute");
+    if (inputs.size() != schema.inputs.size())
+      detail::fail<ValueError>(schema.name, "expected every input");
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!item(inputs, i).is_none())
         inputs_[i] = view_of(item(inputs, i), schema.name, schema.inputs[i].name, false);
     }
-    attributes_.reserve(values.size());
-    for (size_t i = 0; i < values.size(); ++i) {
-      const std::string& name = schema.attributes[i].name;
-      attributes_.push_back({name, value_of(item(values, i), schema.name, name)});
-    }
-    if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
+        attributes_ = attributes_of(schema, values);
+if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
     input_count_ = inputs.size();
   }
 
@@ -90,8 +108,7 @@ bool same_specs(Items<OptionalInput> inputs, const std::vector<OptionalSpec>& sp
 
 }  // namespace
 
-Plan BoundOperator::plan_for(const detail::Arguments& arguments) {
-  const Machine machine = this_machine();
+Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& machine) {
   const bool out_is_given = !arguments.outputs.empty();
   for (const std::optional<Remembered>& known : remembered_) {
     if (known && known->target == machine.target && known->threads == machine.threads &&
@@ -102,27 +119,39 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments) {
       return known->plan;
     }
   }
-  Remembered made{detail::plan_call(op_, arguments), {}, out_is_given, machine.target, machine.threads};
+  Remembered made{detail::plan_call(op_, arguments, machine), {}, out_is_given, machine.target, machine.threads};
   for (const Attribute& attribute : arguments.attributes) made.attributes.push_back(attribute.value);
   next_ = (next_ + 1) % remembered_.size();
   return remembered_[next_].emplace(std::move(made)).plan;
 }
 
 nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
-                            nb::handle allocate, uintptr_t stream) {
+                            nb::handle allocate, uintptr_t stream, int threads, nb::handle progress) {
   const Converted converted(schema(), inputs, attributes, out);
   const detail::Arguments arguments = converted.arguments();
   Results results(schema(), out, allocate);
-  const detail::PreparedCall call(op_, plan_for(arguments), arguments, results);
+    Machine machine = this_machine();
+  if (threads > 0) machine.threads = threads;
+  const detail::PreparedCall call(op_, plan_for(arguments, machine), arguments, results);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): array libraries give streams as numbers.
-  const RunOptions options{.stream = reinterpret_cast<void*>(stream)};
-  if (call.is_brief()) {
-    call.run(options);  // Taking the lock back from a busy thread would cost far more than the call.
-  } else {
+  RunOptions options{.stream = reinterpret_cast<void*>(stream), .parallel_for = threads > 0 ? torch_pool() : nullptr};
+  // Taking the lock back from a busy thread would cost far more than a brief call.
+  if (call.is_brief() && progress.is_none()) {
+    call.run(options);
+    return results.list();
+  }
+  options.progress = [progress](int64_t done, int64_t total) {
+    if (done == total && progress.is_none()) return true;
+    const nb::gil_scoped_acquire locked;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    if (!progress.is_none()) progress(done, total);
+    return true;
+  };
+  {
     const nb::gil_scoped_release unlocked;
     call.run(options);
   }
-  return results.list();
+return results.list();
 }
 
 nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& attributes,
@@ -136,18 +165,28 @@ nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& at
     if (!dtype || dtype != (input.dtype ? input.dtype : shared)) return nb::none();
   }
   if (!out.is_none() && !plain_dtype(out)) return nb::none();
-  return run(inputs, attributes, out, nb::none(), 0);
+  return run(inputs, attributes, out, nb::none(), 0, 0, nb::none());
+}
+
+nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attributes) const {
+  std::vector<OptionalSpec> specs(inputs.size());
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (item(inputs, i).is_none()) continue;
+    Dims shape;
+    for (const nb::handle extent : inputs[i][0]) shape.push_back(nb::cast<int64_t>(extent));
+    const auto name = nb::cast<std::string_view>(inputs[i][1]);
+    int dtype = 0;
+    while (dtype < kDTypeCount && name_of(static_cast<DType>(dtype)) != name) ++dtype;
+    if (dtype == kDTypeCount) detail::fail<TypeError>(schema().name, "there is no dtype ", name);
+    specs[i].emplace(static_cast<DType>(dtype), shape);
+  }
+  return describe(op_.infer(specs, attributes_of(schema(), attributes)));
 }
 
 nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attributes,
                                 nb::handle out) const {
   const Plan plan = detail::plan_call(op_, Converted(schema(), inputs, attributes, out).arguments());
   const PlanSummary summary = plan.summary();
-  nb::list specs;
-  for (const OptionalSpec& spec : plan.outputs()) {
-    specs.append(spec ? nb::object(nb::make_tuple(to_tuple(spec->shape), name_of(spec->dtype)))
-                      : nb::none());
-  }
   nb::dict tiles;
   for (const auto& [name, size] : summary.tiles) tiles[name.c_str()] = size;
   nb::list launches;
@@ -156,7 +195,7 @@ nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attrib
                                    launch.shared_bytes));
   }
   nb::dict result;
-  result["outputs"] = specs;
+  result["outputs"] = describe(plan.outputs());
   result["kernel"] = std::string_view(summary.kernel);
   result["tiles"] = tiles;
   result["threads"] = summary.threads;

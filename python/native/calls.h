@@ -17,9 +17,13 @@ class BoundOperator {
   nb::object run_plain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out);
 
   /// `allocate(name, shape, dtype)` returns an array and its capsule. Without it, results are
-  /// NumPy's. `stream` is a cudaStream_t.
+  /// NumPy's. `stream` is a cudaStream_t. `threads` above 0 asks for that many, on PyTorch's pool.
+  /// `progress(done, total)` may be None.
   nb::list run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
-               nb::handle allocate, uintptr_t stream);
+               nb::handle allocate, uintptr_t stream, int threads, nb::handle progress);
+
+  /// From (shape, dtype) or None for each input, to the same for each output.
+  nb::list infer(const nb::tuple& inputs, const nb::tuple& attributes) const;
 
   nb::dict explain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out) const;
 
@@ -32,7 +36,7 @@ class BoundOperator {
     int threads;
   };
 
-  Plan plan_for(const detail::Arguments& arguments);
+  Plan plan_for(const detail::Arguments& arguments, const Machine& machine);
 
   const Operator& op_;
   // Loops repeat a few shapes, and planning costs more than a small call. The GIL guards these.

@@ -3,7 +3,10 @@
 #include <nanobind/stl/string_view.h>
 
 #include "calls.h"
+#include "core/message.h"
 #include "lanefold/lanefold.h"
+#include "ops/formulas.h"
+#include "torch_pool.h"
 
 namespace lanefold::python {
 namespace {
@@ -56,10 +59,17 @@ void define_operator(nb::module_& module) {
                    })
       .def_prop_ro("dtypes", [](const BoundOperator& op) { return dtype_names(op.schema().dtypes); })
       .def("run_plain", &BoundOperator::run_plain, nb::arg(), nb::arg(), maybe)
-      .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg())
+      .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), nb::arg("threads") = 0, nb::arg("progress").none() = nb::none())
+      .def("infer", &BoundOperator::infer)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe);
 
   module.def("find_operator", [](Name name) { return BoundOperator(find_operator(name)); });
+  module.def("private_operator", [](Name name) {
+    for (const Operator* op : {&detail::slope_sum(), &detail::curvature_sum()}) {
+      if (op->schema().name == name) return BoundOperator(*op);
+    }
+    detail::fail<ValueError>("private_operator", "there is no operator '", name, "'");
+  });
   module.def("operators", [] {
     return list_of(operators(), [](const Operator* op) { return BoundOperator(*op); });
   });
@@ -72,6 +82,7 @@ void define(nb::module_& module) {
   define_operator(module);
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
+  module.def("use_torch_pool", use_torch_pool);
   module.def("version", version);
   module.def("set_cpu_target", detail::set_cpu_target);
   module.def("cpu_target", [] { return name_of(this_machine().target); });

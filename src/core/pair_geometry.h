@@ -22,6 +22,8 @@ struct PairGeometry {
   PairAxes features;
   DType dtype = DType::kFloat32;
 
+  int64_t pairs() const { return batch.size() * rows.size() * columns.size(); }
+
   /// The same pairs, with the two inputs in each other's places.
   PairGeometry exchanged() const {
     return {exchange(batch), exchange(columns), exchange(rows), exchange(features), dtype};

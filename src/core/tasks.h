@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "core/float_mode.h"
-#include "lanefold/core/parallel.h"
+#include "core/memory.h"
+#include "core/run_context.h"
 
 namespace lanefold::detail {
 
@@ -40,25 +41,47 @@ class TaskQueue {
 template <class Work>
 void run_tasks(int workers, int64_t count, Work work) {
   constexpr int64_t kRunsPerWorker = 64;
-  struct Shared {
+    struct Shared {
     Work& work;
     int64_t count;
     int64_t run;
+    RunContext* context;
     alignas(64) std::atomic<int64_t> unclaimed{0};
-  } shared{work, count, 1 + (count / (workers * kRunsPerWorker))};
-  const auto run_worker = [](void* context, int worker) {
-    Shared& state = *static_cast<Shared*>(context);
+  } shared{work, count, 1 + (count / (workers * kRunsPerWorker)), RunContext::current()};
+  const auto run_worker = [](void* argument, int worker) {
+    Shared& state = *static_cast<Shared*>(argument);
     if (state.unclaimed.load(std::memory_order_relaxed) >= state.count) return;
     const DefaultFloatMode mode;
-    TaskQueue queue(state.unclaimed, state.count, state.run);
-    state.work(worker, queue);
+    auto drain = [&] {
+      TaskQueue queue(state.unclaimed, state.count, state.run);
+      state.work(worker, queue);
+    };
+    if (state.context == nullptr) {
+      const RunContext::Scope none(nullptr);
+      drain();
+    } else {
+      state.context->work([](void* task) { (*static_cast<decltype(drain)*>(task))(); }, &drain);
+    }
   };
   if (workers <= 1 || count <= 1) {
     run_worker(&shared, 0);
   } else {
-    current_parallel_for()(static_cast<int>(std::min<int64_t>(workers, count)), run_worker,
-                           &shared);
+    const ParallelFor own = shared.context != nullptr ? shared.context->parallel_for() : nullptr;
+    (own != nullptr ? own : current_parallel_for())(static_cast<int>(std::min<int64_t>(workers, count)), run_worker, &shared);
   }
+  if (shared.context != nullptr) shared.context->throw_if_stopped();
+}
+
+/// Calls `work(worker, task)` for each task, with a Worker for each of the job's threads. Those cut
+/// their buffers from `scratch`, one after another.
+template <class Worker, class Job, class Work>
+void run_with_workers(const Job& job, int64_t count, std::byte* scratch, Work work) {
+  const int64_t bytes = Worker::bytes(job);
+  run_tasks(job.workers, count, [&](int index, TaskQueue& queue) {
+    Arena arena(scratch + (index * bytes));
+    Worker worker(job, arena);
+    for (int64_t task = 0; queue.take(task);) work(worker, task);
+  });
 }
 
 }  // namespace lanefold::detail

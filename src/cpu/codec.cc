@@ -97,4 +97,8 @@ TransposeLoop transpose_for(DType computed, CpuTarget target) {
                                      : transpose_loop<float>(target);
 }
 
+ScanLoop scan_for(DType computed, CpuTarget target) {
+  return computed == DType::kFloat64 ? scan_loop<double>(target) : scan_loop<float>(target);
+}
+
 }  // namespace lanefold::detail::cpu

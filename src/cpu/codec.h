@@ -42,5 +42,6 @@ class Codec {
 /// The lanes in one vector of `computed`, which is float32 or float64.
 int lanes_of(DType computed, CpuTarget target);
 TransposeLoop transpose_for(DType computed, CpuTarget target);
+ScanLoop scan_for(DType computed, CpuTarget target);
 
 }  // namespace lanefold::detail::cpu

@@ -11,14 +11,21 @@ class DistanceTile {
  public:
   DistanceTile(const DistanceJob& job, Arena& arena)
       : kernels_(job.kernels),
+        features_{0, job.geometry.features.size()},
         width_(job.panel_width()),
         sums_(arena.take<T>(job.tile_rows * job.tile_columns)),
         largest_(arena.take<T>(job.tile_rows * job.tile_columns)),
         scaled_(arena.take<T>(job.tile_rows * job.tile_columns)) {}
 
+  void compute(const PairBlock& block, Tile<T> distances, PairFolder<T>& folder) {
+    compute(block, distances, [&](const auto& kernel, const PairBlock& part, const T* scales, T* sums) {
+      folder.fold(kernel, part, features_, scales, sums);
+    });
+  }
+
   /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
   template <class Fold>
-  void compute(const PairBlock& block, Tile<T> distances, Fold fold) {
+  void compute(const PairBlock& block, Tile<T> distances, Fold&& fold) {
     const Tile<T> sums = dense(sums_, block);
     fold(kernels_.fold, block, nullptr, sums.data);
     const Flagged box = apply(kernels_.finish, block, sums, distances);
@@ -52,6 +59,7 @@ class DistanceTile {
   }
 
   const DistanceKernels& kernels_;
+  Range features_;
   int64_t width_;
   T* sums_;
   T* largest_;

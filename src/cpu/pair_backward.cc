@@ -140,6 +140,8 @@ class BackwardWorker {
   }
 
   void add_strip(const PairBlock& block, Range features, bool retry) {
+    const int64_t pairs = block.rows.count * block.columns.count;
+    note_work(features.first == 0 ? pairs : 0, pairs * features.count);
     const Tile<T> rows = read_padded(block.data, kRowData, block.rows, features);
     std::fill_n(row_sums_, block.rows.count * padded_features_, T{0});
     weights_.add_terms(block,
@@ -176,15 +178,12 @@ class BackwardWorker {
 template <class T>
 void run_pass(const BackwardJob& job, const PairPointers& data, bool retry, Sinks<T>& sinks,
               std::byte* scratch) {
-  const int64_t worker_bytes = BackwardWorker<T>::bytes(job);
   const int64_t tasks = job.distances.geometry.batch.size() * job.row_groups() *
                         job.column_groups() * job.feature_groups();
-  run_tasks(job.workers, tasks, [&](int index, TaskQueue& queue) {
-    Arena arena(scratch + (index * worker_bytes));
-    BackwardWorker<T> worker(job, arena);
-    for (int64_t task = 0; queue.take(task);) worker.run(data, task, retry, sinks);
+    run_with_workers<BackwardWorker<T>>(job, tasks, scratch, [&](BackwardWorker<T>& worker, int64_t task) {
+    worker.run(data, task, retry, sinks);
   });
-  const int64_t row_tasks = sinks.rows.closing_tasks();
+const int64_t row_tasks = sinks.rows.closing_tasks();
   run_tasks(job.workers, row_tasks + sinks.columns.closing_tasks(),
             [&](int /*index*/, TaskQueue& queue) {
               for (int64_t task = 0; queue.take(task);) {

@@ -1,5 +1,6 @@
 #include "cpu/pair_folder.h"
 
+#include "core/run_context.h"
 #include "cpu/sum_tree.h"
 
 namespace lanefold::detail::cpu {
@@ -80,6 +81,7 @@ void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block
   auto tree = sum_tree(kernel.merge, sums, spare_tiles_, block.rows.count * pitch);
   for (int64_t done = 0; done < features.count; done += job_.chunk_features) {
     const Range chunk = features.piece(done, job_.chunk_features);
+    note_work(0, block.rows.count * pitch * chunk.count);
     const T* const panels = packed_columns(block, chunk);
     Tile<T> rows{rows_, chunk.count};
     if (job_.paired) {
@@ -148,6 +150,7 @@ void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock
       tree.push();
     }
     done += ways * depth;
+    note_work(0, width_ * depth);
   }
   tree.finish();
 }

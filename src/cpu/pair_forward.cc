@@ -1,4 +1,5 @@
 // The pairwise schedule, going forward.
+#include "core/row_moves.h"
 #include "core/tasks.h"
 #include "cpu/distance_tile.h"
 #include "cpu/sum_tree.h"
@@ -30,7 +31,7 @@ class ForwardWorker {
   PairFolder<T>& folder() { return folder_; }
 
   template <class Fold>
-  void run(const PairPointers& data, int64_t task, Fold fold) {
+  void run(const PairPointers& data, int64_t task, Fold& fold) {
     const DistanceJob& job = job_.distances;
     const PairGeometry& geometry = job.geometry;
     // Rows vary fastest, so that a worker's next task may find its columns still packed.
@@ -41,6 +42,11 @@ class ForwardWorker {
                            job_.result_codec);
     for (int64_t done = 0; done < rows.count; done += job.tile_rows) {
       block.rows = rows.piece(done, job.tile_rows);
+      if (job_.condensed) {
+        store_above_diagonal(block, fold);
+        continue;
+      }
+      note_work(block.rows.count * columns.count, 0);
       if (const auto direct = result.direct(block.rows, columns)) {
         tile_.compute(block, *direct, fold);
       } else {
@@ -51,6 +57,27 @@ class ForwardWorker {
   }
 
  private:
+  template <class Fold>
+  void store_above_diagonal(PairBlock block, Fold& fold) {
+    const PairAxes& points = job_.distances.geometry.columns;
+    const int64_t below = std::max<int64_t>(block.rows.first + 1 - block.columns.first, 0);
+    if (below >= block.columns.count) return;
+    // Whole panels are left out, so that the others are still as they were packed.
+    block.columns = block.columns.piece(round_down(below, job_.distances.panel_width()), block.columns.count);
+    const Tile<T> tile{results_, block.columns.count};
+    tile_.compute(block, tile, fold);
+    const int64_t stride = points.inner_strides()[kPairData];
+    for (int64_t i = 0; i < block.rows.count; ++i) {
+      const int64_t row = block.rows.first + i;
+      const int64_t first = std::max(block.columns.first, row + 1);
+      const int64_t count = block.columns.end() - first;
+      if (count <= 0) break;
+      std::byte* const to = block.data[kPairData] + ((condensed_row(row, points.size()) + first) * stride);
+      job_.result_codec.store(tile.at(i, first - block.columns.first).bytes(), 0, {to, 0, stride}, 1, count);
+      note_work(count, 0);
+    }
+  }
+
   const ForwardJob& job_;
   PairFolder<T> folder_;
   DistanceTile<T> tile_;
@@ -63,18 +90,9 @@ int64_t segment_count(const ForwardJob& job) {
 
 template <class T>
 void run_by_tiles(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
-  const Range features{0, job.distances.geometry.features.size()};
-  const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
-  run_tasks(job.workers, ForwardWorker<T>::task_count(job), [&](int index, TaskQueue& queue) {
-    Arena arena(workspace + (index * worker_bytes));
-    ForwardWorker<T> worker(job, arena);
-    for (int64_t task = 0; queue.take(task);) {
-      worker.run(data, task,
-                 [&](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
-                   worker.folder().fold(kernel, block, features, scales, sums);
-                 });
-    }
-  });
+    run_with_workers<ForwardWorker<T>>(
+      job, ForwardWorker<T>::task_count(job), workspace,
+      [&](ForwardWorker<T>& worker, int64_t task) { worker.run(data, task, worker.folder()); });
 }
 
 // For few pairs of long rows: the caller walks the tiles, and the workers share the features.

@@ -33,6 +33,8 @@ struct ForwardJob {
   /// If not 0, workers share each tile, and take this many features each: kSumBlock times a power
   /// of two, so that a segment is a branch of the tree.
   int64_t segment_features = 0;
+  /// Whether only the pairs above the diagonal are kept, one row after another.
+  bool condensed = false;
   int workers = 1;
 };
 

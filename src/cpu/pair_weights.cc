@@ -51,11 +51,8 @@ Tile<T> PairWeights<T>::read_distances(const PairBlock& block) {
                      job_.distance_codec)
         .read(block.rows, block.columns, buffer);
   }
-  distance_tile_.compute(block, buffer,
-                         [&](const auto& kernel, const PairBlock& part, const T* scales, T* sums) {
-                           folder_.fold(kernel, part, {0, geometry.features.size()}, scales, sums);
-                         });
-  return buffer;
+    distance_tile_.compute(block, buffer, folder_);
+return buffer;
 }
 
 template <class T>

@@ -55,6 +55,7 @@ class ReduceWorker {
     }
     merge_all(outputs, leaves.count, states, [&](int64_t leaf, std::byte* to) {
       const Range positions = job_.leaves[leaves.first + leaf];
+      note_work(0, outputs.count * positions.count);
       job_.along ? fold_along(data, outputs, positions, to)
                  : fold_across(data, outputs, positions, to);
     });
@@ -186,23 +187,18 @@ int64_t workspace_bytes(const ReduceJob& job) {
 void run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
   const int64_t chunks = job.chunks();
   const int64_t tile_bytes = tiles_of(job).bytes();
-  const int64_t worker_bytes = ReduceWorker::bytes(job);
-  const auto for_each_task = [&](int workers, int64_t count, auto work) {
-    run_tasks(workers, count, [&](int index, TaskQueue& queue) {
-      Arena arena(workspace + partial_bytes(job) + (index * worker_bytes));
-      ReduceWorker worker(job, arena);
-      for (int64_t task = 0; queue.take(task);) work(worker, task);
-    });
+    const auto for_each_task = [&](int64_t count, auto work) {
+    run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), work);
   };
 
-  for_each_task(job.workers, job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
+for_each_task(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
     const Range outputs = job.tiles[task / chunks];
     worker.fold_chunk(data, outputs, task % chunks,
                       chunks == 1 ? worker.root() : workspace + (task * tile_bytes));
     if (chunks == 1) worker.finish(data, outputs);
   });
   if (chunks == 1) return;
-  for_each_task(job.workers, job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
+  for_each_task(job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
     worker.merge_all(job.tiles[tile], chunks, worker.root(), [&](int64_t chunk, std::byte* to) {
       std::memcpy(to, workspace + (((tile * chunks) + chunk) * tile_bytes), tile_bytes);
     });

@@ -1,18 +1,13 @@
 #include "lanefold/ops/cdist.h"
 
 #include "ops/moves.h"
+#include "ops/norm_call.h"
 #include "ops/norm_plans.h"
 #include "ops/pair_shapes.h"
 
 namespace lanefold {
 namespace detail {
 namespace {
-
-using Kind = AttributeSchema::Kind;
-
-NormChoice forward_norm(const Call& call) {
-  return {call.name, call.attribute<double>(0), call.attribute<bool>(1), call.input(0).dtype};
-}
 
 NormChoice backward_norm(const Call& call) {
   const double p = call.attribute<double>(0);  // Accelerator runtimes write infinity as -1.
@@ -44,12 +39,7 @@ std::vector<OptionalSpec> backward_outputs(const Call& call) {
                        spec->shape);
     }
   }
-  std::vector<OptionalSpec> outputs(2);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (call.attribute<bool>(2 + i))
-      outputs[i].emplace(call.input(0).dtype, call.input(1 + i).shape);
-  }
-  return outputs;
+    return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
 }
 
 std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
@@ -71,12 +61,11 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace detail
 
 const Operator& ops::cdist() {
-  using detail::Kind;
   static const Operator kOperator(
       {.name = "cdist",
        .inputs = {{"x1"}, {"x2"}},
        .outputs = {"out"},
-       .attributes = {{"p", Kind::kReal, 2.0}, {"root", Kind::kBool, true}},
+       .attributes = detail::norm_attributes(),
        .dtypes = kFloats,
        .shape_rule = detail::forward_outputs},
       detail::plan_forward);
@@ -84,16 +73,12 @@ const Operator& ops::cdist() {
 }
 
 const Operator& ops::cdist_backward() {
-  using detail::Kind;
   static const Operator kOperator(
       {.name = "cdist_backward",
        .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "dist", .optional = true}},
        .outputs = {"grad_x1", "grad_x2"},
-       .attributes = {{"p", Kind::kReal, 2.0},
-                      {"root", Kind::kBool, true},
-                      {"needs_x1", Kind::kBool, true},
-                      {"needs_x2", Kind::kBool, true}},
-       .dtypes = kFloats,
+       .attributes = detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
+.dtypes = kFloats,
        .shape_rule = detail::backward_outputs},
       detail::plan_backward);
   return kOperator;

@@ -1,6 +1,6 @@
 #include "core/message.h"
 #include "lanefold/ops/elementwise.h"
-#include "ops/map_variants.h"
+#include "ops/formulas.h"
 #include "ops/moves.h"
 #include "ops/schedules.h"
 #include "plan/map.h"

@@ -2,17 +2,11 @@
 
 #include <bit>
 
-#include "ops/map_variants.h"
+#include "ops/formulas.h"
 #include "plan/map.h"
 
 namespace lanefold::detail {
 namespace {
-
-DType same_size(DType dtype) {
-  if (dtype == DType::kComplex128) return dtype;
-  return static_cast<DType>(static_cast<int>(DType::kUInt8) +
-                            std::countr_zero(static_cast<unsigned>(size_of(dtype))));
-}
 
 class Zeros : public Executable {
  public:
@@ -47,6 +41,12 @@ class Zeros : public Executable {
 };
 
 }  // namespace
+
+DType same_size(DType dtype) {
+  if (dtype == DType::kComplex128) return dtype;
+  return static_cast<DType>(static_cast<int>(DType::kUInt8) +
+                            std::countr_zero(static_cast<unsigned>(size_of(dtype))));
+}
 
 std::unique_ptr<Executable> plan_zeros(std::string_view kernel, const Call& call,
                                        const Machine& machine) {

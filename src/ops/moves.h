@@ -5,6 +5,9 @@
 
 namespace lanefold::detail {
 
+/// The dtype whose copy kernel serves `dtype`.
+DType same_size(DType dtype);
+
 /// For a call with nothing to compute: it sets every output element, if there is any, to zero.
 std::unique_ptr<Executable> plan_zeros(std::string_view kernel, const Call& call,
                                        const Machine& machine);

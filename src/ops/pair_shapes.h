@@ -20,4 +20,18 @@ inline Dims pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
   return *shape;
 }
 
+/// For calls whose result is smaller than the matrix, so that its size is not checked otherwise.
+inline Dims countable_pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
+  const Dims shape = pair_shape(op, x1, x2);
+  if (TensorSpec(DType::kBool, shape).count() >= int64_t{1} << 60)
+    fail<MemoryError>(op, "the pairs of shape ", shape, " are too many to count");
+  return shape;
+}
+
+inline void require_shape(std::string_view op, std::string_view name, const TensorSpec& spec,
+                          const Dims& shape) {
+  if (spec.shape != shape)
+    fail<ValueError>(op, name, " must have the result's shape ", shape, ", got ", spec.shape);
+}
+
 }  // namespace lanefold::detail

@@ -26,8 +26,8 @@ void* Allocator::scratch(int64_t bytes, Device device, std::string_view what) {
   return owned_.emplace_back(allocate(bytes, device, schema_.name, what)).get();
 }
 
-Plan plan_call(const Operator& op, const Arguments& arguments) {
-  return op.plan(specs_of(arguments.inputs), arguments.attributes, specs_of(arguments.outputs));
+Plan plan_call(const Operator& op, const Arguments& arguments, const Machine& machine) {
+  return op.plan(specs_of(arguments.inputs), arguments.attributes, specs_of(arguments.outputs), machine);
 }
 
 PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& arguments,
@@ -74,7 +74,7 @@ bool PreparedCall::is_brief() const {
 void PreparedCall::run(const RunOptions& options) const {
   plan_.run(inputs(), outputs(), workspace_, options);
   for (const Detour& detour : detours_)
-    detour.copy.run({detour.computed}, {detour.output}, {}, options);
+    detour.copy.run({detour.computed}, {detour.output}, {}, {.stream = options.stream, .parallel_for = options.parallel_for});
 }
 
 }  // namespace lanefold::detail

@@ -1,18 +1,25 @@
-// For built-in operators whose planning is their own.
+// For the files in formulas/ whose kernels serve planners of the library's own.
 #pragma once
 
 #include "lanefold/define.h"
 
-// As LANEFOLD_OPERATOR, for a function that gives the map variant of a dtype.
+// As LANEFOLD_OPERATOR, for a function that gives the variant of a dtype.
 #ifdef LANEFOLD_DEVICE_PASS
-#define LANEFOLD_MAP_VARIANTS LANEFOLD_OPERATOR
+#define LANEFOLD_VARIANTS(Kind, function, ...) LANEFOLD_OPERATOR(function, __VA_ARGS__)
 #else
-#include "ops/map_variants.h"
+#include "ops/formulas.h"
 #include "ops/schedules.h"
-#define LANEFOLD_MAP_VARIANTS(function, ...)                \
-  const MapVariant& function(DType dtype) {                 \
+#define LANEFOLD_VARIANTS(Kind, function, ...)              \
+  const Kind& function(DType dtype) {                       \
     static const auto kVariants = variants_of(__VA_ARGS__); \
     return variant_for(kVariants, dtype);                   \
   }                                                         \
   static_assert(true)
 #endif
+
+#define LANEFOLD_MAP_VARIANTS(...) LANEFOLD_VARIANTS(MapVariant, __VA_ARGS__)
+#define LANEFOLD_REDUCE_VARIANTS(...) LANEFOLD_VARIANTS(ReduceVariant, __VA_ARGS__)
+
+namespace lanefold::detail {
+inline constexpr DTypeSet kComputed = {DType::kFloat32, DType::kFloat64};
+}

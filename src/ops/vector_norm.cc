@@ -25,7 +25,7 @@ std::unique_ptr<Executable> plan_norm(const Call& call, const Machine& machine) 
                         against_origin(ReducedShape(call, x.shape).geometry(call), x.dtype), x.dtype, machine);
 }
 
-std::vector<AttributeSchema> norm_attributes() {
+std::vector<AttributeSchema> reduction_attributes() {
   std::vector<AttributeSchema> attributes = ReducedShape::attributes();
   attributes.push_back({"p", AttributeSchema::Kind::kReal, 2.0});
   return attributes;
@@ -38,7 +38,7 @@ const Operator& ops::vector_norm() {
   static const Operator kOperator({.name = "vector_norm",
                                    .inputs = {{"x"}},
                                    .outputs = {"out"},
-                                   .attributes = detail::norm_attributes(),
+                                   .attributes = detail::reduction_attributes(),
                                    .dtypes = kFloats,
                                    .shape_rule = detail::norm_outputs},
                                   detail::plan_norm);

@@ -47,10 +47,8 @@ class ForwardPlanner {
   }
 
  private:
-  int64_t pairs() const {
-    return geometry_.batch.size() * geometry_.rows.size() * geometry_.columns.size();
-  }
-  int64_t blocks_of_features() const {
+    int64_t pairs() const { return geometry_.pairs(); }
+int64_t blocks_of_features() const {
     return std::max<int64_t>(ceil_div(geometry_.features.size(), kSumBlock), 1);
   }
   int64_t tiles(int side) const {

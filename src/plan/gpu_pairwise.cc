@@ -23,9 +23,11 @@ void describe(const cuda::ThinJob& job, PlanSummary& summary) {
 
 class Forward : public Executable {
  public:
-  Forward(std::string_view name, cuda::ForwardJob job) : name_(name), job_(std::move(job)) {}
+  Forward(std::string_view name, const PairGeometry& geometry, DType result, const cuda::BoundMetric& metric, const Gpu& gpu) : name_(name), job_(gpu_forward(geometry, result, metric, gpu)), pairs_(geometry.pairs()) {}
 
   int64_t workspace_bytes() const override { return cuda::workspace_bytes(job_); }
+
+  int64_t pairs() const override { return pairs_; }
 
   PlanSummary summary() const override {
     PlanSummary summary{.kernel = std::string(name_), .tiles = {}};
@@ -42,6 +44,7 @@ class Forward : public Executable {
  private:
   std::string_view name_;
   cuda::ForwardJob job_;
+  int64_t pairs_;
 };
 
 class Backward : public Executable {
@@ -52,7 +55,7 @@ class Backward : public Executable {
     const TensorSpec distances(compute_dtype(specs[kRowData]->dtype), specs[kPairData]->shape);
     if (gradient.needs_distance && specs[kDistances] == nullptr) {
       const PairGeometry pairs = make_geometry({specs[kRowData], specs[kColumnData], &distances});
-      forward_.emplace(name, gpu_forward(pairs, distances.dtype, metric, gpu));
+      forward_.emplace(name, pairs, distances.dtype, metric, gpu);
       Arena arena;
       arena.take<std::byte>(saturating_mul(distances.count(), size_of(distances.dtype)));
       distance_bytes_ = arena.used();
@@ -106,7 +109,7 @@ std::unique_ptr<Executable> plan_gpu_pairwise(std::string_view op, std::string_v
                                               const PairGeometry& geometry, DType result,
                                               const cuda::BoundMetric& metric, const Gpu& gpu) {
   require_kernel(op, metric.kernels->thin);
-  return std::make_unique<Forward>(name, gpu_forward(geometry, result, metric, gpu));
+  return std::make_unique<Forward>(name, geometry, result, metric, gpu);
 }
 
 std::unique_ptr<Executable> plan_gpu_pairwise_backward(std::string_view op, std::string_view name,

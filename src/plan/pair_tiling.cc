@@ -115,6 +115,13 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
   job.workers = static_cast<int>(std::min<int64_t>(job.workers, tasks));
 }
 
+void finish_forward(cpu::ForwardJob& job, DType result, double cycles, const Machine& machine) {
+  fill_in_tools(job.distances, machine);
+  job.result_codec = cpu::Codec(result, compute_dtype(result), machine.target);
+  job.workers = workers_for(cycles, machine);
+  choose_forward_tiles(job, machine);
+}
+
 // Lanes run across features where those fill them, since that needs no sums across lanes.
 int64_t choose_depth(const PairGeometry& geometry, int64_t lanes) {
   const auto filled = [&](int64_t count) { return real(count) / real(round_up(count, lanes)); };
@@ -195,11 +202,17 @@ Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
     tile.paired = true;
     tiled.exchanged = false;
   }
-  fill_in_tools(tile, machine);
-  tiled.job.result_codec = cpu::Codec(result, compute_dtype(result), machine.target);
-  tiled.job.workers = workers_for(cycles, machine);
-  choose_forward_tiles(tiled.job, machine);
-  return tiled;
+    finish_forward(tiled.job, result, cycles, machine);
+return tiled;
+}
+
+cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
+                           const Machine& machine) {
+  cpu::ForwardJob job;
+  job.distances.geometry = geometry;
+  job.distances.kernels = kernels;
+  finish_forward(job, geometry.dtype, outer_cycles(geometry, kernels, geometry.dtype), machine);
+  return job;
 }
 
 Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::BackwardJob job,

@@ -22,6 +22,10 @@ Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
                                     const cpu::DistanceKernels& kernels, DType result,
                                     const Machine& machine);
 
+/// For epilogues, which need each tile to be rows of x1 against rows of x2.
+cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
+                           const Machine& machine);
+
 /// `job` comes with its kernels and needs. All that decides the order of a sum follows from the
 /// shape and the target, never from the threads or the strides.
 Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::BackwardJob job,

@@ -10,6 +10,7 @@ class Forward : public Executable {
       : name_(name), tiled_(tile_forward(geometry, kernels, result, machine)) {}
 
   int64_t workspace_bytes() const override { return cpu::workspace_bytes(tiled_.job); }
+  int64_t pairs() const override { return tiled_.job.distances.geometry.pairs(); }
 
   PlanSummary summary() const override {
     const cpu::ForwardJob& job = tiled_.job;
@@ -62,6 +63,7 @@ class Backward : public Executable {
     return saturating_add(distance_bytes_, std::max(cpu::workspace_bytes(tiled_.job),
                                                     forward_ ? forward_->workspace_bytes() : 0));
   }
+  int64_t pairs() const override { return tiled_.job.distances.geometry.pairs() * (forward_ ? 2 : 1); }
 
   PlanSummary summary() const override {
     const cpu::BackwardJob& job = tiled_.job;

@@ -2,6 +2,7 @@
 #include "core/gpu.h"
 #include "core/memory.h"
 #include "core/message.h"
+#include "core/run_context.h"
 #include "plan/plan_state.h"
 
 namespace lanefold {
@@ -97,6 +98,22 @@ void check_device_pointers(const PlanState& state, Items<Pointer> pointers,
   }
 }
 
+void run_on_cpu(const PlanState& state, const detail::RunArgs& args, int64_t total) {
+  using detail::RunContext;
+  const RunOptions& options = args.options;
+  std::optional<RunContext> context;
+  if (options.progress || options.parallel_for != nullptr)
+    context.emplace(options.progress, total, options.parallel_for);
+  const RunContext::Scope scope(context ? &*context : nullptr);
+  const detail::DefaultFloatMode mode;
+  try {
+    state.executable->run(args);
+  } catch (const RunContext::Stopped&) {
+    if (context->failure()) std::rethrow_exception(context->failure());
+    fail<Cancelled>(state.names->op, "the progress callback stopped the run");
+  }
+}
+
 void run_on_gpu(const PlanState& state, const detail::RunArgs& args) {
   const detail::gpu::DeviceScope scope(state.names->op, state.device.index);
   check_device_pointers(state, args.inputs, state.inputs, state.names->inputs);
@@ -155,12 +172,12 @@ void Plan::run(Items<const void*> inputs, Items<void*> outputs,
   const auto skip = -reinterpret_cast<uintptr_t>(workspace.data()) % detail::kCacheLine;
     const detail::RunArgs args{
       inputs, outputs, state.workspace_bytes != 0 ? workspace.data() + skip : nullptr, options};
-  if (state.device.is_cuda()) {
+    const int64_t total = options.progress ? state.executable->pairs() : 0;
+  if (state.device.is_cuda())
     run_on_gpu(state, args);
-  } else {
-    const detail::DefaultFloatMode mode;
-    state.executable->run(args);
-  }
+  else
+    run_on_cpu(state, args, total);
+  if (options.progress) options.progress(total, total);
 }
 
 }  // namespace lanefold

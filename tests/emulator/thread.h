@@ -57,6 +57,8 @@ inline uint32_t shuffle_down(uint32_t value, int distance, const char* file = __
   return emulator::exchange_in_warp(value, distance, {file, line});
 }
 
+inline int take_ticket(int& counter) { return counter++; }
+
 inline uint64_t multiply_high(uint64_t a, uint64_t b) {
   __extension__ using Wide = unsigned __int128;
   return static_cast<uint64_t>((Wide{a} * b) >> 64);

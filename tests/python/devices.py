@@ -117,10 +117,10 @@ class Device:
         *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
         return op.explain(tuple(capsules), attributes, out)
 
-    def run(self, op, inputs, attributes, out=None):
+    def run(self, op, inputs, attributes, out=None, report=None):
         library, operands, output = convert(op, inputs, out)
         if not _on_host(library):
-            return self._run(op, inputs, attributes, out)
+            return self._run(op, inputs, attributes, out, report)
         legal = _legal(op, operands, attributes, output)
         tensors = _describe(legal)
         spans = _spans([t for t in tensors if t and t.count], tensors[-1])
@@ -146,7 +146,7 @@ class Device:
             return (name, tensor, memory), tensor.on_cuda(memory.address)
 
         *capsules, target = (t and move(t) for t in tensors)
-        results = op.run(tuple(capsules), attributes, target, allocate, 0)
+        results = op.run(tuple(capsules), attributes, target, allocate, 0, progress=report)
         for span in spans:
             host = host_bytes(span.start, span.stop - span.start)
             if span.written:

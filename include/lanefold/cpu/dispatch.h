@@ -74,4 +74,9 @@ TransposeLoop transpose_loop(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, Transpose<T>);
 }
 
+template <class T>
+ScanLoop scan_loop(CpuTarget target) {
+  return LANEFOLD_KERNEL_FOR(target, Scan<T>);
+}
+
 }  // namespace lanefold::detail::cpu

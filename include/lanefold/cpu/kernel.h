@@ -140,6 +140,9 @@ struct GradientKernel {
 using TransposeLoop = void (*)(const void* const* rows, int64_t features, void* panel,
                                int64_t pitch);
 
+/// The first position in [first, end) whose value is below `limit`, or else `end`.
+using ScanLoop = int64_t (*)(const void* values, int64_t first, int64_t end, double limit);
+
 /// A kernel with the values of its run-time parameters.
 template <class Kernel>
 struct Bound : Kernel {

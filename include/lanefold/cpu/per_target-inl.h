@@ -13,6 +13,7 @@ HWY_BEFORE_NAMESPACE();
 #include "lanefold/cpu/fold_loop-inl.h"
 #include "lanefold/cpu/gradient_loop-inl.h"
 #include "lanefold/cpu/transpose_loop-inl.h"
+#include "lanefold/cpu/scan_loop-inl.h"
 // clang-format on
 HWY_AFTER_NAMESPACE();
 

@@ -27,6 +27,9 @@ LANEFOLD_DEVICE uint32_t shuffle_down(uint32_t value, int distance) {
   return __shfl_down_sync(0xFFFFFFFFU, value, distance);
 }
 
+/// Counts up a number in shared memory, and returns what it was.
+LANEFOLD_DEVICE int take_ticket(int& counter) { return atomicAdd(&counter, 1); }
+
 LANEFOLD_DEVICE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
 /// A Body has the types Args and Shared, `run(args, shared)`, and kBlocks: how many of its blocks a

@@ -1,0 +1,157 @@
+// Moves between tensors and dense slabs that no strides can describe. The host and CUDA run the same
+// code: a move is a list of rows, and `lanes` threads share each row.
+#pragma once
+
+#include <cstring>
+
+#include "lanefold/core/dims.h"
+
+namespace lanefold::detail {
+
+/// Where condensed distances would hold the pair (row, 0). Only later columns are really there.
+LANEFOLD_INLINE int64_t condensed_row(int64_t row, int64_t points) {
+  const int64_t span = (2 * points) - row - 3;  // Either this or `row` is even.
+  return (row % 2 == 0 ? row / 2 * span : span / 2 * row) - 1;
+}
+
+/// Row-major positions, with their byte offsets in two tensors.
+struct Positions {
+  int rank = 0;
+  int64_t extents[kMaxRank] = {};
+  int64_t strides[kMaxRank][2] = {};
+
+  LANEFOLD_INLINE int64_t offset(int64_t position, int tensor) const {
+    int64_t total = 0;
+    for (int axis = rank - 1; axis > 0; --axis) {
+      total += position % extents[axis] * strides[axis][tensor];
+      position /= extents[axis];
+    }
+    return total + (position * strides[0][tensor]);
+  }
+};
+
+// The host's tensors may be unaligned, and a device's never are.
+template <class T>
+LANEFOLD_INLINE T read_at(const std::byte* from) {
+#ifdef __CUDA_ARCH__
+  return *reinterpret_cast<const T*>(from);
+#else
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+#endif
+}
+
+template <class Visit>
+LANEFOLD_INLINE void with_word_of(int bytes, Visit visit) {
+  if (bytes == 2)
+    visit(uint16_t{});
+  else if (bytes == 4)
+    visit(uint32_t{});
+  else
+    visit(uint64_t{});
+}
+
+/// Between condensed distances and a slab of their matrix, in which pairs on and below the diagonal
+/// read as zero and are not written. Only a device writes.
+struct TriangleMove {
+  std::byte* condensed;
+  std::byte* slab;
+  bool to_slab;
+  int bytes;
+  Positions batch;
+  int64_t stride;
+  int64_t points;
+  int64_t first_row, first_column;
+  int64_t slab_rows, slab_columns;
+  int64_t rows;
+
+  LANEFOLD_INLINE int64_t row_length() const { return slab_columns; }
+  LANEFOLD_INLINE void run(int64_t index, int lane, int lanes) const {
+    const int64_t row = first_row + (index % slab_rows);
+    const int64_t start =
+        batch.offset(index / slab_rows, 0) + ((condensed_row(row, points) + first_column) * stride);
+    with_word_of(bytes, [&](auto zero) {
+      using Word = decltype(zero);
+      Word* const dense = reinterpret_cast<Word*>(slab) + (index * slab_columns);
+      for (int64_t column = lane; column < slab_columns; column += lanes) {
+        const bool exists = first_column + column > row;
+        if (to_slab)
+          dense[column] = exists ? read_at<Word>(condensed + (start + (column * stride))) : zero;
+        else if (exists)
+          *reinterpret_cast<Word*>(condensed + (start + (column * stride))) = dense[column];
+      }
+    });
+  }
+};
+
+/// The points that a list of indices chooses. Tensor 0 of `pairs` is the indices, and tensor 1 is
+/// the batch of the points.
+struct ChosenPoints {
+  const std::byte* indices;
+  std::byte* points;
+  std::byte* slab;
+  int bytes;
+  Positions pairs;
+  int64_t point_count, point_stride;
+  int64_t features, feature_stride;
+  int64_t rows;
+
+  LANEFOLD_INLINE int64_t row_length() const { return features; }
+  /// Whether the pair's index is in range. If so, `offset` is that of its point.
+  LANEFOLD_INLINE bool find(int64_t pair, int64_t& offset) const {
+    const auto index = read_at<int64_t>(indices + pairs.offset(pair, 0));
+    if (index < 0 || index >= point_count) return false;
+    offset = pairs.offset(pair, 1) + (index * point_stride);
+    return true;
+  }
+};
+
+/// Copies them to a slab. A pair whose index is out of range gets NaN, as its point and its weight.
+struct GatherPoints : ChosenPoints {
+  std::byte* weights;
+
+  LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {
+    int64_t offset = 0;
+    const bool exists = find(pair, offset);
+    with_word_of(bytes, [&](auto zero) {
+      using Word = decltype(zero);
+      const auto nan = static_cast<Word>(~zero);
+      if (!exists && lane == 0) reinterpret_cast<Word*>(weights)[pair] = nan;
+      for (int64_t k = lane; k < features; k += lanes) {
+        reinterpret_cast<Word*>(slab)[(pair * features) + k] =
+            exists ? read_at<Word>(points + (offset + (k * feature_stride))) : nan;
+      }
+    });
+  }
+};
+
+/// Adds a slab's rows to dense totals, whose rounding errors collect `low_offset` bytes further on.
+/// Pairs that choose the same point must be run in order, by the same threads.
+struct AddToPoints : ChosenPoints {
+  int64_t low_offset;
+
+  template <class T>
+  LANEFOLD_INLINE void add(int64_t pair, int64_t offset, int lane, int lanes) const {
+    T* const high = reinterpret_cast<T*>(points + offset);
+    T* const low = reinterpret_cast<T*>(points + offset + low_offset);
+    for (int64_t k = lane; k < features; k += lanes) {
+      const T value = reinterpret_cast<const T*>(slab)[(pair * features) + k];
+      const T sum = high[k] + value;
+      const T taken = sum - high[k];
+      low[k] += (high[k] - (sum - taken)) + (value - taken);
+      high[k] = sum;
+    }
+  }
+
+  LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {
+    int64_t offset = 0;
+    if (!find(pair, offset)) return;
+    if (bytes == 4)
+      add<float>(pair, offset, lane, lanes);
+    else
+      add<double>(pair, offset, lane, lanes);
+  }
+};
+
+}  // namespace lanefold::detail

@@ -1,0 +1,38 @@
+// The sums behind a distance's forward-mode and second derivatives, over broadcast views of the
+// points x, their tangents u and the distances.
+#include "ops/variants.h"
+
+namespace lanefold::detail {
+namespace {
+
+// The conditions are the same for a whole call, so p of 1 and 2 never pay for pow.
+struct RatioPower {
+  constexpr auto operator()(auto ratio, auto q) const {
+    return rarely(q != 0 && q != 1, pow(ratio, q), where(q == 0, 1, ratio));
+  }
+};
+
+struct Slope {
+  constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto q) const {
+    const auto d = x1 - x2;
+    return where(d == 0 || dist == 0, 0, flip_sign(call(RatioPower{}, abs(d) / dist, q), d) * (u1 - u2));
+  }
+};
+
+struct Curvature {
+  constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto weight, auto q) const {
+    const auto d = x1 - x2;
+    return where((d == 0 && q < 0) || dist == 0, 0,
+                 weight * call(RatioPower{}, abs(d) / dist, q) * (u1 - u2));
+  }
+};
+
+}  // namespace
+
+LANEFOLD_OPERATOR(slope_sum, reduction<kComputed>("slope_sum", {"x1", "x2", "u1", "u2", "dist"},
+                                                  {{"q", 1}}, Slope{}, reducers::Sum{}));
+LANEFOLD_OPERATOR(curvature_sum,
+                  reduction<kComputed>("curvature_sum", {"x1", "x2", "u1", "u2", "dist", "weight"},
+                                       {{"q", 0}}, Curvature{}, reducers::Sum{}));
+
+}  // namespace lanefold::detail

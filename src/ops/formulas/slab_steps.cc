@@ -1,0 +1,44 @@
+// The small steps between the pairwise passes over a slab. All but the casts are on compute types.
+#include "ops/variants.h"
+
+namespace lanefold::detail {
+namespace {
+
+template <class To>
+struct Cast {
+  constexpr auto operator()(auto x) const { return expr::cast<To>(x); }
+};
+struct Fill {
+  constexpr auto operator()(auto /*unread*/, auto value) const { return value; }
+};
+struct Identity {
+  constexpr auto operator()(auto x) const { return x; }
+};
+
+// Knuth's two-sum: `low` collects what each addition rounded away.
+struct AddCompensated {
+  constexpr auto operator()(auto high, auto low, auto value) const {
+    const auto sum = high + value;
+    const auto taken = sum - high;
+    return expr::outputs(sum, low + ((high - (sum - taken)) + (value - taken)));
+  }
+};
+// Once a sum is infinite its correction is NaN, and is left out.
+struct Corrected {
+  constexpr auto operator()(auto high, auto low) const { return where(isnan(low), high, high + low); }
+};
+
+constexpr DTypeSet kHalves = {DType::kFloat16, DType::kBFloat16};
+constexpr DTypeSet kSingle = {DType::kFloat32};
+
+}  // namespace
+
+LANEFOLD_MAP_VARIANTS(widen_variant, Definition<kHalves, MapTracer<Cast<float>, 1>>{});
+LANEFOLD_MAP_VARIANTS(to_float16_variant, Definition<kSingle, MapTracer<Cast<Float16>, 1>>{});
+LANEFOLD_MAP_VARIANTS(to_bfloat16_variant, Definition<kSingle, MapTracer<Cast<BFloat16>, 1>>{});
+LANEFOLD_MAP_VARIANTS(fill_variant, Definition<kComputed, MapTracer<Fill, 1, 1>>{});
+LANEFOLD_MAP_VARIANTS(add_compensated_variant, Definition<kComputed, MapTracer<AddCompensated, 3>>{});
+LANEFOLD_MAP_VARIANTS(corrected_variant, Definition<kComputed, MapTracer<Corrected, 2>>{});
+LANEFOLD_REDUCE_VARIANTS(sum_variant, Definition<kComputed, ReduceTracer<Identity, reducers::Sum, 1, 0>>{});
+
+}  // namespace lanefold::detail

@@ -1,0 +1,63 @@
+// A pair's cost is its distance less its bias. A row keeps its least cost, and apart from that the
+// sum of exp((least - cost) / t), which no temperature can take out of range.
+#include "ops/variants.h"
+
+namespace lanefold::detail {
+namespace {
+
+struct Cost {
+  constexpr auto operator()(auto distance, auto bias) const {
+    constexpr auto kInf = kInfinity<TypeOf<decltype(bias)>>;
+    return where(bias == -kInf, kInf, distance - bias);
+  }
+};
+
+// The test keeps an infinite least cost from giving NaN.
+struct Weight {
+  constexpr auto operator()(auto cost, auto least, auto t) const {
+    return exp(where(cost == least, 0, (least - cost) / t));
+  }
+};
+
+struct PairWeight {
+  constexpr auto operator()(auto distance, auto bias, auto least, auto t) const {
+    return call(Weight{}, Cost{}(distance, bias), least, t);
+  }
+};
+
+struct MergeSlab {
+  constexpr auto operator()(auto least, auto sum, auto slab_least, auto slab_sum, auto t) const {
+    const auto merged = min(least, slab_least);
+    return expr::outputs(merged, (sum * call(Weight{}, least, merged, t)) +
+                                     (slab_sum * call(Weight{}, slab_least, merged, t)));
+  }
+};
+
+struct Result {
+  constexpr auto operator()(auto least, auto sum, auto t) const {
+    return where(isinf(least), least, least - (t * log(sum)));
+  }
+};
+
+// A masked pair gets nothing, even in a row with no other.
+struct Incoming {
+  constexpr auto operator()(auto distance, auto bias, auto least, auto sum, auto g, auto t) const {
+    return where(Cost{}(distance, bias) == kInfinity<TypeOf<decltype(g)>>, 0,
+                 PairWeight{}(distance, bias, least, t) / sum * g);
+  }
+};
+
+struct Negated {
+  constexpr auto operator()(auto x) const { return 0 - x; }
+};
+
+}  // namespace
+
+LANEFOLD_REDUCE_VARIANTS(least_cost_variant, Definition<kComputed, ReduceTracer<Cost, reducers::Min, 2, 0>>{});
+LANEFOLD_REDUCE_VARIANTS(weight_sum_variant, Definition<kComputed, ReduceTracer<PairWeight, reducers::Sum, 3, 1>>{});
+LANEFOLD_MAP_VARIANTS(merge_slab_variant, Definition<kComputed, MapTracer<MergeSlab, 4, 1>>{});
+LANEFOLD_MAP_VARIANTS(softmin_result_variant, Definition<kComputed, MapTracer<Result, 2, 1>>{});
+LANEFOLD_MAP_VARIANTS(softmin_incoming_variant, Definition<kComputed, MapTracer<Incoming, 5, 1>>{});
+LANEFOLD_MAP_VARIANTS(negated_variant, Definition<kComputed, MapTracer<Negated, 1>>{});
+
+}  // namespace lanefold::detail

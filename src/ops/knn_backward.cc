@@ -1,0 +1,119 @@
+// The matrix here is rows by k. Each slab gathers its chosen points, takes the gradient of each row
+// against its own few, and adds the points' shares back where they came from.
+#include "lanefold/ops/fused.h"
+#include "ops/moves.h"
+#include "ops/norm_call.h"
+#include "ops/pair_shapes.h"
+#include "ops/slab_steps.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+using Role = Window::Role;
+
+std::vector<OptionalSpec> backward_outputs(const Call& call) {
+  forward_norm(call);
+  Dims shape = pair_shape(call.name, call.input(1).shape, call.input(2).shape);
+  const Dims& given = call.input(3).shape;
+  if (given.size() != shape.size() || given.without_last(1) != shape.without_last(1)) {
+    fail<ValueError>(call.name, "index must have the shape ", shape.without_last(1),
+                     " and then one more axis, got ", given);
+  }
+  require_shape(call.name, "grad", call.input(0), given);
+  return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
+}
+
+// The part of some points that follows the slab's batch, with all their rows.
+Window batch_of(const Script& script, Window points) {
+  points.role = Role::kColumnPoints;
+  Window part = script.part(points);
+  part.steps[part.steps.size() - 1] = 0;
+  part.spec = points.spec;
+  return part;
+}
+
+template <class Move>
+void move_points(const SlabSteps& steps, Script& script, Move move, const Window& indices,
+                 const Window& points, const Window& slab, const Window& weights = {}) {
+  move.bytes = size_of(slab.spec.dtype);
+  move.pairs = positions_of(script.extents(), script.extents().size(), indices, points);
+  move.point_count = points.spec.shape.from_end(2);
+  move.point_stride = points.spec.byte_strides.from_end(2);
+  move.features = points.spec.shape.from_end(1);
+  move.feature_stride = points.spec.byte_strides.from_end(1);
+  move.rows = indices.spec.count();
+  steps.move(script, move, [=](Move& aimed, const SlabPosition& at) {
+    aimed.indices = at[indices];
+    aimed.points = at[points];
+    aimed.slab = at[slab];
+    if constexpr (std::is_same_v<Move, GatherPoints>) aimed.weights = at[weights];
+  });
+}
+
+void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
+                   const std::array<std::optional<Total>, 2>& totals) {
+  const DType stored = call.input(0).dtype;
+  const int64_t features = call.input(1).shape.from_end(1);
+  const int64_t k = script.extents().from_end(1);
+  const Window indices = script.part(input_window(call, 3, Role::kPairs));
+  const int64_t rows = indices.spec.count() / k;
+
+  Dims queries = script.extents();
+  queries[queries.size() - 1] = features;
+  const Window x1 = script.temporary(steps.computed(), queries);
+  steps.convert(script, script.part(input_window(call, 1, Role::kRowPoints)), x1);
+  const Window weights = script.temporary(stored, script.extents());
+  steps.convert(script, script.part(input_window(call, 0, Role::kPairs)), weights);
+  const Window chosen = script.temporary(stored, {rows, k, features});
+  move_points(steps, script, GatherPoints{}, indices, batch_of(script, input_window(call, 2, Role::kFixed)), chosen, weights);
+
+  const Window g = steps.widened(script, weights.reshaped({rows, 1, k}));
+  const auto parts = steps.gradients(script, g, x1.reshaped({rows, 1, features}), steps.widened(script, chosen), {},
+                                     {totals[0].has_value(), totals[1].has_value()});
+  steps.add(script, totals[0], parts[0].reshaped(queries));
+  if (const std::optional<Total>& total = totals[1]) {
+    AddToPoints move{};
+    move.low_offset = total->low.place - total->high.place;
+    move_points(steps, script, move, indices, batch_of(script, total->high), parts[1]);
+  }
+}
+
+std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
+  const NormChoice norm = forward_norm(call);
+  if (norm.mode() == NormMode::kL0 || has_no_outputs(call) || call.input(0).count() == 0)
+    return plan_zeros(norm.name(), call, machine);
+  const SlabSteps steps(call, norm, call.input(1).shape.from_end(1), machine);
+  const Dims& shape = call.input(0).shape;
+  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  const std::array totals = {steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints)),
+                             steps.keep_total(*slabs, output_window(call, 1, Role::kColumnPoints))};
+  slabs->once([&](Script& script) {
+    for (const auto& total : totals) steps.clear(script, total);
+  });
+  // Here every pair has a point of its own.
+  const int64_t pairs = steps.square_limits().points / 2;
+  slabs->each(choose_slab(shape, {pairs, INT64_MAX, pairs}),
+              [&](Script& script) { add_gradients(call, steps, script, totals); });
+  slabs->once([&](Script& script) {
+    for (const auto& total : totals) steps.close(script, total);
+  });
+  return slabs;
+}
+
+}  // namespace
+}  // namespace detail
+
+const Operator& ops::knn_backward() {
+  static const Operator kOperator(
+      {.name = "knn_backward",
+       .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "index", .dtype = DType::kInt64}},
+       .outputs = {"grad_x1", "grad_x2"},
+       .attributes = detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
+       .dtypes = kFloats,
+       .shape_rule = detail::backward_outputs},
+      detail::plan_backward);
+  return kOperator;
+}
+
+}  // namespace lanefold

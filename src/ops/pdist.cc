@@ -1,0 +1,130 @@
+#include "lanefold/ops/fused.h"
+#include "ops/moves.h"
+#include "ops/norm_call.h"
+#include "ops/norm_kernels.h"
+#include "ops/pair_shapes.h"
+#include "ops/slab_steps.h"
+#include "plan/epilogues.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+using Role = Window::Role;
+
+Dims condensed_shape(const Call& call, const Dims& x) {
+  forward_norm(call);
+  if (x.size() < 2) fail<ValueError>(call.name, "x needs at least 2 dimensions, got shape ", x);
+  const int64_t points = countable_pair_shape(call.name, x, x).from_end(1);
+  Dims shape = x.without_last(2);
+  shape.push_back(saturating_mul(points, std::max<int64_t>(points - 1, 0)) / 2);
+  return shape;
+}
+
+// Between the slab and the pairs of `condensed`, which is shaped [..., 1, pairs].
+void move_triangle(const SlabSteps& steps, Script& script, const Window& condensed, const Window& slab,
+                   int64_t points, bool to_slab) {
+  const Dims& extents = script.extents();
+  const Window batch = script.part(condensed);
+  TriangleMove move{};
+  move.to_slab = to_slab;
+  move.bytes = size_of(slab.spec.dtype);
+  move.batch = positions_of(extents, extents.size() - 2, batch, batch);
+  move.stride = condensed.spec.byte_strides.from_end(1);
+  move.points = points;
+  move.slab_rows = extents.from_end(2);
+  move.slab_columns = extents.from_end(1);
+  move.rows = slab.spec.count() / move.slab_columns;
+  steps.move(script, move, [batch, slab](TriangleMove& aimed, const SlabPosition& at) {
+    aimed.condensed = at[batch];
+    aimed.slab = at[slab];
+    aimed.first_row = at.origin.from_end(2);
+    aimed.first_column = at.origin.from_end(1);
+  });
+}
+
+std::vector<OptionalSpec> forward_outputs(const Call& call) {
+  return {TensorSpec(call.input(0).dtype, condensed_shape(call, call.input(0).shape))};
+}
+
+std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
+  const NormChoice norm = forward_norm(call);
+  const TensorSpec& x = call.input(0);
+  if (has_no_outputs(call) || x.count() == 0) return plan_zeros(norm.name(), call, machine);
+  if (!machine.gpu)
+    return plan_condensed(norm.name(), x, call.output(0), distance_kernels(norm, machine.target), machine);
+
+  const SlabSteps steps(call, norm, 1, machine);
+  const Dims shape = pair_shape(call.name, x.shape, x.shape);
+  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  const auto write = [&](Script& script) {
+    const Window slab = steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
+                                        script.part(input_window(call, 0, Role::kColumnPoints)), x.dtype);
+    move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2), slab, shape.from_end(1), false);
+  };
+  slabs->each(steps.square_slab(shape), write, true);
+  return slabs;
+}
+
+std::vector<OptionalSpec> backward_outputs(const Call& call) {
+  require_shape(call.name, "grad", call.input(0), condensed_shape(call, call.input(1).shape));
+  return {TensorSpec(call.input(1).dtype, call.input(1).shape)};
+}
+
+std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
+  const NormChoice norm = forward_norm(call);
+  const TensorSpec& x = call.input(1);
+  if (norm.mode() == NormMode::kL0 || has_no_outputs(call) || call.input(0).count() == 0)
+    return plan_zeros(norm.name(), call, machine);
+
+  const SlabSteps steps(call, norm, x.shape.from_end(1), machine);
+  const Dims shape = pair_shape(call.name, x.shape, x.shape);
+  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  const std::optional<Total> rows = steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints));
+  Total columns = rows.value();
+  columns.high.role = columns.low.role = Role::kColumnPoints;
+  const auto write = [&](Script& script) {
+    const Window incoming = script.temporary(x.dtype, script.extents());
+    move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming, shape.from_end(1), true);
+    const Window g = steps.widened(script, incoming);
+    const Window x1 = steps.widened(script, script.part(input_window(call, 1, Role::kRowPoints)));
+    const Window x2 = steps.widened(script, script.part(input_window(call, 1, Role::kColumnPoints)));
+    const auto parts = steps.gradients(script, g, x1, x2, {}, {true, true});
+    steps.add(script, rows, parts[0]);
+    steps.add(script, columns, parts[1]);
+  };
+  // A slab on the diagonal is half wasted, so those of the CPU are small.
+  SlabLimits limits = steps.square_limits();
+  if (!machine.gpu) limits = {limits.pairs / 4, limits.points, limits.columns / 2};
+  slabs->once([&](Script& script) { steps.clear(script, rows); });
+  slabs->each(choose_slab(shape, limits), write, true);
+  slabs->once([&](Script& script) { steps.close(script, rows); });
+  return slabs;
+}
+
+}  // namespace
+}  // namespace detail
+
+const Operator& ops::pdist() {
+  static const Operator kOperator({.name = "pdist",
+                                   .inputs = {{"x"}},
+                                   .outputs = {"out"},
+                                   .attributes = detail::norm_attributes(),
+                                   .dtypes = kFloats,
+                                   .shape_rule = detail::forward_outputs},
+                                  detail::plan_forward);
+  return kOperator;
+}
+
+const Operator& ops::pdist_backward() {
+  static const Operator kOperator({.name = "pdist_backward",
+                                   .inputs = {{"grad"}, {"x"}},
+                                   .outputs = {"grad_x"},
+                                   .attributes = detail::norm_attributes(),
+                                   .dtypes = kFloats,
+                                   .shape_rule = detail::backward_outputs},
+                                  detail::plan_backward);
+  return kOperator;
+}
+
+}  // namespace lanefold

@@ -1,0 +1,90 @@
+// The steps from which operators build the work on a slab.
+#pragma once
+
+#include "core/row_moves.h"
+#include "ops/formulas.h"
+#include "ops/norm_choice.h"
+#include "plan/slabs.h"
+
+namespace lanefold::detail {
+
+Window input_window(const Call& call, size_t index, Window::Role role);
+Window output_window(const Call& call, size_t index, Window::Role role);
+
+/// The positions of a slab's first `axes` axes in two windows that are parts of it.
+Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second);
+
+/// A gradient that is summed over slabs, with the rounding errors of those additions kept apart.
+struct Total {
+  Window high;
+  Window low;
+  Window output;
+};
+
+class SlabSteps {
+ public:
+  /// `features` is the length of a point.
+  SlabSteps(const Call& call, const NormChoice& norm, int64_t features, const Machine& machine);
+
+  DType computed() const { return computed_; }
+  const NormChoice& norm() const { return norm_; }
+  const Machine& machine() const { return machine_; }
+
+  /// For a pass that keeps only distances, and works along their rows.
+  Dims wide_slab(const Dims& shape) const;
+  /// For a pass that also keeps points and their gradients.
+  Dims square_slab(const Dims& shape) const;
+  SlabLimits square_limits() const;
+
+  void map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
+           std::vector<Window> outputs, double parameter = 0) const;
+  /// Reduces the axes of the first input along which `output` repeats.
+  void reduce(Script& script, const ReduceVariant& variant, std::vector<Window> inputs,
+              const Window& output, double parameter = 0) const;
+  void fill(Script& script, const Window& window, double value) const;
+  /// `from` broadcasts to `to`. At most one of them has a 16-bit dtype, unless both have the same.
+  void convert(Script& script, const Window& from, const Window& to) const;
+  /// The window itself if it has the compute type, else a copy that does.
+  Window widened(Script& script, const Window& window) const;
+
+  Window distances(Script& script, const Window& x1, const Window& x2, DType result) const;
+  /// Temporaries shaped like x1 and x2, or absent where not needed. All windows have the compute
+  /// type, and `distances` may be absent.
+  std::array<Window, 2> gradients(Script& script, const Window& incoming, const Window& x1,
+                                  const Window& x2, const Window& distances,
+                                  std::array<bool, 2> needed) const;
+
+  /// Empty for an absent output.
+  std::optional<Total> keep_total(Slabs& slabs, const Window& output) const;
+  void clear(Script& script, const std::optional<Total>& total) const;
+  /// Adds a slab's part, summing it first over the axes along which the total repeats.
+  void add(Script& script, const std::optional<Total>& total, Window part) const;
+  void close(Script& script, const std::optional<Total>& total) const;
+
+  /// `aim(move, position)` sets the move's pointers and origin.
+  template <class Move, class Aim>
+  void move(Script& script, const Move& move, Aim aim) const {
+    script.add(
+        [move, aim, runner = runner_for(move)](const SlabPosition& at) {
+          Move aimed = move;
+          aim(aimed, at);
+          runner(aimed, at.args.options.stream);
+        },
+        launch_for(move));
+  }
+
+ private:
+  template <class Move>
+  std::function<void(const Move&, void* stream)> runner_for(const Move& move) const;
+  template <class Move>
+  std::optional<LaunchSummary> launch_for(const Move& move) const;
+  int64_t plane_pairs() const;
+
+  std::string_view op_;
+  const NormChoice& norm_;
+  int64_t features_;
+  const Machine& machine_;
+  DType computed_;
+};
+
+}  // namespace lanefold::detail

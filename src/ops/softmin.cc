@@ -1,0 +1,190 @@
+#include "lanefold/ops/fused.h"
+#include "ops/moves.h"
+#include "ops/norm_call.h"
+#include "ops/pair_shapes.h"
+#include "ops/slab_steps.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+using Role = Window::Role;
+
+AttributeSchema temperature() { return {"temperature", AttributeSchema::Kind::kReal, 1.0}; }
+
+// x1, x2 and bias are the inputs from `first` on.
+Dims checked_pairs(const Call& call, size_t first) {
+  forward_norm(call);
+  if (const double t = call.attribute<double>(2); !(t > 0 && t < kInfinity<double>))
+    fail<ValueError>(call.name, "temperature must be finite and above 0, got ", t);
+  const Dims shape = countable_pair_shape(call.name, call.input(first).shape, call.input(first + 1).shape);
+  if (const OptionalSpec& bias = call.inputs[first + 2]) {
+    Dims columns = shape.without_last(2);
+    columns.push_back(shape.from_end(1));
+    if (bias->rank() == 0 || bias->shape.from_end(1) != shape.from_end(1) ||
+        broadcast_shapes(bias->shape, columns) != columns) {
+      fail<ValueError>(call.name, "bias must have one value for each row of x2, and broadcast to ",
+                       columns, ", got ", bias->shape);
+    }
+  }
+  return shape;
+}
+
+class Softmin {
+ public:
+  Softmin(const Call& call, size_t first, const Machine& machine)
+      : call_(call),
+        norm_(forward_norm(call)),
+        shape_(checked_pairs(call, first)),
+        x1_(input_window(call, first, Role::kRowPoints)),
+        x2_(input_window(call, first + 1, Role::kColumnPoints)),
+        has_bias_(call.inputs[first + 2].has_value()),
+        bias_(input_window(call, first + 2, Role::kPairs).with_axis(2)),
+        steps_(call, norm_, x1_.spec.shape.from_end(1), machine),
+        type_(steps_.computed()),
+        temperature_(type_ == DType::kFloat64 ? call.attribute<double>(2)
+                                              : std::clamp<double>(call.attribute<double>(2), 0x1p-149, kLargest<float>)),
+        slabs_(std::make_unique<Slabs>(norm_.name(), shape_)),
+        least_(slabs_->keep(type_, per_row(shape_), Role::kPairs)),
+        sum_(slabs_->keep(type_, per_row(shape_), Role::kPairs)) {}
+
+  std::unique_ptr<Executable> forward() && {
+    sum_rows();
+    slabs_->once([&](Script& script) {
+      steps_.map(script, softmin_result_variant(type_), {least_, sum_}, {least_}, temperature_);
+      steps_.convert(script, least_, output_window(call_, 0, Role::kPairs).with_axis(1));
+    });
+    return std::move(slabs_);
+  }
+
+  std::unique_ptr<Executable> backward() && {
+    const std::array totals = {
+        steps_.keep_total(*slabs_, output_window(call_, 0, Role::kRowPoints)),
+        steps_.keep_total(*slabs_, output_window(call_, 1, Role::kColumnPoints)),
+        steps_.keep_total(*slabs_, output_window(call_, 2, Role::kPairs).with_axis(2))};
+    sum_rows();
+    slabs_->once([&](Script& script) {
+      for (const auto& total : totals) steps_.clear(script, total);
+    });
+    slabs_->each(steps_.square_slab(shape_), [&](Script& script) { add_gradients(script, totals); });
+    slabs_->once([&](Script& script) {
+      for (size_t i = 0; totals[2] && i < 2; ++i) {
+        const Window& half = i == 0 ? totals[2]->high : totals[2]->low;
+        steps_.map(script, negated_variant(type_), {half}, {half});
+      }
+      for (const auto& total : totals) steps_.close(script, total);
+    });
+    return std::move(slabs_);
+  }
+
+ private:
+  static Dims per_row(Dims shape) {
+    shape[shape.size() - 1] = 1;
+    return shape;
+  }
+
+  // A dense copy, so that the layout of the bias has no say in the order of a sum.
+  Window bias(Script& script) const {
+    const Window row = script.temporary(type_, has_bias_ ? script.part(bias_).spec.shape : Dims{script.extents().from_end(1)});
+    if (has_bias_)
+      steps_.convert(script, script.part(bias_), row);
+    else
+      steps_.fill(script, row, 0);
+    return row;
+  }
+
+  void sum_rows() {
+    slabs_->once([&](Script& script) {
+      steps_.fill(script, least_, kInfinity<double>);
+      steps_.fill(script, sum_, 0);
+    });
+    if (shape_.from_end(1) == 0) return;
+    slabs_->each(steps_.wide_slab(shape_), [&](Script& script) {
+      const Window distances = steps_.distances(script, script.part(x1_), script.part(x2_), type_);
+      const Window biases = bias(script);
+      const Window least = script.temporary(type_, per_row(script.extents()));
+      const Window sum = script.temporary(type_, least.spec.shape);
+      steps_.reduce(script, least_cost_variant(type_), {distances, biases}, least);
+      steps_.reduce(script, weight_sum_variant(type_), {distances, biases, least}, sum, temperature_);
+      const std::vector<Window> rows = {script.part(least_), script.part(sum_)};
+      steps_.map(script, merge_slab_variant(type_), {rows[0], rows[1], least, sum}, rows, temperature_);
+    });
+  }
+
+  void add_gradients(Script& script, const std::array<std::optional<Total>, 3>& totals) const {
+    const Window x1 = steps_.widened(script, script.part(x1_));
+    const Window x2 = steps_.widened(script, script.part(x2_));
+    const Window g = steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
+    const Window distances = steps_.distances(script, x1, x2, type_);
+    const Window incoming = script.temporary(type_, script.extents());
+    steps_.map(script, softmin_incoming_variant(type_),
+               {distances, bias(script), script.part(least_), script.part(sum_), g}, {incoming}, temperature_);
+    steps_.add(script, totals[2], incoming);
+    if (norm_.mode() == NormMode::kL0 || x1.spec.count() == 0 || !(totals[0] || totals[1])) return;
+    const auto parts = steps_.gradients(script, incoming, x1, x2, distances, {totals[0].has_value(), totals[1].has_value()});
+    for (size_t i = 0; i < parts.size(); ++i) steps_.add(script, totals[i], parts[i]);
+  }
+
+  const Call& call_;
+  NormChoice norm_;
+  Dims shape_;
+  Window x1_;
+  Window x2_;
+  bool has_bias_;
+  Window bias_;
+  SlabSteps steps_;
+  DType type_;
+  double temperature_;
+  std::unique_ptr<Slabs> slabs_;
+  Window least_;
+  Window sum_;
+};
+
+std::vector<OptionalSpec> forward_outputs(const Call& call) {
+  return {TensorSpec(call.input(0).dtype, checked_pairs(call, 0).without_last(1))};
+}
+
+std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
+  if (has_no_outputs(call)) return plan_zeros(forward_norm(call).name(), call, machine);
+  return Softmin(call, 0, machine).forward();
+}
+
+std::vector<OptionalSpec> backward_outputs(const Call& call) {
+  require_shape(call.name, "grad", call.input(0), checked_pairs(call, 1).without_last(1));
+  return {gradient_of(call, 1, 3), gradient_of(call, 2, 4), gradient_of(call, 3, 5)};
+}
+
+std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
+  if (has_no_outputs(call) || call.input(0).count() == 0 || call.input(2).shape.from_end(2) == 0)
+    return plan_zeros(forward_norm(call).name(), call, machine);
+  return Softmin(call, 1, machine).backward();
+}
+
+}  // namespace
+}  // namespace detail
+
+const Operator& ops::softmin() {
+  static const Operator kOperator({.name = "softmin",
+                                   .inputs = {{"x1"}, {"x2"}, {.name = "bias", .optional = true}},
+                                   .outputs = {"out"},
+                                   .attributes = detail::norm_attributes({detail::temperature()}),
+                                   .dtypes = kFloats,
+                                   .shape_rule = detail::forward_outputs},
+                                  detail::plan_forward);
+  return kOperator;
+}
+
+const Operator& ops::softmin_backward() {
+  using detail::needs;
+  static const Operator kOperator(
+      {.name = "softmin_backward",
+       .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "bias", .optional = true}},
+       .outputs = {"grad_x1", "grad_x2", "grad_bias"},
+       .attributes = detail::norm_attributes({detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),
+       .dtypes = kFloats,
+       .shape_rule = detail::backward_outputs},
+      detail::plan_backward);
+  return kOperator;
+}
+
+}  // namespace lanefold
