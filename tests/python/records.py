@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import fused_oracles
 import numpy as np
 import operator_oracles
 import oracle
@@ -34,9 +35,45 @@ class Record:
     same_bits_in_any_layout: bool = True
 
 
+def _needed(wanted, needs):
+    return [want if needed else None for want, needed in zip(wanted, needs, strict=True)]
+
+
 def _expected_gradients(grad, x1, x2, p=2.0, dist=None, root=True, needs=(True, True)):
-    both = oracle.expected_gradients(grad, x1, x2, p, root)
-    return [want if needed else None for want, needed in zip(both, needs, strict=True)]
+    return _needed(oracle.expected_gradients(grad, x1, x2, p, root), needs)
+
+
+def _unrounded_distances(x1, x2, p, root):
+    """knn and softmin are defined by the distances in the compute type."""
+    compute = oracle.compute_type(x1.dtype)
+    return lf.cdist(x1.astype(compute), x2.astype(compute), p, root=root)
+
+
+def _expected_knn(x1, x2, k, p=2.0, root=True, exclude_self=False):
+    index = fused_oracles.nearest(_unrounded_distances(x1, x2, p, root), k, exclude_self)
+    dist = np.take_along_axis(lf.cdist(x1, x2, p, root=root), index, axis=-1)
+    return operator_oracles.Exactly(dist), operator_oracles.Exactly(index)
+
+
+def _expected_knn_gradients(grad, x1, x2, index, p=2.0, root=True, needs=(True, True)):
+    return _needed(fused_oracles.expected_knn_gradients(grad, x1, x2, index, p, root), needs)
+
+
+def _indices_within(x2, index, **others):
+    return {"index": np.random.default_rng(0).integers(max(x2.shape[-2], 1), size=index.shape)}
+
+
+def _expected_softmin(x1, x2, p=2.0, root=True, temperature=1.0, bias=None):
+    distances = _unrounded_distances(x1, x2, p, root)
+    return fused_oracles.expected_softmin(distances, x1.dtype, temperature, bias)
+
+
+def _expected_softmin_gradients(
+    grad, x1, x2, p=2.0, root=True, temperature=1.0, bias=None, needs=(True, True, True)
+):
+    distances = _unrounded_distances(x1, x2, p, root)
+    arguments = grad, x1, x2, p, root, temperature, bias
+    return _needed(fused_oracles.expected_softmin_gradients(distances, *arguments), needs)
 
 
 def _forward_distances(x1, x2, p=2.0, root=True, **others):
@@ -105,6 +142,98 @@ RECORDS = {
         refused=[Case((5, 4), (4, 3), (5, 3)), Case((4, 5), (4, 3), (5, 3), (4, 6))],
         parallel=[Case((261, 259), (261, 33), (259, 33))],
         fit_inputs=_forward_distances,
+    ),
+    "pdist": Record(
+        fused_oracles.expected_pdist,
+        cases=[Case((9, 4)), Case((2, 3, 19, 3), p=1), Case((5, 37), p=1.5, root=False)],
+        empty=[Case((0, 4)), Case((3, 1, 4)), Case((5, 0)), Case((0, 3, 4))],
+        refused=[Case((3,)), Case((4, 3), p=-2), Case((4, 3), p=np.nan)],
+        parallel=[Case((401, 33))],
+    ),
+    "pdist_backward": Record(
+        fused_oracles.expected_pdist_gradient,
+        cases=[Case((36,), (9, 5)), Case((2, 3, 10), (2, 3, 5, 3), p=3, root=False)],
+        empty=[Case((0,), (0, 4)), Case((3, 0), (3, 1, 4)), Case((10,), (5, 0))],
+        refused=[Case((5,), (4, 3)), Case((4, 4), (4, 3)), Case((6,), (2, 4, 3)), Case((3,), (3,))],
+        parallel=[Case((80200,), (401, 33))],
+    ),
+    "knn": Record(
+        _expected_knn,
+        cases=[
+            Case((9, 9), (9, 9), k=3, exclude_self=True),
+            Case((2, 1, 5, 3), (3, 19, 3), k=1, p=1),
+            Case((3, 37), (4, 37), k=4, p=1.5, root=False),
+        ],
+        empty=[
+            Case((3, 4), (5, 4), k=0),
+            Case((3, 4), (0, 4), k=0),
+            Case((0, 4), (5, 4), k=2),
+            Case((5, 0), (3, 0), k=2),
+            Case((0, 3, 4), (5, 4), k=2),
+        ],
+        refused=[
+            Case((4, 3), (5, 2), k=1),
+            Case((4, 3), (5, 3), k=1, p=-2),
+            Case((4, 3), (5, 3), k=-1),
+            Case((4, 3), (5, 3), k=6),
+            Case((4, 3), (5, 3), k=1, exclude_self=True),
+            Case((5, 3), (5, 3), k=5, exclude_self=True),
+        ],
+        parallel=[Case((261, 33), (259, 33), k=5), Case((2, 33), (30011, 33), k=7)],
+    ),
+    "knn_backward": Record(
+        _expected_knn_gradients,
+        cases=[
+            Case((9, 3), (9, 5), (7, 5), (9, 3)),
+            Case((2, 3, 5, 2), (2, 1, 5, 3), (3, 4, 3), (2, 3, 5, 2), p=3, root=False),
+            Case((4, 1), (4, 3), (6, 3), (4, 1), p=np.inf, needs=(False, True)),
+        ],
+        empty=[
+            Case((3, 0), (3, 4), (5, 4), (3, 0)),
+            Case((0, 2), (0, 4), (5, 4), (0, 2)),
+            Case((5, 2), (5, 0), (3, 0), (5, 2)),
+        ],
+        refused=[
+            Case((4, 2), (4, 3), (5, 3), (4, 1)),
+            Case((5, 2), (4, 3), (5, 3), (5, 2)),
+            Case((4,), (4, 3), (5, 3), (4,)),
+        ],
+        parallel=[Case((2003, 7), (2003, 33), (259, 33), (2003, 7))],
+        fit_inputs=_indices_within,
+    ),
+    "softmin": Record(
+        _expected_softmin,
+        cases=[
+            Case((9, 5), (7, 5)),
+            Case((2, 1, 5, 3), (3, 19, 3), (3, 19), p=1, temperature=0.3),
+            Case((3, 37), (4, 37), (4,), p=1.5, root=False, temperature=7),
+        ],
+        empty=[Case((3, 4), (0, 4), (0,)), Case((0, 4), (3, 4)), Case((5, 0), (2, 0), (2,))],
+        refused=[
+            Case((4, 3), (5, 2)),
+            *(Case((4, 3), (5, 3), bias) for bias in [(), (1,), (4,), (4, 5)]),
+            *(Case((4, 3), (5, 3), temperature=t) for t in (0, -1, np.inf, np.nan)),
+        ],
+        parallel=[Case((261, 33), (259, 33), (259,))],
+    ),
+    "softmin_backward": Record(
+        _expected_softmin_gradients,
+        cases=[
+            Case((9,), (9, 5), (7, 5)),
+            Case((2, 3, 5), (2, 1, 5, 3), (3, 4, 3), (2, 1, 4), p=3, temperature=0.3),
+            Case((3,), (3, 4), (19, 4), (19,), root=False, needs=(False, False, True)),
+        ],
+        empty=[
+            Case((3,), (3, 4), (0, 4), (0,)),
+            Case((0,), (0, 4), (3, 4), (3,)),
+            Case((5,), (5, 0), (2, 0), (2,)),
+        ],
+        refused=[
+            Case((5,), (4, 3), (5, 3)),
+            Case((4,), (4, 3), (5, 3), (4,)),
+            Case((4,), (4, 3), (5, 3), temperature=0),
+        ],
+        parallel=[Case((261,), (261, 33), (259, 33), (259,))],
     ),
     "hypot": Record(
         operator_oracles.expected_hypot,

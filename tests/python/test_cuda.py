@@ -60,7 +60,10 @@ def assert_equal_tensors(got, want):
 def test_tensors_give_tensors(rng, torch, name):
     for call, inputs in calls(rng, name, RECORDS[name].cases + RECORDS[name].empty):
         for got, want in zip(call(on_card(torch, inputs)), call(inputs), strict=True):
-            assert (got.device, got.dtype) == (torch.device("cuda", 0), torch.float32)
+            assert (got.device, got.dtype) == (
+                torch.device("cuda", 0),
+                getattr(torch, want.dtype.name),
+            )
             np.testing.assert_allclose(got.cpu().numpy(), want, 1e-4, 1e-4, strict=True)
 
 

@@ -26,8 +26,8 @@ def each_dtype_of(names):
 
 
 def random_inputs(rng, name, dtype, case):
-    shapes = zip(SCHEMAS[name].inputs, case.shapes, strict=False)
-    return {key: random_values(rng, shape, dtype) for key, shape in shapes}
+    given = zip(SCHEMAS[name].inputs, SCHEMAS[name].own_dtypes, case.shapes, strict=False)
+    return {key: random_values(rng, shape, own or dtype) for key, own, shape in given}
 
 
 def make_inputs(rng, name, dtype, case):

@@ -26,7 +26,8 @@ def test_without_a_card(monkeypatch, name):
 
     devices.Device(Nowhere).take_over(monkeypatch)
     case, function = RECORDS[name].cases[0], getattr(lf, name)
-    inputs = [np.ones(shape, np.float32) for shape in case.shapes]
+    given = zip(case.shapes, _native.find_operator(name).own_dtypes, strict=False)
+    inputs = [np.ones(shape, own or np.float32) for shape, own in given]
     for attempt in (function, lambda *args, **keywords: lf.explain(function, *args, **keywords)):
         with pytest.raises(TypeError) as caught:
             attempt(*inputs, **case.keywords)
