@@ -80,7 +80,7 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("architectures", nargs="*", help="such as sm_90; each must have been built")
     arguments = parser.parse_args()
-    kernels = []
+    kernels: list[Kernel] = []
     for built in sorted(arguments.build.glob("CMakeFiles/lanefold_gpu.dir/**/*.cu.o")):
         report = Path(f"{built}.ptxas")
         if not report.exists():

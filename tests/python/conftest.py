@@ -1,3 +1,5 @@
+from collections import Counter
+
 import devices
 import emulator
 import numpy as np
@@ -33,6 +35,7 @@ def pytest_addoption(parser):
         default="cpu",
         help="where calls on host arrays run",
     )
+    parser.addoption("--unsampled", action="store_true", help="ignore the marker `sampled`")
 
 
 def pytest_configure(config):
@@ -45,6 +48,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs_card: skipped without a GPU")
     config.addinivalue_line("markers", "emulator_only: uses the emulator's controls")
     config.addinivalue_line("markers", "unmoved: host arrays stay on the host on any back end")
+    config.addinivalue_line("markers", "sampled: the emulator takes every fifth set of parameters")
     config.addinivalue_line("markers", "large: millions of terms, too many for a slow back end")
 
 
@@ -54,11 +58,18 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    def wanted(item):
-        return not any(map(item.get_closest_marker, LEFT_OUT[support.backend]))
-
-    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+    sampling = support.backend == "emulator" and not config.getoption("unsampled")
+    seen = Counter()
+    kept, dropped = [], []
+    for item in items:
+        test = item.nodeid.partition("[")[0]
+        # Five shares no factor with the lengths of most grids, so each of their values is met.
+        passed_over = sampling and item.get_closest_marker("sampled") and seen[test] % 5
+        seen[test] += 1
+        left_out = any(map(item.get_closest_marker, LEFT_OUT[support.backend]))
+        (dropped if passed_over or left_out else kept).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 @pytest.fixture(autouse=True)

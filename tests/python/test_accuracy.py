@@ -70,6 +70,7 @@ def test_tiny_p_with_results_in_range(rng, dtype, p, differing, scale):
 @every_kernel
 @compute_dtypes
 @pytest.mark.parametrize("axis", ["P", "R", "M"])
+@pytest.mark.sampled
 def test_block_edges(rng, p, dtype, axis):
     for n in [1, 2, *EDGES]:
         rows1, rows2, m = {"P": (n, 2, 3), "R": (2, n, 3), "M": (2, 3, n)}[axis]
@@ -110,6 +111,7 @@ def test_several_blocks_along_several_axes(rng, shape1, shape2, p):
     ids=str,
 )
 @every_dtype
+@pytest.mark.sampled
 def test_batches_broadcast(rng, shape1, shape2, dtype):
     for p in KERNEL_PS:
         check_against_oracle(*problem(rng, shape1, shape2, dtype), p)
@@ -118,6 +120,7 @@ def test_batches_broadcast(rng, shape1, shape2, dtype):
 @every_kernel
 @every_dtype
 @pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.sampled
 def test_one_gradient_alone(rng, p, dtype, side):
     for shapes in [((2, 1, 9, 3), (3, 19, 3)), ((5, 37), (6, 37)), ((40, 1, 4), (40, 1, 4))]:
         g, x1, x2 = problem(rng, *shapes, dtype)

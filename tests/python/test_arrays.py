@@ -24,6 +24,7 @@ def torch():
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @every_dtype
+@pytest.mark.sampled
 def test_layouts(rng, target, layout, dtype):
     for shapes in SHAPES:
         g, x1, x2 = problem(rng, *shapes, dtype)

@@ -36,6 +36,7 @@ def limits(dtype):
 @every_p
 @every_dtype
 @both_roots
+@pytest.mark.sampled
 def test_any_scale(rng, p, dtype, root):
     # One batch for each scale: the first index of a failure tells which.
     scale = np.array([10.0**e for e in DECADES[dtype.name]])[:, None, None]
@@ -93,6 +94,7 @@ def test_overflowing_difference_counts_as_infinite(rng, p, dtype):
 @every_p
 @compute_dtypes
 @both_roots
+@pytest.mark.sampled
 def test_huge_and_tiny_incoming_gradients(rng, p, dtype, root):
     # g / D, or a power of d alone, leaves the range here although the term does not.
     _, small, large = limits(dtype)
@@ -124,6 +126,7 @@ def test_zero_terms_ignore_infinite_and_nan_weights(rng, p, dtype, root):
 @every_kernel
 @every_dtype
 @both_roots
+@pytest.mark.sampled
 def test_nan_and_infinity_touch_only_their_own_pairs(rng, p, dtype, root):
     for m, column in [(3, 0), (19, 18), (131, 5)]:
         # A wild value meets every row of the other side, so clean rows need their own batch.

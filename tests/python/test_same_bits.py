@@ -36,6 +36,7 @@ PARALLEL_SHAPES = {
 @pytest.mark.parametrize(
     ("p", "dtype"), [(2, DTYPES[2]), (1, DTYPES[3]), (1.5, DTYPES[2]), (3, DTYPES[1])], ids=str
 )
+@pytest.mark.large
 def test_any_thread_count(rng, name, p, dtype):
     inputs = problem(rng, *PARALLEL_SHAPES[name], dtype)
     lf.set_num_threads(1)
@@ -59,6 +60,7 @@ def awkward_rows(rng, rows, m, dtype):
 @every_kernel
 @every_dtype
 @pytest.mark.parametrize("m", [1, 3, 17, 128, 129, 1025])
+@pytest.mark.sampled
 def test_a_distance_depends_on_its_two_rows_alone(rng, p, dtype, m):
     x1, x2 = awkward_rows(rng, 18, m, dtype), awkward_rows(rng, 35, m, dtype)
     full = lf.cdist(x1, x2, p)
@@ -83,6 +85,7 @@ def test_a_distance_depends_on_its_two_rows_alone(rng, p, dtype, m):
 
 @every_kernel
 @compute_dtypes
+@pytest.mark.sampled
 def test_position_in_a_large_matrix(rng, p, dtype):
     x1, x2 = awkward_rows(rng, 13, 5, dtype), awkward_rows(rng, 19, 5, dtype)
     small = lf.cdist(x1, x2, p)
@@ -93,6 +96,7 @@ def test_position_in_a_large_matrix(rng, p, dtype):
 
 @every_kernel
 @compute_dtypes
+@pytest.mark.sampled
 def test_a_long_row_split_among_threads(rng, p, dtype):
     _, x1, x2 = problem(rng, (5, 70001), (9, 70001), dtype)
     lf.set_num_threads(1)
