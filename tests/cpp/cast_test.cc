@@ -64,7 +64,7 @@ void check_casts() {
 template <class T>
 void check_ties(DType half) {
   const std::vector<long double> values = widened(every_pattern(half));
-  const int infinity = nearest_bits(half, kInf);
+  const int infinity = nearest_bits(half, HUGE_VALL);
   std::vector<T> in;
   std::vector<int> expected;
   for (const int sign : {0, 0x8000}) {

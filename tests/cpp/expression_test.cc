@@ -87,6 +87,7 @@ void check_complex() {
   using Z = std::complex<T>;
   const auto parts = tuples_of(probes(kDTypeOf<T>, 20), 2);
   std::vector<Z> a;
+  a.reserve(parts[0].spec.count());
   for (int64_t i = 0; i < parts[0].spec.shape[0]; ++i)
     a.emplace_back(at<T>(parts[0], i), at<T>(parts[1], i));
   std::vector<Z> b = a;

@@ -53,10 +53,10 @@ TEST(Reducers, MaxAndMin) {
     check_extremes<int16_t>(layout, uniform<int16_t>(layout.shape(), -30000, -1), INT16_MIN,
                             INT16_MAX);
     const Tensor x = uniform<float>(layout.shape(), 1, 2);
-    check_extremes<float>(layout, x, -kInf, kInf);
+    check_extremes<float>(layout, x, -HUGE_VALF, HUGE_VALF);
     if (layout.reduced == 0) continue;
     x.values<float>()[x.spec.count() / 3] = std::nanf("");
-    check_extremes<float>(layout, x, -kInf, kInf);
+    check_extremes<float>(layout, x, -HUGE_VALF, HUGE_VALF);
   }
 }
 
@@ -150,7 +150,7 @@ TEST(Metrics, KeepTheirArgumentsInOrderAndFinishOnce) {
     // Every gap is below the margin, which is what a padded coordinate would give.
     const Tensor x = uniform<float>(pairs.x1(), 0, 1);
     const Tensor y = uniform<float>(pairs.x2(), 2, 3, 2);
-    const auto largest = pairs.reduce(-kInf, [&](long double gap, int64_t i, int64_t j) {
+    const auto largest = pairs.reduce(-HUGE_VALL, [&](long double gap, int64_t i, int64_t j) {
       return std::max<long double>(gap, (at<float>(x, i) - at<float>(y, j)) + 5);
     });
     const Tensor expected(DType::kFloat32, {pairs.batch, pairs.p, pairs.r});

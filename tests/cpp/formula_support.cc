@@ -125,7 +125,7 @@ Tensor probes(DType dtype, int random) {
     const uint64_t top = uint64_t{1} << (width - 1);
     words = {0, 1, 2, 3, 9, width - 1, width, width + 1, top - 1, top, top + 1, ~1ULL, ~0ULL};
   }
-  std::mt19937_64 draw(1);
+  std::mt19937_64 draw(size_of(dtype));
   for (int i = 0; i < random; ++i) words.push_back(draw());
   Tensor tensor(dtype, {static_cast<int64_t>(words.size())});
   for (size_t i = 0; i < words.size(); ++i)

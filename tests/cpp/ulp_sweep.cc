@@ -41,7 +41,7 @@ bool sweep(const Function& function, DType dtype, int64_t sample_count, int64_t 
 }  // namespace
 }  // namespace lanefold::test
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using lanefold::DType;
   const int64_t samples = argc > 1 ? std::strtoll(argv[1], nullptr, 10) : 100'000'000;
   const int64_t step = argc > 2 ? std::strtoll(argv[2], nullptr, 10) : 1;
@@ -55,4 +55,7 @@ int main(int argc, char** argv) {
       within &= lanefold::test::sweep(function, dtype, samples, step);
   }
   return within ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
 }
