@@ -14,7 +14,7 @@ Gpu facts(std::string_view op, int device);
 class DeviceScope {
  public:
   DeviceScope(std::string_view op, int device);
-  ~DeviceScope();
+  ~DeviceScope();  // NOLINT(performance-trivially-destructible): it is so only without CUDA.
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
 

@@ -87,6 +87,7 @@ def test_column_major_input(rng):
     assert_same_outputs(got, all_outputs(g, x1, x2, 2))
 
 
+@pytest.mark.large
 def test_batch_of_70000(rng):
     g, x1, x2 = problem(rng, (70000, 1, 2), (70000, 2, 2))
     dist, *grads = all_outputs(g, x1, x2, 1)

@@ -68,7 +68,7 @@ LANEFOLD_DEVICE Values<T, 4 * kQuads> load_quads(const std::byte* from, DType dt
   if (is_native<T>(dtype)) return load_wide<T, 4 * kQuads>(from);
   Values<T, 4 * kQuads> values;
   LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad) {
-    const Quad<uint16_t> bits = load_wide<uint16_t, 4>(from + (8 * quad));
+    const Quad<uint16_t> bits = load_wide<uint16_t, 4>(from + (ptrdiff_t{8} * quad));
     LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) values.at[(4 * quad) + i] = widen(bits.at[i], dtype);
   }
   return values;

@@ -117,7 +117,7 @@ struct NormTerms {
                                                           T g, T distance) {
     using M = MetricParts<decltype(metric_of<BelowTwoNorm, T>())>;
     T scale = M::Norm::largest_difference(args, pair);
-    if (!is_finite(scale)) return {{g, 0, scale - scale}};
+    if (!is_finite(scale)) return {{g, 0, scale * 0}};
     // Below 1 the sum itself is far inside the range, and dividing could lose terms that matter.
     const T largest = scale;
     if (args.p < 1 && distance > 1) scale = 1;
