@@ -177,7 +177,8 @@ void Plan::run(Items<const void*> inputs, Items<void*> outputs,
     run_on_gpu(state, args);
   else
     run_on_cpu(state, args, total);
-  if (options.progress) options.progress(total, total);
+  if (options.progress && !options.progress(total, total))
+    fail<Cancelled>(state.names->op, "the progress callback stopped the run");
 }
 
 }  // namespace lanefold
