@@ -16,9 +16,11 @@ add_executable(lanefold_tests
   fold_test.cc
   formula_support.cc
   function_test.cc
+  gpu_planning_test.cc
   oracle.cc
   overlap_test.cc
   planning_test.cc
+  progress_test.cc
   run_test.cc
   support.cc
   threads_test.cc
