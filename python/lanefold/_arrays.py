@@ -1,7 +1,7 @@
 """Brings arrays as people hold them to one library and one dtype."""
 
 import sys
-from typing import Any
+from typing import Any, Protocol
 
 from lanefold import _native
 from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibrary, TorchLibrary
@@ -9,6 +9,21 @@ from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibr
 _INTEGER_KINDS = ("int", "uint", "bool")
 # An optional input that only saves work. In another dtype it has other digits, and is left out.
 _EARLIER_RESULT = "dist"
+
+
+class Schema(Protocol):
+    """What conversion reads of an operator."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def inputs(self) -> list[str]: ...
+    @property
+    def optional(self) -> list[bool]: ...
+    @property
+    def dtypes(self) -> list[str]: ...
+    @property
+    def own_dtypes(self) -> list[str | None]: ...
 
 
 def _library_of(op: str, arrays: list[Any]) -> Library:
@@ -26,7 +41,7 @@ def _library_of(op: str, arrays: list[Any]) -> Library:
     return NumPyLibrary(op)
 
 
-def _check_dtype(op: _native.Operator, name: str, dtype: str) -> None:
+def _check_dtype(op: Schema, name: str, dtype: str) -> None:
     if dtype not in op.dtypes and not dtype.startswith(_INTEGER_KINDS):
         *others, last = op.dtypes
         raise TypeError(f"{op.name}: {name} must be {', '.join(others)} or {last}, got {dtype}")
@@ -42,6 +57,12 @@ def convert(
 ) -> tuple[Library, tuple[Any, ...], Any]:
     """The library of the results, and the inputs and `out` as the native call takes them."""
     library = _library_of(op.name, [*inputs, out])
+    operands = tuple(None if x is None else library.export(x) for x in unify(op, library, inputs))
+    return library, operands, None if out is None else library.export_output(out)
+
+
+def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The inputs as the library's arrays, in the dtype of the call."""
     arrays: dict[str, Any] = {}
     required = []
     own_dtypes = dict(zip(op.inputs, op.own_dtypes, strict=True))
@@ -70,11 +91,11 @@ def convert(
         if array is None:
             operands.append(None)
         elif name in required or own_dtypes[name] or library.dtype_name(array) == dtype:
-            operands.append(library.export(library.cast(name, array, own_dtypes[name] or dtype)))
+            operands.append(library.cast(name, array, own_dtypes[name] or dtype))
         else:
             _check_same_shape(op.name, name, array, arrays[required[0]])
             operands.append(None)
-    return library, tuple(operands), None if out is None else library.export_output(out)
+    return tuple(operands)
 
 
 def _check_same_shape(op: str, name: str, array: Any, model: Any) -> None:

@@ -1,7 +1,10 @@
 """The path from a Python function to its native operator."""
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
+
+from numpy import ndarray
 
 from lanefold import _native
 from lanefold._arrays import convert
@@ -12,6 +15,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Attribute = str | Callable[[Mapping[str, Any]], Any]
 
 _BINDINGS: dict[Callable[..., Any], tuple[_native.Operator, tuple[_Attribute, ...]]] = {}
+# torch.compile cannot read a native object's attributes.
+_NAMES: dict[int, str] = {}
 
 
 def binds(op: _native.Operator, *attributes: _Attribute) -> Callable[[_Function], _Function]:
@@ -19,6 +24,7 @@ def binds(op: _native.Operator, *attributes: _Attribute) -> Callable[[_Function]
 
     def register(function: _Function) -> _Function:
         _BINDINGS[function] = op, attributes
+        _NAMES[id(op)] = op.name
         return function
 
     return register
@@ -51,13 +57,26 @@ def run(
     out: Any = None,
     report: Report | None = None,
 ) -> list[Any]:
-    if report is None:
+    # The test of the type keeps torch.compile away from the native call, which it cannot trace.
+    if report is None and type(inputs[0]) is ndarray:
         results = op.run_plain(inputs, attributes, out)
         if results is not None:
             return results
+    if (torch := sys.modules.get("torch")) is not None:
+        for value in (*inputs, out):
+            if isinstance(value, torch.Tensor):
+                import lanefold.torch._calls as tensors
+
+                return tensors.run(_NAMES[id(op)], inputs, attributes, out, report)
     library, operands, output = convert(op, inputs, out)
     results = op.run(
-        operands, attributes, output, library.allocator(), library.stream(), library.threads(), report
+        operands,
+        attributes,
+        output,
+        library.allocator(),
+        library.stream(),
+        library.threads(),
+        report,
     )
     if out is not None:
         library.mark_written(out)

@@ -1,0 +1,108 @@
+"""The functions that PyTorch has too, under its argument names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lanefold.torch._calls import call, copy_to
+
+Dims = int | Sequence[int] | None
+
+_IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
+_COMPUTE_MODES = (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+
+
+def cdist(
+    x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY, *, root: bool = True
+) -> Tensor:
+    """As `torch.cdist`, but from true differences in every `compute_mode`.
+
+    `root=False` leaves the root out, which at `p=2` gives squared distances.
+    """
+    if compute_mode not in _COMPUTE_MODES:
+        raise ValueError(
+            f"cdist: compute_mode must be one of {_COMPUTE_MODES}, got {compute_mode!r}"
+        )
+    return call("cdist", (x1, x2), (p, root))
+
+
+def pdist(input: Tensor, p: float = 2.0, *, root: bool = True) -> Tensor:
+    """As `torch.pdist`, with any batch dimensions."""
+    return call("pdist", (input,), (p, root))
+
+
+def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.hypot`, with the gradient 0 at the origin."""
+    return call("hypot", (input, other), (), out)
+
+
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.abs`."""
+    return call("abs", (input,), (), out)
+
+
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.neg`."""
+    return call("neg", (input,), (), out)
+
+
+def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
+    """As `torch.linalg.cross`. The inputs may differ in rank."""
+    return call("cross", (input, other), (dim,), out)
+
+
+def _check_tensor(op: str, name: str, x: Any) -> None:
+    if not isinstance(x, Tensor):
+        raise TypeError(f"{op}: {name} must be a tensor, got {type(x).__name__}")
+
+
+def _axis(x: Tensor, dim: Dims) -> Dims:
+    """To PyTorch an empty list means every axis, and a 0-d tensor has one."""
+    if not isinstance(dim, (list, tuple)):
+        return None if x.dim() == 0 and dim in (0, -1) else dim
+    return None if not dim else _axis(x, dim[0]) if len(dim) == 1 else list(dim)
+
+
+def sum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.sum`. Its error does not grow with the number of elements."""
+    _check_tensor("sum", "input", input)
+    x = input if dtype is None else input.to(dtype)
+    if x.is_complex():
+        total = torch.complex(sum(x.real, dim, keepdim), sum(x.imag, dim, keepdim))
+    else:
+        x = x.to(torch.uint8) if x.dtype == torch.bool else x
+        total = call("sum", (x,), (_axis(x, dim), keepdim))
+    if dtype is not None or total.dtype == torch.uint64:
+        total = total.to(dtype or torch.int64)
+    return total if out is None else copy_to("sum", out, total)
+
+
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.linalg.vector_norm` for `ord` from 0 to `inf`, with no overflow on the way."""
+    _check_tensor("vector_norm", "x", x)
+    if dtype is not None:
+        if dtype.is_complex != x.is_complex() or not (dtype.is_complex or dtype.is_floating_point):
+            kind = "complex" if x.is_complex() else "a real float"
+            raise TypeError(f"vector_norm: dtype must be {kind} for {x.dtype}, got {dtype}")
+        x = x.to(dtype)
+    norm = call("vector_norm", (abs(x) if x.is_complex() else x,), (_axis(x, dim), keepdim, ord))
+    if dtype is not None and not dtype.is_complex:
+        norm = norm.to(dtype)  # It outranks autocast.
+    return norm if out is None else copy_to("vector_norm", out, norm)

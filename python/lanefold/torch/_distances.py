@@ -1,0 +1,173 @@
+"""cdist and its derivatives.
+
+A direction `u` is a pair of tensors shaped like `x1` and `x2`. `push` differentiates the distances
+along its directions. `pull` is the gradient of that, weighted by `grad`. Each is linear in `grad`
+and in every direction, so the two are each other's derivatives, up to the second order in `x`.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from math import inf
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lanefold.torch import _curvature
+from lanefold.torch._primitive import Derivatives, Primitive, Saved, saves_inputs
+from lanefold.torch._signature import Signature
+
+NORM = "float p, bool root"
+NEEDS = "bool needs_x1, bool needs_x2"
+Pair = Sequence[Any]
+
+
+def _third_order() -> NotImplementedError:
+    return NotImplementedError("cdist: derivatives above the second order are not supported")
+
+
+def push(x: Pair, directions: Sequence[Pair], norm: Sequence[Any]) -> Any:
+    if len(directions) > 2:
+        raise _third_order()
+    primitive = _TANGENT if len(directions) == 1 else _SECOND_TANGENT
+    return primitive(*x, *(u for pair in directions for u in pair), *norm)
+
+
+def pull(
+    grad: Tensor,
+    x: Pair,
+    directions: Sequence[Pair],
+    norm: Sequence[Any],
+    needs: Pair,
+    dist: Any = None,
+) -> Any:
+    if not any(needs):
+        return None, None
+    if not directions:
+        return CDIST_BACKWARD(grad, *x, dist, *norm, *needs)
+    if len(directions) > 1:
+        raise _third_order()
+    return _HESSIAN_PRODUCT(grad, *x, *directions[0], *norm, *needs)
+
+
+def _pairs(tensors: Sequence[Any]) -> list[Pair]:
+    """Leaves out an odd one at the end: the saved distances, which only spare the kernel work."""
+    return list(zip(tensors[::2], tensors[1::2], strict=False))
+
+
+def _filled(pair: Pair, x: Pair) -> Pair:
+    return [torch.zeros_like(like) if u is None else u for u, like in zip(pair, x, strict=True)]
+
+
+def _variations(x: Pair, directions: list[Pair], tangents: Sequence[Any]) -> list[list[Pair]]:
+    """The product rule: a tangent of `x` adds a direction, and that of a direction replaces it."""
+    return [
+        [*(u for i, u in enumerate(directions, 1) if i != place), _filled(tangent, x)]
+        for place, tangent in enumerate(_pairs(tangents))
+        if tangent[0] is not None or tangent[1] is not None
+    ]
+
+
+def _is_asked_for(saved: Saved, index: int) -> bool:
+    """Whether this very pass leads to the input. One to a direction alone is of lower order."""
+    try:
+        engine: Any = torch._C
+        return saved.needs(index) and engine._will_engine_execute_node(
+            saved.node.next_functions[index][0]
+        )
+    except RuntimeError:  # It is a leaf that `autograd.grad` names.
+        return True
+
+
+def _pull_each(
+    saved: Saved, first: int, grad: Tensor, x: Pair, directions: list[Pair], added: list[Pair]
+) -> list[Any]:
+    """The gradients of `x`, which is input number `first`, and of the directions after it."""
+    grads: list[Any] = []
+    for place in range(len(directions) + 1):
+        others = [u for i, u in enumerate(directions, 1) if i != place] + added
+        indices = first + 2 * place, first + 2 * place + 1
+        needs = [_is_asked_for(saved, i) if len(others) > 1 else saved.needs(i) for i in indices]
+        grads += pull(grad, x, others, saved.attributes[:2], needs)
+    return grads
+
+
+def _push_backward(saved: Saved, grad: Tensor) -> list[Any]:
+    x, *directions = _pairs(saved.tensors)
+    return _pull_each(saved, 0, grad, x, directions, [])
+
+
+def _push_forward(saved: Saved, *tangents: Any) -> Any:
+    x, *directions = _pairs(saved.tensors)
+    terms = [push(x, varied, saved.attributes) for varied in _variations(x, directions, tangents)]
+    return reduce(torch.add, terms)
+
+
+def _pull_backward(saved: Saved, *grads: Any) -> list[Any]:
+    grad, (x, *directions) = saved.tensors[0], _pairs(saved.tensors[1:])
+    added = [_filled(grads, x)]
+    first = push(x, directions + added, saved.attributes[:2]) if saved.needs(0) else None
+    return [first, *_pull_each(saved, 1, grad, x, directions, added), *[None] * (not directions)]
+
+
+def _pull_forward(saved: Saved, grad_tangent: Any, *tangents: Any) -> tuple[Any, ...]:
+    grad, (x, *directions) = saved.tensors[0], _pairs(saved.tensors[1:])
+    calls = [(grad, varied) for varied in _variations(x, directions, tangents)]
+    if grad_tangent is not None:
+        calls.append((grad_tangent, directions))
+    norm, needs = saved.attributes[:2], saved.attributes[2:]
+    terms = [pull(weights, x, varied, norm, needs) for weights, varied in calls]
+    return tuple(
+        reduce(torch.add, [term[i] for term in terms] or [torch.zeros_like(x[i])]) if need else None
+        for i, need in enumerate(needs)
+    )
+
+
+def _cdist_saves(inputs: Pair, norm: Sequence[Any], dist: Tensor) -> Sequence[Any]:
+    """Keeps the matrix only where the gradient reads it, so that it can be freed or overwritten."""
+    p, root = norm
+    is_read = dist.dtype.itemsize > 2 and (p == inf or (root and p not in (0, 1)))
+    return *inputs, dist if is_read else None
+
+
+def _cdist_backward(saved: Saved, grad: Tensor) -> Any:
+    x1, x2, dist = saved.tensors
+    return CDIST_BACKWARD(grad, x1, x2, dist, *saved.attributes, saved.needs(0), saved.needs(1))
+
+
+_PUSH = Derivatives(_push_backward, _push_forward, saves_inputs)
+_PULL = Derivatives(_pull_backward, _pull_forward, saves_inputs)
+
+CDIST = Primitive(
+    "cdist",
+    Signature("x1:PM x2:RM -> PR", NORM),
+    Derivatives(_cdist_backward, _push_forward, _cdist_saves),
+    shards="PR",
+)
+CDIST_BACKWARD = Primitive(
+    "cdist_backward",
+    Signature("grad:PR x1:PM x2:RM dist?:PR -> x1 x2", f"{NORM}, {NEEDS}"),
+    _PULL,
+    shards="PR",
+)
+_TANGENT = Primitive(
+    "cdist_tangent",
+    Signature("x1:PM x2:RM u1:PM u2:RM -> PR", NORM),
+    _PUSH,
+    kernel=_curvature.tangent,
+    shards="PR",
+)
+_SECOND_TANGENT = Primitive(
+    "cdist_second_tangent",
+    Signature("x1:PM x2:RM u1:PM u2:RM v1:PM v2:RM -> PR", NORM),
+    _PUSH,
+    kernel=_curvature.second_tangent,
+    shards="PR",
+)
+_HESSIAN_PRODUCT = Primitive(
+    "cdist_hessian_product",
+    Signature("grad:PR x1:PM x2:RM u1:PM u2:RM -> x1 x2", f"{NORM}, {NEEDS}"),
+    _PULL,
+    kernel=_curvature.hessian_product,
+    shards="PR",
+)

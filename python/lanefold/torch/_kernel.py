@@ -1,0 +1,52 @@
+"""Native operators on tensors that are nothing but memory, with PyTorch's allocator and threads."""
+
+import ctypes
+from collections.abc import Sequence
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import torch
+
+from lanefold import _native
+from lanefold._libraries import Allocator, TorchLibrary
+from lanefold._progress import Report
+
+to_dlpack = torch._C._to_dlpack
+# A callable cannot be an argument of a PyTorch operator, so it travels beside the call.
+progress: ContextVar[Report | None] = ContextVar("progress", default=None)
+
+
+def _share_the_pool() -> None:
+    """A second pool would compete with PyTorch's workers, which spin after each of its calls."""
+    # A lookup in the extension module searches the libraries that it has loaded too.
+    entry = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)
+    if entry is not None:
+        _native.use_torch_pool(ctypes.cast(entry, ctypes.c_void_p).value or 0)
+
+
+_share_the_pool()
+
+
+@cache
+def _library(op: _native.Operator, device: torch.device) -> tuple[TorchLibrary, Allocator]:
+    library = TorchLibrary(op.name, torch, device)
+    return library, library.allocator()
+
+
+def launch(
+    op: _native.Operator, tensors: Sequence[Any], attributes: tuple[Any, ...], out: Any = None
+) -> list[Any]:
+    library, allocate = _library(op, tensors[0].device)
+    report = progress.get()
+    if report is not None:
+        progress.set(None)  # Or it would report to itself on any call that it makes.
+    return op.run(
+        tuple([None if tensor is None else to_dlpack(tensor) for tensor in tensors]),
+        attributes,
+        None if out is None else to_dlpack(out),
+        allocate,
+        library.stream(),
+        library.threads(),
+        report,
+    )

@@ -1,0 +1,65 @@
+"""DTensor rules: an operator runs on shards of a batch axis, or of a core axis that it names."""
+
+from typing import Any
+
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
+from torch.distributed.tensor.experimental import register_sharding
+
+from lanefold.torch._signature import Label, Signature, reduced_axes
+
+Placements = list[Placement | None]
+
+
+def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placements, Placements]]:
+    bound = signature.bind(args)
+    sizes = signature.sizes(bound)
+    batch = [label for label in sizes if isinstance(label, int)]
+    labels: dict[str, list[Label]] = {}
+    for operand in signature.inputs:
+        if (x := bound[operand.name]) is not None:
+            own = batch[len(batch) - (len(x.shape) - len(operand.core)) :]
+            spread = (a if n == sizes[a] else None for a, n in zip(own, x.shape, strict=False))
+            labels[operand.name] = [*spread, *operand.core]
+    results = [
+        (labels[r] if r in labels else signature.result_labels(r, bound, sizes))
+        if signature.is_wanted(r, bound)
+        else None
+        for r in signature.results
+    ]
+
+    whole: list[Label] = []
+    if "axis" in bound:
+        axis = [bound["axis"]] if isinstance(bound["axis"], int) else bound["axis"]
+        # Partial sums add up, and partial norms do not.
+        adds_up = "keepdims" in bound and "p" not in bound
+        whole = [] if adds_up else [batch[a] for a in reduced_axes(axis, len(batch))]
+    if bound.get("exclude_self"):
+        whole = ["P"]  # A shard does not know its rows' numbers.
+
+    def place(axes: list[Label] | None, split: Label, otherwise: Placement) -> Placement | None:
+        if axes is None or split is None:
+            return None if axes is None else Replicate()
+        return Shard(axes.index(split)) if split in axes else otherwise
+
+    return [
+        (
+            [place(axes, split, Partial()) for axes in results],
+            [place(axes, split, Replicate()) for axes in labels.values()],
+        )
+        for split in (None, *batch, *shards)
+        if split not in whole
+    ]
+
+
+def gathered(x: DTensor, axes: list[int]) -> DTensor:
+    placements = [Replicate() if any(map(p.is_shard, axes)) else p for p in x.placements]
+    return x.redistribute(placements=placements)
+
+
+def register(op: Any, signature: Signature, shards: str) -> None:
+    decorate: Any = register_sharding(op)
+    decorate(lambda *args: _choices(signature, shards, *args))
+    # DTensor caches its choice, by default without regard to flags or lists of axes.
+    propagator = DTensor._op_dispatcher.sharding_propagator
+    propagator.op_to_schema_info[op] = RuntimeSchemaInfo(static_argnum=len(signature.inputs))

@@ -1,0 +1,114 @@
+"""One line about an operator's axes, from which its shape, vmap and sharding rules follow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Shape = Sequence[Any]
+# A batch axis counted from the end, a core axis by its letter, or None for a broadcast axis.
+Label = int | str | None
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    core: str
+    optional: bool
+
+
+def reduced_axes(axis: Sequence[int] | None, rank: int) -> list[int]:
+    return list(range(rank)) if axis is None else sorted(a % rank for a in axis)
+
+
+class Signature:
+    """As for a generalised ufunc: `x1:PM x2:RM -> PR` names the last axes, and the rest broadcast.
+
+    `name?` is an optional input. A result named after an input is its gradient, which the
+    attribute `needs_<input>` can leave out. `k` is the attribute of that name, and `C` counts the
+    pairs among `N`. The attribute `axis` is reduced where `keepdims` goes with it.
+    """
+
+    def __init__(self, axes: str, attributes: str) -> None:
+        inputs, _, results = axes.partition(" -> ")
+        self.inputs = [
+            Operand(name.rstrip("?"), core, name.endswith("?"))
+            for name, _, core in (text.partition(":") for text in inputs.split())
+        ]
+        self.names = [operand.name for operand in self.inputs]
+        self.results = results.split() or [""]
+        declared = attributes.split(", ") if attributes else []
+        self.attributes = [text.split()[-1] for text in declared]
+        tensors = [f"Tensor{'?' * o.optional} {o.name}" for o in self.inputs]
+        returns = ", ".join(["Tensor"] * len(self.results))
+        self.schema = f"({', '.join(tensors + declared)}) -> ({returns})"
+
+    def bind(self, args: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(self.names + self.attributes, args, strict=True))
+
+    def _given(self, bound: dict[str, Any]) -> list[tuple[Operand, Shape]]:
+        return [(o, bound[o.name].shape) for o in self.inputs if bound[o.name] is not None]
+
+    def sizes(self, bound: dict[str, Any]) -> dict[Label, Any]:
+        """The length of each labelled axis. Lengths may be symbolic."""
+        given = self._given(bound)
+        broadcast: Callable[..., Shape] = torch.broadcast_shapes
+        batch = broadcast(*(shape[: len(shape) - len(o.core)] for o, shape in given))
+        sizes: dict[Label, Any] = {"k": bound["k"]} if "k" in bound else {None: 1}
+        sizes |= dict(enumerate(batch, -len(batch)))
+        for operand, shape in given:
+            for letter, size in zip(reversed(operand.core), reversed(shape), strict=False):
+                torch._check(sizes.setdefault(letter, size) == size)  # type: ignore[no-untyped-call]
+        if "N" in sizes:
+            sizes["C"] = sizes["N"] * (sizes["N"] - 1) // 2
+        return sizes
+
+    def is_wanted(self, result: str, bound: dict[str, Any]) -> bool:
+        return bound.get(result, True) is not None and bound.get(f"needs_{result}", True)
+
+    def result_labels(
+        self, result: str, bound: dict[str, Any], sizes: dict[Label, Any]
+    ) -> list[Label]:
+        """For a result that is no gradient."""
+        batch: list[Label] = [label for label in sizes if isinstance(label, int)]
+        if "keepdims" in bound:
+            for axis in reversed(reduced_axes(bound["axis"], len(batch))):
+                batch[axis : axis + 1] = [None] * bound["keepdims"]
+        return [*batch, *result]
+
+    def shapes(self, bound: dict[str, Any]) -> list[Shape | None]:
+        sizes = self.sizes(bound)
+
+        def shape(result: str) -> Shape:
+            if result in self.names:
+                return list(bound[result].shape)
+            return [sizes[label] for label in self.result_labels(result, bound, sizes)]
+
+        return [shape(r) if self.is_wanted(r, bound) else None for r in self.results]
+
+    def batched(
+        self, size: int, in_dims: Sequence[int | None], args: Sequence[Any]
+    ) -> tuple[dict[str, Any], dict[str, Shape]]:
+        """The arguments with vmap's axis as their first batch axis, and the inputs' own shapes.
+
+        An input without that axis is expanded, as a view, since each sample has its own gradient.
+        """
+        bound, shapes = self.bind(args), {}
+        for name, dim in zip(self.names, in_dims, strict=False):
+            x: Tensor | None = bound[name]
+            if x is not None:
+                bound[name] = x.expand(size, *x.shape) if dim is None else x.movedim(dim, 0)
+                shapes[name] = bound[name].shape[1:]
+        ranks = {o.name: len(shapes[o.name]) - len(o.core) for o in self.inputs if o.name in shapes}
+        rank = max(ranks.values())
+        for name, own in ranks.items():
+            for _ in range(rank - own):
+                bound[name] = bound[name].unsqueeze(1)
+        if "keepdims" in bound:
+            axes = range(rank) if bound["axis"] is None else bound["axis"]
+            bound["axis"] = [axis + (axis >= 0) for axis in axes]
+        elif bound.get("axis", -1) >= 0:
+            bound["axis"] += 1
+        return bound, shapes
