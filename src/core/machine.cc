@@ -87,6 +87,7 @@ constinit Setting target_setting;
 constinit Setting thread_setting;
 constinit Setting l1_setting;
 constinit Setting l2_setting;
+constinit Setting l3_setting;
 
 }  // namespace
 
@@ -108,6 +109,8 @@ Machine this_machine() {
   // Virtual machines and some C libraries answer 0.
   const int64_t l1 = l1_setting.get([] { return std::max(sysconf(_SC_LEVEL1_DCACHE_SIZE), 0L); });
   const int64_t l2 = l2_setting.get([] { return std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0L); });
+  const int64_t l3 = l3_setting.get([] { return std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 0L); });
+  if (l3 > 0) machine.l3_bytes = l3;
   if (l1 > 0) machine.l1_bytes = l1;
   if (l2 > 0) machine.l2_bytes = l2;
 #endif

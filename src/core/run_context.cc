@@ -36,6 +36,7 @@ void RunContext::work(void (*work)(void*), void* argument) noexcept {
   const Clock::time_point start = Clock::now();
   ++busy_;
   try {
+    throw_if_stopped();
     work(argument);
   } catch (const Stopped&) {  // NOLINT(bugprone-empty-catch): `stopped_` carries the news.
   }

@@ -16,8 +16,9 @@ ParallelFor current_parallel_for();
 /// them at a time, so that tiny tasks share neither the counter nor their outputs' cache lines.
 class TaskQueue {
  public:
-  TaskQueue(std::atomic<int64_t>& unclaimed, int64_t count, int64_t run)
-      : unclaimed_(unclaimed), count_(count), run_(run) {}
+  /// A worker's first run is fixed, so that small repeated calls find their data in its caches.
+  TaskQueue(std::atomic<int64_t>& unclaimed, int64_t count, int64_t run, int worker)
+      : unclaimed_(unclaimed), count_(count), run_(run), next_(worker * run), end_(next_ + run) {}
 
   bool take(int64_t& task) {
     if (next_ == end_) {
@@ -32,12 +33,12 @@ class TaskQueue {
   std::atomic<int64_t>& unclaimed_;
   int64_t count_;
   int64_t run_;
-  int64_t next_ = 0;
-  int64_t end_ = 0;
+  int64_t next_;
+  int64_t end_;
 };
 
 /// Calls `work(worker, queue)` for up to `workers` workers at once; each drains the shared queue,
-/// so a slow or late thread delays nothing. `worker` names the scratch memory that it may use.
+/// so a slow or late thread delays little. `worker` names the scratch memory that it may use.
 template <class Work>
 void run_tasks(int workers, int64_t count, Work work) {
   constexpr int64_t kRunsPerWorker = 64;
@@ -48,12 +49,14 @@ void run_tasks(int workers, int64_t count, Work work) {
     RunContext* context;
     alignas(64) std::atomic<int64_t> unclaimed{0};
   } shared{work, count, 1 + (count / (workers * kRunsPerWorker)), RunContext::current()};
+  if (count == 0) return;
+  workers = static_cast<int>(std::min<int64_t>(workers, count));
+  shared.unclaimed = workers * shared.run;
   const auto run_worker = [](void* argument, int worker) {
     Shared& state = *static_cast<Shared*>(argument);
-    if (state.unclaimed.load(std::memory_order_relaxed) >= state.count) return;
     const DefaultFloatMode mode;
     auto drain = [&] {
-      TaskQueue queue(state.unclaimed, state.count, state.run);
+      TaskQueue queue(state.unclaimed, state.count, state.run, worker);
       state.work(worker, queue);
     };
     if (state.context == nullptr) {
@@ -63,11 +66,11 @@ void run_tasks(int workers, int64_t count, Work work) {
       state.context->work([](void* task) { (*static_cast<decltype(drain)*>(task))(); }, &drain);
     }
   };
-  if (workers <= 1 || count <= 1) {
+  if (workers == 1) {
     run_worker(&shared, 0);
   } else {
     const ParallelFor own = shared.context != nullptr ? shared.context->parallel_for() : nullptr;
-    (own != nullptr ? own : current_parallel_for())(static_cast<int>(std::min<int64_t>(workers, count)), run_worker, &shared);
+    (own != nullptr ? own : current_parallel_for())(workers, run_worker, &shared);
   }
   if (shared.context != nullptr) shared.context->throw_if_stopped();
 }

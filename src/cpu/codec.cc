@@ -16,6 +16,20 @@ const MapKernel* converter(CpuTarget target) {
   return &map_kernel<TraceProgram<Convert<To>, List<From>>>(target);
 }
 
+struct Unzip {
+  template <class T, class... Part>
+  constexpr auto operator()(expr::Node<op::Group, T, Part...> /*group*/) const {
+    return expr::outputs(Part{}...);
+  }
+};
+
+template <class T>
+std::array<const MapKernel*, 3> unzippers(CpuTarget target) {
+  return {&map_kernel<TraceProgram<Unzip, List<Several<T, 2>>>>(target),
+          &map_kernel<TraceProgram<Unzip, List<Several<T, 3>>>>(target),
+          &map_kernel<TraceProgram<Unzip, List<Several<T, 4>>>>(target)};
+}
+
 constexpr int64_t kStagedElements = 1024;
 constexpr int64_t kLargestNarrowElement = 3 * sizeof(Float16);
 
@@ -37,7 +51,11 @@ Codec::Codec(DType stored, DType computed, CpuTarget target, int count)
     : size_(int64_t{size_of(stored)} * count),
       computed_size_(int64_t{size_of(computed)} * count),
       alignment_(size_of(stored) / (kComplex.contains(stored) ? 2 : 1)) {
-if (size_ == computed_size_) return;
+if (size_ == computed_size_) {
+    if (size_ == alignment_ && size_ == 4) unzip_ = unzippers<float>(target);
+    if (size_ == alignment_ && size_ == 8) unzip_ = unzippers<double>(target);
+    return;
+  }
   const bool brain = stored == DType::kBFloat16;
   widen_ = brain ? converter<float, BFloat16>(target) : converter<float, Float16>(target);
   narrow_ = brain ? converter<BFloat16, float>(target) : converter<Float16, float>(target);
@@ -55,7 +73,12 @@ void Codec::convert(const MapKernel& kernel, const std::byte* from, int64_t from
 void Codec::load(const Source& from, std::byte* to, int64_t to_pitch, int64_t rows,
                  int64_t columns) const {
   const Destination computed{to, to_pitch, computed_size_};
-  if (widen_ == nullptr) {
+  if (unzip_[0] != nullptr && rows >= 2 && rows <= 4 && from.column_stride == rows * size_ &&
+      is_dense(from.data, 0, from.row_stride) && columns >= unzip_[rows - 2]->step) {
+    MapArgs args{.data = {bytes_of(from.data)}, .pitch = {}, .rows = 1, .length = columns};
+    for (int64_t row = 0; row < rows; ++row) args.data[1 + row] = to + (row * to_pitch);
+    run_map(*unzip_[rows - 2], nullptr, args);
+  } else if (widen_ == nullptr) {
     copy_block(from, computed, rows, columns, size_);
   } else if (is_dense(from.data, from.row_stride, from.column_stride)) {
     convert(*widen_, from.data, from.row_stride, to, to_pitch, rows, columns);

@@ -37,6 +37,8 @@ class Codec {
   int64_t alignment_ = 1;
   const MapKernel* widen_ = nullptr;
   const MapKernel* narrow_ = nullptr;
+  /// For 2, 3 or 4 rows that are interleaved in memory.
+  std::array<const MapKernel*, 3> unzip_{};
 };
 
 /// The lanes in one vector of `computed`, which is float32 or float64.

@@ -18,16 +18,30 @@ class DistanceTile {
         scaled_(arena.take<T>(job.tile_rows * job.tile_columns)) {}
 
   void compute(const PairBlock& block, Tile<T> distances, PairFolder<T>& folder) {
-    compute(block, distances, [&](const auto& kernel, const PairBlock& part, const T* scales, T* sums) {
-      folder.fold(kernel, part, features_, scales, sums);
+    finish(block, sums_of(block, folder), distances, folder);
+  }
+
+  /// The two halves of `compute`. Any part of a block that starts a panel can be finished alone.
+  Tile<T> sums_of(const PairBlock& block, PairFolder<T>& folder) {
+    folder.fold(kernels_.fold, block, features_, nullptr, sums_);
+    return dense(sums_, block);
+  }
+  void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, PairFolder<T>& folder) {
+    finish_with(block, sums, distances, [&](const auto& kernel, const PairBlock& part, const T* scales, T* to) {
+      folder.fold(kernel, part, features_, scales, to);
     });
   }
 
   /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
   template <class Fold>
-  void compute(const PairBlock& block, Tile<T> distances, Fold&& fold) {
-    const Tile<T> sums = dense(sums_, block);
-    fold(kernels_.fold, block, nullptr, sums.data);
+  void compute(const PairBlock& block, Tile<T> distances, Fold fold) {
+    fold(kernels_.fold, block, nullptr, sums_);
+    finish_with(block, dense(sums_, block), distances, fold);
+  }
+
+ private:
+  template <class Fold>
+  void finish_with(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
     const Flagged box = apply(kernels_.finish, block, sums, distances);
     if (!box.any()) return;
     const int64_t first_column = box.column_begin & -width_;
@@ -37,7 +51,6 @@ class DistanceTile {
          fold);
   }
 
- private:
   template <class Fold>
   void redo(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
     const Tile<T> largest = dense(largest_, block);

@@ -23,6 +23,8 @@ struct MapJob {
   bool flat = false;
   /// The piece of one dense row that a task takes when no operand needs a buffer.
   int64_t direct_piece = 0;
+  /// Whether the operands are too large to stay in the caches anyway.
+  bool streams = false;
   int workers = 1;
 };
 

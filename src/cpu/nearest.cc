@@ -5,6 +5,7 @@
 
 #include "core/tasks.h"
 #include "cpu/distance_tile.h"
+#include "lanefold/expr/basic.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -30,9 +31,24 @@ template <class T>
 struct Shortlist {
   Neighbour<T>* entries;
   int64_t size;
+  int64_t seen = 0;
+  T sum_limit = kInfinity<T>;
 
+  /// The candidate has a later column than all entries.
   void offer(const Neighbour<T>& candidate, int64_t k) {
-    if (size < k) {
+    constexpr int64_t kShort = 32;
+    if (k <= kShort) {
+      // A falling order is a heap too, and keeping it takes fewer guesses than sifting does.
+      int64_t hole = 0;
+      if (size < k) {
+        for (hole = size++; hole > 0 && entries[hole - 1].key <= candidate.key; --hole)
+          entries[hole] = entries[hole - 1];
+      } else {
+        if (entries[0].key <= candidate.key) return;
+        for (; hole + 1 < k && entries[hole + 1].key > candidate.key; ++hole) entries[hole] = entries[hole + 1];
+      }
+      entries[hole] = candidate;
+    } else if (size < k) {
       entries[size++] = candidate;
       std::push_heap(entries, entries + size);
     } else if (candidate < entries[0]) {
@@ -56,9 +72,12 @@ class NearestWorker {
   NearestWorker(const NearestJob& job, Arena& arena)
       : job_(job),
         geometry_(job.distances.geometry),
+        length_(list_length(job)),
+        // Twice the error bound of a float32 root.
+        margin_(1 + (2e-5 * std::max(1.0, 1 / job.root_degree))),
         folder_(job.distances, arena),
         tile_(job.distances, arena),
-        results_(arena.take<T>(job.distances.tile_rows * job.distances.tile_columns)),
+        results_(arena.take<T>(job.distances.tile_columns)),
         lists_(arena.take<Shortlist<T>>(job.task_rows)),
         entries_(arena.take<Neighbour<T>>(job.column_groups() == 1 ? job.task_rows * job.k : 0)) {}
 
@@ -71,7 +90,7 @@ class NearestWorker {
   /// `partials` holds the lists of several column groups, as [batch][row][group].
   void search(const PairPointers& data, int64_t task, Neighbour<T>* partials) {
     const int64_t groups = job_.column_groups();
-    const int64_t length = list_length(job_);
+    const int64_t length = length_;
     const Range columns = take_piece(task, geometry_.columns.size(), job_.task_columns);
     const Range rows = take_piece(task, geometry_.rows.size(), job_.task_rows);
     const PairPointers batch = batch_pointers(geometry_, data, task);
@@ -84,10 +103,9 @@ class NearestWorker {
       for (int64_t down = 0; down < rows.count; down += job_.distances.tile_rows) {
         const PairBlock block{batch, rows.piece(down, job_.distances.tile_rows),
                               columns.piece(across, job_.distances.tile_columns)};
-        const Tile<T> distances{results_, folder_.pitch_of(block)};
-        tile_.compute(block, distances, folder_);
+        const Tile<T> sums = tile_.sums_of(block, folder_);
         for (int64_t row = 0; row < block.rows.count; ++row)
-          offer_row(lists_[down + row], distances.row(row), block.rows.first + row, block.columns);
+          screen_row(lists_[down + row], {batch, block.rows.piece(row, 1), block.columns}, sums.row(row));
         note_work(block.rows.count * block.columns.count, 0);
       }
     }
@@ -100,7 +118,8 @@ class NearestWorker {
 
   /// Writes the nearest k of `count` entries.
   void write(const PairPointers& batch, int64_t row, Neighbour<T>* entries, int64_t count) {
-    std::nth_element(entries, entries + job_.k - 1, entries + count);
+    if (count > job_.k) std::nth_element(entries, entries + job_.k, entries + count);
+    std::reverse(entries, entries + job_.k);
     std::sort(entries, entries + job_.k);
     const PairOffsets offsets = geometry_.rows.at(row);
     copy_strided(bytes_of(&entries->index), sizeof(*entries), batch[kDistances] + offsets[kDistances],
@@ -116,21 +135,53 @@ class NearestWorker {
   }
 
  private:
+  // A sum that no pair which can still enter the list reaches, or infinity if there is none. Sums
+  // that underflowed are below it, and those that overflowed are rightly above.
+  T sum_limit(const Shortlist<T>& list) const {
+    constexpr double kAboveUnderflow = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
+    if (list.size < length_) return kInfinity<T>;
+    const double p = job_.root_degree;
+    const double worst = list.entries[0].distance() * margin_;
+    const double limit = p == 1 ? worst : p == 2 ? worst * worst : std::pow(worst, p);
+    return limit < kLargest<T> / 4 ? static_cast<T>(std::max(limit, kAboveUnderflow)) : kInfinity<T>;
+  }
+
+  // Most sums are too large, and never have their root taken.
+  void screen_row(Shortlist<T>& list, PairBlock row, T* sums) {
+    const Range columns = row.columns;
+    const int64_t width = job_.distances.panel_width();
+    for (int64_t at = 0; at < columns.count; at += row.columns.count) {
+      // Early in a row, hits are too close together to be worth a start of their own.
+      const bool early = list.seen + at < 4 * width * length_;
+      if (list.sum_limit != kInfinity<T>) {
+        at = job_.scan(sums, at, columns.count, list.sum_limit);
+        if (at == columns.count) break;
+        at &= -width;
+      }
+      row.columns = columns.piece(at, early || list.sum_limit == kInfinity<T> ? 8 * width : width);
+      tile_.finish(row, {sums + at, 0}, {results_, 0}, folder_);
+      offer_row(list, results_, row.rows.first, row.columns);
+      list.sum_limit = sum_limit(list);
+    }
+    list.seen += columns.count;
+  }
+
   void offer_row(Shortlist<T>& list, const T* distances, int64_t row, Range columns) const {
     const int64_t self = job_.self_period != 0 ? (row % job_.self_period) - columns.first : -1;
-    const int64_t length = list_length(job_);
     for (int64_t at = 0; at < columns.count; ++at) {
       // Columns come in order, so one that only ties with the worst cannot get in.
-      if (list.size == length && list.entries[0].key != Neighbour<T>::kNan) {
+      if (list.size == length_ && list.entries[0].key != Neighbour<T>::kNan) {
         at = job_.scan(distances, at, columns.count, list.entries[0].distance());
         if (at == columns.count) return;
       }
-      if (at != self) list.offer(Neighbour<T>::of(distances[at], columns.first + at), length);
+      if (at != self) list.offer(Neighbour<T>::of(distances[at], columns.first + at), length_);
     }
   }
 
   const NearestJob& job_;
   const PairGeometry& geometry_;
+  int64_t length_;
+  double margin_;
   PairFolder<T> folder_;
   DistanceTile<T> tile_;
   T* results_;

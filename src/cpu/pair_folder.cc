@@ -31,11 +31,19 @@ Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) cons
 
 template <class T>
 void PairFolder<T>::pack(const Matrix<T>& matrix, Range rows, Range features, T* panels) {
-  if (rows.count >= width_ && matrix.is_column_major()) {
-    for (; rows.count >= width_; rows = rows.piece(width_, rows.count)) {
-      matrix.transposed().load(features, rows.piece(0, width_), {panels, width_});
-      panels += width_ * features.count;
+  if (const int64_t whole = rows.count & -width_; whole != 0 && matrix.is_column_major()) {
+    // Each feature is then a dense run, which only has to be dealt out to the panels.
+    const int64_t bytes = width_ * int64_t{sizeof(T)};
+    for (int64_t done = 0; done < whole; done += staging_size_) {
+      const Range run = rows.piece(done, std::min(staging_size_, whole - done));
+      for (int64_t k = 0; k < features.count; ++k) {
+        const Tile<T> from = matrix.transposed().read(features.piece(k, 1), run, {staging_, 0});
+        copy_strided(from.bytes(), bytes, bytes_of(panels + (done * features.count) + (k * width_)),
+                     features.count * bytes, run.count / width_, bytes);
+      }
     }
+    panels += whole * features.count;
+    rows = rows.piece(whole, rows.count);
   }
   const void* pointers[kMostStagedRows];
   const int64_t at_once = std::min(kMostStagedRows, (staging_size_ / features.count) & -width_);
@@ -124,6 +132,9 @@ void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock
     const int64_t depth = std::min(kSumBlock, features.count - done);
     const int64_t ways = std::min(width_ / pairs, (features.count - done) / depth);
     for (const PairOperand operand : {kRowData, kColumnData}) {
+      // The origin, and any other row that repeats one value, packs the same every time.
+      const PairAxes& axes = job_.geometry.features;
+      if (done > 0 && axes.rank() == 1 && axes.inner_strides()[operand] == 0) continue;
       const void* pointers[kWidestPanel];
       input(block, operand)
           .point_at_rows(block.columns, features.piece(done, ways * depth), staging_, pointers);

@@ -80,7 +80,7 @@ std::unique_ptr<Executable> plan_knn(const Call& call, const Machine& machine) {
   if (has_no_outputs(call)) return plan_zeros(norm.name(), call, machine);
   if (machine.gpu) return plan_on_gpu(call, norm, machine);
   return plan_nearest(norm.name(), {&call.input(0), &call.input(1), &call.output(0), &call.output(1)},
-                      call.attribute<bool>(3), distance_kernels(norm, machine.target), machine);
+                      call.attribute<bool>(3), norm.root() ? norm.p() : 1, distance_kernels(norm, machine.target), machine);
 }
 
 }  // namespace

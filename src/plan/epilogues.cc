@@ -90,7 +90,7 @@ std::unique_ptr<Executable> plan_condensed(std::string_view name, const TensorSp
   return std::make_unique<Condensed>(name, job, result.count());
 }
 
-std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs& specs, bool exclude_self,
+std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs& specs, bool exclude_self, double root_degree,
                                          const cpu::DistanceKernels& kernels, const Machine& machine) {
   constexpr int64_t kRowsPerPacking = 256;
   constexpr int64_t kMostEntries = int64_t{1} << 18;
@@ -100,6 +100,7 @@ std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs&
                       .result_codec = tiled.result_codec,
                       .scan = cpu::scan_for(compute_dtype(geometry.dtype), machine.target),
                       .k = specs[kPairData]->shape.from_end(1),
+ .root_degree = root_degree,
                       .distance_stride = specs[kPairData]->byte_strides.from_end(1),
                       .index_stride = specs[kDistances]->byte_strides.from_end(1),
                       .self_period = exclude_self ? geometry.columns.size() : 0,

@@ -11,7 +11,8 @@ std::unique_ptr<Executable> plan_condensed(std::string_view name, const TensorSp
                                            const cpu::DistanceKernels& kernels, const Machine& machine);
 
 /// The executable takes (x1, x2) and gives (distances, indices), which is the order of `specs`.
-std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs& specs, bool exclude_self,
+/// A sum is its distance to the power `root_degree`.
+std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs& specs, bool exclude_self, double root_degree,
                                          const cpu::DistanceKernels& kernels, const Machine& machine);
 
 }  // namespace lanefold::detail

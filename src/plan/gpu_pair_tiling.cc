@@ -11,6 +11,9 @@ using cuda::kThreads;
 // Of the 256 MiB that a call may take, beside the size of its tensors.
 constexpr int64_t kScratchBytes = int64_t{96} << 20;
 
+// For one pair, on a multiprocessor that issues 128 instructions a cycle.
+constexpr double kFinishCycles = 0.2;
+
 double real(int64_t count) { return static_cast<double>(count); }
 
 template <class Args>
@@ -59,9 +62,8 @@ int64_t blocks_of_features() const {
   double term_cycles() const { return std::max(2.0, kernels_.cost / 2.0) * real(value_bytes()) / 512; }
 
   double tile_cycles(int side) const {
-    const double loading = side == 64 ? 1.25 : 1;
-    return real(ceil_div(tiles(side), gpu_.multiprocessors)) * loading * side * side *
-           real(geometry_.features.size() + 12) * term_cycles();
+    const double loading = (side == 64 ? 0.6 : 0.2) / 128;
+    return real(ceil_div(tiles(side), gpu_.multiprocessors)) * side * side * ((real(geometry_.features.size()) * (term_cycles() + loading)) + kFinishCycles);
   }
 
   double thin_cycles() const {
@@ -69,7 +71,7 @@ int64_t blocks_of_features() const {
     const int64_t blocks = ceil_div(saturating_mul(pairs(), blocks_of_features()), kThreads);
     return real(ceil_div(blocks, gpu_.multiprocessors)) * kThreads *
            real(std::min(geometry_.features.size(), kSumBlock) + 4) *
-           std::max(term_cycles(), kLoadCycles);
+           (term_cycles() + kLoadCycles);
   }
 
   cuda::FewJob few() const {

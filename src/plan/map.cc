@@ -54,7 +54,13 @@ cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const P
   job.column_pieces = Pieces(job.columns, job.columns, width);
   job.row_pieces = Pieces(job.rows.size(), job.rows.inner_extent(), room / width);
   job.workers = workers_for(cycles * static_cast<double>(axes.size()), machine);
-  job.direct_piece = round_up(ceil_div(job.columns, job.workers * kTasksPerWorker), 256);
+  // A server's last cache is large, but not all of it serves one program.
+  constexpr int64_t kMostCached = int64_t{48} << 20;
+  const int64_t total = saturating_mul(axes.size(), bytes);
+  job.streams = variant.operands == variant.inputs + 1 && total > std::min(2 * machine.l3_bytes, kMostCached);
+  // With one piece each, threads meet the same data in their own caches from call to call.
+  const int64_t tasks = total <= 2 * job.workers * machine.l2_bytes ? 1 : kTasksPerWorker;
+  job.direct_piece = round_up(ceil_div(job.columns, job.workers * tasks), 256);
   return job;
 }
 

@@ -75,8 +75,12 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
 
   // Panels that many strips reuse live in the second-level cache; others stay in the first.
   tile.chunk_features = features <= kLongestChunk ? features : kLongestChunk / 2;
+  // Where memory runs across the columns, tiles are wide and shallow so that it is read in runs.
+  const bool across = !tile.paired && rows <= 2 * strip && features > kSumBlock &&
+                      geometry.columns.inner_strides()[kColumnData] == size_of(geometry.dtype);
+  if (across) tile.chunk_features = kSumBlock;
   const int64_t packed =
-      rows > 2 * strip ? elements_in(machine.l2_bytes / 4, geometry) : sums / (tile.paired ? 2 : 1);
+      rows > 2 * strip || across ? elements_in(machine.l2_bytes / 4, geometry) : sums / (tile.paired ? 2 : 1);
   tile.tile_columns = even_piece(
       columns, std::clamp(round_down(packed / tile.chunk_features, width), width, kWidestTile),
       width);

@@ -26,6 +26,8 @@ struct Machine {
   int threads = 1;
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
+  /// The last cache, which all cores share.
+  int64_t l3_bytes = int64_t{32} << 20;
   /// For tensors on a CUDA device. If empty, planning asks that device.
   std::optional<Gpu> gpu = std::nullopt;
 };

@@ -66,18 +66,19 @@ HWY_INLINE Scope<N, U, T...> bind(const Param* params, const Pack<T, N, U>&... p
 template <class E, class S>
 using PackOf = Pack<TypeOf<E>, S::kLanes, S::kVectors>;
 
+// Each loop is flattened as a whole. Forcing every node inline would compile each level anew.
 template <class E>
 struct Evaluator;
 
 template <class E, class S>
-HWY_INLINE PackOf<E, S> evaluate(const S& scope) {
+inline PackOf<E, S> evaluate(const S& scope) {
   return Evaluator<E>::run(scope);
 }
 
 template <size_t I, class T>
 struct Evaluator<expr::Arg<I, T>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     if constexpr (I < S::kBound)
       return *slot<I>(scope.packs);
     else
@@ -88,7 +89,7 @@ struct Evaluator<expr::Arg<I, T>> {
 template <class T, uint64_t kBits>
 struct Evaluator<expr::Constant<T, kBits>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& /*scope*/) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& /*scope*/) {
     constexpr T kValue = std::bit_cast<T>(static_cast<Bits<T>>(kBits));
     return splat<T, S::kLanes, S::kVectors>(kValue);
   }
@@ -106,7 +107,7 @@ HWY_INLINE Pack<R, N, U> apply_each(const Pack<A, N, U>& first, const Rest&... r
 template <class Op, class T, class... Operand>
 struct Evaluator<expr::Node<Op, T, Operand...>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     return apply_each<Op, T>(Evaluator<Operand>::run(scope)...);
   }
 };
@@ -122,7 +123,7 @@ struct Evaluator<expr::Node<op::Refused, T>> {
 template <class Body, class T, class... Operand>
 struct Evaluator<expr::Node<op::Call<Body>, T, Operand...>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     return Evaluator<Body>::run(bind(nullptr, Evaluator<Operand>::run(scope)...));
   }
 };
@@ -130,7 +131,7 @@ struct Evaluator<expr::Node<op::Call<Body>, T, Operand...>> {
 template <class T, class Condition, class Rare, class Usual>
 struct Evaluator<expr::Node<op::Rarely, T, Condition, Rare, Usual>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     const auto usual = evaluate<Usual>(scope);
     const auto condition = evaluate<Condition>(scope);
     if (HWY_LIKELY(!any_of(condition))) return usual;
@@ -141,7 +142,7 @@ struct Evaluator<expr::Node<op::Rarely, T, Condition, Rare, Usual>> {
 template <class T, class A>
 struct Evaluator<expr::Node<op::Cast, T, A>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     using From = TypeOf<A>;
     // Only F16C is trusted: Highway's own conversions mishandle infinity or truncate.
     constexpr bool kNative =
@@ -159,7 +160,7 @@ template <class T, class Condition, class A, class B>
   requires(std::is_same_v<A, expr::Constant<T, 0>> || std::is_same_v<B, expr::Constant<T, 0>>)
 struct Evaluator<expr::Node<op::Where, T, Condition, A, B>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     constexpr bool kZeroIfTrue = std::is_same_v<A, expr::Constant<T, 0>>;
     const auto condition = evaluate<Condition>(scope);
     auto pack = evaluate<std::conditional_t<kZeroIfTrue, B, A>>(scope);
@@ -175,7 +176,7 @@ template <class Op, class T, class A, uint64_t kCount>
   requires(std::is_same_v<Op, op::ShiftLeft> || std::is_same_v<Op, op::ShiftRight>)
 struct Evaluator<expr::Node<Op, T, A, expr::Constant<T, kCount>>> {
   template <class S>
-  static HWY_INLINE Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
+  static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     constexpr int kShift = kCount % (8 * sizeof(T));
     auto pack = evaluate<A>(scope);
     LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {

@@ -66,7 +66,7 @@ struct FoldLoop {
     }
   }
 
-  static void outer(const FoldArgs& args, const Param* params) {
+  static HWY_FLATTEN void outer(const FoldArgs& args, const Param* params) {
     const LocalParams<kParams> local(params);
     int64_t row = 0;
     if constexpr (!kScaled || kHeavy) {
@@ -77,7 +77,7 @@ struct FoldLoop {
     for (; row < args.row_count; ++row) strip<1, 1, false>(args, row, local.values);
   }
 
-  static void paired(const FoldArgs& args, const Param* params) {
+  static HWY_FLATTEN void paired(const FoldArgs& args, const Param* params) {
     const LocalParams<kParams> local(params);
     strip<1, 1, true>(args, 0, local.values);
   }

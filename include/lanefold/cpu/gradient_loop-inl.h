@@ -91,7 +91,7 @@ struct GradientLoop {
   }
 
   template <bool kAcrossFeatures>
-  static void run(const GradientArgs& args, const Param* params) {
+  static HWY_FLATTEN void run(const GradientArgs& args, const Param* params) {
     constexpr size_t kGroups = kHeavy ? 1 : kRegisters / 4;
     constexpr size_t kTogether = kHeavy ? 4 : 1;
     constexpr int64_t kRows = kGroups * kTogether;

@@ -20,6 +20,9 @@ struct MapArgs {
   std::array<int64_t, kMaxOperands> pitch;
   int64_t rows;
   int64_t length;
+  /// For data far larger than the caches: inputs are fetched ahead, and outputs of one part bypass
+  /// the caches. Those outputs must be aligned to a step, and the length a multiple of it.
+  bool streams = false;
 };
 
 /// A rectangle that holds every element for which a formula raised its flag.

@@ -19,8 +19,10 @@ struct Unzipped {
         p[0].v[u] = hn::LoadU(d, from);
       else if constexpr (kCount == 2)
         hn::LoadInterleaved2(d, from, p[0].v[u], p[1].v[u]);
-      else
+      else if constexpr (kCount == 3)
         hn::LoadInterleaved3(d, from, p[0].v[u], p[1].v[u], p[2].v[u]);
+      else
+        hn::LoadInterleaved4(d, from, p[0].v[u], p[1].v[u], p[2].v[u], p[3].v[u]);
     }
     return result;
   }
@@ -40,19 +42,35 @@ struct Unzipped {
   }
 };
 
+/// Asks for the kBytes that a loop, now at `from`, will read a little later.
+template <size_t kBytes>
+HWY_INLINE void fetch_ahead(const std::byte* from) {
+  constexpr size_t kAhead = 1024;
+  LANEFOLD_UNROLL for (size_t line = 0; line < kBytes; line += 64) __builtin_prefetch(from + kAhead + line);
+}
+
 // Writes one output, and says whether it is a raised flag.
 template <class E>
 struct Writer {
   template <class S>
-  static HWY_INLINE bool run(const S& scope, std::byte* to) {
-    store(evaluate<E>(scope), reinterpret_cast<Lane<TypeOf<E>>*>(to));
+  static HWY_INLINE bool run(const S& scope, std::byte* to, [[maybe_unused]] bool streams) {
+    using T = TypeOf<E>;
+    const auto pack = evaluate<E>(scope);
+    auto* const lanes = reinterpret_cast<Lane<T>*>(to);
+    if constexpr (kAvxTarget && S::kLanes * sizeof(T) >= 16) {
+      if (HWY_UNLIKELY(streams)) {
+        LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) hn::Stream(pack.v[u], Tag<T, S::kLanes>(), lanes + (u * S::kLanes));
+        return false;
+      }
+    }
+    store(pack, lanes);
     return false;
   }
 };
 template <class T, class... Part>
 struct Writer<expr::Node<op::Group, T, Part...>> {
   template <class S>
-  static HWY_INLINE bool run(const S& scope, std::byte* to) {
+  static HWY_INLINE bool run(const S& scope, std::byte* to, bool /*streams*/) {
     Unzipped<T, S::kLanes, S::kVectors>{{evaluate<Part>(scope)...}}.write(to);
     return false;
   }
@@ -60,7 +78,7 @@ struct Writer<expr::Node<op::Group, T, Part...>> {
 template <class Condition>
 struct Writer<expr::Node<op::Flag, void, Condition>> {
   template <class S>
-  static HWY_INLINE bool run(const S& scope, std::byte* /*to*/) {
+  static HWY_INLINE bool run(const S& scope, std::byte* /*to*/, bool /*streams*/) {
     return any_of(evaluate<Condition>(scope));
   }
 };
@@ -105,33 +123,40 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
                 "lanefold: a formula has at most 12 inputs and outputs");
 
   template <size_t... I>
-  static HWY_INLINE bool step(std::byte* const* data, int64_t index, const Param* params,
+  static HWY_INLINE bool step(std::byte* const* data, int64_t index, const Param* params, bool streams,
                               std::index_sequence<I...> /*outputs*/) {
+    if (HWY_UNLIKELY(streams)) {
+      size_t input = 0;
+      (fetch_ahead<kStep * kElementBytes<Input>>(data[input++] + (index * kElementBytes<Input>)), ...);
+    }
     const auto inputs = Inputs<kLanes, kVectors, Input...>::read(data, index);
     const auto scope = inputs.scope(params);
     bool flagged = false;
     ((flagged |=
       Writer<Output>::run(scope, kInputs + I < kOperands
                                      ? data[kInputs + I] + (index * kElementBytes<TypeOf<Output>>)
-                                     : nullptr)),
+                                     : nullptr, streams)),
      ...);
     return flagged;
   }
 
-  static void run(const MapArgs& args, const Param* params, Flagged& flagged) {
+  static HWY_FLATTEN void run(const MapArgs& args, const Param* params, Flagged& flagged) {
     const LocalParams<(Parts<P>::kCount + ... + 0)> local(params);
     const int64_t last = args.length - kStep;
+    // Only the schedules' own formulas have flags, and those work in the caches.
+    const bool streams = kOperands == kInputs + sizeof...(Output) && args.streams;
     for (int64_t row = 0; row < args.rows; ++row) {
       std::byte* data[kOperands + 1] = {};
       LANEFOLD_UNROLL for (size_t i = 0; i < kOperands; ++i) data[i] =
           args.data[i] + (row * args.pitch[i]);
       for (int64_t index = 0;; index = HWY_MIN(index + kStep, last)) {
-        if (HWY_UNLIKELY(step(data, index, local.values, std::index_sequence_for<Output...>{}))) {
+        if (HWY_UNLIKELY(step(data, index, local.values, streams, std::index_sequence_for<Output...>{}))) {
           flagged.include({row, row + 1, index, index + kStep});
         }
         if (index == last) break;
       }
     }
+    if (streams) hwy::FlushStream();
   }
 
   static constexpr MapKernel kKernel = {

@@ -1,5 +1,6 @@
 // Highway includes this once for each instruction set, so it has no include guard.
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == LANEFOLD_BASELINE_TARGET

@@ -39,6 +39,7 @@ struct ReduceLoop<N, U, expr::Node<op::Outputs, void, Start...>,
      ...);
     const std::byte* inputs[] = {args.inputs[I] + (index * args.block_pitch[I])...};
     for (int64_t row = args.rows; row > 0; --row) {
+      (fetch_ahead<sizeof(slot<kStates + I>(values))>(inputs[I]), ...);
       ((slot<kStates + I>(values) = slot<kStates + I>(values).read(inputs[I]),
         inputs[I] += args.row_pitch[I]),
        ...);
@@ -48,7 +49,7 @@ struct ReduceLoop<N, U, expr::Node<op::Outputs, void, Start...>,
     (write(slot<S>(values).parts[0], slot<S>(states), args.skipped_lanes), ...);
   }
 
-  static void run(const ReduceArgs& args, const Param* params) {
+  static HWY_FLATTEN void run(const ReduceArgs& args, const Param* params) {
     const LocalParams<sizeof...(P)> local(params);
     for (int64_t index = 0; index < args.blocks; ++index) {
       block(args, index, local.values, std::make_index_sequence<kStates>{},
