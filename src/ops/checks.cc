@@ -1,6 +1,7 @@
 #include "ops/checks.h"
 
 #include <bit>
+#include <cmath>
 
 #include "core/memory.h"
 #include "core/message.h"
@@ -83,6 +84,9 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
   using Kind = AttributeSchema::Kind;
   const auto* const integer = std::get_if<int64_t>(&value);
   const bool none = std::holds_alternative<std::monostate>(value);
+  if (const auto* const real = std::get_if<double>(&value);
+      real != nullptr && std::abs(*real) >= 0x1p63 && attribute.kind != Kind::kReal && attribute.kind != Kind::kNumber)
+    fail<ValueError>(op, attribute.name, " must fit in 64 bits, got ", *real);
   std::string_view expected;
   switch (attribute.kind) {
     case Kind::kBool:

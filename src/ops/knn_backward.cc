@@ -87,7 +87,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const Dims& shape = call.input(0).shape;
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
   const std::array totals = {steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints)),
-                             steps.keep_total(*slabs, output_window(call, 1, Role::kColumnPoints))};
+                             steps.keep_total(*slabs, output_window(call, 1, Role::kColumnPoints), true)};
   slabs->once([&](Script& script) {
     for (const auto& total : totals) steps.clear(script, total);
   });

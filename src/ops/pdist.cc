@@ -62,7 +62,7 @@ std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machin
                                         script.part(input_window(call, 0, Role::kColumnPoints)), x.dtype);
     move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2), slab, shape.from_end(1), false);
   };
-  slabs->each(steps.square_slab(shape), write, true);
+  slabs->each(choose_slab(shape, steps.square_limits()), write, true);
   return slabs;
 }
 
@@ -95,7 +95,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   };
   // A slab on the diagonal is half wasted, so those of the CPU are small.
   SlabLimits limits = steps.square_limits();
-  if (!machine.gpu) limits = {limits.pairs / 4, limits.points, limits.columns / 2};
+  if (!machine.gpu) limits = {limits.pairs / 2, limits.points, limits.columns * 3 / 4};
   slabs->once([&](Script& script) { steps.clear(script, rows); });
   slabs->each(choose_slab(shape, limits), write, true);
   slabs->once([&](Script& script) { steps.close(script, rows); });

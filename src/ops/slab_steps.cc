@@ -66,32 +66,30 @@ int64_t SlabSteps::plane_pairs() const {
 }
 
 Dims SlabSteps::wide_slab(const Dims& shape) const {
-  // Each slab of a row costs a rounding, so long rows get wider slabs.
   constexpr int64_t kRows = 128;
-  constexpr int64_t kSlabsPerRow = 64;
   const int64_t pairs = plane_pairs();
   const int64_t rows = machine_.gpu ? 4 * kRows : kRows;
-  return choose_slab(shape, {pairs, INT64_MAX, std::max(pairs / rows, shape.from_end(1) / kSlabsPerRow)});
+  // What is kept for each row counts too, where rows are short.
+  return choose_slab(shape, {pairs, pairs / 4, std::max(pairs / rows, shape.from_end(1) / kSlabsPerRow)});
 }
 
 SlabLimits SlabSteps::square_limits() const {
-  const int64_t pairs = plane_pairs();
+  // There are two planes here, and three copies of the points.
+  const int64_t pairs = std::max<int64_t>(plane_pairs() / 2, 1);
   return {pairs, std::max<int64_t>(pairs / 2 / features_, 2), static_cast<int64_t>(std::sqrt(pairs))};
 }
 
-Dims SlabSteps::square_slab(const Dims& shape) const { return choose_slab(shape, square_limits()); }
-
 void SlabSteps::map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
-                    std::vector<Window> outputs, double parameter) const {
+                    std::vector<Window> outputs, const Params& params) const {
   std::vector<MapOperand> operands;
   operands.reserve(inputs.size() + outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) operands.push_back({i, 0, inputs[i].spec});
   for (size_t i = 0; i < outputs.size(); ++i) operands.push_back({i, 0, outputs[i].spec});
-  script.add(plan_map(op_, variant, operands, {Param{parameter}}, machine_), std::move(inputs), std::move(outputs));
+  script.add(plan_map(op_, variant, operands, params, machine_), std::move(inputs), std::move(outputs));
 }
 
 void SlabSteps::reduce(Script& script, const ReduceVariant& variant, std::vector<Window> inputs,
-                       const Window& output, double parameter) const {
+                       const Window& output, const Params& params) const {
   const Dims shape = inputs[0].spec.shape;
   AxisSet axes = 0;
   for (int axis = 0; axis < shape.size(); ++axis)
@@ -99,12 +97,12 @@ void SlabSteps::reduce(Script& script, const ReduceVariant& variant, std::vector
   std::vector<TensorSpec> specs;
   specs.reserve(inputs.size());
   for (const Window& input : inputs) specs.push_back(input.spec);
-  script.add(plan_reduce(op_, variant, make_geometry(shape, axes, specs, output.spec), {Param{parameter}}, machine_),
+  script.add(plan_reduce(op_, variant, make_geometry(shape, axes, specs, output.spec), params, machine_),
              std::move(inputs), {output});
 }
 
 void SlabSteps::fill(Script& script, const Window& window, double value) const {
-  map(script, fill_variant(computed_), {window}, {window}, value);
+  map(script, fill_variant(computed_), {window}, {window}, {Param{value}});
 }
 
 void SlabSteps::convert(Script& script, const Window& from, const Window& to) const {
@@ -144,9 +142,10 @@ std::array<Window, 2> SlabSteps::gradients(Script& script, const Window& incomin
   return results;
 }
 
-std::optional<Total> SlabSteps::keep_total(Slabs& slabs, const Window& output) const {
+std::optional<Total> SlabSteps::keep_total(Slabs& slabs, const Window& output, bool dense) const {
   if (!is_present(output)) return std::nullopt;
-  return Total{slabs.keep(computed_, output.spec.shape, output.role),
+  const bool in_output = !dense && output.spec.dtype == computed_;
+  return Total{in_output ? output : slabs.keep(computed_, output.spec.shape, output.role),
                slabs.keep(computed_, output.spec.shape, output.role), output};
 }
 
@@ -171,7 +170,7 @@ void SlabSteps::add(Script& script, const std::optional<Total>& total, Window pa
 void SlabSteps::close(Script& script, const std::optional<Total>& total) const {
   if (!total) return;
   map(script, corrected_variant(computed_), {total->high, total->low}, {total->high});
-  convert(script, total->high, total->output);
+  if (total->high.memory != Window::Memory::kOutput) convert(script, total->high, total->output);
 }
 
 template <class Move>

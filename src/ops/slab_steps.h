@@ -21,6 +21,9 @@ struct Total {
   Window output;
 };
 
+/// Each slab of a row may cost its result a rounding, so long rows get wider slabs.
+inline constexpr int64_t kSlabsPerRow = 64;
+
 class SlabSteps {
  public:
   /// `features` is the length of a point.
@@ -33,14 +36,13 @@ class SlabSteps {
   /// For a pass that keeps only distances, and works along their rows.
   Dims wide_slab(const Dims& shape) const;
   /// For a pass that also keeps points and their gradients.
-  Dims square_slab(const Dims& shape) const;
   SlabLimits square_limits() const;
 
   void map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
-           std::vector<Window> outputs, double parameter = 0) const;
+           std::vector<Window> outputs, const Params& params = {}) const;
   /// Reduces the axes of the first input along which `output` repeats.
   void reduce(Script& script, const ReduceVariant& variant, std::vector<Window> inputs,
-              const Window& output, double parameter = 0) const;
+              const Window& output, const Params& params = {}) const;
   void fill(Script& script, const Window& window, double value) const;
   /// `from` broadcasts to `to`. At most one of them has a 16-bit dtype, unless both have the same.
   void convert(Script& script, const Window& from, const Window& to) const;
@@ -54,8 +56,8 @@ class SlabSteps {
                                   const Window& x2, const Window& distances,
                                   std::array<bool, 2> needed) const;
 
-  /// Empty for an absent output.
-  std::optional<Total> keep_total(Slabs& slabs, const Window& output) const;
+  /// Empty for an absent output. Unless it must be `dense`, the output may hold the high part.
+  std::optional<Total> keep_total(Slabs& slabs, const Window& output, bool dense = false) const;
   void clear(Script& script, const std::optional<Total>& total) const;
   /// Adds a slab's part, summing it first over the axes along which the total repeats.
   void add(Script& script, const std::optional<Total>& total, Window part) const;

@@ -30,6 +30,13 @@ Dims checked_pairs(const Call& call, size_t first) {
   return shape;
 }
 
+// As two factors, since float32 may not hold it. The second is 1 for any ordinary temperature.
+Params split_temperature(double t, DType computed) {
+  if (computed == DType::kFloat64) return {Param{t}, Param{1}};
+  const double first = std::clamp(t, 0x1p-126, 0x1p126);
+  return {Param{first}, Param{std::clamp(t / first, 0x1p-126, 0x1p126)}};
+}
+
 class Softmin {
  public:
   Softmin(const Call& call, size_t first, const Machine& machine)
@@ -42,17 +49,24 @@ class Softmin {
         bias_(input_window(call, first + 2, Role::kPairs).with_axis(2)),
         steps_(call, norm_, x1_.spec.shape.from_end(1), machine),
         type_(steps_.computed()),
-        temperature_(type_ == DType::kFloat64 ? call.attribute<double>(2)
-                                              : std::clamp<double>(call.attribute<double>(2), 0x1p-149, kLargest<float>)),
-        slabs_(std::make_unique<Slabs>(norm_.name(), shape_)),
-        least_(slabs_->keep(type_, per_row(shape_), Role::kPairs)),
-        sum_(slabs_->keep(type_, per_row(shape_), Role::kPairs)) {}
+        temperature_(split_temperature(call.attribute<double>(2), type_)),
+        slabs_(std::make_unique<Slabs>(norm_.name(), shape_)) {}
 
   std::unique_ptr<Executable> forward() && {
-    sum_rows();
-    slabs_->once([&](Script& script) {
-      steps_.map(script, softmin_result_variant(type_), {least_, sum_}, {least_}, temperature_);
-      steps_.convert(script, least_, output_window(call_, 0, Role::kPairs).with_axis(1));
+    const Window out = output_window(call_, 0, Role::kPairs).with_axis(1);
+    if (shape_.from_end(1) == 0) {
+      slabs_->once([&](Script& script) {
+        const Window infinity = script.temporary(type_, {});
+        steps_.fill(script, infinity, kInfinity<double>);
+        steps_.convert(script, infinity, out);
+      });
+      return std::move(slabs_);
+    }
+    slabs_->each(steps_.wide_slab(shape_), [&](Script& script) {
+      const Rows rows = sum_rows(script);
+      script.begin(Script::Sweep::kOnce);
+      steps_.map(script, softmin_result_variant(type_), {rows.least, rows.sum}, {rows.least}, temperature_);
+      steps_.convert(script, rows.least, script.part(out));
     });
     return std::move(slabs_);
   }
@@ -62,15 +76,20 @@ class Softmin {
         steps_.keep_total(*slabs_, output_window(call_, 0, Role::kRowPoints)),
         steps_.keep_total(*slabs_, output_window(call_, 1, Role::kColumnPoints)),
         steps_.keep_total(*slabs_, output_window(call_, 2, Role::kPairs).with_axis(2))};
-    sum_rows();
     slabs_->once([&](Script& script) {
       for (const auto& total : totals) steps_.clear(script, total);
     });
-    slabs_->each(steps_.square_slab(shape_), [&](Script& script) { add_gradients(script, totals); });
+    SlabLimits limits = steps_.square_limits();
+    limits.columns = std::max(limits.columns, shape_.from_end(1) / kSlabsPerRow);
+    slabs_->each(choose_slab(shape_, limits), [&](Script& script) {
+      const Rows rows = sum_rows(script);
+      script.begin(Script::Sweep::kEverySlab);
+      add_gradients(script, rows, totals);
+    });
     slabs_->once([&](Script& script) {
-      for (size_t i = 0; totals[2] && i < 2; ++i) {
-        const Window& half = i == 0 ? totals[2]->high : totals[2]->low;
-        steps_.map(script, negated_variant(type_), {half}, {half});
+      if (const std::optional<Total>& total = totals[2]) {
+        for (const Window& half : {total->high, total->low})
+          steps_.map(script, negated_variant(type_), {half}, {half});
       }
       for (const auto& total : totals) steps_.close(script, total);
     });
@@ -78,9 +97,15 @@ class Softmin {
   }
 
  private:
-  static Dims per_row(Dims shape) {
+  struct Rows {
+    Window least;
+    Window sum;
+  };
+
+  Rows take_rows(Script& script) const {
+    Dims shape = script.extents();
     shape[shape.size() - 1] = 1;
-    return shape;
+    return {script.temporary(type_, shape), script.temporary(type_, shape)};
   }
 
   // A dense copy, so that the layout of the bias has no say in the order of a sum.
@@ -93,32 +118,32 @@ class Softmin {
     return row;
   }
 
-  void sum_rows() {
-    slabs_->once([&](Script& script) {
-      steps_.fill(script, least_, kInfinity<double>);
-      steps_.fill(script, sum_, 0);
-    });
-    if (shape_.from_end(1) == 0) return;
-    slabs_->each(steps_.wide_slab(shape_), [&](Script& script) {
-      const Window distances = steps_.distances(script, script.part(x1_), script.part(x2_), type_);
-      const Window biases = bias(script);
-      const Window least = script.temporary(type_, per_row(script.extents()));
-      const Window sum = script.temporary(type_, least.spec.shape);
-      steps_.reduce(script, least_cost_variant(type_), {distances, biases}, least);
-      steps_.reduce(script, weight_sum_variant(type_), {distances, biases, least}, sum, temperature_);
-      const std::vector<Window> rows = {script.part(least_), script.part(sum_)};
-      steps_.map(script, merge_slab_variant(type_), {rows[0], rows[1], least, sum}, rows, temperature_);
-    });
+  Rows sum_rows(Script& script) const {
+    const Rows rows = take_rows(script);
+    script.begin(Script::Sweep::kOnce);
+    steps_.fill(script, rows.least, kInfinity<double>);
+    steps_.fill(script, rows.sum, 0);
+    script.begin(Script::Sweep::kEverySlab);
+    const Arena before = script.temporaries();
+    const Window distances = steps_.distances(script, script.part(x1_), script.part(x2_), type_);
+    const Window biases = bias(script);
+    const Rows slab = take_rows(script);
+    steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least);
+    steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum, temperature_);
+    steps_.map(script, merge_slab_variant(type_), {rows.least, rows.sum, slab.least, slab.sum},
+               {rows.least, rows.sum}, temperature_);
+    script.free_temporaries_since(before);
+    return rows;
   }
 
-  void add_gradients(Script& script, const std::array<std::optional<Total>, 3>& totals) const {
+  void add_gradients(Script& script, const Rows& rows, const std::array<std::optional<Total>, 3>& totals) const {
     const Window x1 = steps_.widened(script, script.part(x1_));
     const Window x2 = steps_.widened(script, script.part(x2_));
     const Window g = steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
     const Window distances = steps_.distances(script, x1, x2, type_);
     const Window incoming = script.temporary(type_, script.extents());
     steps_.map(script, softmin_incoming_variant(type_),
-               {distances, bias(script), script.part(least_), script.part(sum_), g}, {incoming}, temperature_);
+               {distances, bias(script), rows.least, rows.sum, g}, {incoming}, temperature_);
     steps_.add(script, totals[2], incoming);
     if (norm_.mode() == NormMode::kL0 || x1.spec.count() == 0 || !(totals[0] || totals[1])) return;
     const auto parts = steps_.gradients(script, incoming, x1, x2, distances, {totals[0].has_value(), totals[1].has_value()});
@@ -134,10 +159,8 @@ class Softmin {
   Window bias_;
   SlabSteps steps_;
   DType type_;
-  double temperature_;
+  Params temperature_;
   std::unique_ptr<Slabs> slabs_;
-  Window least_;
-  Window sum_;
 };
 
 std::vector<OptionalSpec> forward_outputs(const Call& call) {

@@ -66,17 +66,19 @@ Window Script::part(const Window& whole) const {
 }
 
 Window Script::temporary(DType dtype, const Dims& shape) {
-  return dense_window(arena_, dtype, shape, Window::Role::kFixed);
+  Window window = dense_window(arena_, dtype, shape, Window::Role::kFixed);
+  temporaries_end_ = std::max(temporaries_end_, arena_.used());
+  return window;
 }
 
 void Script::add(std::shared_ptr<const Executable> executable, std::vector<Window> inputs,
                  std::vector<Window> outputs) {
   scratch_bytes_ = std::max(scratch_bytes_, executable->workspace_bytes());
-  pairs_ += executable->pairs();
+  sweeps_.back().pairs += executable->pairs();
   const PlanSummary summary = executable->summary();
   summary_.threads = std::max(summary_.threads, summary.threads);
   summary_.launches.insert(summary_.launches.end(), summary.launches.begin(), summary.launches.end());
-  steps_.emplace_back([executable = std::move(executable), inputs = std::move(inputs),
+  sweeps_.back().steps.emplace_back([executable = std::move(executable), inputs = std::move(inputs),
                        outputs = std::move(outputs)](const SlabPosition& at) {
     std::array<const void*, kMaxOperands> from{};
     std::array<void*, kMaxOperands> to{};
@@ -88,7 +90,7 @@ void Script::add(std::shared_ptr<const Executable> executable, std::vector<Windo
 }
 
 void Script::add(std::function<void(const SlabPosition&)> step, std::optional<LaunchSummary> launch) {
-  steps_.push_back(std::move(step));
+  sweeps_.back().steps.push_back(std::move(step));
   if (launch) summary_.launches.push_back(*std::move(launch));
 }
 
@@ -112,8 +114,27 @@ void Slabs::each(const Dims& slab, const Writer& write, bool above_diagonal) {
   for (const Dims& extents : sizes) {
     Script& script = pass.scripts.emplace_back(extents, kept_);
     write(script);
-    temporaries_end_ = std::max(temporaries_end_, script.arena_.used());
+    temporaries_end_ = std::max({temporaries_end_, script.temporaries_end_, kept_.used()});
     scratch_bytes_ = std::max(scratch_bytes_, script.scratch_bytes_);
+  }
+}
+
+template <class Visit>
+void Slabs::sweep_rows(const Pass& pass, Dims origin, Visit visit) const {
+  const int last = shape_.size() - 1;
+  for (size_t sweep = 0; sweep < pass.scripts[0].sweeps_.size(); ++sweep) {
+    origin[last] = 0;
+    do {
+      Dims extents = pass.slab;
+      for (int axis = 0; axis <= last; ++axis)
+        extents[axis] = std::min(extents[axis], shape_[axis] - origin[axis]);
+      const Script& script = *std::find_if(pass.scripts.begin(), pass.scripts.end(),
+                                           [&](const Script& one) { return one.extents() == extents; });
+      if (!pass.above_diagonal || origin[last] + extents[last] > origin[last - 1] + 1)
+        visit(script.sweeps_[sweep], origin);
+      if (script.sweeps_[sweep].kind == Script::Sweep::kOnce) break;
+      origin[last] += pass.slab[last];
+    } while (origin[last] < shape_[last]);
   }
 }
 
@@ -123,15 +144,8 @@ void Slabs::for_each_slab(Visit visit) const {
     Dims origin;
     for (int axis = 0; axis < shape_.size(); ++axis) origin.push_back(0);
     for (int moved = 0; moved >= 0;) {
-      Dims extents = pass.slab;
-      for (int axis = 0; axis < shape_.size(); ++axis)
-        extents[axis] = std::min(extents[axis], shape_[axis] - origin[axis]);
-      if (!pass.above_diagonal || origin.from_end(1) + extents.from_end(1) > origin.from_end(2) + 1) {
-        visit(*std::find_if(pass.scripts.begin(), pass.scripts.end(),
-                            [&](const Script& script) { return script.extents() == extents; }),
-              origin);
-      }
-      for (moved = shape_.size() - 1; moved >= 0; origin[moved--] = 0) {
+      sweep_rows(pass, origin, visit);
+      for (moved = shape_.size() - 2; moved >= 0; origin[moved--] = 0) {
         origin[moved] += pass.slab[moved];
         if (origin[moved] < shape_[moved]) break;
       }
@@ -141,7 +155,7 @@ void Slabs::for_each_slab(Visit visit) const {
 
 int64_t Slabs::pairs() const {
   int64_t total = 0;
-  for_each_slab([&](const Script& script, const Dims&) { total += script.pairs_; });
+  for_each_slab([&](const Script::Steps& sweep, const Dims&) { total += sweep.pairs; });
   return total;
 }
 
@@ -158,8 +172,8 @@ PlanSummary Slabs::summary() const {
 }
 
 void Slabs::run(const RunArgs& args) const {
-  for_each_slab([&](const Script& script, const Dims& origin) {
-    for (const auto& step : script.steps_) step({args, origin, args.workspace + temporaries_end_});
+  for_each_slab([&](const Script::Steps& sweep, const Dims& origin) {
+    for (const auto& step : sweep.steps) step({args, origin, args.workspace + temporaries_end_});
   });
 }
 

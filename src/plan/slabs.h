@@ -41,13 +41,21 @@ struct SlabPosition {
 /// The work on one slab.
 class Script {
  public:
+  enum class Sweep : uint8_t { kEverySlab, kOnce };
+
   Script(const Dims& extents, Arena arena) : extents_(extents), arena_(arena) {}
+
+  /// The steps that follow wait until those before have run on all slabs of the same rows.
+  /// Temporaries that are taken first, and shaped by the rows alone, last as long.
+  void begin(Sweep sweep) { sweeps_.push_back({.kind = sweep}); }
 
   const Dims& extents() const { return extents_; }
   /// The part of a whole tensor that this slab covers.
   Window part(const Window& whole) const;
   /// Dense memory that lasts for one slab.
   Window temporary(DType dtype, const Dims& shape);
+  const Arena& temporaries() const { return arena_; }
+  void free_temporaries_since(const Arena& earlier) { arena_ = earlier; }
 
   void add(std::shared_ptr<const Executable> executable, std::vector<Window> inputs,
            std::vector<Window> outputs);
@@ -55,12 +63,17 @@ class Script {
 
  private:
   friend class Slabs;
+  struct Steps {
+    Sweep kind = Sweep::kEverySlab;
+    std::vector<std::function<void(const SlabPosition&)>> steps = {};
+    int64_t pairs = 0;
+  };
 
   Dims extents_;
   Arena arena_;
-  std::vector<std::function<void(const SlabPosition&)>> steps_;
+  int64_t temporaries_end_ = 0;
+  std::vector<Steps> sweeps_ = {Steps{}};
   int64_t scratch_bytes_ = 0;
-  int64_t pairs_ = 0;
   PlanSummary summary_;
 };
 
@@ -93,6 +106,8 @@ class Slabs : public Executable {
 
   template <class Visit>
   void for_each_slab(Visit visit) const;
+  template <class Visit>
+  void sweep_rows(const Pass& pass, Dims origin, Visit visit) const;
 
   std::string_view name_;
   Dims shape_;
