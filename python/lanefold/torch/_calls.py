@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from operator import index
 from typing import Any
 
 import torch
@@ -34,8 +33,7 @@ def _cross_axis(tensors: Arguments, axis: Any) -> Arguments:
 
 
 def _axis_list(tensors: Arguments, axis: Any, *others: Any) -> Arguments:
-    is_single = not isinstance(axis, bool) and hasattr(type(axis), "__index__")
-    return [index(axis)] if is_single else axis, *others
+    return axis if axis is None or isinstance(axis, (list, tuple)) else [axis], *others
 
 
 # Attributes that can be written in several ways are brought to the one that the rules know.

@@ -126,7 +126,7 @@ def _pull_forward(saved: Saved, grad_tangent: Any, *tangents: Any) -> tuple[Any,
 def _cdist_saves(inputs: Pair, norm: Sequence[Any], dist: Tensor) -> Sequence[Any]:
     """Keeps the matrix only where the gradient reads it, so that it can be freed or overwritten."""
     p, root = norm
-    is_read = dist.dtype.itemsize > 2 and (p == inf or (root and p not in (0, 1)))
+    is_read = (p == inf or (root and p not in (0, 1))) and dist.dtype.itemsize > 2
     return *inputs, dist if is_read else None
 
 

@@ -76,7 +76,7 @@ def _cross_forward(saved: Saved, t1: Any, t2: Any) -> Any:
 
 
 def _sum_backward(saved: Saved, grad: Tensor) -> list[Tensor]:
-    (axis, keepdims), (shape,) = saved.attributes, saved.shapes
+    (axis, keepdims), shape = saved.attributes, saved.first_shape
     for dim in [] if keepdims else reduced_axes(axis, len(shape)):
         grad = grad.unsqueeze(dim)
     return [grad.expand(shape)]

@@ -31,6 +31,9 @@ _OTHER_KEYS = ~reduce(
     or_, (_C.DispatchKeySet(getattr(_C.DispatchKey, k)).raw_repr() for k in _PLAIN_KEYS.split())
 )
 
+# From the tensors and the attributes to the results.
+Run = Callable[[Sequence[Any], tuple[Any, ...]], Any]
+
 PRIMITIVES: dict[str, "Primitive"] = {}
 _unsharded: list["Primitive"] = []
 
@@ -68,7 +71,7 @@ class Saved:
     node: Any
     tensors: Sequence[Any]
     attributes: tuple[Any, ...]
-    shapes: list[Shape]
+    first_shape: Shape
 
     def needs(self, index: int) -> bool:
         return bool(self.node.needs_input_grad[index])
@@ -93,16 +96,17 @@ def _function(name: str, count: int, rules: Derivatives) -> Any:
 
     def forward(ctx: Any, *args: Any) -> Any:
         inputs, (attributes, run) = args[:count], args[count]
-        result = run(*inputs, *attributes)
+        result = run(inputs, attributes)
         saved = rules.saves(inputs, attributes, result)
         ctx.save_for_backward(*saved)
-        ctx.save_for_forward(*saved)
+        if forward_ad._current_level >= 0 or _C._are_functorch_transforms_active():
+            ctx.save_for_forward(*saved)
         ctx.set_materialize_grads(False)
-        ctx.call = attributes, [None if x is None else x.shape for x in inputs]
+        ctx.call = attributes, inputs[0].shape
         return result
 
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
-        if all(grad is None for grad in grads):
+        if grads[0] is None and all(grad is None for grad in grads):
             return (None,) * (count + 1)
         if rules.backward is None:
             raise NotImplementedError(f"{name}: its derivative is not supported")
@@ -142,7 +146,7 @@ class Primitive:
     ) -> None:
         self.name, self.signature, self.shards = name, signature, shards
         self.native = None if kernel else _native.find_operator(name)
-        self._kernel = kernel or self._launch
+        self._run: Run = (lambda x, a: kernel(*x, *a)) if kernel else self._launch
         self._count = len(signature.inputs)
         self._dtypes = dtypes or (lambda dtype: [dtype] * len(signature.results))
         # Function.apply would only bind arguments and detour through torch.func.
@@ -170,26 +174,27 @@ class Primitive:
             _register_sharding()
         return self.op(*args)
 
-    def on_plain(self, tensors: Sequence[Any], attributes: Sequence[Any]) -> Any:
+    def on_plain(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
         """Skips the dispatcher, whose trips through Python cost more than a small kernel."""
         if is_recorded(tensors):
-            return self._record(*tensors, (attributes, self._kernel))
-        return self._kernel(*tensors, *attributes)
+            return self._record(*tensors, (attributes, self._run))
+        return self._run(tensors, attributes)
 
-    def _launch(self, *args: Any) -> Any:
+    def _kernel(self, *args: Any) -> Any:
+        return self._run(args[: self._count], args[self._count :])
+
+    def _launch(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
         assert self.native is not None
-        return _packed(launch(self.native, args[: self._count], args[self._count :]))
+        return _packed(launch(self.native, tensors, attributes))
 
     def _autograd(self, keyset: Any, *args: Any) -> Any:
         _register_sharding()
         tensors, attributes = args[: self._count], args[self._count :]
         below = partial(self._below_autograd, keyset)
         if not _C._are_functorch_transforms_active():
-            return (
-                self._record(*tensors, (attributes, below))
-                if is_recorded(tensors)
-                else below(*args)
-            )
+            if is_recorded(tensors):
+                return self._record(*tensors, (attributes, below))
+            return below(tensors, attributes)
         modes = torch.is_grad_enabled(), _C._is_fwd_grad_enabled()
 
         def outer_levels(*args: Any) -> Any:
@@ -200,9 +205,9 @@ class Primitive:
         with enable_single_level_autograd_function():
             return self._record(*tensors, (attributes, outer_levels))
 
-    def _below_autograd(self, keyset: Any, *args: Any) -> Any:
+    def _below_autograd(self, keyset: Any, tensors: Sequence[Any], attributes: Any) -> Any:
         with _C._AutoDispatchBelowAutograd():
-            return self.op.redispatch(keyset & _C._after_autograd_keyset, *args)
+            return self.op.redispatch(keyset & _C._after_autograd_keyset, *tensors, *attributes)
 
     def _check(self, args: Sequence[Any], shapes: dict[str, Shape]) -> None:
         """Raises what the kernel would for inputs of these shapes, unless one is symbolic."""
