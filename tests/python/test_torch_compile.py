@@ -1,0 +1,145 @@
+"""The registered operators: opcheck, meta tensors, torch.compile and torch.export."""
+
+import pytest
+from torch_support import (
+    CASES,
+    ONE_EACH,
+    close,
+    every_device,
+    lt,
+    marks,
+    normal,
+    over,
+    torch,
+    with_gradients,
+)
+
+import lanefold as lf
+from lanefold.torch._primitive import PRIMITIVES
+
+pytestmark = marks
+
+X1, X2, PAIRS = (2, 3, 4), (5, 4), (2, 3, 5)
+# For each operator, its inputs' shapes and its attributes.
+SAMPLES = {
+    "cdist": ([X1, X2], 3.0, True),
+    "cdist_backward": ([PAIRS, X1, X2, None], 3.0, True, False, True),
+    "cdist_tangent": ([X1, X2] * 2, 3.0, True),
+    "cdist_second_tangent": ([X1, X2] * 3, 3.0, True),
+    "cdist_hessian_product": ([PAIRS, *[X1, X2] * 2], 3.0, True, True, False),
+    "hypot": ([X1, (4,)],),
+    "abs": ([X1],),
+    "neg": ([X1],),
+    "cross": ([X1, (3, 1)], 1),
+    "sum": ([X1], [0, -1], False),
+    "vector_norm": ([X1], [1], True, 3.0),
+    "pdist": ([X1], 3.0, True),
+    "pdist_backward": ([(2, 3), X1], 3.0, True),
+    "knn": ([X1, X2], 3.0, True, 2, False),
+    "knn_backward": ([(2, 3, 2), X1, X2, (2, 3, 2)], 3.0, True, True, True),
+    "softmin": ([X1, X2, (5,)], 3.0, True, 0.5),
+    "softmin_backward": ([(2, 3), X1, X2, None], 3.0, True, 0.5, True, True, False),
+}
+# Their derivatives in x1 and x2 are not supported, which other tests show.
+LAST_ORDER = {"cdist_second_tangent", "cdist_hessian_product"}
+LAST_ORDER |= {"pdist_backward", "knn_backward", "softmin_backward"}
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+@every_device
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_opcheck(name, device):
+    shapes, *attributes = SAMPLES[name]
+    drawn = iter(normal(*filter(None, shapes), device=device, grad=name not in LAST_ORDER))
+    tensors = [shape and next(drawn) for shape in shapes]
+    if name == "knn_backward":
+        tensors[-1] = (tensors[-1] > 0).long()
+    torch.library.opcheck(PRIMITIVES[name].op, (*tensors, *attributes))
+
+
+@over(CASES)
+def test_meta_tensors(case):
+    got, want = (with_gradients(case.ours, case.inputs(device)) for device in ("meta", "cpu"))
+    assert [(x.shape, x.dtype) for x in got] == [(x.shape, x.dtype) for x in want]
+    assert all(x.is_meta for x in got)
+
+
+def test_meta_tensors_get_the_usual_errors():
+    x1, x2 = normal((4, 3), (5, 2), device="meta")
+    with pytest.raises(ValueError, match=r"^cdist: x1 and x2 need the same last dimension"):
+        lt.cdist(x1, x2)
+    with pytest.raises(TypeError, match=r"^cdist: x2 must be on meta, got cpu"):
+        lt.cdist(x1, torch.ones(5, 3))
+
+
+def compiled(function, backend="aot_eager"):
+    return torch.compile(function, fullgraph=True, dynamic=True, backend=backend)
+
+
+@every_device
+@over(ONE_EACH)
+def test_compiled_with_gradients(case, device):
+    inputs = case.inputs(device)
+    function = compiled(lambda *inputs: case.ours(*inputs))
+    close(with_gradients(function, inputs), with_gradients(case.ours, inputs), rtol=0, atol=0)
+
+
+def loss(x1, x2):
+    near = lf.knn(x1, x2, 2)[0].sum() + lf.softmin(x1, x2, temperature=0.5).sum()
+    spread = lf.pdist(x1).sum() + lf.sum(lf.vector_norm(x2, 3, -1))
+    return lt.cdist(x1.sin(), x2.detach(), 1).amin(-1) + lf.cdist(x1, x2).sum(-1) + near + spread
+
+
+@every_device
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_one_graph_serves_every_size(backend, device):
+    function = compiled(loss, backend)
+    for number, shapes in enumerate([((5, 3), (7, 3)), ((9, 6), (4, 6))]):
+        inputs = normal(*shapes, device=device)
+        with (
+            torch.compiler.set_stance("fail_on_recompile" if number else "default"),
+            torch._inductor.config.patch(compile_threads=1),
+        ):
+            close(with_gradients(function, inputs), with_gradients(loss, inputs))
+
+
+def test_compiled_promotion_out_and_autocast():
+    def function(x1, x2, out):
+        with torch.autocast("cpu"):
+            low = lt.cdist(x2.bfloat16(), x2.bfloat16())
+        return lt.cdist(x1, x2), lf.hypot(x2, 2.0), lt.neg(x2, out=out), lt.sum(x2 > 0, 0), low
+
+    inputs = torch.arange(6).view(2, 3), *normal((4, 3), (4, 3), dtype=torch.float32, grad=False)
+    got = compiled(function)(*inputs)
+    close(inputs[2], -inputs[1])
+    close(got, function(*inputs))
+
+
+def test_compiled_transforms():
+    def function(x1, x2):
+        gradient = torch.func.grad(lambda x: lt.cdist(x, x2, 3).sum())
+        return torch.func.vmap(gradient)(x1), torch.func.jvp(gradient, (x1[0],), (x1[1],))
+
+    inputs = normal((2, 3, 4), (5, 4), grad=False)
+    close(torch.compile(function, fullgraph=True, backend="aot_eager")(*inputs), function(*inputs))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export(strict, tmp_path):
+    class Model(torch.nn.Module):
+        def forward(self, x1, x2):
+            return loss(x1, x2)
+
+    rows, features = torch.export.Dim("rows", min=3), torch.export.Dim("features")
+    dynamic = {0: rows, 1: features}, {1: features}
+    example = normal((5, 3), (7, 3), grad=False)
+    program = torch.export.export(Model(), example, dynamic_shapes=dynamic, strict=strict)
+    assert torch.ops.lanefold.cdist.default in [node.target for node in program.graph.nodes]
+    torch.export.save(program, tmp_path / "model.pt2")
+    inputs = normal((9, 4), (7, 4))
+    loaded = torch.export.load(tmp_path / "model.pt2").module()
+    close(with_gradients(loaded, inputs), with_gradients(loss, inputs))

@@ -1,0 +1,89 @@
+"""One of two processes that shard calls with DTensor: `torch_ranks.py RANK STORE_FILE`."""
+
+import sys
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+from torch_support import CASES, close, lt, normal, plain_cdist
+
+# After lanefold.torch, whose rules must then arrive late.
+# isort: split
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.debug import CommDebugMode
+
+WHOLE, FIRST, SECOND = Replicate(), Shard(0), Shard(1)
+
+
+def sharded(inputs, placements):
+    return [
+        distribute_tensor(x.detach(), mesh, [placement]).requires_grad_(x.requires_grad)
+        for x, placement in zip(inputs, placements, strict=True)
+    ]
+
+
+def derivatives(result, inputs, order):
+    found, wanted = [result], [x for x in inputs if x.requires_grad]
+    for remaining in reversed(range(order)):
+        loss = sum(x.sin().sum() for x in found[-len(wanted) :])
+        found += torch.autograd.grad(loss, wanted, create_graph=remaining > 0)
+    return found
+
+
+def check(function, inputs, placements, result_placement=None, order=1):
+    """With `result_placement`, the call itself must not communicate."""
+    shards = sharded(inputs, placements)
+    with CommDebugMode() as communication:
+        result = function(*shards)
+    if result_placement is not None:
+        assert (result.placements, communication.get_total_counts()) == ((result_placement,), 0)
+    got = [x.full_tensor() for x in derivatives(result, shards, order)]
+    close(got, derivatives(function(*inputs), inputs, order))
+
+
+def check_all():
+    x1, x2, batch, other = normal((5, 3), (4, 3), (3, 5, 3), (3, 2, 3))
+    check(lambda a, b: lt.cdist(a, b, 3), (x1, x2), (FIRST, WHOLE), FIRST, order=2)
+    check(lt.cdist, (x1, x2.detach()), (FIRST, WHOLE), FIRST)
+    check(lt.cdist, (x1.detach(), x2), (FIRST, WHOLE), FIRST)
+    check(lt.cdist, (x1, x2), (WHOLE, FIRST), SECOND)
+    check(lt.cdist, (x1, x2), (WHOLE, WHOLE), WHOLE)
+    check(lt.cdist, (x1, x2), (FIRST, FIRST))
+    check(lt.cdist, (x1, x2), (SECOND, WHOLE))
+    check(lt.cdist, (batch, x2), (FIRST, WHOLE), FIRST)
+    check(lt.cdist, (batch, x2[None]), (FIRST, WHOLE), FIRST)
+    check(lt.cdist, (batch, other), (FIRST, FIRST), FIRST)
+    check(lt.cdist, (batch, x2), (SECOND, WHOLE), SECOND)
+    check(lt.cdist, (x1[:1], x2), (FIRST, WHOLE))  # One process has no row.
+
+    check(lambda a, b: lt.knn(a, b, 2)[0], (x1, x2), (FIRST, WHOLE), FIRST)
+    check(lambda a: lt.knn(a, a, 2, exclude_self=True)[0], (x1,), (FIRST,))
+    check(lt.softmin, (x1, x2), (FIRST, WHOLE), FIRST)
+    check(CASES["softmin-bias"].ours, (x1, x2, *normal((4,))), (FIRST, WHOLE, WHOLE), FIRST)
+    check(lt.pdist, (batch,), (FIRST,), FIRST)
+    check(lt.hypot, (x1, x2[0]), (FIRST, WHOLE), FIRST)
+    check(lt.cross, (x1, batch[0]), (SECOND, SECOND))
+    for dim in (0, 1, None):
+        check(lambda x, dim=dim: lt.sum(lt.neg(x), dim), (x1,), (FIRST,))
+        check(lambda x, dim=dim: lt.vector_norm(lt.abs(x), 3, dim), (x1,), (FIRST,))
+
+    # Given a gradient in the result's layout, the backward pass does not communicate either.
+    shards = sharded((x1, x2), (FIRST, WHOLE))
+    for cdist in (lt.cdist, torch.compile(lt.cdist, fullgraph=True, backend="aot_eager")):
+        result = cdist(*shards)
+        close(result.full_tensor(), plain_cdist(x1, x2))
+        with CommDebugMode() as communication:
+            first, second = torch.autograd.grad(result, shards, torch.ones_like(result))
+        assert communication.get_total_counts() == 0
+        assert (first.placements, second.placements[0].is_partial()) == ((FIRST,), True)
+
+
+if __name__ == "__main__":
+    store = dist.FileStore(sys.argv[2], 2)
+    dist.init_process_group(
+        "gloo", store=store, rank=int(sys.argv[1]), world_size=2, timeout=timedelta(seconds=60)
+    )
+    mesh = init_device_mesh("cpu", (2,))
+    check_all()
+    dist.barrier()
+    dist.destroy_process_group()
