@@ -9,6 +9,7 @@ from pathlib import Path
 import lanefold as lf
 
 from .cdist import suites as cdist_suites
+from .cdist.autograd import autograd
 from .fused import suites as fused_suites
 from .gpu import gpu
 from .limits import measure_limits
@@ -18,6 +19,7 @@ from .suite import Settings, Suite
 
 DEFAULT_SUITES: dict[str, Suite] = {
     **cdist_suites.SUITES,
+    "autograd": autograd,
     "operators": operators,
     "fused": fused_suites.fused,
 }

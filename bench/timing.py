@@ -19,22 +19,25 @@ class Contender:
     settle_seconds: float = 0.01
     # How many times `call` repeats the work, where once is too short for the clock.
     repeats: int = 1
+    # Runs before each call, untimed.
+    neighbour: Callable[[], object] = lambda: None
 
 
-def _time_once(call: Callable[[], object]) -> float:
+def _time_once(contender: Contender) -> float:
+    contender.neighbour()
     start = time.perf_counter()
-    call()
+    contender.call()
     return time.perf_counter() - start
 
 
 def _burst(contender: Contender) -> list[float]:
     contender.prepare()
     # The first call wakes threads and fills caches, which is only noticeable in a short call.
-    first = _time_once(contender.call)
+    first = _time_once(contender)
     samples = [first] if first > BURST_SECONDS else []
     deadline = time.perf_counter() + BURST_SECONDS - sum(samples)
     while not samples or time.perf_counter() < deadline:
-        samples.append(_time_once(contender.call))
+        samples.append(_time_once(contender))
     time.sleep(contender.settle_seconds)
     return samples
 

@@ -31,9 +31,8 @@ def usual_cases() -> list[Case]:
     ]
 
 
-def headline(settings: Settings) -> list[Table]:
-    """each norm against PyTorch and SciPy, with and without gradients"""
-    targets = [
+def headline_targets() -> list[tuple[Case, float]]:
+    return [
         (wide(1), 10),
         (wide(inf), 10),
         (wide(2), 0.8),
@@ -49,7 +48,11 @@ def headline(settings: Settings) -> list[Table]:
         (wide(1.7, backward=True), 15),
         (narrow(2, backward=True), 6),
     ]
-    return against_peers("cdist against PyTorch and SciPy", targets, settings)
+
+
+def headline(settings: Settings) -> list[Table]:
+    """each norm against PyTorch and SciPy, with and without gradients"""
+    return against_peers("cdist against PyTorch and SciPy", headline_targets(), settings)
 
 
 def real_cases(full_size: bool = False) -> list[Case]:
