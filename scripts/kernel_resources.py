@@ -27,6 +27,8 @@ KINDS = {
     r"GradientKernel.*MaxNorm": "gradient p=inf",
     r"GradientKernel.*GeneralNorm": "gradient general",
     r"CloseKernel": "close",
+    r"SelectKernel": "select",
+    r"MoveKernel|AddToPointsKernel": "row move",
 }
 
 

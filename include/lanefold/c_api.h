@@ -17,12 +17,12 @@ extern "C" {
 /* After any status but LF_OK, lf_last_error() says what happened. */
 typedef enum lf_status {
   LF_OK = 0,
-  LF_VALUE_ERROR = 1,   /* a name, shape, stride, pointer or attribute; nothing was written */
-  LF_TYPE_ERROR = 2,    /* a dtype or device; nothing was written */
-  LF_MEMORY_ERROR = 3,  /* too large to address or allocate; nothing was written */
-  LF_DEVICE_ERROR = 4,  /* CUDA reported a failure */
+  LF_VALUE_ERROR = 1,    /* a name, shape, stride, pointer or attribute; nothing was written */
+  LF_TYPE_ERROR = 2,     /* a dtype or device; nothing was written */
+  LF_MEMORY_ERROR = 3,   /* too large to address or allocate; nothing was written */
+  LF_DEVICE_ERROR = 4,   /* CUDA reported a failure */
   LF_INTERNAL_ERROR = 5, /* anything else */
-  LF_CANCELLED = 6 /* a progress callback returned 0; outputs may be partly written */
+  LF_CANCELLED = 6       /* a progress callback returned 0; outputs may be partly written */
 } lf_status;
 
 /* The message of this thread's latest failure. It is valid until the thread's next one. */

@@ -12,7 +12,7 @@
 
 #include "lanefold/ops/compile_cuda.h"
 
-#define LANEFOLD_OPERATOR(function, ...)                                             \
+#define LANEFOLD_OPERATOR(function, ...)                                                   \
   [[maybe_unused]] static const bool LANEFOLD_UNIQUE_NAME(kLanefoldKernels, __COUNTER__) = \
       ::lanefold::detail::cuda::attach_all(__VA_ARGS__)
 

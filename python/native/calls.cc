@@ -36,15 +36,16 @@ nb::list describe(const std::vector<OptionalSpec>& specs) {
 
 class Converted {
  public:
-  Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out) {
+  Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values,
+            nb::handle out) {
     if (inputs.size() != schema.inputs.size())
       detail::fail<ValueError>(schema.name, "expected every input");
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!item(inputs, i).is_none())
         inputs_[i] = view_of(item(inputs, i), schema.name, schema.inputs[i].name, false);
     }
-        attributes_ = attributes_of(schema, values);
-if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
+    attributes_ = attributes_of(schema, values);
+    if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
     input_count_ = inputs.size();
   }
 
@@ -82,7 +83,9 @@ class Results : public detail::Allocator {
   nb::list list() const {
     nb::list results;
     for (size_t i = 0; i < schema().outputs.size(); ++i)
-      results.append(is_scalar_[i] ? scalar_if_0d(arrays_[i]) : arrays_[i] ? arrays_[i] : nb::none());
+      results.append(is_scalar_[i] ? scalar_if_0d(arrays_[i])
+                     : arrays_[i]  ? arrays_[i]
+                                   : nb::none());
     return results;
   }
 
@@ -114,27 +117,35 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
     if (known && known->target == machine.target && known->threads == machine.threads &&
         known->out_is_given == out_is_given && same_specs(arguments.inputs, known->plan.inputs()) &&
         (!out_is_given || known->plan.outputs()[0] == arguments.outputs[0]->spec) &&
-        std::equal(known->attributes.begin(), known->attributes.end(), arguments.attributes.begin(),
-                   [](const Value& value, const Attribute& given) { return value == given.value; })) {
+        std::equal(
+            known->attributes.begin(), known->attributes.end(), arguments.attributes.begin(),
+            [](const Value& value, const Attribute& given) { return value == given.value; })) {
       return known->plan;
     }
   }
-  Remembered made{detail::plan_call(op_, arguments, machine), {}, out_is_given, machine.target, machine.threads};
-  for (const Attribute& attribute : arguments.attributes) made.attributes.push_back(attribute.value);
+  Remembered made{detail::plan_call(op_, arguments, machine),
+                  {},
+                  out_is_given,
+                  machine.target,
+                  machine.threads};
+  for (const Attribute& attribute : arguments.attributes)
+    made.attributes.push_back(attribute.value);
   next_ = (next_ + 1) % remembered_.size();
   return remembered_[next_].emplace(std::move(made)).plan;
 }
 
 nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
-                            nb::handle allocate, uintptr_t stream, int threads, nb::handle progress) {
+                            nb::handle allocate, uintptr_t stream, int threads,
+                            nb::handle progress) {
   const Converted converted(schema(), inputs, attributes, out);
   const detail::Arguments arguments = converted.arguments();
   Results results(schema(), out, allocate);
-    Machine machine = this_machine();
+  Machine machine = this_machine();
   if (threads > 0) machine.threads = threads;
   const detail::PreparedCall call(op_, plan_for(arguments, machine), arguments, results);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): array libraries give streams as numbers.
-  RunOptions options{.stream = reinterpret_cast<void*>(stream), .parallel_for = threads > 0 ? torch_pool() : nullptr};
+  RunOptions options{.stream = reinterpret_cast<void*>(stream),
+                     .parallel_for = threads > 0 ? torch_pool() : nullptr};
   // Taking the lock back from a busy thread would cost far more than a brief call.
   if (call.is_brief() && progress.is_none()) {
     call.run(options);
@@ -151,7 +162,7 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
     const nb::gil_scoped_release unlocked;
     call.run(options);
   }
-return results.list();
+  return results.list();
 }
 
 nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& attributes,
@@ -185,7 +196,8 @@ nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attribut
 
 nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attributes,
                                 nb::handle out) const {
-  const Plan plan = detail::plan_call(op_, Converted(schema(), inputs, attributes, out).arguments());
+  const Plan plan =
+      detail::plan_call(op_, Converted(schema(), inputs, attributes, out).arguments());
   const PlanSummary summary = plan.summary();
   nb::dict tiles;
   for (const auto& [name, size] : summary.tiles) tiles[name.c_str()] = size;

@@ -57,9 +57,11 @@ void define_operator(nb::module_& module) {
                    [](const BoundOperator& op) {
                      return list_of(op.schema().outputs, [](Name name) { return name; });
                    })
-      .def_prop_ro("dtypes", [](const BoundOperator& op) { return dtype_names(op.schema().dtypes); })
+      .def_prop_ro("dtypes",
+                   [](const BoundOperator& op) { return dtype_names(op.schema().dtypes); })
       .def("run_plain", &BoundOperator::run_plain, nb::arg(), nb::arg(), maybe)
-      .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(), nb::arg("threads") = 0, nb::arg("progress").none() = nb::none())
+      .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
+           nb::arg("threads") = 0, nb::arg("progress").none() = nb::none())
       .def("infer", &BoundOperator::infer)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe);
 

@@ -133,13 +133,13 @@ View view_of(nb::handle object, std::string_view op, std::string_view name, bool
 nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_view name) {
   npy_intp shape[kMaxRank];
   std::copy(spec.shape.begin(), spec.shape.end(), shape);
-    std::optional<RecyclingScope> recycling;
+  std::optional<RecyclingScope> recycling;
   if (static_cast<size_t>(spec.count() * size_of(spec.dtype)) >= detail::kRecycledBytes)
     recycling.emplace();
   PyObject* const array = PyArray_Empty(spec.rank(), shape, descriptor_of(spec.dtype), 0);
   if (array != nullptr) return nb::steal(array);
   PyErr_Clear();
-fail<MemoryError>(op, "cannot allocate ", name, " of shape ", to_string(spec.shape));
+  fail<MemoryError>(op, "cannot allocate ", name, " of shape ", to_string(spec.shape));
 }
 
 nb::object scalar_if_0d(nb::handle array) {

@@ -8,7 +8,8 @@ namespace lanefold::python {
 namespace {
 
 using Range = void (*)(int64_t begin, int64_t end, void* context);
-using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain, Range, void* context);
+using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain, Range,
+                                     void* context);
 
 constinit std::atomic<TorchParallelFor> torch_parallel_for{nullptr};
 constinit std::atomic<bool> forked{false};
@@ -35,6 +36,8 @@ void use_torch_pool(uintptr_t address) {
   torch_parallel_for = reinterpret_cast<TorchParallelFor>(address);  // NOLINT(*-no-int-to-ptr)
 }
 
-ParallelFor torch_pool() { return torch_parallel_for.load() != nullptr && !forked ? run_on_torch : nullptr; }
+ParallelFor torch_pool() {
+  return torch_parallel_for.load() != nullptr && !forked ? run_on_torch : nullptr;
+}
 
 }  // namespace lanefold::python

@@ -148,8 +148,8 @@ const char* lf_operator_name(size_t index) {
   return name;
 }
 
-lf_status lf_plan_create(const char* op, const lf_operands* operands, const lf_attribute* attributes,
-                         size_t attribute_count, lf_plan** plan) {
+lf_status lf_plan_create(const char* op, const lf_operands* operands,
+                         const lf_attribute* attributes, size_t attribute_count, lf_plan** plan) {
   return guarded([&] {
     require(static_cast<const void*>(plan), "lf_plan_create", "plan");
     *plan = nullptr;
@@ -204,11 +204,13 @@ lf_status lf_plan_workspace_size(const lf_plan* plan, size_t* bytes) {
 
 lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, void* workspace,
                       size_t workspace_bytes, void* stream) {
-  return lf_plan_run_with_progress(plan, operands, workspace, workspace_bytes, stream, nullptr, nullptr);
+  return lf_plan_run_with_progress(plan, operands, workspace, workspace_bytes, stream, nullptr,
+                                   nullptr);
 }
 
-lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* operands, void* workspace,
-   size_t workspace_bytes, void* stream, lf_progress progress, void* context) {
+lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* operands,
+                                    void* workspace, size_t workspace_bytes, void* stream,
+                                    lf_progress progress, void* context) {
   return guarded([&] {
     require(plan, "lf_plan_run", "plan");
     const Schema& schema = plan->schema;
@@ -225,7 +227,9 @@ lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* oper
     }
     RunOptions options{.stream = stream};
     if (progress != nullptr)
-      options.progress = [=](int64_t done, int64_t total) { return progress(context, done, total) != 0; };
+      options.progress = [=](int64_t done, int64_t total) {
+        return progress(context, done, total) != 0;
+      };
     plan->plan.run(std::span(inputs.data(), schema.inputs.size()),
                    std::span(outputs.data(), schema.outputs.size()),
                    {static_cast<std::byte*>(workspace), workspace != nullptr ? workspace_bytes : 0},

@@ -12,8 +12,8 @@ namespace lanefold::detail {
 std::shared_ptr<std::byte> allocate(int64_t bytes, Device device, std::string_view op,
                                     std::string_view what);
 
-/// From this size on, malloc maps fresh pages for every block, and the kernel's clearing of them can
-/// take longer than the arithmetic that fills them.
+/// From this size on, malloc maps fresh pages for every block, and the kernel's clearing of them
+/// can take longer than the arithmetic that fills them.
 inline constexpr size_t kRecycledBytes = size_t{32} << 20;
 
 /// As malloc and free, but the latest two blocks of kRecycledBytes to 256 MiB are kept for reuse.

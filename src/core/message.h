@@ -16,7 +16,9 @@ inline std::ostream& operator<<(std::ostream& out, const Dims& dims) {
 }
 inline std::ostream& operator<<(std::ostream& out, DType dtype) { return out << name_of(dtype); }
 
-inline std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
+inline std::ostream& operator<<(std::ostream& out, Device device) {
+  return out << to_string(device);
+}
 
 template <class... Part>
 std::string join(const Part&... parts) {

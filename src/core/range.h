@@ -24,7 +24,10 @@ class Pieces {
  public:
   Pieces() = default;
   Pieces(int64_t total, int64_t run, int64_t size)
-      : run_(run), size_(std::min(size, run)), per_run_(ceil_div(run, size)), count_(total / run * per_run_) {}
+      : run_(run),
+        size_(std::min(size, run)),
+        per_run_(ceil_div(run, size)),
+        count_(total / run * per_run_) {}
 
   int64_t count() const { return count_; }
   int64_t size() const { return size_; }

@@ -1,5 +1,5 @@
-// Moves between tensors and dense slabs that no strides can describe. The host and CUDA run the same
-// code: a move is a list of rows, and `lanes` threads share each row.
+// Moves between tensors and dense slabs that no strides can describe. The host and CUDA run the
+// same code: a move is a list of rows, and `lanes` threads share each row.
 #pragma once
 
 #include <cstring>

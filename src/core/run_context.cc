@@ -27,7 +27,10 @@ RunContext::Scope::~Scope() {
 }
 
 RunContext::RunContext(const Report& report, int64_t total, ParallelFor parallel_for)
-    : report_(report), total_(total), parallel_for_(parallel_for), due_(Clock::now() + kReportInterval) {}
+    : report_(report),
+      total_(total),
+      parallel_for_(parallel_for),
+      due_(Clock::now() + kReportInterval) {}
 
 RunContext* RunContext::current() { return tally.context; }
 

@@ -42,7 +42,7 @@ class TaskQueue {
 template <class Work>
 void run_tasks(int workers, int64_t count, Work work) {
   constexpr int64_t kRunsPerWorker = 64;
-    struct Shared {
+  struct Shared {
     Work& work;
     int64_t count;
     int64_t run;

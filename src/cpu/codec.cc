@@ -51,7 +51,7 @@ Codec::Codec(DType stored, DType computed, CpuTarget target, int count)
     : size_(int64_t{size_of(stored)} * count),
       computed_size_(int64_t{size_of(computed)} * count),
       alignment_(size_of(stored) / (kComplex.contains(stored) ? 2 : 1)) {
-if (size_ == computed_size_) {
+  if (size_ == computed_size_) {
     if (size_ == alignment_ && size_ == 4) unzip_ = unzippers<float>(target);
     if (size_ == alignment_ && size_ == 8) unzip_ = unzippers<double>(target);
     return;

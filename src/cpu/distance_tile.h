@@ -27,9 +27,10 @@ class DistanceTile {
     return dense(sums_, block);
   }
   void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, PairFolder<T>& folder) {
-    finish_with(block, sums, distances, [&](const auto& kernel, const PairBlock& part, const T* scales, T* to) {
-      folder.fold(kernel, part, features_, scales, to);
-    });
+    finish_with(block, sums, distances,
+                [&](const auto& kernel, const PairBlock& part, const T* scales, T* to) {
+                  folder.fold(kernel, part, features_, scales, to);
+                });
   }
 
   /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.

@@ -89,13 +89,15 @@ void run_piece(const MapJob& job, const OperandPointers& data, Range columns, bo
 void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
   const int output = job.kernel.inputs;
   const int64_t size = job.column_strides[output];
-  const auto gap = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(data[output] + (columns.first * size)) % kCacheLine);
+  const auto gap = static_cast<int64_t>(
+      -reinterpret_cast<uintptr_t>(data[output] + (columns.first * size)) % kCacheLine);
   const bool in_place = std::count(data.begin(), data.begin() + output, data[output]) != 0;
   if (!job.streams || in_place || gap % size != 0 || gap / size > columns.count) {
     run_piece(job, data, columns, false);
     return;
   }
-  const Range body{columns.first + (gap / size), round_down(columns.count - (gap / size), job.kernel.step)};
+  const Range body{columns.first + (gap / size),
+                   round_down(columns.count - (gap / size), job.kernel.step)};
   run_piece(job, data, {columns.first, gap / size}, false);
   run_piece(job, data, body, true);
   run_piece(job, data, {body.end(), columns.end() - body.end()}, false);

@@ -23,7 +23,7 @@ class Matrix {
     return row_stride() == codec_.size() && column_stride() != codec_.size();
   }
 
-const std::byte* data() const { return data_; }
+  const std::byte* data() const { return data_; }
 
   /// The tensor's own memory, where a kernel can use it as it is.
   std::optional<Tile<T>> direct(Range rows, Range columns) const {
@@ -90,8 +90,8 @@ const std::byte* data() const { return data_; }
         operand_, rows.first, rows.count, [&](int64_t row, int64_t row_offset, int64_t height) {
           columns_.for_each_run_of(operand_, columns.first, columns.count,
                                    [&](int64_t column, int64_t offset, int64_t width) {
-                                     visit(data_ + row_offset + offset, tile.at(row, column * units),
-                                           height, width);
+                                     visit(data_ + row_offset + offset,
+                                           tile.at(row, column * units), height, width);
                                    });
         });
   }

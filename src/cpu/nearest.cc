@@ -45,7 +45,8 @@ struct Shortlist {
           entries[hole] = entries[hole - 1];
       } else {
         if (entries[0].key <= candidate.key) return;
-        for (; hole + 1 < k && entries[hole + 1].key > candidate.key; ++hole) entries[hole] = entries[hole + 1];
+        for (; hole + 1 < k && entries[hole + 1].key > candidate.key; ++hole)
+          entries[hole] = entries[hole + 1];
       }
       entries[hole] = candidate;
     } else if (size < k) {
@@ -105,13 +106,15 @@ class NearestWorker {
                               columns.piece(across, job_.distances.tile_columns)};
         const Tile<T> sums = tile_.sums_of(block, folder_);
         for (int64_t row = 0; row < block.rows.count; ++row)
-          screen_row(lists_[down + row], {batch, block.rows.piece(row, 1), block.columns}, sums.row(row));
+          screen_row(lists_[down + row], {batch, block.rows.piece(row, 1), block.columns},
+                     sums.row(row));
         note_work(block.rows.count * block.columns.count, 0);
       }
     }
     for (int64_t row = 0; row < rows.count; ++row) {
       Neighbour<T>* const entries = lists_[row].entries;
-      std::fill(entries + lists_[row].size, entries + length, Neighbour<T>{Neighbour<T>::kNan, INT64_MAX});
+      std::fill(entries + lists_[row].size, entries + length,
+                Neighbour<T>{Neighbour<T>::kNan, INT64_MAX});
       if (groups == 1) write(batch, rows.first + row, entries, length);
     }
   }
@@ -122,8 +125,9 @@ class NearestWorker {
     std::reverse(entries, entries + job_.k);
     std::sort(entries, entries + job_.k);
     const PairOffsets offsets = geometry_.rows.at(row);
-    copy_strided(bytes_of(&entries->index), sizeof(*entries), batch[kDistances] + offsets[kDistances],
-                 job_.index_stride, job_.k, sizeof(int64_t));
+    copy_strided(bytes_of(&entries->index), sizeof(*entries),
+                 batch[kDistances] + offsets[kDistances], job_.index_stride, job_.k,
+                 sizeof(int64_t));
     const Destination to{batch[kPairData] + offsets[kPairData], 0, job_.distance_stride};
     const int64_t room = job_.distances.tile_columns;
     for (int64_t done = 0; done < job_.k; done += room) {
@@ -143,7 +147,8 @@ class NearestWorker {
     const double p = job_.root_degree;
     const double worst = list.entries[0].distance() * margin_;
     const double limit = p == 1 ? worst : p == 2 ? worst * worst : std::pow(worst, p);
-    return limit < kLargest<T> / 4 ? static_cast<T>(std::max(limit, kAboveUnderflow)) : kInfinity<T>;
+    return limit < kLargest<T> / 4 ? static_cast<T>(std::max(limit, kAboveUnderflow))
+                                   : kInfinity<T>;
   }
 
   // Most sums are too large, and never have their root taken.
@@ -215,13 +220,14 @@ void run_as(const NearestJob& job, const PairPointers& data, std::byte* workspac
   const auto for_each_task = [&](int64_t count, auto work) {
     run_with_workers<NearestWorker<T>>(job, count, workspace + shared.used(), work);
   };
-  for_each_task(geometry.batch.size() * ceil_div(geometry.rows.size(), job.task_rows) * groups,
-                [&](NearestWorker<T>& worker, int64_t task) { worker.search(data, task, partials); });
+  for_each_task(
+      geometry.batch.size() * ceil_div(geometry.rows.size(), job.task_rows) * groups,
+      [&](NearestWorker<T>& worker, int64_t task) { worker.search(data, task, partials); });
   if (groups == 1) return;
   const int64_t count = groups * list_length(job);
   for_each_task(all_rows(job), [&](NearestWorker<T>& worker, int64_t row) {
-    worker.write(batch_pointers(geometry, data, row / geometry.rows.size()), row % geometry.rows.size(),
-                 partials + (row * count), count);
+    worker.write(batch_pointers(geometry, data, row / geometry.rows.size()),
+                 row % geometry.rows.size(), partials + (row * count), count);
   });
 }
 

@@ -23,7 +23,9 @@ struct NearestJob {
   int64_t task_columns = 0;
   int workers = 1;
 
-  int64_t column_groups() const { return ceil_div(distances.geometry.columns.size(), task_columns); }
+  int64_t column_groups() const {
+    return ceil_div(distances.geometry.columns.size(), task_columns);
+  }
 };
 
 int64_t workspace_bytes(const NearestJob& job);

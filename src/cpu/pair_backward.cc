@@ -180,10 +180,10 @@ void run_pass(const BackwardJob& job, const PairPointers& data, bool retry, Sink
               std::byte* scratch) {
   const int64_t tasks = job.distances.geometry.batch.size() * job.row_groups() *
                         job.column_groups() * job.feature_groups();
-    run_with_workers<BackwardWorker<T>>(job, tasks, scratch, [&](BackwardWorker<T>& worker, int64_t task) {
-    worker.run(data, task, retry, sinks);
-  });
-const int64_t row_tasks = sinks.rows.closing_tasks();
+  run_with_workers<BackwardWorker<T>>(
+      job, tasks, scratch,
+      [&](BackwardWorker<T>& worker, int64_t task) { worker.run(data, task, retry, sinks); });
+  const int64_t row_tasks = sinks.rows.closing_tasks();
   run_tasks(job.workers, row_tasks + sinks.columns.closing_tasks(),
             [&](int /*index*/, TaskQueue& queue) {
               for (int64_t task = 0; queue.take(task);) {

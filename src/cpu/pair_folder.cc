@@ -18,9 +18,8 @@ PairFolder<T>::PairFolder(const DistanceJob& job, Arena& arena)
       staging_(arena.take<T>(staging_size_)),
       rows_(arena.take<T>((job.paired ? job.tile_columns : job.tile_rows) * job.chunk_features)),
       panels_(arena.take<T>(job.tile_columns * job.chunk_features)),
-      spare_tiles_(
-          arena.take<T>(spare_tiles(ceil_div(job.geometry.features.size(), kSumBlock)) *
-                        job.tile_rows * job.tile_columns)) {}
+      spare_tiles_(arena.take<T>(spare_tiles(ceil_div(job.geometry.features.size(), kSumBlock)) *
+                                 job.tile_rows * job.tile_columns)) {}
 
 template <class T>
 Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) const {

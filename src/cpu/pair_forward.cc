@@ -63,7 +63,8 @@ class ForwardWorker {
     const int64_t below = std::max<int64_t>(block.rows.first + 1 - block.columns.first, 0);
     if (below >= block.columns.count) return;
     // Whole panels are left out, so that the others are still as they were packed.
-    block.columns = block.columns.piece(round_down(below, job_.distances.panel_width()), block.columns.count);
+    block.columns =
+        block.columns.piece(round_down(below, job_.distances.panel_width()), block.columns.count);
     const Tile<T> tile{results_, block.columns.count};
     tile_.compute(block, tile, fold);
     const int64_t stride = points.inner_strides()[kPairData];
@@ -72,8 +73,10 @@ class ForwardWorker {
       const int64_t first = std::max(block.columns.first, row + 1);
       const int64_t count = block.columns.end() - first;
       if (count <= 0) break;
-      std::byte* const to = block.data[kPairData] + ((condensed_row(row, points.size()) + first) * stride);
-      job_.result_codec.store(tile.at(i, first - block.columns.first).bytes(), 0, {to, 0, stride}, 1, count);
+      std::byte* const to =
+          block.data[kPairData] + ((condensed_row(row, points.size()) + first) * stride);
+      job_.result_codec.store(tile.at(i, first - block.columns.first).bytes(), 0, {to, 0, stride},
+                              1, count);
       note_work(count, 0);
     }
   }
@@ -90,7 +93,7 @@ int64_t segment_count(const ForwardJob& job) {
 
 template <class T>
 void run_by_tiles(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
-    run_with_workers<ForwardWorker<T>>(
+  run_with_workers<ForwardWorker<T>>(
       job, ForwardWorker<T>::task_count(job), workspace,
       [&](ForwardWorker<T>& worker, int64_t task) { worker.run(data, task, worker.folder()); });
 }

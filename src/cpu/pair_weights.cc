@@ -51,8 +51,8 @@ Tile<T> PairWeights<T>::read_distances(const PairBlock& block) {
                      job_.distance_codec)
         .read(block.rows, block.columns, buffer);
   }
-    distance_tile_.compute(block, buffer, folder_);
-return buffer;
+  distance_tile_.compute(block, buffer, folder_);
+  return buffer;
 }
 
 template <class T>

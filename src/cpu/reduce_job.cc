@@ -47,7 +47,8 @@ class ReduceWorker {
   std::byte* root() const { return root_; }
 
   void fold_chunk(const OperandPointers& data, Range outputs, int64_t chunk, std::byte* states) {
-    const Range leaves = Range{0, job_.leaves.count()}.piece(chunk * job_.chunk_leaves, job_.chunk_leaves);
+    const Range leaves =
+        Range{0, job_.leaves.count()}.piece(chunk * job_.chunk_leaves, job_.chunk_leaves);
     if (leaves.count == 0) {
       ReduceArgs args{};
       args.blocks = lanes_for(job_, outputs.count) / step_;
@@ -65,8 +66,9 @@ class ReduceWorker {
   template <class Fill>
   void merge_all(Range outputs, int64_t count, std::byte* states, Fill fill) {
     const int64_t lanes = lanes_for(job_, outputs.count);
-    MergeTree tree([&](std::byte* to, std::byte* from) { tiles_.merge(to, tiles_.at(from), lanes); },
-                   states, spare_, tiles_.bytes());
+    MergeTree tree(
+        [&](std::byte* to, std::byte* from) { tiles_.merge(to, tiles_.at(from), lanes); }, states,
+        spare_, tiles_.bytes());
     for (int64_t index = 0; index < count; ++index) {
       fill(index, tree.next());
       tree.push();
@@ -187,11 +189,11 @@ int64_t workspace_bytes(const ReduceJob& job) {
 void run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
   const int64_t chunks = job.chunks();
   const int64_t tile_bytes = tiles_of(job).bytes();
-    const auto for_each_task = [&](int64_t count, auto work) {
+  const auto for_each_task = [&](int64_t count, auto work) {
     run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), work);
   };
 
-for_each_task(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
+  for_each_task(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
     const Range outputs = job.tiles[task / chunks];
     worker.fold_chunk(data, outputs, task % chunks,
                       chunks == 1 ? worker.root() : workspace + (task * tile_bytes));

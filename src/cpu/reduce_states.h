@@ -2,7 +2,6 @@
 
 #include "cpu/reduce_job.h"
 
-
 namespace lanefold::detail::cpu {
 
 /// A tile is `lanes` states, as one dense plane for each value of the state.

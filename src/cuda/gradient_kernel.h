@@ -72,7 +72,7 @@ struct GradientKernel {
     return thread_index() % kGradientTeam / args.feature_threads;
   }
 
-    // Rows, columns and features past the end repeat the last one, and are never stored.
+  // Rows, columns and features past the end repeat the last one, and are never stored.
   static LANEFOLD_DEVICE void find_rows(const Args& args, const Tile& tile, Shared& shared) {
     const int operand = thread_index() / kTile;
     const int index = thread_index() % kTile;
@@ -108,9 +108,10 @@ struct GradientKernel {
     const int width = args.feature_threads * kSquare;
     const int apart = kThreads / width;
     const int feature = thread_index() & (width - 1);
-    const std::byte* const start =
-        shared.row_starts[kColumnData][0] + feature_offset(args, tile.feature + feature, kColumnData);
-    LANEFOLD_UNROLL_BY(1) for (int column = thread_index() / width; column < count; column += kAtOnce * apart) {
+    const std::byte* const start = shared.row_starts[kColumnData][0] +
+                                   feature_offset(args, tile.feature + feature, kColumnData);
+    LANEFOLD_UNROLL_BY(1)
+    for (int column = thread_index() / width; column < count; column += kAtOnce * apart) {
       const auto values = gather<T, kAtOnce>(args.dtype, [&](int i) {
         return start + shared.column_offsets[kColumnData][smaller(column + (i * apart), count - 1)];
       });
@@ -126,26 +127,25 @@ struct GradientKernel {
                                            bool retry, Shared& shared) {
     constexpr int kPairs = kTile * kTile / kThreads;
     const bool by_rows = args.incoming_runs_down;
-const auto row_of = [&](int i) {
+    const auto row_of = [&](int i) {
       return by_rows ? thread_index() % kTile : (thread_index() / kTile) + (i * kThreads / kTile);
     };
     const auto column_of = [&](int i) {
       return by_rows ? (thread_index() / kTile) + (i * kThreads / kTile) : thread_index() % kTile;
     };
-        const auto read = [&](int operand, DType dtype) {
+    const auto read = [&](int operand, DType dtype) {
       return gather<T, kPairs>(dtype, [&](int i) {
         return shared.row_starts[operand][row_of(i)] + shared.column_offsets[operand][column_of(i)];
       });
     };
-auto incoming = read(kPairData, args.dtype);
+    auto incoming = read(kPairData, args.dtype);
     Values<T, kPairs> distances{};
     if (Terms::needs_distance(args)) distances = read(kDistances, DType::kFloat32);
 
     bool flagged = false;
     LANEFOLD_UNROLL_BY(kLight ? kPairs : 1) for (int i = 0; i < kPairs; ++i) {
       Values<T, kWeights> weights;
-      flagged |= Terms::weigh(args, incoming.at[0], distances.at[0], retry, weights,
-                              [&] {
+      flagged |= Terms::weigh(args, incoming.at[0], distances.at[0], retry, weights, [&] {
         return Pair(args, tile.batch, smaller(tile.row + row_of(i), args.rows.size - 1),
                     smaller(first + column_of(i), args.columns.size - 1));
       });
@@ -161,27 +161,29 @@ auto incoming = read(kPairData, args.dtype);
   }
 
   static LANEFOLD_DEVICE void add_terms(const Args& args, const Param* params,
-                                        const Values<T, kValues>& x, int count, const Shared& shared,
-                                        Values<T, kValues>& sums) {
+                                        const Values<T, kValues>& x, int count,
+                                        const Shared& shared, Values<T, kValues>& sums) {
     const int width = args.feature_threads * kSquare;
     const int turns = kGradientTeam / args.feature_threads;
     const T* const columns = shared.columns + my_feature(args);
-    LANEFOLD_UNROLL_BY(kLight ? 4 : 1) for (int column = my_turn(args); column < count; column += turns) {
+    LANEFOLD_UNROLL_BY(kLight ? 4 : 1)
+    for (int column = my_turn(args); column < count; column += turns) {
       const Quad<T> y = load_wide<T, kSquare>(columns + (column * width));
       Quad<T> planes[kWeights];
       LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w) planes[w] =
           load_wide<T, kSquare>(&shared.weights[w][column][my_row()]);
       LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) {
         Values<T, kWeights> weights;
-        LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w) weights.at[w] = planes[w].at[i / kSquare];
+        LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w) weights.at[w] =
+            planes[w].at[i / kSquare];
         sums.at[i] = Terms::add_term(params, sums.at[i], x.at[i], y.at[i % kSquare], weights);
       }
     }
   }
 
   // The first thread of each turn gets the sums over the tile's split of the columns.
-  static LANEFOLD_DEVICE Values<T, kValues> sum_columns(const Args& args, const Tile& tile, bool retry,
-                                                        bool& flagged, Shared& shared) {
+  static LANEFOLD_DEVICE Values<T, kValues> sum_columns(const Args& args, const Tile& tile,
+                                                        bool retry, bool& flagged, Shared& shared) {
     Param params[kMaxParams];
     Terms::scale_params(args, retry, params);
     find_rows(args, tile, shared);
@@ -194,7 +196,8 @@ auto incoming = read(kPairData, args.dtype);
     Values<T, kValues> sums{};
     LANEFOLD_UNROLL_BY(1) for (int64_t first = tile.split * args.split_columns; first < end;) {
       // A thread adds at most kSumBlock terms plainly.
-      const int64_t stop = smaller(first + (kSumBlock * (kGradientTeam / args.feature_threads)), end);
+      const int64_t stop =
+          smaller(first + (kSumBlock * (kGradientTeam / args.feature_threads)), end);
       LANEFOLD_UNROLL_BY(1) for (; first < stop; first += at_once) {
         const int count = static_cast<int>(smaller(stop - first, int64_t{at_once}));
         load_columns(args, tile, count, shared);
@@ -207,7 +210,8 @@ auto incoming = read(kPairData, args.dtype);
       LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) carry(totals.at[i], sums.at[i]);
     }
 
-    LANEFOLD_UNROLL_BY(1) for (int apart = kGradientTeam / 2; apart >= args.feature_threads; apart /= 2) {
+    LANEFOLD_UNROLL_BY(1)
+    for (int apart = kGradientTeam / 2; apart >= args.feature_threads; apart /= 2) {
       const Values<T, kValues> later = shuffle_value_down(totals, apart);
       LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) totals.at[i] += later.at[i];
     }
@@ -215,8 +219,9 @@ auto incoming = read(kPairData, args.dtype);
   }
 
   // Writes the `wanted` values, and returns those of them that are not finite.
-  static LANEFOLD_DEVICE uint32_t write(const Args& args, const Tile& tile, const Values<T, kValues>& sums,
-                                        uint32_t wanted, bool retry, const Shared& shared) {
+  static LANEFOLD_DEVICE uint32_t write(const Args& args, const Tile& tile,
+                                        const Values<T, kValues>& sums, uint32_t wanted, bool retry,
+                                        const Shared& shared) {
     constexpr T kScale = kRetryScale;
     const int64_t first_feature = tile.feature + my_feature(args);
     uint32_t overflowed = 0;
@@ -224,7 +229,8 @@ auto incoming = read(kPairData, args.dtype);
       const int64_t row = tile.row + my_row() + r;
       if (row >= args.rows.size) break;
       std::byte* const gradient = shared.row_starts[kRowGradient][my_row() + r];
-      const int64_t index = (((tile.batch * args.rows.size) + row) * args.features.size) + first_feature;
+      const int64_t index =
+          (((tile.batch * args.rows.size) + row) * args.features.size) + first_feature;
       LANEFOLD_UNROLL_ALL for (int k = 0; k < kSquare; ++k) {
         const uint32_t bit = 1U << ((r * kSquare) + k);
         const T sum = sums.at[(r * kSquare) + k];
@@ -243,7 +249,8 @@ auto incoming = read(kPairData, args.dtype);
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
-    LANEFOLD_UNROLL_BY(1) for (int64_t index = block_index(); index < args.tiles; index += block_count()) {
+    LANEFOLD_UNROLL_BY(1)
+    for (int64_t index = block_index(); index < args.tiles; index += block_count()) {
       if (Terms::kRepairs && args.flags != nullptr && args.flags[index] == 0) continue;
       Tile tile{index, 0, 0, 0};
       tile.split = take_digit(tile.batch, args.splits);
@@ -252,7 +259,8 @@ auto incoming = read(kPairData, args.dtype);
       bool flagged = false;
       uint32_t wanted = my_turn(args) == 0 ? ~0U : 0;
       LANEFOLD_UNROLL_BY(1) for (int attempt = 0; attempt < 2; ++attempt) {
-        wanted = write(args, tile, sum_columns(args, tile, attempt == 1, flagged, shared), wanted, attempt == 1, shared);
+        wanted = write(args, tile, sum_columns(args, tile, attempt == 1, flagged, shared), wanted,
+                       attempt == 1, shared);
         if (!barrier_any(wanted != 0)) break;
       }
       if constexpr (Terms::kRaisesFlags) {
@@ -282,13 +290,17 @@ struct CloseKernel {
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
     const int64_t values = args.batch.size * args.rows.size * args.features.size;
-    LANEFOLD_UNROLL_BY(1) for (int64_t index = grid_thread(); index < values; index += grid_threads()) {
+    LANEFOLD_UNROLL_BY(1)
+    for (int64_t index = grid_thread(); index < values; index += grid_threads()) {
       T sum = sum_plane(args, 0, index);
       if (!is_finite(sum)) sum = sum_plane(args, 1, index) * static_cast<T>(1 / kRetryScale);
       int64_t batch = index;
       const int64_t feature = take_digit(batch, args.feature_count);
       const int64_t row = take_digit(batch, args.row_count);
-      store_value(sum, batch_start(args, batch, kRowGradient) + row_offset(args, row, kRowGradient) + (feature * feature_stride(args, kRowGradient)), args.dtype);
+      store_value(sum,
+                  batch_start(args, batch, kRowGradient) + row_offset(args, row, kRowGradient) +
+                      (feature * feature_stride(args, kRowGradient)),
+                  args.dtype);
     }
   }
 };

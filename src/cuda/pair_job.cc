@@ -50,7 +50,8 @@ void for_each_launch(const GradientJob& job, Arena& arena, Visit launch) {
   if (flags) {
     // Nearly always this only reads the flags.
     constexpr int64_t kRepairBlocks = 1024;
-    launch(Launch{"general_gradient", job.kernels.general, std::min(args.tiles, kRepairBlocks)}, args);
+    launch(Launch{"general_gradient", job.kernels.general, std::min(args.tiles, kRepairBlocks)},
+           args);
   }
   if (splits) launch(Launch{"close", job.kernels.close, ceil_div(job.values(), kThreads)}, args);
 }
@@ -84,7 +85,8 @@ void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace, 
 std::vector<Launch> GradientJob::launches() const {
   std::vector<Launch> all;
   Arena arena;
-  for_each_launch(*this, arena, [&](const Launch& launch, const PairArgs&) { all.push_back(launch); });
+  for_each_launch(*this, arena,
+                  [&](const Launch& launch, const PairArgs&) { all.push_back(launch); });
   return all;
 }
 

@@ -85,7 +85,9 @@ struct SelectKernel {
     int64_t places[kCapacity / kThreads];
     LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
       const int candidate = thread_index() + (i * kThreads);
-      places[i] = candidate < count ? candidate + rank(row.keys, row.size, shared.keys[candidate] + 1) : args.k;
+      places[i] = candidate < count
+                      ? candidate + rank(row.keys, row.size, shared.keys[candidate] + 1)
+                      : args.k;
     }
     // Entries only move back, so going from the end, none is overwritten before it is read.
     for (int64_t end = row.size; end > 0; end -= kThreads) {
@@ -134,7 +136,8 @@ struct SelectKernel {
   static LANEFOLD_DEVICE void select_one(const Args& args, const Row& row, Shared& shared) {
     Key best = kNone;
     int best_column = 0;
-    LANEFOLD_UNROLL_BY(8) for (int column = thread_index(); column < args.slab_columns; column += kThreads) {
+    LANEFOLD_UNROLL_BY(8)
+    for (int column = thread_index(); column < args.slab_columns; column += kThreads) {
       const Key key = key_at(args, row, column);
       best_column = key < best ? column : best_column;
       best = smaller(best, key);

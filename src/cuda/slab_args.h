@@ -21,7 +21,9 @@ struct SelectArgs {
 };
 
 /// The threads that share a row of a move.
-LANEFOLD_INLINE int lanes_for_row(int64_t length) { return length <= 8 ? 4 : length <= 1024 ? 32 : kThreads; }
+LANEFOLD_INLINE int lanes_for_row(int64_t length) {
+  return length <= 8 ? 4 : length <= 1024 ? 32 : kThreads;
+}
 
 struct SlabKernels {
   Kernel triangle;

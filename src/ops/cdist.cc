@@ -26,7 +26,9 @@ std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machin
   const NormChoice norm = forward_norm(call);
   if (call.output(0).count() == 0 || call.input(0).count() == 0)
     return plan_zeros(norm.name(), call, machine);
-  return plan_distances(call.name, norm, make_geometry({&call.input(0), &call.input(1), &call.output(0)}), call.output(0).dtype, machine);
+  return plan_distances(call.name, norm,
+                        make_geometry({&call.input(0), &call.input(1), &call.output(0)}),
+                        call.output(0).dtype, machine);
 }
 
 std::vector<OptionalSpec> backward_outputs(const Call& call) {
@@ -39,7 +41,7 @@ std::vector<OptionalSpec> backward_outputs(const Call& call) {
                        spec->shape);
     }
   }
-    return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
+  return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
 }
 
 std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
@@ -54,21 +56,20 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
                         pointer_to(call.inputs[3]),
                         pointer_to(call.outputs[0]),
                         pointer_to(call.outputs[1])};
-    return plan_gradients(call.name, norm, specs, machine);
+  return plan_gradients(call.name, norm, specs, machine);
 }
 
 }  // namespace
 }  // namespace detail
 
 const Operator& ops::cdist() {
-  static const Operator kOperator(
-      {.name = "cdist",
-       .inputs = {{"x1"}, {"x2"}},
-       .outputs = {"out"},
-       .attributes = detail::norm_attributes(),
-       .dtypes = kFloats,
-       .shape_rule = detail::forward_outputs},
-      detail::plan_forward);
+  static const Operator kOperator({.name = "cdist",
+                                   .inputs = {{"x1"}, {"x2"}},
+                                   .outputs = {"out"},
+                                   .attributes = detail::norm_attributes(),
+                                   .dtypes = kFloats,
+                                   .shape_rule = detail::forward_outputs},
+                                  detail::plan_forward);
   return kOperator;
 }
 
@@ -77,8 +78,9 @@ const Operator& ops::cdist_backward() {
       {.name = "cdist_backward",
        .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "dist", .optional = true}},
        .outputs = {"grad_x1", "grad_x2"},
-       .attributes = detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
-.dtypes = kFloats,
+       .attributes =
+           detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
+       .dtypes = kFloats,
        .shape_rule = detail::backward_outputs},
       detail::plan_backward);
   return kOperator;

@@ -44,8 +44,8 @@ void check_device(const Schema& schema, const Call& call, std::string_view name,
   if (device.kind > Device::Kind::kCuda || device.index < 0)
     fail<TypeError>(call.name, name, " is on an unknown device");
   if (device != call.device()) {
-    fail<TypeError>(call.name, schema.inputs[0].name, " and ", name,
-                    " need the same device, got ", call.device(), " and ", device);
+    fail<TypeError>(call.name, schema.inputs[0].name, " and ", name, " need the same device, got ",
+                    call.device(), " and ", device);
   }
 }
 
@@ -85,7 +85,8 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
   const auto* const integer = std::get_if<int64_t>(&value);
   const bool none = std::holds_alternative<std::monostate>(value);
   if (const auto* const real = std::get_if<double>(&value);
-      real != nullptr && std::abs(*real) >= 0x1p63 && attribute.kind != Kind::kReal && attribute.kind != Kind::kNumber)
+      real != nullptr && std::abs(*real) >= 0x1p63 && attribute.kind != Kind::kReal &&
+      attribute.kind != Kind::kNumber)
     fail<ValueError>(op, attribute.name, " must fit in 64 bits, got ", *real);
   std::string_view expected;
   switch (attribute.kind) {

@@ -45,10 +45,10 @@ std::unique_ptr<Executable> plan_cross(const Call& call, const Machine& machine)
   const int back = vector_axis(call, call.output(0).shape);
   const DType dtype = call.input(0).dtype;
   const std::array tensors = {&call.input(0), &call.input(1), &call.output(0)};
-  const bool packed =
-      !kComplex.contains(dtype) && std::all_of(tensors.begin(), tensors.end(), [&](const auto* spec) {
-        return spec->byte_strides.from_end(back) == size_of(dtype);
-      });
+  const bool packed = !kComplex.contains(dtype) &&
+                      std::all_of(tensors.begin(), tensors.end(), [&](const auto* spec) {
+                        return spec->byte_strides.from_end(back) == size_of(dtype);
+                      });
   std::vector<MapOperand> operands;
   for (size_t i = 0; i < tensors.size(); ++i) {
     TensorSpec component = *tensors[i];
@@ -56,8 +56,8 @@ std::unique_ptr<Executable> plan_cross(const Call& call, const Machine& machine)
     for (int k = 0; k < (packed ? 1 : 3); ++k)
       operands.push_back({i % 2, k * component.byte_strides.from_end(back), component});
   }
-  return plan_map(call.name, packed ? cross_of_vectors(dtype) : cross_of_components(dtype), operands,
-                  {}, machine);
+  return plan_map(call.name, packed ? cross_of_vectors(dtype) : cross_of_components(dtype),
+                  operands, {}, machine);
 }
 
 }  // namespace

@@ -23,6 +23,8 @@ const MapVariant& to_bfloat16_variant(DType dtype);
 const MapVariant& fill_variant(DType dtype);
 const MapVariant& add_compensated_variant(DType dtype);
 const MapVariant& corrected_variant(DType dtype);
+const MapVariant& add_short_low_variant(DType dtype);
+const MapVariant& corrected_short_low_variant(DType dtype);
 const ReduceVariant& sum_variant(DType dtype);
 
 // softmin.cc

@@ -26,7 +26,8 @@ std::vector<OptionalSpec> knn_outputs(const Call& call) {
                      call.input(0).shape, " and ", call.input(1).shape);
   }
   if (call.attribute<bool>(3) && k == points)
-    fail<ValueError>(call.name, "with exclude_self, k must be below the ", points, " rows of x2, got ", k);
+    fail<ValueError>(call.name, "with exclude_self, k must be below the ", points,
+                     " rows of x2, got ", k);
   shape[shape.size() - 1] = k;
   return {TensorSpec(call.input(0).dtype, shape), TensorSpec(DType::kInt64, shape)};
 }
@@ -42,7 +43,9 @@ void select(const Call& call, Script& script, const Window& slab, const Window& 
   args.slab_columns = extents.from_end(1);
   args.rows = slab.spec.count() / args.slab_columns;
   const cuda::SlabKernels& kernels = cuda::compiled_slab_kernels;
-  const cuda::Launch launch{"select", slab.spec.dtype == DType::kFloat64 ? kernels.select_double : kernels.select_float, args.rows};
+  const cuda::Launch launch{
+      "select", slab.spec.dtype == DType::kFloat64 ? kernels.select_double : kernels.select_float,
+      args.rows};
   require_kernel(call.name, launch.kernel);
   script.add(
       [=](const SlabPosition& at) {
@@ -57,15 +60,17 @@ void select(const Call& call, Script& script, const Window& slab, const Window& 
       summary_of(launch));
 }
 
-std::unique_ptr<Executable> plan_on_gpu(const Call& call, const NormChoice& norm, const Machine& machine) {
+std::unique_ptr<Executable> plan_on_gpu(const Call& call, const NormChoice& norm,
+                                        const Machine& machine) {
   const SlabSteps steps(call, norm, 1, machine);
   const Dims shape = pair_shape(call.name, call.input(0).shape, call.input(1).shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
   const Window distances = slabs->keep(steps.computed(), call.output(0).shape, Role::kRowPoints);
   const Window indices = slabs->keep(DType::kInt64, call.output(0).shape, Role::kRowPoints);
   slabs->each(steps.wide_slab(shape), [&](Script& script) {
-    const Window slab = steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
-                                        script.part(input_window(call, 1, Role::kColumnPoints)), steps.computed());
+    const Window slab =
+        steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
+                        script.part(input_window(call, 1, Role::kColumnPoints)), steps.computed());
     select(call, script, slab, script.part(distances), script.part(indices));
   });
   slabs->once([&](Script& script) {
@@ -79,8 +84,10 @@ std::unique_ptr<Executable> plan_knn(const Call& call, const Machine& machine) {
   const NormChoice norm = forward_norm(call);
   if (has_no_outputs(call)) return plan_zeros(norm.name(), call, machine);
   if (machine.gpu) return plan_on_gpu(call, norm, machine);
-  return plan_nearest(norm.name(), {&call.input(0), &call.input(1), &call.output(0), &call.output(1)},
-                      call.attribute<bool>(3), norm.root() ? norm.p() : 1, distance_kernels(norm, machine.target), machine);
+  return plan_nearest(norm.name(),
+                      {&call.input(0), &call.input(1), &call.output(0), &call.output(1)},
+                      call.attribute<bool>(3), norm.root() ? norm.p() : 1,
+                      distance_kernels(norm, machine.target), machine);
 }
 
 }  // namespace
@@ -92,7 +99,8 @@ const Operator& ops::knn() {
       {.name = "knn",
        .inputs = {{"x1"}, {"x2"}},
        .outputs = {"dist", "index"},
-       .attributes = detail::norm_attributes({{"k", Kind::kInteger, {}}, {"exclude_self", Kind::kBool, false}}),
+       .attributes = detail::norm_attributes(
+           {{"k", Kind::kInteger, {}}, {"exclude_self", Kind::kBool, false}}),
        .dtypes = kFloats,
        .shape_rule = detail::knn_outputs},
       detail::plan_knn);

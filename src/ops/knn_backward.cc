@@ -66,11 +66,13 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
   const Window weights = script.temporary(stored, script.extents());
   steps.convert(script, script.part(input_window(call, 0, Role::kPairs)), weights);
   const Window chosen = script.temporary(stored, {rows, k, features});
-  move_points(steps, script, GatherPoints{}, indices, batch_of(script, input_window(call, 2, Role::kFixed)), chosen, weights);
+  move_points(steps, script, GatherPoints{}, indices,
+              batch_of(script, input_window(call, 2, Role::kFixed)), chosen, weights);
 
   const Window g = steps.widened(script, weights.reshaped({rows, 1, k}));
-  const auto parts = steps.gradients(script, g, x1.reshaped({rows, 1, features}), steps.widened(script, chosen), {},
-                                     {totals[0].has_value(), totals[1].has_value()});
+  const auto parts =
+      steps.gradients(script, g, x1.reshaped({rows, 1, features}), steps.widened(script, chosen),
+                      {}, {totals[0].has_value(), totals[1].has_value()});
   steps.add(script, totals[0], parts[0].reshaped(queries));
   if (const std::optional<Total>& total = totals[1]) {
     AddToPoints move{};
@@ -86,8 +88,9 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const SlabSteps steps(call, norm, call.input(1).shape.from_end(1), machine);
   const Dims& shape = call.input(0).shape;
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
-  const std::array totals = {steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints)),
-                             steps.keep_total(*slabs, output_window(call, 1, Role::kColumnPoints), true)};
+  const std::array totals = {
+      steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints)),
+      steps.keep_total(*slabs, output_window(call, 1, Role::kColumnPoints), true)};
   slabs->once([&](Script& script) {
     for (const auto& total : totals) steps.clear(script, total);
   });
@@ -109,7 +112,8 @@ const Operator& ops::knn_backward() {
       {.name = "knn_backward",
        .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "index", .dtype = DType::kInt64}},
        .outputs = {"grad_x1", "grad_x2"},
-       .attributes = detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
+       .attributes =
+           detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
        .dtypes = kFloats,
        .shape_rule = detail::backward_outputs},
       detail::plan_backward);

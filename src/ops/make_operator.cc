@@ -35,7 +35,8 @@ class Defined {
     schema.name = name_;
     for (const std::string& input : inputs_) schema.inputs.push_back({input});
     const int outputs = variants_[0].operands - variants_[0].inputs;
-    for (int i = 0; i < outputs; ++i) schema.outputs.push_back(outputs == 1 ? "out" : join("out", i));
+    for (int i = 0; i < outputs; ++i)
+      schema.outputs.push_back(outputs == 1 ? "out" : join("out", i));
     schema.attributes = std::move(attributes);
     for (const AttributeSchema& parameter : parameters_) {
       for (const AttributeSchema& other : schema.attributes) {
@@ -80,11 +81,12 @@ class Defined {
     Param param{integer != nullptr ? static_cast<double>(*integer) : std::get<double>(value)};
     const DType dtype = call.input(0).dtype;
     if (!kIntegers.contains(dtype)) return param;
-    const bool whole =
-        integer != nullptr || (param.real == std::trunc(param.real) && std::abs(param.real) < 0x1p63);
+    const bool whole = integer != nullptr ||
+                       (param.real == std::trunc(param.real) && std::abs(param.real) < 0x1p63);
     if (whole) param.integer = integer != nullptr ? *integer : static_cast<int64_t>(param.real);
     const bool is_signed = kSignedIntegers.contains(dtype);
-    const int64_t beyond = param.integer >> std::min((8 * size_of(dtype)) - (is_signed ? 1 : 0), 63);
+    const int64_t beyond =
+        param.integer >> std::min((8 * size_of(dtype)) - (is_signed ? 1 : 0), 63);
     if (!whole || !(beyond == 0 || (is_signed && beyond == -1)))
       fail<ValueError>(call.name, name, " must be a value of ", dtype, ", got ", param.real);
     return param;
@@ -112,7 +114,8 @@ Operator make_operator(const Signature& signature, std::vector<MapVariant> varia
   return {std::move(schema), [defined](const Call& call, const Machine& machine) {
             std::vector<MapOperand> operands;
             operands.reserve(call.inputs.size() + call.outputs.size());
-            for (size_t i = 0; i < call.inputs.size(); ++i) operands.push_back({i, 0, call.input(i)});
+            for (size_t i = 0; i < call.inputs.size(); ++i)
+              operands.push_back({i, 0, call.input(i)});
             for (size_t i = 0; i < call.outputs.size(); ++i)
               operands.push_back({i, 0, call.output(i)});
             return plan_map(call.name, defined->variant(call), operands, defined->params(call),

@@ -6,14 +6,17 @@
 
 namespace lanefold::detail {
 
-inline std::vector<AttributeSchema> norm_attributes(std::initializer_list<AttributeSchema> others = {}) {
+inline std::vector<AttributeSchema> norm_attributes(
+    std::initializer_list<AttributeSchema> others = {}) {
   std::vector<AttributeSchema> all = {{"p", AttributeSchema::Kind::kReal, 2.0},
                                       {"root", AttributeSchema::Kind::kBool, true}};
   all.insert(all.end(), others);
   return all;
 }
 
-inline AttributeSchema needs(const char* name) { return {name, AttributeSchema::Kind::kBool, true}; }
+inline AttributeSchema needs(const char* name) {
+  return {name, AttributeSchema::Kind::kBool, true};
+}
 
 inline NormChoice forward_norm(const Call& call) {
   return {call.name, call.attribute<double>(0), call.attribute<bool>(1), call.input(0).dtype};

@@ -13,8 +13,9 @@ cuda::BoundMetric cuda_metric(const NormChoice& norm) {
 }
 
 cuda::BoundGradient cuda_gradient(const NormChoice& norm) {
-  return {norm.visit([]<class Norm, class T>(Norm, T) { return &cuda::compiled_gradient<Norm, T>; }),
-          norm.term_power(), norm.p(), norm.gradient_needs_distance()};
+  return {
+      norm.visit([]<class Norm, class T>(Norm, T) { return &cuda::compiled_gradient<Norm, T>; }),
+      norm.term_power(), norm.p(), norm.gradient_needs_distance()};
 }
 
 }  // namespace
@@ -24,7 +25,8 @@ std::unique_ptr<Executable> plan_distances(std::string_view op, const NormChoice
                                            const Machine& machine) {
   if (machine.gpu)
     return plan_gpu_pairwise(op, norm.name(), geometry, result, cuda_metric(norm), *machine.gpu);
-  return plan_pairwise(norm.name(), geometry, result, distance_kernels(norm, machine.target), machine);
+  return plan_pairwise(norm.name(), geometry, result, distance_kernels(norm, machine.target),
+                       machine);
 }
 
 std::unique_ptr<Executable> plan_gradients(std::string_view op, const NormChoice& norm,
@@ -34,8 +36,8 @@ std::unique_ptr<Executable> plan_gradients(std::string_view op, const NormChoice
   const DType dtype = specs[kRowData]->dtype;
   if (!norm.gradient_needs_distance() || compute_dtype(dtype) != dtype) specs[kDistances] = nullptr;
   if (machine.gpu) {
-    return plan_gpu_pairwise_backward(op, norm.name(), specs, cuda_metric(norm), cuda_gradient(norm),
-                                      *machine.gpu);
+    return plan_gpu_pairwise_backward(op, norm.name(), specs, cuda_metric(norm),
+                                      cuda_gradient(norm), *machine.gpu);
   }
   return plan_pairwise_backward(norm.name(), specs, distance_kernels(norm, machine.target),
                                 gradient_kernels(norm, machine.target), machine);

@@ -68,8 +68,8 @@ struct L1Norm : SummedNorm {
 struct MaxNorm {
   static constexpr bool kHasRoot = false;
   static constexpr size_t kWeights = 2;
-    static constexpr auto merge(auto a, auto b) { return on_floats<op::MaxMagnitude>(a, b); }
-static constexpr auto step(auto largest, auto d, auto /*p*/) { return merge(largest, abs(d)); }
+  static constexpr auto merge(auto a, auto b) { return on_floats<op::MaxMagnitude>(a, b); }
+  static constexpr auto step(auto largest, auto d, auto /*p*/) { return merge(largest, abs(d)); }
   static constexpr auto weights(auto g, auto distance) {
     return outputs(where(distance > 0, g, distance), distance);
   }

@@ -34,30 +34,39 @@ Tensor pdist_backward(const ConstView& grad, const ConstView& x, NormOptions opt
 
 Neighbours knn(const ConstView& x1, const ConstView& x2, int64_t k, const KnnOptions& options) {
   const auto results = ops::knn()(
-      {x1, x2}, {{"p", options.p}, {"root", options.root}, {"k", k}, {"exclude_self", options.exclude_self}},
+      {x1, x2},
+      {{"p", options.p}, {"root", options.root}, {"k", k}, {"exclude_self", options.exclude_self}},
       {.progress = options.progress});
   return {results[0].value(), results[1].value()};
 }
 
 PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                            const ConstView& index, KnnBackwardOptions options) {
-  const auto results = ops::knn_backward()({grad, x1, x2, index}, {{"p", options.p}, {"root", options.root},
-      {"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}});
+  const auto results = ops::knn_backward()({grad, x1, x2, index}, {{"p", options.p},
+                                                                   {"root", options.root},
+                                                                   {"needs_x1", options.needs_x1},
+                                                                   {"needs_x2", options.needs_x2}});
   return {results[0], results[1]};
 }
 
 Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options) {
-  return ops::softmin()({x1, x2, options.bias},
-                        {{"p", options.p}, {"root", options.root}, {"temperature", options.temperature}},
-                        {.progress = options.progress})[0].value();
+  return ops::softmin()(
+             {x1, x2, options.bias},
+             {{"p", options.p}, {"root", options.root}, {"temperature", options.temperature}},
+             {.progress = options.progress})[0]
+      .value();
 }
 
 SoftminGradients softmin_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                                   const SoftminOptions& options) {
   const auto results = ops::softmin_backward()({grad, x1, x2, options.bias},
-      {{"p", options.p}, {"root", options.root}, {"temperature", options.temperature},
-       {"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}, {"needs_bias", options.needs_bias}},
-      {.progress = options.progress});
+                                               {{"p", options.p},
+                                                {"root", options.root},
+                                                {"temperature", options.temperature},
+                                                {"needs_x1", options.needs_x1},
+                                                {"needs_x2", options.needs_x2},
+                                                {"needs_bias", options.needs_bias}},
+                                               {.progress = options.progress});
   return {results[0], results[1], results[2]};
 }
 

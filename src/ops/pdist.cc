@@ -22,8 +22,8 @@ Dims condensed_shape(const Call& call, const Dims& x) {
 }
 
 // Between the slab and the pairs of `condensed`, which is shaped [..., 1, pairs].
-void move_triangle(const SlabSteps& steps, Script& script, const Window& condensed, const Window& slab,
-                   int64_t points, bool to_slab) {
+void move_triangle(const SlabSteps& steps, Script& script, const Window& condensed,
+                   const Window& slab, int64_t points, bool to_slab) {
   const Dims& extents = script.extents();
   const Window batch = script.part(condensed);
   TriangleMove move{};
@@ -52,15 +52,18 @@ std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machin
   const TensorSpec& x = call.input(0);
   if (has_no_outputs(call) || x.count() == 0) return plan_zeros(norm.name(), call, machine);
   if (!machine.gpu)
-    return plan_condensed(norm.name(), x, call.output(0), distance_kernels(norm, machine.target), machine);
+    return plan_condensed(norm.name(), x, call.output(0), distance_kernels(norm, machine.target),
+                          machine);
 
   const SlabSteps steps(call, norm, 1, machine);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
   const auto write = [&](Script& script) {
-    const Window slab = steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
-                                        script.part(input_window(call, 0, Role::kColumnPoints)), x.dtype);
-    move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2), slab, shape.from_end(1), false);
+    const Window slab =
+        steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
+                        script.part(input_window(call, 0, Role::kColumnPoints)), x.dtype);
+    move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2), slab,
+                  shape.from_end(1), false);
   };
   slabs->each(choose_slab(shape, steps.square_limits()), write, true);
   return slabs;
@@ -80,15 +83,18 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const SlabSteps steps(call, norm, x.shape.from_end(1), machine);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
-  const std::optional<Total> rows = steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints));
+  const std::optional<Total> rows =
+      steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints));
   Total columns = rows.value();
   columns.high.role = columns.low.role = Role::kColumnPoints;
   const auto write = [&](Script& script) {
     const Window incoming = script.temporary(x.dtype, script.extents());
-    move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming, shape.from_end(1), true);
+    move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming,
+                  shape.from_end(1), true);
     const Window g = steps.widened(script, incoming);
     const Window x1 = steps.widened(script, script.part(input_window(call, 1, Role::kRowPoints)));
-    const Window x2 = steps.widened(script, script.part(input_window(call, 1, Role::kColumnPoints)));
+    const Window x2 =
+        steps.widened(script, script.part(input_window(call, 1, Role::kColumnPoints)));
     const auto parts = steps.gradients(script, g, x1, x2, {}, {true, true});
     steps.add(script, rows, parts[0]);
     steps.add(script, columns, parts[1]);

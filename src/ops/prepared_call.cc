@@ -27,7 +27,8 @@ void* Allocator::scratch(int64_t bytes, Device device, std::string_view what) {
 }
 
 Plan plan_call(const Operator& op, const Arguments& arguments, const Machine& machine) {
-  return op.plan(specs_of(arguments.inputs), arguments.attributes, specs_of(arguments.outputs), machine);
+  return op.plan(specs_of(arguments.inputs), arguments.attributes, specs_of(arguments.outputs),
+                 machine);
 }
 
 PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& arguments,
@@ -41,7 +42,8 @@ PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& argum
     if (const OptionalSpec& spec = plan_.outputs()[i])
       outputs_[i] = i < given.size() && given[i] ? given[i]->data : allocator.output(i, *spec);
   }
-  if (!given.empty() && plan_.needs_copy(inputs(), outputs())) take_detours(op, arguments, allocator);
+  if (!given.empty() && plan_.needs_copy(inputs(), outputs()))
+    take_detours(op, arguments, allocator);
   if (const size_t bytes = plan_.workspace_bytes(); bytes != 0) {
     void* const memory =
         allocator.scratch(static_cast<int64_t>(bytes), plan_.device(), "the workspace");
@@ -51,7 +53,8 @@ PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& argum
 
 void PreparedCall::take_detours(const Operator& op, const Arguments& arguments,
                                 Allocator& allocator) {
-  const Plan direct = std::exchange(plan_, plan_call(op, {arguments.inputs, arguments.attributes, {}}));
+  const Plan direct =
+      std::exchange(plan_, plan_call(op, {arguments.inputs, arguments.attributes, {}}));
   for (size_t i = 0; i < plan_.outputs().size(); ++i) {
     const OptionalSpec& dense = plan_.outputs()[i];
     if (!dense || dense->count() == 0) continue;
@@ -74,7 +77,8 @@ bool PreparedCall::is_brief() const {
 void PreparedCall::run(const RunOptions& options) const {
   plan_.run(inputs(), outputs(), workspace_, options);
   for (const Detour& detour : detours_)
-    detour.copy.run({detour.computed}, {detour.output}, {}, {.stream = options.stream, .parallel_for = options.parallel_for});
+    detour.copy.run({detour.computed}, {detour.output}, {},
+                    {.stream = options.stream, .parallel_for = options.parallel_for});
 }
 
 }  // namespace lanefold::detail

@@ -29,7 +29,8 @@ class Allocator {
   std::vector<std::shared_ptr<std::byte>> owned_;
 };
 
-Plan plan_call(const Operator& op, const Arguments& arguments, const Machine& machine = this_machine());
+Plan plan_call(const Operator& op, const Arguments& arguments,
+               const Machine& machine = this_machine());
 
 /// A call with its plan made and its memory allocated, so that running it cannot fail.
 /// Front ends run it without their interpreter's lock.

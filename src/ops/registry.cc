@@ -4,7 +4,13 @@
 namespace lanefold {
 
 std::span<const Operator* const> operators() {
-  static const std::array kOperators = {&ops::cdist(), &ops::cdist_backward(), &ops::pdist(), &ops::pdist_backward(), &ops::knn(), &ops::knn_backward(), &ops::softmin(), &ops::softmin_backward(), &ops::hypot(), &ops::abs(), &ops::neg(), &ops::cross(), &ops::sum(), &ops::vector_norm()};
+  static const std::array kOperators = {&ops::cdist(),   &ops::cdist_backward(),
+                                        &ops::pdist(),   &ops::pdist_backward(),
+                                        &ops::knn(),     &ops::knn_backward(),
+                                        &ops::softmin(), &ops::softmin_backward(),
+                                        &ops::hypot(),   &ops::abs(),
+                                        &ops::neg(),     &ops::cross(),
+                                        &ops::sum(),     &ops::vector_norm()};
   return kOperators;
 }
 

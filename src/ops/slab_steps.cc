@@ -19,9 +19,11 @@ template <class Move>
 cuda::Launch launch_of(const Move& move, const Gpu& gpu) {
   const cuda::SlabKernels& kernels = cuda::compiled_slab_kernels;
   if constexpr (std::is_same_v<Move, AddToPoints>) {
-    return {"add_to_points", kernels.add_to_points, std::min<int64_t>(move.rows, gpu.multiprocessors)};
+    return {"add_to_points", kernels.add_to_points,
+            std::min<int64_t>(move.rows, gpu.multiprocessors)};
   } else {
-    const int64_t blocks = ceil_div(move.rows * cuda::lanes_for_row(move.row_length()), cuda::kThreads);
+    const int64_t blocks =
+        ceil_div(move.rows * cuda::lanes_for_row(move.row_length()), cuda::kThreads);
     if (std::is_same_v<Move, TriangleMove>) return {"triangle", kernels.triangle, blocks};
     return {"gather_points", kernels.gather, blocks};
   }
@@ -51,7 +53,8 @@ Positions positions_of(const Dims& extents, int axes, const Window& first, const
   return positions;
 }
 
-SlabSteps::SlabSteps(const Call& call, const NormChoice& norm, int64_t features, const Machine& machine)
+SlabSteps::SlabSteps(const Call& call, const NormChoice& norm, int64_t features,
+                     const Machine& machine)
     : op_(call.name),
       norm_(norm),
       features_(std::max<int64_t>(features, 1)),
@@ -61,7 +64,8 @@ SlabSteps::SlabSteps(const Call& call, const NormChoice& norm, int64_t features,
 // A plane should stay in the last cache between the steps that use it.
 int64_t SlabSteps::plane_pairs() const {
   constexpr int64_t kMebibyte = int64_t{1} << 20;
-  const int64_t bytes = machine_.gpu ? std::min(machine_.gpu->l2_bytes / 2, 32 * kMebibyte) : 4 * kMebibyte;
+  const int64_t bytes =
+      machine_.gpu ? std::min(machine_.gpu->l2_bytes / 2, 32 * kMebibyte) : 4 * kMebibyte;
   return std::max<int64_t>(bytes / size_of(computed_), 1);
 }
 
@@ -70,13 +74,15 @@ Dims SlabSteps::wide_slab(const Dims& shape) const {
   const int64_t pairs = plane_pairs();
   const int64_t rows = machine_.gpu ? 4 * kRows : kRows;
   // What is kept for each row counts too, where rows are short.
-  return choose_slab(shape, {pairs, pairs / 4, std::max(pairs / rows, shape.from_end(1) / kSlabsPerRow)});
+  return choose_slab(shape,
+                     {pairs, pairs / 4, std::max(pairs / rows, shape.from_end(1) / kSlabsPerRow)});
 }
 
 SlabLimits SlabSteps::square_limits() const {
   // There are two planes here, and three copies of the points.
   const int64_t pairs = std::max<int64_t>(plane_pairs() / 2, 1);
-  return {pairs, std::max<int64_t>(pairs / 2 / features_, 2), static_cast<int64_t>(std::sqrt(pairs))};
+  return {pairs, std::max<int64_t>(pairs / 2 / features_, 2),
+          static_cast<int64_t>(std::sqrt(pairs))};
 }
 
 void SlabSteps::map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
@@ -85,7 +91,8 @@ void SlabSteps::map(Script& script, const MapVariant& variant, std::vector<Windo
   operands.reserve(inputs.size() + outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) operands.push_back({i, 0, inputs[i].spec});
   for (size_t i = 0; i < outputs.size(); ++i) operands.push_back({i, 0, outputs[i].spec});
-  script.add(plan_map(op_, variant, operands, params, machine_), std::move(inputs), std::move(outputs));
+  script.add(plan_map(op_, variant, operands, params, machine_), std::move(inputs),
+             std::move(outputs));
 }
 
 void SlabSteps::reduce(Script& script, const ReduceVariant& variant, std::vector<Window> inputs,
@@ -97,8 +104,9 @@ void SlabSteps::reduce(Script& script, const ReduceVariant& variant, std::vector
   std::vector<TensorSpec> specs;
   specs.reserve(inputs.size());
   for (const Window& input : inputs) specs.push_back(input.spec);
-  script.add(plan_reduce(op_, variant, make_geometry(shape, axes, specs, output.spec), params, machine_),
-             std::move(inputs), {output});
+  script.add(
+      plan_reduce(op_, variant, make_geometry(shape, axes, specs, output.spec), params, machine_),
+      std::move(inputs), {output});
 }
 
 void SlabSteps::fill(Script& script, const Window& window, double value) const {
@@ -108,7 +116,7 @@ void SlabSteps::fill(Script& script, const Window& window, double value) const {
 void SlabSteps::convert(Script& script, const Window& from, const Window& to) const {
   const DType source = from.spec.dtype;
   const DType target = to.spec.dtype;
-  const MapVariant& variant = source == target            ? copy_variant(same_size(source))
+  const MapVariant& variant = source == target             ? copy_variant(same_size(source))
                               : target == DType::kFloat16  ? to_float16_variant(source)
                               : target == DType::kBFloat16 ? to_bfloat16_variant(source)
                                                            : widen_variant(source);
@@ -122,10 +130,12 @@ Window SlabSteps::widened(Script& script, const Window& window) const {
   return copy;
 }
 
-Window SlabSteps::distances(Script& script, const Window& x1, const Window& x2, DType result) const {
+Window SlabSteps::distances(Script& script, const Window& x1, const Window& x2,
+                            DType result) const {
   const Window slab = script.temporary(result, pair_shape(op_, x1.spec.shape, x2.spec.shape));
-  script.add(plan_distances(op_, norm_, make_geometry({&x1.spec, &x2.spec, &slab.spec}), result, machine_),
-             {x1, x2}, {slab});
+  script.add(
+      plan_distances(op_, norm_, make_geometry({&x1.spec, &x2.spec, &slab.spec}), result, machine_),
+      {x1, x2}, {slab});
   return slab;
 }
 
@@ -134,9 +144,12 @@ std::array<Window, 2> SlabSteps::gradients(Script& script, const Window& incomin
                                            std::array<bool, 2> needed) const {
   const std::array results = {needed[0] ? script.temporary(computed_, x1.spec.shape) : Window{},
                               needed[1] ? script.temporary(computed_, x2.spec.shape) : Window{}};
-  const auto spec = [](const Window& window) { return is_present(window) ? &window.spec : nullptr; };
+  const auto spec = [](const Window& window) {
+    return is_present(window) ? &window.spec : nullptr;
+  };
   script.add(plan_gradients(op_, norm_,
-                            {&x1.spec, &x2.spec, &incoming.spec, spec(distances), spec(results[0]), spec(results[1])},
+                            {&x1.spec, &x2.spec, &incoming.spec, spec(distances), spec(results[0]),
+                             spec(results[1])},
                             machine_),
              {incoming, x1, x2, distances}, {results[0], results[1]});
   return results;
@@ -144,15 +157,19 @@ std::array<Window, 2> SlabSteps::gradients(Script& script, const Window& incomin
 
 std::optional<Total> SlabSteps::keep_total(Slabs& slabs, const Window& output, bool dense) const {
   if (!is_present(output)) return std::nullopt;
-  const bool in_output = !dense && output.spec.dtype == computed_;
-  return Total{in_output ? output : slabs.keep(computed_, output.spec.shape, output.role),
-               slabs.keep(computed_, output.spec.shape, output.role), output};
+  const Window kept = slabs.keep(computed_, output.spec.shape, output.role);
+  if (dense) return Total{kept, slabs.keep(computed_, output.spec.shape, output.role), output};
+  if (output.spec.dtype == computed_) return Total{output, kept, output};
+  // A correction needs the range of float32, but few digits.
+  Window low = output;
+  low.spec.dtype = DType::kBFloat16;
+  return Total{kept, low, output};
 }
 
 void SlabSteps::clear(Script& script, const std::optional<Total>& total) const {
   if (!total) return;
-  fill(script, total->high, 0);
-  fill(script, total->low, 0);
+  for (const Window& part : {total->high, total->low})
+    map(script, zero_variant(same_size(part.spec.dtype)), {part}, {part});
 }
 
 void SlabSteps::add(Script& script, const std::optional<Total>& total, Window part) const {
@@ -164,12 +181,17 @@ void SlabSteps::add(Script& script, const std::optional<Total>& total, Window pa
     reduce(script, sum_variant(computed_), {part}, sum);
     part = sum;
   }
-  map(script, add_compensated_variant(computed_), {high, low, part}, {high, low});
+  const auto variant =
+      low.spec.dtype == computed_ ? add_compensated_variant : add_short_low_variant;
+  map(script, variant(computed_), {high, low, part}, {high, low});
 }
 
-void SlabSteps::close(Script& script, const std::optional<Total>& total) const {
+void SlabSteps::close(Script& script, const std::optional<Total>& total, bool negated) const {
   if (!total) return;
-  map(script, corrected_variant(computed_), {total->high, total->low}, {total->high});
+  const auto variant =
+      total->low.spec.dtype == computed_ ? corrected_variant : corrected_short_low_variant;
+  map(script, variant(computed_), {total->high, total->low}, {total->high});
+  if (negated) map(script, negated_variant(computed_), {total->high}, {total->high});
   if (total->high.memory != Window::Memory::kOutput) convert(script, total->high, total->output);
 }
 
@@ -180,7 +202,8 @@ std::function<void(const Move&, void*)> SlabSteps::runner_for(const Move& move) 
     require_kernel(op_, launch.kernel);
     return [launch](const Move& aimed, void* stream) { launch(&aimed, stream); };
   }
-  const double cycles = static_cast<double>(move.rows) * static_cast<double>(move.row_length() + 16);
+  const double cycles =
+      static_cast<double>(move.rows) * static_cast<double>(move.row_length() + 16);
   const int workers = std::is_same_v<Move, AddToPoints> ? 1 : workers_for(cycles, machine_);
   return [workers](const Move& aimed, void* /*stream*/) {
     run_tasks(workers, aimed.rows, [&](int /*worker*/, TaskQueue& queue) {
@@ -195,7 +218,7 @@ std::optional<LaunchSummary> SlabSteps::launch_for(const Move& move) const {
   return summary_of(launch_of(move, *machine_.gpu));
 }
 
-#define LANEFOLD_INSTANTIATE(Move)                                                            \
+#define LANEFOLD_INSTANTIATE(Move)                                                           \
   template std::function<void(const Move&, void*)> SlabSteps::runner_for(const Move&) const; \
   template std::optional<LaunchSummary> SlabSteps::launch_for(const Move&) const
 LANEFOLD_INSTANTIATE(TriangleMove);

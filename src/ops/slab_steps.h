@@ -56,12 +56,12 @@ class SlabSteps {
                                   const Window& x2, const Window& distances,
                                   std::array<bool, 2> needed) const;
 
-  /// Empty for an absent output. Unless it must be `dense`, the output may hold the high part.
+  /// Empty for an absent output. Unless it must be `dense`, the output holds one of the two parts.
   std::optional<Total> keep_total(Slabs& slabs, const Window& output, bool dense = false) const;
   void clear(Script& script, const std::optional<Total>& total) const;
   /// Adds a slab's part, summing it first over the axes along which the total repeats.
   void add(Script& script, const std::optional<Total>& total, Window part) const;
-  void close(Script& script, const std::optional<Total>& total) const;
+  void close(Script& script, const std::optional<Total>& total, bool negated = false) const;
 
   /// `aim(move, position)` sets the move's pointers and origin.
   template <class Move, class Aim>

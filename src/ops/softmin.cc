@@ -17,7 +17,8 @@ Dims checked_pairs(const Call& call, size_t first) {
   forward_norm(call);
   if (const double t = call.attribute<double>(2); !(t > 0 && t < kInfinity<double>))
     fail<ValueError>(call.name, "temperature must be finite and above 0, got ", t);
-  const Dims shape = countable_pair_shape(call.name, call.input(first).shape, call.input(first + 1).shape);
+  const Dims shape =
+      countable_pair_shape(call.name, call.input(first).shape, call.input(first + 1).shape);
   if (const OptionalSpec& bias = call.inputs[first + 2]) {
     Dims columns = shape.without_last(2);
     columns.push_back(shape.from_end(1));
@@ -65,7 +66,8 @@ class Softmin {
     slabs_->each(steps_.wide_slab(shape_), [&](Script& script) {
       const Rows rows = sum_rows(script);
       script.begin(Script::Sweep::kOnce);
-      steps_.map(script, softmin_result_variant(type_), {rows.least, rows.sum}, {rows.least}, temperature_);
+      steps_.map(script, softmin_result_variant(type_), {rows.least, rows.sum}, {rows.least},
+                 temperature_);
       steps_.convert(script, rows.least, script.part(out));
     });
     return std::move(slabs_);
@@ -87,11 +89,8 @@ class Softmin {
       add_gradients(script, rows, totals);
     });
     slabs_->once([&](Script& script) {
-      if (const std::optional<Total>& total = totals[2]) {
-        for (const Window& half : {total->high, total->low})
-          steps_.map(script, negated_variant(type_), {half}, {half});
-      }
-      for (const auto& total : totals) steps_.close(script, total);
+      // A larger bias lowers the result.
+      for (size_t i = 0; i < totals.size(); ++i) steps_.close(script, totals[i], i == 2);
     });
     return std::move(slabs_);
   }
@@ -110,7 +109,8 @@ class Softmin {
 
   // A dense copy, so that the layout of the bias has no say in the order of a sum.
   Window bias(Script& script) const {
-    const Window row = script.temporary(type_, has_bias_ ? script.part(bias_).spec.shape : Dims{script.extents().from_end(1)});
+    const Window row = script.temporary(
+        type_, has_bias_ ? script.part(bias_).spec.shape : Dims{script.extents().from_end(1)});
     if (has_bias_)
       steps_.convert(script, script.part(bias_), row);
     else
@@ -129,24 +129,28 @@ class Softmin {
     const Window biases = bias(script);
     const Rows slab = take_rows(script);
     steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least);
-    steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum, temperature_);
+    steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum,
+                  temperature_);
     steps_.map(script, merge_slab_variant(type_), {rows.least, rows.sum, slab.least, slab.sum},
                {rows.least, rows.sum}, temperature_);
     script.free_temporaries_since(before);
     return rows;
   }
 
-  void add_gradients(Script& script, const Rows& rows, const std::array<std::optional<Total>, 3>& totals) const {
+  void add_gradients(Script& script, const Rows& rows,
+                     const std::array<std::optional<Total>, 3>& totals) const {
     const Window x1 = steps_.widened(script, script.part(x1_));
     const Window x2 = steps_.widened(script, script.part(x2_));
-    const Window g = steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
+    const Window g =
+        steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
     const Window distances = steps_.distances(script, x1, x2, type_);
     const Window incoming = script.temporary(type_, script.extents());
     steps_.map(script, softmin_incoming_variant(type_),
                {distances, bias(script), rows.least, rows.sum, g}, {incoming}, temperature_);
     steps_.add(script, totals[2], incoming);
     if (norm_.mode() == NormMode::kL0 || x1.spec.count() == 0 || !(totals[0] || totals[1])) return;
-    const auto parts = steps_.gradients(script, incoming, x1, x2, distances, {totals[0].has_value(), totals[1].has_value()});
+    const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
+                                        {totals[0].has_value(), totals[1].has_value()});
     for (size_t i = 0; i < parts.size(); ++i) steps_.add(script, totals[i], parts[i]);
   }
 
@@ -203,7 +207,8 @@ const Operator& ops::softmin_backward() {
       {.name = "softmin_backward",
        .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "bias", .optional = true}},
        .outputs = {"grad_x1", "grad_x2", "grad_bias"},
-       .attributes = detail::norm_attributes({detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),
+       .attributes = detail::norm_attributes(
+           {detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),
        .dtypes = kFloats,
        .shape_rule = detail::backward_outputs},
       detail::plan_backward);

@@ -22,7 +22,8 @@ std::unique_ptr<Executable> plan_norm(const Call& call, const Machine& machine) 
   const TensorSpec& x = call.input(0);
   if (x.count() == 0) return plan_zeros(norm.name(), call, machine);
   return plan_distances(call.name, norm,
-                        against_origin(ReducedShape(call, x.shape).geometry(call), x.dtype), x.dtype, machine);
+                        against_origin(ReducedShape(call, x.shape).geometry(call), x.dtype),
+                        x.dtype, machine);
 }
 
 std::vector<AttributeSchema> reduction_attributes() {

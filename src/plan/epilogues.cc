@@ -22,7 +22,8 @@ class Condensed : public Executable {
             .threads = job_.workers};
   }
   void run(const RunArgs& args) const override {
-    cpu::run(job_, {bytes_of(args.inputs[0]), bytes_of(args.inputs[0]), bytes_of(args.outputs[0])}, args.workspace);
+    cpu::run(job_, {bytes_of(args.inputs[0]), bytes_of(args.inputs[0]), bytes_of(args.outputs[0])},
+             args.workspace);
   }
 
  private:
@@ -46,7 +47,9 @@ class Nearest : public Executable {
             .threads = job_.workers};
   }
   void run(const RunArgs& args) const override {
-    cpu::run(job_, {bytes_of(args.inputs[0]), bytes_of(args.inputs[1]), bytes_of(args.outputs[0]), bytes_of(args.outputs[1])},
+    cpu::run(job_,
+             {bytes_of(args.inputs[0]), bytes_of(args.inputs[1]), bytes_of(args.outputs[0]),
+              bytes_of(args.outputs[1])},
              args.workspace);
   }
 
@@ -65,8 +68,10 @@ PairGeometry nearest_geometry(const PairSpecs& specs) {
   for (int back = shape.size(); back >= 2; --back) {
     const bool among_rows = back == 2 || repeats_along(x2, back);
     (among_rows ? geometry.rows : geometry.batch)
-        .push(shape.from_end(back), {broadcast_stride(x1, back), among_rows ? 0 : broadcast_stride(x2, back),
-                                     broadcast_stride(*specs[kPairData], back), broadcast_stride(*specs[kDistances], back)});
+        .push(shape.from_end(back),
+              {broadcast_stride(x1, back), among_rows ? 0 : broadcast_stride(x2, back),
+               broadcast_stride(*specs[kPairData], back),
+               broadcast_stride(*specs[kDistances], back)});
   }
   geometry.columns.push(x2.shape.from_end(2), {0, broadcast_stride(x2, 2)});
   geometry.features.push(x1.shape.from_end(1), {broadcast_stride(x1, 1), broadcast_stride(x2, 1)});
@@ -75,23 +80,29 @@ PairGeometry nearest_geometry(const PairSpecs& specs) {
 
 }  // namespace
 
-std::unique_ptr<Executable> plan_condensed(std::string_view name, const TensorSpec& x, const TensorSpec& result,
-                                           const cpu::DistanceKernels& kernels, const Machine& machine) {
+std::unique_ptr<Executable> plan_condensed(std::string_view name, const TensorSpec& x,
+                                           const TensorSpec& result,
+                                           const cpu::DistanceKernels& kernels,
+                                           const Machine& machine) {
   PairGeometry geometry;
   geometry.dtype = x.dtype;
   for (int axis = 0; axis + 2 < x.rank(); ++axis)
-    geometry.batch.push(x.shape[axis], {x.byte_strides[axis], x.byte_strides[axis], result.byte_strides[axis]});
+    geometry.batch.push(x.shape[axis],
+                        {x.byte_strides[axis], x.byte_strides[axis], result.byte_strides[axis]});
   const int64_t point_stride = x.byte_strides.from_end(2);
   geometry.rows.push(x.shape.from_end(2), {point_stride});
   geometry.columns.push(x.shape.from_end(2), {0, point_stride, result.byte_strides.from_end(1)});
-  geometry.features.push(x.shape.from_end(1), {x.byte_strides.from_end(1), x.byte_strides.from_end(1)});
+  geometry.features.push(x.shape.from_end(1),
+                         {x.byte_strides.from_end(1), x.byte_strides.from_end(1)});
   cpu::ForwardJob job = tile_outer(geometry, kernels, machine);
   job.condensed = true;
   return std::make_unique<Condensed>(name, job, result.count());
 }
 
-std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs& specs, bool exclude_self, double root_degree,
-                                         const cpu::DistanceKernels& kernels, const Machine& machine) {
+std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs& specs,
+                                         bool exclude_self, double root_degree,
+                                         const cpu::DistanceKernels& kernels,
+                                         const Machine& machine) {
   constexpr int64_t kRowsPerPacking = 256;
   constexpr int64_t kMostEntries = int64_t{1} << 18;
   const PairGeometry geometry = nearest_geometry(specs);
@@ -100,7 +111,7 @@ std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs&
                       .result_codec = tiled.result_codec,
                       .scan = cpu::scan_for(compute_dtype(geometry.dtype), machine.target),
                       .k = specs[kPairData]->shape.from_end(1),
- .root_degree = root_degree,
+                      .root_degree = root_degree,
                       .distance_stride = specs[kPairData]->byte_strides.from_end(1),
                       .index_stride = specs[kDistances]->byte_strides.from_end(1),
                       .self_period = exclude_self ? geometry.columns.size() : 0,
@@ -109,9 +120,12 @@ std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs&
   const int64_t columns = geometry.columns.size();
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   // Each group of columns fills its lists anew, so rows are cut first, as far as packing allows.
-  const int64_t share = std::max(ceil_div(geometry.batch.size() * rows, wanted), kRowsPerPacking / 4);
-  const int64_t tallest = std::clamp<int64_t>(kMostEntries / job.k, 1, std::min(share, kRowsPerPacking));
-  job.task_rows = std::min(rows, even_piece(rows, tallest, tallest >= 16 ? kernels.fold.tile_rows : 1));
+  const int64_t share =
+      std::max(ceil_div(geometry.batch.size() * rows, wanted), kRowsPerPacking / 4);
+  const int64_t tallest =
+      std::clamp<int64_t>(kMostEntries / job.k, 1, std::min(share, kRowsPerPacking));
+  job.task_rows =
+      std::min(rows, even_piece(rows, tallest, tallest >= 16 ? kernels.fold.tile_rows : 1));
   job.distances.tile_rows = std::min(job.distances.tile_rows, job.task_rows);
   const int64_t row_tasks = geometry.batch.size() * ceil_div(rows, job.task_rows);
   const int64_t room = job.workers * kMostEntries / (geometry.batch.size() * rows * job.k);

@@ -36,12 +36,17 @@ class ForwardPlanner {
  public:
   ForwardPlanner(const PairGeometry& geometry, DType result, const cuda::BoundMetric& metric,
                  const Gpu& gpu)
-      : geometry_(geometry), result_(result), metric_(metric), kernels_(*metric.kernels), gpu_(gpu) {}
+      : geometry_(geometry),
+        result_(result),
+        metric_(metric),
+        kernels_(*metric.kernels),
+        gpu_(gpu) {}
 
   cuda::ForwardJob best() const {
     const int64_t features = geometry_.features.size();
     // Only the thin kernel takes features on several axes, or the origin as its one column.
-    if (geometry_.features.rank() > 1 || geometry_.columns.size() == 1 || features == 0) return thin();
+    if (geometry_.features.rank() > 1 || geometry_.columns.size() == 1 || features == 0)
+      return thin();
     if (features <= cuda::kFewFeatures) return few();
     const bool large = kernels_.large_tile.launch != nullptr && tile_cycles(128) < tile_cycles(64);
     const int side = large ? 128 : 64;
@@ -50,8 +55,8 @@ class ForwardPlanner {
   }
 
  private:
-    int64_t pairs() const { return geometry_.pairs(); }
-int64_t blocks_of_features() const {
+  int64_t pairs() const { return geometry_.pairs(); }
+  int64_t blocks_of_features() const {
     return std::max<int64_t>(ceil_div(geometry_.features.size(), kSumBlock), 1);
   }
   int64_t tiles(int side) const {
@@ -59,19 +64,21 @@ int64_t blocks_of_features() const {
            ceil_div(geometry_.columns.size(), side);
   }
   int64_t value_bytes() const { return size_of(compute_dtype(geometry_.dtype)); }
-  double term_cycles() const { return std::max(2.0, kernels_.cost / 2.0) * real(value_bytes()) / 512; }
+  double term_cycles() const {
+    return std::max(2.0, kernels_.cost / 2.0) * real(value_bytes()) / 512;
+  }
 
   double tile_cycles(int side) const {
     const double loading = (side == 64 ? 0.6 : 0.2) / 128;
-    return real(ceil_div(tiles(side), gpu_.multiprocessors)) * side * side * ((real(geometry_.features.size()) * (term_cycles() + loading)) + kFinishCycles);
+    return real(ceil_div(tiles(side), gpu_.multiprocessors)) * side * side *
+           ((real(geometry_.features.size()) * (term_cycles() + loading)) + kFinishCycles);
   }
 
   double thin_cycles() const {
     constexpr double kLoadCycles = 0.4;
     const int64_t blocks = ceil_div(saturating_mul(pairs(), blocks_of_features()), kThreads);
     return real(ceil_div(blocks, gpu_.multiprocessors)) * kThreads *
-           real(std::min(geometry_.features.size(), kSumBlock) + 4) *
-           (term_cycles() + kLoadCycles);
+           real(std::min(geometry_.features.size(), kSumBlock) + 4) * (term_cycles() + kLoadCycles);
   }
 
   cuda::FewJob few() const {
@@ -112,19 +119,23 @@ int64_t blocks_of_features() const {
     const bool by_columns = args.columns.size > 1;
     const PairOperand varying = by_columns ? kColumnData : kRowData;
     args.team_is_adjacent =
-        pairs() == 1 || std::abs(geometry_.features.inner_strides()[varying]) <=
-                            std::abs((by_columns ? geometry_.columns : geometry_.rows).inner_strides()[varying]);
+        pairs() == 1 ||
+        std::abs(geometry_.features.inner_strides()[varying]) <=
+            std::abs((by_columns ? geometry_.columns : geometry_.rows).inner_strides()[varying]);
 
     const int64_t blocks = blocks_of_features();
     const int64_t needed = power_of_two_from(ceil_div(busy_threads(gpu_), pairs()));
-    const int64_t widest =
-        args.team_is_adjacent ? kThreads : kThreads / std::min<int64_t>(power_of_two_from(pairs()), 32);
+    const int64_t widest = args.team_is_adjacent
+                               ? kThreads
+                               : kThreads / std::min<int64_t>(power_of_two_from(pairs()), 32);
     const int64_t team = std::min({needed, widest, power_of_two_from(blocks)});
     args.team = static_cast<int>(team);
     args.share = power_of_two_from(ceil_div(blocks, team));
     // Segments take four launches, which only a long share repays.
-    if (args.share > 4 && team < needed) args.share = std::max<int64_t>(args.share * team / (4 * needed), 1);
-    cuda::ThinJob job{.passes = {}, .pairs = pairs(), .segments = ceil_div(blocks, team * args.share)};
+    if (args.share > 4 && team < needed)
+      args.share = std::max<int64_t>(args.share * team / (4 * needed), 1);
+    cuda::ThinJob job{
+        .passes = {}, .pairs = pairs(), .segments = ceil_div(blocks, team * args.share)};
     args.segments = divisor_of(job.segments);
     args.units = ceil_div(pairs(), kThreads / team) * job.segments;
 
@@ -169,7 +180,8 @@ cuda::GradientJob gpu_gradient(const PairGeometry& geometry, const cuda::BoundMe
   using cuda::kGradientSquare;
   using cuda::kGradientTile;
   const DType computed = compute_dtype(geometry.dtype);
-  cuda::GradientJob job{*gradient.kernels, args_for<cuda::GradientArgs>(geometry, computed, metric)};
+  cuda::GradientJob job{*gradient.kernels,
+                        args_for<cuda::GradientArgs>(geometry, computed, metric)};
   cuda::GradientArgs& args = job.args;
   std::copy(gradient.term_params.begin(), gradient.term_params.end(), args.term_params);
   args.p = gradient.p;
@@ -177,7 +189,7 @@ cuda::GradientJob gpu_gradient(const PairGeometry& geometry, const cuda::BoundMe
       power_of_two_from(ceil_div(args.features.size, kGradientSquare)), cuda::kGradientTeam);
   args.feature_threads = static_cast<int>(feature_threads);
   args.incoming_runs_down = std::abs(geometry.rows.inner_strides()[kPairData]) <
- std::abs(geometry.columns.inner_strides()[kPairData]);
+                            std::abs(geometry.columns.inner_strides()[kPairData]);
   args.row_count = divisor_of(args.rows.size);
   args.feature_count = divisor_of(args.features.size);
   args.row_tiles = divisor_of(ceil_div(args.rows.size, kGradientTile));

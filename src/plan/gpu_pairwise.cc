@@ -23,7 +23,9 @@ void describe(const cuda::ThinJob& job, PlanSummary& summary) {
 
 class Forward : public Executable {
  public:
-  Forward(std::string_view name, const PairGeometry& geometry, DType result, const cuda::BoundMetric& metric, const Gpu& gpu) : name_(name), job_(gpu_forward(geometry, result, metric, gpu)), pairs_(geometry.pairs()) {}
+  Forward(std::string_view name, const PairGeometry& geometry, DType result,
+          const cuda::BoundMetric& metric, const Gpu& gpu)
+      : name_(name), job_(gpu_forward(geometry, result, metric, gpu)), pairs_(geometry.pairs()) {}
 
   int64_t workspace_bytes() const override { return cuda::workspace_bytes(job_); }
 
@@ -62,7 +64,8 @@ class Backward : public Executable {
       specs[kDistances] = &distances;
     }
     const PairGeometry geometry = make_geometry(specs);
-    if (specs[kRowGradient] != nullptr) jobs_.push_back(gpu_gradient(geometry, metric, gradient, gpu));
+    if (specs[kRowGradient] != nullptr)
+      jobs_.push_back(gpu_gradient(geometry, metric, gradient, gpu));
     if (specs[kColumnGradient] != nullptr) {
       jobs_.push_back(gpu_gradient(geometry.exchanged(), metric, gradient, gpu));
       jobs_.back().exchanged = true;
@@ -82,17 +85,20 @@ class Backward : public Executable {
                      {"features", jobs_[0].args.feature_threads * cuda::kGradientSquare}};
     for (const cuda::GradientJob& job : jobs_) {
       summary.tiles.emplace_back(job.exchanged ? "x1_splits" : "x2_splits", job.args.splits.value);
-      for (const cuda::Launch& launch : job.launches()) summary.launches.push_back(summary_of(launch));
+      for (const cuda::Launch& launch : job.launches())
+        summary.launches.push_back(summary_of(launch));
     }
     return summary;
   }
 
   void run(const RunArgs& args) const override {
     std::byte* const scratch = args.workspace + distance_bytes_;
-    if (forward_) forward_->run({{args.inputs[1], args.inputs[2]}, {args.workspace}, scratch, args.options});
-    const PairPointers data{bytes_of(args.inputs[1]),  bytes_of(args.inputs[2]),
-                            bytes_of(args.inputs[0]),  forward_ ? args.workspace : bytes_of(args.inputs[3]),
-                            bytes_of(args.outputs[0]), bytes_of(args.outputs[1])};
+    if (forward_)
+      forward_->run({{args.inputs[1], args.inputs[2]}, {args.workspace}, scratch, args.options});
+    const PairPointers data{
+        bytes_of(args.inputs[1]),  bytes_of(args.inputs[2]),
+        bytes_of(args.inputs[0]),  forward_ ? args.workspace : bytes_of(args.inputs[3]),
+        bytes_of(args.outputs[0]), bytes_of(args.outputs[1])};
     for (const cuda::GradientJob& job : jobs_) cuda::run(job, data, scratch, args.options.stream);
   }
 

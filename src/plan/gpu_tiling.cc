@@ -40,7 +40,8 @@ int64_t choose_chunks(cuda::ReduceArgs& args, const Gpu& gpu) {
   const int64_t wanted = groups * kThreads >= busy_threads(gpu)
                              ? 1
                              : ceil_div(8 * busy_threads(gpu) / kThreads, groups);
-  const int64_t per_thread = std::clamp(ceil_div(values, team * wanted), kFewestPerThread, kMostPerThread);
+  const int64_t per_thread =
+      std::clamp(ceil_div(values, team * wanted), kFewestPerThread, kMostPerThread);
   args.team = static_cast<int>(team);
   args.chunk_size = team * round_up(per_thread, cuda::kReduceRun);
   args.chunks = cuda::divisor_of(ceil_div(values, args.chunk_size));

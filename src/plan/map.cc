@@ -36,7 +36,8 @@ cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const P
     job.codecs[i] = cpu::Codec(type.stored, type.computed, machine.target, type.count);
     job.column_strides[i] = job.columns == 1 ? type.stored_bytes() : axes.inner_strides()[i];
     bytes += job.codecs[i].computed_size();
-    const bool scattered = job.column_strides[i] != type.stored_bytes() && job.column_strides[i] != 0;
+    const bool scattered =
+        job.column_strides[i] != type.stored_bytes() && job.column_strides[i] != 0;
     cycles += scattered ? 1 : static_cast<double>(type.stored_bytes()) / 24;
   }
 
@@ -57,7 +58,8 @@ cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const P
   // A server's last cache is large, but not all of it serves one program.
   constexpr int64_t kMostCached = int64_t{48} << 20;
   const int64_t total = saturating_mul(axes.size(), bytes);
-  job.streams = variant.operands == variant.inputs + 1 && total > std::min(2 * machine.l3_bytes, kMostCached);
+  job.streams =
+      variant.operands == variant.inputs + 1 && total > std::min(2 * machine.l3_bytes, kMostCached);
   // With one piece each, threads meet the same data in their own caches from call to call.
   const int64_t tasks = total <= 2 * job.workers * machine.l2_bytes ? 1 : kTasksPerWorker;
   job.direct_piece = round_up(ceil_div(job.columns, job.workers * tasks), 256);
@@ -111,7 +113,8 @@ class CudaMap : public Map {
   CudaMap(const Map& map, const cuda::MapJob& job) : Map(map), job_(job) {}
 
   PlanSummary summary() const override {
-    const int elements = job_.is_dense ? job_.kernels.dense_elements : job_.kernels.strided_elements;
+    const int elements =
+        job_.is_dense ? job_.kernels.dense_elements : job_.kernels.strided_elements;
     return {.kernel = "map",
             .tiles = {{"elements_per_thread", elements}},
             .launches = {summary_of(job_.launch(job_.is_dense))}};

@@ -1,7 +1,5 @@
 #include "plan/pair_tiling.h"
 
-
-
 #include "plan/workers.h"
 
 namespace lanefold::detail {
@@ -79,8 +77,8 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
   const bool across = !tile.paired && rows <= 2 * strip && features > kSumBlock &&
                       geometry.columns.inner_strides()[kColumnData] == size_of(geometry.dtype);
   if (across) tile.chunk_features = kSumBlock;
-  const int64_t packed =
-      rows > 2 * strip || across ? elements_in(machine.l2_bytes / 4, geometry) : sums / (tile.paired ? 2 : 1);
+  const int64_t packed = rows > 2 * strip || across ? elements_in(machine.l2_bytes / 4, geometry)
+                                                    : sums / (tile.paired ? 2 : 1);
   tile.tile_columns = even_piece(
       columns, std::clamp(round_down(packed / tile.chunk_features, width), width, kWidestTile),
       width);
@@ -108,8 +106,7 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
 
   if (task_count(job) < std::min<int64_t>(wanted, int64_t{2} * job.workers) &&
       features > kLongestChunk) {
-    const int64_t blocks =
-        power_of_two_within(features / kSumBlock / wanted);
+    const int64_t blocks = power_of_two_within(features / kSumBlock / wanted);
     // A segment should fill the lanes when those run across its blocks.
     const bool spreads = tile.paired && features >= width * kSumBlock * job.workers;
     job.segment_features = std::max(blocks, spreads ? width : 1) * kSumBlock;
@@ -206,8 +203,8 @@ Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
     tile.paired = true;
     tiled.exchanged = false;
   }
-    finish_forward(tiled.job, result, cycles, machine);
-return tiled;
+  finish_forward(tiled.job, result, cycles, machine);
+  return tiled;
 }
 
 cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,

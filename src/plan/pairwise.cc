@@ -31,8 +31,7 @@ class Forward : public Executable {
   void run(const RunArgs& args) const override {
     static constexpr double kOrigin = 0;
     const void* const x2 = args.inputs.size() > 1 ? args.inputs[1] : &kOrigin;
-    tiled_.run({bytes_of(args.inputs[0]), bytes_of(x2), bytes_of(args.outputs[0])},
-               args.workspace);
+    tiled_.run({bytes_of(args.inputs[0]), bytes_of(x2), bytes_of(args.outputs[0])}, args.workspace);
   }
 
  private:
@@ -53,8 +52,8 @@ class Backward : public Executable {
     distance_bytes_ = round_down(
         saturating_add(saturating_mul(distances.count(), size_of(distances.dtype)), kCacheLine),
         kCacheLine);
-    forward_.emplace(name, make_geometry({specs[kRowData], specs[kColumnData], &distances}), distances.dtype,
-                     job.distances.kernels, machine);
+    forward_.emplace(name, make_geometry({specs[kRowData], specs[kColumnData], &distances}),
+                     distances.dtype, job.distances.kernels, machine);
     specs[kDistances] = &distances;
     tiled_ = tile_backward(make_geometry(specs), job, machine);
   }
@@ -63,7 +62,9 @@ class Backward : public Executable {
     return saturating_add(distance_bytes_, std::max(cpu::workspace_bytes(tiled_.job),
                                                     forward_ ? forward_->workspace_bytes() : 0));
   }
-  int64_t pairs() const override { return tiled_.job.distances.geometry.pairs() * (forward_ ? 2 : 1); }
+  int64_t pairs() const override {
+    return tiled_.job.distances.geometry.pairs() * (forward_ ? 2 : 1);
+  }
 
   PlanSummary summary() const override {
     const cpu::BackwardJob& job = tiled_.job;
@@ -97,8 +98,8 @@ class Backward : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry, DType result,
- const cpu::DistanceKernels& kernels,
+std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry,
+                                          DType result, const cpu::DistanceKernels& kernels,
                                           const Machine& machine) {
   return std::make_unique<Forward>(name, geometry, result, kernels, machine);
 }

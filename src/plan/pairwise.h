@@ -5,8 +5,8 @@
 namespace lanefold::detail {
 
 /// The executable takes (x1, x2) and gives the distances. Without x2, they are from the origin.
-std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry, DType result,
-                                          const cpu::DistanceKernels& kernels,
+std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry,
+                                          DType result, const cpu::DistanceKernels& kernels,
                                           const Machine& machine);
 
 /// The executable takes (grad, x1, x2, dist) and gives the two gradients.

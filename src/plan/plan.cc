@@ -136,10 +136,10 @@ size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
 
 PlanSummary Plan::summary() const {
   PlanSummary summary = state_->executable->summary();
-    summary.kernel = detail::join(state_->names->op, "/", summary.kernel, "/",
-                                state_->inputs[0].value().dtype, "/",
-                                state_->device.is_cuda() ? "cuda" : name_of(state_->target));
-return summary;
+  summary.kernel =
+      detail::join(state_->names->op, "/", summary.kernel, "/", state_->inputs[0].value().dtype,
+                   "/", state_->device.is_cuda() ? "cuda" : name_of(state_->target));
+  return summary;
 }
 
 bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
@@ -153,8 +153,8 @@ bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
   return false;
 }
 
-void Plan::run(Items<const void*> inputs, Items<void*> outputs,
-               std::span<std::byte> workspace, const RunOptions& options) const {
+void Plan::run(Items<const void*> inputs, Items<void*> outputs, std::span<std::byte> workspace,
+               const RunOptions& options) const {
   const PlanState& state = *state_;
   check_pointers(state, inputs, state.inputs, state.names->inputs, "input");
   check_pointers(state, outputs, state.outputs, state.names->outputs, "output");
@@ -170,9 +170,9 @@ void Plan::run(Items<const void*> inputs, Items<void*> outputs,
   check_overlaps(state, inputs, outputs, workspace.data());
 
   const auto skip = -reinterpret_cast<uintptr_t>(workspace.data()) % detail::kCacheLine;
-    const detail::RunArgs args{
+  const detail::RunArgs args{
       inputs, outputs, state.workspace_bytes != 0 ? workspace.data() + skip : nullptr, options};
-    const int64_t total = options.progress ? state.executable->pairs() : 0;
+  const int64_t total = options.progress ? state.executable->pairs() : 0;
   if (state.device.is_cuda())
     run_on_gpu(state, args);
   else

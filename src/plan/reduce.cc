@@ -51,15 +51,16 @@ cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& g
   const int scattered = scattered_inputs(variant, job.along ? geometry.reduced : geometry.kept);
   if (job.along) {
     job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows * step, 2 * step);
-    const int64_t outputs = std::clamp<int64_t>(cpu::kReduceBufferElements / job.leaves.size(), 1, 64);
+    const int64_t outputs =
+        std::clamp<int64_t>(cpu::kReduceBufferElements / job.leaves.size(), 1, 64);
     job.tiles = pieces_of(geometry.kept, outputs, outputs);
   } else {
     // Wide rows stream best a few at a time. Gathered ones should stay in the nearest cache.
     job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows, cpu::kLeafRows / 4);
     const int64_t gathered = std::max(step, power_of_two_within(4096 / job.leaves.size()));
     job.tiles = pieces_of(geometry.kept, scattered > 0 ? gathered : 4096, step);
-    job.rows_at_once = std::min(job.leaves.size(),
-                                cpu::kReduceBufferElements / round_up(job.tiles.size(), step));
+    job.rows_at_once =
+        std::min(job.leaves.size(), cpu::kReduceBufferElements / round_up(job.tiles.size(), step));
   }
 
   const double values = static_cast<double>(geometry.kept.size()) *
@@ -67,7 +68,8 @@ cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& g
   job.workers = workers_for(values * (cycles + scattered), machine);
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   const int64_t chunks = ceil_div(wanted, job.tiles.count());
-  job.chunk_leaves = power_of_two_within(chunks > 1 ? job.leaves.count() / chunks : 2 * job.leaves.count());
+  job.chunk_leaves =
+      power_of_two_within(chunks > 1 ? job.leaves.count() / chunks : 2 * job.leaves.count());
   job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.tiles.count() * job.chunks()));
   return job;
 }
@@ -106,8 +108,9 @@ class CudaReduce : public Executable {
   int64_t workspace_bytes() const override { return cuda::workspace_bytes(job_); }
   PlanSummary summary() const override {
     const cuda::ReduceArgs& first = job_.passes.front().args;
-    PlanSummary summary{.kernel = first.team_is_adjacent ? "reduce_along" : "reduce_across",
-                        .tiles = {{"threads_per_output", first.team}, {"chunks", first.chunks.value}}};
+    PlanSummary summary{
+        .kernel = first.team_is_adjacent ? "reduce_along" : "reduce_across",
+        .tiles = {{"threads_per_output", first.team}, {"chunks", first.chunks.value}}};
     for (const auto& pass : job_.passes) summary.launches.push_back(summary_of(pass.launch));
     return summary;
   }

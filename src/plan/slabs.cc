@@ -45,8 +45,9 @@ Window Window::reshaped(const Dims& shape) const {
 std::byte* SlabPosition::operator[](const Window& window) const {
   if (window.memory == Window::Memory::kNone) return nullptr;
   std::byte* data = window.memory == Window::Memory::kWorkspace ? args.workspace + window.place
-                    : window.memory == Window::Memory::kInput   ? bytes_of(args.inputs[window.place])
-                                                                : bytes_of(args.outputs[window.place]);
+                    : window.memory == Window::Memory::kInput
+                        ? bytes_of(args.inputs[window.place])
+                        : bytes_of(args.outputs[window.place]);
   for (int axis = 0; axis < window.steps.size(); ++axis) data += origin[axis] * window.steps[axis];
   return data;
 }
@@ -77,9 +78,10 @@ void Script::add(std::shared_ptr<const Executable> executable, std::vector<Windo
   sweeps_.back().pairs += executable->pairs();
   const PlanSummary summary = executable->summary();
   summary_.threads = std::max(summary_.threads, summary.threads);
-  summary_.launches.insert(summary_.launches.end(), summary.launches.begin(), summary.launches.end());
+  summary_.launches.insert(summary_.launches.end(), summary.launches.begin(),
+                           summary.launches.end());
   sweeps_.back().steps.emplace_back([executable = std::move(executable), inputs = std::move(inputs),
-                       outputs = std::move(outputs)](const SlabPosition& at) {
+                                     outputs = std::move(outputs)](const SlabPosition& at) {
     std::array<const void*, kMaxOperands> from{};
     std::array<void*, kMaxOperands> to{};
     for (size_t i = 0; i < inputs.size(); ++i) from[i] = at[inputs[i]];
@@ -89,7 +91,8 @@ void Script::add(std::shared_ptr<const Executable> executable, std::vector<Windo
   });
 }
 
-void Script::add(std::function<void(const SlabPosition&)> step, std::optional<LaunchSummary> launch) {
+void Script::add(std::function<void(const SlabPosition&)> step,
+                 std::optional<LaunchSummary> launch) {
   sweeps_.back().steps.push_back(std::move(step));
   if (launch) summary_.launches.push_back(*std::move(launch));
 }
@@ -128,8 +131,9 @@ void Slabs::sweep_rows(const Pass& pass, Dims origin, Visit visit) const {
       Dims extents = pass.slab;
       for (int axis = 0; axis <= last; ++axis)
         extents[axis] = std::min(extents[axis], shape_[axis] - origin[axis]);
-      const Script& script = *std::find_if(pass.scripts.begin(), pass.scripts.end(),
-                                           [&](const Script& one) { return one.extents() == extents; });
+      const Script& script =
+          *std::find_if(pass.scripts.begin(), pass.scripts.end(),
+                        [&](const Script& one) { return one.extents() == extents; });
       if (!pass.above_diagonal || origin[last] + extents[last] > origin[last - 1] + 1)
         visit(script.sweeps_[sweep], origin);
       if (script.sweeps_[sweep].kind == Script::Sweep::kOnce) break;
@@ -166,7 +170,8 @@ PlanSummary Slabs::summary() const {
     summary.threads = std::max(summary.threads, part.threads);
     summary.launches.insert(summary.launches.end(), part.launches.begin(), part.launches.end());
     if (summary.tiles.empty() || pass.slab != shape_)
-      summary.tiles = {{"slab_rows", pass.slab.from_end(2)}, {"slab_columns", pass.slab.from_end(1)}};
+      summary.tiles = {{"slab_rows", pass.slab.from_end(2)},
+                       {"slab_columns", pass.slab.from_end(1)}};
   }
   return summary;
 }
@@ -184,8 +189,10 @@ Dims choose_slab(const Dims& shape, const SlabLimits& limits) {
     return std::min(total, even_piece(total, limit, limit >= kTile ? kTile : 1));
   };
   const int64_t widest = std::max(limits.columns, limits.pairs / shape.from_end(2));
-  const int64_t columns = piece(shape.from_end(1), std::min({widest, limits.pairs, limits.points / 2}));
-  const int64_t rows = piece(shape.from_end(2), std::min(limits.pairs / columns, limits.points - columns));
+  const int64_t columns =
+      piece(shape.from_end(1), std::min({widest, limits.pairs, limits.points / 2}));
+  const int64_t rows =
+      piece(shape.from_end(2), std::min(limits.pairs / columns, limits.points - columns));
   Dims slab = shape;
   slab[shape.size() - 1] = columns;
   slab[shape.size() - 2] = rows;

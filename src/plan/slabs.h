@@ -91,7 +91,9 @@ class Slabs : public Executable {
   /// Work on each slab. With `above_diagonal`, those with no pair above it are left out.
   void each(const Dims& slab, const Writer& write, bool above_diagonal = false);
 
-  int64_t workspace_bytes() const override { return saturating_add(temporaries_end_, scratch_bytes_); }
+  int64_t workspace_bytes() const override {
+    return saturating_add(temporaries_end_, scratch_bytes_);
+  }
   int64_t pairs() const override;
   PlanSummary summary() const override;
   void run(const RunArgs& args) const override;

@@ -4,18 +4,30 @@ add_library(lanefold_test_operators OBJECT ${test_operators})
 target_link_libraries(lanefold_test_operators PRIVATE lanefold_internal)
 target_compile_options(lanefold_test_operators PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 
+if(lanefold_has_cuda)
+  # Only compiled here. The emulator runs the same source.
+  add_library(lanefold_test_kernels OBJECT)
+  lanefold_add_cuda_pass(lanefold_test_kernels ${test_operators})
+  target_link_libraries(lanefold_test_kernels PRIVATE lanefold_headers)
+  set_target_properties(lanefold_test_kernels PROPERTIES CUDA_ARCHITECTURES 90-virtual CUDA_COMPILER_LAUNCHER "")
+endif()
+
+# Optimising the tests themselves would cost more time than it saves.
+add_library(lanefold_test_options INTERFACE)
+target_link_libraries(lanefold_test_options INTERFACE lanefold_internal GTest::gtest_main)
+target_compile_options(lanefold_test_options INTERFACE -O0)
+
+add_library(lanefold_formula_tests OBJECT
+  cast_test.cc expression_test.cc fold_test.cc formula_support.cc function_test.cc ulp.cc)
+target_link_libraries(lanefold_formula_tests PUBLIC lanefold_test_options)
+
 add_executable(lanefold_tests
   accuracy_test.cc
   allocation_test.cc
   c_api_test.cc
-  cast_test.cc
   cgroup_test.cc
   errors_test.cc
-  expression_test.cc
   float_mode_test.cc
-  fold_test.cc
-  formula_support.cc
-  function_test.cc
   gpu_planning_test.cc
   oracle.cc
   overlap_test.cc
@@ -23,13 +35,23 @@ add_executable(lanefold_tests
   progress_test.cc
   run_test.cc
   support.cc
-  threads_test.cc
-  ulp.cc)
-target_link_libraries(lanefold_tests PRIVATE ${lanefold_parts} lanefold_test_operators GTest::gtest_main)
-# Optimising the tests themselves would cost more time than it saves.
-target_compile_options(lanefold_tests PRIVATE -O0)
-
+  threads_test.cc)
+target_link_libraries(lanefold_tests PRIVATE
+  ${lanefold_parts} lanefold_test_operators lanefold_formula_tests)
 add_test(NAME lanefold_tests COMMAND lanefold_tests --gtest_brief=1)
+
+if(LANEFOLD_EMULATOR)
+  add_library(lanefold_emulated_operators OBJECT ${test_operators})
+  target_link_libraries(lanefold_emulated_operators PRIVATE lanefold_internal)
+  target_compile_options(lanefold_emulated_operators PRIVATE ${emulated_pass})
+  add_executable(lanefold_emulated_tests support.cc)
+  target_compile_definitions(lanefold_emulated_tests PRIVATE LANEFOLD_EMULATED)
+  target_link_libraries(lanefold_emulated_tests PRIVATE lanefold_objects lanefold_emulator
+    lanefold_test_operators lanefold_emulated_operators lanefold_formula_tests)
+  add_test(NAME lanefold_emulated_tests COMMAND lanefold_emulated_tests --gtest_brief=1)
+  set_tests_properties(lanefold_emulated_tests PROPERTIES
+    ENVIRONMENT ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0)
+endif()
 
 add_executable(lanefold_ulp_sweep EXCLUDE_FROM_ALL formula_support.cc support.cc ulp.cc ulp_sweep.cc)
 target_link_libraries(lanefold_ulp_sweep PRIVATE ${lanefold_parts} lanefold_test_operators GTest::gtest)

@@ -97,7 +97,26 @@ Machine with_threads(int threads) {
   return machine;
 }
 
+namespace {
+
+#ifdef LANEFOLD_EMULATED
+constexpr bool kEmulated = true;
+#else
+constexpr bool kEmulated = false;
+#endif
+
+// The emulator's device memory is the host's.
+Tensor copy_on(Device device, const Tensor& tensor) {
+  if (tensor.spec.device == device) return tensor;
+  Tensor copy(tensor.spec.dtype, tensor.spec.shape, device);
+  std::memcpy(copy.data, tensor.data, tensor.spec.count() * size_of(tensor.spec.dtype));
+  return copy;
+}
+
+}  // namespace
+
 std::vector<Machine> every_machine() {
+  if (kEmulated) return {Machine{.gpu = Gpu{.multiprocessors = 2}}};
   std::vector<Machine> machines;
   for (const CpuTarget target : supported_cpu_targets()) {
     machines.push_back(this_machine());
@@ -108,21 +127,25 @@ std::vector<Machine> every_machine() {
 
 std::vector<Tensor> run_operator(const Operator& op, const std::vector<Tensor>& inputs,
                                  Items<Attribute> attributes, const Machine& machine) {
+  std::vector<Tensor> moved;
   std::vector<OptionalSpec> specs;
   std::vector<const void*> sources;
+  const Device device = kEmulated ? Device::cuda() : Device{};
   for (const Tensor& input : inputs) {
-    specs.emplace_back(input.spec);
-    sources.push_back(input.data);
+    specs.emplace_back(input.spec.on(device));
+    sources.push_back(moved.emplace_back(copy_on(device, input)).data);
   }
   const Plan plan = op.plan(specs, attributes, {}, machine);
   std::vector<Tensor> outputs;
   std::vector<void*> targets;
   for (const OptionalSpec& spec : plan.outputs()) {
-    outputs.push_back(poisoned(spec.value().dtype, spec.value().shape));
+    outputs.push_back(copy_on(device, poisoned(spec.value().dtype, spec.value().shape)));
     targets.push_back(outputs.back().data);
   }
-  std::vector<std::byte> workspace(plan.workspace_bytes(), std::byte{kPoison});
-  plan.run(sources, targets, workspace);
+  const size_t bytes = plan.workspace_bytes();
+  const Tensor workspace = copy_on(device, poisoned(DType::kUInt8, {static_cast<int64_t>(bytes)}));
+  plan.run(sources, targets, {static_cast<std::byte*>(workspace.data), bytes});
+  for (Tensor& output : outputs) output = copy_on({}, output);
   return outputs;
 }
 

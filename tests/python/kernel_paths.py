@@ -150,6 +150,30 @@ def _maps():
     }
 
 
+def _with_indices(g, x1, x2):
+    """Many pairs choose the same few points."""
+    return g, x1, x2, (np.abs(g.astype(np.float64)) * 4).astype(np.int64) % len(x2)
+
+
+def _fused():
+    def fused(op, shapes, launch, prepare=as_drawn, **keywords):
+        return Path(op, shapes, f".*{launch}.*", prepare=prepare, keywords=keywords)
+
+    points = (3, 5), (1300, 5)
+    return {
+        "nearest one": fused("knn", points, "select", k=1),
+        "nearest few": fused("knn", points, "select", k=7),
+        "nearest many": fused("knn", points, "select", k=700),
+        "chosen points": fused(
+            "knn_backward", ((40, 9), (40, 5), (23, 5)), "gather.*add_to", _with_indices
+        ),
+        "softmin": fused("softmin", points, "fold"),
+        "softmin's gradient": fused("softmin_backward", ((3,), *points), "fold.*gradient"),
+        "triangle": fused("pdist", ((2, 23, 5),), "triangle"),
+        "triangle's gradient": fused("pdist_backward", ((2, 253), (2, 23, 5)), "triangle"),
+    }
+
+
 def paths(units):
     """For a device with this many multiprocessors."""
-    return _forward(units) | _backward() | _reductions() | _maps()
+    return _forward(units) | _backward() | _reductions() | _maps() | _fused()

@@ -188,8 +188,8 @@ def test_forward_over_several_slabs(rng):
 
 @pytest.mark.large
 def test_backward_over_several_slabs(rng):
-    rows, columns = slab_of(lf.softmin_backward, (10**5,), (10**5, 1), (10**5, 1))
-    g, x1, x2, bias = problem(rng, (2 * rows + 37, 1), (columns + 101, 1))
+    rows, columns = slab_of(lf.softmin_backward, (10**4,), (10**4, 1), (10**4, 1))
+    g, x1, x2, bias = problem(rng, (3 * rows + 37, 1), (columns + 101, 1))
     slab = slab_of(lf.softmin_backward, g.shape, x1.shape, x2.shape)
     assert len(x1) % slab[0] and len(x1) > slab[0] and len(x2) % slab[1] and len(x2) > slab[1]
     # Millions of pairs are too slow in extended precision, and float64 is enough for float32.

@@ -46,7 +46,8 @@ struct Unzipped {
 template <size_t kBytes>
 HWY_INLINE void fetch_ahead(const std::byte* from) {
   constexpr size_t kAhead = 1024;
-  LANEFOLD_UNROLL for (size_t line = 0; line < kBytes; line += 64) __builtin_prefetch(from + kAhead + line);
+  LANEFOLD_UNROLL for (size_t line = 0; line < kBytes; line += 64)
+      __builtin_prefetch(from + kAhead + line);
 }
 
 // Writes one output, and says whether it is a raised flag.
@@ -59,7 +60,8 @@ struct Writer {
     auto* const lanes = reinterpret_cast<Lane<T>*>(to);
     if constexpr (kAvxTarget && S::kLanes * sizeof(T) >= 16) {
       if (HWY_UNLIKELY(streams)) {
-        LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) hn::Stream(pack.v[u], Tag<T, S::kLanes>(), lanes + (u * S::kLanes));
+        LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u)
+            hn::Stream(pack.v[u], Tag<T, S::kLanes>(), lanes + (u * S::kLanes));
         return false;
       }
     }
@@ -97,12 +99,12 @@ struct Inputs {
     return read(data, index, std::index_sequence_for<Input...>{});
   }
 
-    template <size_t... kPart>
+  template <size_t... kPart>
   HWY_INLINE auto scope(const Param* params, std::index_sequence<kPart...> /*parts*/) const {
     return bind(params,
                 slot<kInputOf<kPart, Input...>>(values).parts[kPartWithin<kPart, Input...>]...);
   }
-HWY_INLINE auto scope(const Param* params) const {
+  HWY_INLINE auto scope(const Param* params) const {
     return scope(params, std::make_index_sequence<(Parts<Input>::kCount + ...)>{});
   }
 };
@@ -123,19 +125,21 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
                 "lanefold: a formula has at most 12 inputs and outputs");
 
   template <size_t... I>
-  static HWY_INLINE bool step(std::byte* const* data, int64_t index, const Param* params, bool streams,
-                              std::index_sequence<I...> /*outputs*/) {
+  static HWY_INLINE bool step(std::byte* const* data, int64_t index, const Param* params,
+                              bool streams, std::index_sequence<I...> /*outputs*/) {
     if (HWY_UNLIKELY(streams)) {
       size_t input = 0;
-      (fetch_ahead<kStep * kElementBytes<Input>>(data[input++] + (index * kElementBytes<Input>)), ...);
+      (fetch_ahead<kStep * kElementBytes<Input>>(data[input++] + (index * kElementBytes<Input>)),
+       ...);
     }
     const auto inputs = Inputs<kLanes, kVectors, Input...>::read(data, index);
     const auto scope = inputs.scope(params);
     bool flagged = false;
-    ((flagged |=
-      Writer<Output>::run(scope, kInputs + I < kOperands
-                                     ? data[kInputs + I] + (index * kElementBytes<TypeOf<Output>>)
-                                     : nullptr, streams)),
+    ((flagged |= Writer<Output>::run(
+          scope,
+          kInputs + I < kOperands ? data[kInputs + I] + (index * kElementBytes<TypeOf<Output>>)
+                                  : nullptr,
+          streams)),
      ...);
     return flagged;
   }
@@ -150,7 +154,8 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
       LANEFOLD_UNROLL for (size_t i = 0; i < kOperands; ++i) data[i] =
           args.data[i] + (row * args.pitch[i]);
       for (int64_t index = 0;; index = HWY_MIN(index + kStep, last)) {
-        if (HWY_UNLIKELY(step(data, index, local.values, streams, std::index_sequence_for<Output...>{}))) {
+        if (HWY_UNLIKELY(
+                step(data, index, local.values, streams, std::index_sequence_for<Output...>{}))) {
           flagged.include({row, row + 1, index, index + kStep});
         }
         if (index == last) break;

@@ -137,16 +137,17 @@ struct Evaluator<expr::Node<op::MaxMagnitude, float, A, B>> {
   template <class S>
   static LANEFOLD_DEVICE float run(const S& scope) {
     float larger;
-    asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(evaluate<A>(scope)), "f"(evaluate<B>(scope)));
+    asm("max.NaN.f32 %0, %1, %2;"
+        : "=f"(larger)
+        : "f"(evaluate<A>(scope)), "f"(evaluate<B>(scope)));
     return larger;
   }
 };
 #endif
 
 template <class Body>
-inline constexpr Kernel kKernelOf = {&launch<Body>, std::is_empty_v<typename Body::Shared>
-                                                        ? 0
-                                                        : int{sizeof(typename Body::Shared)}};
+inline constexpr Kernel kKernelOf = {
+    &launch<Body>, std::is_empty_v<typename Body::Shared> ? 0 : int{sizeof(typename Body::Shared)}};
 
 struct NothingShared {};
 

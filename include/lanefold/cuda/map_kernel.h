@@ -11,8 +11,8 @@ template <class Request>
 struct MapKernel;
 
 template <class... Input, class P, class... Output, class... Stored>
-struct MapKernel<
-    Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void, Output...>>, List<Stored...>>> {
+struct MapKernel<Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void, Output...>>,
+                         List<Stored...>>> {
   static constexpr size_t kInputs = sizeof...(Input);
   static constexpr size_t kOperands = sizeof...(Stored);
   template <size_t I>
@@ -61,7 +61,8 @@ struct MapKernel<
     static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
       const int64_t whole = args.count / kPacket * kPacket;
       LANEFOLD_UNROLL_BY(1)
-      for (int64_t first = grid_thread() * kPacket; first < whole; first += grid_threads() * kPacket)
+      for (int64_t first = grid_thread() * kPacket; first < whole;
+           first += grid_threads() * kPacket)
         packet(args, first, Inputs{}, Outputs{});
       if (const int64_t index = whole + grid_thread(); index < args.count) {
         size_t operand = 0;

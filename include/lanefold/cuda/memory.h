@@ -82,8 +82,8 @@ LANEFOLD_DEVICE void store_wide(const Values<T, kCount>& values, void* to) {
   using Piece = Word<(kBytes < 16 ? kBytes : 16)>;
   Piece pieces[kBytes / sizeof(Piece)];
   memcpy(pieces, &values, kBytes);
-  LANEFOLD_UNROLL_ALL for (size_t i = 0; i < kBytes / sizeof(Piece); ++i)
-      static_cast<Piece*>(to)[i] = pieces[i];
+  LANEFOLD_UNROLL_ALL for (size_t i = 0; i < kBytes / sizeof(Piece);
+                           ++i) static_cast<Piece*>(to)[i] = pieces[i];
 }
 
 template <class T>
@@ -104,8 +104,8 @@ LANEFOLD_DEVICE Element<Seen> read_element(const void* from) {
   using Part = typename Parts<Stored>::Part;
   Element<Seen> element;
   LANEFOLD_UNROLL_ALL for (size_t i = 0; i < Parts<Seen>::kCount; ++i) {
-    element.at[i] = convert_stored<typename Parts<Seen>::Part, Part>(
-        static_cast<const Lane<Part>*>(from)[i]);
+    element.at[i] =
+        convert_stored<typename Parts<Seen>::Part, Part>(static_cast<const Lane<Part>*>(from)[i]);
   }
   return element;
 }
@@ -117,7 +117,8 @@ LANEFOLD_DEVICE void write_element(const Result& result, void* to) {
   Element<Seen> element;
   memcpy(&element, &result, sizeof element);
   LANEFOLD_UNROLL_ALL for (size_t i = 0; i < Parts<Seen>::kCount; ++i) {
-    static_cast<Lane<Part>*>(to)[i] = convert_stored<Part, typename Parts<Seen>::Part>(element.at[i]);
+    static_cast<Lane<Part>*>(to)[i] =
+        convert_stored<Part, typename Parts<Seen>::Part>(element.at[i]);
   }
 }
 

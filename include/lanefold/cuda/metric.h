@@ -70,7 +70,8 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
       const int64_t feature = (first + block) * kSumBlock;
       T sum = initial();
       for_each_feature<T, kAtOnce>(
-          args, pair, feature, static_cast<int>(smaller(args.features.size - feature, int64_t{kSumBlock})),
+          args, pair, feature,
+          static_cast<int>(smaller(args.features.size - feature, int64_t{kSumBlock})),
           [&](T x, T y) { sum = fold(sum, x, y); });
       return sum;
     });
@@ -110,9 +111,10 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
       constexpr int64_t kPiece = int64_t{1} << 30;
       T so_far = 0;
       LANEFOLD_UNROLL_BY(1) for (int64_t first = 0; first < args.features.size; first += kPiece) {
-        for_each_feature<T, 2>(args, pair, first,
-                               static_cast<int>(smaller(args.features.size - first, int64_t{kPiece})),
-                               [&](T x, T y) { so_far = largest(so_far, x, y); });
+        for_each_feature<T, 2>(
+            args, pair, first,
+            static_cast<int>(smaller(args.features.size - first, int64_t{kPiece})),
+            [&](T x, T y) { so_far = largest(so_far, x, y); });
       }
       return so_far;
     }
@@ -126,7 +128,7 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
       return {slot<0>(evaluate<Finish>(cuda::bind(args.finish_params, sum))), false};
   }
 
-    /// Turns sums into distances. Returns a bit for each flagged pair.
+  /// Turns sums into distances. Returns a bit for each flagged pair.
   static LANEFOLD_DEVICE uint32_t finish_quad(const PairArgs& args, Quad<T>& values) {
     uint32_t flags = 0;
     LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
@@ -138,16 +140,18 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
   }
 
   /// Where a row's results from `column` on are, if four of them can be stored at once; else null.
-  static LANEFOLD_DEVICE std::byte* whole_quad(const PairArgs& args, std::byte* row, int64_t column) {
+  static LANEFOLD_DEVICE std::byte* whole_quad(const PairArgs& args, std::byte* row,
+                                               int64_t column) {
     const int size = stored_size<T>(args.distance_dtype);
     std::byte* const first = row + (column * size);
-    const bool whole = is_one_axis(args.columns) && args.space.strides[args.columns.first][kPairData] == size &&
+    const bool whole =
+        is_one_axis(args.columns) && args.space.strides[args.columns.first][kPairData] == size &&
         column + 4 <= args.columns.size && holds_quads<T>(first, args.distance_dtype);
     return whole ? first : nullptr;
   }
 
-  /// Finishes and stores the pairs of one row with four neighbouring columns, as far as those exist.
-  /// Returns a bit for each flagged pair.
+  /// Finishes and stores the pairs of one row with four neighbouring columns, as far as those
+  /// exist. Returns a bit for each flagged pair.
   static LANEFOLD_DEVICE uint32_t write_quad(const PairArgs& args, Quad<T> distances,
                                              std::byte* row, int64_t column) {
     uint32_t flags = finish_quad(args, distances);
@@ -156,7 +160,7 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
       store_quad(distances, first, dtype);
       return flags;
     }
-LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
+    LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
       if (column + i < args.columns.size)
         store_value(distances.at[i], row + column_offset(args, column + i, kPairData), dtype);
       else
@@ -166,14 +170,16 @@ LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
   }
 
   /// Computes a flagged pair again, alone, and stores it. It runs once the registers are free.
-  static LANEFOLD_DEVICE void redo([[maybe_unused]] const PairArgs& args, [[maybe_unused]] int64_t batch,
-                                   [[maybe_unused]] int64_t row, [[maybe_unused]] int64_t column) {
+  static LANEFOLD_DEVICE void redo([[maybe_unused]] const PairArgs& args,
+                                   [[maybe_unused]] int64_t batch, [[maybe_unused]] int64_t row,
+                                   [[maybe_unused]] int64_t column) {
     if constexpr (kRescales) {
       const Pair pair(args, batch, row, column);
       const T largest = Norm::largest_difference(args, pair);
       Distance distance = Norm::settle(largest);
       if (distance.flagged)
-        distance.value = Norm::rescale(args, largest, Norm::scaled_sum(args, pair, 0, blocks(args), largest));
+        distance.value =
+            Norm::rescale(args, largest, Norm::scaled_sum(args, pair, 0, blocks(args), largest));
       store_value(distance.value,
                   batch_start(args, batch, kPairData) + row_offset(args, row, kPairData) +
                       column_offset(args, column, kPairData),

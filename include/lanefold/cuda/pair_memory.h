@@ -1,5 +1,5 @@
-// The pairwise kernels exist for float and double. A 16-bit dtype is told apart at run time, as it is
-// loaded, which costs little beside the work on each value.
+// The pairwise kernels exist for float and double. A 16-bit dtype is told apart at run time, as it
+// is loaded, which costs little beside the work on each value.
 #pragma once
 
 #include "lanefold/cuda/memory.h"
@@ -69,7 +69,8 @@ LANEFOLD_DEVICE Values<T, 4 * kQuads> load_quads(const std::byte* from, DType dt
   Values<T, 4 * kQuads> values;
   LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad) {
     const Quad<uint16_t> bits = load_wide<uint16_t, 4>(from + (ptrdiff_t{8} * quad));
-    LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) values.at[(4 * quad) + i] = widen(bits.at[i], dtype);
+    LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) values.at[(4 * quad) + i] =
+        widen(bits.at[i], dtype);
   }
   return values;
 }
@@ -137,7 +138,8 @@ LANEFOLD_DEVICE void for_each_feature(const PairArgs& args, const Pair& pair, in
         if (y != nullptr) ys = load_quads<T, kQuads>(y + (k * y_stride), dtype);
       } else {
         xs = gather<T, kAtOnce>(dtype, [&](int i) { return x + ((k + i) * x_stride); });
-        if (y != nullptr) ys = gather<T, kAtOnce>(dtype, [&](int i) { return y + ((k + i) * y_stride); });
+        if (y != nullptr)
+          ys = gather<T, kAtOnce>(dtype, [&](int i) { return y + ((k + i) * y_stride); });
       }
       LANEFOLD_UNROLL_ALL for (int i = 0; i < kAtOnce; ++i) visit(xs.at[i], ys.at[i]);
     }

@@ -11,10 +11,9 @@ struct ReduceKernel;
 
 template <class... Start, class... Operand, class P, class Next, class Merge, class FinishInputs,
           class Result, class... Stored>
-struct ReduceKernel<Reduction<expr::Node<op::Outputs, void, Start...>,
-                              Program<List<Operand...>, P, Next>, Merge,
-                              Program<FinishInputs, List<>, expr::Node<op::Outputs, void, Result>>,
-                              List<Stored...>>> {
+struct ReduceKernel<Reduction<
+    expr::Node<op::Outputs, void, Start...>, Program<List<Operand...>, P, Next>, Merge,
+    Program<FinishInputs, List<>, expr::Node<op::Outputs, void, Result>>, List<Stored...>>> {
   static constexpr size_t kStates = sizeof...(Start);
   static constexpr size_t kInputs = sizeof...(Stored) - 1;
   using State = Slots<TypeOf<Start>...>;
@@ -45,8 +44,8 @@ struct ReduceKernel<Reduction<expr::Node<op::Outputs, void, Start...>,
     template <size_t... S, size_t... I>
     LANEFOLD_DEVICE State step(const State& state, std::byte* const (&at)[kInputs],
                                std::index_sequence<S...>, std::index_sequence<I...>) const {
-      return evaluate<Next>(Binder<Operand...>::scope(args.params, {slot<S>(state)}...,
-                                                      read_element<InputAt<I>, StoredAt<I>>(at[I])...));
+      return evaluate<Next>(Binder<Operand...>::scope(
+          args.params, {slot<S>(state)}..., read_element<InputAt<I>, StoredAt<I>>(at[I])...));
     }
 
     LANEFOLD_DEVICE State fold(int64_t position, int count) const {
@@ -143,14 +142,16 @@ struct ReduceKernel<Reduction<expr::Node<op::Outputs, void, Start...>,
         const int64_t output = (group * teams) + place;
         const int64_t first = (chunk * args.chunk_size) + member;
         const int64_t end = smaller((chunk + 1) * args.chunk_size, args.reduced.size);
-        const int count = output < args.kept.size ? (static_cast<int>(end - first) + team - 1) / team : 0;
+        const int count =
+            output < args.kept.size ? (static_cast<int>(end - first) + team - 1) / team : 0;
         State state = initial();
         if (count > 0) {
           const Source source{args, output};
           LANEFOLD_UNROLL_BY(1) for (int done = 0; done < count; done += kReduceRun) {
-            state = merge(state,
-                          source.fold(first + (int64_t{done} * team), smaller(count - done, int{kReduceRun})),
-                          States{});
+            state = merge(
+                state,
+                source.fold(first + (int64_t{done} * team), smaller(count - done, int{kReduceRun})),
+                States{});
           }
         }
         state = merge_team(state, team, member, args.team_is_adjacent ? 1 : teams, shared);

@@ -1,5 +1,6 @@
-// The pairwise schedule where panels would not be reused: few pairs, or few rows on one side. Threads
-// read straight from memory, and take whole branches of a pair's tree, so the bits stay the same.
+// The pairwise schedule where panels would not be reused: few pairs, or few rows on one side.
+// Threads read straight from memory, and take whole branches of a pair's tree, so the bits stay the
+// same.
 #pragma once
 
 #include "lanefold/cuda/metric.h"
@@ -70,7 +71,8 @@ struct ThinKernel {
     }
   };
 
-  static LANEFOLD_DEVICE T larger([[maybe_unused]] T largest, [[maybe_unused]] T x, [[maybe_unused]] T y) {
+  static LANEFOLD_DEVICE T larger([[maybe_unused]] T largest, [[maybe_unused]] T x,
+                                  [[maybe_unused]] T y) {
     if constexpr (M::kRescales)
       return M::Norm::largest(largest, x, y);
     else
@@ -80,8 +82,8 @@ struct ThinKernel {
   static LANEFOLD_DEVICE Partial read_partials(const Work& work) {
     Partial partial{0, 0};
     partial.sum = M::merge_all(work.leaves, [&](int64_t leaf) {
-      partial.largest =
-          larger(partial.largest, work.partial(work.args.partial_largest, work.first_leaf + leaf), 0);
+      partial.largest = larger(partial.largest,
+                               work.partial(work.args.partial_largest, work.first_leaf + leaf), 0);
       return work.partial(work.args.partial_sums, work.first_leaf + leaf);
     });
     return partial;
@@ -159,10 +161,13 @@ struct ThinKernel {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
-    LANEFOLD_UNROLL_BY(1) for (int64_t unit = block_index(); unit < args.units; unit += block_count()) {
+    LANEFOLD_UNROLL_BY(1)
+    for (int64_t unit = block_index(); unit < args.units; unit += block_count()) {
       const Work work(args, unit);
       const bool scaling = args.phase == Phase::kFoldScaled || args.phase == Phase::kRescale;
-      [[maybe_unused]] const T scale = !scaling ? first_pass(work, shared) : work.exists ? work.scale() : 0;
+      [[maybe_unused]] const T scale = !scaling      ? first_pass(work, shared)
+                                       : work.exists ? work.scale()
+                                                     : 0;
       if constexpr (M::kRescales) {
         if (barrier_any(scale > 0)) scaled_pass(work, scale, shared);
       }

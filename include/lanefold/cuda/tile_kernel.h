@@ -52,8 +52,10 @@ struct TileKernel {
     const int index = thread_index() % kSide;
     if (thread_index() < kSide) {
       const int64_t row = smaller(tile.row + index, args.rows.size - 1);
-      shared.inputs[0][index] = batch_start(args, tile.batch, kRowData) + row_offset(args, row, kRowData);
-      shared.results[index] = batch_start(args, tile.batch, kPairData) + row_offset(args, row, kPairData);
+      shared.inputs[0][index] =
+          batch_start(args, tile.batch, kRowData) + row_offset(args, row, kRowData);
+      shared.results[index] =
+          batch_start(args, tile.batch, kPairData) + row_offset(args, row, kPairData);
     } else if (thread_index() < 2 * kSide) {
       const int64_t column = smaller(tile.column + index, args.columns.size - 1);
       shared.inputs[1][index] =
@@ -105,12 +107,14 @@ struct TileKernel {
     int levels = 0;
     LANEFOLD_UNROLL_BY(1) for (int64_t first = 0;;) {
       Sums sums;
-      LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kQuads; ++i) sums.at[i / 4].at[i % 4] = M::initial();
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kQuads; ++i) sums.at[i / 4].at[i % 4] =
+          M::initial();
       const int64_t leaf = first / kSumBlock;
       const int64_t end = smaller(first + kSumBlock, args.features.size);
       LANEFOLD_UNROLL_BY(1) for (; first < end; first += kDepth) {
         const int depth = static_cast<int>(smaller(end - first, int64_t{kDepth}));
-        LANEFOLD_UNROLL_ALL for (int side = 0; side < 2; ++side) load_panel(args, side, first, depth, shared);
+        LANEFOLD_UNROLL_ALL for (int side = 0; side < 2; ++side)
+            load_panel(args, side, first, depth, shared);
         barrier();
         fold_panels(args, depth, shared, sums);
         barrier();
@@ -150,14 +154,16 @@ struct TileKernel {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
-    LANEFOLD_UNROLL_BY(1) for (int64_t index = block_index(); index < args.tiles; index += block_count()) {
+    LANEFOLD_UNROLL_BY(1)
+    for (int64_t index = block_index(); index < args.tiles; index += block_count()) {
       Tile tile{index, 0, 0};
       tile.column = take_digit(tile.batch, args.column_tiles) * kSide;
       tile.row = take_digit(tile.batch, args.row_tiles) * kSide;
       find_rows(args, tile, shared);
       barrier();
       M::for_each_flag(write_tile(args, tile, fold_tile(args, shared), shared), [&](int bit) {
-        M::redo(args, tile.batch, tile.row + row_of(bit / 4), tile.column + column_of(bit / 4) + (bit % 4));
+        M::redo(args, tile.batch, tile.row + row_of(bit / 4),
+                tile.column + column_of(bit / 4) + (bit % 4));
       });
       barrier();
     }

@@ -1,5 +1,5 @@
-// The formulas behind exp, log, pow and tanh. Polynomials are Chebyshev fits. Each stage is a `call`
-// of its own, so that a value which is used many times is computed once.
+// The formulas behind exp, log, pow and tanh. Polynomials are Chebyshev fits. Each stage is a
+// `call` of its own, so that a value which is used many times is computed once.
 #pragma once
 
 #include "lanefold/expr/binary_log.h"
@@ -179,9 +179,11 @@ struct Pow {
     using T = TypeOf<X>;
     const auto extreme = abs(x) == 0 || abs(x) == kInfinity<T> || abs(y) == kInfinity<T>;
     const auto grows = (abs(x) > 1 && y > 0) || (abs(x) < 1 && y < 0);
-    const auto magnitude = where(abs(x) == 1, 1, where(extreme, where(grows, kInfinity<T>, 0), power));
+    const auto magnitude =
+        where(abs(x) == 1, 1, where(extreme, where(grows, kInfinity<T>, 0), power));
     const auto odd = is_whole(abs(y)) && !is_whole(abs(y) * 0.5);
-    const auto undefined = isnan(x) || isnan(y) || (x < 0 && x > -kInfinity<T> && !is_whole(abs(y)));
+    const auto undefined =
+        isnan(x) || isnan(y) || (x < 0 && x > -kInfinity<T> && !is_whole(abs(y)));
     return where(y == 0 || x == 1, 1,
                  where(undefined, std::numeric_limits<T>::quiet_NaN(),
                        flip_sign(magnitude, where(odd, x, 0))));

@@ -24,7 +24,8 @@ LANEFOLD_API const Operator& softmin_backward();
 
 /// The distances of the pairs i < j of the rows of x [..., N, M], ordered by i and then j.
 LANEFOLD_API Tensor pdist(const ConstView& x, NormOptions options = {});
-LANEFOLD_API Tensor pdist_backward(const ConstView& grad, const ConstView& x, NormOptions options = {});
+LANEFOLD_API Tensor pdist_backward(const ConstView& grad, const ConstView& x,
+                                   NormOptions options = {});
 
 struct KnnOptions {
   double p = 2;
@@ -52,8 +53,9 @@ struct KnnBackwardOptions {
 };
 
 /// The gradients of `sum(grad * dist)`, through the pairs that `index` names.
-LANEFOLD_API PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
-                                        const ConstView& index, KnnBackwardOptions options = {});
+LANEFOLD_API PairGradients knn_backward(const ConstView& grad, const ConstView& x1,
+                                        const ConstView& x2, const ConstView& index,
+                                        KnnBackwardOptions options = {});
 
 struct SoftminOptions {
   double p = 2;
@@ -69,7 +71,8 @@ struct SoftminOptions {
 };
 
 /// -t log(sum over j of exp((bias[j] - distance[i, j]) / t)), shaped [..., P].
-LANEFOLD_API Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options = {});
+LANEFOLD_API Tensor softmin(const ConstView& x1, const ConstView& x2,
+                            const SoftminOptions& options = {});
 
 struct SoftminGradients {
   std::optional<Tensor> x1;
@@ -78,6 +81,7 @@ struct SoftminGradients {
 };
 
 LANEFOLD_API SoftminGradients softmin_backward(const ConstView& grad, const ConstView& x1,
-                                               const ConstView& x2, const SoftminOptions& options = {});
+                                               const ConstView& x2,
+                                               const SoftminOptions& options = {});
 
 }  // namespace lanefold

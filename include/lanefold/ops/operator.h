@@ -27,13 +27,14 @@ struct InputSchema {
 
 struct AttributeSchema {
   enum class Kind : uint8_t {
- kBool,
- kInteger,
- kReal,
- /// An integer or a real number, as it was given.
- kNumber,
- kOptionalInteger,
- kOptionalAxes };
+    kBool,
+    kInteger,
+    kReal,
+    /// An integer or a real number, as it was given.
+    kNumber,
+    kOptionalInteger,
+    kOptionalAxes
+  };
 
   std::string name;
   Kind kind;
@@ -94,7 +95,8 @@ class LANEFOLD_API Operator {
 
   /// Plans, allocates and runs.
   std::vector<std::optional<Tensor>> operator()(Items<OptionalInput> inputs,
-                                                Items<Attribute> attributes = {}, const RunOptions& options = {}) const;
+                                                Items<Attribute> attributes = {},
+                                                const RunOptions& options = {}) const;
 
   /// Plans and runs. Outputs may overlap inputs: the result is as if those had been copied first.
   void into(Items<OptionalOutput> outputs, Items<OptionalInput> inputs,

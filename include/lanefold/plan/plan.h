@@ -94,8 +94,8 @@ class LANEFOLD_API Plan {
   /// (but the built-in pool starts its threads when it first needs them).
   /// The workspace needs no alignment. Throws ValueError, before writing, for a null pointer, a
   /// short workspace, or an overlap that would need a copy.
-  void run(Items<const void*> inputs, Items<void*> outputs,
-           std::span<std::byte> workspace = {}, const RunOptions& options = {}) const;
+  void run(Items<const void*> inputs, Items<void*> outputs, std::span<std::byte> workspace = {},
+           const RunOptions& options = {}) const;
 
   /// Whether an output overlaps an input in a way that `run` refuses. Throws ValueError for
   /// what no copy would mend: a null pointer, or outputs that overlap each other.

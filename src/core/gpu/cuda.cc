@@ -23,8 +23,9 @@ namespace {
 void require(std::string_view op, int device) {
   const CudaState state = cuda_state();
   if (device < state.devices) return;
-  fail<TypeError>(op, "cannot use ", Device::cuda(device), ": ",
-                  state.devices == 0 ? state.problem : join("CUDA sees ", state.devices, " device(s)"));
+  fail<TypeError>(
+      op, "cannot use ", Device::cuda(device), ": ",
+      state.devices == 0 ? state.problem : join("CUDA sees ", state.devices, " device(s)"));
 }
 
 int attribute(std::string_view op, cudaDeviceAttr which, int device) {

@@ -8,16 +8,18 @@
 namespace lanefold::detail::cuda {
 
 template <class Norm, class T, class Finisher = Unchanged, class Redo = void>
-using MetricOf = Metric<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T>, kPowerParams,
-                        TraceProgram<MergeOf<Norm>, List<T, T>>, TraceWithPower<Finisher, T, 1>, Redo>;
+using MetricOf =
+    Metric<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T>, kPowerParams,
+           TraceProgram<MergeOf<Norm>, List<T, T>>, TraceWithPower<Finisher, T, 1>, Redo>;
 
 template <class Norm, class T>
 constexpr auto metric_of() {
   if constexpr (Norm::kHasRoot) {
-    return MetricOf<Norm, T, Finish<Norm>,
-                    Rescaling<TraceWithPower<Finish<void>, T, 1>, TraceStep<PlainStep<MaxNorm>, T>,
-                              TraceWithPower<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T>,
-                              TraceWithPower<Rescale<Norm>, T, 4>, TraceWithPower<Rescale<void>, T, 4>>>{};
+    return MetricOf<
+        Norm, T, Finish<Norm>,
+        Rescaling<TraceWithPower<Finish<void>, T, 1>, TraceStep<PlainStep<MaxNorm>, T>,
+                  TraceWithPower<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T>,
+                  TraceWithPower<Rescale<Norm>, T, 4>, TraceWithPower<Rescale<void>, T, 4>>>{};
   } else {
     return MetricOf<Norm, T>{};
   }
@@ -83,11 +85,13 @@ struct NormTerms {
     bool flagged = false;
     if constexpr (!std::is_same_v<Norm, L1Norm>) {
       if (needs_distance(args))
-        flagged = unpack<TraceProgram<Weights<Norm>, List<T, T>>>(cuda::bind(nullptr, g, distance), weights);
+        flagged = unpack<TraceProgram<Weights<Norm>, List<T, T>>>(cuda::bind(nullptr, g, distance),
+                                                                  weights);
     }
     if constexpr (!std::is_same_v<Norm, MaxNorm>) {
       if (!needs_distance(args))
-        flagged = unpack<TraceProgram<WeightsWithoutRoot<Norm>, List<T>>>(cuda::bind(nullptr, g), weights);
+        flagged = unpack<TraceProgram<WeightsWithoutRoot<Norm>, List<T>>>(cuda::bind(nullptr, g),
+                                                                          weights);
     }
     if constexpr (kRepairs) {
       if (flagged) weights = weights_beyond_range(args, find_pair(), g, distance);
@@ -95,8 +99,10 @@ struct NormTerms {
     return flagged || lost;
   }
 
-  static LANEFOLD_DEVICE T add_term(const Param* params, T sum, T x, T y, const PairWeights& weights) {
-    return AddTerm<Term>::run(sum, Binder<T, T, Several<T, kWeights>>::scope(params, {x}, {y}, weights));
+  static LANEFOLD_DEVICE T add_term(const Param* params, T sum, T x, T y,
+                                    const PairWeights& weights) {
+    return AddTerm<Term>::run(sum,
+                              Binder<T, T, Several<T, kWeights>>::scope(params, {x}, {y}, weights));
   }
 
  private:
@@ -113,8 +119,8 @@ struct NormTerms {
 
   // For a distance that is subnormal or infinite: its logarithm is found from the pair's rows.
   // The norm below 2 is the careful one, and is right for any p.
-  static LANEFOLD_DEVICE PairWeights weights_beyond_range(const GradientArgs& args, const Pair& pair,
-                                                          T g, T distance) {
+  static LANEFOLD_DEVICE PairWeights weights_beyond_range(const GradientArgs& args,
+                                                          const Pair& pair, T g, T distance) {
     using M = MetricParts<decltype(metric_of<BelowTwoNorm, T>())>;
     T scale = M::Norm::largest_difference(args, pair);
     if (!is_finite(scale)) return {{g, 0, scale * 0}};
@@ -127,7 +133,8 @@ struct NormTerms {
       if (is_finite(sum) || scale == largest) break;
     }
     int exponent = 0;
-    const double remainder = (log2(double{sum}) / args.p) + log2(2 * frexp(double{scale}, &exponent));
+    const double remainder =
+        (log2(double{sum}) / args.p) + log2(2 * frexp(double{scale}, &exponent));
     const double whole = nearbyint(remainder);
     return {{g, static_cast<T>(whole + exponent - 1), static_cast<T>(remainder - whole)}};
   }
@@ -142,7 +149,8 @@ bool attach_distances(List<Norm...> /*norms*/) {
 template <class T, class Norm>
 constexpr GradientKernels gradient_kernels_of() {
   using Own = std::conditional_t<std::is_base_of_v<GeneralNorm, Norm>, GeneralNorm, Norm>;
-  GradientKernels kernels{kKernelOf<GradientKernel<NormTerms<Own, T>>>, {}, kKernelOf<CloseKernel<T>>};
+  GradientKernels kernels{
+      kKernelOf<GradientKernel<NormTerms<Own, T>>>, {}, kKernelOf<CloseKernel<T>>};
   if constexpr (NormTerms<Own, T>::kRaisesFlags)
     kernels.general = kKernelOf<GradientKernel<NormTerms<GeneralNorm, T>>>;
   return kernels;

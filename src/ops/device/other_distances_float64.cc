@@ -2,6 +2,7 @@
 
 namespace lanefold::detail::cuda {
 
-[[maybe_unused]] const bool kAttached = attach_distances<double>(OtherNorms{}) && attach_distances<double>(List<L0Norm>{});
+[[maybe_unused]] const bool kAttached =
+    attach_distances<double>(OtherNorms{}) && attach_distances<double>(List<L0Norm>{});
 
 }  // namespace lanefold::detail::cuda

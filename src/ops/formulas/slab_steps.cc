@@ -25,7 +25,16 @@ struct AddCompensated {
 };
 // Once a sum is infinite its correction is NaN, and is left out.
 struct Corrected {
-  constexpr auto operator()(auto high, auto low) const { return where(isnan(low), high, high + low); }
+  constexpr auto operator()(auto high, auto low) const {
+    return where(isnan(low), high, high + low);
+  }
+};
+
+// The same formulas on float32, with the corrections stored as bfloat16.
+template <class Formula, size_t kInputs, class... Stored>
+struct ShortLow {
+  template <class T>
+  using For = Mapping<TraceProgram<Storable<Formula>, Repeat<T, kInputs>>, List<Stored...>>;
 };
 
 constexpr DTypeSet kHalves = {DType::kFloat16, DType::kBFloat16};
@@ -37,8 +46,15 @@ LANEFOLD_MAP_VARIANTS(widen_variant, Definition<kHalves, MapTracer<Cast<float>, 
 LANEFOLD_MAP_VARIANTS(to_float16_variant, Definition<kSingle, MapTracer<Cast<Float16>, 1>>{});
 LANEFOLD_MAP_VARIANTS(to_bfloat16_variant, Definition<kSingle, MapTracer<Cast<BFloat16>, 1>>{});
 LANEFOLD_MAP_VARIANTS(fill_variant, Definition<kComputed, MapTracer<Fill, 1, 1>>{});
-LANEFOLD_MAP_VARIANTS(add_compensated_variant, Definition<kComputed, MapTracer<AddCompensated, 3>>{});
+LANEFOLD_MAP_VARIANTS(add_compensated_variant,
+                      Definition<kComputed, MapTracer<AddCompensated, 3>>{});
 LANEFOLD_MAP_VARIANTS(corrected_variant, Definition<kComputed, MapTracer<Corrected, 2>>{});
-LANEFOLD_REDUCE_VARIANTS(sum_variant, Definition<kComputed, ReduceTracer<Identity, reducers::Sum, 1, 0>>{});
+LANEFOLD_MAP_VARIANTS(
+    add_short_low_variant,
+    Definition<kSingle, ShortLow<AddCompensated, 3, float, BFloat16, float, float, BFloat16>>{});
+LANEFOLD_MAP_VARIANTS(corrected_short_low_variant,
+                      Definition<kSingle, ShortLow<Corrected, 2, float, BFloat16, float>>{});
+LANEFOLD_REDUCE_VARIANTS(sum_variant,
+                         Definition<kComputed, ReduceTracer<Identity, reducers::Sum, 1, 0>>{});
 
 }  // namespace lanefold::detail

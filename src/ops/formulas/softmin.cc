@@ -19,7 +19,9 @@ struct ExpBelowOne {
     constexpr auto operator()(X x, auto rounded) const {
       const auto whole = rounded - kRounder<TypeOf<X>>;
       const auto r = mul_add(whole, -kLn2Low<X>, mul_add(whole, -kLn2High<X>, x));
-      constexpr auto kSeries = [](auto s) { return mul_add(mul_add(ExpNearZero::series(s), s, 1), s, 1); };
+      constexpr auto kSeries = [](auto s) {
+        return mul_add(mul_add(ExpNearZero::series(s), s, 1), s, 1);
+      };
       return call(kSeries, r) * two_to_rounded(rounded);
     }
   };
@@ -59,7 +61,8 @@ struct Result {
 
 // A masked pair gets nothing, even in a row with no other.
 struct Incoming {
-  constexpr auto operator()(auto distance, auto bias, auto least, auto sum, auto g, auto... t) const {
+  constexpr auto operator()(auto distance, auto bias, auto least, auto sum, auto g,
+                            auto... t) const {
     return where(Cost{}(distance, bias) == kInfinity<TypeOf<decltype(g)>>, 0,
                  PairWeight{}(distance, bias, least, t...) / sum * g);
   }
@@ -71,8 +74,10 @@ struct Negated {
 
 }  // namespace
 
-LANEFOLD_REDUCE_VARIANTS(least_cost_variant, Definition<kComputed, ReduceTracer<Cost, reducers::Min, 2, 0>>{});
-LANEFOLD_REDUCE_VARIANTS(weight_sum_variant, Definition<kComputed, ReduceTracer<PairWeight, reducers::Sum, 3, 2>>{});
+LANEFOLD_REDUCE_VARIANTS(least_cost_variant,
+                         Definition<kComputed, ReduceTracer<Cost, reducers::Min, 2, 0>>{});
+LANEFOLD_REDUCE_VARIANTS(weight_sum_variant,
+                         Definition<kComputed, ReduceTracer<PairWeight, reducers::Sum, 3, 2>>{});
 LANEFOLD_MAP_VARIANTS(merge_slab_variant, Definition<kComputed, MapTracer<MergeSlab, 4, 2>>{});
 LANEFOLD_MAP_VARIANTS(softmin_result_variant, Definition<kComputed, MapTracer<Result, 2, 2>>{});
 LANEFOLD_MAP_VARIANTS(softmin_incoming_variant, Definition<kComputed, MapTracer<Incoming, 5, 2>>{});

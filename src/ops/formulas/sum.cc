@@ -15,6 +15,7 @@ struct Summand {
 
 }  // namespace
 
-LANEFOLD_OPERATOR(ops::sum, reduction<kFloats | kIntegers>("sum", {"x"}, Summand{}, reducers::Sum{}));
+LANEFOLD_OPERATOR(ops::sum,
+                  reduction<kFloats | kIntegers>("sum", {"x"}, Summand{}, reducers::Sum{}));
 
 }  // namespace lanefold
