@@ -207,7 +207,7 @@ class TorchLibrary(Library):
         if isinstance(value, self._torch.Tensor):
             self._check(name, value)
             return value
-        if type(value) in (bool, int, float):
+        if type(value) is float or (type(value) in (bool, int) and abs(value) < 2**63):
             wide = self._torch.float64 if type(value) is float else None
             return self._torch.full((), value, dtype=wide, device=self._device)
         array = _host_values(self.op, name, value, self._device.type == "cpu", self._device)

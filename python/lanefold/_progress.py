@@ -1,5 +1,6 @@
 """The `progress` argument of long calls."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
@@ -12,7 +13,9 @@ def _bar(op: str) -> Iterator[Report]:
     try:
         from tqdm.auto import tqdm
     except ImportError as error:
-        raise ImportError(f"{op}: progress=True needs tqdm; install it or pass a function") from error
+        raise ImportError(
+            f"{op}: progress=True needs tqdm; install it or pass a function"
+        ) from error
 
     with tqdm(desc=op, unit="pair", unit_scale=True) as bar:
 
@@ -25,7 +28,8 @@ def _bar(op: str) -> Iterator[Report]:
 
 def reporter(op: str, progress: Progress) -> AbstractContextManager[Report | None]:
     if progress is True:
-        return _bar(op)
+        torch = sys.modules.get("torch")  # A compiled graph cannot hold a bar.
+        return nullcontext() if torch and torch.compiler.is_dynamo_compiling() else _bar(op)
     if progress is None or progress is False:
         return nullcontext()
     if not callable(progress):

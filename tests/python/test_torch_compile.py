@@ -119,6 +119,12 @@ def test_compiled_promotion_out_and_autocast():
     close(got, function(*inputs))
 
 
+@pytest.mark.parametrize("progress", [True, pytest.fail], ids=["bar", "callable"])
+def test_a_compiled_call_reports_no_progress(progress):
+    (x,) = normal((4, 3))
+    close(compiled(lambda x: lt.softmin(x, x, progress=progress))(x), lt.softmin(x, x))
+
+
 def test_compiled_transforms():
     def function(x1, x2):
         gradient = torch.func.grad(lambda x: lt.cdist(x, x2, 3).sum())

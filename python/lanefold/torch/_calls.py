@@ -17,6 +17,7 @@ from lanefold.torch import _distances, _fused, _kernel, _operators  # noqa: F401
 from lanefold.torch._primitive import PRIMITIVES, Primitive, is_plain, is_recorded, listed
 
 Arguments = tuple[Any, ...]
+_NUMBERS = float, bool, int
 
 
 def _cross_axis(tensors: Arguments, axis: Any) -> Arguments:
@@ -93,6 +94,12 @@ def _converted(entry: _Entry, inputs: Arguments, out: Any) -> Arguments:
     return unify(entry, TorchLibrary(entry.name, torch, devices[0]), inputs)
 
 
+def _refuse_learned(entry: _Entry, attributes: Arguments) -> None:
+    for name, value in zip(entry.primitive.signature.attributes, attributes, strict=True):
+        if isinstance(value, Tensor) and is_recorded([value]):
+            raise TypeError(f"{entry.name}: {name} has no derivative, so it must be a plain number")
+
+
 def _autocast(name: str, tensors: Arguments) -> Arguments:
     device = tensors[0].device.type
     if device not in _AUTOCAST.get(name, ()) or not torch.is_autocast_enabled(device):
@@ -129,6 +136,9 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
     entry = _ENTRIES[name]
     plain = _is_ready(entry, inputs) and is_plain(inputs)
     tensors = inputs if plain else _converted(entry, inputs, out)
+    for value in attributes:
+        if type(value) not in _NUMBERS and isinstance(value, Tensor):
+            _refuse_learned(entry, attributes)
     if name in _SPELLINGS:
         attributes = _SPELLINGS[name](tensors, *attributes)
     if out is not None:
