@@ -18,7 +18,7 @@ def is_excerpt(code, source):
     return any(textwrap.dedent("".join(lines[i : i + count])) == code for i in range(len(lines)))
 
 
-@pytest.mark.parametrize("name", ["writing-operators.md", "c-api.md"])
+@pytest.mark.parametrize("name", ["writing-operators.md", "c-api.md", "cpp.md"])
 def test_code_comes_from_the_example_last_linked(name):
     page = (ROOT / "docs" / name).read_text(encoding="utf-8")
     blocks = [block for block in BLOCK.finditer(page) if block[1] != "sh"]
