@@ -66,5 +66,7 @@ def cdist_backward(
         TypeError: For a bad dtype or device.
         MemoryError: If the results or the workspace cannot be allocated.
     """
-    first, second = _calls.run(_CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *flags_of("cdist_backward", needs, 2)))
+    first, second = _calls.run(
+        _CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *flags_of("cdist_backward", needs, 2))
+    )
     return first, second

@@ -29,7 +29,9 @@ class Launch:
     shared_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.name}: grid={self.grid}, block={self.block}, shared={self.shared_bytes} bytes"
+        return (
+            f"{self.name}: grid={self.grid}, block={self.block}, shared={self.shared_bytes} bytes"
+        )
 
 
 @dataclass(frozen=True)

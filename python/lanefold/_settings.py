@@ -7,7 +7,7 @@ from lanefold import _native
 
 
 class CudaInfo(TypedDict):
-    """Whether this build has the CUDA back end, the devices it sees, and what is missing if none."""
+    """Whether this build has CUDA, the devices it sees, and what is missing if there are none."""
 
     built: bool
     devices: int

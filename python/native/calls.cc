@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include "core/allocate.h"
 #include "core/message.h"
 #include "lanefold/core/limits.h"
 #include "torch_pool.h"
@@ -62,10 +63,15 @@ class Converted {
 
 class Results : public detail::Allocator {
  public:
-  Results(const Schema& schema, nb::handle out, nb::handle allocate)
-      : Allocator(schema), allocate_(allocate) {
+  Results(const Schema& schema, nb::handle out, nb::handle allocate, HostScratch& spare)
+      : Allocator(schema), allocate_(allocate), spare_(spare) {
     arrays_[0] = nb::borrow(out);
   }
+  ~Results() override {
+    if (borrowed_.owner) std::swap(spare_, borrowed_);
+  }
+  Results(const Results&) = delete;
+  Results& operator=(const Results&) = delete;
 
   void* output(size_t index, const TensorSpec& spec) override {
     const std::string_view name = schema().outputs[index];
@@ -77,7 +83,16 @@ class Results : public detail::Allocator {
 
   void* scratch(int64_t bytes, Device device, std::string_view what) override {
     if (allocate_.is_none()) return Allocator::scratch(bytes, device, what);
-    return from_library(what, TensorSpec(DType::kUInt8, {bytes}), scratch_.emplace_back());
+    constexpr int64_t kMostKept = int64_t{1} << 20;
+    const TensorSpec spec(DType::kUInt8, {bytes});
+    if (device.is_cuda() || bytes > kMostKept || borrowed_.owner)
+      return from_library(what, spec, scratch_.emplace_back());
+    borrowed_ = std::exchange(spare_, {});
+    if (borrowed_.bytes < bytes) {
+      borrowed_.data = from_library(what, spec, borrowed_.owner);
+      borrowed_.bytes = bytes;
+    }
+    return borrowed_.data;
   }
 
   nb::list list() const {
@@ -92,11 +107,16 @@ class Results : public detail::Allocator {
  private:
   void* from_library(std::string_view name, const TensorSpec& spec, nb::object& owner) const {
     const nb::object made = allocate_(name, to_tuple(spec.shape), name_of(spec.dtype));
+    const View view = view_of(made[1], schema().name, name, true);
     owner = made[0];
-    return view_of(made[1], schema().name, name, true).data;
+    if (!view.spec.device.is_cuda())
+      detail::prefer_huge_pages(view.data, spec.count() * size_of(spec.dtype));
+    return view.data;
   }
 
   nb::handle allocate_;
+  HostScratch& spare_;
+  HostScratch borrowed_;
   std::array<nb::object, detail::kMaxOperands> arrays_;
   std::array<bool, detail::kMaxOperands> is_scalar_{};
   std::vector<nb::object> scratch_;
@@ -139,7 +159,7 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
                             nb::handle progress) {
   const Converted converted(schema(), inputs, attributes, out);
   const detail::Arguments arguments = converted.arguments();
-  Results results(schema(), out, allocate);
+  Results results(schema(), out, allocate, spare_scratch_);
   Machine machine = this_machine();
   if (threads > 0) machine.threads = threads;
   const detail::PreparedCall call(op_, plan_for(arguments, machine), arguments, results);

@@ -6,6 +6,14 @@
 
 namespace lanefold::python {
 
+/// A small workspace from an array library, kept because asking again costs as much as a small
+/// call.
+struct HostScratch {
+  nb::object owner;
+  void* data = nullptr;
+  int64_t bytes = 0;
+};
+
 /// Every tuple is in the schema's order, with None for what is left out.
 class BoundOperator {
  public:
@@ -42,6 +50,7 @@ class BoundOperator {
   // Loops repeat a few shapes, and planning costs more than a small call. The GIL guards these.
   std::array<std::optional<Remembered>, 8> remembered_;
   size_t next_ = 0;
+  HostScratch spare_scratch_;
 };
 
 }  // namespace lanefold::python

@@ -39,10 +39,14 @@ void* kept_block(size_t bytes) {
 
 }  // namespace
 
+void prefer_huge_pages(void* block, size_t bytes) {
+  if (block != nullptr && bytes >= 2 * kHugePage) advise(block, bytes, MADV_HUGEPAGE);
+}
+
 void* acquire_block(size_t bytes) {
   if (void* const block = bytes >= kRecycledBytes ? kept_block(bytes) : nullptr) return block;
   void* const block = std::malloc(std::max<size_t>(bytes, 1));
-  if (block != nullptr && bytes >= 2 * kHugePage) advise(block, bytes, MADV_HUGEPAGE);
+  prefer_huge_pages(block, bytes);
   return block;
 }
 

@@ -51,6 +51,21 @@ void move_points(const SlabSteps& steps, Script& script, Move move, const Window
   });
 }
 
+// The slab's rows of x1, broadcast to `shape`, as [rows, 1, features].
+Window one_per_batch(const SlabSteps& steps, Script& script, Window x1, const Dims& shape) {
+  const int64_t features = shape.from_end(1);
+  const int64_t rows = TensorSpec(x1.spec.dtype, shape.without_last(1)).count();
+  // A row that fills a slab by itself is too large to copy for nothing.
+  if (rows == 1 && x1.spec.dtype == steps.computed()) {
+    x1.spec.byte_strides = {0, 0, x1.spec.byte_strides.from_end(1)};
+    x1.spec.shape = {1, 1, features};
+    return x1;
+  }
+  const Window copy = script.temporary(steps.computed(), shape);
+  steps.convert(script, x1, copy);
+  return copy.reshaped({rows, 1, features});
+}
+
 void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
                    const std::array<std::optional<Total>, 2>& totals) {
   const DType stored = call.input(0).dtype;
@@ -61,8 +76,8 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
 
   Dims queries = script.extents();
   queries[queries.size() - 1] = features;
-  const Window x1 = script.temporary(steps.computed(), queries);
-  steps.convert(script, script.part(input_window(call, 1, Role::kRowPoints)), x1);
+  const Window x1 =
+      one_per_batch(steps, script, script.part(input_window(call, 1, Role::kRowPoints)), queries);
   const Window weights = script.temporary(stored, script.extents());
   steps.convert(script, script.part(input_window(call, 0, Role::kPairs)), weights);
   const Window chosen = script.temporary(stored, {rows, k, features});
@@ -70,9 +85,8 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
               batch_of(script, input_window(call, 2, Role::kFixed)), chosen, weights);
 
   const Window g = steps.widened(script, weights.reshaped({rows, 1, k}));
-  const auto parts =
-      steps.gradients(script, g, x1.reshaped({rows, 1, features}), steps.widened(script, chosen),
-                      {}, {totals[0].has_value(), totals[1].has_value()});
+  const auto parts = steps.gradients(script, g, x1, steps.widened(script, chosen), {},
+                                     {totals[0].has_value(), totals[1].has_value()});
   steps.add(script, totals[0], parts[0].reshaped(queries));
   if (const std::optional<Total>& total = totals[1]) {
     AddToPoints move{};

@@ -1,5 +1,6 @@
 // Runs other schedules on one slab of a matrix of pairs at a time, so the matrix never exists.
-// Slabs follow from the shape alone and run in order, so the bits do not depend on the threads.
+// Slabs follow from the shape and the device, and run in order, so the bits do not depend on the
+// threads.
 #pragma once
 
 #include <functional>

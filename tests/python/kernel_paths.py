@@ -157,7 +157,8 @@ def _with_indices(g, x1, x2):
 
 def _fused():
     def fused(op, shapes, launch, prepare=as_drawn, **keywords):
-        return Path(op, shapes, f".*{launch}.*", prepare=prepare, keywords=keywords)
+        votes = op == "knn_backward" or keywords.get("k", 1) > 1
+        return Path(op, shapes, f".*{launch}.*", prepare=prepare, keywords=keywords, votes=votes)
 
     points = (3, 5), (1300, 5)
     return {

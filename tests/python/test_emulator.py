@@ -51,9 +51,7 @@ def check_in_every_order(controls, path, inputs):
         results = run(path, inputs)
         if first is None:
             check(path, inputs, first := results)
-        assert_same_outputs(
-            results, first, f"{controls.order=} {controls.most_blocks=}"
-        )
+        assert_same_outputs(results, first, f"{controls.order=} {controls.most_blocks=}")
 
 
 @pytest.mark.parametrize("name", PATHS)

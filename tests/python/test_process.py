@@ -181,3 +181,13 @@ def test_rounding_mode_changes_nothing_and_is_kept(rng, target):
         libm.fesetround(before)
     assert third < np.float32(1) / np.float32(3)
     assert_same_outputs(got, want)
+
+
+def test_the_module_prints_a_report():
+    report = run_python(
+        "import runpy; runpy.run_module('lanefold', run_name='__main__')", LANEFOLD_NUM_THREADS="3"
+    )
+    rows = {line[:11].strip(): line[12:] for line in report.splitlines()}
+    assert (rows["lanefold"], rows["threads"]) == (lf.__version__, "3")
+    assert f"numpy {np.__version__}" in rows["packages"]
+    assert rows["settings"] == "LANEFOLD_NUM_THREADS=3"

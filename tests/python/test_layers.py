@@ -1,0 +1,24 @@
+"""Includes point down the layers, never up."""
+
+import pathlib
+import re
+
+ROOT = pathlib.Path(__file__).parents[2]
+LEVELS = {"core": 0, "expr": 1, "cpu": 2, "cuda": 2, "plan": 3, "ops": 4, "c": 5}
+
+
+def includes():
+    for top in (ROOT / "include" / "lanefold", ROOT / "src"):
+        for path in top.glob("*/**/*.*"):
+            layer = path.relative_to(top).parts[0]
+            for used in re.findall(r'#include "(?:lanefold/)?(?!lanefold)(\w+)/[^"]+"', path.read_text()):
+                yield path.relative_to(ROOT), layer, used
+
+
+def test_includes_point_down():
+    found = list(includes())
+    assert {layer for _, layer, _ in found} == set(LEVELS)
+    wrong = [
+        (str(p), used) for p, own, used in found if own != used and LEVELS[used] >= LEVELS[own]
+    ]
+    assert not wrong
