@@ -159,8 +159,8 @@ struct SelectKernel {
     for (int64_t index = block_index(); index < args.rows; index += block_count()) {
       const int64_t self = args.first_row + (index % args.slab_rows) - args.first_column;
       Row row{reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
-              reinterpret_cast<Key*>(args.distances + args.lists.offset(index, 0)),
-              reinterpret_cast<int64_t*>(args.indices + args.lists.offset(index, 1)),
+              reinterpret_cast<Key*>(args.distances) + (index * args.k),
+              reinterpret_cast<int64_t*>(args.indices) + (index * args.k),
               args.exclude_self ? self : -1,
               smaller(args.first_column - (args.exclude_self && self < 0 ? 1 : 0), args.k)};
       if (args.k == 1)

@@ -9,10 +9,9 @@ namespace lanefold::detail::cuda {
 /// Merges each row of a dense slab of distances into that row's sorted list of the nearest k.
 struct SelectArgs {
   const std::byte* slab;
-  /// Dense rows of k. Tensors 0 and 1 of `lists` give their offsets for each row of the slab.
+  /// A dense row of k for each row of the slab.
   std::byte* distances;
   std::byte* indices;
-  Positions lists;
   int64_t k;
   bool exclude_self;
   int64_t first_row, first_column;

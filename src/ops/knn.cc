@@ -36,7 +36,6 @@ void select(const Call& call, Script& script, const Window& slab, const Window& 
             const Window& indices) {
   const Dims& extents = script.extents();
   cuda::SelectArgs args{};
-  args.lists = positions_of(extents, extents.size() - 1, distances, indices);
   args.k = call.attribute<int64_t>(2);
   args.exclude_self = call.attribute<bool>(3);
   args.slab_rows = extents.from_end(2);
@@ -65,17 +64,19 @@ std::unique_ptr<Executable> plan_on_gpu(const Call& call, const NormChoice& norm
   const SlabSteps steps(call, norm, 1, machine);
   const Dims shape = pair_shape(call.name, call.input(0).shape, call.input(1).shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
-  const Window distances = slabs->keep(steps.computed(), call.output(0).shape, Role::kRowPoints);
-  const Window indices = slabs->keep(DType::kInt64, call.output(0).shape, Role::kRowPoints);
-  slabs->each(steps.wide_slab(shape), [&](Script& script) {
+  const int64_t k = call.attribute<int64_t>(2);
+  slabs->each(steps.wide_slab(shape, k), [&](Script& script) {
+    Dims lists = script.extents();
+    lists[lists.size() - 1] = k;
+    const Window distances = script.temporary(steps.computed(), lists);
+    const Window indices = script.temporary(DType::kInt64, lists);
     const Window slab =
         steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
                         script.part(input_window(call, 1, Role::kColumnPoints)), steps.computed());
-    select(call, script, slab, script.part(distances), script.part(indices));
-  });
-  slabs->once([&](Script& script) {
-    steps.convert(script, distances, output_window(call, 0, Role::kRowPoints));
-    steps.convert(script, indices, output_window(call, 1, Role::kRowPoints));
+    select(call, script, slab, distances, indices);
+    script.begin(Script::Sweep::kOnce);
+    steps.convert(script, distances, script.part(output_window(call, 0, Role::kRowPoints)));
+    steps.convert(script, indices, script.part(output_window(call, 1, Role::kRowPoints)));
   });
   return slabs;
 }

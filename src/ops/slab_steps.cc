@@ -69,13 +69,14 @@ int64_t SlabSteps::plane_pairs() const {
   return std::max<int64_t>(bytes / size_of(computed_), 1);
 }
 
-Dims SlabSteps::wide_slab(const Dims& shape) const {
+Dims SlabSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
   constexpr int64_t kRows = 128;
   const int64_t pairs = plane_pairs();
   const int64_t rows = machine_.gpu ? 4 * kRows : kRows;
   // What is kept for each row counts too, where rows are short.
-  return choose_slab(shape,
-                     {pairs, pairs / 4, std::max(pairs / rows, shape.from_end(1) / kSlabsPerRow)});
+  return choose_slab(
+      shape,
+      {pairs, pairs / 4, std::max({pairs / rows, shape.from_end(1) / kSlabsPerRow, kept_per_row})});
 }
 
 SlabLimits SlabSteps::square_limits() const {

@@ -33,8 +33,8 @@ class SlabSteps {
   const NormChoice& norm() const { return norm_; }
   const Machine& machine() const { return machine_; }
 
-  /// For a pass that keeps only distances, and works along their rows.
-  Dims wide_slab(const Dims& shape) const;
+  /// For a pass that keeps only distances, and `kept_per_row` values, and works along the rows.
+  Dims wide_slab(const Dims& shape, int64_t kept_per_row = 1) const;
   /// For a pass that also keeps points and their gradients.
   SlabLimits square_limits() const;
 

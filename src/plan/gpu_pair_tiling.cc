@@ -198,7 +198,7 @@ cuda::GradientJob gpu_gradient(const PairGeometry& geometry, const cuda::BoundMe
 
   // With few rows, the columns are split between blocks, as far as the partial sums fit.
   const int64_t wanted = ceil_div(int64_t{8} * gpu.multiprocessors, tiles);
-  const int64_t room = kScratchBytes / (2 * size_of(computed)) / job.values();
+  const int64_t room = kScratchBytes / size_of(computed) / 2 / job.values();
   const int64_t splits = std::max<int64_t>(std::min(wanted, room), 1);
   args.split_columns = round_up(ceil_div(args.columns.size, splits), int64_t{4} * kGradientTile);
   args.splits = divisor_of(ceil_div(args.columns.size, args.split_columns));

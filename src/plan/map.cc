@@ -61,7 +61,7 @@ cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const P
   job.streams =
       variant.operands == variant.inputs + 1 && total > std::min(2 * machine.l3_bytes, kMostCached);
   // With one piece each, threads meet the same data in their own caches from call to call.
-  const int64_t tasks = total <= 2 * job.workers * machine.l2_bytes ? 1 : kTasksPerWorker;
+  const int64_t tasks = total <= 2 * machine.l2_bytes * job.workers ? 1 : kTasksPerWorker;
   job.direct_piece = round_up(ceil_div(job.columns, job.workers * tasks), 256);
   return job;
 }

@@ -187,7 +187,7 @@ TEST(GpuMapPlanning, TheGridCoversTheElementsOrIsTheLargestThereIs) {
 }
 
 TEST(Divisor, IsExactBelowTwoToThe63) {
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): tests are seeded.
   const auto of_any_size = [&] { return static_cast<int64_t>(random() >> (1 + (random() % 63))); };
   std::vector<int64_t> divisors = {INT64_MAX};
   for (int64_t small = 1; small < 300; ++small) divisors.push_back(small);

@@ -40,7 +40,7 @@ def check(path, inputs, results, **more):
     if path.op == "cdist":
         more = {"p": 2} | more
     wanted = RECORDS[path.op].expect(*inputs, **more | path.keywords)
-    wanted = wanted if isinstance(wanted, list) else [wanted]
+    wanted = wanted if isinstance(wanted, list | tuple) else [wanted]
     for want, got in zip(filter(None, wanted), results, strict=True):
         want.check(got, f"{inputs[0].dtype} {more}")
 

@@ -4,6 +4,7 @@ import pathlib
 import re
 
 ROOT = pathlib.Path(__file__).parents[2]
+INCLUDED_LAYER = re.compile(r'#include "(?:lanefold/)?(?!lanefold)(\w+)/')
 LEVELS = {"core": 0, "expr": 1, "cpu": 2, "cuda": 2, "plan": 3, "ops": 4, "c": 5}
 
 
@@ -11,7 +12,7 @@ def includes():
     for top in (ROOT / "include" / "lanefold", ROOT / "src"):
         for path in top.glob("*/**/*.*"):
             layer = path.relative_to(top).parts[0]
-            for used in re.findall(r'#include "(?:lanefold/)?(?!lanefold)(\w+)/[^"]+"', path.read_text()):
+            for used in INCLUDED_LAYER.findall(path.read_text()):
                 yield path.relative_to(ROOT), layer, used
 
 

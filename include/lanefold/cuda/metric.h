@@ -174,6 +174,8 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
                                    [[maybe_unused]] int64_t batch, [[maybe_unused]] int64_t row,
                                    [[maybe_unused]] int64_t column) {
     if constexpr (kRescales) {
+      // The first result was stored as part of a word, which the compiler takes for another type.
+      asm volatile("" ::: "memory");
       const Pair pair(args, batch, row, column);
       const T largest = Norm::largest_difference(args, pair);
       Distance distance = Norm::settle(largest);
