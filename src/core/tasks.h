@@ -13,17 +13,28 @@ namespace lanefold::detail {
 ParallelFor current_parallel_for();
 
 /// One worker's end of the numbers [0, count), which are each handed out once. It claims a run of
-/// them at a time, so that tiny tasks share neither the counter nor their outputs' cache lines.
+/// them at a time: long ones at first, since memory streams best in order, and short ones near the
+/// end, so that the workers finish together.
 class TaskQueue {
  public:
+  static int64_t run_for(int64_t left, int workers) {
+    return 1 + (left / (int64_t{4} * workers + 1));
+  }
+
   /// A worker's first run is fixed, so that small repeated calls find their data in its caches.
-  TaskQueue(std::atomic<int64_t>& unclaimed, int64_t count, int64_t run, int worker)
-      : unclaimed_(unclaimed), count_(count), run_(run), next_(worker * run), end_(next_ + run) {}
+  TaskQueue(std::atomic<int64_t>& unclaimed, int64_t count, int workers, int worker)
+      : unclaimed_(unclaimed),
+        count_(count),
+        workers_(workers),
+        next_(worker * run_for(count, workers)),
+        end_(next_ + run_for(count, workers)) {}
 
   bool take(int64_t& task) {
     if (next_ == end_) {
-      next_ = unclaimed_.fetch_add(run_, std::memory_order_relaxed);
-      end_ = next_ + run_;
+      const int64_t left = count_ - unclaimed_.load(std::memory_order_relaxed);
+      const int64_t run = run_for(std::max<int64_t>(left, 0), workers_);
+      next_ = unclaimed_.fetch_add(run, std::memory_order_relaxed);
+      end_ = next_ + run;
     }
     task = next_++;
     return task < count_;
@@ -32,7 +43,7 @@ class TaskQueue {
  private:
   std::atomic<int64_t>& unclaimed_;
   int64_t count_;
-  int64_t run_;
+  int workers_;
   int64_t next_;
   int64_t end_;
 };
@@ -41,22 +52,21 @@ class TaskQueue {
 /// so a slow or late thread delays little. `worker` names the scratch memory that it may use.
 template <class Work>
 void run_tasks(int workers, int64_t count, Work work) {
-  constexpr int64_t kRunsPerWorker = 64;
+  if (count == 0) return;
+  workers = static_cast<int>(std::min<int64_t>(workers, count));
   struct Shared {
     Work& work;
     int64_t count;
-    int64_t run;
+    int workers;
     RunContext* context;
     alignas(64) std::atomic<int64_t> unclaimed{0};
-  } shared{work, count, 1 + (count / (workers * kRunsPerWorker)), RunContext::current()};
-  if (count == 0) return;
-  workers = static_cast<int>(std::min<int64_t>(workers, count));
-  shared.unclaimed = workers * shared.run;
+  } shared{work, count, workers, RunContext::current()};
+  shared.unclaimed = workers * TaskQueue::run_for(count, workers);
   const auto run_worker = [](void* argument, int worker) {
     Shared& state = *static_cast<Shared*>(argument);
     const DefaultFloatMode mode;
     auto drain = [&] {
-      TaskQueue queue(state.unclaimed, state.count, state.run, worker);
+      TaskQueue queue(state.unclaimed, state.count, state.workers, worker);
       state.work(worker, queue);
     };
     if (state.context == nullptr) {

@@ -75,7 +75,8 @@ void Codec::load(const Source& from, std::byte* to, int64_t to_pitch, int64_t ro
   const Destination computed{to, to_pitch, computed_size_};
   if (unzip_[0] != nullptr && rows >= 2 && rows <= 4 && from.column_stride == rows * size_ &&
       is_dense(from.data, 0, from.row_stride) && columns >= unzip_[rows - 2]->step) {
-    MapArgs args{.data = {bytes_of(from.data)}, .pitch = {}, .rows = 1, .length = columns};
+    MapArgs args{
+        .data = {bytes_of(from.data)}, .pitch = {}, .rows = 1, .length = columns, .streams = true};
     for (int64_t row = 0; row < rows; ++row) args.data[1 + row] = to + (row * to_pitch);
     run_map(*unzip_[rows - 2], nullptr, args);
   } else if (widen_ == nullptr) {

@@ -10,7 +10,7 @@ namespace lanefold::detail::cpu {
 /// A lane folds at most this many values in order. Such leaves are then merged as a binary tree.
 inline constexpr int64_t kLeafRows = 64;
 
-/// The most elements of one input that are buffered at once.
+/// Across outputs: the most elements of one input that are buffered at once.
 inline constexpr int64_t kReduceBufferElements = 16384;
 
 struct ReduceJob {

@@ -8,6 +8,9 @@
 namespace lanefold::detail {
 namespace {
 
+// Merging lanes and finishing cost about the same for any number of outputs.
+constexpr int64_t kAlongTileElements = 65536;
+
 // Pieces stay inside one run of the innermost axis, where kernels can read memory as it is, unless
 // the runs are shorter than `shortest`.
 Pieces pieces_of(const OperandAxes& axes, int64_t size, int64_t shortest) {
@@ -51,8 +54,7 @@ cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& g
   const int scattered = scattered_inputs(variant, job.along ? geometry.reduced : geometry.kept);
   if (job.along) {
     job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows * step, 2 * step);
-    const int64_t outputs =
-        std::clamp<int64_t>(cpu::kReduceBufferElements / job.leaves.size(), 1, 64);
+    const int64_t outputs = std::clamp<int64_t>(kAlongTileElements / job.leaves.size(), 1, 64);
     job.tiles = pieces_of(geometry.kept, outputs, outputs);
   } else {
     // Wide rows stream best a few at a time. Gathered ones should stay in the nearest cache.

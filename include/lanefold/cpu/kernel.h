@@ -20,8 +20,8 @@ struct MapArgs {
   std::array<int64_t, kMaxOperands> pitch;
   int64_t rows;
   int64_t length;
-  /// For data far larger than the caches: inputs are fetched ahead, and outputs of one part bypass
-  /// the caches. Those outputs must be aligned to a step, and the length a multiple of it.
+  /// For data far larger than the caches: inputs are fetched ahead, and a lone output of one part
+  /// bypasses the caches. It must then be aligned to a cache line, and the length be whole steps.
   bool streams = false;
 };
 

@@ -139,7 +139,7 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
           scope,
           kInputs + I < kOperands ? data[kInputs + I] + (index * kElementBytes<TypeOf<Output>>)
                                   : nullptr,
-          streams)),
+          streams && sizeof...(Output) == 1)),
      ...);
     return flagged;
   }
