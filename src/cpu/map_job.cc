@@ -86,13 +86,13 @@ void run_piece(const MapJob& job, const OperandPointers& data, Range columns, bo
 }
 
 // Stores that bypass the caches need whole, aligned steps. The ends take the ordinary way.
-void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
+void run_streaming(const MapJob& job, const OperandPointers& data, Range columns) {
   const int output = job.kernel.inputs;
   const int64_t size = job.column_strides[output];
   const auto gap = static_cast<int64_t>(
       -reinterpret_cast<uintptr_t>(data[output] + (columns.first * size)) % kCacheLine);
   const bool in_place = std::count(data.begin(), data.begin() + output, data[output]) != 0;
-  if (!job.streams || in_place || gap % size != 0 || gap / size > columns.count) {
+  if (in_place || gap % size != 0 || gap / size > columns.count) {
     run_piece(job, data, columns, false);
     return;
   }
@@ -101,6 +101,13 @@ void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
   run_piece(job, data, {columns.first, gap / size}, false);
   run_piece(job, data, body, true);
   run_piece(job, data, {body.end(), columns.end() - body.end()}, false);
+}
+
+void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
+  if (job.streams)
+    run_streaming(job, data, columns);
+  else
+    run_piece(job, data, columns, false);
 }
 
 }  // namespace

@@ -1,7 +1,6 @@
 #include "cpu/nearest.h"
 
 #include <cmath>
-#include <cstring>
 
 #include "core/tasks.h"
 #include "cpu/distance_tile.h"
@@ -91,14 +90,13 @@ class NearestWorker {
   /// `partials` holds the lists of several column groups, as [batch][row][group].
   void search(const PairPointers& data, int64_t task, Neighbour<T>* partials) {
     const int64_t groups = job_.column_groups();
-    const int64_t length = length_;
     const Range columns = take_piece(task, geometry_.columns.size(), job_.task_columns);
     const Range rows = take_piece(task, geometry_.rows.size(), job_.task_rows);
     const PairPointers batch = batch_pointers(geometry_, data, task);
     for (int64_t row = 0; row < rows.count; ++row) {
       const int64_t list = (((task * geometry_.rows.size()) + rows.first + row) * groups) +
                            (columns.first / job_.task_columns);
-      lists_[row] = {groups == 1 ? entries_ + (row * length) : partials + (list * length), 0};
+      lists_[row] = {groups == 1 ? entries_ + (row * length_) : partials + (list * length_), 0};
     }
     for (int64_t across = 0; across < columns.count; across += job_.distances.tile_columns) {
       for (int64_t down = 0; down < rows.count; down += job_.distances.tile_rows) {
@@ -113,15 +111,16 @@ class NearestWorker {
     }
     for (int64_t row = 0; row < rows.count; ++row) {
       Neighbour<T>* const entries = lists_[row].entries;
-      std::fill(entries + lists_[row].size, entries + length,
+      std::fill(entries + lists_[row].size, entries + length_,
                 Neighbour<T>{Neighbour<T>::kNan, INT64_MAX});
-      if (groups == 1) write(batch, rows.first + row, entries, length);
+      if (groups == 1) write(batch, rows.first + row, entries, length_);
     }
   }
 
   /// Writes the nearest k of `count` entries.
   void write(const PairPointers& batch, int64_t row, Neighbour<T>* entries, int64_t count) {
     if (count > job_.k) std::nth_element(entries, entries + job_.k, entries + count);
+    // Short lists are kept in falling order, which is the slowest to sort.
     std::reverse(entries, entries + job_.k);
     std::sort(entries, entries + job_.k);
     const PairOffsets offsets = geometry_.rows.at(row);

@@ -24,7 +24,7 @@ std::vector<OptionalSpec> forward_outputs(const Call& call) {
 
 std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
   const NormChoice norm = forward_norm(call);
-  if (call.output(0).count() == 0 || call.input(0).count() == 0)
+  if (has_no_outputs(call) || call.input(0).count() == 0)
     return plan_zeros(norm.name(), call, machine);
   return plan_distances(call.name, norm,
                         make_geometry({&call.input(0), &call.input(1), &call.output(0)}),
@@ -47,7 +47,7 @@ std::vector<OptionalSpec> backward_outputs(const Call& call) {
 std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
   const NormChoice norm = backward_norm(call);
   if (norm.mode() == NormMode::kL0 || call.input(0).count() == 0 || call.input(1).count() == 0 ||
-      (!call.outputs[0] && !call.outputs[1])) {
+      has_no_outputs(call)) {
     return plan_zeros(norm.name(), call, machine);
   }
   const PairSpecs specs{&call.input(1),

@@ -30,8 +30,6 @@ class SlabSteps {
   SlabSteps(const Call& call, const NormChoice& norm, int64_t features, const Machine& machine);
 
   DType computed() const { return computed_; }
-  const NormChoice& norm() const { return norm_; }
-  const Machine& machine() const { return machine_; }
 
   /// For a pass that keeps only distances, and `kept_per_row` values, and works along the rows.
   Dims wide_slab(const Dims& shape, int64_t kept_per_row = 1) const;
