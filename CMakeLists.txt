@@ -6,6 +6,7 @@ option(LANEFOLD_TESTS "Build the C++ tests" OFF)
 option(LANEFOLD_BENCH "Build the benchmark's C++ parts" OFF)
 option(LANEFOLD_EMULATOR "Build the tests' emulator of CUDA blocks, as a Python package" OFF)
 set(LANEFOLD_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
+set(LANEFOLD_WIDEST_TARGET avx512 CACHE STRING "The widest x86 target to compile: baseline, avx2 or avx512")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   if(PROJECT_IS_TOP_LEVEL)
@@ -43,6 +44,12 @@ target_link_libraries(lanefold_internal INTERFACE lanefold_headers Threads::Thre
 target_include_directories(lanefold_internal INTERFACE src)
 target_compile_options(lanefold_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno>")
+set(lanefold_targets baseline avx2 avx512)
+list(FIND lanefold_targets "${LANEFOLD_WIDEST_TARGET}" widest)
+if(widest EQUAL -1)
+  message(FATAL_ERROR "LANEFOLD_WIDEST_TARGET must be baseline, avx2 or avx512")
+endif()
+target_compile_definitions(lanefold_internal INTERFACE LANEFOLD_WIDEST_TARGET=${widest})
 
 # The host compiler takes these for their CPU kernels, and nvcc takes them again.
 file(GLOB formulas CONFIGURE_DEPENDS src/ops/formulas/*.cc)

@@ -9,6 +9,7 @@
 
 #include "core/available_cpus.h"
 #include "core/message.h"
+#include "lanefold/core/macros.h"
 
 namespace lanefold {
 namespace {
@@ -18,7 +19,7 @@ using detail::fail;
 constexpr int kMostThreads = 4096;
 constexpr std::string_view kTargetNames[] = {"baseline", "avx2", "avx512"};
 
-CpuTarget best_target() {
+CpuTarget hardware_target() {
 #ifdef __x86_64__
   // What Highway's AVX2 and AVX3 targets are compiled with. F16C is older than AVX2 on every CPU.
   if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
@@ -32,6 +33,10 @@ CpuTarget best_target() {
 #else
   return CpuTarget::kBaseline;
 #endif
+}
+
+CpuTarget best_target() {
+  return std::min(hardware_target(), static_cast<CpuTarget>(LANEFOLD_WIDEST_TARGET));
 }
 
 CpuTarget capped_target(std::string_view source, std::string_view name) {

@@ -9,3 +9,8 @@
 #else
 #define LANEFOLD_INLINE inline __attribute__((always_inline))
 #endif
+
+// The last CpuTarget that gets compiled. Sanitised builds lower it to save compile time.
+#ifndef LANEFOLD_WIDEST_TARGET
+#define LANEFOLD_WIDEST_TARGET 2
+#endif

@@ -15,7 +15,9 @@
 // are built whatever -march says, because the library packs data for the target it chose.
 #if defined(__x86_64__)
 #define HWY_COMPILE_ALL_ATTAINABLE
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | LANEFOLD_BASELINE_TARGET))
+#define HWY_DISABLED_TARGETS                                                                       \
+  (~((LANEFOLD_WIDEST_TARGET >= 2 ? HWY_AVX3 : 0) | (LANEFOLD_WIDEST_TARGET >= 1 ? HWY_AVX2 : 0) | \
+     LANEFOLD_BASELINE_TARGET))
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -38,7 +40,10 @@
 #include "lanefold/cpu/per_target-inl.h"
 // clang-format on
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && LANEFOLD_WIDEST_TARGET == 1
+#define LANEFOLD_KERNEL_FOR(target, ...) \
+  ((target) == CpuTarget::kBaseline ? baseline::__VA_ARGS__::kKernel : avx2::__VA_ARGS__::kKernel)
+#elif defined(__x86_64__) && LANEFOLD_WIDEST_TARGET == 2
 #define LANEFOLD_KERNEL_FOR(target, ...)                         \
   ((target) == CpuTarget::kAvx512 ? avx512::__VA_ARGS__::kKernel \
    : (target) == CpuTarget::kAvx2 ? avx2::__VA_ARGS__::kKernel   \
