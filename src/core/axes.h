@@ -81,8 +81,25 @@ class Axes {
   /// As `for_each_run`, with the offset of one tensor.
   template <class Visit>
   void for_each_run_of(size_t tensor, int64_t first, int64_t count, Visit visit) const {
-    cut(first, count,
-        [&](int64_t done, int64_t length) { visit(done, offset(first + done, tensor), length); });
+    if (rank_ == 1) {
+      if (count > 0) visit(0, first * strides_[0][tensor], count);
+      return;
+    }
+    // Runs may be short, so most are reached by a step rather than by divisions.
+    int64_t start = 0;
+    int64_t steps_left = 0;
+    cut(first, count, [&](int64_t done, int64_t length) {
+      int64_t skipped = 0;
+      if (steps_left-- > 0) {
+        start += strides_[rank_ - 2][tensor];
+      } else {
+        const int64_t position = first + done;
+        skipped = position % inner_extent();
+        start = offset(position - skipped, tensor);
+        steps_left = extents_[rank_ - 2] - 1 - (position / inner_extent() % extents_[rank_ - 2]);
+      }
+      visit(done, start + (skipped * inner_strides()[tensor]), length);
+    });
   }
 
   /// The same positions for one tensor alone, whose axes may merge further.

@@ -39,6 +39,16 @@ void copy_sized(const std::byte* from, int64_t from_stride, std::byte* to, int64
     std::memcpy(to + (i * to_stride), from + (i * from_stride), kSize);
 }
 
+// Elements of kSize to 2 * kSize bytes, as two pieces that overlap.
+template <size_t kSize>
+void copy_in_two(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                 int64_t count, int64_t size) {
+  for (int64_t i = 0; i < count; ++i, from += from_stride, to += to_stride) {
+    std::memcpy(to, from, kSize);
+    std::memcpy(to + size - kSize, from + size - kSize, kSize);
+  }
+}
+
 }  // namespace
 
 bool may_overlap(const void* a, const TensorSpec& a_spec, const void* b, const TensorSpec& b_spec) {
@@ -94,9 +104,6 @@ void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int
     case 8:
       copy_sized<8>(from, from_stride, to, to_stride, count);
       return;
-    case 12:
-      copy_sized<12>(from, from_stride, to, to_stride, count);
-      return;
     case 16:
       copy_sized<16>(from, from_stride, to, to_stride, count);
       return;
@@ -107,14 +114,28 @@ void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int
       copy_sized<64>(from, from_stride, to, to_stride, count);
       return;
     default:
-      for (int64_t i = 0; i < count; ++i)
-        std::memcpy(to + (i * to_stride), from + (i * from_stride), size);
+      break;
   }
+  if (size < 4 || size > 128) {
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(to + (i * to_stride), from + (i * from_stride), size);
+    return;
+  }
+  const auto copy = size < 8    ? copy_in_two<4>
+                    : size < 16 ? copy_in_two<8>
+                    : size < 32 ? copy_in_two<16>
+                    : size < 64 ? copy_in_two<32>
+                                : copy_in_two<64>;
+  copy(from, from_stride, to, to_stride, count, size);
 }
 
 void copy_block(const Source& from, const Destination& to, int64_t rows, int64_t columns,
                 int64_t size) {
   constexpr int64_t kShort = 8;
+  if (from.column_stride == size && to.column_stride == size) {
+    copy_strided(from.data, from.row_stride, to.data, to.row_stride, rows, columns * size);
+    return;
+  }
   const bool columns_are_nearer =
       std::max(std::abs(from.column_stride), std::abs(to.column_stride)) <=
       std::max(std::abs(from.row_stride), std::abs(to.row_stride));

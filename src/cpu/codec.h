@@ -15,9 +15,14 @@ class Codec {
 
   int64_t size() const { return size_; }
   int64_t computed_size() const { return computed_size_; }
+  bool converts() const { return widen_ != nullptr; }
+  bool is_dense(const std::byte* data, int64_t row_stride, int64_t column_stride) const {
+    return column_stride == size_ &&
+           ((reinterpret_cast<uintptr_t>(data) | row_stride) & (alignment_ - 1)) == 0;
+  }
   /// Whether a kernel may work on this memory as it is.
   bool is_direct(const std::byte* data, int64_t row_stride, int64_t column_stride) const {
-    return widen_ == nullptr && is_dense(data, row_stride, column_stride);
+    return !converts() && is_dense(data, row_stride, column_stride);
   }
   void load(const Source& from, std::byte* to, int64_t to_pitch, int64_t rows,
             int64_t columns) const;
@@ -25,10 +30,6 @@ class Codec {
              int64_t columns) const;
 
  private:
-  bool is_dense(const std::byte* data, int64_t row_stride, int64_t column_stride) const {
-    return column_stride == size_ &&
-           ((reinterpret_cast<uintptr_t>(data) | row_stride) & (alignment_ - 1)) == 0;
-  }
   void convert(const MapKernel& kernel, const std::byte* from, int64_t from_pitch, std::byte* to,
                int64_t to_pitch, int64_t rows, int64_t columns) const;
 

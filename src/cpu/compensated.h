@@ -1,6 +1,7 @@
 // Running totals whose error does not grow with the number of additions.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -32,10 +33,15 @@ void apply_corrections(T* __restrict high, const T* __restrict low, int64_t coun
 
 template <class T>
 bool all_finite(const T* values, int64_t count) {
-  int others = 0;
+  // Only an exponent of all ones carries into the sign bit.
+  using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  constexpr auto kExponent = std::bit_cast<Word>(std::numeric_limits<T>::infinity());
+  constexpr auto kOne = std::bit_cast<Word>(std::numeric_limits<T>::min());
+  Word carries = 0;
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i)
-    others |= std::abs(values[i]) <= std::numeric_limits<T>::max() ? 0 : 1;
-  return others == 0;
+    carries |= (std::bit_cast<Word>(values[i]) & kExponent) + kOne;
+  return !std::signbit(std::bit_cast<T>(carries));
 }
 
 }  // namespace lanefold::detail::cpu

@@ -9,8 +9,19 @@ namespace lanefold::detail::cpu {
 template <class T>
 class DistanceTile {
  public:
+  /// Some pairs of a block with their sums, from `row` and `column` of that block on.
+  struct Part {
+    PairBlock block;
+    Tile<T> sums;
+    int64_t row;
+    int64_t column;
+
+    Tile<T> within(Tile<T> tile) const { return tile.at(row, column); }
+  };
+
   DistanceTile(const DistanceJob& job, Arena& arena)
-      : kernels_(job.kernels),
+      : job_(job),
+        kernels_(job.kernels),
         features_{0, job.geometry.features.size()},
         width_(job.panel_width()),
         sums_(arena.take<T>(job.tile_rows * job.tile_columns)),
@@ -18,19 +29,14 @@ class DistanceTile {
         scaled_(arena.take<T>(job.tile_rows * job.tile_columns)) {}
 
   void compute(const PairBlock& block, Tile<T> distances, PairFolder<T>& folder) {
-    finish(block, sums_of(block, folder), distances, folder);
-  }
-
-  /// The two halves of `compute`. Any part of a block that starts a panel can be finished alone.
-  Tile<T> sums_of(const PairBlock& block, PairFolder<T>& folder) {
-    folder.fold(kernels_.fold, block, features_, nullptr, sums_);
-    return dense(sums_, block);
-  }
-  void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, PairFolder<T>& folder) {
-    finish_with(block, sums, distances,
-                [&](const auto& kernel, const PairBlock& part, const T* scales, T* to) {
-                  folder.fold(kernel, part, features_, scales, to);
-                });
+    if (!job_.finishes_in_fold()) {
+      compute(block, distances, folding_with(folder));
+      return;
+    }
+    const FoldResults results{distances.bytes(), distances.byte_pitch(),
+                              compute_dtype(job_.geometry.dtype)};
+    if (const auto rest = write_unflagged(block, results, folder))
+      mend(*rest, rest->within(distances), folder);
   }
 
   /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
@@ -40,16 +46,66 @@ class DistanceTile {
     finish_with(block, dense(sums_, block), distances, fold);
   }
 
+  /// The two halves of `compute`. Any part of a block that starts a panel can be finished alone.
+  Tile<T> sums_of(const PairBlock& block, PairFolder<T>& folder) {
+    folder.fold(kernels_.fold, block, features_, nullptr, sums_);
+    return dense(sums_, block);
+  }
+  void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, PairFolder<T>& folder) {
+    finish_with(block, sums, distances, folding_with(folder));
+  }
+
+  /// Its two halves in a job that `finishes_in_fold`. The first gives the part left to `mend`.
+  std::optional<Part> write_unflagged(const PairBlock& block, const FoldResults& results,
+                                      PairFolder<T>& folder) {
+    const Flagged box = folder.fold_and_finish(block, sums_, results, largest_);
+    if (!box.any()) return std::nullopt;
+    return part_in(box, block, dense(sums_, block));
+  }
+  void mend(const Part& part, Tile<T> distances, PairFolder<T>& folder) {
+    // The zeros of a set against itself lie on a diagonal, of which each strip holds little.
+    constexpr int64_t kFeaturesThatRepayStrips = 32;
+    const Range rows = part.block.rows;
+    const int64_t height =
+        features_.count >= kFeaturesThatRepayStrips ? kernels_.fold.tile_rows : rows.count;
+    for (int64_t row = 0; row < rows.count; row += height) {
+      finish({part.block.data, rows.piece(row, height), part.block.columns}, part.sums.at(row, 0),
+             distances.at(row, 0), folder);
+    }
+  }
+
  private:
+  auto folding_with(PairFolder<T>& folder) const {
+    return [this, &folder](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
+      folder.fold(kernel, block, features_, scales, sums);
+    };
+  }
+
+  Part part_in(const Flagged& box, const PairBlock& block, Tile<T> sums) const {
+    const int64_t column = box.column_begin & -width_;
+    return {{block.data, block.rows.piece(box.row_begin, box.row_end - box.row_begin),
+             block.columns.piece(column, box.column_end - column)},
+            sums.at(box.row_begin, column),
+            box.row_begin,
+            column};
+  }
+
   template <class Fold>
   void finish_with(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
-    const Flagged box = apply(kernels_.finish, block, sums, distances);
+    Flagged box;
+    if (block.rows.count > 1 && block.columns.count < width_) {
+      // A whole panel spares the kernel its padded buffers.
+      const Tile<T> padded{largest_, width_};
+      box = run_map(kernels_.finish, kernels_.finish.params.data(), block.rows.count, width_, sums,
+                    padded);
+      copy_strided(padded.bytes(), padded.byte_pitch(), distances.bytes(), distances.byte_pitch(),
+                   block.rows.count, block.columns.count * int64_t{sizeof(T)});
+    } else {
+      box = apply(kernels_.finish, block, sums, distances);
+    }
     if (!box.any()) return;
-    const int64_t first_column = box.column_begin & -width_;
-    const PairBlock part{block.data, block.rows.piece(box.row_begin, box.row_end - box.row_begin),
-                         block.columns.piece(first_column, box.column_end - first_column)};
-    redo(part, sums.at(box.row_begin, first_column), distances.at(box.row_begin, first_column),
-         fold);
+    const Part part = part_in(box, block, sums);
+    redo(part.block, part.sums, part.within(distances), fold);
   }
 
   template <class Fold>
@@ -72,6 +128,7 @@ class DistanceTile {
     return run_map(kernel, kernel.params.data(), block.rows.count, block.columns.count, tiles...);
   }
 
+  const DistanceJob& job_;
   const DistanceKernels& kernels_;
   Range features_;
   int64_t width_;

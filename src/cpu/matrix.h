@@ -23,18 +23,32 @@ class Matrix {
     return row_stride() == codec_.size() && column_stride() != codec_.size();
   }
 
+  /// Whether each row starts where the last one ends, and is in the compute type.
+  bool has_abutting_rows() const {
+    return rows_.rank() == 1 && columns_.rank() == 1 &&
+           row_stride() == columns_.size() * codec_.size() &&
+           codec_.is_direct(data_, row_stride(), column_stride());
+  }
+
   const std::byte* data() const { return data_; }
 
-  /// The tensor's own memory, where a kernel can use it as it is.
-  std::optional<Tile<T>> direct(Range rows, Range columns) const {
+  /// The tensor's own memory, in its own dtype, if that is aligned rows with no gaps in them.
+  std::optional<Tile<std::byte>> dense(Range rows, Range columns) const {
     if (!rows_.is_one_run(rows.first, rows.count) ||
         !columns_.is_one_run(columns.first, columns.count)) {
       return std::nullopt;
     }
     std::byte* const first =
         data_ + rows_.offset(rows.first, operand_) + columns_.offset(columns.first, operand_);
-    if (!codec_.is_direct(first, row_stride(), column_stride())) return std::nullopt;
-    return Tile<T>{reinterpret_cast<T*>(first), row_stride() / int64_t{sizeof(T)}};
+    if (!codec_.is_dense(first, row_stride(), column_stride())) return std::nullopt;
+    return Tile<std::byte>{first, row_stride()};
+  }
+
+  /// The tensor's own memory, where a kernel can use it as it is.
+  std::optional<Tile<T>> direct(Range rows, Range columns) const {
+    const auto tile = codec_.converts() ? std::nullopt : dense(rows, columns);
+    if (!tile) return std::nullopt;
+    return Tile<T>{reinterpret_cast<T*>(tile->data), tile->pitch / int64_t{sizeof(T)}};
   }
 
   /// The tensor's own memory if possible, else a copy in `buffer`.

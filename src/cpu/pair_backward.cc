@@ -143,7 +143,6 @@ class BackwardWorker {
     const int64_t pairs = block.rows.count * block.columns.count;
     note_work(features.first == 0 ? pairs : 0, pairs * features.count);
     const Tile<T> rows = read_padded(block.data, kRowData, block.rows, features);
-    std::fill_n(row_sums_, block.rows.count * padded_features_, T{0});
     weights_.add_terms(block,
                        {.rows = rows.data,
                         .row_pitch = rows.pitch,
@@ -157,7 +156,8 @@ class BackwardWorker {
                         .columns = padded_columns_,
                         .weights = nullptr,
                         .weight_pitch = 0,
-                        .weight_plane = 0},
+                        .weight_plane = 0,
+                        .fresh = true},
                        retry);
   }
 

@@ -28,19 +28,33 @@ Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) cons
   return {block.data[operand], operand, rows, geometry.features, job_.codec};
 }
 
+// Reads features as dense runs, `together` at a time, and deals each run out to the panels.
 template <class T>
-void PairFolder<T>::pack(const Matrix<T>& matrix, Range rows, Range features, T* panels) {
-  if (const int64_t whole = rows.count & -width_; whole != 0 && matrix.is_column_major()) {
-    // Each feature is then a dense run, which only has to be dealt out to the panels.
-    const int64_t bytes = width_ * int64_t{sizeof(T)};
-    for (int64_t done = 0; done < whole; done += staging_size_) {
-      const Range run = rows.piece(done, std::min(staging_size_, whole - done));
-      for (int64_t k = 0; k < features.count; ++k) {
-        const Tile<T> from = matrix.transposed().read(features.piece(k, 1), run, {staging_, 0});
-        copy_strided(from.bytes(), bytes, bytes_of(panels + (done * features.count) + (k * width_)),
+void PairFolder<T>::deal_out(const Matrix<T>& matrix, Range rows, Range features, int64_t together,
+                             T* panels) {
+  const int64_t bytes = width_ * int64_t{sizeof(T)};
+  const int64_t length = (staging_size_ / together) & -width_;
+  for (int64_t done = 0; done < rows.count; done += length) {
+    const Range run = rows.piece(done, length);
+    for (int64_t first = 0; first < features.count; first += together) {
+      const Tile<T> from =
+          matrix.transposed().read(features.piece(first, together), run, {staging_, run.count});
+      for (int64_t k = 0; k < together; ++k) {
+        copy_strided(bytes_of(from.row(k)), bytes,
+                     bytes_of(panels + (done * features.count) + ((first + k) * width_)),
                      features.count * bytes, run.count / width_, bytes);
       }
     }
+  }
+}
+
+template <class T>
+void PairFolder<T>::pack(const Matrix<T>& matrix, Range rows, Range features, T* panels) {
+  // Rows too short to transpose in registers are taken apart by the codec.
+  const bool short_rows = features.count < 4 && matrix.has_abutting_rows();
+  if (const int64_t whole = rows.count & -width_;
+      whole != 0 && (matrix.is_column_major() || (short_rows && whole >= 4 * width_))) {
+    deal_out(matrix, rows.piece(0, whole), features, short_rows ? features.count : 1, panels);
     panels += whole * features.count;
     rows = rows.piece(whole, rows.count);
   }
@@ -73,6 +87,63 @@ const T* PairFolder<T>::packed_columns(const PairBlock& block, Range features) {
   return panels_;
 }
 
+// Packs one chunk of features, and describes all of it.
+template <class T>
+FoldArgs PairFolder<T>::prepare(const Bound<FoldKernel>& kernel, const PairBlock& block,
+                                Range chunk) {
+  const int64_t pitch = pitch_of(block);
+  note_work(0, block.rows.count * pitch * chunk.count);
+  const T* const panels = packed_columns(block, chunk);
+  Tile<T> rows{rows_, chunk.count};
+  if (job_.paired) {
+    pack(input(block, kRowData), block.columns, chunk, rows_);
+  } else {
+    rows = input(block, kRowData).read(block.rows, chunk, rows);
+  }
+  return {.rows = rows.data,
+          .row_pitch = rows.pitch,
+          .row_count = block.rows.count,
+          .first_feature = 0,
+          .features = chunk.count,
+          .panels = panels,
+          .panel_count = pitch / width_,
+          .panel_depth = chunk.count,
+          .scales = nullptr,
+          .sums = nullptr,
+          .sum_pitch = pitch,
+          .initial = kernel.initial};
+}
+
+template <class T>
+Flagged PairFolder<T>::fold_and_finish(const PairBlock& block, T* sums, const FoldResults& results,
+                                       T* spare) {
+  const Bound<FoldKernel>& kernel = job_.kernels.fold;
+  const int64_t whole = block.columns.count & -width_;
+  const FoldArgs args = prepare(kernel, block, {0, job_.geometry.features.size()});
+  Flagged flagged;
+  const auto run = [&](int64_t first, int64_t columns, const FoldResults& to) {
+    Flagged here;
+    FoldArgs part = args;
+    part.panels = static_cast<const T*>(args.panels) + (first * args.panel_depth);
+    part.panel_count = columns / width_;
+    part.sums = sums + first;
+    part.results = to;
+    part.flagged = &here;
+    kernel.outer(part, kernel.params.data());
+    if (!here.any()) return;
+    flagged.include({here.row_begin, here.row_end, first + here.column_begin,
+                     std::min(first + here.column_end, block.columns.count)});
+  };
+  if (whole != 0) run(0, whole, results);
+  if (whole != block.columns.count) {
+    const int64_t size = size_of(results.dtype);
+    run(whole, width_, {bytes_of(spare), width_ * size, results.dtype});
+    copy_strided(bytes_of(spare), width_ * size, results.data + (whole * size), results.byte_pitch,
+                 block.rows.count, (block.columns.count - whole) * size);
+  }
+  return flagged;
+}
+
 template <class T>
 void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block, Range features,
                          const T* scales, T* sums) {
@@ -87,27 +158,11 @@ void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block
   }
   auto tree = sum_tree(kernel.merge, sums, spare_tiles_, block.rows.count * pitch);
   for (int64_t done = 0; done < features.count; done += job_.chunk_features) {
-    const Range chunk = features.piece(done, job_.chunk_features);
-    note_work(0, block.rows.count * pitch * chunk.count);
-    const T* const panels = packed_columns(block, chunk);
-    Tile<T> rows{rows_, chunk.count};
-    if (job_.paired) {
-      pack(input(block, kRowData), block.columns, chunk, rows_);
-    } else {
-      rows = input(block, kRowData).read(block.rows, chunk, rows);
-    }
-    for (int64_t first = 0; first < chunk.count; first += kSumBlock) {
-      const FoldArgs args{.rows = rows.data,
-                          .row_pitch = rows.pitch,
-                          .row_count = block.rows.count,
-                          .first_feature = first,
-                          .features = std::min(kSumBlock, chunk.count - first),
-                          .panels = panels,
-                          .panel_count = pitch / width_,
-                          .panel_depth = chunk.count,
-                          .scales = scales,
-                          .sums = tree.next(),
-                          .initial = kernel.initial};
+    FoldArgs args = prepare(kernel, block, features.piece(done, job_.chunk_features));
+    args.scales = scales;
+    for (; args.first_feature < args.panel_depth; args.first_feature += kSumBlock) {
+      args.features = std::min(kSumBlock, args.panel_depth - args.first_feature);
+      args.sums = tree.next();
       (job_.paired ? kernel.paired : kernel.outer)(args, kernel.params.data());
       tree.push();
     }
@@ -153,6 +208,7 @@ void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock
                    .panel_depth = depth,
                    .scales = spread_scales,
                    .sums = spread_sums,
+                   .sum_pitch = width_,
                    .initial = kernel.initial},
                   kernel.params.data());
     for (int64_t way = 0; way < ways; ++way) {

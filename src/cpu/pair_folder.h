@@ -22,6 +22,10 @@ class PairFolder {
   void fold(const Bound<FoldKernel>& kernel, const PairBlock& block, Range features,
             const T* scales, T* sums);
 
+  /// The job's fold and finish in one pass, for a job that `finishes_in_fold`. Kernels write whole
+  /// panels, so a ragged one passes through `spare`. Flagged pairs leave their sums in `sums`.
+  Flagged fold_and_finish(const PairBlock& block, T* sums, const FoldResults& results, T* spare);
+
   /// The pitch of such a tile.
   int64_t pitch_of(const PairBlock& block) const {
     return (block.columns.count + width_ - 1) & -width_;
@@ -34,6 +38,8 @@ class PairFolder {
                    const T* scales, T* sums);
   Matrix<T> input(const PairBlock& block, PairOperand operand) const;
   void pack(const Matrix<T>& matrix, Range rows, Range features, T* panels);
+  void deal_out(const Matrix<T>& matrix, Range rows, Range features, int64_t together, T* panels);
+  FoldArgs prepare(const Bound<FoldKernel>& kernel, const PairBlock& block, Range chunk);
   const T* packed_columns(const PairBlock& block, Range features);
 
   const DistanceJob& job_;

@@ -12,6 +12,7 @@ class ForwardWorker {
  public:
   ForwardWorker(const ForwardJob& job, Arena& arena)
       : job_(job),
+        narrows_(job.distances.finishes_in_fold() && job.distances.kernels.fold.narrows),
         folder_(job.distances, arena),
         tile_(job.distances, arena),
         results_(arena.take<T>(job.distances.tile_rows * job.distances.tile_columns)) {}
@@ -38,7 +39,7 @@ class ForwardWorker {
     const Range rows = take_piece(task, geometry.rows.size(), job_.task_rows);
     const Range columns = take_piece(task, geometry.columns.size(), job.tile_columns);
     PairBlock block{batch_pointers(geometry, data, task), rows, columns};
-    const Matrix<T> result(block.data[kPairData], kPairData, geometry.rows, geometry.columns,
+    const Matrix<T> result(block.data[kPairData], kPairData, geometry.rows, job_.result_columns,
                            job_.result_codec);
     for (int64_t done = 0; done < rows.count; done += job.tile_rows) {
       block.rows = rows.piece(done, job.tile_rows);
@@ -49,6 +50,8 @@ class ForwardWorker {
       note_work(block.rows.count * columns.count, 0);
       if (const auto direct = result.direct(block.rows, columns)) {
         tile_.compute(block, *direct, fold);
+      } else if (const auto dense = narrows_ ? result.dense(block.rows, columns) : std::nullopt) {
+        store_narrowed(block, {dense->data, dense->pitch, job_.result_dtype}, result);
       } else {
         tile_.compute(block, {results_, columns.count}, fold);
         result.store(block.rows, columns, {results_, columns.count});
@@ -57,6 +60,14 @@ class ForwardWorker {
   }
 
  private:
+  void store_narrowed(const PairBlock& block, const FoldResults& to, const Matrix<T>& result) {
+    const auto rest = tile_.write_unflagged(block, to, folder_);
+    if (!rest) return;
+    const Tile<T> buffer{results_, rest->block.columns.count};
+    tile_.mend(*rest, buffer, folder_);
+    result.store(rest->block.rows, rest->block.columns, buffer);
+  }
+
   template <class Fold>
   void store_above_diagonal(PairBlock block, Fold& fold) {
     const PairAxes& points = job_.distances.geometry.columns;
@@ -82,6 +93,7 @@ class ForwardWorker {
   }
 
   const ForwardJob& job_;
+  bool narrows_;
   PairFolder<T> folder_;
   DistanceTile<T> tile_;
   T* results_;

@@ -22,12 +22,19 @@ struct DistanceJob {
   int64_t chunk_features = 0;
 
   int64_t panel_width() const { return int64_t{kernels.fold.lanes} * kPanelVectors; }
+  bool finishes_in_fold() const {
+    const int64_t features = geometry.features.size();
+    return kernels.fold.finishes && !paired && features > 0 && features <= kSumBlock;
+  }
   bool is_double() const { return geometry.dtype == DType::kFloat64; }
 };
 
 struct ForwardJob {
   DistanceJob distances;
+  DType result_dtype = DType::kFloat32;
   Codec result_codec;
+  /// The columns as the result alone has them, in longer runs than all tensors share.
+  PairAxes result_columns;
   /// A task is this many rows against one tile's columns.
   int64_t task_rows = 0;
   /// If not 0, workers share each tile, and take this many features each: kSumBlock times a power

@@ -88,6 +88,8 @@ void PairWeights<T>::add_terms(const PairBlock& block, GradientArgs args, bool r
   args.weights = weights.data;
   args.weight_pitch = weights.pitch;
   args.weight_plane = plane_;
+  if (incoming.data != incoming_) args.upcoming[0] = {incoming.bytes(), incoming.byte_pitch()};
+  if (distances.data != distances_) args.upcoming[1] = {distances.bytes(), distances.byte_pitch()};
   run_kernel(job_.kernels.term, args);
   if (!box.any()) return;
   Bound<GradientKernel> general = job_.kernels.general_term;
@@ -132,6 +134,7 @@ void PairWeights<T>::add_flagged_terms(const Bound<GradientKernel>& general, con
       part.columns = group;
       part.weights = weights;
       part.weight_plane = kMostLanes;
+      part.fresh = false;
       run_kernel(general, part);
     }
   }

@@ -29,14 +29,20 @@ struct KeepLargest {
 template <class Norm>
 using MergeOf = std::conditional_t<std::is_same_v<Norm, MaxNorm>, KeepLargest, AddSums>;
 
-/// Above the lower limit, even 2^20 terms lost to underflow stay below the sum's last place.
-constexpr auto is_trusted(auto sum) {
+/// Whether a sum is NaN, infinite, or so small that 2^20 terms lost to underflow could reach its
+/// last place. The bits are shifted so that one signed comparison tests both ends.
+constexpr auto is_suspect(auto sum) {
   using T = TypeOf<decltype(sum)>;
-  return sum >= kSmallestNormal<T> * two_to<T>(kFractionBits<T> + 23) && sum <= kLargest<T>;
+  using Word = SignedBits<T>;
+  constexpr auto kLowest =
+      std::bit_cast<Bits<T>>(kSmallestNormal<T> * two_to<T>(kFractionBits<T> + 23));
+  constexpr Bits<T> kShift = (Bits<T>{1} << ((8 * sizeof(T)) - 1)) - kLowest;
+  constexpr auto kHighest = static_cast<Word>(std::bit_cast<Bits<T>>(kLargest<T>) + kShift);
+  return expr::bit_cast<Word>(sum) + static_cast<Word>(kShift) > kHighest;
 }
 
 constexpr auto needs_scaling(auto sum, auto largest) {
-  return !is_trusted(sum) && largest > 0 && largest <= kLargest<TypeOf<decltype(sum)>>;
+  return is_suspect(sum) && largest > 0 && largest <= kLargest<TypeOf<decltype(sum)>>;
 }
 
 struct Unchanged {
@@ -48,16 +54,16 @@ template <class Norm>
 struct Finish {
   constexpr auto operator()(auto sum, [[maybe_unused]] auto inverse) const {
     if constexpr (std::is_void_v<Norm>)
-      return outputs(sum, flag(!is_trusted(sum)));
+      return outputs(sum, flag(is_suspect(sum)));
     else
-      return outputs(Norm::root(sum, inverse), flag(!is_trusted(sum)));
+      return outputs(Norm::root(sum, inverse), flag(is_suspect(sum)));
   }
 };
 
 /// A largest difference of 0, infinity or NaN is the distance itself, with or without the root.
 struct Settle {
   constexpr auto operator()(auto sum, auto largest, auto distance, auto /*power*/) const {
-    return outputs(where(is_trusted(sum), distance, largest), flag(needs_scaling(sum, largest)));
+    return outputs(where(is_suspect(sum), largest, distance), flag(needs_scaling(sum, largest)));
   }
 };
 

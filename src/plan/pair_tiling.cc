@@ -11,6 +11,11 @@ constexpr double kLatencyCycles = 2;    // for one vector of terms, with no othe
 constexpr double kScatterCycles = 1.5;  // to move one strided element
 constexpr double kTileCycles = 400;     // to set up a tile
 
+// The columns of a forward tile whose sums stay in the nearest cache.
+constexpr int64_t kWidestTile = 1024;
+// The features of one backward task.
+constexpr int64_t kMostFeatures = 256;
+
 double term_cycles(int cost) { return std::max(0.75, cost / 4.0); }
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -58,9 +63,9 @@ int64_t task_count(const cpu::ForwardJob& job) {
          ceil_div(geometry.columns.size(), job.distances.tile_columns);
 }
 
-void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
+void choose_forward_tiles(cpu::ForwardJob& job, int64_t widest, const Machine& machine) {
   constexpr int64_t kLongestChunk = 1024;
-  constexpr int64_t kWidestTile = 1024;
+
   constexpr int64_t kRowsPerPacking = 128;
   cpu::DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
@@ -80,8 +85,7 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
   const int64_t packed = rows > 2 * strip || across ? elements_in(machine.l2_bytes / 4, geometry)
                                                     : sums / (tile.paired ? 2 : 1);
   tile.tile_columns = even_piece(
-      columns, std::clamp(round_down(packed / tile.chunk_features, width), width, kWidestTile),
-      width);
+      columns, std::clamp(round_down(packed / tile.chunk_features, width), width, widest), width);
 
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   job.task_rows = rows;
@@ -116,11 +120,14 @@ void choose_forward_tiles(cpu::ForwardJob& job, const Machine& machine) {
   job.workers = static_cast<int>(std::min<int64_t>(job.workers, tasks));
 }
 
-void finish_forward(cpu::ForwardJob& job, DType result, double cycles, const Machine& machine) {
+void finish_forward(cpu::ForwardJob& job, DType result, double cycles, int64_t widest,
+                    const Machine& machine) {
   fill_in_tools(job.distances, machine);
+  job.result_dtype = result;
   job.result_codec = cpu::Codec(result, compute_dtype(result), machine.target);
+  job.result_columns = job.distances.geometry.columns.only(kPairData);
   job.workers = workers_for(cycles, machine);
-  choose_forward_tiles(job, machine);
+  choose_forward_tiles(job, widest, machine);
 }
 
 // Lanes run across features where those fill them, since that needs no sums across lanes.
@@ -130,6 +137,25 @@ int64_t choose_depth(const PairGeometry& geometry, int64_t lanes) {
   const bool across_features =
       filled(geometry.features.size()) >= (longer < 8 * lanes ? 0.3 : 0.75) || longer < lanes;
   return across_features ? lanes : 1;
+}
+
+void choose_weight_tile(cpu::BackwardJob& job) {
+  constexpr int64_t kTilePairs = 8192;
+  cpu::DistanceJob& tile = job.distances;
+  const PairGeometry& geometry = tile.geometry;
+  // No lane of a row's sum takes more than kSumBlock terms from one tile.
+  int64_t widest = kSumBlock;
+  if (job.depth == 1) {
+    widest *= std::min(tile.kernels.fold.lanes, 8);
+    // With few rows, only the columns can be shared among tasks.
+    const bool short_of_tasks = geometry.batch.size() * geometry.rows.size() < 2 * kSumBlock &&
+                                geometry.pairs() >= 4 * kTilePairs &&
+                                geometry.columns.size() < 4 * widest;
+    if (short_of_tasks) widest = std::min(widest, 2 * kSumBlock);
+  }
+  tile.tile_columns = even_piece(geometry.columns.size(), widest, tile.panel_width());
+  tile.tile_rows = std::min<int64_t>(power_of_two_within(kTilePairs / tile.tile_columns),
+                                     job.depth > 1 ? 32 : 64);
 }
 
 // Splits rows and columns into groups, as far as the copies of the gradients fit the scratch bound.
@@ -164,8 +190,11 @@ void choose_groups(cpu::BackwardJob& job) {
 
   job.task_rows = geometry.rows.size();
   job.task_columns = round_up(geometry.columns.size(), tile.tile_columns);
-  for (int64_t tasks = batch; tasks < kMostTasks;
-       tasks = batch * job.row_groups() * job.column_groups()) {
+  // Tasks for other batches and features need no copies.
+  const int64_t free_tasks =
+      saturating_mul(batch, ceil_div(geometry.features.size(), kMostFeatures));
+  for (int64_t tasks = free_tasks; tasks < kMostTasks;
+       tasks = free_tasks * job.row_groups() * job.column_groups()) {
     // A task's copies cost as much as a few of its rows and columns do, so tasks stay large.
     const int64_t smallest =
         tasks < 4 ? kSumBlock / 2 : (tasks < few_tasks ? kSumBlock : 4 * kSumBlock);
@@ -203,7 +232,9 @@ Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
     tile.paired = true;
     tiled.exchanged = false;
   }
-  finish_forward(tiled.job, result, cycles, machine);
+  // Memory takes a large result fastest in whole rows.
+  const bool long_rows = !tile.paired && !tiled.exchanged && geometry.rows.size() >= kSumBlock;
+  finish_forward(tiled.job, result, cycles, long_rows ? 8 * kWidestTile : kWidestTile, machine);
   return tiled;
 }
 
@@ -212,19 +243,21 @@ cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKern
   cpu::ForwardJob job;
   job.distances.geometry = geometry;
   job.distances.kernels = kernels;
-  finish_forward(job, geometry.dtype, outer_cycles(geometry, kernels, geometry.dtype), machine);
+  finish_forward(job, geometry.dtype, outer_cycles(geometry, kernels, geometry.dtype), kWidestTile,
+                 machine);
   return job;
 }
 
 Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::BackwardJob job,
                                       const Machine& machine) {
-  constexpr int64_t kMostFeatures = 256;
   cpu::DistanceJob& tile = job.distances;
   const int64_t lanes = tile.kernels.fold.lanes;
-  const int64_t width = tile.panel_width();
-  // The inner loop runs along the columns, so they should not be few.
+  // The inner loop runs along the columns, so they should not be few. But an exchange has the
+  // incoming gradient transposed, which shows beside the terms of few features.
+  job.depth = choose_depth(original, lanes);
+  const int64_t few_columns = job.depth > 1 ? 64 : 2 * lanes;
   const bool exchanged =
-      original.columns.size() < 64 && original.rows.size() >= 2 * original.columns.size();
+      original.columns.size() < few_columns && original.rows.size() >= 2 * original.columns.size();
   tile.geometry = exchanged ? original.exchanged() : original;
   if (exchanged) std::swap(job.needs_rows, job.needs_columns);
   const PairGeometry& geometry = tile.geometry;
@@ -233,12 +266,7 @@ Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::Backwar
   job.distance_codec =
       cpu::Codec(compute_dtype(geometry.dtype), compute_dtype(geometry.dtype), machine.target);
 
-  // No lane of a row's sum takes more than kSumBlock terms from one tile.
-  job.depth = choose_depth(geometry, lanes);
-  tile.tile_columns =
-      even_piece(geometry.columns.size(),
-                 job.depth > 1 ? kSumBlock : kSumBlock * std::min<int64_t>(lanes, 8), width);
-  tile.tile_rows = job.depth > 1 ? 32 : 8;
+  choose_weight_tile(job);
   tile.chunk_features = std::min(features, kMostFeatures);
   choose_groups(job);
   tile.tile_rows = std::min(tile.tile_rows, geometry.rows.size());

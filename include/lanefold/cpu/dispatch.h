@@ -64,9 +64,9 @@ const ReduceKernel& reduce_kernel(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, ReduceLoops<Reduction>);
 }
 
-template <class Step, size_t kParams, bool kScaled, class Merge>
+template <class Step, size_t kParams, bool kScaled, class Merge, class Finish = void>
 const FoldKernel& fold_kernel(CpuTarget target) {
-  return LANEFOLD_KERNEL_FOR(target, FoldLoop<Step, kParams, kScaled, Merge>);
+  return LANEFOLD_KERNEL_FOR(target, FoldLoop<Step, kParams, kScaled, Merge, Finish>);
 }
 
 template <class Term, size_t kWeights, size_t kParams>

@@ -48,12 +48,19 @@ HWY_INLINE void keep_in_registers([[maybe_unused]] Pack<T, N, U>& pack) {
 #endif
 }
 
+/// Keeps the compiler from holding in a register what it has read through `pointer`.
+template <class T>
+HWY_INLINE void read_anew(const T*& pointer) {
+  asm volatile("" : "+r"(pointer));
+}
+
 /// Binds the first placeholders to packs. Those after them read the kernel's parameters.
 template <size_t N, size_t U, class... T>
 struct Scope {
   static constexpr size_t kLanes = N;
   static constexpr size_t kVectors = U;
   static constexpr size_t kBound = sizeof...(T);
+  static constexpr bool kInOrder = false;
   const Param* params;
   Slots<const Pack<T, N, U>*...> packs;
 };
@@ -61,6 +68,28 @@ struct Scope {
 template <size_t N, size_t U, class... T>
 HWY_INLINE Scope<N, U, T...> bind(const Param* params, const Pack<T, N, U>&... packs) {
   return {params, {{&packs}...}};
+}
+
+/// Has a pack computed by this point. GCC would finish one vector's chain before starting the next,
+/// which on AMD cores sends like operations to one pipe while its twin idles.
+template <class T, size_t N, size_t U>
+HWY_INLINE void issue_now([[maybe_unused]] const Pack<T, N, U>& pack) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_TARGET == HWY_AVX2
+  if constexpr (kIsFloat<T>) {
+    LANEFOLD_UNROLL for (size_t u = 0; u < U; ++u) asm volatile("" : : "v"(pack.v[u].raw));
+  }
+#endif
+}
+
+/// A scope whose nodes are issued in the order written.
+template <class S>
+struct InOrder : S {
+  static constexpr bool kInOrder = true;
+};
+
+template <class S>
+HWY_INLINE InOrder<S> in_order(const S& scope) {
+  return {scope};
 }
 
 template <class E, class S>
@@ -108,7 +137,9 @@ template <class Op, class T, class... Operand>
 struct Evaluator<expr::Node<Op, T, Operand...>> {
   template <class S>
   static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
-    return apply_each<Op, T>(Evaluator<Operand>::run(scope)...);
+    const auto pack = apply_each<Op, T>(Evaluator<Operand>::run(scope)...);
+    if constexpr (S::kInOrder) issue_now(pack);
+    return pack;
   }
 };
 

@@ -35,6 +35,8 @@ struct GradientLoop {
   using T = TypeOf<Term>;
   static constexpr size_t kLanes = kLanesOfWidth<sizeof(T)>;
   static constexpr bool kHeavy = kCost<Term> > kHeavyCost;
+  static constexpr int64_t kVector = kLanes;
+  static constexpr int64_t kSteps = 4;
 
   template <bool kAcrossFeatures, size_t U>
   static HWY_INLINE Pack<T, kLanes, U> read_weights(const T* first, int64_t pitch) {
@@ -45,6 +47,23 @@ struct GradientLoop {
           kAcrossFeatures ? hn::Set(d, first[u * pitch]) : hn::LoadU(d, first + (u * pitch));
     }
     return pack;
+  }
+
+  template <bool kAcrossFeatures, size_t kGroups, size_t U, class... Weights>
+  static HWY_INLINE void add_column(const Pack<T, kLanes, U> (&x)[kGroups],
+                                    Pack<T, kLanes, U> (&sums)[kGroups], const T* column,
+                                    T* column_sums, int64_t pitch, const Param* params,
+                                    Weights... weights) {
+    const Tag<T, kLanes> d;
+    const auto y = repeat<T, kLanes, U>(hn::LoadU(d, column));
+    auto column_sum = hn::LoadU(d, column_sums);
+    LANEFOLD_UNROLL for (size_t g = 0; g < kGroups; ++g) {
+      Spread<Term>::run(bind(params, x[g], y,
+                             read_weights<kAcrossFeatures, U>(weights + (g * U * pitch), pitch)...),
+                        sums[g], column_sum);
+      if constexpr (!kHeavy) issue_now(sums[g]);
+    }
+    hn::StoreU(column_sum, d, column_sums);
   }
 
   // One slab against kGroups * U rows. The U rows of a group are evaluated together.
@@ -68,38 +87,55 @@ struct GradientLoop {
     const T* weights = static_cast<const T*>(args.weights) + (first_row * pitch);
     const T* columns = static_cast<const T*>(args.slabs) + (slab * args.slab_pitch);
     T* column_sums = static_cast<T*>(args.slab_sums) + (slab * args.slab_pitch);
-    for (int64_t at = 0; at < end; at += kLanes, weights += kLanes / kDepth) {
-      const auto y = repeat<T, kLanes, U>(hn::LoadU(d, columns + at));
-      auto column_sum = hn::LoadU(d, column_sums + at);
-      LANEFOLD_UNROLL for (size_t g = 0; g < kGroups; ++g) {
-        Spread<Term>::run(bind(params, x[g], y,
-                               read_weights<kAcrossFeatures, U>(
-                                   weights + (kPlane * plane) + (g * U * pitch), pitch)...),
-                          sums[g], column_sum);
+    int64_t at = 0;
+    if constexpr (kGroups > 1 && kAvxTarget && kCost<Term> <= kUnrolledCost) {
+      constexpr int64_t kAdvance = kLanes / kDepth;
+      for (; at + (kSteps * kVector) <= end; at += kSteps * kVector, weights += kSteps * kAdvance) {
+        LANEFOLD_UNROLL for (int64_t step = 0; step < kSteps; ++step) {
+          add_column<kAcrossFeatures>(x, sums, columns + at + (step * kVector),
+                                      column_sums + at + (step * kVector), pitch, params,
+                                      (weights + (kPlane * plane) + (step * kAdvance))...);
+        }
       }
-      hn::StoreU(column_sum, d, column_sums + at);
+    }
+    for (; at < end; at += kLanes, weights += kLanes / kDepth) {
+      add_column<kAcrossFeatures>(x, sums, columns + at, column_sums + at, pitch, params,
+                                  (weights + (kPlane * plane))...);
     }
 
     T* to = static_cast<T*>(args.row_sums) + (first_row * args.row_sum_pitch) + (slab * kDepth);
     LANEFOLD_UNROLL for (size_t r = 0; r < kGroups * U; ++r, to += args.row_sum_pitch) {
       const auto sum = sums[r / U].v[r % U];
       if constexpr (kAcrossFeatures)
-        hn::StoreU(hn::Add(hn::LoadU(d, to), sum), d, to);
+        hn::StoreU(args.fresh ? sum : hn::Add(hn::LoadU(d, to), sum), d, to);
       else
-        *to += hn::GetLane(hn::SumOfLanes(d, sum));
+        *to = (args.fresh ? 0 : *to) + hn::GetLane(hn::SumOfLanes(d, sum));
+    }
+  }
+
+  // A cache line of each row for each slab, which spreads the wait over the arithmetic.
+  template <int64_t kRows>
+  static HWY_INLINE void fetch_upcoming(const GradientArgs& args, int64_t slab, int64_t first_row) {
+    if (slab * 64 >= (args.columns * int64_t{sizeof(T)}) + 64) return;
+    for (const auto& [data, pitch] : args.upcoming) {
+      if (data == nullptr) continue;
+      LANEFOLD_UNROLL for (int64_t row = 0; row < kRows; ++row)
+          fetch<1>(data, ((args.row_count + first_row + row) * pitch) + (slab * 64));
     }
   }
 
   template <bool kAcrossFeatures>
-  static HWY_FLATTEN void run(const GradientArgs& args, const Param* params) {
+  static HWY_FLATTEN void run(const GradientArgs& given, const Param* params) {
     constexpr size_t kGroups = kHeavy ? 1 : kRegisters / 4;
     constexpr size_t kTogether = kHeavy ? 4 : 1;
     constexpr int64_t kRows = kGroups * kTogether;
     constexpr std::make_index_sequence<kWeights> kPlanes;
+    const GradientArgs args = given;
     const LocalParams<kParams> local(params);
     for (int64_t slab = 0; slab < args.slab_count; ++slab) {
       int64_t row = 0;
       for (; row + kRows <= args.row_count; row += kRows) {
+        if constexpr (kAcrossFeatures) fetch_upcoming<kRows>(args, slab, row);
         tile<kAcrossFeatures, kGroups, kTogether>(args, slab, row, local.values, kPlanes);
       }
       for (; row < args.row_count; ++row)

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "lanefold/core/dtype.h"
 #include "lanefold/core/machine.h"
 #include "lanefold/expr/trace.h"
 
@@ -81,6 +82,13 @@ struct ReduceKernel {
 /// A panel is this many vectors wide, and holds one feature of all its columns after another.
 inline constexpr int kPanelVectors = 2;
 
+/// Rows of distances, in the compute type or, for a kernel that `narrows`, in a 16-bit one.
+struct FoldResults {
+  std::byte* data = nullptr;
+  int64_t byte_pitch = 0;
+  DType dtype = DType::kFloat32;
+};
+
 /// Folds `features` terms, left to right, for each row against each column of the panels.
 struct FoldArgs {
   /// In the paired loop these are panels too, and a column meets only the row in its own lane.
@@ -94,10 +102,15 @@ struct FoldArgs {
   int64_t panel_count;
   /// The features that each panel holds.
   int64_t panel_depth;
-  /// Two dense tiles of row_count by all columns. Only a scaled fold reads `scales`.
+  /// Two tiles of row_count by all columns. Only a scaled fold reads `scales`.
   const void* scales;
   void* sums;
+  int64_t sum_pitch;
   Param initial;
+  /// Where an outer loop that `finishes` puts the distances, if given. It then keeps the sums only
+  /// if its finish can raise a flag.
+  FoldResults results{};
+  Flagged* flagged = nullptr;
 };
 
 struct FoldKernel {
@@ -106,6 +119,8 @@ struct FoldKernel {
   /// Combines two partial results.
   MapKernel merge;
   Param initial;
+  bool finishes = false;
+  bool narrows = false;
   int lanes = 0;
   int tile_rows = 0;
   int cost = 0;
@@ -130,6 +145,14 @@ struct GradientArgs {
   const void* weights;
   int64_t weight_pitch;
   int64_t weight_plane;
+  /// Whether to overwrite the rows' sums.
+  bool fresh = false;
+  /// The tiles from which the weights were made. The next call will want the rows below them.
+  struct Source {
+    const std::byte* data = nullptr;
+    int64_t byte_pitch = 0;
+  };
+  std::array<Source, 2> upcoming{};
 };
 
 struct GradientKernel {

@@ -42,12 +42,13 @@ struct Unzipped {
   }
 };
 
-/// Asks for the kBytes that a loop, now at `from`, will read a little later.
+inline constexpr int64_t kFetchAhead = 1024;
+
+/// Asks for the kBytes that lie `ahead` bytes on from `from`, which may be past the data's end.
 template <size_t kBytes>
-HWY_INLINE void fetch_ahead(const std::byte* from) {
-  constexpr size_t kAhead = 1024;
+HWY_INLINE void fetch(const void* from, int64_t ahead = kFetchAhead) {
   LANEFOLD_UNROLL for (size_t line = 0; line < kBytes; line += 64)
-      __builtin_prefetch(from + kAhead + line);
+      __builtin_prefetch(static_cast<const std::byte*>(from) + ahead + line);
 }
 
 // Writes one output, and says whether it is a raised flag.
@@ -129,8 +130,7 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
                               bool streams, std::index_sequence<I...> /*outputs*/) {
     if (HWY_UNLIKELY(streams)) {
       size_t input = 0;
-      (fetch_ahead<kStep * kElementBytes<Input>>(data[input++] + (index * kElementBytes<Input>)),
-       ...);
+      (fetch<kStep * kElementBytes<Input>>(data[input++] + (index * kElementBytes<Input>)), ...);
     }
     const auto inputs = Inputs<kLanes, kVectors, Input...>::read(data, index);
     const auto scope = inputs.scope(params);

@@ -47,6 +47,10 @@ struct Transpose {
       int64_t k = 0;
 #if HWY_TARGET != HWY_SCALAR
       for (; k + int64_t{kBlock} <= features; k += kBlock) transpose_block(rows, k, to, pitch);
+      if (k > 0 && k < features) {
+        transpose_block(rows, features - int64_t{kBlock}, to, pitch);
+        continue;
+      }
 #endif
       for (; k < features; ++k) {
         LANEFOLD_UNROLL for (size_t i = 0; i < kLanes; ++i) to[(k * pitch) + i] = rows[i][k];
