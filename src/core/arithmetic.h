@@ -28,6 +28,11 @@ constexpr int64_t power_of_two_from(int64_t least) {
   return least > 1 ? 2 * power_of_two_within(least - 1) : 1;
 }
 
+/// The levels of a binary tree with this many leaves, below its root.
+constexpr int ceil_log2(int64_t count) {
+  return count > 1 ? 64 - std::countl_zero(static_cast<uint64_t>(count - 1)) : 0;
+}
+
 /// The size of the fewest equal pieces that cover `total`, each at most about `limit`.
 constexpr int64_t even_piece(int64_t total, int64_t limit, int64_t multiple) {
   return round_up(ceil_div(total, ceil_div(total, limit)), multiple);

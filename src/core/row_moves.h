@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "core/two_sum.h"
 #include "lanefold/core/dims.h"
 
 namespace lanefold::detail {
@@ -138,8 +139,7 @@ struct AddToPoints : ChosenPoints {
     for (int64_t k = lane; k < features; k += lanes) {
       const T value = reinterpret_cast<const T*>(slab)[(pair * features) + k];
       const T sum = high[k] + value;
-      const T taken = sum - high[k];
-      low[k] += (high[k] - (sum - taken)) + (value - taken);
+      low[k] += rounded_away(high[k], value, sum);
       high[k] = sum;
     }
   }

@@ -6,16 +6,17 @@
 #include <cstdint>
 #include <limits>
 
+#include "core/two_sum.h"
+
 namespace lanefold::detail::cpu {
 
-/// `high` is the plain sum, and `low` collects what each addition rounded away (Knuth's two-sum).
+/// `high` is the plain sum, and `low` collects what each addition rounded away.
 template <class T>
 void add_compensated(T* __restrict high, T* __restrict low, const T* __restrict values,
                      int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const T sum = high[i] + values[i];
-    const T taken = sum - high[i];
-    low[i] += (high[i] - (sum - taken)) + (values[i] - taken);
+    low[i] += rounded_away(high[i], values[i], sum);
     high[i] = sum;
   }
 }

@@ -1,15 +1,12 @@
 #pragma once
 
-#include <bit>
-
+#include "core/arithmetic.h"
 #include "cpu/run_map.h"
 
 namespace lanefold::detail::cpu {
 
 /// The tiles that a tree needs beside its root.
-inline int64_t spare_tiles(int64_t leaves) {
-  return leaves > 1 ? 64 - std::countl_zero(static_cast<uint64_t>(leaves - 1)) : 0;
-}
+inline int64_t spare_tiles(int64_t leaves) { return ceil_log2(leaves); }
 
 /// Merges a sequence of tiles as a binary tree, holding only one tile for each level.
 /// `merge(earlier, later)` leaves its result in `earlier`.

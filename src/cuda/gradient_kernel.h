@@ -2,6 +2,7 @@
 // order, so no sum needs an atomic or a buffer of terms. A warp holds four rows.
 #pragma once
 
+#include "core/two_sum.h"
 #include "cuda/gradient_args.h"
 #include "lanefold/cuda/pair_memory.h"
 
@@ -12,13 +13,11 @@ LANEFOLD_DEVICE bool is_finite(T value) {
   return value * 0 == 0;
 }
 
-/// Moves `part` into `total`, and leaves in it what that addition rounded away (Knuth's two-sum).
-/// So a total's error does not grow with the number of parts.
+/// Moves `part` into `total`, and leaves in it what that addition rounded away.
 template <class T>
 LANEFOLD_DEVICE void carry(T& total, T& part) {
   const T sum = total + part;
-  const T taken = sum - total;
-  part = is_finite(sum) ? (total - (sum - taken)) + (part - taken) : 0;
+  part = is_finite(sum) ? rounded_away(total, part, sum) : 0;
   total = sum;
 }
 

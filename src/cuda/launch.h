@@ -1,7 +1,6 @@
 // What the CUDA schedules share on the host.
 #pragma once
 
-#include <bit>
 #include <string_view>
 
 #include "core/axes.h"
@@ -27,7 +26,7 @@ struct Launch {
 inline Divisor divisor_of(int64_t value) {
   __extension__ using Wide = unsigned __int128;
   const auto d = static_cast<uint64_t>(std::max<int64_t>(value, 1));
-  const int shift = 64 - std::countl_zero(d - 1);
+  const int shift = ceil_log2(value);
   return {value, static_cast<uint64_t>((((Wide{1} << shift) - d) << 64) / d) + 1, shift};
 }
 

@@ -34,13 +34,8 @@ std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machin
 std::vector<OptionalSpec> backward_outputs(const Call& call) {
   backward_norm(call);
   const Dims shape = pair_shape(call.name, call.input(1).shape, call.input(2).shape);
-  for (const auto& [name, spec] :
-       {std::pair{"grad", pointer_to(call.inputs[0])}, {"dist", pointer_to(call.inputs[3])}}) {
-    if (spec != nullptr && spec->shape != shape) {
-      fail<ValueError>(call.name, name, " must have the distances' shape ", shape, ", got ",
-                       spec->shape);
-    }
-  }
+  require_shape(call.name, "grad", call.input(0), shape);
+  if (const OptionalSpec& dist = call.inputs[3]) require_shape(call.name, "dist", *dist, shape);
   return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
 }
 

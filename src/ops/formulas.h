@@ -6,6 +6,8 @@
 
 namespace lanefold::detail {
 
+inline constexpr DTypeSet kHalves = {DType::kFloat16, DType::kBFloat16};
+
 // cross.cc
 /// Six inputs and three outputs, one for each component.
 const MapVariant& cross_of_components(DType dtype);

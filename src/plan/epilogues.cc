@@ -103,7 +103,7 @@ std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs&
                                          bool exclude_self, double root_degree,
                                          const cpu::DistanceKernels& kernels,
                                          const Machine& machine) {
-  constexpr int64_t kRowsPerPacking = 256;
+  constexpr int64_t kRowsPerPacking = 512;
   constexpr int64_t kMostEntries = int64_t{1} << 18;
   const PairGeometry geometry = nearest_geometry(specs);
   const cpu::ForwardJob tiled = tile_outer(geometry, kernels, machine);
@@ -121,7 +121,7 @@ std::unique_ptr<Executable> plan_nearest(std::string_view name, const PairSpecs&
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   // Each group of columns fills its lists anew, so rows are cut first, as far as packing allows.
   const int64_t share =
-      std::max(ceil_div(geometry.batch.size() * rows, wanted), kRowsPerPacking / 4);
+      std::max(ceil_div(geometry.batch.size() * rows, wanted), kRowsPerPacking / 8);
   const int64_t tallest =
       std::clamp<int64_t>(kMostEntries / job.k, 1, std::min(share, kRowsPerPacking));
   job.task_rows =

@@ -99,7 +99,7 @@ class ForwardPlanner {
     args.row_tiles = divisor_of(ceil_div(args.rows.size, side));
     args.column_tiles = divisor_of(ceil_div(args.columns.size, side));
     args.tiles = tiles(side);
-    args.levels = 64 - std::countl_zero(static_cast<uint64_t>(blocks_of_features() - 1));
+    args.levels = ceil_log2(blocks_of_features());
     int64_t blocks = args.tiles;
     if (args.levels > 0) {
       // Each block needs a tree, so there are only as many as can run at once.

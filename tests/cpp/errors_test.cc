@@ -50,7 +50,7 @@ TEST_F(Errors, Shapes) {
   EXPECT_EQ(forward<ValueError>({ConstView(data_, {-4, 3}), x2_}),
             "cdist: the sizes of x1 must be 0 or more, got (-4, 3)");
   EXPECT_EQ(backward<ValueError>({x1_, x1_, x2_}),
-            "cdist_backward: grad must have the distances' shape (4, 5), got (4, 3)");
+            "cdist_backward: grad must have the result's shape (4, 5), got (4, 3)");
   EXPECT_EQ(message_of<ValueError>([] { return Dims(std::vector<int64_t>(17, 1)); }),
             "a tensor has at most 16 dimensions, got 17");
 }

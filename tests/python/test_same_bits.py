@@ -94,6 +94,27 @@ def test_position_in_a_large_matrix(rng, p, dtype):
         assert_same_bits(lf.cdist(x1[i], x2[j], p), small[np.ix_(i, j)], f"{rows1} x {rows2}")
 
 
+@pytest.mark.parametrize(
+    ("p", "root"), [(1, True), (2, True), (2, False), (3, True), (np.inf, True)]
+)
+@every_dtype
+@pytest.mark.parametrize("m", [2, 3, 6, 37])
+@pytest.mark.cpu_only
+def test_every_edge_of_a_tile(rng, p, root, dtype, m):
+    """Tiles write their own results, so each ragged shape must stop at the end of its rows."""
+    x1, x2 = awkward_rows(rng, 19, m, dtype), awkward_rows(rng, 131, m, dtype)
+    x2[:19:2] = x1[::2]
+    one_by_one = np.broadcast_arrays(x1[:, None, None], x2[:, None])
+    want = lf.cdist(*map(np.ascontiguousarray, one_by_one), p, root=root)[..., 0, 0]
+    for rows in (1, 2, 3, 4, 7, 9, 19):
+        for columns in (7, 8, 15, 16, 17, 32, 33, 48, 63, 65, 131):
+            frame = np.full((rows + 1, columns + 3), 7, dtype)
+            expected = frame.copy()
+            expected[:-1, 1:-2] = want[:rows, :columns]
+            lf.cdist(x1[:rows], x2[:columns], p, root=root, out=frame[:-1, 1:-2])
+            assert_same_bits(frame, expected, f"{rows} x {columns}")
+
+
 @every_kernel
 @compute_dtypes
 @pytest.mark.sampled

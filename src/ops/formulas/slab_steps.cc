@@ -1,4 +1,5 @@
 // The small steps between the pairwise passes over a slab. All but the casts are on compute types.
+#include "core/two_sum.h"
 #include "ops/variants.h"
 
 namespace lanefold::detail {
@@ -15,12 +16,10 @@ struct Identity {
   constexpr auto operator()(auto x) const { return x; }
 };
 
-// Knuth's two-sum: `low` collects what each addition rounded away.
 struct AddCompensated {
   constexpr auto operator()(auto high, auto low, auto value) const {
     const auto sum = high + value;
-    const auto taken = sum - high;
-    return expr::outputs(sum, low + ((high - (sum - taken)) + (value - taken)));
+    return expr::outputs(sum, low + rounded_away(high, value, sum));
   }
 };
 // Once a sum is infinite its correction is NaN, and is left out.
@@ -37,7 +36,6 @@ struct ShortLow {
   using For = Mapping<TraceProgram<Storable<Formula>, Repeat<T, kInputs>>, List<Stored...>>;
 };
 
-constexpr DTypeSet kHalves = {DType::kFloat16, DType::kBFloat16};
 constexpr DTypeSet kSingle = {DType::kFloat32};
 
 }  // namespace
