@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.metadata
-import platform
 import sys
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from .limits import measure_limits
 from .operators.suites import operators
 from .oracle import WrongResultError
 from .suite import Settings, Suite
+from .sweep.suites import sweep
 
 DEFAULT_SUITES: dict[str, Suite] = {
     **cdist_suites.SUITES,
@@ -23,8 +23,12 @@ DEFAULT_SUITES: dict[str, Suite] = {
     "operators": operators,
     "fused": fused_suites.fused,
 }
-# One takes minutes and the other needs a card.
-NAMED_ONLY: dict[str, Suite] = {"fused_memory": fused_suites.fused_memory, "gpu": gpu}
+# These take minutes, write files or need a card.
+NAMED_ONLY: dict[str, Suite] = {
+    "fused_memory": fused_suites.fused_memory,
+    "sweep": sweep,
+    "gpu": gpu,
+}
 SUITES = DEFAULT_SUITES | NAMED_ONLY
 
 
@@ -37,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    left_out = " and ".join(NAMED_ONLY)
+    left_out = ", ".join(NAMED_ONLY)
     add("suites", nargs="*", metavar="SUITE", help=f"suites to run (default: all but {left_out})")
     add(
         "-k",
@@ -45,7 +49,8 @@ def parse_arguments() -> argparse.Namespace:
         action="append",
         default=[],
         metavar="TEXT",
-        help="keep cases whose name contains TEXT; of several -k, one must match; x stands for ×",
+        help="keep cases whose name contains TEXT, or every part of A+B; of several -k, one must"
+        " match; x stands for ×",
     )
     add("--threads", type=int, default=2, help="threads for lanefold and PyTorch (default: 2)")
     add("--rounds", type=int, default=3, help="timing bursts per library (default: 3)")
@@ -53,6 +58,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-scipy", action="store_true", help="leave SciPy out")
     add("--limits", type=Path, metavar="PATH", help="the lanefold_limits program")
     add("--expression", type=Path, metavar="PATH", help="the module built from fused_expression.cc")
+    add(
+        "--output",
+        type=Path,
+        default=Path("build"),
+        metavar="FOLDER",
+        help="where plots and raw points go (default: build)",
+    )
     arguments = parser.parse_args()
     for name in arguments.suites:
         if name not in SUITES:
@@ -62,20 +74,11 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def processor_name() -> str:
-    cpuinfo = Path("/proc/cpuinfo")
-    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else []:
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
-
-
 def print_heading(settings: Settings) -> None:
-    info = lf.info()
     libraries = ["numpy"] + ["torch"] * settings.peers + ["scipy"] * settings.scipy
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
-    print(f"{processor_name()}, target {info['cpu_target']}, threads: {settings.threads}.")
-    print(f"lanefold {info['version']}, {versions}.")
+    print(f"{settings.machine()}.")
+    print(f"lanefold {lf.info()['version']}, {versions}.")
     if settings.limits:
         print(f"Measured float32 limits: {settings.limits}.")
 
@@ -90,6 +93,7 @@ def main() -> None:
         scipy=not (arguments.no_peers or arguments.no_scipy),
         limits=measure_limits(arguments.limits, arguments.threads) if arguments.limits else None,
         expression=arguments.expression,
+        output=arguments.output,
     )
     lf.set_num_threads(settings.threads)
     print_heading(settings)

@@ -1,12 +1,23 @@
 """What a suite is: a function from the run's settings to tables."""
 
+import platform
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import lanefold as lf
+
 from .limits import Limits
 from .table import Table
+
+
+def _processor_name() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else []:
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return platform.machine()
 
 
 @dataclass(frozen=True)
@@ -18,10 +29,21 @@ class Settings:
     scipy: bool
     limits: Limits | None
     expression: Path | None
+    output: Path
 
     def selects(self, name: str) -> bool:
         plain = name.replace("×", "x")
-        return not self.filters or any(text.replace("×", "x") in plain for text in self.filters)
+        return not self.filters or any(
+            all(part in plain for part in text.replace("×", "x").split("+"))
+            for text in self.filters
+        )
+
+    def machine(self) -> str:
+        return f"{_processor_name()}, target {lf.info()['cpu_target']}, threads: {self.threads}"
+
+    def output_file(self, name: str) -> Path:
+        self.output.mkdir(parents=True, exist_ok=True)
+        return self.output / name
 
 
 Suite = Callable[[Settings], Iterable[Table]]

@@ -1,4 +1,4 @@
-"""Median times of calls that compete for the same cores."""
+"""Times of calls that compete for the same cores."""
 
 import statistics
 import time
@@ -40,6 +40,16 @@ def _burst(contender: Contender) -> list[float]:
         samples.append(_time_once(contender))
     time.sleep(contender.settle_seconds)
     return samples
+
+
+def least_seconds(call: Callable[[], object], budget_seconds: float) -> float:
+    """The fastest of a few calls, for when there are too many cases to take medians."""
+    contender = Contender(call)
+    samples = [_time_once(contender)]
+    # A call of a few budgets is still worth a second try.
+    while sum(samples) < (budget_seconds if len(samples) > 1 else 4 * budget_seconds):
+        samples.append(_time_once(contender))
+    return min(samples)
 
 
 def median_seconds(contenders: Sequence[Contender], rounds: int) -> list[float]:

@@ -71,18 +71,28 @@ class Case:
         """In float32 terms, since a vector holds half as many float64 lanes."""
         return self.pairs * self.features * compute_type(DTYPES[self.dtype]).itemsize / 4
 
-    def floor_seconds(self, limits: Limits) -> float:
-        """The larger of the arithmetic time and the memory time, summed over the passes.
+    def _difference_seconds(self, limits: Limits) -> float:
+        """Powers other than 2 are counted as plain absolute differences, so theirs is loose."""
+        return self.terms() / (limits.square_terms if self.p == 2 else limits.abs_terms)
 
-        Powers other than 2 are counted as plain absolute differences, so their floor is loose.
-        """
-        dtype, terms = DTYPES[self.dtype], self.terms()
-        differences = terms / (limits.square_terms if self.p == 2 else limits.abs_terms)
-        points, matrix = self.input_elements * dtype.itemsize, self.pairs * dtype.itemsize
-        seconds = max(differences, limits.memory_seconds(points, matrix))
-        if self.backward:
-            # Each difference is formed again and added to two gradients. At p=1 the distances
-            # need not be read.
-            read = points + matrix * (1 if self.p == 1 else 2)
-            seconds += max(differences, 2 * terms / limits.fma, limits.memory_seconds(read, points))
-        return seconds
+    def _points_and_matrix_bytes(self) -> tuple[int, int]:
+        itemsize = DTYPES[self.dtype].itemsize
+        return self.input_elements * itemsize, self.pairs * itemsize
+
+    def forward_floor_seconds(self, limits: Limits) -> float:
+        memory = limits.memory_seconds(*self._points_and_matrix_bytes())
+        return max(self._difference_seconds(limits), memory)
+
+    def gradient_floor_seconds(self, limits: Limits) -> float:
+        points, matrix = self._points_and_matrix_bytes()
+        if self.p == 0:  # both gradients are zero
+            return limits.memory_seconds(0, points)
+        # Each difference is formed again and added to two gradients. At p=1 the distances need
+        # not be read.
+        memory = limits.memory_seconds(points + matrix * (1 if self.p == 1 else 2), points)
+        return max(self._difference_seconds(limits), 2 * self.terms() / limits.fma, memory)
+
+    def floor_seconds(self, limits: Limits) -> float:
+        """The larger of the arithmetic time and the memory time, summed over the passes."""
+        gradients = self.gradient_floor_seconds(limits) if self.backward else 0
+        return self.forward_floor_seconds(limits) + gradients

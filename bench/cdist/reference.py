@@ -32,6 +32,12 @@ class Sample:
     def distance_bound(self) -> float:
         return error_bound(DTYPES[self.case.dtype], norm_error_factor(self.case.p, self.case.root))
 
+    def distances_at(self, columns: Array) -> Reference:
+        """`columns` says which rows of the other input the sample holds."""
+        exact = self.distances()
+        index = (*(indices[:, None] for indices in self.index), columns)
+        return Reference(index, exact, exact, self.distance_bound(), True)
+
     def gradient(self, weights: Operand, sizes: Operand | None = None) -> Reference:
         """`weights` is the incoming gradient, [S, N]; `sizes` replaces it in the error's scale."""
         slopes = norm_gradient(self.differences, self.case.p, self.case.root)
@@ -60,14 +66,11 @@ def take_sample(case: Case, own: Operand, other: Operand, count: int) -> Sample:
 
 def _distance_reference(case: Case, inputs: Inputs, count: int) -> Reference:
     columns = spread(case.rows2, min(case.rows2, max(2, SAMPLED_TERMS // case.features)))
-    sample = take_sample(case, inputs.x1, inputs.x2[..., columns, :], count)
-    exact = sample.distances()
-    index = (*(indices[:, None] for indices in sample.index), columns)
-    return Reference(index, exact, exact, sample.distance_bound(), True)
+    return take_sample(case, inputs.x1, inputs.x2[..., columns, :], count).distances_at(columns)
 
 
 def references(case: Case, inputs: Inputs, count: int = SAMPLED_ROWS) -> list[Reference]:
-    """One for the distances and, for a backward case, one for each gradient. Needs p > 0."""
+    """One for the distances and, for a backward case, one for each gradient."""
     found = [_distance_reference(case, inputs, count)]
     if inputs.grad is not None:
         x1, x2, grad = inputs.x1, inputs.x2, inputs.grad
