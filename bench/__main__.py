@@ -22,6 +22,7 @@ DEFAULT_SUITES: dict[str, Suite] = {
     "autograd": autograd,
     "operators": operators,
     "fused": fused_suites.fused,
+    "fused_shapes": fused_suites.fused_shapes,
 }
 # These take minutes, write files or need a card.
 NAMED_ONLY: dict[str, Suite] = {

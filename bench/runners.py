@@ -1,7 +1,7 @@
 """One problem as several libraries solve it: each result is checked, then each call is timed."""
 
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import lanefold as lf
 
 from .arrays import Operand
 from .oracle import Reference, largest_error, require_right
-from .table import Table, milliseconds, scientific
+from .table import Table, milliseconds, scientific, times
 from .timing import Contender, median_seconds
 
 LANEFOLD, TORCH, COMPILED, NUMPY, SCIPY = "lanefold", "PyTorch", "torch.compile", "NumPy", "SciPy"
@@ -49,6 +49,11 @@ def installed(package: str) -> bool:
     return importlib.util.find_spec(package) is not None
 
 
+def missing_remarks(packages: Mapping[str, str]) -> list[str]:
+    absent = [library for library, package in packages.items() if not installed(package)]
+    return [f"Not installed, so left out: {', '.join(absent)}."] if absent else []
+
+
 @dataclass(frozen=True)
 class Trial:
     name: str
@@ -81,6 +86,17 @@ class Results:
 
     def error_cells(self, libraries: Sequence[str]) -> dict[str, str]:
         return {f"{name} error": scientific(self.errors.get(name)) for name in libraries}
+
+    def best_peer_cells(self) -> dict[str, str]:
+        """The fastest peer, whatever its error, which is shown beside it."""
+        peers = [library for library in self.seconds if library != LANEFOLD]
+        best, ratio = min(peers, key=self.seconds.__getitem__, default=""), self.ratio(*peers)
+        return {
+            "Best peer": best,
+            "Its ms": milliseconds(self.seconds.get(best)),
+            "Its error": scientific(self.errors.get(best)),
+            "Against it": times(ratio) + (", a loss" if ratio is not None and ratio < 1 else ""),
+        }
 
 
 def run_on_host(trial: Trial, rounds: int, table: Table) -> Results:

@@ -77,10 +77,14 @@ def real_cases(full_size: bool = False) -> list[Case]:
     ]
 
 
+def real_shape_target(case: Case) -> float:
+    # At p=2 PyTorch's default is an inexact matrix product, which has half the arithmetic.
+    return 0.7 if case.p == 2 and case.features >= 64 else 1
+
+
 def shapes(settings: Settings) -> list[Table]:
     """shapes from real uses, against PyTorch and SciPy"""
-    # At p=2 PyTorch's default is an inexact matrix product, which has half the arithmetic.
-    targets = [(case, 0.7 if case.p == 2 and case.features >= 64 else 1) for case in real_cases()]
+    targets = [(case, real_shape_target(case)) for case in real_cases()]
     return against_peers("cdist on shapes from real uses", targets, settings)
 
 

@@ -1,11 +1,22 @@
 """One knn, softmin or pdist problem at p=2: its name, its data and the least time it could take."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from ..arrays import Normal
 from ..cdist import case as cdist
 from ..limits import Limits
+
+T = TypeVar("T")
+
+
+def join_ways(ways: Sequence[Sequence[T]], add: Callable[[T, T], T]) -> Sequence[T]:
+    """Each way's list ends in its two gradients. Gives the forward results, then their sums."""
+    if len(ways) == 1:
+        return ways[0]
+    (*there, there_x1, there_x2), (*back, back_x2, back_x1) = ways
+    return [*there, *back, add(there_x1, back_x1), add(there_x2, back_x2)]
 
 
 @dataclass(frozen=True)
@@ -15,6 +26,8 @@ class Case:
     matrix: cdist.Case
     k: int = 0
     channel_first: bool = False
+    # Again with the inputs exchanged, as a loss does. Needs a square, backward case.
+    both_ways: bool = False
 
     @property
     def name(self) -> str:
@@ -26,6 +39,7 @@ class Case:
             f"k={self.k}" if self.op == "knn" else "",
             "" if matrix.root else "no root",
             "channel-first" if self.channel_first else "",
+            "both ways" if self.both_ways else "",
             "backward" if matrix.backward else "",
         ]
         return (f"{matrix.use}: " if matrix.use else "") + ", ".join(filter(None, parts))
@@ -41,6 +55,9 @@ class Case:
         shape = (matrix.rows1, self.k) if self.op == "knn" else (matrix.rows1,)
         grad = normal(matrix.batched(*shape), matrix.dtype) if matrix.backward else None
         return cdist.Inputs(x1, x2, grad)
+
+    def ways(self, inputs: cdist.Inputs) -> list[cdist.Inputs]:
+        return [inputs, replace(inputs, x1=inputs.x2, x2=inputs.x1)] if self.both_ways else [inputs]
 
     def floor_seconds(self, limits: Limits) -> float:
         """Forming each squared difference once, or reading the points if that takes longer."""

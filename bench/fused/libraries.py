@@ -1,6 +1,7 @@
 """The same case as each library's users would write it. Building an index counts as well."""
 
 import importlib
+import operator
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 
 import lanefold as lf
 
-from ..arrays import Normal, Operand, to_tensor
+from ..arrays import Normal, Operand, to_host, to_tensor
 from ..cdist.case import Inputs
 from ..runners import (
     LANEFOLD,
@@ -25,7 +26,7 @@ from ..runners import (
 )
 from ..suite import Settings
 from ..timing import Contender
-from .case import Case
+from .case import Case, join_ways
 from .reference import references
 
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
@@ -53,11 +54,14 @@ def lanefold_backward(case: Case, inputs: Inputs, forward: Sequence[Operand]) ->
 
 
 def _lanefold_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
+    ways = case.ways(inputs)
+
+    def one_way(way: Inputs) -> Sequence[Operand]:
+        forward = lanefold_forward(case, way)
+        return forward if way.grad is None else [*forward, *lanefold_backward(case, way, forward)]
+
     def call() -> Sequence[Operand]:
-        forward = lanefold_forward(case, inputs)
-        if inputs.grad is None:
-            return forward
-        return [*forward, *lanefold_backward(case, inputs, forward)]
+        return join_ways([one_way(way) for way in ways], operator.add)
 
     return Runner(lanefold_contender(call, threads), call)
 
@@ -68,20 +72,32 @@ def _torch_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
     x1, x2 = (to_tensor(x).requires_grad_(case.matrix.backward) for x in (inputs.x1, inputs.x2))
     grad = None if inputs.grad is None else to_tensor(inputs.grad)
 
-    def forward() -> Sequence[torch.Tensor]:
+    def reduce(dist: torch.Tensor, axis: int) -> Sequence[torch.Tensor]:
+        if case.op == "softmin":
+            return [-torch.logsumexp(dist, axis)]
+        if case.both_ways and case.k == 1:  # topk is slow down columns
+            nearest, index = (found[..., None] for found in dist.min(axis))
+        else:
+            nearest, index = (x.swapaxes(axis, -1) for x in dist.topk(case.k, axis, largest=False))
+        return [nearest if case.matrix.root else nearest.square(), index]
+
+    def call() -> Sequence[torch.Tensor]:
         if case.op == "pdist":
             return [torch.pdist(x1)]
         dist = torch.cdist(x1, x2)
         if case.op == "softmin":
-            return [-torch.logsumexp(-(dist if case.matrix.root else dist.square()), -1)]
-        nearest, index = dist.topk(case.k, largest=False)
-        return [nearest if case.matrix.root else nearest.square(), index]
+            dist = -(dist if case.matrix.root else dist.square())
+        # One matrix, and one pass back through it, serve both ways.
+        ways = [reduce(dist, axis) for axis in ((-1, -2) if case.both_ways else (-1,))]
+        found = [tensor for way in ways for tensor in way]
+        if grad is None:
+            return found
+        losses = [way[0] for way in ways]
+        return [*found, *torch.autograd.grad(losses, (x1, x2), [grad] * len(ways))]
 
-    def call() -> Sequence[torch.Tensor]:
-        found = forward()
-        return found if grad is None else [*found, *torch.autograd.grad(found[0], (x1, x2), grad)]
-
-    return Runner(torch_contender(call, threads), lambda: [tensor.detach() for tensor in call()])
+    # The oracle combines outputs with inputs, so they must be the same kind of array.
+    convert = to_host if isinstance(inputs.x1, np.ndarray) else torch.Tensor.detach
+    return Runner(torch_contender(call, threads), lambda: [convert(tensor) for tensor in call()])
 
 
 def _openmp_runner(call: Callable[[], Any], threads: int) -> Runner:

@@ -1,7 +1,7 @@
 """knn, softmin and pdist from whole rows of exact distances, on a sample of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ..arrays import DTYPES, Array, Operand, library_of, to_host, widen
 from ..cdist.case import Inputs
 from ..cdist.reference import Sample, take_sample, with_batch_axis
 from ..oracle import Reference, error_bound
-from .case import Case
+from .case import Case, join_ways
 
 SAMPLED_ROWS = 16
 
@@ -86,8 +86,7 @@ def _pdist(sample: Sample) -> Reference:
     return Reference((condensed,), exact, exact, sample.distance_bound(), True)
 
 
-def references(case: Case, inputs: Inputs, outputs: Sequence[Operand]) -> list[Reference]:
-    """One for each forward output and, for a backward case, one for each gradient."""
+def _one_way(case: Case, inputs: Inputs, outputs: Sequence[Operand]) -> list[Reference]:
     matrix = case.matrix
     first = take_sample(matrix, inputs.x1, inputs.x2, SAMPLED_ROWS)
     if case.op == "pdist":
@@ -101,3 +100,14 @@ def references(case: Case, inputs: Inputs, outputs: Sequence[Operand]) -> list[R
         return found + _knn_gradients(first, second, grad, with_batch_axis(matrix, outputs[1]))
     result = with_batch_axis(matrix, widen(outputs[0]))
     return found + _softmin_gradients(first, second, grad, result)
+
+
+def _add(first: Reference, second: Reference) -> Reference:
+    return replace(first, exact=first.exact + second.exact, scale=first.scale + second.scale)
+
+
+def references(case: Case, inputs: Inputs, outputs: Sequence[Operand]) -> Sequence[Reference]:
+    """One for each forward output and, for a backward case, one for each gradient."""
+    per_way = 2 if case.op == "knn" else 1
+    ways = enumerate(case.ways(inputs))
+    return join_ways([_one_way(case, way, outputs[at * per_way :]) for at, way in ways], _add)

@@ -1,19 +1,23 @@
 """The fused distances' cases and their targets."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import replace
+from math import inf
 
 import lanefold as lf
 
 from ..arrays import host_normal
 from ..cdist.case import Case as Matrix
+from ..cdist.suites import real_shape_target
 from ..memory import in_fresh_process, run_watched
 from ..oracle import require_right
-from ..runners import LANEFOLD, TORCH, Results, installed, run_on_host
+from ..runners import LANEFOLD, TORCH, missing_remarks, run_on_host
 from ..suite import Settings, announce
-from ..table import Table, percent, ratio_cells, scientific, times, verdict
+from ..table import Table, percent, ratio_cells, scientific, verdict
 from .case import Case, knn, pdist, softmin
 from .libraries import (
+    KEOPS,
     LIBRARIES,
     PACKAGES,
     TREE_FEATURES,
@@ -31,62 +35,79 @@ TARGETS = [
     (pdist(2048, 128), 3),
 ]
 
+SPEED_NOTE = (
+    "Shapes are P×R×M, in float32 at p=2. The ratio is PyTorch's time over lanefold's: cdist and"
+    " then topk or logsumexp, or its pdist. Both ways, it reduces one matrix along each axis, with"
+    " min for the nearest. The other libraries run the forward cases that have no batch, and their"
+    f" times include building any index. SciPy's k-d tree runs up to {TREE_FEATURES} features, and"
+    " its pdist uses one thread. 'Of limit' is the time that forming each squared difference once"
+    " would take, over lanefold's time."
+)
+QUALITY_NOTE = (
+    "The largest relative error on a sample of rows, in the result, in the true distance of a"
+    " chosen neighbour or in a gradient. For softmin it is relative to 1 plus the least distance."
+    " inf is a NaN, or a non-zero where the exact value is 0."
+)
+
 LARGE = Matrix(200_000, 200_000, 3, 2, backward=True)
 MEMORY_BOUND_BYTES = 100e6
 
 
-def real_cases() -> list[Case]:
-    """Losses that go both ways are run one way, since the other has the same shape."""
+def real_cases(on_card: bool = False) -> list[Case]:
+    """A card takes each at full size, and so runs a loss one way: the other has the same shape."""
     cloud = Matrix(1024, 1024, 3, 2, batch=32, data="with itself", use="Point cloud")
+    means = Matrix(1_000_000, 4096, 128, 2, use="k-means")
+    chamfer = Matrix(16384, 16384, 3, 2, backward=True, batch=48, root=False, use="Chamfer")
+    sinkhorn = Matrix(4096, 4096, 64, 2, backward=True, root=False, use="Sinkhorn")
+    if not on_card:
+        means = replace(means, rows1=20_000, use="k-means (cut from 1000000 rows)")
+        use = "Chamfer (cut from 48 of 16384 points)"
+        chamfer = replace(chamfer, rows1=4096, rows2=4096, batch=3, use=use)
     return [
         knn(Matrix(1, 100_000, 768, 2, use="One query"), 10),
         knn(Matrix(768, 1024, 256, 2, use="Quantisation"), 1),
-        knn(Matrix(1_000_000, 4096, 128, 2, use="k-means"), 1),
+        knn(means, 1),
         *(knn(replace(cloud, features=size), 20, channel_first=True) for size in (3, 64, 128)),
-        knn(Matrix(16384, 16384, 3, 2, backward=True, batch=48, root=False, use="Chamfer"), 1),
-        softmin(Matrix(4096, 4096, 64, 2, backward=True, root=False, use="Sinkhorn")),
+        *(replace(loss, both_ways=not on_card) for loss in (knn(chamfer, 1), softmin(sinkhorn))),
     ]
 
 
-def _best_peer_cells(results: Results) -> dict[str, str]:
-    peers = [library for library in results.seconds if library != LANEFOLD]
-    best, ratio = min(peers, key=results.seconds.__getitem__, default=""), results.ratio(*peers)
-    loss = ", a loss" if ratio is not None and ratio < 1 else ""
-    return {"Best peer": best, "Against it": times(ratio) + loss}
-
-
-def fused(settings: Settings) -> list[Table]:
-    """knn, softmin and pdist against PyTorch and specialised libraries"""
-    speed = Table(
-        "Fused distances",
-        "Shapes are P×R×M, in float32 at p=2. The ratio is PyTorch's time over lanefold's: cdist"
-        " and then topk or logsumexp, or its pdist. Times include building any index. SciPy's k-d"
-        f" tree runs up to {TREE_FEATURES} features, and its pdist uses one thread. 'Of limit' is"
-        " the time that forming each squared difference once would take, over lanefold's time.",
-    )
-    quality = Table(
-        "Fused distances: error",
-        "The largest relative error on a sample of rows, in the result or in the true distance of a"
-        " chosen neighbour. For softmin it is relative to 1 plus the least distance.",
-    )
-    absent = [library for library, package in PACKAGES.items() if not installed(package)]
-    if absent and settings.peers:
-        speed.remarks.append(f"Not installed: {', '.join(absent)}.")
-    for case, target in TARGETS:
+def _against_peers(
+    title: str, targets: Iterable[tuple[Case, float]], settings: Settings, keops_terms: float = inf
+) -> list[Table]:
+    speed, quality = Table(title, SPEED_NOTE), Table(f"{title}: error", QUALITY_NOTE)
+    if settings.peers:
+        speed.remarks += missing_remarks(PACKAGES)
+    for case, target in targets:
         if not settings.selects(case.name):
             continue
         announce(case.name)
-        results = run_on_host(make_trial(case, host_normal(), settings), settings.rounds, speed)
+        trial = make_trial(case, host_normal(), settings)
+        if case.matrix.terms() > keops_terms and KEOPS in trial.runners:
+            del trial.runners[KEOPS]
+            speed.remarks.append(f"{KEOPS} on {case.name}: skipped, as a call takes seconds.")
+        results = run_on_host(trial, settings.rounds, speed)
         limits, seconds = settings.limits, results.seconds[LANEFOLD]
         speed.rows.append(
             {"Case": case.name}
             | results.time_cells(LIBRARIES)
             | ratio_cells(results.ratio(TORCH), target)
             | {"Of limit": percent(case.floor_seconds(limits) / seconds if limits else None)}
-            | _best_peer_cells(results)
+            | results.best_peer_cells()
         )
         quality.rows.append({"Case": case.name} | results.error_cells(LIBRARIES))
     return [speed, quality]
+
+
+def fused(settings: Settings) -> list[Table]:
+    """knn, softmin and pdist against PyTorch and specialised libraries"""
+    return _against_peers("Fused distances", TARGETS, settings)
+
+
+def fused_shapes(settings: Settings) -> list[Table]:
+    """knn and softmin on shapes from real uses"""
+    targets = [(case, real_shape_target(case.matrix)) for case in real_cases()]
+    return _against_peers("Fused distances on shapes from real uses", targets, settings, 2**31)
 
 
 def _memory_row(case: Case, threads: int) -> dict[str, str]:

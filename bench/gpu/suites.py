@@ -65,7 +65,11 @@ def other_rows() -> list[Row]:
         *(replace(BACKWARD, p=2, dtype=dtype) for dtype in dtypes),
         *cdist_suites.real_cases(full_size=True),
     ]
-    return [*map(Row, operations), *map(Row, distances), *map(Row, fused_suites.real_cases())]
+    return [
+        *map(Row, operations),
+        *map(Row, distances),
+        *map(Row, fused_suites.real_cases(on_card=True)),
+    ]
 
 
 def tables(settings: Settings) -> Iterator[Table]:
