@@ -9,11 +9,13 @@ import lanefold as lf
 
 from .cdist import suites as cdist_suites
 from .cdist.autograd import autograd
+from .cdist.peers import PACKAGES
 from .fused import suites as fused_suites
 from .gpu import gpu
 from .limits import measure_limits
 from .operators.suites import operators
 from .oracle import WrongResultError
+from .runners import installed
 from .suite import Settings, Suite
 from .sweep.suites import sweep
 
@@ -55,7 +57,13 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--threads", type=int, default=2, help="threads for lanefold and PyTorch (default: 2)")
     add("--rounds", type=int, default=3, help="timing bursts per library (default: 3)")
-    add("--no-peers", action="store_true", help="run lanefold alone")
+    choose = parser.add_mutually_exclusive_group().add_argument
+    choose("--no-peers", action="store_true", help="run lanefold alone")
+    choose(
+        "--all-peers",
+        action="store_true",
+        help="also compare cdist with torch.compile, JAX and NumKong (see env/pip/peers.txt)",
+    )
     add("--no-scipy", action="store_true", help="leave SciPy out")
     add("--limits", type=Path, metavar="PATH", help="the lanefold_limits program")
     add("--expression", type=Path, metavar="PATH", help="the module built from fused_expression.cc")
@@ -77,6 +85,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def print_heading(settings: Settings) -> None:
     libraries = ["numpy"] + ["torch"] * settings.peers + ["scipy"] * settings.scipy
+    libraries += filter(installed, PACKAGES.values() if settings.all_peers else [])
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
     print(f"{settings.machine()}.")
     print(f"lanefold {lf.info()['version']}, {versions}.")
@@ -92,6 +101,7 @@ def main() -> None:
         filters=tuple(arguments.filters),
         peers=not arguments.no_peers,
         scipy=not (arguments.no_peers or arguments.no_scipy),
+        all_peers=arguments.all_peers,
         limits=measure_limits(arguments.limits, arguments.threads) if arguments.limits else None,
         expression=arguments.expression,
         output=arguments.output,

@@ -2,8 +2,10 @@
 
 import ctypes
 import multiprocessing
-from collections.abc import Callable, Sequence
+import resource
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,9 +14,13 @@ from numpy.typing import NDArray
 T = TypeVar("T")
 
 
-def _peak_resident_bytes() -> int:
+def _status_bytes(field: str) -> int:
     status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024
+
+
+def _peak_resident_bytes() -> int:
+    return _status_bytes("VmHWM")
 
 
 def _reset_peak() -> int | None:
@@ -40,6 +46,20 @@ def run_watched(
         return outputs, None
     growth = _peak_resident_bytes() - before
     return outputs, max(0, growth - sum(output.nbytes for output in outputs))
+
+
+@contextmanager
+def growth_capped(size: float) -> Iterator[None]:
+    """Makes an allocation fail, before it is filled, if the process would grow by more bytes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    cap = _status_bytes("VmSize") + int(size)
+    resource.setrlimit(
+        resource.RLIMIT_AS, (cap if soft == resource.RLIM_INFINITY else min(cap, soft), hard)
+    )
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
 
 
 def in_fresh_process(function: Callable[..., T], *arguments: object) -> T:

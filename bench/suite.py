@@ -27,6 +27,7 @@ class Settings:
     filters: tuple[str, ...]
     peers: bool
     scipy: bool
+    all_peers: bool
     limits: Limits | None
     expression: Path | None
     output: Path

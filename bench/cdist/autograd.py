@@ -3,11 +3,11 @@
 from dataclasses import replace
 from functools import partial
 
-from ..arrays import to_tensor
-from ..runners import LANEFOLD, TORCH, Runner, Trial, run_on_host, torch_contender
+from ..runners import LANEFOLD, TORCH, Runner, Trial, run_on_host
 from ..suite import Settings, announce
 from ..table import Table, ratio_cells
 from .case import Case, Inputs
+from .libraries import autograd_runner
 from .reference import references
 from .suites import headline_targets
 
@@ -25,16 +25,9 @@ def _runner(library: str, case: Case, inputs: Inputs, threads: int) -> Runner:
     import lanefold.torch
 
     cdist = lanefold.torch.cdist if library == LANEFOLD else torch.cdist
-    x1, x2 = (to_tensor(x).requires_grad_() for x in (inputs.x1, inputs.x2))
-    grad = None if inputs.grad is None else to_tensor(inputs.grad)
+    runner = autograd_runner(lambda x1, x2: cdist(x1, x2, case.p), inputs, threads, record=True)
     activations = torch.ones(2**16 * threads)
-
-    def call() -> tuple[torch.Tensor, ...]:
-        dist = cdist(x1, x2, case.p)
-        return (dist,) if grad is None else (dist, *torch.autograd.grad(dist, (x1, x2), grad))
-
-    timed = replace(torch_contender(call, threads), neighbour=activations.relu_)
-    return Runner(timed, lambda: [tensor.detach() for tensor in call()])
+    return replace(runner, timed=replace(runner.timed, neighbour=activations.relu_))
 
 
 def _row(case: Case, target: float, settings: Settings, table: Table) -> dict[str, str]:

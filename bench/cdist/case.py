@@ -8,6 +8,8 @@ import numpy as np
 from ..arrays import DTYPES, Normal, Operand, compute_type, host_normal
 from ..limits import Limits
 
+Data = Literal["normal", "with itself", "identical rows", "one NaN row", "far from the origin"]
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -26,7 +28,7 @@ class Case:
     batch: int = 1
     dtype: str = "float32"
     root: bool = True
-    data: Literal["normal", "with itself", "identical rows", "one NaN row"] = "normal"
+    data: Data = "normal"
     use: str = ""
 
     @property
@@ -65,6 +67,8 @@ class Case:
             x1[...] = x2[...] = x1[..., :1, :].copy()
         elif self.data == "one NaN row":
             x1[..., 0, :] = np.nan
+        elif self.data == "far from the origin":
+            x1, x2 = 1000 + 10 * x1, 1000 + 10 * x2
         return Inputs(x1, x2, normal(self.rows1, self.rows2) if self.backward else None)
 
     def terms(self) -> float:

@@ -1,18 +1,19 @@
 """The same case as each library's users would write it."""
 
+import importlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import lanefold as lf
 
-from ..arrays import Array, to_tensor
-from ..runners import SCIPY, TORCH, Runner, lanefold_contender, torch_contender
-from ..suite import Settings
+from ..arrays import Array, Operand, to_tensor
+from ..runners import OPENMP_SPIN_SECONDS, Runner, lanefold_contender, torch_contender
 from ..timing import Contender
 from .case import Case, Inputs
 
-TORCH_EXACT = "PyTorch exact"
 DEFAULT_MODE = "use_mm_for_euclid_dist_if_necessary"
 
 
@@ -39,44 +40,64 @@ def planned_workspace(case: Case, inputs: Inputs, dist: Array) -> list[int]:
     return [plan.workspace_bytes for plan in plans]
 
 
-def torch_runner(case: Case, inputs: Inputs, threads: int, mode: str = DEFAULT_MODE) -> Runner:
+def autograd_runner(
+    distances: Callable[[Operand, Operand], Operand],
+    inputs: Inputs,
+    threads: int,
+    record: bool = False,
+) -> Runner:
+    """`record` makes the inputs require gradients even where none is taken."""
     import torch
 
-    x1, x2 = (to_tensor(x).requires_grad_(case.backward) for x in (inputs.x1, inputs.x2))
     grad = None if inputs.grad is None else to_tensor(inputs.grad)
+    x1, x2 = (
+        to_tensor(x).requires_grad_(record or grad is not None) for x in (inputs.x1, inputs.x2)
+    )
 
     def call() -> tuple[torch.Tensor, ...]:
-        dist = torch.cdist(x1, x2, case.p, compute_mode=mode)
-        if not case.root:
-            dist = dist**case.p
+        dist = distances(x1, x2)
         return (dist,) if grad is None else (dist, *torch.autograd.grad(dist, (x1, x2), grad))
 
     return Runner(torch_contender(call, threads), lambda: [tensor.detach() for tensor in call()])
 
 
-def _scipy_runner(case: Case, inputs: Inputs) -> Runner:
+def torch_runner(case: Case, inputs: Inputs, threads: int, mode: str = DEFAULT_MODE) -> Runner:
+    import torch
+
+    def distances(x1: Operand, x2: Operand) -> Operand:
+        dist = torch.cdist(x1, x2, case.p, compute_mode=mode)
+        return dist if case.root else dist**case.p
+
+    return autograd_runner(distances, inputs, threads)
+
+
+def _batch_by_batch(cdist: Callable[..., object], case: Case, inputs: Inputs) -> Array:
+    """For a library that takes two matrices and gives float64."""
+    dist = np.empty(case.batched(case.rows1, case.rows2))
+    for batch in np.ndindex(dist.shape[:-2]):
+        cdist(inputs.x1[batch], inputs.x2[batch], out=dist[batch])
+    return dist
+
+
+def scipy_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
     from scipy.spatial.distance import cdist
 
     named = {1: "cityblock", 2: "euclidean" if case.root else "sqeuclidean", np.inf: "chebyshev"}
     options = {"metric": named[case.p]} if case.p in named else {"metric": "minkowski", "p": case.p}
-    batches = inputs.x1.shape[:-2]
 
     def call() -> tuple[Array]:
-        dist = np.empty((*batches, case.rows1, case.rows2))
-        for batch in np.ndindex(batches):
-            cdist(inputs.x1[batch], inputs.x2[batch], out=dist[batch], **options)
+        dist = _batch_by_batch(partial(cdist, **options), case, inputs)
         return (dist if case.root or case.p in named else dist**case.p,)
 
     return Runner(Contender(call), call)
 
 
-def peer_runners(case: Case, inputs: Inputs, settings: Settings) -> dict[str, Runner]:
-    runners = {}
-    if settings.peers:
-        runners[TORCH] = torch_runner(case, inputs, settings.threads)
-        if case.p == 2:  # the modes differ nowhere else
-            exact = "donot_use_mm_for_euclid_dist"
-            runners[TORCH_EXACT] = torch_runner(case, inputs, settings.threads, exact)
-    if settings.scipy and not case.backward:
-        runners[SCIPY] = _scipy_runner(case, inputs)
-    return runners
+def numkong_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
+    """It has p=2 only. A float32 result would take it off its fastest path."""
+    metric = "euclidean" if case.root else "sqeuclidean"
+    cdist = partial(importlib.import_module("numkong").cdist, metric=metric, threads=threads)
+
+    def call() -> tuple[Array]:
+        return (_batch_by_batch(cdist, case, inputs),)
+
+    return Runner(Contender(call, settle_seconds=OPENMP_SPIN_SECONDS), call)

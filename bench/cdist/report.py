@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 import lanefold as lf
 
 from ..memory import in_fresh_process
-from ..runners import LANEFOLD, SCIPY, TORCH
+from ..runners import LANEFOLD, TORCH
 from ..suite import Settings, announce
 from ..table import Table, mebibytes, milliseconds, percent, ratio_cells, scientific, times, verdict
 from ..timing import median_seconds
 from .case import Case
-from .libraries import TORCH_EXACT
-from .measure import Checked, check, measure_scratch
-
-LIBRARIES = (LANEFOLD, TORCH, TORCH_EXACT, SCIPY)
+from .measure import Checked, check, check_alone, measure_scratch, time_checked
+from .peers import LIBRARIES, missing_peers
 
 SPEED_NOTE = (
     "Shapes are P×R×M, and float32 unless named. 'Backward' is the forward call and both gradients."
@@ -22,6 +20,11 @@ SPEED_NOTE = (
     " from its default only at p=2. SciPy uses one thread and float64, and has no gradient."
     " 'Of limit' is the least time that the machine's measured limits allow, over lanefold's time."
     " It counts a power other than 2 as free, and can pass 100% where the data fit in cache."
+    " The best peer is the fastest, whatever its error."
+)
+ALL_PEERS_NOTE = (
+    " torch.compile and JAX compile the broadcast expression for each shape, outside the timing."
+    " NumKong has only p=2 and no gradient, and gives float64."
 )
 QUALITY_NOTE = (
     "The error is the largest on a sample of rows: relative for a distance, and relative to the sum"
@@ -35,42 +38,37 @@ def _share(case: Case, seconds: float, settings: Settings) -> str:
     return percent(case.floor_seconds(settings.limits) / seconds if settings.limits else None)
 
 
-def _quality(case: Case, checked: dict[str, Checked]) -> dict[str, str]:
-    row = {"Case": case.name}
-    for name in LIBRARIES:
-        row[f"{name} error"] = scientific(checked[name].error) if name in checked else ""
-    row["Planned MiB"] = mebibytes(checked[LANEFOLD].planned_bytes)
-    for name in LIBRARIES:
-        row[f"{name} MiB"] = mebibytes(checked[name].scratch_bytes) if name in checked else ""
-    return row
+def _scratch_cells(checked: dict[str, Checked | None]) -> dict[str, str]:
+    ready = {name: entry for name, entry in checked.items() if entry}
+    scratch = {name: entry.scratch_bytes for name, entry in ready.items()}
+    cells = {f"{name} MiB": mebibytes(scratch.get(name)) for name in LIBRARIES}
+    return {"Planned MiB": mebibytes(ready[LANEFOLD].planned_bytes)} | cells
 
 
 def against_peers(
     title: str, targets: Iterable[tuple[Case, float]], settings: Settings
 ) -> list[Table]:
     """Each case comes with the least ratio of PyTorch's time to lanefold's."""
-    speed = Table(title, SPEED_NOTE)
+    speed = Table(title, SPEED_NOTE + ALL_PEERS_NOTE * settings.all_peers)
+    speed.remarks += missing_peers(settings)
     quality = Table(f"{title}: error and scratch memory", QUALITY_NOTE)
     for case, target in targets:
         if not settings.selects(case.name):
             continue
         announce(case.name)
-        checked = check(case, settings)
-        medians = median_seconds([entry.timed for entry in checked.values()], settings.rounds)
-        seconds = dict(zip(checked, medians, strict=True))
-        ratio = seconds[TORCH] / seconds[LANEFOLD] if TORCH in seconds else None
+        checked = check(case, settings, speed)
+        results = time_checked(checked, settings.rounds)
         speed.rows.append(
             {"Case": case.name}
-            | {f"{name} ms": milliseconds(seconds.get(name)) for name in LIBRARIES}
-            | ratio_cells(ratio, target)
-            | {"Of limit": _share(case, seconds[LANEFOLD], settings)}
+            | results.time_cells(LIBRARIES)
+            | {f"{name} ms": "skipped" for name, entry in checked.items() if not entry}
+            | ratio_cells(results.ratio(TORCH), target)
+            | {"Of limit": _share(case, results.seconds[LANEFOLD], settings)}
+            | results.best_peer_cells()
         )
-        quality.rows.append(_quality(case, checked))
+        errors = results.error_cells(LIBRARIES)
+        quality.rows.append({"Case": case.name} | errors | _scratch_cells(checked))
     return [speed, quality]
-
-
-def _check_alone(case: Case, settings: Settings) -> Checked:
-    return check(case, replace(settings, peers=False, scipy=False))[LANEFOLD]
 
 
 def _own_columns(checked: Checked) -> dict[str, str]:
@@ -95,8 +93,8 @@ def against_base(table: Table, families: Iterable[Family], settings: Settings) -
         if not variants:
             continue
         announce(f"variants of {family.base.name}")
-        base = _check_alone(family.base, settings)
-        checked = [_check_alone(case, settings) for case, _ in variants]
+        base = check_alone(family.base, settings.threads)
+        checked = [check_alone(case, settings.threads) for case, _ in variants]
         base_seconds, *medians = median_seconds(
             [c.timed for c in (base, *checked)], settings.rounds
         )
@@ -122,7 +120,7 @@ def against_one_thread(cases: Iterable[Case], target: float, settings: Settings)
         if not settings.selects(case.name):
             continue
         announce(case.name)
-        checked = _check_alone(case, replace(settings, threads=2))
+        checked = check_alone(case, threads=2)
         # The same data for both, since where it lies in memory affects the time.
         single = replace(checked.timed, prepare=lambda: lf.set_num_threads(1))
         one, two = median_seconds([single, checked.timed], settings.rounds)

@@ -52,7 +52,7 @@ def headline_targets() -> list[tuple[Case, float]]:
 
 def headline(settings: Settings) -> list[Table]:
     """each norm against PyTorch and SciPy, with and without gradients"""
-    return against_peers("cdist against PyTorch and SciPy", headline_targets(), settings)
+    return against_peers("cdist against its peers", headline_targets(), settings)
 
 
 def real_cases(full_size: bool = False) -> list[Case]:

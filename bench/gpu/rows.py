@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ..arrays import Operand
 from ..cdist import case as cdist
+from ..cdist.broadcast import compiled_runner
 from ..cdist.libraries import lanefold_runner, torch_runner
 from ..cdist.reference import references
 from ..fused import case as fused
@@ -14,10 +14,9 @@ from ..fused import libraries as fused_libraries
 from ..limits import Limits
 from ..operators import case as operators
 from ..operators import libraries as operator_libraries
-from ..runners import COMPILED, LANEFOLD, TORCH, Results, Runner, Trial, torch_compiled
+from ..runners import COMPILED, LANEFOLD, TORCH, Results, Runner, Trial
 from ..suite import Settings, announce
 from ..table import FAILED, MISSED, Table, milliseconds, percent, ratio_cells, verdict
-from ..timing import Contender
 from .device import as_graph, device_normal, device_seconds
 
 SAMPLED_ROWS = 32
@@ -43,15 +42,6 @@ class Row:
         return self.case.floor_seconds(limits)
 
 
-def _broadcast_distances(a: Operand, b: Operand) -> list[Operand]:
-    return [(a[:, None] - b).abs().sum(-1)]
-
-
-def _compiled_runner(inputs: cdist.Inputs) -> Runner:
-    call = partial(torch_compiled(_broadcast_distances), inputs.x1, inputs.x2)
-    return Runner(Contender(call), call)
-
-
 def _cdist_trial(case: cdist.Case, peer: str, settings: Settings) -> Trial:
     inputs = case.make_inputs(device_normal())
     runners: dict[str, Callable[[], Runner]] = {
@@ -61,7 +51,7 @@ def _cdist_trial(case: cdist.Case, peer: str, settings: Settings) -> Trial:
     if settings.peers and (case.dtype != "float16" or case.p == 2):
         runners[TORCH] = partial(torch_runner, case, inputs, settings.threads)
     if settings.peers and peer == COMPILED:
-        runners[COMPILED] = partial(_compiled_runner, inputs)
+        runners[COMPILED] = partial(compiled_runner, case, inputs, settings.threads)
     expected = references(case, inputs, SAMPLED_ROWS)
     return Trial(case.name, lambda _: expected, runners)
 
