@@ -10,6 +10,7 @@ import lanefold as lf
 from .cdist import suites as cdist_suites
 from .cdist.autograd import autograd
 from .cdist.peers import PACKAGES
+from .chart.suites import chart
 from .fused import suites as fused_suites
 from .gpu import gpu
 from .limits import measure_limits
@@ -30,6 +31,7 @@ DEFAULT_SUITES: dict[str, Suite] = {
 NAMED_ONLY: dict[str, Suite] = {
     "fused_memory": fused_suites.fused_memory,
     "sweep": sweep,
+    "chart": chart,
     "gpu": gpu,
 }
 SUITES = DEFAULT_SUITES | NAMED_ONLY
