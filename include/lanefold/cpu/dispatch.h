@@ -21,6 +21,10 @@
 #else
 #define HWY_COMPILE_ONLY_STATIC
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// Otherwise Highway 1.0 compiles NEON with "+crypto", which GCC leaves off implicit constructors.
+#include <hwy/detect_targets.h>
+#undef HWY_HAVE_RUNTIME_DISPATCH
+#define HWY_HAVE_RUNTIME_DISPATCH 0
 #endif
 
 #if !defined(__x86_64__)
