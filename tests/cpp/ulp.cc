@@ -1,28 +1,42 @@
 #include "ulp.h"
 
-#include <random>
+#include <algorithm>
 #include <sstream>
 
 namespace lanefold::test {
 namespace {
 
-using Real = long double;
+template <class Exact>
+constexpr Function function_of(const Operator& (*op)(), Exact exact, double bound) {
+  return {op, exact, exact, bound};
+}
 
+// The squares cannot leave the range of the wider type.
+constexpr auto kHypot = [](auto x, auto y) {
+  const auto root = std::sqrt((x * x) + (y * y));
+  return std::isnan(root) ? std::hypot(x, y) : root;
+};
 constexpr Function kFunctions[] = {
-    {user::exp, [](Real x, Real) { return std::exp(x); }, 1},
-    {user::log, [](Real x, Real) { return std::log(x); }, 1},
-    {user::tanh, [](Real x, Real) { return std::tanh(x); }, 2},
-    {user::sqrt, [](Real x, Real) { return std::sqrt(x); }, 0.5},
-    {user::pow, [](Real x, Real y) { return std::pow(x, y); }, 1.5},
-    {user::hypot, [](Real x, Real y) { return std::hypot(x, y); }, 1.5}};
+    function_of(
+        user::exp, [](auto x, auto) { return std::exp(x); }, 1),
+    function_of(
+        user::log, [](auto x, auto) { return std::log(x); }, 1),
+    function_of(
+        user::tanh, [](auto x, auto) { return std::tanh(x); }, 2),
+    function_of(
+        user::sqrt, [](auto x, auto) { return std::sqrt(x); }, 0.5),
+    function_of(
+        user::pow, [](auto x, auto y) { return std::pow(x, y); }, 1.5),
+    function_of(user::hypot, kHypot, 1.5)};
 
 template <class T>
 class Sampler {
  public:
-  explicit Sampler(uint64_t seed) : random_(seed) {}
+  explicit Sampler(uint64_t seed) : state_(scrambled(seed)) {}
 
   std::pair<T, T> next(std::string_view name) {
-    const uint64_t kind = random_() % 8;
+    // The kinds take turns, which the branch predictor can follow.
+    const uint64_t kind = drawn_++ % 8;
     if (kind == 0) return {any(), any()};
     if (name == "exp") return {kind < 5 ? between(kLowest, kHighest) : between(-2, 2), 0};
     if (name == "tanh") return {kind < 3 ? between(-20, 20) : between(-1.5, 1.5), 0};
@@ -35,9 +49,9 @@ class Sampler {
     // A result near overflow or underflow magnifies the logarithm's error most.
     const double ends[][2] = {
         {kLowest, kHighest}, {kLowest, kLowest + 45}, {kHighest - 3, kHighest}};
-    const auto [low, high] = ends[random_() % 3];
+    const auto [low, high] = ends[random() % 3];
     const T y = between(low, high) / std::log(x);
-    return random_() % 4 == 0 ? std::pair{-x, std::round(y)} : std::pair{x, y};
+    return drawn_ / 8 % 4 == 0 ? std::pair{-x, std::round(y)} : std::pair{x, y};
   }
 
  private:
@@ -45,19 +59,29 @@ class Sampler {
   static constexpr double kLowest = sizeof(T) == 4 ? -105 : -746;
   static constexpr double kHighest = sizeof(T) == 4 ? 89 : 710;
 
+  // The SplitMix64 generator, since the standard ones would take longer than most oracles do.
+  static uint64_t scrambled(uint64_t word) {
+    word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9;
+    word = (word ^ (word >> 27)) * 0x94D049BB133111EB;
+    return word ^ (word >> 31);
+  }
+  uint64_t random() { return scrambled(state_ += 0x9E3779B97F4A7C15); }
+
   T any() {
     return std::bit_cast<T>(
-        static_cast<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>(random_()));
+        static_cast<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>(random()));
   }
   T between(double low, double high) {
-    return static_cast<T>(low + ((high - low) * static_cast<Real>(random_()) * 0x1p-64L));
+    const auto offset = static_cast<long double>(static_cast<int64_t>(random())) * 0x1p-64L;
+    return static_cast<T>(((low + high) / 2) + ((high - low) * offset));
   }
   T near_one() {
-    return 1 + std::ldexp(between(-1, 1),
-                          -static_cast<int>(random_() % std::numeric_limits<T>::digits));
+    const int64_t divisor = int64_t{1} << (random() % std::numeric_limits<T>::digits);
+    return 1 + (between(-1, 1) / static_cast<T>(divisor));
   }
 
-  std::mt19937_64 random_;
+  uint64_t state_;
+  uint64_t drawn_ = 0;
 };
 
 template <class T>
@@ -72,61 +96,146 @@ std::vector<Tensor> samples_of(const Function& function, int64_t count, uint64_t
 }
 
 template <class T>
-double error_in_ulps(T got, Real exact, bool special) {
-  using Limits = std::numeric_limits<T>;
+struct Format {
+  static constexpr bool kDouble = std::is_same_v<T, double>;
+  static constexpr bool kFloat16 = std::is_same_v<T, Float16>;
+  using Wide = std::conditional_t<kDouble, long double, double>;
+  using Word =
+      std::conditional_t<kDouble, int64_t, std::conditional_t<sizeof(T) == 4, int32_t, int16_t>>;
+
+  static constexpr double kSmallestNormal = kDouble ? 0x1p-1022 : kFloat16 ? 0x1p-14 : 0x1p-126;
+  static constexpr double kLastBinade = 2 / kSmallestNormal;
+  static constexpr double kValuesInBinade = kDouble          ? 0x1p52
+                                            : sizeof(T) == 4 ? 0x1p23
+                                            : kFloat16       ? 0x1p10
+                                                             : 0x1p7;
+
+  static double widen(T value) {
+    if constexpr (sizeof(T) == 2) {
+      static const std::vector<double> kValues = [] {
+        const std::vector<long double> values = widened(every_pattern(kDTypeOf<T>));
+        return std::vector<double>(values.begin(), values.end());
+      }();
+      return kValues[std::bit_cast<uint16_t>(value)];
+    } else {
+      return value;
+    }
+  }
+};
+
+template <class T, class Wide>
+double error_in_ulps(Wide got, Wide exact, bool special) {
+  using F = Format<T>;
   if (std::isnan(exact) || std::isnan(got)) return std::isnan(exact) == std::isnan(got) ? 0 : kInf;
   if (std::signbit(got) != std::signbit(exact)) return kInf;
   if (got == exact) return 0;
   if (special && (exact == 0 || std::isinf(exact) || std::abs(exact) == 1)) return kInf;
   // Infinity counts as the value after the largest.
-  const Real beyond = std::ldexp(1.0L, Limits::max_exponent);
-  const Real wanted = std::min(std::abs(exact), beyond);
-  const int exponent =
-      std::clamp(std::ilogb(wanted), Limits::min_exponent - 1, Limits::max_exponent - 1);
-  return static_cast<double>(std::ldexp(std::abs(std::min<Real>(std::abs(got), beyond) - wanted),
-                                        Limits::digits - 1 - exponent));
+  constexpr Wide kBeyond = Wide{2} * F::kLastBinade;
+  const Wide wanted = std::min(std::abs(exact), kBeyond);
+  const int exponent = std::ilogb(std::clamp<Wide>(wanted, F::kSmallestNormal, F::kLastBinade));
+  const Wide error = std::abs(std::min(std::abs(got), kBeyond) - wanted);
+  return static_cast<double>(std::ldexp(error, -exponent) * F::kValuesInBinade);
+}
+
+// A quick test that settles nearly every result, so that few pay for error_in_ulps.
+template <class T, class Wide>
+bool is_plainly_within(double ulps, double got, Wide exact) {
+  using F = Format<T>;
+  const auto near = static_cast<double>(exact);
+  if (std::isnan(got)) return std::isnan(near);
+  if (std::signbit(got) != std::signbit(near)) return false;
+  if (std::isinf(got)) return std::abs(exact) >= Wide{2} * F::kLastBinade;
+  // Rounding to double may have carried `near` up to a power of two.
+  const double below = std::max(std::abs(near) * (1 - 0x1p-53), F::kSmallestNormal);
+  const auto binade =
+      std::bit_cast<double>(std::bit_cast<uint64_t>(below) & std::bit_cast<uint64_t>(kInf));
+  return binade <= F::kLastBinade &&
+         std::abs(exact - got) * F::kValuesInBinade <= Wide{ulps} * binade;
+}
+
+// Just below a power of two, values lie half an ULP apart, so an error of 1 ULP can break this.
+template <class T, class Wide>
+bool is_next_to_rounded(T got, Wide exact) {
+  using Word = Format<T>::Word;
+  T rounded;
+  if constexpr (sizeof(T) == 2)
+    rounded = nearest<T>(exact);
+  else
+    rounded = static_cast<T>(exact);
+  return std::abs(std::bit_cast<Word>(got) - std::bit_cast<Word>(rounded)) <= 1;
 }
 
 template <class T>
-WorstError worst_of(const Function& function, const std::vector<Tensor>& inputs) {
-  const std::vector<Machine> machines = every_machine();
-  std::vector<Tensor> results;
-  results.reserve(machines.size());
-  for (const Machine& machine : machines)
-    results.push_back(run_operator(function.op(), inputs, {}, machine)[0]);
-  const auto is_special = [](T x) { return x == 0 || std::abs(x) == 1 || !std::isfinite(x); };
-  WorstError worst;
-  for (int64_t i = 0, count = inputs[0].spec.count(); i < count; ++i) {
-    const T x = at<T>(inputs.front(), i);
-    const T y = at<T>(inputs.back(), i);
-    const Real exact = function.exact(x, y);
-    for (size_t m = 0; m < machines.size(); ++m) {
-      const T got = at<T>(results[m], i);
-      if (m > 0 && got != 0 && got == at<T>(results[m - 1], i)) continue;
-      const double ulps = error_in_ulps(got, exact, is_special(x) || is_special(y));
-      if (ulps <= worst.ulps) continue;
-      std::ostringstream where;
-      where << std::hexfloat << function.name() << "(" << x;
-      if (inputs.size() == 2) where << ", " << y;
-      where << ") = " << got << " on " << describe(machines[m]);
-      worst = {ulps, where.str()};
+WorstError worst_of(const Function& function, const std::vector<Tensor>& inputs,
+                    const Machine& machine) {
+  using F = Format<T>;
+  const Tensor output = run_operator(function.op(), inputs, {}, machine)[0];
+  const std::span<const T> xs = inputs.front().values<T>();
+  const std::span<const T> ys = inputs.back().values<T>();
+  const std::span<const T> results = output.values<T>();
+  const auto is_special = [](double x) { return x == 0 || std::abs(x) == 1 || !std::isfinite(x); };
+  const bool is_hypot = function.name() == "hypot";
+  const bool is_pow = function.name() == "pow";
+  double worst = 0;
+  size_t index = 0;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const double x = F::widen(xs[i]);
+    const double y = F::widen(ys[i]);
+    const double got = F::widen(results[i]);
+    const bool special = is_special(x) || is_special(y);
+    typename F::Wide exact;
+    if constexpr (F::kDouble) {
+      // powl is very slow, and C's pow is so close to correct rounding that a match is no record.
+      if (is_pow && worst > 0.6 && !special &&
+          std::bit_cast<uint64_t>(got) == std::bit_cast<uint64_t>(std::pow(x, y)))
+        continue;
+      exact = function.in_long_double(x, y);
+    } else {
+      exact = function.in_double(x, y);
     }
+    if (!special && is_plainly_within<T>(std::min(worst, 0.99), got, exact)) continue;
+    double ulps = error_in_ulps<T, typename F::Wide>(got, exact, special);
+    if (is_hypot && ulps > 0.5 && ulps < kInf && !is_next_to_rounded(results[i], exact))
+      ulps = kInf;
+    if (ulps <= worst) continue;
+    worst = ulps;
+    index = i;
   }
-  return worst;
+  std::ostringstream where;
+  where << std::hexfloat << function.name() << "(" << F::widen(xs[index]);
+  if (inputs.size() == 2) where << ", " << F::widen(ys[index]);
+  where << ") = " << F::widen(results[index]);
+  return {worst, where.str()};
 }
 
 }  // namespace
 
 std::span<const Function> functions() { return kFunctions; }
 
+Function hypot_operator() { return function_of(ops::hypot, kHypot, 1.5); }
+
 std::vector<Tensor> samples(const Function& function, DType dtype, int64_t count, uint64_t seed) {
   return dtype == DType::kFloat32 ? samples_of<float>(function, count, seed)
                                   : samples_of<double>(function, count, seed);
 }
 
+WorstError worst_error(const Function& function, const std::vector<Tensor>& inputs,
+                       const Machine& machine) {
+  const DType dtype = inputs[0].spec.dtype;
+  if (dtype == DType::kFloat16) return worst_of<Float16>(function, inputs, machine);
+  if (dtype == DType::kBFloat16) return worst_of<BFloat16>(function, inputs, machine);
+  if (dtype == DType::kFloat32) return worst_of<float>(function, inputs, machine);
+  return worst_of<double>(function, inputs, machine);
+}
+
 WorstError worst_error(const Function& function, const std::vector<Tensor>& inputs) {
-  return inputs[0].spec.dtype == DType::kFloat32 ? worst_of<float>(function, inputs)
-                                                 : worst_of<double>(function, inputs);
+  WorstError worst;
+  for (const Machine& machine : every_machine()) {
+    const WorstError next = worst_error(function, inputs, machine);
+    if (next.ulps > worst.ulps) worst = {next.ulps, next.where + " on " + describe(machine)};
+  }
+  return worst;
 }
 
 }  // namespace lanefold::test
