@@ -22,6 +22,8 @@ function(lanefold_add_package target folder)
 endfunction()
 
 lanefold_add_package(lanefold_python ${CMAKE_CURRENT_BINARY_DIR} ${lanefold_parts})
+target_link_options(lanefold_python PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 install(TARGETS lanefold_python LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
 if(LANEFOLD_EMULATOR)
   lanefold_add_package(lanefold_emulated ${PROJECT_BINARY_DIR}/emulated lanefold_objects lanefold_emulator)
