@@ -52,7 +52,7 @@ def extension_problems(extension: Path) -> Iterator[str]:
 def wheel_problems(wheel: Path, tracked: set[str]) -> Iterator[str]:
     with zipfile.ZipFile(wheel) as archive, tempfile.TemporaryDirectory() as folder:
         names = {entry.filename for entry in archive.infolist() if not entry.is_dir()}
-        extensions = set(filter(EXTENSION.fullmatch, names))
+        extensions = {name for name in names if EXTENSION.fullmatch(name)}
         if len(extensions) != 1:
             yield f"the wheel holds {len(extensions)} extensions"
         for extension in extensions:
@@ -62,7 +62,7 @@ def wheel_problems(wheel: Path, tracked: set[str]) -> Iterator[str]:
         for name in tracked
         if name.startswith("python/lanefold/") and name.endswith(".py")
     }
-    found = names - extensions - set(filter(METADATA.fullmatch, names))
+    found = {name for name in names - extensions if not METADATA.fullmatch(name)}
     yield from differences("wheel", found, modules | TYPING)
 
 
