@@ -21,11 +21,10 @@
 #include "lanefold/lanefold.h"
 #include "lanefold/ops/compile.h"
 
-#define LANEFOLD_OPERATOR(function, ...)                                            \
-  const ::lanefold::Operator& function() {                                          \
-    static const ::lanefold::Operator kOperator = ::lanefold::compile(__VA_ARGS__); \
-    return kOperator;                                                               \
-  }                                                                                 \
+#define LANEFOLD_OPERATOR(function, ...)                                                   \
+  const ::lanefold::Operator& function() {                                                 \
+    return ::lanefold::detail::made_once([] { return ::lanefold::compile(__VA_ARGS__); }); \
+  }                                                                                        \
   static_assert(true)
 
 #endif

@@ -58,27 +58,28 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace detail
 
 const Operator& ops::cdist() {
-  static const Operator kOperator({.name = "cdist",
-                                   .inputs = {{"x1"}, {"x2"}},
-                                   .outputs = {"out"},
-                                   .attributes = detail::norm_attributes(),
-                                   .dtypes = kFloats,
-                                   .shape_rule = detail::forward_outputs},
-                                  detail::plan_forward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "cdist",
+                     .inputs = {{"x1"}, {"x2"}},
+                     .outputs = {"out"},
+                     .attributes = detail::norm_attributes(),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::forward_outputs},
+                    detail::plan_forward);
+  });
 }
 
 const Operator& ops::cdist_backward() {
-  static const Operator kOperator(
-      {.name = "cdist_backward",
-       .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "dist", .optional = true}},
-       .outputs = {"grad_x1", "grad_x2"},
-       .attributes =
-           detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
-       .dtypes = kFloats,
-       .shape_rule = detail::backward_outputs},
-      detail::plan_backward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "cdist_backward",
+                     .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "dist", .optional = true}},
+                     .outputs = {"grad_x1", "grad_x2"},
+                     .attributes = detail::norm_attributes(
+                         {detail::needs("needs_x1"), detail::needs("needs_x2")}),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::backward_outputs},
+                    detail::plan_backward);
+  });
 }
 
 }  // namespace lanefold

@@ -10,8 +10,8 @@ namespace detail {
 namespace {
 
 Dims shape_of(const Call& call) {
-  static const std::string kNames[] = {"x1", "x2"};
-  return broadcast_inputs(call, kNames);
+  const std::string names[] = {"x1", "x2"};
+  return broadcast_inputs(call, names);
 }
 
 // Counted from the end, from 1, which is the same for tensors of any rank.
@@ -64,15 +64,16 @@ std::unique_ptr<Executable> plan_cross(const Call& call, const Machine& machine)
 }  // namespace detail
 
 const Operator& ops::cross() {
-  static const Operator kOperator(
-      {.name = "cross",
-       .inputs = {{"x1"}, {"x2"}},
-       .outputs = {"out"},
-       .attributes = {{"axis", AttributeSchema::Kind::kOptionalInteger, int64_t{-1}}},
-       .dtypes = kFloats | kIntegers | DTypeSet{DType::kComplex64, DType::kComplex128},
-       .shape_rule = detail::cross_outputs},
-      detail::plan_cross);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator(
+        {.name = "cross",
+         .inputs = {{"x1"}, {"x2"}},
+         .outputs = {"out"},
+         .attributes = {{"axis", AttributeSchema::Kind::kOptionalInteger, int64_t{-1}}},
+         .dtypes = kFloats | kIntegers | DTypeSet{DType::kComplex64, DType::kComplex128},
+         .shape_rule = detail::cross_outputs},
+        detail::plan_cross);
+  });
 }
 
 }  // namespace lanefold

@@ -96,16 +96,16 @@ std::unique_ptr<Executable> plan_knn(const Call& call, const Machine& machine) {
 
 const Operator& ops::knn() {
   using Kind = AttributeSchema::Kind;
-  static const Operator kOperator(
-      {.name = "knn",
-       .inputs = {{"x1"}, {"x2"}},
-       .outputs = {"dist", "index"},
-       .attributes = detail::norm_attributes(
-           {{"k", Kind::kInteger, {}}, {"exclude_self", Kind::kBool, false}}),
-       .dtypes = kFloats,
-       .shape_rule = detail::knn_outputs},
-      detail::plan_knn);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "knn",
+                     .inputs = {{"x1"}, {"x2"}},
+                     .outputs = {"dist", "index"},
+                     .attributes = detail::norm_attributes(
+                         {{"k", Kind::kInteger, {}}, {"exclude_self", Kind::kBool, false}}),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::knn_outputs},
+                    detail::plan_knn);
+  });
 }
 
 }  // namespace lanefold

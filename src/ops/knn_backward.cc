@@ -122,16 +122,17 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace detail
 
 const Operator& ops::knn_backward() {
-  static const Operator kOperator(
-      {.name = "knn_backward",
-       .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "index", .dtype = DType::kInt64}},
-       .outputs = {"grad_x1", "grad_x2"},
-       .attributes =
-           detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
-       .dtypes = kFloats,
-       .shape_rule = detail::backward_outputs},
-      detail::plan_backward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator(
+        {.name = "knn_backward",
+         .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "index", .dtype = DType::kInt64}},
+         .outputs = {"grad_x1", "grad_x2"},
+         .attributes =
+             detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
+         .dtypes = kFloats,
+         .shape_rule = detail::backward_outputs},
+        detail::plan_backward);
+  });
 }
 
 }  // namespace lanefold

@@ -54,18 +54,19 @@ std::unique_ptr<Executable> plan_zeros(std::string_view kernel, const Call& call
 }
 
 Plan plan_copy(const TensorSpec& from, const TensorSpec& to) {
-  static const Operator kCopy({.name = "copy",
-                               .inputs = {{"x"}},
-                               .outputs = {"out"},
-                               .attributes = {},
-                               .dtypes = kFloats | kIntegers | kComplex | DTypeSet{DType::kBool},
-                               .shape_rule = [](const Call& call) { return call.inputs; }},
-                              [](const Call& call, const Machine& machine) {
-                                return plan_map(
-                                    call.name, copy_variant(same_size(call.input(0).dtype)),
-                                    {{0, 0, call.input(0)}, {0, 0, call.output(0)}}, {}, machine);
-                              });
-  return kCopy.plan({from}, {}, {to});
+  const Operator& copy = made_once([] {
+    return Operator({.name = "copy",
+                     .inputs = {{"x"}},
+                     .outputs = {"out"},
+                     .attributes = {},
+                     .dtypes = kFloats | kIntegers | kComplex | DTypeSet{DType::kBool},
+                     .shape_rule = [](const Call& call) { return call.inputs; }},
+                    [](const Call& call, const Machine& machine) {
+                      return plan_map(call.name, copy_variant(same_size(call.input(0).dtype)),
+                                      {{0, 0, call.input(0)}, {0, 0, call.output(0)}}, {}, machine);
+                    });
+  });
+  return copy.plan({from}, {}, {to});
 }
 
 }  // namespace lanefold::detail

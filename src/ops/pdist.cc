@@ -112,25 +112,27 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace detail
 
 const Operator& ops::pdist() {
-  static const Operator kOperator({.name = "pdist",
-                                   .inputs = {{"x"}},
-                                   .outputs = {"out"},
-                                   .attributes = detail::norm_attributes(),
-                                   .dtypes = kFloats,
-                                   .shape_rule = detail::forward_outputs},
-                                  detail::plan_forward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "pdist",
+                     .inputs = {{"x"}},
+                     .outputs = {"out"},
+                     .attributes = detail::norm_attributes(),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::forward_outputs},
+                    detail::plan_forward);
+  });
 }
 
 const Operator& ops::pdist_backward() {
-  static const Operator kOperator({.name = "pdist_backward",
-                                   .inputs = {{"grad"}, {"x"}},
-                                   .outputs = {"grad_x"},
-                                   .attributes = detail::norm_attributes(),
-                                   .dtypes = kFloats,
-                                   .shape_rule = detail::backward_outputs},
-                                  detail::plan_backward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "pdist_backward",
+                     .inputs = {{"grad"}, {"x"}},
+                     .outputs = {"grad_x"},
+                     .attributes = detail::norm_attributes(),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::backward_outputs},
+                    detail::plan_backward);
+  });
 }
 
 }  // namespace lanefold

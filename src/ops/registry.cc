@@ -4,14 +4,15 @@
 namespace lanefold {
 
 std::span<const Operator* const> operators() {
-  static const std::array kOperators = {&ops::cdist(),   &ops::cdist_backward(),
-                                        &ops::pdist(),   &ops::pdist_backward(),
-                                        &ops::knn(),     &ops::knn_backward(),
-                                        &ops::softmin(), &ops::softmin_backward(),
-                                        &ops::hypot(),   &ops::abs(),
-                                        &ops::neg(),     &ops::cross(),
-                                        &ops::sum(),     &ops::vector_norm()};
-  return kOperators;
+  return detail::made_once([] {
+    return std::array{&ops::cdist(),   &ops::cdist_backward(),
+                      &ops::pdist(),   &ops::pdist_backward(),
+                      &ops::knn(),     &ops::knn_backward(),
+                      &ops::softmin(), &ops::softmin_backward(),
+                      &ops::hypot(),   &ops::abs(),
+                      &ops::neg(),     &ops::cross(),
+                      &ops::sum(),     &ops::vector_norm()};
+  });
 }
 
 const Operator& find_operator(std::string_view name) {

@@ -191,28 +191,30 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace detail
 
 const Operator& ops::softmin() {
-  static const Operator kOperator({.name = "softmin",
-                                   .inputs = {{"x1"}, {"x2"}, {.name = "bias", .optional = true}},
-                                   .outputs = {"out"},
-                                   .attributes = detail::norm_attributes({detail::temperature()}),
-                                   .dtypes = kFloats,
-                                   .shape_rule = detail::forward_outputs},
-                                  detail::plan_forward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "softmin",
+                     .inputs = {{"x1"}, {"x2"}, {.name = "bias", .optional = true}},
+                     .outputs = {"out"},
+                     .attributes = detail::norm_attributes({detail::temperature()}),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::forward_outputs},
+                    detail::plan_forward);
+  });
 }
 
 const Operator& ops::softmin_backward() {
   using detail::needs;
-  static const Operator kOperator(
-      {.name = "softmin_backward",
-       .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "bias", .optional = true}},
-       .outputs = {"grad_x1", "grad_x2", "grad_bias"},
-       .attributes = detail::norm_attributes(
-           {detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),
-       .dtypes = kFloats,
-       .shape_rule = detail::backward_outputs},
-      detail::plan_backward);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator(
+        {.name = "softmin_backward",
+         .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "bias", .optional = true}},
+         .outputs = {"grad_x1", "grad_x2", "grad_bias"},
+         .attributes = detail::norm_attributes(
+             {detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),
+         .dtypes = kFloats,
+         .shape_rule = detail::backward_outputs},
+        detail::plan_backward);
+  });
 }
 
 }  // namespace lanefold

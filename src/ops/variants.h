@@ -9,11 +9,10 @@
 #else
 #include "ops/formulas.h"
 #include "ops/schedules.h"
-#define LANEFOLD_VARIANTS(Kind, function, ...)              \
-  const Kind& function(DType dtype) {                       \
-    static const auto kVariants = variants_of(__VA_ARGS__); \
-    return variant_for(kVariants, dtype);                   \
-  }                                                         \
+#define LANEFOLD_VARIANTS(Kind, function, ...)                                     \
+  const Kind& function(DType dtype) {                                              \
+    return variant_for(made_once([] { return variants_of(__VA_ARGS__); }), dtype); \
+  }                                                                                \
   static_assert(true)
 #endif
 

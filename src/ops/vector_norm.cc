@@ -36,14 +36,15 @@ std::vector<AttributeSchema> reduction_attributes() {
 }  // namespace detail
 
 const Operator& ops::vector_norm() {
-  static const Operator kOperator({.name = "vector_norm",
-                                   .inputs = {{"x"}},
-                                   .outputs = {"out"},
-                                   .attributes = detail::reduction_attributes(),
-                                   .dtypes = kFloats,
-                                   .shape_rule = detail::norm_outputs},
-                                  detail::plan_norm);
-  return kOperator;
+  return detail::made_once([] {
+    return Operator({.name = "vector_norm",
+                     .inputs = {{"x"}},
+                     .outputs = {"out"},
+                     .attributes = detail::reduction_attributes(),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::norm_outputs},
+                    detail::plan_norm);
+  });
 }
 
 }  // namespace lanefold

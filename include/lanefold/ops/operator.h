@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "lanefold/core/machine.h"
+#include "lanefold/core/made_once.h"
 #include "lanefold/plan/plan.h"
 
 namespace lanefold {
