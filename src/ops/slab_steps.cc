@@ -206,7 +206,7 @@ std::function<void(const Move&, void*)> SlabSteps::runner_for(const Move& move) 
   const double cycles =
       static_cast<double>(move.rows) * static_cast<double>(move.row_length() + 16);
   const int workers = std::is_same_v<Move, AddToPoints> ? 1 : workers_for(cycles, machine_);
-  return [workers](const Move& aimed, void* /*stream*/) {
+  return [=](const Move& aimed, void* /*stream*/) {
     run_tasks(workers, aimed.rows, [&](int /*worker*/, TaskQueue& queue) {
       for (int64_t row = 0; queue.take(row);) aimed.run(row, 0, 1);
     });
