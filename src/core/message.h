@@ -23,6 +23,7 @@ inline std::ostream& operator<<(std::ostream& out, Device device) {
 template <class... Part>
 std::string join(const Part&... parts) {
   std::ostringstream out;
+  out.exceptions(std::ios::badbit);  // Or a failed allocation would cut the text short.
   out.imbue(std::locale::classic());
   (out << ... << parts);
   return out.str();
