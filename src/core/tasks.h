@@ -10,7 +10,8 @@
 
 namespace lanefold::detail {
 
-ParallelFor current_parallel_for();
+/// Runs the tasks on `own`, or on the process's pool if that is null.
+void run_in_parallel(ParallelFor own, int count, void (*task)(void*, int), void* context);
 
 /// One worker's end of the numbers [0, count), which are each handed out once. It claims a run of
 /// them at a time: long ones at first, since memory streams best in order, and short ones near the
@@ -80,7 +81,7 @@ void run_tasks(int workers, int64_t count, Work work) {
     run_worker(&shared, 0);
   } else {
     const ParallelFor own = shared.context != nullptr ? shared.context->parallel_for() : nullptr;
-    (own != nullptr ? own : current_parallel_for())(workers, run_worker, &shared);
+    run_in_parallel(own, workers, run_worker, &shared);
   }
   if (shared.context != nullptr) shared.context->throw_if_stopped();
 }

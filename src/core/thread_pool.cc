@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/host_pool.h"
 #include "core/tasks.h"
 
 namespace lanefold {
@@ -130,20 +131,27 @@ constinit std::atomic<ThreadPool*> pool{nullptr};
 void pool_parallel_for(int count, void (*task)(void*, int), void* context) {
   ThreadPool* current = pool.load();
   if (current == nullptr) {
-    auto fresh = std::make_unique<ThreadPool>();
+    std::unique_ptr<ThreadPool> fresh(new (std::nothrow) ThreadPool);
+    if (!fresh) {  // Earlier steps may have written outputs, so it is too late to refuse the call.
+      for (int i = 0; i < count; ++i) task(context, i);
+      return;
+    }
     if (pool.compare_exchange_strong(current, fresh.get())) current = fresh.release();
   }
   current->run(count, task, context);
 }
 
-constinit std::atomic<ParallelFor> chosen_parallel_for{pool_parallel_for};
+constinit std::atomic<ParallelFor> chosen_parallel_for{nullptr};
 
 }  // namespace
 
-void set_parallel_for(ParallelFor parallel_for) {
-  chosen_parallel_for.store(parallel_for != nullptr ? parallel_for : pool_parallel_for);
-}
+void set_parallel_for(ParallelFor parallel_for) { chosen_parallel_for.store(parallel_for); }
 
-ParallelFor detail::current_parallel_for() { return chosen_parallel_for.load(); }
+void detail::run_in_parallel(ParallelFor own, int count, void (*task)(void*, int), void* context) {
+  if (const ParallelFor host = own != nullptr ? own : chosen_parallel_for.load())
+    run_on_host_pool(host, count, task, context);
+  else
+    pool_parallel_for(count, task, context);
+}
 
 }  // namespace lanefold
