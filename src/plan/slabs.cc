@@ -143,23 +143,41 @@ void Slabs::sweep_rows(const Pass& pass, Dims origin, Visit visit) const {
 }
 
 template <class Visit>
-void Slabs::for_each_slab(Visit visit) const {
-  for (const Pass& pass : passes_) {
-    Dims origin;
-    for (int axis = 0; axis < shape_.size(); ++axis) origin.push_back(0);
-    for (int moved = 0; moved >= 0;) {
-      sweep_rows(pass, origin, visit);
-      for (moved = shape_.size() - 2; moved >= 0; origin[moved--] = 0) {
-        origin[moved] += pass.slab[moved];
-        if (origin[moved] < shape_[moved]) break;
-      }
+void Slabs::for_each_slab(const Pass& pass, Visit visit) const {
+  Dims origin;
+  for (int axis = 0; axis < shape_.size(); ++axis) origin.push_back(0);
+  for (int moved = 0; moved >= 0;) {
+    sweep_rows(pass, origin, visit);
+    for (moved = shape_.size() - 2; moved >= 0; origin[moved--] = 0) {
+      origin[moved] += pass.slab[moved];
+      if (origin[moved] < shape_[moved]) break;
     }
   }
 }
 
+// Nothing can stop a call while this counts, and there may be billions of slabs.
 int64_t Slabs::pairs() const {
+  const int last = shape_.size() - 1;
   int64_t total = 0;
-  for_each_slab([&](const Script::Steps& sweep, const Dims&) { total += sweep.pairs; });
+  for (const Pass& pass : passes_) {
+    if (pass.above_diagonal) {  // These pairs are all in memory, so they are few enough to visit.
+      for_each_slab(pass, [&](const Script::Steps& sweep, const Dims&) { total += sweep.pairs; });
+      continue;
+    }
+    for (const Script& script : pass.scripts) {
+      const auto repeats = [&](int axis) {
+        const int64_t whole = pass.slab[axis];
+        return script.extents()[axis] == whole && whole != 0 ? shape_[axis] / whole : 1;
+      };
+      int64_t blocks_of_rows = 1;
+      for (int axis = 0; axis < last; ++axis) blocks_of_rows *= repeats(axis);
+      const int64_t leads_its_rows = script.extents()[last] == pass.slab[last] ? 1 : 0;
+      for (const Script::Steps& sweep : script.sweeps_) {
+        total += sweep.pairs * blocks_of_rows *
+                 (sweep.kind == Script::Sweep::kOnce ? leads_its_rows : repeats(last));
+      }
+    }
+  }
   return total;
 }
 
@@ -177,9 +195,11 @@ PlanSummary Slabs::summary() const {
 }
 
 void Slabs::run(const RunArgs& args) const {
-  for_each_slab([&](const Script::Steps& sweep, const Dims& origin) {
-    for (const auto& step : sweep.steps) step({args, origin, args.workspace + temporaries_end_});
-  });
+  for (const Pass& pass : passes_) {
+    for_each_slab(pass, [&](const Script::Steps& sweep, const Dims& origin) {
+      for (const auto& step : sweep.steps) step({args, origin, args.workspace + temporaries_end_});
+    });
+  }
 }
 
 Dims choose_slab(const Dims& shape, const SlabLimits& limits) {

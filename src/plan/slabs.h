@@ -108,7 +108,7 @@ class Slabs : public Executable {
   };
 
   template <class Visit>
-  void for_each_slab(Visit visit) const;
+  void for_each_slab(const Pass& pass, Visit visit) const;
   template <class Visit>
   void sweep_rows(const Pass& pass, Dims origin, Visit visit) const;
 

@@ -75,6 +75,18 @@ TEST_P(Reporting, FalseCancels) {
   }
 }
 
+TEST_P(Reporting, StartsAtOnceHoweverManyPairsThereAre) {
+  constexpr int64_t kRows = kManyPoints + 5;
+  constexpr int64_t kColumns = (int64_t{1} << 38) + 3;
+  const ConstView x1(line_.data(), {3, kRows, 1}, {0, 0, 1});
+  const ConstView x2(line_.data(), {kColumns, 1}, {0, 1});
+  const Progress stop = [&](int64_t /*done*/, int64_t total) {
+    EXPECT_EQ(total, 3 * kRows * kColumns);
+    return false;
+  };
+  EXPECT_THROW(softmin(x1, x2, {.progress = stop}), Cancelled);
+}
+
 TEST_P(Reporting, ExceptionPropagates) {
   const Progress fail = [](int64_t, int64_t) -> bool { throw std::out_of_range("enough"); };
   for (const ConstView& x : {points(kManyPoints), points(3)}) {
