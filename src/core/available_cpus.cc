@@ -15,13 +15,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int quota_in(const fs::path& group) {
+// Paths are joined as strings: libstdc++'s operator/ can crash when an allocation fails.
+int quota_in(const std::string& group) {
   int64_t quota = 0;
   int64_t period = 0;
   // Version 2 writes "max" for no quota, and version 1 writes -1.
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   if (quota <= 0 || period <= 0) return INT_MAX;
   return static_cast<int>(std::min<int64_t>(ceil_div(quota, period), INT_MAX));
@@ -40,17 +41,19 @@ int affinity_cpus() {
 std::optional<int> cgroup_cpus(const fs::path& membership, const fs::path& mount) {
   int tightest = INT_MAX;
   std::ifstream lines(membership);
-  for (std::string line; std::getline(lines, line);) {  // id:controllers:path
+  std::string line;
+  line.reserve(size_t{2} * PATH_MAX);  // getline would take a failed allocation for the end.
+  while (std::getline(lines, line)) {  // id:controllers:path
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = line.substr(first + 1, second - first - 1);
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
       continue;
-    fs::path group = mount / controllers;
+    std::string group = mount.native() + "/" + controllers;
     tightest = std::min(tightest, quota_in(group));
     for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
-      group /= part;
+      group += "/" + part.native();
       tightest = std::min(tightest, quota_in(group));
     }
   }
