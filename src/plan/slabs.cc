@@ -126,6 +126,9 @@ template <class Visit>
 void Slabs::sweep_rows(const Pass& pass, Dims origin, Visit visit) const {
   const int last = shape_.size() - 1;
   for (size_t sweep = 0; sweep < pass.scripts[0].sweeps_.size(); ++sweep) {
+    // With no step to notice a request to stop, the walk along a vast row could not be ended.
+    const auto is_idle = [&](const Script& one) { return one.sweeps_[sweep].steps.empty(); };
+    if (std::all_of(pass.scripts.begin(), pass.scripts.end(), is_idle)) continue;
     origin[last] = 0;
     do {
       Dims extents = pass.slab;
