@@ -16,8 +16,12 @@ Dims condensed_shape(const Call& call, const Dims& x) {
   forward_norm(call);
   if (x.size() < 2) fail<ValueError>(call.name, "x needs at least 2 dimensions, got shape ", x);
   const int64_t points = countable_pair_shape(call.name, x, x).from_end(1);
+  // An empty batch gets here with any number of points.
+  const int64_t twice = saturating_mul(points, std::max<int64_t>(points - 1, 0));
+  if (twice == INT64_MAX)
+    fail<MemoryError>(call.name, "the pairs of x with shape ", x, " are too many to count");
   Dims shape = x.without_last(2);
-  shape.push_back(saturating_mul(points, std::max<int64_t>(points - 1, 0)) / 2);
+  shape.push_back(twice / 2);
   return shape;
 }
 

@@ -107,6 +107,12 @@ TEST_F(Errors, ResultsTooLarge) {
             "cdist: out of shape (4294967296, 4294967296) is too large to address");
 }
 
+TEST_F(Errors, TooManyPairsEvenInAnEmptyBatch) {
+  const ConstView x(data_, {0, int64_t{1} << 33, 1});
+  EXPECT_EQ(message_of<MemoryError>([&] { pdist(x); }),
+            "pdist: the pairs of x with shape (0, 8589934592, 1) are too many to count");
+}
+
 TEST_F(Errors, ImpossibleMachines) {
   for (const Machine& machine : {Machine{.threads = 0}, {.l1_bytes = 0}, {.l2_bytes = -1}}) {
     EXPECT_EQ(message_of<ValueError>([&] { problem_.forward(machine); }),
