@@ -4,6 +4,7 @@
 
 #include "core/dlpack.h"
 #include "core/message.h"
+#include "core/same_layout.h"
 #include "lanefold/core/limits.h"
 #include "lanefold/lanefold.h"
 
@@ -98,14 +99,6 @@ Attribute attribute_of(std::string_view op, const lf_attribute& given) {
   }
 }
 
-bool same_layout(const TensorSpec& a, const TensorSpec& b) {
-  if (a.shape != b.shape) return false;
-  for (int axis = 0; axis < a.rank() && a.count() != 0; ++axis) {
-    if (a.shape[axis] > 1 && a.byte_strides[axis] != b.byte_strides[axis]) return false;
-  }
-  return true;
-}
-
 void* planned_data(Tensors tensors, size_t index, const OptionalSpec& planned, std::string_view op,
                    std::string_view name) {
   const OptionalSpec given = spec_at(tensors, index, op, name);
@@ -116,7 +109,7 @@ void* planned_data(Tensors tensors, size_t index, const OptionalSpec& planned, s
     fail<TypeError>(op, name, " was planned as ", planned->dtype, " on ", planned->device, ", got ",
                     given->dtype, " on ", given->device);
   }
-  if (!same_layout(*given, *planned)) {
+  if (!detail::same_layout(*given, *planned)) {
     fail<ValueError>(op, name, " was planned with shape ", planned->shape, " and byte strides ",
                      planned->byte_strides, ", got ", given->shape, " and ", given->byte_strides);
   }

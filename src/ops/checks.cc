@@ -12,6 +12,8 @@ namespace {
 // Beyond any memory, and small enough that sums of a few sizes or offsets cannot overflow.
 constexpr int64_t kMostBytes = int64_t{1} << 60;
 
+int64_t magnitude(int64_t stride) { return std::abs(std::max(stride, -INT64_MAX)); }
+
 void check_size(std::string_view op, std::string_view name, const TensorSpec& spec) {
   if (saturating_mul(spec.count(), size_of(spec.dtype)) >= kMostBytes) {
     fail<MemoryError>(op, name, " of shape ", spec.shape, " is too large to address");
@@ -30,7 +32,7 @@ void check_layout(std::string_view op, std::string_view name, const TensorSpec& 
   check_size(op, name, spec);
   int64_t reach = 0;
   for (int axis = 0; axis < spec.rank(); ++axis) {
-    const int64_t stride = std::abs(std::max(spec.byte_strides[axis], -INT64_MAX));
+    const int64_t stride = magnitude(spec.byte_strides[axis]);
     if (spec.shape[axis] > 1)
       reach = saturating_add(reach, saturating_mul(stride, spec.shape[axis] - 1));
   }
@@ -38,6 +40,26 @@ void check_layout(std::string_view op, std::string_view name, const TensorSpec& 
     fail<ValueError>(op, "the byte strides of ", name,
                      " reach past any memory: ", spec.byte_strides);
   }
+}
+
+// The strides of an empty tensor, and of an axis of length 1, are never taken and may be anything.
+// Schedules still compute with them, so the vast ones must go.
+void drop_vast_idle_strides(std::vector<OptionalSpec>& specs) {
+  constexpr int64_t kVast = int64_t{1} << 40;
+  for (OptionalSpec& spec : specs) {
+    for (int axis = 0; spec && axis < spec->rank(); ++axis) {
+      int64_t& stride = spec->byte_strides[axis];
+      const int64_t extent = std::max<int64_t>(spec->shape[axis], 1);
+      if (saturating_mul(magnitude(stride), extent) >= kVast && (extent == 1 || spec->count() == 0))
+        stride = 0;
+    }
+  }
+}
+
+// An empty input's data may be null, to which not even a small offset may be added.
+void drop_strides_if_empty(OptionalSpec& input) {
+  if (!input || input->count() != 0) return;
+  for (int axis = 0; axis < input->rank(); ++axis) input->byte_strides[axis] = 0;
 }
 
 void check_device(const Schema& schema, const Call& call, std::string_view name, Device device) {
@@ -198,6 +220,9 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
       call.outputs[i] = given;
     }
   }
+  for (OptionalSpec& input : call.inputs) drop_strides_if_empty(input);
+  drop_vast_idle_strides(call.inputs);
+  drop_vast_idle_strides(call.outputs);
   return call;
 }
 

@@ -3,6 +3,7 @@
 #include "core/memory.h"
 #include "core/message.h"
 #include "core/run_context.h"
+#include "core/same_layout.h"
 #include "plan/plan_state.h"
 
 namespace lanefold {
@@ -43,8 +44,8 @@ int find_overlap(const void* data, const TensorSpec& spec, Items<Pointer> pointe
 int input_overlapping(const PlanState& state, Items<const void*> inputs, const void* output,
                       const TensorSpec& spec) {
   return find_overlap(output, spec, inputs, state.inputs, [&](size_t i, const TensorSpec& input) {
-    return state.executable->works_in_place() && inputs[i] == output && input.shape == spec.shape &&
-           input.byte_strides == spec.byte_strides && size_of(input.dtype) == size_of(spec.dtype);
+    return state.executable->works_in_place() && inputs[i] == output &&
+           detail::same_layout(input, spec) && size_of(input.dtype) == size_of(spec.dtype);
   });
 }
 

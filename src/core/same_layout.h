@@ -1,0 +1,17 @@
+#pragma once
+
+#include "lanefold/core/tensor.h"
+
+namespace lanefold::detail {
+
+/// Whether each element lies as far from the first in both. Strides that are never taken may
+/// differ.
+inline bool same_layout(const TensorSpec& a, const TensorSpec& b) {
+  if (a.shape != b.shape) return false;
+  for (int axis = 0; axis < a.rank() && a.count() != 0; ++axis) {
+    if (a.shape[axis] > 1 && a.byte_strides[axis] != b.byte_strides[axis]) return false;
+  }
+  return true;
+}
+
+}  // namespace lanefold::detail
