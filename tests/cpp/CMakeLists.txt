@@ -21,24 +21,49 @@ add_library(lanefold_formula_tests OBJECT
   cast_test.cc expression_test.cc fold_test.cc formula_support.cc function_test.cc ulp.cc)
 target_link_libraries(lanefold_formula_tests PUBLIC lanefold_test_options)
 
+# What ThreadSanitizer runs.
+add_library(lanefold_threaded_tests OBJECT
+  float_mode_test.cc
+  processes.cc
+  progress_test.cc
+  support.cc
+  thread_failure_test.cc
+  threads_test.cc
+  throwing_callback_test.cc)
+target_link_libraries(lanefold_threaded_tests PUBLIC lanefold_test_options)
+
 add_executable(lanefold_tests
   accuracy_test.cc
+  allocation_failure_test.cc
   allocation_test.cc
+  allocator.cc
   c_api_test.cc
   cgroup_test.cc
   errors_test.cc
-  float_mode_test.cc
+  fork_test.cc
   gpu_planning_test.cc
+  idle_strides_test.cc
   oracle.cc
   overlap_test.cc
   planning_test.cc
-  progress_test.cc
   run_test.cc
-  support.cc
-  threads_test.cc)
+  small_calls.cc)
 target_link_libraries(lanefold_tests PRIVATE
-  ${lanefold_parts} lanefold_test_operators lanefold_formula_tests)
+  ${lanefold_parts} lanefold_test_operators lanefold_formula_tests lanefold_threaded_tests)
+# So that allocator.cc sees the blocks that hold tensors too.
+target_link_options(lanefold_tests PRIVATE LINKER:--wrap=malloc)
 add_test(NAME lanefold_tests COMMAND lanefold_tests --gtest_brief=1)
+
+if(LANEFOLD_SANITIZE)
+  add_executable(lanefold_thread_tests)
+  target_link_libraries(lanefold_thread_tests PRIVATE ${lanefold_parts} lanefold_threaded_tests)
+  target_link_libraries(lanefold_test_operators PRIVATE lanefold_kernel_options)
+  target_precompile_headers(lanefold_test_operators REUSE_FROM lanefold_kernels)
+  target_precompile_headers(lanefold_formula_tests PRIVATE <gtest/gtest.h> ${common_headers})
+  target_precompile_headers(lanefold_threaded_tests REUSE_FROM lanefold_formula_tests)
+  target_precompile_headers(lanefold_tests REUSE_FROM lanefold_formula_tests)
+  target_compile_options(lanefold_tests PRIVATE -fPIC) # As that header was compiled.
+endif()
 
 if(LANEFOLD_EMULATOR)
   add_library(lanefold_emulated_operators OBJECT ${test_operators})

@@ -1,47 +1,15 @@
-// Running a plan allocates nothing. This file replaces operator new for the whole test program.
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+// Running a plan allocates nothing.
+#include "allocator.h"
 #include "support.h"
-
-namespace {
-
-constinit std::atomic<int64_t> allocations{0};
-
-void* counted(size_t bytes, size_t alignment = alignof(std::max_align_t)) {
-  ++allocations;
-  return std::aligned_alloc(alignment, ((bytes / alignment) + 1) * alignment);
-}
-
-void* or_throw(void* memory) {
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-// The standard library's array forms call these.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* operator new(size_t bytes) { return or_throw(counted(bytes)); }
-void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return counted(bytes); }
-void* operator new(size_t bytes, std::align_val_t alignment) {
-  return or_throw(counted(bytes, static_cast<size_t>(alignment)));
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t, std::align_val_t) noexcept { std::free(memory); }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 namespace lanefold::test {
 namespace {
 
 template <class Call>
 int64_t allocations_in(Call call) {
-  const int64_t before = allocations;
+  const int64_t before = allocation_count();
   call();
-  return allocations - before;
+  return allocation_count() - before;
 }
 
 int64_t allocations_in_run(const Problem& problem, const Inputs& inputs, int threads) {
