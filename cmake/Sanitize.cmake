@@ -1,0 +1,60 @@
+# The builds of scripts/sanitize. Instrumented code compiles slowly, so only what runs in loops is
+# optimised, and the large headers are parsed once.
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  message(FATAL_ERROR "LANEFOLD_SANITIZE needs Clang")
+endif()
+
+set(kernel_options -O1)
+set(coverage)
+if(LANEFOLD_SANITIZE STREQUAL "address")
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  # Checking pointer arithmetic forces a kernel's arrays of registers into memory, and takes four
+  # times as long to compile. Each load and store is still checked.
+  list(APPEND kernel_options
+    -fno-sanitize=pointer-overflow -fsanitize-address-outline-instrumentation)
+  # What libFuzzer steers by. It is cheap enough for the tests to share the objects.
+  set(coverage -fsanitize-coverage=inline-8bit-counters,pc-table)
+elseif(LANEFOLD_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+else()
+  message(FATAL_ERROR "LANEFOLD_SANITIZE must be address or thread")
+endif()
+target_compile_options(lanefold_internal INTERFACE ${sanitizers} -Werror)
+target_link_options(lanefold_internal INTERFACE ${sanitizers})
+target_compile_definitions(lanefold_internal INTERFACE _GLIBCXX_ASSERTIONS)
+
+set(kernels ${formulas})
+set(schedules)
+set(planners)
+foreach(source ${host_only})
+  file(STRINGS ${source} dispatches REGEX "#include \"lanefold/cpu/dispatch.h\"")
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
+  if(dispatches)
+    list(APPEND kernels ${source})
+  elseif(name MATCHES "^src/(core|cpu)/")
+    list(APPEND schedules ${source})
+  else()
+    list(APPEND planners ${source})
+  endif()
+endforeach()
+
+set(common_headers <algorithm> <chrono> <cmath> <sstream> <thread> <lanefold/lanefold.h>)
+
+# Linked after lanefold_internal, since a target's own options would come first and be overridden.
+add_library(lanefold_kernel_options INTERFACE)
+target_compile_options(lanefold_kernel_options INTERFACE ${kernel_options})
+
+add_library(lanefold_kernels OBJECT ${kernels})
+target_link_libraries(lanefold_kernels PRIVATE lanefold_internal lanefold_kernel_options)
+target_precompile_headers(lanefold_kernels PRIVATE <lanefold/define.h>)
+
+add_library(lanefold_schedules OBJECT ${schedules})
+target_link_libraries(lanefold_schedules PRIVATE lanefold_internal)
+target_compile_options(lanefold_schedules PRIVATE -O1 ${coverage})
+target_precompile_headers(lanefold_schedules PRIVATE ${common_headers})
+
+set_property(TARGET lanefold_objects PROPERTY SOURCES ${planners})
+target_compile_options(lanefold_objects PRIVATE -O0 ${coverage})
+target_precompile_headers(lanefold_objects PRIVATE ${common_headers})
+
+list(APPEND lanefold_parts lanefold_kernels lanefold_schedules)

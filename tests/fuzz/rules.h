@@ -1,0 +1,64 @@
+// Which calls the documentation allows, and what they mean. It shares no code with the library.
+#pragma once
+
+#include <string_view>
+
+#include "call.h"
+
+namespace lanefold::fuzz {
+
+enum class Family : uint8_t {
+  kCdist,
+  kPdist,
+  kKnn,
+  kSoftmin,
+  kHypot,
+  kAbs,
+  kNeg,
+  kCross,
+  kSum,
+  kNorm
+};
+
+struct Signature {
+  std::string_view name;
+  Family family;
+  /// Then the first input is `grad`.
+  bool backward;
+  size_t required_inputs;
+  size_t inputs;
+  /// It takes this many of kTypes, from the first.
+  size_t types;
+  std::vector<std::string_view> attributes;
+
+  bool is_pairwise() const { return family <= Family::kSoftmin; }
+  bool is_elementwise() const { return family >= Family::kHypot && family <= Family::kNeg; }
+};
+/// Null for an unknown name.
+const Signature* find_signature(std::string_view name);
+
+struct Meaning {
+  const Signature* signature = nullptr;
+  /// Row-major, and none where the output is not computed.
+  Operands outputs;
+  /// What the work ranges over: the matrix of pairs, or else the broadcast inputs.
+  Shape domain;
+  int64_t features = 1;
+
+  double p = 2;
+  bool root = true;
+  bool exclude_self = false;
+  double temperature = 1;
+  /// The axis of `cross`, counted from the end.
+  size_t vector_axis = 0;
+  /// The shape of a reduction's result with `keepdims`.
+  Shape kept;
+};
+
+/// None if the inputs or attributes must be refused.
+std::optional<Meaning> interpret(const Call& call);
+
+/// Whether the call's outputs are those of `meaning`, in some layout.
+bool outputs_agree(const Call& call, const Meaning& meaning);
+
+}  // namespace lanefold::fuzz

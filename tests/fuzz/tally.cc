@@ -1,0 +1,41 @@
+#include "tally.h"
+
+#include <cinttypes>
+#include <cstdio>
+#include <map>
+#include <string>
+
+#include "lanefold/c_api.h"
+
+namespace lanefold::fuzz {
+
+Tally& tally_of(std::string_view op) {
+  // Never destroyed, since the report is made at exit.
+  static auto* const kTallies = new std::map<std::string, Tally>;
+  return (*kTallies)[std::string(op)];
+}
+
+bool report_tallies() {
+  constexpr int64_t kCallsToJudge = 1000;
+  int64_t calls = 0;
+  bool thorough = true;
+  std::fprintf(stderr, "%-17s %9s %9s %9s %9s %9s %11s %11s\n", "operator", "calls", "refused",
+               "planned", "ran", "threaded", "values", "compared");
+  for (size_t i = 0; const char* const op = lf_operator_name(i); ++i) {
+    const Tally& tally = tally_of(op);
+    std::fprintf(stderr, "%-17s", op);
+    for (const int64_t count :
+         {tally.calls, tally.refused, tally.only_planned, tally.ran, tally.threaded})
+      std::fprintf(stderr, " %9" PRId64, count);
+    std::fprintf(stderr, " %11" PRId64 " %11" PRId64 "\n", tally.values, tally.compared);
+    calls += tally.calls;
+    thorough &=
+        tally.refused > 0 && 2 * tally.ran > tally.calls && 4 * tally.compared > tally.values;
+  }
+  if (thorough || calls < kCallsToJudge) return true;
+  std::fprintf(stderr,
+               "Each operator must refuse some calls, run most, and have many values compared.\n");
+  return false;
+}
+
+}  // namespace lanefold::fuzz
