@@ -1,4 +1,4 @@
-# A project of its own, which uses an installed lanefold. plan_once.c is built with pkg-config instead.
+# A project of its own, which uses an installed lanefold. The C examples use pkg-config instead.
 cmake_minimum_required(VERSION 3.24)
 project(lanefold_examples LANGUAGES CXX)
 
@@ -25,7 +25,7 @@ endif()
 
 enable_testing()
 add_test(NAME swiglu COMMAND swiglu)
-foreach(example calls canberra logsumexp norm_gradient)
+foreach(example calls canberra fused logsumexp norm_gradient)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE lanefold::lanefold)
   add_test(NAME ${example} COMMAND ${example})
