@@ -1,4 +1,3 @@
-# Any build describes these sources, for clang-tidy. Only scripts/sanitize links them.
 add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   c_api_fuzzer.cc
   call.cc
@@ -18,6 +17,9 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   types.cc)
 target_link_libraries(lanefold_fuzz_objects PRIVATE lanefold_headers)
 target_compile_options(lanefold_fuzz_objects PRIVATE -Wall -Wextra)
+
+add_executable(lanefold_seeded_calls EXCLUDE_FROM_ALL seeded_calls.cc)
+target_link_libraries(lanefold_seeded_calls PRIVATE lanefold_fuzz_objects ${lanefold_parts})
 
 if(LANEFOLD_SANITIZE STREQUAL "address")
   # Not instrumented: the time goes to the library, and only its branches steer the search.

@@ -5,6 +5,7 @@
 
 #include "damage.h"
 #include "draw_call.h"
+#include "entry_points.h"
 #include "lanefold/core/machine.h"
 #include "lanefold/core/parallel.h"
 #include "layout.h"
@@ -119,7 +120,6 @@ void try_one_call(Choices choices) {
 }  // namespace
 }  // namespace lanefold::fuzz
 
-// NOLINTBEGIN(readability-identifier-naming): libFuzzer finds these by name.
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
   lanefold::set_parallel_for(lanefold::fuzz::last_task_first);
   return std::atexit([] {
@@ -131,4 +131,3 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
   lanefold::fuzz::try_one_call(lanefold::fuzz::Choices({bytes, size}));
   return 0;
 }
-// NOLINTEND(readability-identifier-naming)
