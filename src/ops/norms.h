@@ -120,8 +120,8 @@ struct WholeNorm : SummedNorm {
   }
 
   static constexpr auto weights_without_root(auto g) {
-    const auto usable = abs(g * kP) <= kLargest<TypeOf<decltype(g)>>;
-    return outputs(where(usable, g * kP, 0), flag(!usable));
+    const auto usable = is_normal(abs(g * kP));
+    return outputs(where(usable, g * kP, 0), flag(!(usable || g == 0)));
   }
 
   // One factor at a time, so that each product lies between the weight and the term.

@@ -81,5 +81,16 @@ TEST(OneLineCalls, LeaveOutTheGradientThatIsNotNeeded) {
   EXPECT_TRUE(same_bits(*second.x2, both.grad_x2));
 }
 
+// The product of the weight and one factor is still subnormal, though the whole term is not.
+TEST(Accuracy, ASubnormalWeightLosesNoDigitsWithoutTheRoot) {
+  const double grad = 0x1p-1074;
+  const double point = 67108864.3;
+  const double origin = 0;
+  const PairGradients gradients =
+      cdist_backward(ConstView(&grad, {1, 1}), ConstView(&point, {1, 1}),
+                     ConstView(&origin, {1, 1}), {.p = 3, .root = false});
+  EXPECT_NEAR(gradients.x1->values<double>()[0] / (3 * point * point * grad), 1, 3e-13);
+}
+
 }  // namespace
 }  // namespace lanefold::test
