@@ -30,9 +30,9 @@ TEST(IdleStrides, MayBeVast) {
 }
 
 TEST(IdleStrides, AreNotAddedToNullData) {
-  const ConstView no_features(static_cast<const float*>(nullptr), {200, 0}, {4, 1});
+  const ConstView no_features(static_cast<const float*>(nullptr), {3, 200, 0}, {800, 4, 1});
   const Neighbours nearest = knn(no_features, no_features, 1);
-  EXPECT_EQ(std::ranges::count(nearest.dist.values<float>(), 0), 200);
+  EXPECT_EQ(std::ranges::count(nearest.dist.values<float>(), 0), 3 * 200);
   const Tensor soft = softmin(no_features, no_features);
   for (const float value : soft.values<float>()) EXPECT_FLOAT_EQ(value, -std::log(200.0F));
 }

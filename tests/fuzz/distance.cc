@@ -27,7 +27,7 @@ Allowed Distance::allowed() const {
   if (!is_power() || largest_ == 0 || !has_finite_differences()) return Allowed::exactly(value_);
   if (!is_bounded(static_cast<double>(p_))) return {0, kInf};
   const Real factor = std::max(root_ ? 1 : p_, 1 / p_);
-  return Allowed::near(value_, value_ * factor * type_.tolerance(), type_);
+  return Allowed::near(value_, value_ * (factor * type_.tolerance()), type_);
 }
 
 Real Distance::slope(size_t feature) const {
