@@ -5,8 +5,9 @@ namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
 /// Above this cost a formula fills the registers by itself, so tiles shrink.
 inline constexpr size_t kHeavyCost = 20;
-/// Up to this cost a loop's own instructions show beside the formula's, so it is unrolled.
-inline constexpr size_t kUnrolledCost = 7;
+/// Up to this cost a loop's own instructions show beside the formula's, so it is unrolled. With
+/// more registers the tiles are large enough to hide them.
+inline constexpr size_t kUnrolledCost = HWY_TARGET == HWY_AVX2 ? 7 : 0;
 
 template <class Step>
 inline constexpr bool kAddsSquare = false;
@@ -55,11 +56,10 @@ struct FoldLoop {
   static constexpr int64_t kWidth = kLanes * kPanelVectors;
   static constexpr bool kTiled = kCost<Step> <= kHeavyCost && !kScaled;
   static constexpr int64_t kTileRows = kTiled ? kRegisters / 4 : 2;
-  static constexpr int64_t kUnroll = kAvxTarget && kCost<Step> <= kUnrolledCost ? 4 : 1;
+  static constexpr int64_t kUnroll = kCost<Step> <= kUnrolledCost ? 4 : 1;
   // Two rows against two panels take fewer instructions than four against one, since an x86
   // subtraction can read the panel itself. They take more loads, which a mere square cannot hide.
-  static constexpr bool kWide =
-      HWY_TARGET == HWY_AVX2 && kUnroll > 1 && kTiled && !kAddsSquare<Step>;
+  static constexpr bool kWide = kUnroll > 1 && kTiled && !kAddsSquare<Step>;
 
   static constexpr bool kNarrows = End::kExists && kAvxTarget && std::is_same_v<T, float>;
 

@@ -88,13 +88,12 @@ struct GradientLoop {
     const T* columns = static_cast<const T*>(args.slabs) + (slab * args.slab_pitch);
     T* column_sums = static_cast<T*>(args.slab_sums) + (slab * args.slab_pitch);
     int64_t at = 0;
-    if constexpr (kGroups > 1 && kAvxTarget && kCost<Term> <= kUnrolledCost) {
-      constexpr int64_t kAdvance = kLanes / kDepth;
-      for (; at + (kSteps * kVector) <= end; at += kSteps * kVector, weights += kSteps * kAdvance) {
+    if constexpr (kAcrossFeatures && kGroups > 1 && kCost<Term> <= kUnrolledCost) {
+      for (; at + (kSteps * kVector) <= end; at += kSteps * kVector, weights += kSteps) {
         LANEFOLD_UNROLL for (int64_t step = 0; step < kSteps; ++step) {
           add_column<kAcrossFeatures>(x, sums, columns + at + (step * kVector),
                                       column_sums + at + (step * kVector), pitch, params,
-                                      (weights + (kPlane * plane) + (step * kAdvance))...);
+                                      (weights + (kPlane * plane) + step)...);
         }
       }
     }
