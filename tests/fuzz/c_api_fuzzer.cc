@@ -94,17 +94,9 @@ void adopt_outputs(const lf_plan* plan, const Meaning& meaning, Call& call) {
   }
 }
 
-// For emulators that misround float16.
-bool is_left_out(const Call& call) {
-  const DLDataType dtype = call.inputs[0]->dtype;
-  return dtype.code == kDLFloat && dtype.bits == 16 &&
-         std::getenv("LANEFOLD_FUZZ_NO_FLOAT16") != nullptr;
-}
-
 void try_one_call(Choices choices) {
   const Signature& signature = draw_operator(choices);
   Call call = draw_call(choices, signature);
-  if (is_left_out(call)) return;
   for (bool more = choices.one_in(6); more; more = choices.one_in(3)) damage_call(choices, call);
   const std::optional<Meaning> meaning = interpret(call);
   if (meaning) draw_outputs(choices, *meaning, call);
