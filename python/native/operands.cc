@@ -114,8 +114,10 @@ View view_of(nb::handle object, std::string_view op, std::string_view name, bool
   }
   PyArrayObject* const array = as_array(object);
   const std::optional<DType> dtype = dtype_of(array);
-  if (!dtype)
-    fail<TypeError>(op, name, " has the unsupported dtype ", nb::str(object.attr("dtype")).c_str());
+  if (!dtype) {
+    const nb::handle given(reinterpret_cast<PyObject*>(PyArray_DESCR(array)));
+    fail<TypeError>(op, name, " has the unsupported dtype ", nb::str(given).c_str());
+  }
   const int rank = PyArray_NDIM(array);
   if (rank > kMaxRank)
     fail<ValueError>(op, name, " must have at most ", kMaxRank, " dimensions, got ", rank);

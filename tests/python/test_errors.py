@@ -147,3 +147,10 @@ def test_bad_thread_count(n):
     with refused(ValueError, "set_num_threads"):
         lf.set_num_threads(n)
     assert lf.get_num_threads() == 3
+
+
+@pytest.mark.cpu_only
+def test_an_unsupported_dtype_of_out_is_named():
+    swapped = np.dtype(np.float64).newbyteorder()
+    with refused(TypeError, "cdist", "out", str(swapped)):
+        call("cdist", out=np.empty((4, 5), swapped))
