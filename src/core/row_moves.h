@@ -2,6 +2,7 @@
 // same code: a move is a list of rows, and `lanes` threads share each row.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 
 #include "core/two_sum.h"
@@ -137,6 +138,7 @@ struct AddToPoints : ChosenPoints {
     T* const high = reinterpret_cast<T*>(points + offset);
     T* const low = reinterpret_cast<T*>(points + offset + low_offset);
     for (int64_t k = lane; k < features; k += lanes) {
+      if (std::isinf(low[k])) continue;  // The mark of a settled total.
       const T value = reinterpret_cast<const T*>(slab)[(pair * features) + k];
       const T sum = high[k] + value;
       low[k] += rounded_away(high[k], value, sum);

@@ -199,8 +199,8 @@ template <class T>
 void run_as(const BackwardJob& job, const PairPointers& data, std::byte* workspace) {
   Arena arena(workspace);
   Sinks<T> sinks(job, arena);
-  run_pass(job, data, false, sinks, workspace + arena.used());
-  if (!sinks.rows.overflowed() && !sinks.columns.overflowed()) return;
+  run_pass(job, data, job.scaled_down, sinks, workspace + arena.used());
+  if (job.scaled_down || (!sinks.rows.overflowed() && !sinks.columns.overflowed())) return;
   sinks.rows.start_retry();
   sinks.columns.start_retry();
   run_pass(job, data, true, sinks, workspace + arena.used());

@@ -68,6 +68,8 @@ struct BackwardJob {
   GradientKernels kernels;
   Codec distance_codec;
   bool needs_distance = false;
+  /// Whether to give the gradients times kRetryScale, in one pass.
+  bool scaled_down = false;
   bool needs_rows = false;
   bool needs_columns = false;
   /// The features in a slab: a vector of them, or 1 where the lanes run across pairs.

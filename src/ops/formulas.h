@@ -23,10 +23,13 @@ const MapVariant& widen_variant(DType dtype);
 const MapVariant& to_float16_variant(DType dtype);
 const MapVariant& to_bfloat16_variant(DType dtype);
 const MapVariant& fill_variant(DType dtype);
+const MapVariant& multiply_variant(DType dtype);
 const MapVariant& add_compensated_variant(DType dtype);
 const MapVariant& corrected_variant(DType dtype);
+const MapVariant& reopen_variant(DType dtype);
 const MapVariant& add_short_low_variant(DType dtype);
 const MapVariant& corrected_short_low_variant(DType dtype);
+const MapVariant& reopen_short_low_variant(DType dtype);
 const ReduceVariant& sum_variant(DType dtype);
 
 // softmin.cc
@@ -35,7 +38,6 @@ const ReduceVariant& weight_sum_variant(DType dtype);
 const MapVariant& merge_slab_variant(DType dtype);
 const MapVariant& softmin_result_variant(DType dtype);
 const MapVariant& softmin_incoming_variant(DType dtype);
-const MapVariant& negated_variant(DType dtype);
 
 // derivatives.cc: for the PyTorch front end.
 const Operator& slope_sum();

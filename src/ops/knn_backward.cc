@@ -4,7 +4,7 @@
 #include "ops/moves.h"
 #include "ops/norm_call.h"
 #include "ops/pair_shapes.h"
-#include "ops/slab_steps.h"
+#include "ops/slab_totals.h"
 
 namespace lanefold {
 namespace detail {
@@ -66,8 +66,7 @@ Window one_per_batch(const SlabSteps& steps, Script& script, Window x1, const Di
   return copy.reshaped({rows, 1, features});
 }
 
-void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
-                   const std::array<std::optional<Total>, 2>& totals) {
+void add_gradients(const Call& call, const SlabSteps& steps, Script& script, const Totals& totals) {
   const DType stored = call.input(0).dtype;
   const int64_t features = call.input(1).shape.from_end(1);
   const int64_t k = script.extents().from_end(1);
@@ -86,9 +85,9 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script,
 
   const Window g = steps.widened(script, weights.reshaped({rows, 1, k}));
   const auto parts = steps.gradients(script, g, x1, steps.widened(script, chosen), {},
-                                     {totals[0].has_value(), totals[1].has_value()});
-  steps.add(script, totals[0], parts[0].reshaped(queries));
-  if (const std::optional<Total>& total = totals[1]) {
+                                     totals.needs_points(), totals.scaled_down);
+  add_to(steps, script, totals.of[0], parts[0].reshaped(queries));
+  if (const std::optional<Total>& total = totals.of[1]) {
     AddToPoints move{};
     move.low_offset = total->low.place - total->high.place;
     move_points(steps, script, move, indices, batch_of(script, total->high), parts[1]);
@@ -102,19 +101,14 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const SlabSteps steps(call, norm, call.input(1).shape.from_end(1), machine);
   const Dims& shape = call.input(0).shape;
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
-  const std::array totals = {
-      steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints)),
-      steps.keep_total(*slabs, output_window(call, 1, Role::kColumnPoints), true)};
-  slabs->once([&](Script& script) {
-    for (const auto& total : totals) steps.clear(script, total);
-  });
   // Here every pair has a point of its own.
   const int64_t pairs = steps.square_limits().points / 2;
-  slabs->each(choose_slab(shape, {pairs, INT64_MAX, pairs}),
-              [&](Script& script) { add_gradients(call, steps, script, totals); });
-  slabs->once([&](Script& script) {
-    for (const auto& total : totals) steps.close(script, total);
-  });
+  sum_over_slabs(
+      steps, *slabs,
+      {{output_window(call, 0, Role::kRowPoints)},
+       {.output = output_window(call, 1, Role::kColumnPoints), .dense = true}},
+      choose_slab(shape, {pairs, INT64_MAX, pairs}),
+      [&](Script& script, const Totals& totals) { add_gradients(call, steps, script, totals); });
   return slabs;
 }
 

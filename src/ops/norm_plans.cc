@@ -30,7 +30,8 @@ std::unique_ptr<Executable> plan_distances(std::string_view op, const NormChoice
 }
 
 std::unique_ptr<Executable> plan_gradients(std::string_view op, const NormChoice& norm,
-                                           PairSpecs specs, const Machine& machine) {
+                                           PairSpecs specs, const Machine& machine,
+                                           bool scaled_down) {
   // A distance rounded to 16 bits no longer equals its largest difference, nor is it accurate
   // enough.
   const DType dtype = specs[kRowData]->dtype;
@@ -40,7 +41,7 @@ std::unique_ptr<Executable> plan_gradients(std::string_view op, const NormChoice
                                       cuda_gradient(norm), *machine.gpu);
   }
   return plan_pairwise_backward(norm.name(), specs, distance_kernels(norm, machine.target),
-                                gradient_kernels(norm, machine.target), machine);
+                                gradient_kernels(norm, machine.target), scaled_down, machine);
 }
 
 }  // namespace lanefold::detail

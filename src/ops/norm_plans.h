@@ -15,7 +15,9 @@ std::unique_ptr<Executable> plan_distances(std::string_view op, const NormChoice
                                            const Machine& machine);
 
 /// The executable takes (grad, x1, x2, dist) and gives the two gradients. The norm is not L0.
+/// `scaled_down`, for the CPU only, multiplies them by kRetryScale before they can overflow.
 std::unique_ptr<Executable> plan_gradients(std::string_view op, const NormChoice& norm,
-                                           PairSpecs specs, const Machine& machine);
+                                           PairSpecs specs, const Machine& machine,
+                                           bool scaled_down = false);
 
 }  // namespace lanefold::detail

@@ -3,7 +3,7 @@
 #include "ops/norm_call.h"
 #include "ops/norm_kernels.h"
 #include "ops/pair_shapes.h"
-#include "ops/slab_steps.h"
+#include "ops/slab_totals.h"
 #include "plan/epilogues.h"
 
 namespace lanefold {
@@ -87,11 +87,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const SlabSteps steps(call, norm, x.shape.from_end(1), machine);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
-  const std::optional<Total> rows =
-      steps.keep_total(*slabs, output_window(call, 0, Role::kRowPoints));
-  Total columns = rows.value();
-  columns.high.role = columns.low.role = Role::kColumnPoints;
-  const auto write = [&](Script& script) {
+  const auto add_parts = [&](Script& script, const Totals& totals) {
     const Window incoming = script.temporary(x.dtype, script.extents());
     move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming,
                   shape.from_end(1), true);
@@ -99,16 +95,17 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
     const Window x1 = steps.widened(script, script.part(input_window(call, 1, Role::kRowPoints)));
     const Window x2 =
         steps.widened(script, script.part(input_window(call, 1, Role::kColumnPoints)));
-    const auto parts = steps.gradients(script, g, x1, x2, {}, {true, true});
-    steps.add(script, rows, parts[0]);
-    steps.add(script, columns, parts[1]);
+    const auto parts = steps.gradients(script, g, x1, x2, {}, {true, true}, totals.scaled_down);
+    Total columns = totals.of[0].value();
+    columns.high.role = columns.low.role = Role::kColumnPoints;
+    add_to(steps, script, totals.of[0], parts[0]);
+    add_to(steps, script, columns, parts[1]);
   };
   // A slab on the diagonal is half wasted, so those of the CPU are small.
   SlabLimits limits = steps.square_limits();
   if (!machine.gpu) limits = {limits.pairs / 2, limits.points, limits.columns * 3 / 4};
-  slabs->once([&](Script& script) { steps.clear(script, rows); });
-  slabs->each(choose_slab(shape, limits), write, true);
-  slabs->once([&](Script& script) { steps.close(script, rows); });
+  sum_over_slabs(steps, *slabs, {{output_window(call, 0, Role::kRowPoints)}},
+                 choose_slab(shape, limits), add_parts, true);
   return slabs;
 }
 

@@ -13,8 +13,6 @@
 namespace lanefold::detail {
 namespace {
 
-bool is_present(const Window& window) { return window.memory != Window::Memory::kNone; }
-
 template <class Move>
 cuda::Launch launch_of(const Move& move, const Gpu& gpu) {
   const cuda::SlabKernels& kernels = cuda::compiled_slab_kernels;
@@ -142,58 +140,18 @@ Window SlabSteps::distances(Script& script, const Window& x1, const Window& x2,
 
 std::array<Window, 2> SlabSteps::gradients(Script& script, const Window& incoming, const Window& x1,
                                            const Window& x2, const Window& distances,
-                                           std::array<bool, 2> needed) const {
+                                           std::array<bool, 2> needed, bool scaled_down) const {
   const std::array results = {needed[0] ? script.temporary(computed_, x1.spec.shape) : Window{},
                               needed[1] ? script.temporary(computed_, x2.spec.shape) : Window{}};
   const auto spec = [](const Window& window) {
-    return is_present(window) ? &window.spec : nullptr;
+    return window.is_present() ? &window.spec : nullptr;
   };
   script.add(plan_gradients(op_, norm_,
                             {&x1.spec, &x2.spec, &incoming.spec, spec(distances), spec(results[0]),
                              spec(results[1])},
-                            machine_),
+                            machine_, scaled_down),
              {incoming, x1, x2, distances}, {results[0], results[1]});
   return results;
-}
-
-std::optional<Total> SlabSteps::keep_total(Slabs& slabs, const Window& output, bool dense) const {
-  if (!is_present(output)) return std::nullopt;
-  const Window kept = slabs.keep(computed_, output.spec.shape, output.role);
-  if (dense) return Total{kept, slabs.keep(computed_, output.spec.shape, output.role), output};
-  if (output.spec.dtype == computed_) return Total{output, kept, output};
-  // A correction needs the range of float32, but few digits.
-  Window low = output;
-  low.spec.dtype = DType::kBFloat16;
-  return Total{kept, low, output};
-}
-
-void SlabSteps::clear(Script& script, const std::optional<Total>& total) const {
-  if (!total) return;
-  for (const Window& part : {total->high, total->low})
-    map(script, zero_variant(same_size(part.spec.dtype)), {part}, {part});
-}
-
-void SlabSteps::add(Script& script, const std::optional<Total>& total, Window part) const {
-  if (!total) return;
-  const Window high = script.part(total->high);
-  const Window low = script.part(total->low);
-  if (part.spec.count() != high.spec.count()) {
-    const Window sum = script.temporary(computed_, high.spec.shape);
-    reduce(script, sum_variant(computed_), {part}, sum);
-    part = sum;
-  }
-  const auto variant =
-      low.spec.dtype == computed_ ? add_compensated_variant : add_short_low_variant;
-  map(script, variant(computed_), {high, low, part}, {high, low});
-}
-
-void SlabSteps::close(Script& script, const std::optional<Total>& total, bool negated) const {
-  if (!total) return;
-  const auto variant =
-      total->low.spec.dtype == computed_ ? corrected_variant : corrected_short_low_variant;
-  map(script, variant(computed_), {total->high, total->low}, {total->high});
-  if (negated) map(script, negated_variant(computed_), {total->high}, {total->high});
-  if (total->high.memory != Window::Memory::kOutput) convert(script, total->high, total->output);
 }
 
 template <class Move>

@@ -14,13 +14,6 @@ Window output_window(const Call& call, size_t index, Window::Role role);
 /// The positions of a slab's first `axes` axes in two windows that are parts of it.
 Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second);
 
-/// A gradient that is summed over slabs, with the rounding errors of those additions kept apart.
-struct Total {
-  Window high;
-  Window low;
-  Window output;
-};
-
 /// Each slab of a row may cost its result a rounding, so long rows get wider slabs.
 inline constexpr int64_t kSlabsPerRow = 64;
 
@@ -30,6 +23,7 @@ class SlabSteps {
   SlabSteps(const Call& call, const NormChoice& norm, int64_t features, const Machine& machine);
 
   DType computed() const { return computed_; }
+  bool on_gpu() const { return machine_.gpu.has_value(); }
 
   /// For a pass that keeps only distances, and `kept_per_row` values, and works along the rows.
   Dims wide_slab(const Dims& shape, int64_t kept_per_row = 1) const;
@@ -52,14 +46,7 @@ class SlabSteps {
   /// type, and `distances` may be absent.
   std::array<Window, 2> gradients(Script& script, const Window& incoming, const Window& x1,
                                   const Window& x2, const Window& distances,
-                                  std::array<bool, 2> needed) const;
-
-  /// Empty for an absent output. Unless it must be `dense`, the output holds one of the two parts.
-  std::optional<Total> keep_total(Slabs& slabs, const Window& output, bool dense = false) const;
-  void clear(Script& script, const std::optional<Total>& total) const;
-  /// Adds a slab's part, summing it first over the axes along which the total repeats.
-  void add(Script& script, const std::optional<Total>& total, Window part) const;
-  void close(Script& script, const std::optional<Total>& total, bool negated = false) const;
+                                  std::array<bool, 2> needed, bool scaled_down) const;
 
   /// `aim(move, position)` sets the move's pointers and origin.
   template <class Move, class Aim>

@@ -2,7 +2,7 @@
 #include "ops/moves.h"
 #include "ops/norm_call.h"
 #include "ops/pair_shapes.h"
-#include "ops/slab_steps.h"
+#include "ops/slab_totals.h"
 
 namespace lanefold {
 namespace detail {
@@ -74,24 +74,20 @@ class Softmin {
   }
 
   std::unique_ptr<Executable> backward() && {
-    const std::array totals = {
-        steps_.keep_total(*slabs_, output_window(call_, 0, Role::kRowPoints)),
-        steps_.keep_total(*slabs_, output_window(call_, 1, Role::kColumnPoints)),
-        steps_.keep_total(*slabs_, output_window(call_, 2, Role::kPairs).with_axis(2))};
-    slabs_->once([&](Script& script) {
-      for (const auto& total : totals) steps_.clear(script, total);
-    });
     SlabLimits limits = steps_.square_limits();
     limits.columns = std::max(limits.columns, shape_.from_end(1) / kSlabsPerRow);
-    slabs_->each(choose_slab(shape_, limits), [&](Script& script) {
-      const Rows rows = sum_rows(script);
-      script.begin(Script::Sweep::kEverySlab);
-      add_gradients(script, rows, totals);
-    });
-    slabs_->once([&](Script& script) {
-      // A larger bias lowers the result.
-      for (size_t i = 0; i < totals.size(); ++i) steps_.close(script, totals[i], i == 2);
-    });
+    // A larger bias lowers the result.
+    const Gradient of_bias{.output = output_window(call_, 2, Role::kPairs).with_axis(2),
+                           .factor = -1};
+    sum_over_slabs(steps_, *slabs_,
+                   {{output_window(call_, 0, Role::kRowPoints)},
+                    {output_window(call_, 1, Role::kColumnPoints)},
+                    of_bias},
+                   choose_slab(shape_, limits), [&](Script& script, const Totals& totals) {
+                     const Rows rows = sum_rows(script);
+                     script.begin(Script::Sweep::kEverySlab);
+                     add_gradients(script, rows, totals);
+                   });
     return std::move(slabs_);
   }
 
@@ -137,8 +133,7 @@ class Softmin {
     return rows;
   }
 
-  void add_gradients(Script& script, const Rows& rows,
-                     const std::array<std::optional<Total>, 3>& totals) const {
+  void add_gradients(Script& script, const Rows& rows, const Totals& totals) const {
     const Window x1 = steps_.widened(script, script.part(x1_));
     const Window x2 = steps_.widened(script, script.part(x2_));
     const Window g =
@@ -147,11 +142,14 @@ class Softmin {
     const Window incoming = script.temporary(type_, script.extents());
     steps_.map(script, softmin_incoming_variant(type_),
                {distances, bias(script), rows.least, rows.sum, g}, {incoming}, temperature_);
-    steps_.add(script, totals[2], incoming);
-    if (norm_.mode() == NormMode::kL0 || x1.spec.count() == 0 || !(totals[0] || totals[1])) return;
-    const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
-                                        {totals[0].has_value(), totals[1].has_value()});
-    for (size_t i = 0; i < parts.size(); ++i) steps_.add(script, totals[i], parts[i]);
+    if (norm_.mode() != NormMode::kL0 && x1.spec.count() != 0 && (totals.of[0] || totals.of[1])) {
+      const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
+                                          totals.needs_points(), totals.scaled_down);
+      for (size_t i = 0; i < parts.size(); ++i) add_to(steps_, script, totals.of[i], parts[i]);
+    }
+    if (totals.scaled_down)
+      steps_.map(script, multiply_variant(type_), {incoming}, {incoming}, {Param{kRetryScale}});
+    add_to(steps_, script, totals.of[2], incoming);
   }
 
   const Call& call_;

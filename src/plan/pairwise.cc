@@ -107,11 +107,12 @@ std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeome
 std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSpecs specs,
                                                    const cpu::DistanceKernels& distance,
                                                    const cpu::GradientKernels& gradient,
-                                                   const Machine& machine) {
+                                                   bool scaled_down, const Machine& machine) {
   cpu::BackwardJob job;
   job.distances.kernels = distance;
   job.kernels = gradient;
   job.needs_distance = gradient.weights.inputs == 2;
+  job.scaled_down = scaled_down;
   job.needs_rows = specs[kRowGradient] != nullptr;
   job.needs_columns = specs[kColumnGradient] != nullptr;
   return std::make_unique<Backward>(name, specs, job, machine);

@@ -13,6 +13,6 @@ std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeome
 std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSpecs specs,
                                                    const cpu::DistanceKernels& distance,
                                                    const cpu::GradientKernels& gradient,
-                                                   const Machine& machine);
+                                                   bool scaled_down, const Machine& machine);
 
 }  // namespace lanefold::detail

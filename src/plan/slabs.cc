@@ -43,7 +43,7 @@ Window Window::reshaped(const Dims& shape) const {
 }
 
 std::byte* SlabPosition::operator[](const Window& window) const {
-  if (window.memory == Window::Memory::kNone) return nullptr;
+  if (!window.is_present()) return nullptr;
   std::byte* data = window.memory == Window::Memory::kWorkspace ? args.workspace + window.place
                     : window.memory == Window::Memory::kInput
                         ? bytes_of(args.inputs[window.place])
@@ -113,13 +113,17 @@ void Slabs::each(const Dims& slab, const Writer& write, bool above_diagonal) {
       sizes.push_back(smaller);
     }
   }
-  Pass& pass = passes_.emplace_back(Pass{slab, above_diagonal, {}});
+  Pass& pass = (is_done_ ? rare_passes_ : passes_).emplace_back(Pass{slab, above_diagonal, {}});
   for (const Dims& extents : sizes) {
     Script& script = pass.scripts.emplace_back(extents, kept_);
     write(script);
     temporaries_end_ = std::max({temporaries_end_, script.temporaries_end_, kept_.used()});
     scratch_bytes_ = std::max(scratch_bytes_, script.scratch_bytes_);
   }
+}
+
+void Slabs::stop_if(std::function<bool(const SlabPosition&)> is_done) {
+  is_done_ = std::move(is_done);
 }
 
 template <class Visit>
@@ -198,11 +202,12 @@ PlanSummary Slabs::summary() const {
 }
 
 void Slabs::run(const RunArgs& args) const {
-  for (const Pass& pass : passes_) {
-    for_each_slab(pass, [&](const Script::Steps& sweep, const Dims& origin) {
-      for (const auto& step : sweep.steps) step({args, origin, args.workspace + temporaries_end_});
-    });
-  }
+  const auto run_steps = [&](const Script::Steps& sweep, const Dims& origin) {
+    for (const auto& step : sweep.steps) step({args, origin, args.workspace + temporaries_end_});
+  };
+  for (const Pass& pass : passes_) for_each_slab(pass, run_steps);
+  if (!is_done_ || is_done_({args, {}, nullptr})) return;
+  for (const Pass& pass : rare_passes_) for_each_slab(pass, run_steps);
 }
 
 Dims choose_slab(const Dims& shape, const SlabLimits& limits) {

@@ -24,6 +24,7 @@ struct Window {
   /// The bytes by which it moves for each position along each axis of the matrix.
   Dims steps = {};
 
+  bool is_present() const { return memory != Memory::kNone; }
   /// With an axis of length 1 put in, `back` places from the end.
   Window with_axis(int back) const;
   /// The same dense memory in another shape.
@@ -91,6 +92,8 @@ class Slabs : public Executable {
   void once(const Writer& write);
   /// Work on each slab. With `above_diagonal`, those with no pair above it are left out.
   void each(const Dims& slab, const Writer& write, bool above_diagonal = false);
+  /// The work added from here on is rare: it is left out where `is_done`, and never counted.
+  void stop_if(std::function<bool(const SlabPosition&)> is_done);
 
   int64_t workspace_bytes() const override {
     return saturating_add(temporaries_end_, scratch_bytes_);
@@ -116,6 +119,8 @@ class Slabs : public Executable {
   Dims shape_;
   Arena kept_;
   std::vector<Pass> passes_;
+  std::vector<Pass> rare_passes_;
+  std::function<bool(const SlabPosition&)> is_done_;
   int64_t temporaries_end_ = 0;
   int64_t scratch_bytes_ = 0;
 };

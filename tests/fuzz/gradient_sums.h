@@ -13,13 +13,11 @@ struct Weight {
 /// The terms of one gradient so far, and the error that they may bring.
 class GradientSums {
  public:
-  GradientSums(const Array& input, bool may_overflow)
-      : type_(input.type), may_overflow_(may_overflow), sums_(input.values.size()) {}
+  explicit GradientSums(const Array& input) : type_(input.type), sums_(input.values.size()) {}
 
   void add(int64_t place, Weight weight, Real slope, Real tolerance) {
     if (slope == 0 || (weight.value == 0 && weight.slack == 0)) return;
     Sum& sum = sums_[place];
-    sum.magnitude += std::abs(weight.value * slope);
     sum.value += weight.value * slope;
     sum.slack += (std::abs(weight.value * slope) * tolerance) + (weight.slack * std::abs(slope));
   }
@@ -32,7 +30,7 @@ class GradientSums {
     for (const Sum& sum : sums_) {
       if (sum.is_nan)
         results.push_back(Allowed::exactly(kNaN));
-      else if (sum.slack + (may_overflow_ ? sum.magnitude : 0) <= type_.computed().largest())
+      else if (sum.slack <= type_.computed().largest())
         results.push_back(Allowed::near(sum.value, sum.slack, type_));
       else
         results.push_back(Allowed::anything());
@@ -43,13 +41,11 @@ class GradientSums {
  private:
   struct Sum {
     Real value = 0;
-    Real magnitude = 0;
     Real slack = 0;
     bool is_nan = false;
   };
 
   Type type_;
-  bool may_overflow_;
   std::vector<Sum> sums_;
 };
 

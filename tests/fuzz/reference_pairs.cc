@@ -140,9 +140,8 @@ class Backward {
         family_(meaning.signature->family),
         grad_(*inputs[0]),
         pairs_(meaning, *inputs[1], *inputs[family_ == Family::kPdist ? 1 : 2]) {
-    // Unlike cdist_backward, the fused calls do not repeat a sum that overflowed on the way.
     for (size_t i = 1; i <= meaning.outputs.size() && inputs[i]; ++i)
-      sums_.emplace_back(*inputs[i], family_ != Family::kCdist);
+      sums_.emplace_back(*inputs[i]);
   }
 
   Expectation expected() && {

@@ -1,5 +1,6 @@
 // The small steps between the pairwise passes over a slab. All but the casts are on compute types.
 #include "core/two_sum.h"
+#include "ops/formulas.h"
 #include "ops/variants.h"
 
 namespace lanefold::detail {
@@ -12,28 +13,44 @@ struct Cast {
 struct Fill {
   constexpr auto operator()(auto /*unread*/, auto value) const { return value; }
 };
+struct Multiply {
+  constexpr auto operator()(auto x, auto factor) const { return x * factor; }
+};
 struct Identity {
   constexpr auto operator()(auto x) const { return x; }
 };
 
+// A total is a high part and its correction. Rounding never makes that infinite, so an infinite
+// one marks a total that is settled, and takes no more additions.
 struct AddCompensated {
   constexpr auto operator()(auto high, auto low, auto value) const {
     const auto sum = high + value;
-    return expr::outputs(sum, low + rounded_away(high, value, sum));
+    return expr::outputs(where(isinf(low), high, sum),
+                         where(isinf(low), low, low + rounded_away(high, value, sum)));
   }
 };
-// Once a sum is infinite its correction is NaN, and is left out.
+// Once a sum is infinite its correction is NaN, and is left out. Adding 0 keeps a negative factor
+// from giving -0.
 struct Corrected {
-  constexpr auto operator()(auto high, auto low) const {
-    return where(isnan(low), high, high + low);
+  constexpr auto operator()(auto high, auto low, auto factor) const {
+    return where(isinf(low), high, (where(isnan(low), high, high + low) * factor) + 0);
+  }
+};
+// Settles the results that are finite, and starts the others again.
+struct Reopen {
+  constexpr auto operator()(auto result) const {
+    using T = TypeOf<decltype(result)>;
+    const auto settled = abs(result) <= kLargest<T>;
+    return expr::outputs(where(settled, result, 0), where(settled, lift<T>(kInfinity<T>), 0));
   }
 };
 
 // The same formulas on float32, with the corrections stored as bfloat16.
-template <class Formula, size_t kInputs, class... Stored>
+template <class Formula, size_t kInputs, size_t kParams, class... Stored>
 struct ShortLow {
   template <class T>
-  using For = Mapping<TraceProgram<Storable<Formula>, Repeat<T, kInputs>>, List<Stored...>>;
+  using For = Mapping<TraceProgram<Storable<Formula>, Repeat<T, kInputs>, Repeat<T, kParams>>,
+                      List<Stored...>>;
 };
 
 constexpr DTypeSet kSingle = {DType::kFloat32};
@@ -44,14 +61,18 @@ LANEFOLD_MAP_VARIANTS(widen_variant, Definition<kHalves, MapTracer<Cast<float>, 
 LANEFOLD_MAP_VARIANTS(to_float16_variant, Definition<kSingle, MapTracer<Cast<Float16>, 1>>{});
 LANEFOLD_MAP_VARIANTS(to_bfloat16_variant, Definition<kSingle, MapTracer<Cast<BFloat16>, 1>>{});
 LANEFOLD_MAP_VARIANTS(fill_variant, Definition<kComputed, MapTracer<Fill, 1, 1>>{});
+LANEFOLD_MAP_VARIANTS(multiply_variant, Definition<kComputed, MapTracer<Multiply, 1, 1>>{});
 LANEFOLD_MAP_VARIANTS(add_compensated_variant,
                       Definition<kComputed, MapTracer<AddCompensated, 3>>{});
-LANEFOLD_MAP_VARIANTS(corrected_variant, Definition<kComputed, MapTracer<Corrected, 2>>{});
+LANEFOLD_MAP_VARIANTS(corrected_variant, Definition<kComputed, MapTracer<Corrected, 2, 1>>{});
+LANEFOLD_MAP_VARIANTS(reopen_variant, Definition<kComputed, MapTracer<Reopen, 1>>{});
 LANEFOLD_MAP_VARIANTS(
     add_short_low_variant,
-    Definition<kSingle, ShortLow<AddCompensated, 3, float, BFloat16, float, float, BFloat16>>{});
+    Definition<kSingle, ShortLow<AddCompensated, 3, 0, float, BFloat16, float, float, BFloat16>>{});
 LANEFOLD_MAP_VARIANTS(corrected_short_low_variant,
-                      Definition<kSingle, ShortLow<Corrected, 2, float, BFloat16, float>>{});
+                      Definition<kSingle, ShortLow<Corrected, 2, 1, float, BFloat16, float>>{});
+LANEFOLD_MAP_VARIANTS(reopen_short_low_variant,
+                      Definition<kSingle, ShortLow<Reopen, 1, 0, float, float, BFloat16>>{});
 LANEFOLD_REDUCE_VARIANTS(sum_variant,
                          Definition<kComputed, ReduceTracer<Identity, reducers::Sum, 1, 0>>{});
 

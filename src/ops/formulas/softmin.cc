@@ -68,10 +68,6 @@ struct Incoming {
   }
 };
 
-struct Negated {
-  constexpr auto operator()(auto x) const { return 0 - x; }
-};
-
 }  // namespace
 
 LANEFOLD_REDUCE_VARIANTS(least_cost_variant,
@@ -81,6 +77,5 @@ LANEFOLD_REDUCE_VARIANTS(weight_sum_variant,
 LANEFOLD_MAP_VARIANTS(merge_slab_variant, Definition<kComputed, MapTracer<MergeSlab, 4, 2>>{});
 LANEFOLD_MAP_VARIANTS(softmin_result_variant, Definition<kComputed, MapTracer<Result, 2, 2>>{});
 LANEFOLD_MAP_VARIANTS(softmin_incoming_variant, Definition<kComputed, MapTracer<Incoming, 5, 2>>{});
-LANEFOLD_MAP_VARIANTS(negated_variant, Definition<kComputed, MapTracer<Negated, 1>>{});
 
 }  // namespace lanefold::detail
