@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 namespace lanefold::detail {
 namespace {
@@ -23,30 +22,6 @@ Span span_of(const void* data, const TensorSpec& spec, int64_t period) {
     (stride < 0 ? span.begin : span.end) += stride * (spec.shape[axis] - 1);
   }
   return span;
-}
-
-template <size_t kSize>
-void copy_sized(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
-                int64_t count) {
-  if (from_stride == 0 && to_stride == kSize) {  // Apart, so that the compiler vectorises it.
-    std::array<std::byte, kSize> value;
-    std::memcpy(value.data(), from, kSize);
-    for (int64_t i = 0; i < count; ++i) std::memcpy(to + (i * kSize), value.data(), kSize);
-    return;
-  }
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i)
-    std::memcpy(to + (i * to_stride), from + (i * from_stride), kSize);
-}
-
-// Elements of kSize to 2 * kSize bytes, as two pieces that overlap.
-template <size_t kSize>
-void copy_in_two(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
-                 int64_t count, int64_t size) {
-  for (int64_t i = 0; i < count; ++i, from += from_stride, to += to_stride) {
-    std::memcpy(to, from, kSize);
-    std::memcpy(to + size - kSize, from + size - kSize, kSize);
-  }
 }
 
 }  // namespace
@@ -83,73 +58,6 @@ bool may_overlap_itself(const TensorSpec& spec) {
     if (stride < reach) return true;
   }
   return false;
-}
-
-void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
-                  int64_t count, int64_t size) {
-  if (from_stride == size && to_stride == size) {
-    std::memcpy(to, from, count * size);
-    return;
-  }
-  switch (size) {
-    case 1:
-      copy_sized<1>(from, from_stride, to, to_stride, count);
-      return;
-    case 2:
-      copy_sized<2>(from, from_stride, to, to_stride, count);
-      return;
-    case 4:
-      copy_sized<4>(from, from_stride, to, to_stride, count);
-      return;
-    case 8:
-      copy_sized<8>(from, from_stride, to, to_stride, count);
-      return;
-    case 16:
-      copy_sized<16>(from, from_stride, to, to_stride, count);
-      return;
-    case 32:
-      copy_sized<32>(from, from_stride, to, to_stride, count);
-      return;
-    case 64:
-      copy_sized<64>(from, from_stride, to, to_stride, count);
-      return;
-    default:
-      break;
-  }
-  if (size < 4 || size > 128) {
-    for (int64_t i = 0; i < count; ++i)
-      std::memcpy(to + (i * to_stride), from + (i * from_stride), size);
-    return;
-  }
-  const auto copy = size < 8    ? copy_in_two<4>
-                    : size < 16 ? copy_in_two<8>
-                    : size < 32 ? copy_in_two<16>
-                    : size < 64 ? copy_in_two<32>
-                                : copy_in_two<64>;
-  copy(from, from_stride, to, to_stride, count, size);
-}
-
-void copy_block(const Source& from, const Destination& to, int64_t rows, int64_t columns,
-                int64_t size) {
-  constexpr int64_t kShort = 8;
-  if (from.column_stride == size && to.column_stride == size) {
-    copy_strided(from.data, from.row_stride, to.data, to.row_stride, rows, columns * size);
-    return;
-  }
-  const bool columns_are_nearer =
-      std::max(std::abs(from.column_stride), std::abs(to.column_stride)) <=
-      std::max(std::abs(from.row_stride), std::abs(to.row_stride));
-  if (std::min(rows, columns) < kShort ? columns >= rows : columns_are_nearer) {
-    for (int64_t row = 0; row < rows; ++row) {
-      copy_strided(from.at(row, 0).data, from.column_stride, to.at(row, 0).data, to.column_stride,
-                   columns, size);
-    }
-  } else {
-    for (int64_t column = 0; column < columns; ++column) {
-      copy_strided(from.at(0, column).data, from.row_stride, to.at(0, column).data, to.row_stride,
-                   rows, size);
-    }
-  }
 }
 
 }  // namespace lanefold::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/copy.h"
 #include "core/memory.h"
 #include "lanefold/cpu/kernel.h"
 

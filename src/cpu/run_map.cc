@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/copy.h"
 #include "core/memory.h"
 
 namespace lanefold::detail::cpu {
