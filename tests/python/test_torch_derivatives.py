@@ -238,12 +238,13 @@ def test_only_needed_gradients_are_computed():
 
 
 def test_second_order_holds_no_tensor_of_all_differences():
-    x1, x2 = normal((64, 96), (80, 96), dtype=torch.float32, grad=False)
+    # Large enough that the threads' scratch, which grows with the vector width, is small beside it.
+    x1, x2 = normal((256, 96), (320, 96), dtype=torch.float32, grad=False)
     gradient = func.grad(lambda a: lt.cdist(a, x2, 3).square().sum())
     with torch.profiler.profile(profile_memory=True) as profile:
         func.jvp(gradient, (x1,), (x1,))
     largest = max(event.self_cpu_memory_usage for event in profile.events())
-    assert 0 < largest < 64 * 80 * 96
+    assert 0 < largest < 256 * 320 * 96
 
 
 @every_device
