@@ -104,6 +104,19 @@ def test_huge_and_tiny_incoming_gradients(rng, p, dtype, root):
     check_against_oracle(uniform(rng, (4, 6, 2, 3), weights, dtype), x1, x2, p, root)
 
 
+@pytest.mark.parametrize("p", [4, 4.5])
+@compute_dtypes
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_slope_may_span_the_whole_range(target, p, dtype, grows):
+    # From the least weight to a term near the largest number, or from the largest to a small one.
+    least, small, large = limits(dtype)
+    weight, term = (least, large / 4) if grows else (large, small * 1.5)
+    d = 2 ** ((np.log2(term) - np.log2(weight) - np.log2(p)) / (p - 1))
+    g, x1, x2 = (np.array([[value]], dtype) for value in (weight, d, 0))
+    of_x1, _ = lf.cdist_backward(g, x1, x2, p=p, root=False)
+    np.testing.assert_allclose(of_x1, [[term]], rtol=1e-5)
+
+
 @pytest.mark.parametrize("p", [1, 2, 3, np.inf])
 @compute_dtypes
 def test_partial_sums_of_a_gradient_do_not_overflow(p, dtype):

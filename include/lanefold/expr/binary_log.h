@@ -98,18 +98,21 @@ constexpr auto two_to_rounded(A rounded) {
   return expr::bit_cast<T>(bits(rounded) << kFractionBits<T>);
 }
 
-/// factor * 2^(large + small), where `large` is exact. The scale is applied in two halves, so the
-/// result is right wherever it can be held, subnormals included.
+/// factor * 2^(large + small), where `large` is exact. The scale may span the whole range of T, so
+/// it is applied in three parts, and the result is right wherever it can be held.
 struct TimesExp2 {
   constexpr auto operator()(auto factor, auto large, auto small) const {
     using T = TypeOf<decltype(factor)>;
-    constexpr int kLowest = 2 * (1 - kExponentBias<T>);
-    const auto z = quick_min(large + small, 2 * kExponentBias<T>);
+    constexpr int kSpan = (2 * kExponentBias<T>) + kFractionBits<T> + 2;
+    constexpr T kShare = T{5} / 16;  // Near a third, and exact in the constant below.
+    const auto z = quick_min(large + small, kSpan);
     const auto whole = z + kRounder<T>;
-    const auto half = mul_add(z, 0.5, kRounder<T>);
+    // A share of whole - 1, so that two of these parts never overflow before the result does.
+    const auto part = mul_add(whole, kShare, kRounder<T> - (kShare * (kRounder<T> + 1)));
+    const auto rest = two_to_rounded(mul_add(part, -2, whole) + (2 * kRounder<T>));
     const auto fraction = call(Exp2OfFraction{}, (large + (kRounder<T> - whole)) + small);
-    const auto rest = two_to_rounded((whole - half) + kRounder<T>);
-    return where(z < kLowest, factor * 0, (factor * two_to_rounded(half)) * (fraction * rest));
+    const auto scaled = (factor * two_to_rounded(part)) * two_to_rounded(part);
+    return where(z < -kSpan, factor * 0, scaled * (fraction * rest));
   }
 };
 
