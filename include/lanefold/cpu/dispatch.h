@@ -11,6 +11,11 @@
 #error "lanefold: keep operator definitions and your own Highway code in separate files"
 #endif
 
+// Highway's assertions, which unoptimised and sanitised builds turn on, would need its library.
+#ifndef HWY_IS_DEBUG_BUILD
+#define HWY_IS_DEBUG_BUILD 0
+#endif
+
 // Each further target costs every operator file seconds of compile time. All three x86 targets
 // are built whatever -march says, because the library packs data for the target it chose.
 #if defined(__x86_64__)
