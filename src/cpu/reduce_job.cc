@@ -30,6 +30,8 @@ class ReduceWorker {
         by_lane_(job.kernel, job.along ? padded_ * step_ : 0),
         root_(arena.take<std::byte>(tiles_.bytes())),
         spare_(arena.take<std::byte>(spare_tiles(job.leaves.count()) * tiles_.bytes())),
+        staged_(arena.take<std::byte>(job.leaves_at_once > 1 ? job.leaves_at_once * tiles_.bytes()
+                                                             : 0)),
         transposed_(arena.take<std::byte>(by_lane_.bytes())),
         results_(arena.take<std::byte>(padded_ * job.codecs[job.inputs].computed_size())) {
     const int64_t elements =
@@ -57,8 +59,15 @@ class ReduceWorker {
     merge_all(outputs, leaves.count, states, [&](int64_t leaf, std::byte* to) {
       const Range positions = job_.leaves[leaves.first + leaf];
       note_work(0, outputs.count * positions.count);
-      job_.along ? fold_along(data, outputs, positions, to)
-                 : fold_across(data, outputs, positions, to);
+      if (!job_.along) {
+        fold_across(data, outputs, positions, to);
+      } else if (job_.leaves_at_once == 1) {
+        fold_along(data, outputs, positions, tiles_.at(to));
+      } else {
+        const int64_t place = leaf % job_.leaves_at_once;
+        if (place == 0) stage(data, outputs, leaves.piece(leaf, job_.leaves_at_once));
+        std::memcpy(to, staged_ + (place * tiles_.bytes()), tiles_.bytes());
+      }
     });
   }
 
@@ -137,17 +146,28 @@ class ReduceWorker {
     }
   }
 
-  void fold_along(const OperandPointers& data, Range outputs, Range positions, std::byte* to) {
+  void fold_along(const OperandPointers& data, Range outputs, Range positions,
+                  const std::array<std::byte*, kMaxStates>& to) {
     ReduceArgs args{};
     read(data, job_.geometry.kept, job_.geometry.reduced, outputs, positions, positions.count, args,
          args.block_pitch, args.row_pitch);
     args.rows = positions.count / step_;
     args.blocks = outputs.count;
-    fold(args, tiles_.at(to), true);
+    fold(args, to, true);
     if (args.rows * step_ == positions.count) return;
     aim_at_tail(args, positions.count);
     args.rows = 1;
-    fold(args, tiles_.at(to), false);
+    fold(args, to, false);
+  }
+
+  // Folds several leaves in the order in which they lie in memory.
+  void stage(const OperandPointers& data, Range outputs, Range leaves) {
+    for (int64_t output = 0; output < outputs.count; ++output) {
+      for (int64_t leaf = 0; leaf < leaves.count; ++leaf) {
+        fold_along(data, outputs.piece(output, 1), job_.leaves[leaves.first + leaf],
+                   tiles_.at(staged_ + (leaf * tiles_.bytes()), output * step_));
+      }
+    }
   }
 
   // Each output has a step of states. Transposed, they merge as whole vectors.
@@ -170,6 +190,7 @@ class ReduceWorker {
   StateTiles by_lane_;
   std::byte* root_;
   std::byte* spare_;
+  std::byte* staged_;
   std::byte* transposed_;
   std::byte* results_;
   OperandPointers buffers_{};

@@ -27,6 +27,8 @@ struct ReduceJob {
   Pieces leaves;
   /// Across outputs: the rows that the kernel takes at once.
   int64_t rows_at_once = 0;
+  /// Along: the leaves of one output that are folded before the next output's.
+  int64_t leaves_at_once = 1;
   /// The leaves of one task. It is a power of two, so that a chunk is a branch of the tree.
   int64_t chunk_leaves = 1;
   int workers = 1;

@@ -10,6 +10,7 @@ namespace {
 
 // Merging lanes and finishing cost about the same for any number of outputs.
 constexpr int64_t kAlongTileElements = 65536;
+constexpr int64_t kMostLeavesAtOnce = 16;
 
 // Pieces stay inside one run of the innermost axis, where kernels can read memory as it is, unless
 // the runs are shorter than `shortest`.
@@ -52,21 +53,26 @@ cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& g
   const int64_t step = job.kernel.step;
   job.along = runs_along(variant, geometry, step);
   const int scattered = scattered_inputs(variant, job.along ? geometry.reduced : geometry.kept);
+  const double values = static_cast<double>(geometry.kept.size()) *
+                        static_cast<double>(std::max<int64_t>(geometry.reduced.size(), 1));
   if (job.along) {
     job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows * step, 2 * step);
     const int64_t outputs = std::clamp<int64_t>(kAlongTileElements / job.leaves.size(), 1, 64);
     job.tiles = pieces_of(geometry.kept, outputs, outputs);
+    // Memory gives long runs twice as fast as one leaf of each row. Caches prefer fewer calls.
+    const double bytes = values * static_cast<double>(job.codecs[0].size());
+    if (bytes > 16 * static_cast<double>(machine.l2_bytes) && job.tiles.size() > 1)
+      job.leaves_at_once = std::min(job.leaves.count(), kMostLeavesAtOnce);
   } else {
-    // Wide rows stream best a few at a time. Gathered ones should stay in the nearest cache.
+    // Wide rows stream best a few at a time. Many gathered ones should stay in the nearest cache.
     job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows, cpu::kLeafRows / 4);
     const int64_t gathered = std::max(step, power_of_two_within(4096 / job.leaves.size()));
-    job.tiles = pieces_of(geometry.kept, scattered > 0 ? gathered : 4096, step);
+    job.tiles =
+        pieces_of(geometry.kept, scattered > 0 && job.leaves.size() > 4 ? gathered : 4096, step);
     job.rows_at_once =
         std::min(job.leaves.size(), cpu::kReduceBufferElements / round_up(job.tiles.size(), step));
   }
 
-  const double values = static_cast<double>(geometry.kept.size()) *
-                        static_cast<double>(std::max<int64_t>(geometry.reduced.size(), 1));
   job.workers = workers_for(values * (cycles + scattered), machine);
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   const int64_t chunks = ceil_div(wanted, job.tiles.count());

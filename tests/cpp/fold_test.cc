@@ -105,6 +105,26 @@ TEST(Reducers, GiveTheSameBitsOnAnyThreadCount) {
   }
 }
 
+// Rows that outgrow the caches are read in another order.
+TEST(Reducers, GiveTheSameBitsWithAnyCaches) {
+  for (const Layout& layout : {Layout{37, 4133, 1}, {7, 70001, 1}}) {
+    const Tensor x = uniform<float>(layout.shape(), -1, 1);
+    for (const Operator* op : {&user::weighted_mean(), &ops::sum()}) {
+      const std::vector<Tensor> inputs(op->schema().inputs.size(), x);
+      for (Machine machine : every_machine()) {
+        machine.l2_bytes = 1 << 30;
+        const Tensor cached = run_operator(*op, inputs, {{"axis", 1}}, machine)[0];
+        machine.l2_bytes = 1024;
+        for (const int threads : {1, 3}) {
+          machine.threads = threads;
+          EXPECT_TRUE(same_bits(cached, run_operator(*op, inputs, {{"axis", 1}}, machine)[0]))
+              << op->schema().name << " on " << describe(machine);
+        }
+      }
+    }
+  }
+}
+
 struct Pairs {
   int64_t batch, p, r, m;
 

@@ -26,15 +26,6 @@ struct ReduceLoop<N, U, expr::Node<op::Outputs, void, Start...>,
     }
   }
 
-  // Near the end of a block that is one run of memory, what comes next is the next block's start.
-  template <int64_t kBytes>
-  static HWY_INLINE void fetch_for(const ReduceArgs& args, size_t input, const std::byte* from,
-                                   int64_t rows_left) {
-    const int64_t gap =
-        args.row_pitch[input] == kBytes ? args.block_pitch[input] - (args.rows * kBytes) : 0;
-    fetch<kBytes>(from, kFetchAhead + (rows_left * kBytes <= kFetchAhead ? gap : 0));
-  }
-
   template <size_t... S, size_t... I>
   static HWY_INLINE void block(const ReduceArgs& args, int64_t index, const Param* params,
                                std::index_sequence<S...> /*states*/,
@@ -48,7 +39,6 @@ struct ReduceLoop<N, U, expr::Node<op::Outputs, void, Start...>,
      ...);
     const std::byte* inputs[] = {args.inputs[I] + (index * args.block_pitch[I])...};
     for (int64_t row = args.rows; row > 0; --row) {
-      (fetch_for<sizeof(slot<kStates + I>(values))>(args, I, inputs[I], row), ...);
       ((slot<kStates + I>(values) = slot<kStates + I>(values).read(inputs[I]),
         inputs[I] += args.row_pitch[I]),
        ...);
