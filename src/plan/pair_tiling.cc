@@ -10,6 +10,8 @@ constexpr double kPackCycles = 1.5;     // to transpose one vector
 constexpr double kLatencyCycles = 2;    // for one vector of terms, with no other row to overlap
 constexpr double kScatterCycles = 1.5;  // to move one strided element
 constexpr double kTileCycles = 400;     // to set up a tile
+constexpr double kResultCycles = 0.75;  // to write one distance
+constexpr double kWeightCycles = 2;     // to read one pair's gradient and weigh it
 
 // The columns of a forward tile whose sums stay in the nearest cache.
 constexpr int64_t kWidestTile = 1024;
@@ -18,6 +20,9 @@ constexpr int64_t kMostFeatures = 256;
 
 double term_cycles(int cost) { return std::max(0.75, cost / 4.0); }
 double real(int64_t count) { return static_cast<double>(count); }
+double pairs_of(const PairGeometry& geometry) {
+  return real(geometry.batch.size()) * real(geometry.rows.size()) * real(geometry.columns.size());
+}
 
 double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
                     DType result) {
@@ -40,8 +45,7 @@ double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& ke
 }
 
 double paired_cycles(const PairGeometry& geometry, const cpu::FoldKernel& fold) {
-  const double pairs =
-      real(geometry.batch.size()) * real(geometry.rows.size()) * real(geometry.columns.size());
+  const double pairs = pairs_of(geometry);
   const double per_feature = (2 * kPackCycles) + std::max(term_cycles(fold.cost), kLatencyCycles);
   return kTileCycles + (pairs * (16 + (real(geometry.features.size()) * per_feature / fold.lanes)));
 }
@@ -126,7 +130,7 @@ void finish_forward(cpu::ForwardJob& job, DType result, double cycles, int64_t w
   job.result_dtype = result;
   job.result_codec = cpu::Codec(result, compute_dtype(result), machine.target);
   job.result_columns = job.distances.geometry.columns.only(kPairData);
-  job.workers = workers_for(cycles, machine);
+  job.workers = workers_for(cycles + (pairs_of(job.distances.geometry) * kResultCycles), machine);
   choose_forward_tiles(job, widest, machine);
 }
 
@@ -274,10 +278,10 @@ Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::Backwar
   const double vectors = real(geometry.rows.size()) * real(geometry.columns.size()) *
                          real(round_up(features, job.depth)) / real(lanes);
   const double moved = real(geometry.rows.size() + geometry.columns.size()) * real(features);
+  const double per_batch =
+      (3 * kTileCycles) + moved + (vectors * 1.5 * term_cycles(job.kernels.term.cost));
   job.workers = workers_for(
-      real(geometry.batch.size()) *
-          ((3 * kTileCycles) + moved + (vectors * 1.5 * term_cycles(job.kernels.term.cost))),
-      machine);
+      (real(geometry.batch.size()) * per_batch) + (pairs_of(geometry) * kWeightCycles), machine);
 
   // Features are independent once the weights are known, so they may be cut to suit the threads.
   const int64_t groups = geometry.batch.size() * job.row_groups() * job.column_groups();
