@@ -103,7 +103,7 @@ constexpr auto two_to_rounded(A rounded) {
 struct TimesExp2 {
   constexpr auto operator()(auto factor, auto large, auto small) const {
     using T = TypeOf<decltype(factor)>;
-    constexpr int kSpan = (2 * kExponentBias<T>) + kFractionBits<T> + 2;
+    constexpr int kSpan = kFractionBits<T> + 2 + (2 * kExponentBias<T>);
     constexpr T kShare = T{5} / 16;  // Near a third, and exact in the constant below.
     const auto z = quick_min(large + small, kSpan);
     const auto whole = z + kRounder<T>;
