@@ -4,7 +4,7 @@ import sys
 from typing import Any, Protocol
 
 from lanefold import _native
-from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibrary, TorchLibrary
+from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibrary
 
 _INTEGER_KINDS = ("int", "uint", "bool")
 # An optional input that only saves work. In another dtype it has other digits, and is left out.
@@ -32,7 +32,9 @@ def _library_of(op: str, arrays: list[Any]) -> Library:
     cupy = sys.modules.get("cupy")
     for array in arrays:
         if torch is not None and isinstance(array, torch.Tensor):
-            return TorchLibrary(op, torch, array.device)
+            from lanefold.torch._library import TorchLibrary
+
+            return TorchLibrary(op, array.device)
         if cupy is not None and isinstance(array, cupy.ndarray):
             return CuPyLibrary(op, cupy, array.device)
     for array in arrays:

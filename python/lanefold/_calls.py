@@ -1,7 +1,7 @@
 """The path from a Python function to its native operator."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from numpy import ndarray
@@ -50,6 +50,22 @@ def flag_of(op: str, index: int, count: int) -> _Attribute:
     return lambda given: flags_of(op, given["needs"], count)[index]
 
 
+def _add_to_graph(
+    tracer: Any, op: _native.Operator, inputs: Sequence[Any], attributes: Sequence[Any], out: Any
+) -> list[Any]:
+    """For `torch.fx`, whose graph then calls the function that `op` belongs to."""
+    [(function, names)] = [(f, names) for f, (known, names) in _BINDINGS.items() if known is op]
+    given = dict(zip(op.inputs, inputs, strict=True))
+    for name, value in zip(names, attributes, strict=True):
+        given |= (
+            {name: value} if isinstance(name, str) else {"needs": (*given.get("needs", ()), value)}
+        )
+    if out is not None:
+        given["out"] = out
+    node = tracer.create_proxy("call_function", function, (), given)
+    return [node] if len(op.outputs) == 1 else [node[i] for i in range(len(op.outputs))]
+
+
 def run(
     op: _native.Operator,
     inputs: tuple[Any, ...],
@@ -68,6 +84,8 @@ def run(
                 import lanefold.torch._calls as tensors
 
                 return tensors.run(_NAMES[id(op)], inputs, attributes, out, report)
+            if isinstance(value, torch.fx.Proxy):
+                return _add_to_graph(value.tracer, op, inputs, attributes, out)
     library, operands, output = convert(op, inputs, out)
     results = op.run(
         operands,

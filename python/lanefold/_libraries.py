@@ -56,7 +56,7 @@ class Library(ABC):
         """Called after `out` has been filled."""
 
 
-def _without_repeats(array: Any, strides: tuple[int, ...]) -> Any:
+def without_repeats(array: Any, strides: tuple[int, ...]) -> Any:
     """One element along each broadcast axis, so that converting does not expand it."""
     return array[(*(slice(0, 1) if stride == 0 else slice(None) for stride in strides), ...)]
 
@@ -87,7 +87,7 @@ class NumPyLibrary(Library):
     def cast(self, name: str, array: Any, dtype: str) -> Any:
         if array.dtype.name == dtype and array.dtype.isnative:
             return array
-        return np.broadcast_to(_without_repeats(array, array.strides).astype(dtype), array.shape)
+        return np.broadcast_to(without_repeats(array, array.strides).astype(dtype), array.shape)
 
     def export(self, array: Any) -> Any:
         return array
@@ -127,7 +127,7 @@ class ArrayApiLibrary(NumPyLibrary):
         return self._namespace.asarray(result)
 
 
-def _host_values(op: str, name: str, value: Any, is_host: bool, device: Any) -> Any:
+def host_values(op: str, name: str, value: Any, is_host: bool, device: Any) -> Any:
     """Numbers and lists follow the other arrays to their device. Arrays are never moved unasked."""
     if not is_host and hasattr(value, "__dlpack__"):
         kind = f"{type(value).__module__}.{type(value).__name__}"
@@ -146,7 +146,7 @@ class CuPyLibrary(NumPyLibrary):
     def adopt(self, name: str, value: Any) -> Any:
         if isinstance(value, self._cupy.ndarray):
             return value
-        array = _host_values(self.op, name, value, False, f"cuda:{self._device.id}")
+        array = host_values(self.op, name, value, False, f"cuda:{self._device.id}")
         with self._device:
             return self._cupy.asarray(array)
 
@@ -157,7 +157,7 @@ class CuPyLibrary(NumPyLibrary):
         if array.dtype.name == dtype:
             return array
         with array.device:
-            compact = _without_repeats(array, array.strides).astype(dtype)
+            compact = without_repeats(array, array.strides).astype(dtype)
             return self._cupy.broadcast_to(compact, array.shape)
 
     def export(self, array: Any) -> Any:
@@ -183,117 +183,3 @@ class CuPyLibrary(NumPyLibrary):
 
     def stream(self) -> int:
         return self._stream
-
-
-class TorchLibrary(Library):
-    """`adopt` and `cast` keep a tensor's history, and `torch.compile` can trace them."""
-
-    def __init__(self, op: str, torch: ModuleType, device: Any) -> None:
-        super().__init__(op)
-        self._torch = torch
-        self._device = device
-        self._is_cuda = device.type == "cuda"
-
-    def _check(self, name: str, tensor: Any) -> None:
-        if tensor.layout != self._torch.strided or tensor.is_nested:
-            kind = "a nested tensor" if tensor.is_nested else tensor.layout
-            raise TypeError(f"{self.op}: {name} must be a plain dense tensor, got {kind}")
-        if tensor.device.type not in ("cpu", "cuda", "meta"):
-            raise TypeError(
-                f"{self.op}: {name} must be on the CPU or a CUDA device, got {tensor.device}"
-            )
-
-    def adopt(self, name: str, value: Any) -> Any:
-        if isinstance(value, self._torch.Tensor):
-            self._check(name, value)
-            return value
-        if type(value) is float or (type(value) in (bool, int) and abs(value) < 2**63):
-            wide = self._torch.float64 if type(value) is float else None
-            return self._torch.full((), value, dtype=wide, device=self._device)
-        array = _host_values(self.op, name, value, self._device.type == "cpu", self._device)
-        # PyTorch gives lists of floats its default dtype, where NumPy gives float64.
-        source = value if isinstance(value, list | tuple) else array.copy()
-        try:
-            return self._torch.as_tensor(source, device=self._device)
-        except (TypeError, ValueError, RuntimeError) as error:
-            raise TypeError(f"{self.op}: {name} cannot be read as a tensor: {error}") from error
-
-    def dtype_name(self, array: Any) -> str:
-        return str(array.dtype).removeprefix("torch.")
-
-    def _result_type(self, *pair: Any) -> Any:
-        torch = self._torch
-        if not torch.compiler.is_dynamo_compiling():
-            return torch.result_type(*pair)
-        # That cannot be traced, but a product of stand-ins can, and is then dropped as unused.
-        first, second = (
-            x.new_empty([1] * min(x.dim(), 1)) if isinstance(x, torch.Tensor) else x for x in pair
-        )
-        return (first * second).dtype
-
-    def promote(self, values: dict[str, Any]) -> str:
-        first, *rest = values.values()
-        dtypes = [getattr(x, "dtype", None) for x in values.values()]
-        if dtypes[0] is not None and dtypes.count(dtypes[0]) == len(dtypes):
-            return self.dtype_name(first)
-        try:
-            dtype = self._result_type(first, rest[0] if rest else first)
-            for value in rest[1:]:
-                model = self._torch.empty(1, dtype=dtype, device=self._device)
-                dtype = self._result_type(model, value)
-        except RuntimeError as error:
-            names = " and ".join(values)
-            raise TypeError(f"{self.op}: {names} have no common dtype: {error}") from error
-        return str(dtype).removeprefix("torch.")
-
-    def cast(self, name: str, array: Any, dtype: str) -> Any:
-        if self.dtype_name(array) == dtype:
-            return array
-        torch = self._torch
-        if (
-            array.requires_grad
-            or torch.autograd.forward_ad._current_level >= 0
-            or torch._C._are_functorch_transforms_active()
-            or torch.compiler.is_compiling()
-        ):
-            # Equal values along a broadcast axis still have derivatives of their own.
-            return array.to(getattr(torch, dtype))
-        compact = _without_repeats(array, array.stride())
-        return compact.to(getattr(torch, dtype)).expand(array.shape)
-
-    def export(self, array: Any) -> Any:
-        if array.is_meta:
-            raise TypeError(f"{self.op}: a plan needs tensors on the CPU or CUDA, got meta")
-        return self._torch.utils.dlpack.to_dlpack(array.resolve_conj().resolve_neg())
-
-    def export_output(self, out: Any) -> Any:
-        if not isinstance(out, self._torch.Tensor):
-            raise TypeError(f"{self.op}: out must be a tensor, got {type(out).__name__}")
-        self._check("out", out)
-        if out.is_conj() or out.is_neg():
-            raise ValueError(f"{self.op}: out must not be a lazy conjugate or negative view")
-        return self.export(out)
-
-    def allocator(self) -> Allocator:
-        torch, to_dlpack = self._torch, self._torch.utils.dlpack.to_dlpack
-
-        def allocate(name: str, shape: tuple[int, ...], dtype: str) -> tuple[Any, Any]:
-            try:
-                tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
-            except RuntimeError as error:
-                raise MemoryError(f"{self.op}: cannot allocate {name} of shape {shape}") from error
-            return tensor, to_dlpack(tensor)
-
-        return allocate
-
-    def stream(self) -> int:
-        # torch.cuda.current_stream builds an object, which takes as long as a launch.
-        return self._torch._C._cuda_getCurrentRawStream(self._device.index) if self._is_cuda else 0
-
-    def threads(self) -> int:
-        return int(self._torch.get_num_threads())
-
-    def mark_written(self, out: Any) -> None:
-        # Autograd must learn that a tensor which it may have saved has changed.
-        if not out.is_inference():
-            self._torch.autograd.graph.increment_version(out)

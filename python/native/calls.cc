@@ -5,6 +5,7 @@
 #include "core/allocate.h"
 #include "core/message.h"
 #include "lanefold/core/limits.h"
+#include "ops/checks.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -20,8 +21,8 @@ std::vector<Attribute> attributes_of(const Schema& schema, const nb::tuple& valu
   std::vector<Attribute> attributes;
   attributes.reserve(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    const std::string& name = schema.attributes[i].name;
-    attributes.push_back({name, value_of(item(values, i), schema.name, name)});
+    const AttributeSchema& attribute = schema.attributes[i];
+    attributes.push_back({attribute.name, value_of(item(values, i), schema.name, attribute)});
   }
   return attributes;
 }
@@ -197,6 +198,15 @@ nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& at
   }
   if (!out.is_none() && !plain_dtype(out)) return nb::none();
   return run(inputs, attributes, out, nb::none(), 0, 0, nb::none());
+}
+
+nb::tuple BoundOperator::read_attributes(const nb::tuple& attributes) const {
+  const std::vector<Attribute> given = attributes_of(schema(), attributes);
+  nb::list values;
+  for (size_t i = 0; i < given.size(); ++i)
+    values.append(
+        object_of(detail::checked_value(schema().name, schema().attributes[i], given[i].value)));
+  return nb::tuple(values);
 }
 
 nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attributes) const {

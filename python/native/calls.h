@@ -30,6 +30,9 @@ class BoundOperator {
   nb::list run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
                nb::handle allocate, uintptr_t stream, int threads, nb::handle progress);
 
+  /// The attributes, checked, as plain numbers and tuples.
+  nb::tuple read_attributes(const nb::tuple& attributes) const;
+
   /// From (shape, dtype) or None for each input, to the same for each output.
   nb::list infer(const nb::tuple& inputs, const nb::tuple& attributes) const;
 

@@ -62,6 +62,7 @@ void define_operator(nb::module_& module) {
       .def("run_plain", &BoundOperator::run_plain, nb::arg(), nb::arg(), maybe)
       .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
            nb::arg("threads") = 0, nb::arg("progress").none() = nb::none())
+      .def("read_attributes", &BoundOperator::read_attributes)
       .def("infer", &BoundOperator::infer)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe);
 

@@ -9,6 +9,7 @@
 #include "core/allocate.h"
 #include "core/dlpack.h"
 #include "core/message.h"
+#include "ops/checks.h"
 
 namespace lanefold::python {
 namespace {
@@ -148,7 +149,8 @@ nb::object scalar_if_0d(nb::handle array) {
   return nb::steal(PyArray_Return(as_array(array.inc_ref())));
 }
 
-Value value_of(nb::handle object, std::string_view op, std::string_view name) {
+Value value_of(nb::handle object, std::string_view op, const AttributeSchema& attribute) {
+  const std::string_view name = attribute.name;
   PyObject* const pointer = object.ptr();
   if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
   if (object.is_none()) return {};
@@ -171,7 +173,21 @@ Value value_of(nb::handle object, std::string_view op, std::string_view name) {
     if (PyErr_Occurred() == nullptr) return real;
     PyErr_Clear();
   }
-  fail<TypeError>(op, name, " must be a real number, got ", nb::repr(object).c_str());
+  fail<TypeError>(op, name, " must be ", detail::describe(attribute.kind), ", got ",
+                  nb::repr(object).c_str());
+}
+
+nb::object object_of(const Value& value) {
+  return std::visit(
+      []<class T>(const T& held) -> nb::object {
+        if constexpr (std::is_same_v<T, std::monostate>)
+          return nb::none();
+        else if constexpr (std::is_same_v<T, Dims>)
+          return to_tuple(held);
+        else
+          return nb::cast(held);
+      },
+      value);
 }
 
 nb::tuple to_tuple(const Dims& dims) {

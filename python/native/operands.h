@@ -23,7 +23,8 @@ nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_vi
 /// As NumPy's own functions return their results.
 nb::object scalar_if_0d(nb::handle array);
 
-Value value_of(nb::handle object, std::string_view op, std::string_view name);
+Value value_of(nb::handle object, std::string_view op, const AttributeSchema& attribute);
+nb::object object_of(const Value& value);
 
 nb::tuple to_tuple(const Dims& dims);
 

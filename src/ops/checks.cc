@@ -102,49 +102,6 @@ void check_inputs(const Schema& schema, const Call& call) {
   }
 }
 
-Value checked_value(std::string_view op, const AttributeSchema& attribute, const Value& value) {
-  using Kind = AttributeSchema::Kind;
-  const auto* const integer = std::get_if<int64_t>(&value);
-  const bool none = std::holds_alternative<std::monostate>(value);
-  if (const auto* const real = std::get_if<double>(&value);
-      real != nullptr && std::abs(*real) >= 0x1p63 && attribute.kind != Kind::kReal &&
-      attribute.kind != Kind::kNumber)
-    fail<ValueError>(op, attribute.name, " must fit in 64 bits, got ", *real);
-  std::string_view expected;
-  switch (attribute.kind) {
-    case Kind::kBool:
-      if (std::holds_alternative<bool>(value)) return value;
-      if (integer != nullptr && (*integer == 0 || *integer == 1)) return *integer == 1;
-      expected = "true or false";
-      break;
-    case Kind::kInteger:
-      if (integer != nullptr) return value;
-      expected = "an integer";
-      break;
-    case Kind::kNumber:
-      if (integer != nullptr || std::holds_alternative<double>(value)) return value;
-      expected = "a number";
-      break;
-    case Kind::kReal:
-      if (std::holds_alternative<double>(value)) return value;
-      if (integer != nullptr) return static_cast<double>(*integer);
-      expected = "a real number";
-      break;
-    case Kind::kOptionalInteger:
-      if (none || integer != nullptr) return value;
-      expected = "an integer or None";
-      break;
-    case Kind::kOptionalAxes:
-      if (none || std::holds_alternative<Dims>(value)) return value;
-      if (integer != nullptr) return Dims{*integer};
-      expected = "an integer, a list of integers or None";
-      break;
-  }
-  static constexpr std::string_view kGiven[] = {"None", "a bool", "an integer", "a real number",
-                                                "a list"};
-  fail<TypeError>(op, attribute.name, " must be ", expected, ", got ", kGiven[value.index()]);
-}
-
 std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> given) {
   std::vector<Value> values;
   values.reserve(schema.attributes.size());
@@ -181,6 +138,50 @@ void check_output(std::string_view op, std::string_view name, const OptionalSpec
 }
 
 }  // namespace
+
+std::string_view describe(AttributeSchema::Kind kind) {
+  static constexpr std::string_view kKinds[] = {
+      "true or false", "an integer",         "a real number",
+      "a number",      "an integer or None", "an integer, a list of integers or None"};
+  return kKinds[static_cast<int>(kind)];
+}
+
+Value checked_value(std::string_view op, const AttributeSchema& attribute, const Value& value) {
+  using Kind = AttributeSchema::Kind;
+  const auto* const integer = std::get_if<int64_t>(&value);
+  const bool none = std::holds_alternative<std::monostate>(value);
+  if (const auto* const real = std::get_if<double>(&value);
+      real != nullptr && std::abs(*real) >= 0x1p63 && attribute.kind != Kind::kReal &&
+      attribute.kind != Kind::kNumber)
+    fail<ValueError>(op, attribute.name, " must fit in 64 bits, got ", *real);
+  switch (attribute.kind) {
+    case Kind::kBool:
+      if (std::holds_alternative<bool>(value)) return value;
+      if (integer != nullptr && (*integer == 0 || *integer == 1)) return *integer == 1;
+      break;
+    case Kind::kInteger:
+      if (integer != nullptr) return value;
+      break;
+    case Kind::kNumber:
+      if (integer != nullptr || std::holds_alternative<double>(value)) return value;
+      break;
+    case Kind::kReal:
+      if (std::holds_alternative<double>(value)) return value;
+      if (integer != nullptr) return static_cast<double>(*integer);
+      break;
+    case Kind::kOptionalInteger:
+      if (none || integer != nullptr) return value;
+      break;
+    case Kind::kOptionalAxes:
+      if (none || std::holds_alternative<Dims>(value)) return value;
+      if (integer != nullptr) return Dims{*integer};
+      break;
+  }
+  static constexpr std::string_view kGiven[] = {"None", "a bool", "an integer", "a real number",
+                                                "a list"};
+  fail<TypeError>(op, attribute.name, " must be ", describe(attribute.kind), ", got ",
+                  kGiven[value.index()]);
+}
 
 std::string describe(DTypeSet dtypes) {
   std::string text;

@@ -9,6 +9,12 @@ namespace lanefold::detail {
 Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribute> attributes,
                 Items<OptionalSpec> outputs);
 
+/// `value` as the attribute's own kind. Throws TypeError if it is of another.
+Value checked_value(std::string_view op, const AttributeSchema& attribute, const Value& value);
+
+/// As "an integer or None".
+std::string_view describe(AttributeSchema::Kind kind);
+
 /// As "float32 or float64".
 std::string describe(DTypeSet dtypes);
 

@@ -2,6 +2,7 @@ from collections import Counter
 
 import devices
 import emulator
+import hidden_names
 import numpy as np
 import pytest
 import support
@@ -36,6 +37,7 @@ def pytest_addoption(parser):
         help="where calls on host arrays run",
     )
     parser.addoption("--unsampled", action="store_true", help="ignore the marker `sampled`")
+    parser.addoption("--public-torch", action="store_true", help="hide PyTorch's private names")
 
 
 def pytest_configure(config):
@@ -44,6 +46,8 @@ def pytest_configure(config):
         raise pytest.UsageError("--backend emulator and its package go together: see ./dev test")
     if support.backend == "cuda" and (problem := lf.info()["cuda"]["problem"]):
         raise pytest.UsageError(f"--backend cuda: {problem}")
+    if config.getoption("public_torch"):
+        hidden_names.hide(*hidden_names.private_names())
     config.addinivalue_line("markers", "cpu_only: about threads, instruction sets or CPU plans")
     config.addinivalue_line("markers", "needs_card: skipped without a GPU")
     config.addinivalue_line("markers", "emulator_only: uses the emulator's controls")

@@ -1,5 +1,6 @@
 """The registered operators: opcheck, meta tensors, torch.compile and torch.export."""
 
+import numpy as np
 import pytest
 from torch_support import (
     CASES,
@@ -8,6 +9,7 @@ from torch_support import (
     every_device,
     lt,
     marks,
+    needs_private_names,
     normal,
     over,
     torch,
@@ -15,6 +17,7 @@ from torch_support import (
 )
 
 import lanefold as lf
+from lanefold.torch import _compat
 from lanefold.torch._primitive import PRIMITIVES
 
 pytestmark = marks
@@ -149,3 +152,57 @@ def test_export(strict, tmp_path):
     inputs = normal((9, 4), (7, 4))
     loaded = torch.export.load(tmp_path / "model.pt2").module()
     close(with_gradients(loaded, inputs), with_gradients(loss, inputs))
+
+
+@pytest.mark.parametrize("fullgraph", [False, pytest.param(True, marks=needs_private_names)])
+@pytest.mark.parametrize(
+    ("function", "values"),
+    [
+        (
+            lambda x, p: lt.cdist(x, x, p),
+            [np.float64(1), np.float64(3), np.int64(2), np.float32(1)],
+        ),
+        (lambda x, k: lt.knn(x, x, k)[0], [np.int64(2), np.int64(3), np.int32(1)]),
+        (lambda x, t: lt.softmin(x, x, temperature=t), [np.float64(2), np.float32(3)]),
+        (lambda x, root: lt.pdist(x, root=root), [np.False_]),
+    ],
+    ids=["p", "k", "temperature", "root"],
+)
+def test_numpy_scalars_as_attributes(function, values, fullgraph):
+    (x,) = normal((4, 3))
+    traced = torch.compile(function, fullgraph=fullgraph, backend="aot_eager")
+    for value in values:
+        close(traced(x, value), function(x, value.item()))
+
+
+@needs_private_names
+def test_a_constant_of_the_graph_is_never_stale():
+    (x,) = normal((4, 3))
+    traced = torch.compile(lambda p: lt.cdist(x, x, p), fullgraph=True, backend="aot_eager")
+    traced(np.float32(1))
+    with pytest.raises(RuntimeError, match="assertion failed"):
+        traced(np.float32(3))
+
+
+@over(CASES)
+def test_fx_and_torchscript_traces(case):
+    inputs = case.inputs()
+    signatures = [
+        lambda a: case.ours(a),
+        lambda a, b: case.ours(a, b),
+        lambda a, b, c: case.ours(a, b, c),
+    ]
+    function = signatures[len(inputs) - 1]
+    want = with_gradients(function, inputs)
+    close(with_gradients(torch.fx.symbolic_trace(function), inputs), want)
+    if _compat.RECORDS_SINGLE_LEVELS:
+        traced = torch.jit.trace(function, case.inputs(seed=1))
+        close(with_gradients(traced, inputs), want)
+
+
+def test_fx_traces_the_top_level_functions():
+    def function(x1, x2):
+        return loss(x1, x2), lf.cdist_backward(lf.cdist(x1, x2), x1, x2, needs=(False, True))
+
+    inputs = normal((5, 3), (7, 3))
+    close(torch.fx.symbolic_trace(function)(*inputs), function(*inputs))

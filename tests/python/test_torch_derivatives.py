@@ -2,6 +2,7 @@
 
 from math import inf
 
+import numpy as np
 import pytest
 from torch_support import (
     CASES,
@@ -11,9 +12,11 @@ from torch_support import (
     every_device,
     lt,
     marks,
+    needs_private_names,
     normal,
     over,
     plain_cdist,
+    plain_softmin,
     torch,
     with_gradients,
 )
@@ -93,6 +96,7 @@ def test_hessian_products_by_repeated_backward(product, device):
     close(got, want)
 
 
+@needs_private_names
 @pytest.mark.parametrize("outer", [func.jacfwd, func.jacrev])
 @pytest.mark.parametrize("inner", [func.jacfwd, func.jacrev])
 def test_third_derivatives_raise(outer, inner):
@@ -101,6 +105,7 @@ def test_third_derivatives_raise(outer, inner):
         outer(inner(inner(lt.cdist)))(x1, x2)
 
 
+@needs_private_names
 def test_third_derivative_by_autograd_raises():
     x1, x2 = normal((2, 2), (2, 2))
     value = lt.cdist(x1, x2)
@@ -266,3 +271,25 @@ def test_promotion_keeps_the_gradient_of_a_broadcast_input():
     x1 = torch.ones(1, 2).expand(3, 2).requires_grad_()
     (x2,) = normal((4, 2))
     close(with_gradients(lt.cdist, (x1, x2)), with_gradients(plain_cdist, (x1, x2)))
+
+
+@every_device
+def test_arguments_are_read_at_the_call(device):
+    x = torch.zeros(1, 1, device=device, requires_grad=True)
+    points = torch.tensor([[1.0], [-2.0]], device=device)
+    temperature, p = torch.tensor(1.0), np.array(2.0)
+    result = lt.softmin(x, points, p, root=False, temperature=temperature)
+    temperature.fill_(9), p.fill(1)
+    close(*(torch.autograd.grad(r, x) for r in (result, plain_softmin(x, points, root=False))))
+
+    (x,), axes = normal((3, 3), device=device), [0]
+    sums, norms = lf.sum(x, axes), lf.vector_norm(x, axis=axes)
+    axes[0] = 1
+    got, want = (sums * norms)[0], (x.sum(0) * x.norm(dim=0))[0]
+    close(torch.autograd.grad(got, x), torch.autograd.grad(want, x))
+
+
+def test_the_dispatcher_coerces_no_argument():
+    (x,) = normal((2, 3, 4))
+    with pytest.raises(TypeError, match=r"^cdist: root must be true or false, got an integer"):
+        func.vmap(lambda x: lt.cdist(x, x, root=2))(x)

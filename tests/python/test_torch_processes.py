@@ -67,10 +67,11 @@ def test_a_compiled_call_may_be_the_first():
 
 
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
-def test_sharding_over_two_processes(tmp_path):
+@pytest.mark.parametrize("hidden", [[], ["torch.distributed.tensor._op_schema:RuntimeSchemaInfo"]])
+def test_sharding_over_two_processes(hidden, tmp_path):
     ranks = [
         subprocess.Popen(
-            [sys.executable, HERE / "torch_ranks.py", str(rank), tmp_path / "store"],
+            [sys.executable, HERE / "torch_ranks.py", str(rank), tmp_path / "store", *hidden],
             env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
             stderr=subprocess.PIPE,
             text=True,

@@ -1,8 +1,14 @@
-"""One of two processes that shard calls with DTensor: `torch_ranks.py RANK STORE_FILE`."""
+"""One of two processes that shard calls with DTensor: `torch_ranks.py RANK STORE_FILE [HIDDEN]`."""
 
 import sys
 from datetime import timedelta
 
+import hidden_names
+
+RULES = len(sys.argv) < 4
+hidden_names.hide(*sys.argv[3:])
+
+# ruff: noqa: E402
 import torch
 import torch.distributed as dist
 from torch_support import CASES, close, lt, normal, plain_cdist
@@ -35,7 +41,7 @@ def check(function, inputs, placements, result_placement=None, order=1):
     shards = sharded(inputs, placements)
     with CommDebugMode() as communication:
         result = function(*shards)
-    if result_placement is not None:
+    if RULES and result_placement is not None:
         assert (result.placements, communication.get_total_counts()) == ((result_placement,), 0)
     got = [x.full_tensor() for x in derivatives(result, shards, order)]
     close(got, derivatives(function(*inputs), inputs, order))
@@ -43,7 +49,7 @@ def check(function, inputs, placements, result_placement=None, order=1):
 
 def check_all():
     x1, x2, batch, other = normal((5, 3), (4, 3), (3, 5, 3), (3, 2, 3))
-    check(lambda a, b: lt.cdist(a, b, 3), (x1, x2), (FIRST, WHOLE), FIRST, order=2)
+    check(lambda a, b: lt.cdist(a, b, 3), (x1, x2), (FIRST, WHOLE), FIRST, order=2 if RULES else 1)
     check(lt.cdist, (x1, x2.detach()), (FIRST, WHOLE), FIRST)
     check(lt.cdist, (x1.detach(), x2), (FIRST, WHOLE), FIRST)
     check(lt.cdist, (x1, x2), (WHOLE, FIRST), SECOND)
@@ -67,6 +73,9 @@ def check_all():
         check(lambda x, dim=dim: lt.sum(lt.neg(x), dim), (x1,), (FIRST,))
         check(lambda x, dim=dim: lt.vector_norm(lt.abs(x), 3, dim), (x1,), (FIRST,))
 
+
+def check_backward_stays_local():
+    x1, x2 = normal((5, 3), (4, 3))
     # Given a gradient in the result's layout, the backward pass does not communicate either.
     shards = sharded((x1, x2), (FIRST, WHOLE))
     for cdist in (lt.cdist, torch.compile(lt.cdist, fullgraph=True, backend="aot_eager")):
@@ -85,5 +94,7 @@ if __name__ == "__main__":
     )
     mesh = init_device_mesh("cpu", (2,))
     check_all()
+    if RULES:
+        check_backward_stays_local()
     dist.barrier()
     dist.destroy_process_group()

@@ -15,6 +15,7 @@ marks = [
     pytest.mark.skipif(support.backend == "emulator", reason="the emulator holds no tensors"),
 ]
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a card")
+needs_private_names = pytest.mark.skipif("config.getoption('public_torch')")
 every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_card)])
 
 

@@ -1,19 +1,36 @@
 """The functions that PyTorch has too, under its argument names."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
 
 from lanefold.torch._calls import call, copy_to
 
 Dims = int | Sequence[int] | None
+_Parameters = ParamSpec("_Parameters")
 
 _IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
 _COMPUTE_MODES = (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 
 
+def _one_node(function: Callable[_Parameters, Tensor]) -> Callable[_Parameters, Tensor]:
+    """Has `torch.fx` record the call whole, since its stand-ins have no dtype or shape to check."""
+
+    @wraps(function)
+    def traceable(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> Any:
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, Proxy):
+                return value.tracer.create_proxy("call_function", traceable, args, kwargs)
+        return function(*args, **kwargs)
+
+    return traceable
+
+
+@_one_node
 def cdist(
     x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY, *, root: bool = True
 ) -> Tensor:
@@ -28,26 +45,31 @@ def cdist(
     return call("cdist", (x1, x2), (p, root))
 
 
+@_one_node
 def pdist(input: Tensor, p: float = 2.0, *, root: bool = True) -> Tensor:
     """As `torch.pdist`, with any batch dimensions."""
     return call("pdist", (input,), (p, root))
 
 
+@_one_node
 def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.hypot`, with the gradient 0 at the origin."""
     return call("hypot", (input, other), (), out)
 
 
+@_one_node
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.abs`."""
     return call("abs", (input,), (), out)
 
 
+@_one_node
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.neg`."""
     return call("neg", (input,), (), out)
 
 
+@_one_node
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """As `torch.linalg.cross`. The inputs may differ in rank."""
     return call("cross", (input, other), (dim,), out)
@@ -65,6 +87,7 @@ def _axis(x: Tensor, dim: Dims) -> Dims:
     return None if not dim else _axis(x, dim[0]) if len(dim) == 1 else list(dim)
 
 
+@_one_node
 def sum(
     input: Tensor,
     dim: Dims = None,
@@ -86,6 +109,7 @@ def sum(
     return total if out is None else copy_to("sum", out, total)
 
 
+@_one_node
 def vector_norm(
     x: Tensor,
     ord: float = 2,

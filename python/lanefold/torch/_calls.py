@@ -7,17 +7,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_dynamo_compiling
 
 from lanefold import _native
 from lanefold._arrays import unify
-from lanefold._libraries import TorchLibrary
 from lanefold._progress import Report
 from lanefold.torch import _distances, _fused, _kernel, _operators  # noqa: F401 (they register)
-from lanefold.torch._primitive import PRIMITIVES, Primitive, is_plain, is_recorded, listed
+from lanefold.torch._autograd import is_recorded
+from lanefold.torch._compat import is_plain
+from lanefold.torch._library import TorchLibrary
+from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
-_NUMBERS = float, bool, int
+_SETTLED = {float, bool, int, type(None)}
+_HALVES = torch.float16, torch.bfloat16
 
 
 def _cross_axis(tensors: Arguments, axis: Any) -> Arguments:
@@ -91,21 +95,33 @@ def _converted(entry: _Entry, inputs: Arguments, out: Any) -> Arguments:
     if not devices:
         kind = type(inputs[0]).__name__
         raise TypeError(f"{entry.name}: {entry.inputs[0]} must be a tensor, got {kind}")
-    return unify(entry, TorchLibrary(entry.name, torch, devices[0]), inputs)
+    return unify(entry, TorchLibrary(entry.name, devices[0]), inputs)
 
 
-def _refuse_learned(entry: _Entry, attributes: Arguments) -> None:
+def _is_learned(value: Tensor) -> bool:
+    if value.requires_grad and torch.is_grad_enabled():
+        return True
+    return not is_dynamo_compiling() and unpack_dual(value).tangent is not None
+
+
+def _read_once(entry: _Entry, attributes: Arguments) -> Arguments:
+    """Plain values, so that changing a tensor or a list after the call changes no gradient."""
     for name, value in zip(entry.primitive.signature.attributes, attributes, strict=True):
-        if isinstance(value, Tensor) and is_recorded([value]):
+        if isinstance(value, Tensor) and _is_learned(value):
             raise TypeError(f"{entry.name}: {name} has no derivative, so it must be a plain number")
+    if is_dynamo_compiling():
+        from lanefold.torch._constants import constant
+
+        return tuple(constant(value) for value in attributes)
+    assert entry.primitive.native is not None
+    return entry.primitive.native.read_attributes(attributes)
 
 
 def _autocast(name: str, tensors: Arguments) -> Arguments:
     device = tensors[0].device.type
     if device not in _AUTOCAST.get(name, ()) or not torch.is_autocast_enabled(device):
         return tensors
-    halves = torch.float16, torch.bfloat16
-    return tuple(x.float() if x is not None and x.dtype in halves else x for x in tensors)
+    return tuple(x.float() if x is not None and x.dtype in _HALVES else x for x in tensors)
 
 
 def copy_to(name: str, out: Any, result: Tensor) -> Tensor:
@@ -127,7 +143,7 @@ def _write(primitive: Primitive, tensors: Arguments, attributes: Arguments, out:
         return copy_to(primitive.name, out, primitive(*tensors, *attributes))
     assert primitive.native is not None
     _kernel.launch(primitive.native, tensors, attributes, out)
-    TorchLibrary(primitive.name, torch, out.device).mark_written(out)
+    TorchLibrary(primitive.name, out.device).mark_written(out)
     return out
 
 
@@ -136,14 +152,14 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
     entry = _ENTRIES[name]
     plain = _is_ready(entry, inputs) and is_plain(inputs)
     tensors = inputs if plain else _converted(entry, inputs, out)
-    for value in attributes:
-        if type(value) not in _NUMBERS and isinstance(value, Tensor):
-            _refuse_learned(entry, attributes)
+    # The kernel checks plain numbers itself. The dispatcher would coerce them first.
+    if not (plain and _SETTLED.issuperset(map(type, attributes))):
+        attributes = _read_once(entry, attributes)
     if name in _SPELLINGS:
         attributes = _SPELLINGS[name](tensors, *attributes)
     if out is not None:
         return _write(entry.primitive, tensors, attributes, out)
-    if torch._C._is_any_autocast_enabled():
+    if tensors[0].dtype in _HALVES:
         tensors = _autocast(name, tensors)
     primitive = entry.primitive
     result: Tensor = (

@@ -7,14 +7,16 @@ and in every direction, so the two are each other's derivatives, up to the secon
 
 from collections.abc import Sequence
 from functools import reduce
-from math import inf
+from math import inf, nan
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lanefold.torch import _curvature
-from lanefold.torch._primitive import Derivatives, Primitive, Saved, saves_inputs
+from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
+from lanefold.torch._compat import pass_reaches
+from lanefold.torch._primitive import Primitive
 from lanefold.torch._signature import Signature
 
 NORM = "float p, bool root"
@@ -68,15 +70,12 @@ def _variations(x: Pair, directions: list[Pair], tangents: Sequence[Any]) -> lis
     ]
 
 
-def _is_asked_for(saved: Saved, index: int) -> bool:
-    """Whether this very pass leads to the input. One to a direction alone is of lower order."""
-    try:
-        engine: Any = torch._C
-        return saved.needs(index) and engine._will_engine_execute_node(
-            saved.node.next_functions[index][0]
-        )
-    except RuntimeError:  # It is a leaf that `autograd.grad` names.
-        return True
+def _third_order_gradient(saved: Saved, index: int, x: Tensor) -> Tensor | None:
+    """An input may require a gradient that this very pass does not lead to, which is no error."""
+    is_asked_for = saved.needs(index) and pass_reaches(saved.node.next_functions[index][0])
+    if is_asked_for:
+        raise _third_order()
+    return torch.full_like(x, nan) if is_asked_for is None else None
 
 
 def _pull_each(
@@ -87,8 +86,10 @@ def _pull_each(
     for place in range(len(directions) + 1):
         others = [u for i, u in enumerate(directions, 1) if i != place] + added
         indices = first + 2 * place, first + 2 * place + 1
-        needs = [_is_asked_for(saved, i) if len(others) > 1 else saved.needs(i) for i in indices]
-        grads += pull(grad, x, others, saved.attributes[:2], needs)
+        if len(others) > 1:
+            grads += [_third_order_gradient(saved, *pair) for pair in zip(indices, x, strict=True)]
+        else:
+            grads += pull(grad, x, others, saved.attributes[:2], [saved.needs(i) for i in indices])
     return grads
 
 

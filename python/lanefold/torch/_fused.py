@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._distances import NEEDS, NORM
-from lanefold.torch._primitive import Derivatives, Primitive, Saved, saves_inputs
+from lanefold.torch._primitive import Primitive
 from lanefold.torch._signature import Signature
 
 

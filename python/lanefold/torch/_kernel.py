@@ -1,36 +1,28 @@
 """Native operators on tensors that are nothing but memory, with PyTorch's allocator and threads."""
 
-import ctypes
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import torch
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from lanefold import _native
-from lanefold._libraries import Allocator, TorchLibrary
+from lanefold._libraries import Allocator
 from lanefold._progress import Report
+from lanefold.torch._compat import parallel_for_address
+from lanefold.torch._library import TorchLibrary
 
-to_dlpack = torch._C._to_dlpack
 # A callable cannot be an argument of a PyTorch operator, so it travels beside the call.
 progress: ContextVar[Report | None] = ContextVar("progress", default=None)
-
-
-def _share_the_pool() -> None:
-    """A second pool would compete with PyTorch's workers, which spin after each of its calls."""
-    # A lookup in the extension module searches the libraries that it has loaded too.
-    entry = getattr(ctypes.CDLL(torch._C.__file__), "torch_parallel_for", None)
-    if entry is not None:
-        _native.use_torch_pool(ctypes.cast(entry, ctypes.c_void_p).value or 0)
-
-
-_share_the_pool()
+# A second pool would compete with PyTorch's workers, which spin after each of its calls.
+_native.use_torch_pool(parallel_for_address())
 
 
 @cache
 def _library(op: _native.Operator, device: torch.device) -> tuple[TorchLibrary, Allocator]:
-    library = TorchLibrary(op.name, torch, device)
+    library = TorchLibrary(op.name, device)
     return library, library.allocator()
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._distances import pull, push
-from lanefold.torch._primitive import Derivatives, Primitive, Saved, saves_inputs
+from lanefold.torch._primitive import Primitive
 from lanefold.torch._signature import Signature, reduced_axes
 
 _AXES = "int[]? axis, bool keepdims"

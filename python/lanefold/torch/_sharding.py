@@ -1,11 +1,12 @@
 """DTensor rules: an operator runs on shards of a batch axis, or of a core axis that it names."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
-from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 from torch.distributed.tensor.experimental import register_sharding
 
+from lanefold.torch._compat import cache_sharding_by_attributes
 from lanefold.torch._signature import Label, Signature, reduced_axes
 
 Placements = list[Placement | None]
@@ -57,9 +58,23 @@ def gathered(x: DTensor, axes: list[int]) -> DTensor:
     return x.redistribute(placements=placements)
 
 
-def register(op: Any, signature: Signature, shards: str) -> None:
+def register(op: Any, signature: Signature, shards: str) -> bool:
+    """False if DTensor cannot be trusted with the rules."""
     decorate: Any = register_sharding(op)
     decorate(lambda *args: _choices(signature, shards, *args))
-    # DTensor caches its choice, by default without regard to flags or lists of axes.
-    propagator = DTensor._op_dispatcher.sharding_propagator
-    propagator.op_to_schema_info[op] = RuntimeSchemaInfo(static_argnum=len(signature.inputs))
+    return cache_sharding_by_attributes(op, len(signature.inputs))
+
+
+def on_whole_tensors(call: Callable[..., Any]) -> Callable[..., Any]:
+    """`call` without sharding rules: every rank gathers the inputs and computes all results."""
+
+    def replicated(*args: Any) -> Any:
+        meshes = [x.device_mesh for x in args if isinstance(x, DTensor)]
+        if not meshes:
+            return call(*args)
+        result = call(*(x.full_tensor() if isinstance(x, DTensor) else x for x in args))
+        if not isinstance(result, tuple):
+            return DTensor.from_local(result, meshes[0])
+        return tuple(None if x is None else DTensor.from_local(x, meshes[0]) for x in result)
+
+    return replicated

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lanefold.torch._compat import assert_traced
+
 Shape = Sequence[Any]
 # A batch axis counted from the end, a core axis by its letter, or None for a broadcast axis.
 Label = int | str | None
@@ -60,7 +62,9 @@ class Signature:
         sizes |= dict(enumerate(batch, -len(batch)))
         for operand, shape in given:
             for letter, size in zip(reversed(operand.core), reversed(shape), strict=False):
-                torch._check(sizes.setdefault(letter, size) == size)  # type: ignore[no-untyped-call]
+                is_same = sizes.setdefault(letter, size) == size
+                if assert_traced is not None:
+                    assert_traced(is_same)
         if "N" in sizes:
             sizes["C"] = sizes["N"] * (sizes["N"] - 1) // 2
         return sizes
