@@ -45,7 +45,8 @@ void prefer_huge_pages(void* block, size_t bytes) {
 
 void* acquire_block(size_t bytes) {
   if (void* const block = bytes >= kRecycledBytes ? kept_block(bytes) : nullptr) return block;
-  void* const block = std::malloc(std::max<size_t>(bytes, 1));
+  void* block = std::malloc(std::max<size_t>(bytes, 1));
+  if (block == nullptr && free_kept_blocks()) block = std::malloc(std::max<size_t>(bytes, 1));
   prefer_huge_pages(block, bytes);
   return block;
 }
@@ -60,6 +61,16 @@ void release_block(void* block) {
   std::free(block);
 }
 
+bool free_kept_blocks() {
+  bool any = false;
+  for (std::atomic<void*>& kept : kept_blocks) {
+    void* const block = kept.exchange(nullptr);
+    any = any || block != nullptr;
+    std::free(block);
+  }
+  return any;
+}
+
 std::shared_ptr<std::byte> allocate(int64_t bytes, Device device, std::string_view op,
                                     std::string_view what) {
   constexpr int64_t kMostBytes = int64_t{1} << 56;
@@ -71,7 +82,9 @@ std::shared_ptr<std::byte> allocate(int64_t bytes, Device device, std::string_vi
     memory = acquire_block(bytes);
   }
   if (memory == nullptr) fail<MemoryError>(op, "cannot allocate ", bytes, " bytes for ", what);
-  return {static_cast<std::byte*>(memory), device.is_cuda() ? gpu::release : release_block};
+  if (!device.is_cuda()) return {static_cast<std::byte*>(memory), release_block};
+  return {static_cast<std::byte*>(memory),
+          [index = device.index](void* block) { gpu::release(index, block); }};
 }
 
 }  // namespace lanefold::detail

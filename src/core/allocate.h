@@ -23,5 +23,7 @@ void prefer_huge_pages(void* block, size_t bytes);
 /// The kernel may take their pages back whenever it is short of memory.
 void* acquire_block(size_t bytes);
 void release_block(void* block);
+/// Makes room after a failed allocation. False if no block was kept.
+bool free_kept_blocks();
 
 }  // namespace lanefold::detail

@@ -3,6 +3,18 @@
 #include "core/message.h"
 
 namespace lanefold::detail {
+namespace {
+
+// CuPy divides a byte stride by the element's size as unsigned numbers, so that a float64 stride of
+// -1 arrives as 2^61 - 1.
+int64_t signed_stride(int64_t stride, int64_t size) {
+  const auto bytes = static_cast<uint64_t>(stride) * size;
+  const bool was_negative = stride > 0 && bytes / size == static_cast<uint64_t>(stride) &&
+                            static_cast<int64_t>(bytes) < 0;
+  return was_negative ? static_cast<int64_t>(bytes) / size : stride;
+}
+
+}  // namespace
 
 DLDataType to_dlpack(DType dtype) {
   constexpr uint8_t kBoolCode = 6;  // DLPack names it from 0.8 on.
@@ -41,7 +53,10 @@ TensorSpec spec_of(const DLTensor& tensor, std::string_view op, std::string_view
       continue;
     const Dims shape(std::span(tensor.shape, tensor.ndim));
     if (tensor.strides == nullptr) return TensorSpec(dtype, shape).on(device);
-    return TensorSpec(dtype, shape, Dims(std::span(tensor.strides, tensor.ndim))).on(device);
+    Dims strides(std::span(tensor.strides, tensor.ndim));
+    for (int axis = 0; on_cuda && axis < strides.size(); ++axis)
+      strides[axis] = signed_stride(strides[axis], size_of(dtype));
+    return TensorSpec(dtype, shape, strides).on(device);
   }
   fail<TypeError>(op, name, " has an unknown dtype: DLPack code ", int{tensor.dtype.code}, ", ",
                   int{tensor.dtype.bits}, " bits, ", tensor.dtype.lanes, " lanes");

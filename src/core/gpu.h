@@ -1,6 +1,7 @@
 // What the library asks of the CUDA runtime. A build without CUDA answers that there is none.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "lanefold/core/device.h"
@@ -10,17 +11,27 @@ namespace lanefold::detail::gpu {
 /// Throws TypeError, in the name of `op`, saying what is missing if there is no such device.
 Gpu facts(std::string_view op, int device);
 
-/// Makes a device current while it lives. It throws as `facts` does.
+/// Makes a device current while it lives, and then restores the thread's context, even if that was
+/// none. It throws as `facts` does.
 class DeviceScope {
  public:
-  DeviceScope(std::string_view op, int device);
+  /// A scope that only queues work may set CUDA up while a graph is being captured.
+  enum class Use : uint8_t { kAny, kQueuesOnly };
+
+  DeviceScope(std::string_view op, int device, Use use = Use::kAny);
   ~DeviceScope();  // NOLINT(performance-trivially-destructible): it is so only without CUDA.
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
 
  private:
-  [[maybe_unused]] int previous_ = -1;
+  void restore() const;
+
+  [[maybe_unused]] std::optional<void*> previous_context_;
+  [[maybe_unused]] std::optional<int> previous_capture_mode_;
 };
+
+/// Whether work on this stream goes into a graph.
+bool is_capturing(void* stream);
 
 /// Whether kernels on `device` can use this address.
 bool holds(int device, const void* address);
@@ -31,6 +42,6 @@ void check(int status, std::string_view doing);
 /// On the current device. Null if there is not enough.
 void* allocate(int64_t bytes);
 /// Waits for the work that uses the memory.
-void release(void* memory);
+void release(int device, void* memory) noexcept;
 
 }  // namespace lanefold::detail::gpu

@@ -83,14 +83,14 @@ void check_overlaps(const PlanState& state, Items<const void*> inputs, Items<voi
 }
 
 // A wrong pointer would stop the device, and with it all CUDA work in the process.
-template <class Pointer>
+template <class Pointer, class IsHeld>
 void check_device_pointers(const PlanState& state, Items<Pointer> pointers,
                            const std::vector<OptionalSpec>& specs,
-                           const std::vector<std::string>& names) {
+                           const std::vector<std::string>& names, IsHeld is_held) {
   for (size_t i = 0; i < specs.size(); ++i) {
     const OptionalSpec& spec = specs[i];
     if (!spec || spec->count() == 0) continue;
-    if (!detail::gpu::holds(state.device.index, pointers[i]))
+    if (!is_held(pointers[i]))
       fail<ValueError>(state.names->op, "the data of ", names[i], " is not on ", state.device);
     if (reinterpret_cast<uintptr_t>(pointers[i]) % size_of(spec->dtype) != 0) {
       fail<ValueError>(state.names->op, "on a CUDA device ", names[i], " must be aligned to ",
@@ -116,10 +116,16 @@ void run_on_cpu(const PlanState& state, const detail::RunArgs& args, int64_t tot
 }
 
 void run_on_gpu(const PlanState& state, const detail::RunArgs& args) {
-  const detail::gpu::DeviceScope scope(state.names->op, state.device.index);
-  check_device_pointers(state, args.inputs, state.inputs, state.names->inputs);
-  check_device_pointers(state, args.outputs, state.outputs, state.names->outputs);
-  if (args.workspace != nullptr && !detail::gpu::holds(state.device.index, args.workspace))
+  using detail::gpu::DeviceScope;
+  const DeviceScope scope(state.names->op, state.device.index, DeviceScope::Use::kQueuesOnly);
+  // Memory that a graph allocates does not exist until the graph runs.
+  const bool captured = detail::gpu::is_capturing(args.options.stream);
+  const auto is_held = [&](const void* data) {
+    return captured || detail::gpu::holds(state.device.index, data);
+  };
+  check_device_pointers(state, args.inputs, state.inputs, state.names->inputs, is_held);
+  check_device_pointers(state, args.outputs, state.outputs, state.names->outputs, is_held);
+  if (args.workspace != nullptr && !is_held(args.workspace))
     fail<ValueError>(state.names->op, "the workspace is not on ", state.device);
   try {
     state.executable->run(args);

@@ -17,6 +17,14 @@ add_library(lanefold_test_options INTERFACE)
 target_link_libraries(lanefold_test_options INTERFACE lanefold_internal GTest::gtest_main)
 target_compile_options(lanefold_test_options INTERFACE -O0)
 
+if(lanefold_has_cuda)
+  # The test defines the CUDA runtime's functions, so it takes only the toolkit's headers.
+  add_executable(lanefold_cuda_runtime_tests cuda_runtime_test.cc ${PROJECT_SOURCE_DIR}/src/core/gpu/cuda.cc)
+  target_include_directories(lanefold_cuda_runtime_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(lanefold_cuda_runtime_tests PRIVATE lanefold_objects lanefold_test_options)
+  add_test(NAME lanefold_cuda_runtime_tests COMMAND lanefold_cuda_runtime_tests --gtest_brief=1)
+endif()
+
 add_library(lanefold_formula_tests OBJECT
   cast_test.cc expression_test.cc fold_test.cc formula_support.cc function_test.cc ulp.cc)
 target_link_libraries(lanefold_formula_tests PUBLIC lanefold_test_options)

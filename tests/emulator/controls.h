@@ -23,6 +23,8 @@ struct Controls {
   int64_t skipping_threads = 0;
   /// Counts the calls of barrier_any that gave true, which is how a block enters a rare path.
   int64_t votes_carried = 0;
+  /// Whether streams say that a graph is being captured. Kernels still run at once.
+  int64_t capturing = 0;
 };
 
 enum Status : int { kSuccess, kIllegalGrid, kBarrierDiverged, kShuffleDiverged };

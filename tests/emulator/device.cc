@@ -29,10 +29,15 @@ Gpu facts(std::string_view op, int device) {
           .shared_bytes_per_multiprocessor = controls.shared_bytes_per_multiprocessor};
 }
 
-DeviceScope::DeviceScope(std::string_view op, int device) { facts(op, device); }
+DeviceScope::DeviceScope(std::string_view op, int device, Use /*use*/) { facts(op, device); }
 DeviceScope::~DeviceScope() = default;
 
+bool is_capturing(void* /*stream*/) {
+  return emulator::lanefold_emulator_controls()->capturing != 0;
+}
+
 bool holds(int /*device*/, const void* address) {
+  if (is_capturing(nullptr)) return false;  // As for memory that the graph itself allocates.
   const std::scoped_lock lock(allocations_lock);
   const auto place = reinterpret_cast<uintptr_t>(address);
   const auto next = allocation_ends.upper_bound(place);
@@ -54,14 +59,14 @@ void* allocate(int64_t bytes) {
   return std::memset(memory, 0xFF, bytes);
 }
 
-void release(void* memory) {
+void release(int /*device*/, void* memory) noexcept {
   const std::scoped_lock lock(allocations_lock);
   allocation_ends.erase(reinterpret_cast<uintptr_t>(memory));
   std::free(memory);
 }
 
 extern "C" LANEFOLD_API void* lanefold_emulator_allocate(int64_t bytes) { return allocate(bytes); }
-extern "C" LANEFOLD_API void lanefold_emulator_release(void* memory) { release(memory); }
+extern "C" LANEFOLD_API void lanefold_emulator_release(void* memory) { release(0, memory); }
 
 }  // namespace detail::gpu
 }  // namespace lanefold

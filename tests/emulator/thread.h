@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 #include "lanefold/cuda/kernel.h"
 
@@ -62,6 +63,17 @@ inline int take_ticket(int& counter) { return counter++; }
 inline uint64_t multiply_high(uint64_t a, uint64_t b) {
   __extension__ using Wide = unsigned __int128;
   return static_cast<uint64_t>((Wide{a} * b) >> 64);
+}
+
+// PTX passes a NaN through abs.f64 unchanged, and lets abs.f32 and neg give any NaN.
+template <class T>
+T magnitude(T value) {
+  if (!std::isnan(value)) return std::fabs(value);
+  return sizeof(T) == 8 ? value : std::numeric_limits<T>::quiet_NaN();
+}
+template <class T>
+T negated(T value) {
+  return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : -value;
 }
 
 template <class Body>

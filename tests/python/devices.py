@@ -30,7 +30,7 @@ class CardMemory:
         if content is None and size > 2**20:
             try:
                 self._tensor = torch.full((total,), POISON, dtype=torch.uint8, device="cuda")
-            except RuntimeError as error:
+            except torch.OutOfMemoryError as error:
                 raise MemoryError from error
         else:
             staged = np.full(total, POISON, np.uint8)

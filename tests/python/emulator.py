@@ -24,6 +24,7 @@ class Controls(ctypes.Structure):
         ("skipped_line", ctypes.c_int64),
         ("skipping_threads", ctypes.c_int64),
         ("votes_carried", ctypes.c_int64),
+        ("capturing", ctypes.c_int64),
     )
 
 

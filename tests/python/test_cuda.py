@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pytest
 from records import RECORDS
-from support import DTYPES, all_outputs, problem
+from support import DTYPES, all_outputs, problem, run_python
 
 import lanefold as lf
 from lanefold import _native
@@ -137,9 +137,23 @@ def test_graph_capture_and_replay(rng, torch, name):
             x.copy_(fresh[key])
         for _ in range(2):
             for result in got:
-                result.fill_(np.nan)
+                result.fill_(np.nan if result.is_floating_point() else -1)
             graph.replay()
             assert_equal_tensors(got, want)
+
+
+def test_the_first_call_may_be_captured(torch):
+    code = """
+        import torch, lanefold.torch as lt
+
+        x, graph = torch.zeros(2, 2, device="cuda"), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            dist = lt.cdist(x, x)
+        x[1] = torch.tensor([3.0, 4.0])
+        graph.replay()
+        print(dist[0, 1].item())
+    """
+    assert run_python(code) == "5.0"
 
 
 def test_mixed_devices_are_refused(torch):

@@ -208,3 +208,14 @@ def test_arrays_larger_than_the_caches(rng, target):
     out = np.empty(long1.size + 1, np.float32)[1:]
     assert (lf.hypot(long1, long2, out=out).reshape(-1, 1021) == lf.hypot(x1, x2)).all()
     assert (lf.neg(long1, out=long1).reshape(-1, 1021) == -x1).all()
+
+
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_only_the_sign_of_a_nan_changes(target, size):
+    sign, real = 1 << (8 * size - 1), f"f{size}"
+    infinity = int(np.array(np.inf, real).view(f"u{size}"))
+    bits = np.array([infinity + 1, sign + infinity + 5, sign - 1, 2 * sign - 1] * 9, f"u{size}")
+    assert np.array_equal(lf.neg(bits.view(real)).view(bits.dtype), bits ^ sign)
+    assert np.array_equal(lf.abs(bits.view(real)).view(bits.dtype), bits & (sign - 1))
+    if size > 2:
+        assert np.array_equal(lf.neg(bits.view(f"c{2 * size}")).view(bits.dtype), bits ^ sign)

@@ -180,3 +180,19 @@ def test_bad_pointers_are_refused():
         negate(host.ctypes.data, second.address)
     with pytest.raises(ValueError, match=r"^neg: on a CUDA device x must be aligned"):
         negate(first.address + 2, second.address)
+
+
+def test_no_pointer_is_looked_up_during_capture(controls):
+    controls.capturing = 1
+    assert lf.cdist_backward([[1.0]], [[3.0, 4.0]], [[0.0, 0.0]])[0].tolist() == [[0.6, 0.8]]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64", "complex128"])
+def test_negative_strides_as_cupy_exports_them(dtype):
+    x = np.arange(7).astype(dtype)
+    source, target = Memory(x.nbytes, x.view(np.uint8)), Memory(x.nbytes)
+    stride = -1 if x.itemsize == 1 else (2**64 - x.itemsize) // x.itemsize
+    flipped, dense = Tensor(0, (7,), (stride,), dtype), Tensor.contiguous((7,), dtype)
+    last = flipped.on_cuda(source.address + x.nbytes - x.itemsize)
+    _native.find_operator("neg").run((last,), (), dense.on_cuda(target.address), None, 0)
+    assert np.array_equal(target.read().view(dtype), -x[::-1])

@@ -126,3 +126,14 @@ def test_zero_distances_are_written_when_rows_are_empty(p):
 def test_backward_reads_minus_one_as_infinity(rng):
     inputs = problem(rng, (5, 7), (9, 7))
     assert_same_outputs(lf.cdist_backward(*inputs, -1), lf.cdist_backward(*inputs, np.inf))
+
+
+@every_dtype
+@every_kernel
+@pytest.mark.parametrize("features", [3, 40, 300])
+def test_a_nan_of_either_sign_is_kept(target, dtype, p, features):
+    x = np.ones((4, features), dtype)
+    x[0, 0], x[1, 0], x[2, -1], x[3, -1] = np.nan, -np.nan, np.nan, -np.nan
+    others = np.zeros((70, features), dtype)
+    for dist in (lf.cdist(x, others, p), lf.cdist(others, x, p), lf.vector_norm(x, p, 1)):
+        assert np.isnan(dist).all()

@@ -59,6 +59,10 @@ struct Evaluator<expr::Node<Op, T, Operand...>> {
   static LANEFOLD_DEVICE Value<T> run([[maybe_unused]] const S& scope) {
     if constexpr (std::is_same_v<Op, op::Refused>)
       return {};
+    else if constexpr (std::is_same_v<Op, op::Abs> && kIsFloat<T>)
+      return cuda::magnitude(Evaluator<Operand>::run(scope)...);
+    else if constexpr (std::is_same_v<Op, op::Neg> && kIsFloat<T>)
+      return cuda::negated(Evaluator<Operand>::run(scope)...);
     else
       return scalar::apply<Op, Value<T>>(Evaluator<Operand>::run(scope)...);
   }

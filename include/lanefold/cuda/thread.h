@@ -32,6 +32,16 @@ LANEFOLD_DEVICE int take_ticket(int& counter) { return atomicAdd(&counter, 1); }
 
 LANEFOLD_DEVICE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
+/// These leave the sign of a NaN unspecified. They cost nothing as part of another instruction.
+template <class T>
+LANEFOLD_DEVICE T magnitude(T value) {
+  return fabs(value);
+}
+template <class T>
+LANEFOLD_DEVICE T negated(T value) {
+  return -value;
+}
+
 /// A Body has the types Args and Shared, `run(args, shared)`, and kBlocks: how many of its blocks a
 /// multiprocessor should have the registers for.
 template <class Body>

@@ -87,8 +87,8 @@ LANEFOLD_INLINE R apply(A a, A b) {
   } else if constexpr (std::is_same_v<Op, op::Max>) {
     return b < a ? a : b;
   } else if constexpr (std::is_same_v<Op, op::MaxMagnitude>) {
-    // As integers, magnitudes keep their order and NaN is the largest.
-    return reinterpret<SignedBits<A>>(b) < reinterpret<SignedBits<A>>(a) ? a : b;
+    // As unsigned integers, magnitudes keep their order and a NaN of either sign is above them.
+    return reinterpret<Bits<A>>(b) < reinterpret<Bits<A>>(a) ? a : b;
   } else if constexpr (std::is_same_v<Op, op::Equal>) {
     return a == b;
   } else if constexpr (std::is_same_v<Op, op::Less>) {

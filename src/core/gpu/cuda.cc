@@ -1,3 +1,4 @@
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include "core/gpu.h"
@@ -34,6 +35,34 @@ int attribute(std::string_view op, cudaDeviceAttr which, int device) {
   return value;
 }
 
+// The runtime cannot go back to having no context: cudaSetDevice(0) would create one, which takes
+// hundreds of megabytes on that device. The driver's own calls can.
+struct Driver {
+  decltype(&cuCtxGetCurrent) get_context;
+  decltype(&cuCtxSetCurrent) set_context;
+  decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode;
+};
+
+template <class Function>
+Function driver_entry(std::string_view op, const char* name) {
+  void* entry = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault, nullptr), op);
+#else
+  check(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault, nullptr), op);
+#endif
+  if (entry == nullptr) fail<DeviceError>(op, "the driver lacks ", name);
+  return reinterpret_cast<Function>(entry);
+}
+
+const Driver& driver(std::string_view op) {
+  static const Driver kDriver{driver_entry<decltype(Driver::get_context)>(op, "cuCtxGetCurrent"),
+                              driver_entry<decltype(Driver::set_context)>(op, "cuCtxSetCurrent"),
+                              driver_entry<decltype(Driver::exchange_capture_mode)>(
+                                  op, "cuThreadExchangeStreamCaptureMode")};
+  return kDriver;
+}
+
 }  // namespace
 
 Gpu facts(std::string_view op, int device) {
@@ -48,18 +77,39 @@ Gpu facts(std::string_view op, int device) {
           .l2_bytes = attribute(op, cudaDevAttrL2CacheSize, device)};
 }
 
-DeviceScope::DeviceScope(std::string_view op, int device) {
+DeviceScope::DeviceScope(std::string_view op, int device, Use use) {
   require(op, device);
-  int current = 0;
-  check(cudaGetDevice(&current), op);
+  const Driver& calls = driver(op);
+  CUcontext context = nullptr;
+  int current = -1;
+  if (calls.get_context(&context) == CUDA_SUCCESS && context != nullptr)
+    check(cudaGetDevice(&current), op);
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (use == Use::kQueuesOnly && calls.exchange_capture_mode(&mode) == CUDA_SUCCESS)
+    previous_capture_mode_ = mode;
   if (current == device) return;
-  check(cudaSetDevice(device), op);
-  previous_ = current;
+  previous_context_ = context;
+  const cudaError_t status = cudaSetDevice(device);
+  if (status != cudaSuccess) restore();
+  check(status, op);
 }
 
-DeviceScope::~DeviceScope() {
-  // A destructor cannot report a failure. The caller's next CUDA call does.
-  if (previous_ >= 0) cudaSetDevice(previous_);
+DeviceScope::~DeviceScope() { restore(); }
+
+// A failure here shows in the caller's next CUDA call.
+void DeviceScope::restore() const {
+  const Driver& calls = driver({});
+  if (previous_context_) calls.set_context(static_cast<CUcontext>(*previous_context_));
+  if (previous_capture_mode_) {
+    auto mode = static_cast<CUstreamCaptureMode>(*previous_capture_mode_);
+    calls.exchange_capture_mode(&mode);
+  }
+}
+
+bool is_capturing(void* stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status), "looking up a stream");
+  return status != cudaStreamCaptureStatusNone;
 }
 
 bool holds(int device, const void* address) {
@@ -84,7 +134,13 @@ void* allocate(int64_t bytes) {
   return memory;
 }
 
-void release(void* memory) { cudaFree(memory); }
+void release(int device, void* memory) noexcept {
+  try {
+    const DeviceScope scope("release", device);
+    cudaFree(memory);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down.
+  }
+}
 
 }  // namespace detail::gpu
 }  // namespace lanefold
