@@ -2,8 +2,11 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include <chrono>
+
 #include "core/allocate.h"
 #include "core/message.h"
+#include "interpreter_lock.h"
 #include "lanefold/core/limits.h"
 #include "ops/checks.h"
 #include "torch_pool.h"
@@ -106,8 +109,18 @@ class Results : public detail::Allocator {
   }
 
  private:
+  nb::object allocate(const nb::tuple& arguments) const {
+    try {
+      return call_python(allocate_, arguments);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_MemoryError) || !detail::free_kept_blocks()) throw;
+    }
+    return call_python(allocate_, arguments);
+  }
+
   void* from_library(std::string_view name, const TensorSpec& spec, nb::object& owner) const {
-    const nb::object made = allocate_(name, to_tuple(spec.shape), name_of(spec.dtype));
+    const nb::object made =
+        allocate(nb::make_tuple(name, to_tuple(spec.shape), name_of(spec.dtype)));
     const View view = view_of(made[1], schema().name, name, true);
     owner = made[0];
     if (!view.spec.device.is_cuda())
@@ -128,6 +141,23 @@ bool same_specs(Items<OptionalInput> inputs, const std::vector<OptionalSpec>& sp
                     [](const OptionalInput& input, const OptionalSpec& spec) {
                       return input ? spec == input->spec : !spec;
                     });
+}
+
+void run_unlocked(const detail::PreparedCall& call, RunOptions options, nb::handle progress) {
+  using Clock = std::chrono::steady_clock;
+  // The report at the end of a short call is not worth a wait for the lock.
+  const Clock::time_point worth_a_check = Clock::now() + std::chrono::milliseconds(50);
+  const Unlocked unlocked;
+  const auto report = [&](int64_t done, int64_t total) {
+    if (progress.is_none() && Clock::now() < worth_a_check) return true;
+    unlocked.with_lock([&] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      if (!progress.is_none()) call_python(progress, nb::make_tuple(done, total));
+    });
+    return true;
+  };
+  options.progress = std::ref(report);
+  call.run(options);
 }
 
 }  // namespace
@@ -165,24 +195,14 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
   if (threads > 0) machine.threads = threads;
   const detail::PreparedCall call(op_, plan_for(arguments, machine), arguments, results);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): array libraries give streams as numbers.
-  RunOptions options{.stream = reinterpret_cast<void*>(stream),
-                     .parallel_for = threads > 0 ? torch_pool() : nullptr};
+  const RunOptions options{.stream = reinterpret_cast<void*>(stream),
+                           .parallel_for = threads > 0 ? torch_pool() : nullptr};
   // Taking the lock back from a busy thread would cost far more than a brief call.
   if (call.is_brief() && progress.is_none()) {
     call.run(options);
     return results.list();
   }
-  options.progress = [progress](int64_t done, int64_t total) {
-    if (done == total && progress.is_none()) return true;
-    const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    if (!progress.is_none()) progress(done, total);
-    return true;
-  };
-  {
-    const nb::gil_scoped_release unlocked;
-    call.run(options);
-  }
+  run_unlocked(call, options, progress);
   return results.list();
 }
 

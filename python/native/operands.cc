@@ -139,9 +139,11 @@ nb::object new_array(const TensorSpec& spec, std::string_view op, std::string_vi
   std::optional<RecyclingScope> recycling;
   if (static_cast<size_t>(spec.count() * size_of(spec.dtype)) >= detail::kRecycledBytes)
     recycling.emplace();
-  PyObject* const array = PyArray_Empty(spec.rank(), shape, descriptor_of(spec.dtype), 0);
-  if (array != nullptr) return nb::steal(array);
-  PyErr_Clear();
+  do {
+    PyObject* const array = PyArray_Empty(spec.rank(), shape, descriptor_of(spec.dtype), 0);
+    if (array != nullptr) return nb::steal(array);
+    PyErr_Clear();
+  } while (detail::free_kept_blocks());
   fail<MemoryError>(op, "cannot allocate ", name, " of shape ", to_string(spec.shape));
 }
 

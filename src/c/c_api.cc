@@ -5,6 +5,7 @@
 #include "core/dlpack.h"
 #include "core/message.h"
 #include "core/same_layout.h"
+#include "core/thread_exit.h"
 #include "lanefold/core/limits.h"
 #include "lanefold/lanefold.h"
 
@@ -29,7 +30,7 @@ lf_status report(lf_status status, const char* message) {
 }
 
 template <class Work>
-lf_status guarded(Work work) noexcept {
+lf_status guarded(Work work) {
   try {
     work();
     return LF_OK;
@@ -48,6 +49,7 @@ lf_status guarded(Work work) noexcept {
   } catch (const std::exception& error) {
     return report(LF_INTERNAL_ERROR, error.what());
   } catch (...) {
+    detail::rethrow_if_thread_is_exiting();
     return report(LF_INTERNAL_ERROR, "an unknown exception was thrown");
   }
 }

@@ -28,6 +28,16 @@ int quota_in(const std::string& group) {
   return static_cast<int>(std::min<int64_t>(ceil_div(quota, period), INT_MAX));
 }
 
+// Of a group and its ancestors.
+int tightest_quota(std::string group, const fs::path& path) {
+  int tightest = quota_in(group);
+  for (const fs::path& part : path.relative_path()) {
+    group += "/" + part.native();
+    tightest = std::min(tightest, quota_in(group));
+  }
+  return tightest;
+}
+
 int affinity_cpus() {
 #ifdef CPU_COUNT
   cpu_set_t allowed;
@@ -48,14 +58,16 @@ std::optional<int> cgroup_cpus(const fs::path& membership, const fs::path& mount
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = line.substr(first + 1, second - first - 1);
+    const auto search = [&](const std::string& folder) {
+      tightest = std::min(tightest,
+                          tightest_quota(mount.native() + "/" + folder, line.substr(second + 1)));
+    };
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
       continue;
-    std::string group = mount.native() + "/" + controllers;
-    tightest = std::min(tightest, quota_in(group));
-    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
-      group += "/" + part.native();
-      tightest = std::min(tightest, quota_in(group));
-    }
+    search(controllers);
+    if (controllers.empty()) continue;
+    // The name of a version 1 folder need not be the list of its controllers.
+    for (const char* folder : {"cpu", "cpu,cpuacct", "cpuacct,cpu"}) search(folder);
   }
   return tightest == INT_MAX ? std::nullopt : std::optional(tightest);
 }

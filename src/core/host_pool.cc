@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <thread>
 
+#include "core/thread_exit.h"
+
 namespace lanefold::detail {
 namespace {
 
@@ -27,18 +29,15 @@ void enter(void* given, int index) {
   const auto ticket = reinterpret_cast<uintptr_t>(given);
   Gate& gate = gates[ticket % kGates];
   ++gate.inside;
+  const OnExit leave([&] { --gate.inside; });
   if (gate.ticket.load() == ticket) gate.task(gate.context, index);
-  --gate.inside;
 }
 
-struct Closer {
-  Gate& gate;
-  ~Closer() {
-    gate.ticket.store(0);
-    while (gate.inside.load() != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
-    gate.taken.store(false);
-  }
-};
+void close(Gate& gate) {
+  gate.ticket.store(0);
+  while (gate.inside.load() != 0) std::this_thread::sleep_for(std::chrono::microseconds(100));
+  gate.taken.store(false);
+}
 
 }  // namespace
 
@@ -47,7 +46,7 @@ void run_on_host_pool(ParallelFor parallel_for, int count, void (*task)(void*, i
   for (uintptr_t number = 0; number < kGates; ++number) {
     Gate& gate = gates[number];
     if (gate.taken.load() || gate.taken.exchange(true)) continue;
-    const Closer closer{gate};
+    const OnExit closer([&] { close(gate); });
     gate.task = task;
     gate.context = context;
     const uintptr_t ticket = (++gate.uses * kGates) + number;

@@ -9,6 +9,7 @@
 
 #include "core/available_cpus.h"
 #include "core/message.h"
+#include "core/tasks.h"
 #include "lanefold/core/macros.h"
 
 namespace lanefold {
@@ -127,6 +128,7 @@ void set_num_threads(int64_t count) {
     fail<ValueError>("set_num_threads", "n must be from 1 to ", kMostThreads, ", got ", count);
   }
   thread_setting.set(count);
+  detail::shrink_pool(static_cast<int>(count));
 }
 
 int get_num_threads() { return static_cast<int>(thread_setting.get(default_threads)); }

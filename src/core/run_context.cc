@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/thread_exit.h"
+
 namespace lanefold::detail {
 namespace {
 
@@ -34,7 +36,7 @@ RunContext::RunContext(const Report& report, int64_t total, ParallelFor parallel
 
 RunContext* RunContext::current() { return tally.context; }
 
-void RunContext::work(void (*work)(void*), void* argument) noexcept {
+void RunContext::work(void (*work)(void*), void* argument) {
   const Scope scope(this);
   const Clock::time_point start = Clock::now();
   ++busy_;
@@ -53,14 +55,15 @@ void RunContext::work(void (*work)(void*), void* argument) noexcept {
   }
 }
 
-void RunContext::report_if_due() noexcept {
+void RunContext::report_if_due() {
   if (stopped_.load() || Clock::now() < due_) return;
   try {
     // A repeated pass counts its pairs again, and the total is for the end alone.
     stopped_ = !report_(std::min(done_.load(), std::max<int64_t>(total_ - 1, 0)), total_);
   } catch (...) {
-    failure_ = std::current_exception();
     stopped_ = true;
+    rethrow_if_thread_is_exiting();
+    failure_ = std::current_exception();
   }
   due_ = Clock::now() + kReportInterval;
 }
@@ -71,7 +74,7 @@ void note_work(int64_t pairs, int64_t terms) {
   Tally& mine = tally;
   if (mine.context == nullptr) return;
   mine.pairs += pairs;
-  mine.terms += terms + kLeastTerms;
+  mine.terms += pairs + terms + kLeastTerms;
   if (mine.terms < kTermsBetweenChecks) return;
   RunContext& context = *mine.context;
   context.done_ += std::exchange(mine.pairs, 0);

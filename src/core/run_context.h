@@ -37,7 +37,7 @@ class RunContext {
   ParallelFor parallel_for() const { return parallel_for_; }
 
   /// Calls `work(argument)` as one of the run's workers.
-  void work(void (*work)(void*), void* argument) noexcept;
+  void work(void (*work)(void*), void* argument);
   void throw_if_stopped() const {
     if (stopped_.load(std::memory_order_relaxed)) throw Stopped{};
   }
@@ -49,7 +49,7 @@ class RunContext {
   using Clock = std::chrono::steady_clock;
 
   bool is_reporter() const { return report_ && std::this_thread::get_id() == caller_; }
-  void report_if_due() noexcept;
+  void report_if_due();
 
   const Report& report_;
   int64_t total_;

@@ -13,6 +13,9 @@ namespace lanefold::detail {
 /// Runs the tasks on `own`, or on the process's pool if that is null.
 void run_in_parallel(ParallelFor own, int count, void (*task)(void*, int), void* context);
 
+/// The process's pool lets go of the workers that calls on this many threads do not need.
+void shrink_pool(int threads);
+
 /// One worker's end of the numbers [0, count), which are each handed out once. It claims a run of
 /// them at a time: long ones at first, since memory streams best in order, and short ones near the
 /// end, so that the workers finish together.

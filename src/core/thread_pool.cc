@@ -11,6 +11,7 @@
 
 #include "core/host_pool.h"
 #include "core/tasks.h"
+#include "core/thread_exit.h"
 
 namespace lanefold {
 namespace {
@@ -48,15 +49,17 @@ class ThreadPool {
     unclaimed_.fetch_add(count - 1);
     for (int i = 0; i < wanted; ++i) work_arrived_.notify_one();
 
+    // A task throws nothing, but it may end this thread, and the job is on its stack.
+    const detail::OnExit join([&] { finish(job); });
     task(context, 0);
+    finish(job);
+  }
 
-    acquire(lock);
-    while (job.next < count) run_one(job, lock);
-    lock.unlock();
-    const auto finished = [&] { return job.unfinished.load() == 0; };
-    if (spin_until(finished)) return;
-    lock.lock();
-    job_finished_.wait(lock, finished);
+  /// Workers beyond this many exit once they are idle.
+  void keep_at_most(int workers) {
+    const std::scoped_lock lock(mutex_);
+    most_workers_ = workers;
+    if (workers_ > most_workers_) work_arrived_.notify_all();
   }
 
  private:
@@ -68,6 +71,18 @@ class ThreadPool {
     int next = 1;
     Job* later = nullptr;
   };
+
+  void finish(Job& job) {
+    const auto finished = [&] { return job.unfinished.load() == 0; };
+    if (finished()) return;
+    std::unique_lock lock(mutex_, std::defer_lock);
+    acquire(lock);
+    while (job.next < job.count) run_one(job, lock);
+    lock.unlock();
+    if (spin_until(finished)) return;
+    lock.lock();
+    job_finished_.wait(lock, finished);
+  }
 
   // The lock is held only for moments, far less than a sleep on it would take.
   static void acquire(std::unique_lock<std::mutex>& lock) {
@@ -83,13 +98,16 @@ class ThreadPool {
       *link = job.later;
     }
     lock.unlock();
+    const detail::OnExit count_down([&] {
+      acquire(lock);
+      // The caller may return as soon as this reaches 0, so `job` is not touched afterwards.
+      if (job.unfinished.fetch_sub(1) == 1) job_finished_.notify_all();
+    });
     job.task(job.context, index);
-    acquire(lock);
-    // The caller may return as soon as this reaches 0, so `job` is not touched afterwards.
-    if (job.unfinished.fetch_sub(1) == 1) job_finished_.notify_all();
   }
 
   void start_workers(int wanted) {
+    most_workers_ = std::max(most_workers_, wanted);
     for (; workers_ < wanted; ++workers_) {
       try {
         std::thread([this] { work(); }).detach();
@@ -99,18 +117,20 @@ class ThreadPool {
     }
   }
 
-  [[noreturn]] void work() {
+  void work() {
     std::unique_lock lock(mutex_);
     for (;;) {
       while (jobs_ != nullptr) run_one(*jobs_, lock);
+      if (workers_ > most_workers_) break;
       lock.unlock();
       const bool arrived = spin_until([&] { return unclaimed_.load() > 0; });
       acquire(lock);
-      if (arrived || jobs_ != nullptr) continue;
+      if (arrived || jobs_ != nullptr || workers_ > most_workers_) continue;
       ++sleepers_;
       work_arrived_.wait(lock);
       --sleepers_;
     }
+    --workers_;
   }
 
   std::mutex mutex_;
@@ -118,6 +138,7 @@ class ThreadPool {
   std::condition_variable job_finished_;
   Job* jobs_ = nullptr;
   int workers_ = 0;
+  int most_workers_ = 0;
   int sleepers_ = 0;
   std::atomic<int> unclaimed_{0};
 };
@@ -146,6 +167,10 @@ constinit std::atomic<ParallelFor> chosen_parallel_for{nullptr};
 }  // namespace
 
 void set_parallel_for(ParallelFor parallel_for) { chosen_parallel_for.store(parallel_for); }
+
+void detail::shrink_pool(int threads) {
+  if (ThreadPool* const current = pool.load()) current->keep_at_most(threads - 1);
+}
 
 void detail::run_in_parallel(ParallelFor own, int count, void (*task)(void*, int), void* context) {
   if (const ParallelFor host = own != nullptr ? own : chosen_parallel_for.load())

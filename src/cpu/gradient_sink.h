@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/run_context.h"
 #include "cpu/compensated.h"
 #include "cpu/matrix.h"
 #include "cpu/pair_job.h"
@@ -73,6 +74,7 @@ class GradientSink {
     const PairPointers batch_data = batch_pointers(job_.geometry, data, task);
     const Place place{batch_data, task, 0, rows, features};
     const int64_t count = rows.count * features.count;
+    note_work(0, count * groups_);
     const int64_t group_size = rows_.size() * features_;
     T* const total = high_ + index_of(place);
     if (groups_ > kPlainAdditions || compensates_) {

@@ -17,6 +17,7 @@ class MapWorker {
   }
 
   void run(Range rows, Range columns) {
+    note_work(0, rows.count * columns.count);
     const MapKernel& kernel = job_.kernel;
     const OperandOffsets offsets = job_.rows.at(rows.first);
     MapArgs args{.data = {},
@@ -104,10 +105,15 @@ void run_streaming(const MapJob& job, const OperandPointers& data, Range columns
 }
 
 void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
-  if (job.streams)
-    run_streaming(job, data, columns);
-  else
-    run_piece(job, data, columns, false);
+  constexpr int64_t kBetweenChecks = int64_t{1} << 21;
+  for (int64_t done = 0; done < columns.count; done += kBetweenChecks) {
+    const Range piece = columns.piece(done, kBetweenChecks);
+    note_work(0, piece.count);
+    if (job.streams)
+      run_streaming(job, data, piece);
+    else
+      run_piece(job, data, piece, false);
+  }
 }
 
 }  // namespace

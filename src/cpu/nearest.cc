@@ -119,25 +119,40 @@ class NearestWorker {
 
   /// Writes the nearest k of `count` entries.
   void write(const PairPointers& batch, int64_t row, Neighbour<T>* entries, int64_t count) {
-    if (count > job_.k) std::nth_element(entries, entries + job_.k, entries + count);
-    // Short lists are kept in falling order, which is the slowest to sort.
-    std::reverse(entries, entries + job_.k);
-    std::sort(entries, entries + job_.k);
+    order(entries, count);
     const PairOffsets offsets = geometry_.rows.at(row);
-    copy_strided(bytes_of(&entries->index), sizeof(*entries),
-                 batch[kDistances] + offsets[kDistances], job_.index_stride, job_.k,
-                 sizeof(int64_t));
+    std::byte* const indices = batch[kDistances] + offsets[kDistances];
     const Destination to{batch[kPairData] + offsets[kPairData], 0, job_.distance_stride};
     const int64_t room = job_.distances.tile_columns;
     for (int64_t done = 0; done < job_.k; done += room) {
       const int64_t length = std::min(room, job_.k - done);
       for (int64_t i = 0; i < length; ++i) results_[i] = entries[done + i].distance();
       job_.result_codec.store(bytes_of(results_), 0, to.at(0, done), 1, length);
+      copy_strided(bytes_of(&entries[done].index), sizeof(*entries),
+                   indices + (done * job_.index_stride), job_.index_stride, length,
+                   sizeof(int64_t));
+      note_work(0, 16 * length);
     }
-    note_work(0, 16 * count);
   }
 
  private:
+  void order(Neighbour<T>* entries, int64_t count) const {
+    constexpr int64_t kQuickToSort = int64_t{1} << 16;
+    const auto sort = [&](auto less) {
+      if (count > job_.k) std::nth_element(entries, entries + job_.k, entries + count, less);
+      // Short lists are kept in falling order, which is the slowest to sort.
+      if (job_.k <= kQuickToSort) std::reverse(entries, entries + job_.k);
+      std::sort(entries, entries + job_.k, less);
+    };
+    note_work(0, 16 * count);
+    if (count <= kQuickToSort) return sort(std::less{});
+    int64_t compared = 0;
+    sort([&](const Neighbour<T>& a, const Neighbour<T>& b) {
+      if (++compared % kQuickToSort == 0) note_work(0, 16 * kQuickToSort);
+      return a < b;
+    });
+  }
+
   // A sum that no pair which can still enter the list reaches, or infinity if there is none. Sums
   // that underflowed are below it, and those that overflowed are rightly above.
   T sum_limit(const Shortlist<T>& list) const {

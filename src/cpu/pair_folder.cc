@@ -149,6 +149,7 @@ void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block
                          const T* scales, T* sums) {
   const int64_t pitch = pitch_of(block);
   if (features.count == 0) {
+    note_work(0, block.rows.count * pitch);
     std::fill_n(sums, block.rows.count * pitch, kernel.initial.template as<T>());
     return;
   }

@@ -1,6 +1,7 @@
 #include "ops/prepared_call.h"
 
 #include "core/allocate.h"
+#include "core/arithmetic.h"
 #include "core/message.h"
 #include "ops/moves.h"
 
@@ -68,17 +69,36 @@ void PreparedCall::take_detours(const Operator& op, const Arguments& arguments,
 bool PreparedCall::is_brief() const {
   constexpr int64_t kFewElements = 4096;
   const auto small = [](const OptionalSpec& spec) {
-    return !spec || spec->count() <= kFewElements;
+    if (!spec) return true;
+    // Points with no features hold nothing, and still make pairs.
+    int64_t positions = 1;
+    for (const int64_t extent : spec->shape)
+      positions = saturating_mul(positions, std::max<int64_t>(extent, 1));
+    return positions <= kFewElements;
   };
   return std::all_of(plan_.inputs().begin(), plan_.inputs().end(), small) &&
          std::all_of(plan_.outputs().begin(), plan_.outputs().end(), small);
 }
 
 void PreparedCall::run(const RunOptions& options) const {
-  plan_.run(inputs(), outputs(), workspace_, options);
+  if (detours_.empty()) {
+    plan_.run(inputs(), outputs(), workspace_, options);
+    return;
+  }
+  // The copies can be stopped too. Their reports repeat the computation's last one.
+  RunOptions computing = options;
+  RunOptions copying = options;
+  int64_t pairs = 0;
+  if (options.progress) {
+    computing.progress = [&](int64_t done, int64_t total) {
+      pairs = total;
+      return options.progress(done, total);
+    };
+    copying.progress = [&](int64_t, int64_t) { return options.progress(pairs, pairs); };
+  }
+  plan_.run(inputs(), outputs(), workspace_, computing);
   for (const Detour& detour : detours_)
-    detour.copy.run({detour.computed}, {detour.output}, {},
-                    {.stream = options.stream, .parallel_for = options.parallel_for});
+    detour.copy.run({detour.computed}, {detour.output}, {}, copying);
 }
 
 }  // namespace lanefold::detail

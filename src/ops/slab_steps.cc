@@ -168,6 +168,7 @@ std::function<void(const Move&, void*)> SlabSteps::runner_for(const Move& move) 
     run_tasks(workers, aimed.rows, [&](int /*worker*/, TaskQueue& queue) {
       for (int64_t row = 0; queue.take(row);) aimed.run(row, 0, 1);
     });
+    note_work(0, aimed.rows * aimed.row_length());
   };
 }
 

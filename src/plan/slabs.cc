@@ -126,40 +126,59 @@ void Slabs::stop_if(std::function<bool(const SlabPosition&)> is_done) {
   is_done_ = std::move(is_done);
 }
 
+const Script& Slabs::script_at(const Pass& pass, const Dims& origin) const {
+  Dims extents = pass.slab;
+  for (int axis = 0; axis < shape_.size(); ++axis)
+    extents[axis] = std::min(extents[axis], shape_[axis] - origin[axis]);
+  return *std::find_if(pass.scripts.begin(), pass.scripts.end(),
+                       [&](const Script& one) { return one.extents() == extents; });
+}
+
+// `visit` gets the origin of the first slab in each block of rows.
 template <class Visit>
-void Slabs::sweep_rows(const Pass& pass, Dims origin, Visit visit) const {
+void Slabs::for_each_row_block(const Pass& pass, Visit visit) const {
+  const int last = shape_.size() - 1;
+  Dims origin;
+  for (int axis = 0; axis <= last; ++axis) origin.push_back(0);
+  for (int moved = 0; moved >= 0;) {
+    const int64_t first_column = origin[last - 1] + 1;
+    if (pass.above_diagonal) origin[last] = round_down(first_column, pass.slab[last]);
+    if (!pass.above_diagonal || first_column < shape_[last]) visit(origin);
+    for (moved = last - 1; moved >= 0; origin[moved--] = 0) {
+      origin[moved] += pass.slab[moved];
+      if (origin[moved] < shape_[moved]) break;
+    }
+  }
+}
+
+void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const {
   const int last = shape_.size() - 1;
   for (size_t sweep = 0; sweep < pass.scripts[0].sweeps_.size(); ++sweep) {
     // With no step to notice a request to stop, the walk along a vast row could not be ended.
     const auto is_idle = [&](const Script& one) { return one.sweeps_[sweep].steps.empty(); };
     if (std::all_of(pass.scripts.begin(), pass.scripts.end(), is_idle)) continue;
-    origin[last] = 0;
+    Dims origin = first;
     do {
-      Dims extents = pass.slab;
-      for (int axis = 0; axis <= last; ++axis)
-        extents[axis] = std::min(extents[axis], shape_[axis] - origin[axis]);
-      const Script& script =
-          *std::find_if(pass.scripts.begin(), pass.scripts.end(),
-                        [&](const Script& one) { return one.extents() == extents; });
-      if (!pass.above_diagonal || origin[last] + extents[last] > origin[last - 1] + 1)
-        visit(script.sweeps_[sweep], origin);
-      if (script.sweeps_[sweep].kind == Script::Sweep::kOnce) break;
+      const Script::Steps& work = script_at(pass, origin).sweeps_[sweep];
+      for (const auto& step : work.steps) step({args, origin, args.workspace + temporaries_end_});
+      if (work.kind == Script::Sweep::kOnce) break;
       origin[last] += pass.slab[last];
     } while (origin[last] < shape_[last]);
   }
 }
 
-template <class Visit>
-void Slabs::for_each_slab(const Pass& pass, Visit visit) const {
-  Dims origin;
-  for (int axis = 0; axis < shape_.size(); ++axis) origin.push_back(0);
-  for (int moved = 0; moved >= 0;) {
-    sweep_rows(pass, origin, visit);
-    for (moved = shape_.size() - 2; moved >= 0; origin[moved--] = 0) {
-      origin[moved] += pass.slab[moved];
-      if (origin[moved] < shape_[moved]) break;
-    }
-  }
+int64_t Slabs::pairs_in_row_block(const Pass& pass, Dims origin) const {
+  const int last = shape_.size() - 1;
+  const int64_t width = std::max<int64_t>(pass.slab[last], 1);
+  const int64_t whole_slabs = (shape_[last] - origin[last]) / width;
+  int64_t total = 0;
+  for (const Script::Steps& sweep : script_at(pass, origin).sweeps_)
+    total += sweep.pairs * (sweep.kind == Script::Sweep::kOnce ? 1 : whole_slabs);
+  origin[last] += whole_slabs * width;
+  if (origin[last] == shape_[last]) return total;
+  for (const Script::Steps& sweep : script_at(pass, origin).sweeps_)
+    total += sweep.kind == Script::Sweep::kOnce ? 0 : sweep.pairs;
+  return total;
 }
 
 // Nothing can stop a call while this counts, and there may be billions of slabs.
@@ -167,22 +186,23 @@ int64_t Slabs::pairs() const {
   const int last = shape_.size() - 1;
   int64_t total = 0;
   for (const Pass& pass : passes_) {
-    if (pass.above_diagonal) {  // These pairs are all in memory, so they are few enough to visit.
-      for_each_slab(pass, [&](const Script::Steps& sweep, const Dims&) { total += sweep.pairs; });
+    if (pass.above_diagonal) {  // Each row has a result in memory, so they are few enough to visit.
+      for_each_row_block(pass,
+                         [&](const Dims& origin) { total += pairs_in_row_block(pass, origin); });
       continue;
     }
     for (const Script& script : pass.scripts) {
-      const auto repeats = [&](int axis) {
-        const int64_t whole = pass.slab[axis];
-        return script.extents()[axis] == whole && whole != 0 ? shape_[axis] / whole : 1;
-      };
-      int64_t blocks_of_rows = 1;
-      for (int axis = 0; axis < last; ++axis) blocks_of_rows *= repeats(axis);
-      const int64_t leads_its_rows = script.extents()[last] == pass.slab[last] ? 1 : 0;
-      for (const Script::Steps& sweep : script.sweeps_) {
-        total += sweep.pairs * blocks_of_rows *
-                 (sweep.kind == Script::Sweep::kOnce ? leads_its_rows : repeats(last));
+      if (script.extents()[last] != pass.slab[last]) continue;
+      // One block of this size stands for all.
+      Dims origin = shape_;
+      origin[last] = 0;
+      int64_t blocks = 1;
+      for (int axis = 0; axis < last; ++axis) {
+        const int64_t extent = script.extents()[axis];
+        origin[axis] -= extent;
+        if (extent == pass.slab[axis] && extent != 0) blocks *= shape_[axis] / extent;
       }
+      total += blocks * pairs_in_row_block(pass, origin);
     }
   }
   return total;
@@ -202,12 +222,12 @@ PlanSummary Slabs::summary() const {
 }
 
 void Slabs::run(const RunArgs& args) const {
-  const auto run_steps = [&](const Script::Steps& sweep, const Dims& origin) {
-    for (const auto& step : sweep.steps) step({args, origin, args.workspace + temporaries_end_});
+  const auto run_passes = [&](const std::vector<Pass>& passes) {
+    for (const Pass& pass : passes)
+      for_each_row_block(pass, [&](const Dims& origin) { sweep_rows(pass, origin, args); });
   };
-  for (const Pass& pass : passes_) for_each_slab(pass, run_steps);
-  if (!is_done_ || is_done_({args, {}, nullptr})) return;
-  for (const Pass& pass : rare_passes_) for_each_slab(pass, run_steps);
+  run_passes(passes_);
+  if (is_done_ && !is_done_({args, {}, nullptr})) run_passes(rare_passes_);
 }
 
 Dims choose_slab(const Dims& shape, const SlabLimits& limits) {

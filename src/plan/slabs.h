@@ -110,10 +110,11 @@ class Slabs : public Executable {
     std::vector<Script> scripts;
   };
 
+  const Script& script_at(const Pass& pass, const Dims& origin) const;
   template <class Visit>
-  void for_each_slab(const Pass& pass, Visit visit) const;
-  template <class Visit>
-  void sweep_rows(const Pass& pass, Dims origin, Visit visit) const;
+  void for_each_row_block(const Pass& pass, Visit visit) const;
+  void sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const;
+  int64_t pairs_in_row_block(const Pass& pass, Dims origin) const;
 
   std::string_view name_;
   Dims shape_;

@@ -70,6 +70,16 @@ TEST_F(Cgroup, Version1ReadsOnlyTheCpuController) {
   EXPECT_EQ(cpus("5:cpuset:/job\n4:cpu,cpuacct:/job\n"), std::nullopt);
 }
 
+TEST_F(Cgroup, Version1IsFoundUnderAnyUsualName) {
+  for (const fs::path folder : {"cpu", "cpu,cpuacct", "cpuacct,cpu"}) {
+    write(folder / "job/cpu.cfs_quota_us", "300000");
+    write(folder / "job/cpu.cfs_period_us", "100000");
+    for (const char* line : {"4:cpu:/job", "4:cpu,cpuacct:/job", "4:cpuacct,cpu:/job"})
+      EXPECT_EQ(cpus(line), 3) << line << " in " << folder;
+    fs::remove_all(folder_ / "mount");
+  }
+}
+
 TEST_F(Cgroup, APathMayHoldColons) {
   write("pod:runtime:id/cpu.max", "600000 100000");
   EXPECT_EQ(cpus("0::/pod:runtime:id"), 6);

@@ -1,5 +1,7 @@
 // What a host's pool or a progress callback throws reaches the caller, and no work goes on after
 // it.
+#include <pthread.h>
+
 #include <latch>
 #include <stdexcept>
 #include <thread>
@@ -120,6 +122,22 @@ TEST(HostPool, ServesAnyNumberOfCallsAtOnce) {
   EXPECT_EQ(nest.tasks, 2 * kDepth);
 }
 
+TEST(ThrowingCallback, MayEndItsThreadPartWay) {
+  const float one = 1;
+  const ConstView many(&one, {int64_t{1} << 20, 3}, {0, 0});
+  const int threads_before = get_num_threads();
+  set_num_threads(3);
+  std::thread([&] {
+    knn(many, many, 1, {.progress = [](int64_t, int64_t) -> bool { pthread_exit(nullptr); }});
+    ADD_FAILURE() << "the thread went on";
+  }).join();
+  set_num_threads(threads_before);
+  const Problem problem = parallel_problems().front();
+  const Inputs inputs(problem);
+  EXPECT_TRUE(same_bits(compute(problem, inputs, with_threads(3)),
+                        compute(problem, inputs, with_threads(1))));
+}
+
 TEST(ThrowingCallback, BecomesAStatusInC) {
   constexpr int64_t kPoints = 2000;
   std::vector<float> line(kPoints);
@@ -153,6 +171,11 @@ TEST(ThrowingCallback, BecomesAStatusInC) {
   EXPECT_EQ(run([](void*, int64_t, int64_t) -> int { throw NoStandardException{}; }),
             LF_INTERNAL_ERROR);
   EXPECT_STREQ(lf_last_error(), "an unknown exception was thrown");
+
+  std::thread([&] {
+    run([](void*, int64_t, int64_t) -> int { pthread_exit(nullptr); });
+    ADD_FAILURE() << "the thread went on";
+  }).join();
 
   std::ranges::fill(results, -1);
   EXPECT_EQ(run(nullptr), LF_OK);

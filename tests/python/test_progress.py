@@ -136,11 +136,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 lf.set_num_threads(2)
 x = np.random.default_rng(0).standard_normal((500, 16))
 before = lf.cdist(x, x)
+untouched = np.zeros(2**31, np.float16)
 try:
     print(flush=True)
     lf.{call}
 except KeyboardInterrupt:
-    print(time.time(), np.array_equal(lf.cdist(x, x), before))
+    print(time.time(), np.array_equal(lf.cdist(x, x), before) and not untouched[-1])
 """
 
 # Each would take minutes at least. Zero strides keep the inputs out of memory.
@@ -158,6 +159,15 @@ ENDLESS = [
     "softmin_backward(ones(10**6), ones(10**6, 3), zeros(10**6, 3))",
     "pdist(ones(6000, 10**6))",
     "pdist_backward(ones(499999500000), ones(10**6, 3))",
+    "pdist_backward(ones(10**8 * (10**8 - 1) // 2), ones(10**8, 1))",
+    "sum(ones(2**50))",
+    "sum(ones(2**25, 2**25), 0)",
+    "vector_norm(ones(2**50))",
+    "knn(ones(10**6, 0), ones(2**36, 0), 1)",
+    "softmin(ones(10**6, 0), ones(2**36, 0))",
+    # Memory limits these two to seconds.
+    "knn(ones(1, 1), zeros(2**26, 1), 2**26)",
+    "hypot(ones(2**31, dtype=np.float16), 1e-3, out=untouched)",
 ]
 
 

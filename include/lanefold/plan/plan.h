@@ -40,9 +40,9 @@ using Progress = std::function<bool(int64_t done, int64_t total)>;
 struct RunOptions {
   /// The cudaStream_t on which a CUDA plan queues its work.
   void* stream = nullptr;
-  /// A pairwise run on the CPU calls this about ten times a second, and any run once at its end,
-  /// always on the calling thread. If it returns false or throws, the run stops and throws
-  /// Cancelled, or that exception.
+  /// A run on the CPU calls this about ten times a second, and any run once at its end, always on
+  /// the calling thread. Without pairs, both counts are 0. If it returns false or throws, the run
+  /// stops and throws Cancelled, or that exception.
   Progress progress = nullptr;
   /// A thread pool for this run alone.
   ParallelFor parallel_for = nullptr;

@@ -13,6 +13,11 @@ def _number_now(value: Any) -> Any:
     return value.item()
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _number_outside_graph(value: Any) -> Any:
+    return value.item()
+
+
 def constant(value: Any) -> Any:
     """To the compiler a NumPy scalar is data, while an operator's attributes are constants."""
     if isinstance(value, (list, tuple)):
@@ -20,7 +25,7 @@ def constant(value: Any) -> Any:
     if not isinstance(value, (torch.Tensor, np.ndarray, np.generic)):
         return value
     if assert_traced is None:
-        return value.item()  # The graph breaks here.
+        return _number_outside_graph(value)
     number = _number_now(value)
     # A traced bool cannot be compared, so it goes as an integer.
     assert_traced((value + 0 if isinstance(number, bool) else value).item() == number + 0)

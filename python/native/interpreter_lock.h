@@ -1,0 +1,59 @@
+// The GIL, for threads that may outlive the interpreter.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <unistd.h>
+
+namespace lanefold::python {
+
+/// Once the interpreter is exiting, Python before 3.14 ends any other thread that asks for the GIL
+/// by unwinding its stack, and nanobind's `catch (...)` would turn that into an abort. So the
+/// thread sleeps here until the process ends, as it does from 3.14 on. `call` uses only Python's C
+/// API.
+template <class Call>
+[[gnu::noinline]] void sleep_if_ended(Call call) {
+  struct Sleeper {
+    bool returned = false;
+    ~Sleeper() {
+      while (!returned) pause();
+    }
+  } sleeper;
+  call();
+  sleeper.returned = true;
+}
+
+inline nanobind::object call_python(nanobind::handle function, const nanobind::tuple& arguments) {
+  PyObject* result = nullptr;
+  sleep_if_ended([&] { result = PyObject_Call(function.ptr(), arguments.ptr(), nullptr); });
+  if (result == nullptr) throw nanobind::python_error();
+  return nanobind::steal(result);
+}
+
+/// Gives the GIL up while it lives.
+class Unlocked {
+ public:
+  Unlocked() : thread_(PyEval_SaveThread()) {}
+  ~Unlocked() { lock(); }
+  Unlocked(const Unlocked&) = delete;
+  Unlocked& operator=(const Unlocked&) = delete;
+
+  /// Takes it back for `work`, on the same thread.
+  template <class Work>
+  void with_lock(Work work) const {
+    struct Unlocker {
+      ~Unlocker() { PyEval_SaveThread(); }
+    };
+    lock();
+    const Unlocker unlocker;
+    work();
+  }
+
+ private:
+  void lock() const {
+    sleep_if_ended([this] { PyEval_RestoreThread(thread_); });
+  }
+
+  PyThreadState* thread_;
+};
+
+}  // namespace lanefold::python
