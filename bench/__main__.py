@@ -9,6 +9,7 @@ import lanefold as lf
 
 from .cdist import suites as cdist_suites
 from .cdist.autograd import autograd
+from .cdist.cliffs import cliffs
 from .cdist.peers import PACKAGES
 from .chart.suites import chart
 from .fused import suites as fused_suites
@@ -22,6 +23,7 @@ from .sweep.suites import sweep
 
 DEFAULT_SUITES: dict[str, Suite] = {
     **cdist_suites.SUITES,
+    "cliffs": cliffs,
     "autograd": autograd,
     "operators": operators,
     "fused": fused_suites.fused,

@@ -9,6 +9,8 @@ class Operator:
     @property
     def optional(self) -> list[bool]: ...
     @property
+    def converts(self) -> list[bool]: ...
+    @property
     def outputs(self) -> list[str]: ...
     @property
     def dtypes(self) -> list[str]: ...
@@ -27,13 +29,19 @@ class Operator:
         /,
         threads: int = 0,
         progress: Callable[[int, int], object] | None = None,
+        dtype: str | None = None,
     ) -> list[Any]: ...
     def read_attributes(self, attributes: tuple[Any, ...], /) -> tuple[Any, ...]: ...
     def infer(
         self, inputs: tuple[tuple[tuple[int, ...], str] | None, ...], attributes: tuple[Any, ...], /
     ) -> list[tuple[tuple[int, ...], str] | None]: ...
     def explain(
-        self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any, /
+        self,
+        inputs: tuple[Any, ...],
+        attributes: tuple[Any, ...],
+        out: Any,
+        /,
+        dtype: str | None = None,
     ) -> dict[str, Any]: ...
 
 def find_operator(name: str, /) -> Operator: ...

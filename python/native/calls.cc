@@ -39,10 +39,19 @@ nb::list describe(const std::vector<OptionalSpec>& specs) {
   return described;
 }
 
+DType dtype_named(std::string_view op, nb::handle given) {
+  const auto name = nb::cast<std::string_view>(given);
+  for (int i = 0; i < kDTypeCount; ++i) {
+    if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
+  }
+  detail::fail<TypeError>(op, "there is no dtype ", name);
+}
+
 class Converted {
  public:
-  Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values,
-            nb::handle out) {
+  Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out,
+            nb::handle dtype) {
+    if (!dtype.is_none()) dtype_ = dtype_named(schema.name, dtype);
     if (inputs.size() != schema.inputs.size())
       detail::fail<ValueError>(schema.name, "expected every input");
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -55,7 +64,8 @@ class Converted {
   }
 
   detail::Arguments arguments() const {
-    return {std::span(inputs_.data(), input_count_), attributes_, std::span(&out_, out_ ? 1 : 0)};
+    return {std::span(inputs_.data(), input_count_), attributes_, std::span(&out_, out_ ? 1 : 0),
+            dtype_};
   }
 
  private:
@@ -63,6 +73,7 @@ class Converted {
   size_t input_count_;
   std::vector<Attribute> attributes_;
   OptionalOutput out_;
+  std::optional<DType> dtype_;
 };
 
 class Results : public detail::Allocator {
@@ -166,7 +177,8 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
   const bool out_is_given = !arguments.outputs.empty();
   for (const std::optional<Remembered>& known : remembered_) {
     if (known && known->target == machine.target && known->threads == machine.threads &&
-        known->out_is_given == out_is_given && same_specs(arguments.inputs, known->plan.inputs()) &&
+        known->out_is_given == out_is_given && known->dtype == arguments.dtype &&
+        same_specs(arguments.inputs, known->plan.inputs()) &&
         (!out_is_given || known->plan.outputs()[0] == arguments.outputs[0]->spec) &&
         std::equal(
             known->attributes.begin(), known->attributes.end(), arguments.attributes.begin(),
@@ -177,6 +189,7 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
   Remembered made{detail::plan_call(op_, arguments, machine),
                   {},
                   out_is_given,
+                  arguments.dtype,
                   machine.target,
                   machine.threads};
   for (const Attribute& attribute : arguments.attributes)
@@ -186,9 +199,9 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
 }
 
 nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
-                            nb::handle allocate, uintptr_t stream, int threads,
-                            nb::handle progress) {
-  const Converted converted(schema(), inputs, attributes, out);
+                            nb::handle allocate, uintptr_t stream, int threads, nb::handle progress,
+                            nb::handle dtype) {
+  const Converted converted(schema(), inputs, attributes, out, dtype);
   const detail::Arguments arguments = converted.arguments();
   Results results(schema(), out, allocate, spare_scratch_);
   Machine machine = this_machine();
@@ -217,7 +230,7 @@ nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& at
     if (!dtype || dtype != (input.dtype ? input.dtype : shared)) return nb::none();
   }
   if (!out.is_none() && !plain_dtype(out)) return nb::none();
-  return run(inputs, attributes, out, nb::none(), 0, 0, nb::none());
+  return run(inputs, attributes, out, nb::none(), 0, 0, nb::none(), nb::none());
 }
 
 nb::tuple BoundOperator::read_attributes(const nb::tuple& attributes) const {
@@ -235,19 +248,15 @@ nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attribut
     if (item(inputs, i).is_none()) continue;
     Dims shape;
     for (const nb::handle extent : inputs[i][0]) shape.push_back(nb::cast<int64_t>(extent));
-    const auto name = nb::cast<std::string_view>(inputs[i][1]);
-    int dtype = 0;
-    while (dtype < kDTypeCount && name_of(static_cast<DType>(dtype)) != name) ++dtype;
-    if (dtype == kDTypeCount) detail::fail<TypeError>(schema().name, "there is no dtype ", name);
-    specs[i].emplace(static_cast<DType>(dtype), shape);
+    specs[i].emplace(dtype_named(schema().name, inputs[i][1]), shape);
   }
   return describe(op_.infer(specs, attributes_of(schema(), attributes)));
 }
 
 nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attributes,
-                                nb::handle out) const {
+                                nb::handle out, nb::handle dtype) const {
   const Plan plan =
-      detail::plan_call(op_, Converted(schema(), inputs, attributes, out).arguments());
+      detail::plan_call(op_, Converted(schema(), inputs, attributes, out, dtype).arguments());
   const PlanSummary summary = plan.summary();
   nb::dict tiles;
   for (const auto& [name, size] : summary.tiles) tiles[name.c_str()] = size;

@@ -26,9 +26,11 @@ class BoundOperator {
 
   /// `allocate(name, shape, dtype)` returns an array and its capsule. Without it, results are
   /// NumPy's. `stream` is a cudaStream_t. `threads` above 0 asks for that many, on PyTorch's pool.
-  /// `progress(done, total)` may be None.
+  /// `progress(done, total)` may be None. `dtype` names the one to convert the inputs to, or is
+  /// None.
   nb::list run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
-               nb::handle allocate, uintptr_t stream, int threads, nb::handle progress);
+               nb::handle allocate, uintptr_t stream, int threads, nb::handle progress,
+               nb::handle dtype);
 
   /// The attributes, checked, as plain numbers and tuples.
   nb::tuple read_attributes(const nb::tuple& attributes) const;
@@ -36,13 +38,15 @@ class BoundOperator {
   /// From (shape, dtype) or None for each input, to the same for each output.
   nb::list infer(const nb::tuple& inputs, const nb::tuple& attributes) const;
 
-  nb::dict explain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out) const;
+  nb::dict explain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
+                   nb::handle dtype) const;
 
  private:
   struct Remembered {
     Plan plan;
     std::vector<Value> attributes;
     bool out_is_given;
+    std::optional<DType> dtype;
     CpuTarget target;
     int threads;
   };

@@ -46,10 +46,12 @@ auto per_input(Convert convert) {
 void define_operator(nb::module_& module) {
   using Name = std::string_view;
   const auto maybe = nb::arg().none();
+  const nb::arg_v dtype = nb::arg("dtype").none() = nb::none();
   nb::class_<BoundOperator>(module, "Operator")
       .def_prop_ro("name", [](const BoundOperator& op) { return Name(op.schema().name); })
       .def_prop_ro("inputs", per_input([](const InputSchema& input) { return Name(input.name); }))
       .def_prop_ro("optional", per_input([](const InputSchema& input) { return input.optional; }))
+      .def_prop_ro("converts", per_input([](const InputSchema& input) { return input.converts; }))
       .def_prop_ro("own_dtypes", per_input([](const InputSchema& input) {
                      return input.dtype ? nb::cast(name_of(*input.dtype)) : nb::none();
                    }))
@@ -61,14 +63,15 @@ void define_operator(nb::module_& module) {
                    [](const BoundOperator& op) { return dtype_names(op.schema().dtypes); })
       .def("run_plain", &BoundOperator::run_plain, nb::arg(), nb::arg(), maybe)
       .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
-           nb::arg("threads") = 0, nb::arg("progress").none() = nb::none())
+           nb::arg("threads") = 0, nb::arg("progress").none() = nb::none(), dtype)
       .def("read_attributes", &BoundOperator::read_attributes)
       .def("infer", &BoundOperator::infer)
-      .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe);
+      .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe, dtype);
 
   module.def("find_operator", [](Name name) { return BoundOperator(find_operator(name)); });
   module.def("private_operator", [](Name name) {
-    for (const Operator* op : {&detail::slope_sum(), &detail::curvature_sum()}) {
+    for (const Operator* op :
+         {&detail::slope_sum(), &detail::curvature_sum(), &detail::hypot_share()}) {
       if (op->schema().name == name) return BoundOperator(*op);
     }
     detail::fail<ValueError>("private_operator", "there is no operator '", name, "'");

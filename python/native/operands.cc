@@ -162,7 +162,7 @@ Value value_of(nb::handle object, std::string_view op, const AttributeSchema& at
   if (PyTuple_Check(pointer) || PyList_Check(pointer)) {
     Dims list;
     for (const nb::handle item : object) {
-      const auto integer = integer_of(item);
+      const auto integer = PyBool_Check(item.ptr()) ? std::nullopt : integer_of(item);
       if (!integer) fail<TypeError>(op, name, " cannot hold ", nb::repr(item).c_str());
       if (list.size() == kMaxRank)
         fail<ValueError>(op, name, " holds more than ", kMaxRank, " numbers");
@@ -170,7 +170,7 @@ Value value_of(nb::handle object, std::string_view op, const AttributeSchema& at
     }
     return list;
   }
-  if (!PyArray_IsScalar(pointer, ComplexFloating)) {
+  if (!PyArray_IsScalar(pointer, ComplexFloating) && !PyArray_IsScalar(pointer, Character)) {
     const double real = PyFloat_AsDouble(pointer);
     if (PyErr_Occurred() == nullptr) return real;
     PyErr_Clear();

@@ -4,11 +4,24 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-#elif !defined(__aarch64__)
+#else
 #include <cfenv>
 #endif
 
 namespace lanefold::detail {
+
+/// Whether this thread's arithmetic has overflowed since it last asked.
+inline bool take_overflow_flag() {
+#if defined(__x86_64__)
+  const unsigned state = _mm_getcsr();  // <cfenv> would also visit the x87 unit, which is slow.
+  if ((state & _MM_EXCEPT_OVERFLOW) == 0) return false;
+  _mm_setcsr(state & ~_MM_EXCEPT_OVERFLOW);
+#else
+  if (std::fetestexcept(FE_OVERFLOW) == 0) return false;
+  std::feclearexcept(FE_OVERFLOW);
+#endif
+  return true;
+}
 
 /// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing.
 class DefaultFloatMode {
@@ -25,9 +38,11 @@ class DefaultFloatMode {
 #elif defined(__aarch64__)
   DefaultFloatMode() {
     asm volatile("mrs %0, fpcr" : "=r"(saved_));
+    asm volatile("mrs %0, fpsr" : "=r"(status_));
     if (saved_ != 0) asm volatile("msr fpcr, xzr" ::: "memory");
   }
   ~DefaultFloatMode() {
+    asm volatile("msr fpsr, %0" ::"r"(status_) : "memory");
     if (saved_ != 0) asm volatile("msr fpcr, %0" ::"r"(saved_) : "memory");
   }
 #else
@@ -45,6 +60,7 @@ class DefaultFloatMode {
   unsigned saved_;
 #elif defined(__aarch64__)
   uint64_t saved_ = 0;
+  uint64_t status_ = 0;
 #else
   std::fenv_t saved_;
 #endif

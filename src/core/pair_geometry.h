@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "core/axes.h"
@@ -21,17 +22,21 @@ struct PairGeometry {
   PairAxes columns;
   PairAxes features;
   DType dtype = DType::kFloat32;
+  /// Of the inputs that are stored in another dtype.
+  std::array<std::optional<DType>, kPairOperands> converted_from{};
 
+  DType stored(PairOperand operand) const { return converted_from[operand].value_or(dtype); }
   int64_t pairs() const { return batch.size() * rows.size() * columns.size(); }
 
   /// The same pairs, with the two inputs in each other's places.
   PairGeometry exchanged() const {
-    return {exchange(batch), exchange(columns), exchange(rows), exchange(features), dtype};
+    return {exchange(batch), exchange(columns),       exchange(rows), exchange(features),
+            dtype,           exchange(converted_from)};
   }
 
   /// The same pairs as one long row, in which each column has a row of its own.
   PairGeometry flattened() const {
-    PairGeometry flat{{}, {}, batch, features, dtype};
+    PairGeometry flat{{}, {}, batch, features, dtype, converted_from};
     flat.columns.append(rows);
     flat.columns.append(columns);
     return flat;

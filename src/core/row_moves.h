@@ -46,7 +46,9 @@ LANEFOLD_INLINE T read_at(const std::byte* from) {
 
 template <class Visit>
 LANEFOLD_INLINE void with_word_of(int bytes, Visit visit) {
-  if (bytes == 2)
+  if (bytes == 1)
+    visit(uint8_t{});
+  else if (bytes == 2)
     visit(uint16_t{});
   else if (bytes == 4)
     visit(uint32_t{});
@@ -109,17 +111,25 @@ struct ChosenPoints {
   }
 };
 
-/// Copies them to a slab. A pair whose index is out of range gets NaN, as its point and its weight.
+/// Copies them to a slab. A pair whose index is out of range gets a point with every bit set, which
+/// is NaN in a float, and a weight of NaN unless that is 0.
 struct GatherPoints : ChosenPoints {
   std::byte* weights;
+  int weight_bytes;
 
   LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {
     int64_t offset = 0;
     const bool exists = find(pair, offset);
+    if (!exists && lane == 0) {
+      with_word_of(weight_bytes, [&](auto zero) {
+        using Word = decltype(zero);
+        Word& weight = reinterpret_cast<Word*>(weights)[pair];
+        if (static_cast<Word>(weight << 1) != 0) weight = static_cast<Word>(~zero);
+      });
+    }
     with_word_of(bytes, [&](auto zero) {
       using Word = decltype(zero);
       const auto nan = static_cast<Word>(~zero);
-      if (!exists && lane == 0) reinterpret_cast<Word*>(weights)[pair] = nan;
       for (int64_t k = lane; k < features; k += lanes) {
         reinterpret_cast<Word*>(slab)[(pair * features) + k] =
             exists ? read_at<Word>(points + (offset + (k * feature_stride))) : nan;

@@ -1,6 +1,7 @@
 #include "cpu/codec.h"
 
-#include "cpu/run_map.h"
+#include <cmath>
+
 #include "lanefold/cpu/dispatch.h"
 
 namespace lanefold::detail::cpu {
@@ -15,6 +16,47 @@ template <class To, class From>
 const MapKernel* converter(CpuTarget target) {
   return &map_kernel<TraceProgram<Convert<To>, List<From>>>(target);
 }
+
+template <class To>
+struct Truth {
+  constexpr auto operator()(auto byte) const { return convert<To>(quick_min(byte, 1)); }
+};
+
+template <class To>
+struct ByWayOfFloat {
+  constexpr auto operator()(auto x) const { return convert<To>(convert<float>(x)); }
+};
+
+template <class To, class... Integer>
+const MapKernel* converter_from(DType stored, CpuTarget target, List<Integer...> /*integers*/) {
+  if (stored == DType::kBool) return &map_kernel<TraceProgram<Truth<To>, List<uint8_t>>>(target);
+  if constexpr (std::is_same_v<To, double>) {
+    if (stored == DType::kFloat32) return converter<To, float>(target);
+    if (stored == DType::kFloat16)
+      return &map_kernel<TraceProgram<ByWayOfFloat<To>, List<Float16>>>(target);
+    if (stored == DType::kBFloat16)
+      return &map_kernel<TraceProgram<ByWayOfFloat<To>, List<BFloat16>>>(target);
+  }
+  const MapKernel* found = nullptr;
+  ((found = stored == kDTypeOf<Integer> ? converter<To, Integer>(target) : found), ...);
+  return found;
+}
+
+template <class Half>
+struct RoundTo {
+  constexpr auto operator()(auto x) const { return convert<float>(convert<Half>(x)); }
+};
+
+// x * first * second. A subnormal's digits, put under a larger exponent, are its first product.
+struct Scale {
+  constexpr auto operator()(auto x, auto first, auto second) const {
+    using T = TypeOf<decltype(x)>;
+    const auto subnormal = abs(x) < kSmallestNormal<T>;
+    const auto base = quick_max(first, 1) * kSmallestNormal<T>;
+    const auto raised = flip_sign(expr::bit_cast<T>(bits(abs(x)) | bits(base)) - base, x);
+    return where(subnormal, raised, where(subnormal, 0, x) * first) * second;
+  }
+};
 
 struct Unzip {
   template <class T, class... Part>
@@ -31,7 +73,7 @@ std::array<const MapKernel*, 3> unzippers(CpuTarget target) {
 }
 
 constexpr int64_t kStagedElements = 1024;
-constexpr int64_t kLargestNarrowElement = 3 * sizeof(Float16);
+constexpr int64_t kLargestConvertedElement = 8;
 
 // Cuts a block into pieces that fit the staging buffer.
 template <class Visit>
@@ -46,6 +88,40 @@ void for_each_piece(int64_t rows, int64_t columns, Visit visit) {
 }
 
 }  // namespace
+
+Scaler::Scaler(DType computed, CpuTarget target)
+    : kernel_(computed == DType::kFloat64
+                  ? &map_kernel<TraceProgram<Scale, List<double>, List<double, double>>>(target)
+                  : &map_kernel<TraceProgram<Scale, List<float>, List<float, float>>>(target)) {}
+
+void Scaler::operator()(int exponent, Tile<std::byte> from, Tile<std::byte> to, int64_t rows,
+                        int64_t columns) const {
+  // The power may be out of range itself. Only the second of its two factors rounds.
+  const int64_t size = kernel_->element_bytes[0];
+  const int most = size == sizeof(float) ? 100 : 1000;
+  const int large = std::clamp(exponent, -most, most);
+  const int first = exponent > 0 ? large : exponent - large;
+  const Param factors[] = {{std::ldexp(1.0, first)}, {std::ldexp(1.0, exponent - first)}};
+  const bool dense = from.pitch == columns * size && to.pitch == from.pitch;
+  run_map(*kernel_, factors, dense ? 1 : rows, dense ? rows * columns : columns, from, to);
+}
+
+Codec Codec::converting(DType stored, DType dtype, CpuTarget target) {
+  using Integers = List<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>;
+  const DType computed = compute_dtype(dtype);
+  if (stored == computed || (computed == DType::kFloat32 && kFloats.contains(stored)))
+    return {stored, computed, target};
+  Codec codec;
+  codec.size_ = codec.alignment_ = size_of(stored);
+  codec.computed_size_ = size_of(computed);
+  codec.widen_ = computed == DType::kFloat64 ? converter_from<double>(stored, target, Integers{})
+                                             : converter_from<float>(stored, target, Integers{});
+  if (dtype == DType::kFloat16)
+    codec.round_ = &map_kernel<TraceProgram<RoundTo<Float16>, List<float>>>(target);
+  if (dtype == DType::kBFloat16)
+    codec.round_ = &map_kernel<TraceProgram<RoundTo<BFloat16>, List<float>>>(target);
+  return codec;
+}
 
 Codec::Codec(DType stored, DType computed, CpuTarget target, int count)
     : size_(int64_t{size_of(stored)} * count),
@@ -63,7 +139,7 @@ Codec::Codec(DType stored, DType computed, CpuTarget target, int count)
 
 void Codec::convert(const MapKernel& kernel, const std::byte* from, int64_t from_pitch,
                     std::byte* to, int64_t to_pitch, int64_t rows, int64_t columns) const {
-  const int64_t length = columns * (size_ / 2);
+  const int64_t length = columns * (size_ / widen_->element_bytes[0]);
   const bool dense = from_pitch == length * kernel.element_bytes[0] &&
                      to_pitch == length * kernel.element_bytes[1];
   run_map(kernel, nullptr, dense ? 1 : rows, dense ? rows * length : length,
@@ -72,6 +148,14 @@ void Codec::convert(const MapKernel& kernel, const std::byte* from, int64_t from
 
 void Codec::load(const Source& from, std::byte* to, int64_t to_pitch, int64_t rows,
                  int64_t columns) const {
+  load_stored(from, to, to_pitch, rows, columns);
+  const Tile<std::byte> loaded{to, to_pitch};
+  if (round_ != nullptr) run_map(*round_, nullptr, rows, columns, loaded, loaded);
+  if (exponent_ != 0) scaler_(exponent_, loaded, loaded, rows, columns);
+}
+
+void Codec::load_stored(const Source& from, std::byte* to, int64_t to_pitch, int64_t rows,
+                        int64_t columns) const {
   const Destination computed{to, to_pitch, computed_size_};
   if (unzip_[0] != nullptr && rows >= 2 && rows <= 4 && from.column_stride == rows * size_ &&
       is_dense(from.data, 0, from.row_stride) && columns >= unzip_[rows - 2]->step) {
@@ -84,7 +168,7 @@ void Codec::load(const Source& from, std::byte* to, int64_t to_pitch, int64_t ro
   } else if (is_dense(from.data, from.row_stride, from.column_stride)) {
     convert(*widen_, from.data, from.row_stride, to, to_pitch, rows, columns);
   } else {
-    alignas(kCacheLine) std::byte staged[kStagedElements * kLargestNarrowElement];
+    alignas(kCacheLine) std::byte staged[kStagedElements * kLargestConvertedElement];
     for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
       copy_block(from.at(row, column), {staged, width * size_, size_}, height, width, size_);
       convert(*widen_, staged, width * size_, computed.at(row, column).data, to_pitch, height,
@@ -101,7 +185,7 @@ void Codec::store(const std::byte* from, int64_t from_pitch, const Destination& 
   } else if (is_dense(to.data, to.row_stride, to.column_stride)) {
     convert(*narrow_, from, from_pitch, to.data, to.row_stride, rows, columns);
   } else {
-    alignas(kCacheLine) std::byte staged[kStagedElements * kLargestNarrowElement];
+    alignas(kCacheLine) std::byte staged[kStagedElements * kLargestConvertedElement];
     for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
       convert(*narrow_, computed.at(row, column).data, from_pitch, staged, width * size_, height,
               width);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "cpu/pair_folder.h"
 
 namespace lanefold::detail::cpu {
@@ -42,7 +44,12 @@ class DistanceTile {
   /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
   template <class Fold>
   void compute(const PairBlock& block, Tile<T> distances, Fold fold) {
+    if (job_.lift != 0 && kernels_.scaled.outer != nullptr) {
+      compute_lifted(block, distances, fold);
+      return;
+    }
     fold(kernels_.fold, block, nullptr, sums_);
+    if (job_.lift != 0) lower(block, dense(sums_, block));
     finish_with(block, dense(sums_, block), distances, fold);
   }
 
@@ -116,6 +123,30 @@ class DistanceTile {
     const Tile<T> scaled = dense(scaled_, block);
     fold(kernels_.scaled, block, largest.data, scaled.data);
     apply(kernels_.rescale, block, sums, largest, distances, scaled, distances);
+  }
+
+  // The sums of tiny points would all be flagged, so this is `redo` alone, and has its bits.
+  template <class Fold>
+  void compute_lifted(const PairBlock& block, Tile<T> distances, Fold fold) {
+    const Tile<T> sums = dense(sums_, block);
+    const Tile<T> largest = dense(largest_, block);
+    const Tile<T> scaled = dense(scaled_, block);
+    const int64_t size = block.rows.count * sums.pitch;
+    std::fill_n(sums.data, size, T{0});
+    fold(kernels_.largest, block, nullptr, largest.data);
+    if (kernels_.scales_by_power_of_two) {
+      const T least = std::ldexp(std::numeric_limits<T>::min(), job_.lift);
+      for (int64_t i = 0; i < size; ++i) largest.data[i] = std::max(largest.data[i], least);
+    }
+    fold(kernels_.scaled, block, largest.data, scaled.data);
+    lower(block, largest);
+    apply(kernels_.rescale, block, sums, largest, /*kept where there is no difference*/ sums,
+          scaled, distances);
+  }
+
+  void lower(const PairBlock& block, Tile<T> values) const {
+    const Tile<std::byte> bytes{values.bytes(), values.byte_pitch()};
+    job_.scaler(-job_.lift, bytes, bytes, block.rows.count, values.pitch);
   }
 
   Tile<T> dense(T* data, const PairBlock& block) const {

@@ -117,10 +117,10 @@ class Matrix {
   const Codec& codec_;
 };
 
-/// The start of each tensor in one batch. Absent tensors have no strides, so they stay null.
+/// The start of each tensor in one batch. Absent tensors stay null.
 inline PairPointers batch_pointers(const PairGeometry& geometry, PairPointers data, int64_t batch) {
   const PairOffsets offsets = geometry.batch.at(batch);
-  for (size_t i = 0; i < data.size(); ++i) data[i] += offsets[i];
+  for (size_t i = 0; i < data.size(); ++i) data[i] += data[i] != nullptr ? offsets[i] : 0;
   return data;
 }
 

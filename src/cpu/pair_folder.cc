@@ -23,9 +23,8 @@ PairFolder<T>::PairFolder(const DistanceJob& job, Arena& arena)
 
 template <class T>
 Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) const {
-  const PairGeometry& geometry = job_.geometry;
-  const PairAxes& rows = operand == kRowData && !job_.paired ? geometry.rows : geometry.columns;
-  return {block.data[operand], operand, rows, geometry.features, job_.codec};
+  return {block.data[operand], operand, job_.points_of(operand), job_.geometry.features,
+          job_.codecs[operand]};
 }
 
 // Reads features as dense runs, `together` at a time, and deals each run out to the panels.

@@ -2,6 +2,7 @@
 #include "core/row_moves.h"
 #include "core/tasks.h"
 #include "cpu/distance_tile.h"
+#include "cpu/lift.h"
 #include "cpu/sum_tree.h"
 
 namespace lanefold::detail::cpu {
@@ -163,7 +164,16 @@ int64_t workspace_bytes(const ForwardJob& job) {
 }
 
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
-  (job.distances.is_double() ? run_as<double> : run_as<float>)(job, data, workspace);
+  const auto run_typed = job.distances.is_double() ? run_as<double> : run_as<float>;
+  if (job.distances.kernels.lifts_tiny_points) {
+    if (const std::optional<DistanceJob> distances = with_lifted_points(job.distances, data)) {
+      ForwardJob lifted = job;
+      lifted.distances = *distances;
+      run_typed(lifted, data, workspace);
+      return;
+    }
+  }
+  run_typed(job, data, workspace);
 }
 
 }  // namespace lanefold::detail::cpu

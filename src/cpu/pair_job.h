@@ -10,8 +10,11 @@ namespace lanefold::detail::cpu {
 struct DistanceJob {
   PairGeometry geometry;
   DistanceKernels kernels;
-  /// For the two inputs.
-  Codec codec;
+  /// By PairOperand: for the two inputs and the incoming gradient.
+  std::array<Codec, 3> codecs;
+  Scaler scaler;
+  /// The inputs' codecs multiply by 2 to this power, which the distances must not show.
+  int lift = 0;
   TransposeLoop transpose = nullptr;
   /// The geometry is flattened, and each lane has its own row as well as its own column.
   bool paired = false;
@@ -24,7 +27,11 @@ struct DistanceJob {
   int64_t panel_width() const { return int64_t{kernels.fold.lanes} * kPanelVectors; }
   bool finishes_in_fold() const {
     const int64_t features = geometry.features.size();
-    return kernels.fold.finishes && !paired && features > 0 && features <= kSumBlock;
+    return kernels.fold.finishes && !paired && lift == 0 && features > 0 && features <= kSumBlock;
+  }
+  /// The axes along which an input's points lie.
+  const PairAxes& points_of(PairOperand operand) const {
+    return operand == kRowData && !paired ? geometry.rows : geometry.columns;
   }
   bool is_double() const { return geometry.dtype == DType::kFloat64; }
 };
@@ -53,21 +60,30 @@ struct GradientKernels {
   /// (g) or (g, distance) -> the pair's weights. It flags pairs that it had to leave at 0.
   MapKernel weights;
   Bound<GradientKernel> term;
+  /// For a norm whose term turns a weight of 0 and an infinite or NaN difference into NaN.
+  Bound<GradientKernel> careful_term;
   /// For the flagged pairs. Its weights are g and the two parts of log2 distance.
   Bound<GradientKernel> general_term;
   /// The general term is multiplied by 2 to the power of this parameter.
   static constexpr int kLog2Factor = 3;
   double p = 0;
+  /// Whether scaling all points leaves the gradient as it is.
+  bool ignores_scale = false;
 };
 
-/// Tasks form a grid that the shape alone fixes. Where several tasks add to one gradient, each
-/// has its own copy in the workspace, and the copies are summed in order at the end.
+/// Tasks form a grid of row groups by column groups, which the shape alone fixes. Tasks that add to
+/// one gradient either have copies of it, summed in order at the end, or run in different rounds.
 struct BackwardJob {
   /// Its tile is the tile of weights. Its kernels serve where distances are not given.
   DistanceJob distances;
   GradientKernels kernels;
   Codec distance_codec;
+  Codec gradient_codec;
   bool needs_distance = false;
+  /// Whether a task takes all pieces of the features, and keeps its distances between them.
+  bool keeps_distances = false;
+  /// Whether the lanes run across batch entries. A task is then `tile_columns` whole entries.
+  bool across_batch = false;
   /// Whether to give the gradients times kRetryScale, in one pass.
   bool scaled_down = false;
   bool needs_rows = false;
@@ -77,8 +93,16 @@ struct BackwardJob {
   int64_t task_rows = 0;
   int64_t task_columns = 0;
   int64_t task_features = 0;
+  /// A task runs in the round (column group - row group) modulo this.
+  int64_t rounds = 1;
   int workers = 1;
 
+  int64_t row_copies() const { return ceil_div(column_groups(), rounds); }
+  int64_t column_copies() const { return ceil_div(row_groups(), rounds); }
+  /// The groups of pairs that can run at once.
+  int64_t groups_in_round() const {
+    return saturating_mul(distances.geometry.batch.size(), row_groups() * row_copies());
+  }
   int64_t row_groups() const { return ceil_div(distances.geometry.rows.size(), task_rows); }
   int64_t column_groups() const {
     return ceil_div(distances.geometry.columns.size(), task_columns);

@@ -3,6 +3,25 @@
 #include <cmath>
 
 namespace lanefold::detail::cpu {
+namespace {
+
+// Tiny values are those whose products are likely to be subnormal. The start of one row stands for
+// its tile: a few that go unseen cost little.
+template <class T>
+bool starts_with_many_tiny(const T* row, int64_t length) {
+  constexpr int64_t kSample = 64;
+  constexpr T kTiny = std::numeric_limits<T>::min() * T{0x1p26};
+  const int64_t count = std::min(length, kSample);
+  int tiny = 0;
+  int zeros = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    tiny += std::abs(row[i]) < kTiny ? 1 : 0;
+    zeros += row[i] == 0 ? 1 : 0;
+  }
+  return int64_t{tiny - zeros} * kSample > count;
+}
+
+}  // namespace
 
 template <class T>
 PairWeights<T>::PairWeights(const BackwardJob& job, Arena& arena)
@@ -19,7 +38,7 @@ template <class T>
 Tile<T> PairWeights<T>::read_incoming(const PairBlock& block) {
   const PairGeometry& geometry = job_.distances.geometry;
   return Matrix<T>(block.data[kPairData], kPairData, geometry.rows, geometry.columns,
-                   job_.distances.codec)
+                   job_.distances.codecs[kPairData])
       .read(block.rows, block.columns, {incoming_, block.columns.count});
 }
 
@@ -43,9 +62,19 @@ Tile<T> PairWeights<T>::scaled_down(const PairBlock& block, Tile<T> incoming, Fl
 }
 
 template <class T>
-Tile<T> PairWeights<T>::read_distances(const PairBlock& block) {
+Tile<T> PairWeights<T>::lifted(const PairBlock& block, Tile<T> incoming, int exponent) {
+  const Tile<T> scaled{scaled_incoming_, block.columns.count};
+  job_.distances.scaler(exponent, {incoming.bytes(), incoming.byte_pitch()},
+                        {scaled.bytes(), scaled.byte_pitch()}, block.rows.count,
+                        block.columns.count);
+  return scaled;
+}
+
+template <class T>
+Tile<T> PairWeights<T>::distances_of(const PairBlock& block, Tile<T> buffer) {
+  if (!job_.needs_distance) return {nullptr, 0};
   const PairGeometry& geometry = job_.distances.geometry;
-  const Tile<T> buffer{distances_, block.columns.count};
+  if (buffer.data == nullptr) buffer = {distances_, block.columns.count};
   if (block.data[kDistances] != nullptr) {
     return Matrix<T>(block.data[kDistances], kDistances, geometry.rows, geometry.columns,
                      job_.distance_codec)
@@ -62,12 +91,18 @@ void PairWeights<T>::run_kernel(const Bound<GradientKernel>& kernel,
 }
 
 template <class T>
-void PairWeights<T>::add_terms(const PairBlock& block, GradientArgs args, bool retry) {
+void PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args,
+                               GradientPass& pass) {
   const MapKernel& kernel = job_.kernels.weights;
   Flagged box;
   const Tile<T> incoming = read_incoming(block);
-  const Tile<T> scaled = retry ? scaled_down(block, incoming, box) : incoming;
-  const Tile<T> distances = job_.needs_distance ? read_distances(block) : Tile<T>{nullptr, 0};
+  if (pass.kind() == GradientPass::kPlain &&
+      starts_with_many_tiny(incoming.data, block.columns.count))
+    pass.give_up();
+  const int exponent = pass.log2_scale<T>();
+  const Tile<T> scaled = exponent == 0  ? incoming
+                         : exponent > 0 ? lifted(block, incoming, exponent)
+                                        : scaled_down(block, incoming, box);
   // The extra panel keeps the rows of a tile out of each other's cache sets.
   const Tile<T> weights{weights_, folder_.pitch_of(block) + job_.distances.panel_width()};
 
@@ -90,10 +125,10 @@ void PairWeights<T>::add_terms(const PairBlock& block, GradientArgs args, bool r
   args.weight_plane = plane_;
   if (incoming.data != incoming_) args.upcoming[0] = {incoming.bytes(), incoming.byte_pitch()};
   if (distances.data != distances_) args.upcoming[1] = {distances.bytes(), distances.byte_pitch()};
-  run_kernel(job_.kernels.term, args);
+  run_kernel(pass.is_careful() ? job_.kernels.careful_term : job_.kernels.term, args);
   if (!box.any()) return;
   Bound<GradientKernel> general = job_.kernels.general_term;
-  if (retry) general.params[GradientKernels::kLog2Factor].real += std::log2(kRetryScale);
+  general.params[GradientKernels::kLog2Factor].real += exponent;
   add_flagged_terms(general, block, args, box, incoming, distances);
 }
 
@@ -151,6 +186,10 @@ std::pair<T, T> PairWeights<T>::split_log2_distance(const PairBlock& pair, T dis
     T scaled[kWidestPanel];
     folder_.fold(job_.distances.kernels.largest, pair, features, nullptr, largest);
     if (!std::isfinite(largest[0])) return {0, std::numeric_limits<T>::quiet_NaN()};
+    if (job_.distances.kernels.scales_by_power_of_two) {
+      constexpr int kWidest = std::numeric_limits<T>::max_exponent - 2;
+      largest[0] = std::ldexp(T{1}, std::clamp(std::ilogb(largest[0]), -kWidest, kWidest));
+    }
     // Below 1 the sum itself is far inside the range, and dividing could lose terms that matter.
     const bool plain = job_.kernels.p < 1 && distance > 1;
     folder_.fold(plain ? job_.distances.kernels.fold : job_.distances.kernels.scaled, pair,

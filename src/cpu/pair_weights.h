@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/distance_tile.h"
+#include "cpu/gradient_pass.h"
 
 namespace lanefold::detail::cpu {
 
@@ -10,15 +11,19 @@ class PairWeights {
  public:
   PairWeights(const BackwardJob& job, Arena& arena);
 
-  /// `args` holds all but the weights. A retry multiplies the terms by kRetryScale.
-  void add_terms(const PairBlock& block, GradientArgs args, bool retry);
+  /// Those that were given, or else computed ones, which go to `buffer` if there is one. Null if
+  /// the norm needs none.
+  Tile<T> distances_of(const PairBlock& block, Tile<T> buffer = {nullptr, 0});
+
+  /// `args` holds all but the weights.
+  void add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args, GradientPass& pass);
 
  private:
   static constexpr int64_t kMostWeights = 3;
 
   Tile<T> read_incoming(const PairBlock& block);
   Tile<T> scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box);
-  Tile<T> read_distances(const PairBlock& block);
+  Tile<T> lifted(const PairBlock& block, Tile<T> incoming, int exponent);
   void run_kernel(const Bound<GradientKernel>& kernel, const GradientArgs& args) const;
   void add_flagged_terms(const Bound<GradientKernel>& general, const PairBlock& block,
                          const GradientArgs& args, const Flagged& box, Tile<T> incoming,

@@ -207,11 +207,17 @@ int64_t workspace_bytes(const ReduceJob& job) {
   return partial_bytes(job) + (job.workers * ReduceWorker::bytes(job));
 }
 
-void run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
+bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
   const int64_t chunks = job.chunks();
   const int64_t tile_bytes = tiles_of(job).bytes();
+  std::atomic<bool> overflowed{false};
   const auto for_each_task = [&](int64_t count, auto work) {
-    run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), work);
+    const auto watched = [&](ReduceWorker& worker, int64_t task) {
+      take_overflow_flag();
+      work(worker, task);
+      if (take_overflow_flag()) overflowed = true;
+    };
+    run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), watched);
   };
 
   for_each_task(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
@@ -220,13 +226,14 @@ void run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace
                       chunks == 1 ? worker.root() : workspace + (task * tile_bytes));
     if (chunks == 1) worker.finish(data, outputs);
   });
-  if (chunks == 1) return;
+  if (chunks == 1) return overflowed;
   for_each_task(job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
     worker.merge_all(job.tiles[tile], chunks, worker.root(), [&](int64_t chunk, std::byte* to) {
       std::memcpy(to, workspace + (((tile * chunks) + chunk) * tile_bytes), tile_bytes);
     });
     worker.finish(data, job.tiles[tile]);
   });
+  return overflowed;
 }
 
 }  // namespace lanefold::detail::cpu

@@ -37,6 +37,7 @@ struct ReduceJob {
 };
 
 int64_t workspace_bytes(const ReduceJob& job);
-void run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace);
+/// Returns whether any step overflowed.
+bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace);
 
 }  // namespace lanefold::detail::cpu

@@ -81,7 +81,21 @@ void check_alignment(std::string_view op, std::string_view name, const TensorSpe
   }
 }
 
-void check_inputs(const Schema& schema, const Call& call) {
+DTypeSet convertible_to(DType dtype) {
+  DTypeSet all = kIntegers | DTypeSet{DType::kBool, dtype};
+  for (const DType narrower : {DType::kFloat16, DType::kBFloat16, DType::kFloat32}) {
+    if (size_of(narrower) < size_of(dtype)) all = all | DTypeSet{narrower};
+  }
+  return all;
+}
+
+bool is_among(DType dtype, DTypeSet allowed) {
+  return static_cast<int>(dtype) < kDTypeCount && allowed.contains(dtype);
+}
+
+void check_inputs(const Schema& schema, const Call& call, std::optional<DType> converted_to) {
+  if (converted_to && !is_among(*converted_to, schema.dtypes))
+    fail<TypeError>(call.name, "dtype must be ", describe(schema.dtypes), ", got ", *converted_to);
   for (size_t i = 0; i < schema.inputs.size(); ++i) {
     const InputSchema& input = schema.inputs[i];
     const OptionalSpec& spec = call.inputs[i];
@@ -89,10 +103,12 @@ void check_inputs(const Schema& schema, const Call& call) {
       if (!input.optional) fail<ValueError>(call.name, "the input ", input.name, " is missing");
       continue;
     }
-    const DTypeSet allowed = input.dtype ? DTypeSet{*input.dtype} : schema.dtypes;
-    if (static_cast<int>(spec->dtype) >= kDTypeCount || !allowed.contains(spec->dtype))
+    DTypeSet allowed = input.dtype ? DTypeSet{*input.dtype} : schema.dtypes;
+    if (converted_to && !input.dtype)
+      allowed = input.converts ? convertible_to(*converted_to) : DTypeSet{*converted_to};
+    if (!is_among(spec->dtype, allowed))
       fail<TypeError>(call.name, input.name, " must be ", describe(allowed), ", got ", spec->dtype);
-    if (!input.dtype && spec->dtype != call.input(0).dtype) {
+    if (!converted_to && !input.dtype && spec->dtype != call.input(0).dtype) {
       fail<TypeError>(call.name, schema.inputs[0].name, " and ", input.name,
                       " need the same dtype, got ", call.input(0).dtype, " and ", spec->dtype);
     }
@@ -195,7 +211,7 @@ std::string describe(DTypeSet dtypes) {
 }
 
 Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribute> attributes,
-                Items<OptionalSpec> outputs) {
+                Items<OptionalSpec> outputs, std::optional<DType> converted_to) {
   if (inputs.size() > schema.inputs.size())
     fail<ValueError>(schema.name, "expected ", schema.inputs.size(), " inputs, got ",
                      inputs.size());
@@ -207,7 +223,8 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
             .attributes = checked_attributes(schema, attributes),
             .outputs = {}};
   call.inputs.resize(schema.inputs.size());
-  check_inputs(schema, call);
+  check_inputs(schema, call, converted_to);
+  call.dtype = converted_to.value_or(call.input(0).dtype);
   call.outputs = schema.shape_rule(call);
   for (size_t i = 0; i < call.outputs.size(); ++i) {
     if (OptionalSpec& inferred = call.outputs[i]) {

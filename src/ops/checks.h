@@ -5,9 +5,10 @@
 
 namespace lanefold::detail {
 
-/// Returns the call with its outputs inferred, or replaced by those given.
+/// Returns the call with its outputs inferred, or replaced by those given. With `converted_to`, the
+/// inputs need not share their dtype.
 Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribute> attributes,
-                Items<OptionalSpec> outputs);
+                Items<OptionalSpec> outputs, std::optional<DType> converted_to = {});
 
 /// `value` as the attribute's own kind. Throws TypeError if it is of another.
 Value checked_value(std::string_view op, const AttributeSchema& attribute, const Value& value);

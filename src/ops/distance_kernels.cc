@@ -43,15 +43,17 @@ cpu::DistanceKernels distance_kernels(const NormChoice& norm, CpuTarget target) 
     cpu::DistanceKernels kernels;
     kernels.symmetric = true;
     kernels.fold = plain_fold<Norm, T>(norm, target);
+    kernels.lifts_tiny_points = std::is_same_v<Norm, L1Norm> || (Norm::kHasRoot && norm.p() >= 2);
     if constexpr (Norm::kHasRoot) {
+      kernels.scales_by_power_of_two = std::is_same_v<Norm, WholeNorm<2>>;
       const auto power = norm.finish_power();
       kernels.finish = norm.root() ? map_of<Finish<Norm>, T, 1>(power, target)
                                    : map_of<Finish<void>, T, 1>(power, target);
       kernels.largest = plain_fold<MaxNorm, T>(norm, target);
       kernels.settle = map_of<Settle, T, 3>({}, target);
       kernels.scaled = fold_of<Norm, T, true>(kernels.fold.params, target);
-      kernels.rescale = norm.root() ? map_of<Rescale<Norm>, T, 4>(power, target)
-                                    : map_of<Rescale<void>, T, 4>(power, target);
+      kernels.rescale = norm.root() ? map_of<Rescale<Norm, true>, T, 4>(power, target)
+                                    : map_of<RescaleWithoutRoot<Norm>, T, 4>(power, target);
     } else {
       kernels.finish = map_of<Unchanged, T, 1>({}, target);
     }

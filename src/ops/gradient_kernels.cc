@@ -17,8 +17,13 @@ cpu::GradientKernels gradient_kernels(const NormChoice& norm, CpuTarget target) 
   return norm.visit([&]<class Norm, class T>(Norm, T) {
     cpu::GradientKernels kernels;
     kernels.p = norm.p();
+    kernels.ignores_scale = norm.root();
     if constexpr (!std::is_same_v<Norm, L0Norm>) {
       kernels.term = term_of<Norm, T>(norm, target);
+      if constexpr (!Norm::kZeroWeightAddsZero) {
+        using Careful = Trace<CarefulTerm<Norm>, T, T, T, Power<T>>;
+        kernels.careful_term = {cpu::gradient_kernel<Careful, 1, kPowerParams>(target), {}};
+      }
       if constexpr (Norm::kHasRoot) kernels.general_term = term_of<GeneralNorm, T>(norm, target);
       if constexpr (!std::is_same_v<Norm, L1Norm>) {
         kernels.weights = cpu::map_kernel<TraceProgram<Weights<Norm>, List<T, T>>>(target);

@@ -29,7 +29,7 @@ std::vector<OptionalSpec> knn_outputs(const Call& call) {
     fail<ValueError>(call.name, "with exclude_self, k must be below the ", points,
                      " rows of x2, got ", k);
   shape[shape.size() - 1] = k;
-  return {TensorSpec(call.input(0).dtype, shape), TensorSpec(DType::kInt64, shape)};
+  return {TensorSpec(call.dtype, shape), TensorSpec(DType::kInt64, shape)};
 }
 
 void select(const Call& call, Script& script, const Window& slab, const Window& distances,
@@ -61,7 +61,7 @@ void select(const Call& call, Script& script, const Window& slab, const Window& 
 
 std::unique_ptr<Executable> plan_on_gpu(const Call& call, const NormChoice& norm,
                                         const Machine& machine) {
-  const SlabSteps steps(call, norm, 1, machine);
+  const SlabSteps steps(call, norm, call.input(0).shape.from_end(1), machine);
   const Dims shape = pair_shape(call.name, call.input(0).shape, call.input(1).shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
   const int64_t k = call.attribute<int64_t>(2);
@@ -98,7 +98,7 @@ const Operator& ops::knn() {
   using Kind = AttributeSchema::Kind;
   return detail::made_once([] {
     return Operator({.name = "knn",
-                     .inputs = {{"x1"}, {"x2"}},
+                     .inputs = {detail::converted("x1"), detail::converted("x2")},
                      .outputs = {"dist", "index"},
                      .attributes = detail::norm_attributes(
                          {{"k", Kind::kInteger, {}}, {"exclude_self", Kind::kBool, false}}),

@@ -67,7 +67,6 @@ Window one_per_batch(const SlabSteps& steps, Script& script, Window x1, const Di
 }
 
 void add_gradients(const Call& call, const SlabSteps& steps, Script& script, const Totals& totals) {
-  const DType stored = call.input(0).dtype;
   const int64_t features = call.input(1).shape.from_end(1);
   const int64_t k = script.extents().from_end(1);
   const Window indices = script.part(input_window(call, 3, Role::kPairs));
@@ -77,14 +76,21 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script, con
   queries[queries.size() - 1] = features;
   const Window x1 =
       one_per_batch(steps, script, script.part(input_window(call, 1, Role::kRowPoints)), queries);
-  const Window weights = script.temporary(stored, script.extents());
+  const Window weights = script.temporary(steps.computed(), script.extents());
   steps.convert(script, script.part(input_window(call, 0, Role::kPairs)), weights);
-  const Window chosen = script.temporary(stored, {rows, k, features});
-  move_points(steps, script, GatherPoints{}, indices,
-              batch_of(script, input_window(call, 2, Role::kFixed)), chosen, weights);
+  const Window stored = script.temporary(call.input(2).dtype, {rows, k, features});
+  GatherPoints gather{};
+  gather.weight_bytes = size_of(steps.computed());
+  move_points(steps, script, gather, indices, batch_of(script, input_window(call, 2, Role::kFixed)),
+              stored, weights);
+  const Window chosen = steps.widened(script, stored);
+  // An integer cannot mark a missing point, but its weight can.
+  if (!kFloats.contains(stored.spec.dtype)) {
+    steps.map(script, spread_nan_variant(steps.computed()),
+              {chosen, weights.reshaped({rows, k, 1})}, {chosen});
+  }
 
-  const Window g = steps.widened(script, weights.reshaped({rows, 1, k}));
-  const auto parts = steps.gradients(script, g, x1, steps.widened(script, chosen), {},
+  const auto parts = steps.gradients(script, weights.reshaped({rows, 1, k}), x1, chosen, {},
                                      totals.needs_points(), totals.scaled_down);
   add_to(steps, script, totals.of[0], parts[0].reshaped(queries));
   if (const std::optional<Total>& total = totals.of[1]) {
@@ -117,15 +123,17 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 
 const Operator& ops::knn_backward() {
   return detail::made_once([] {
-    return Operator(
-        {.name = "knn_backward",
-         .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "index", .dtype = DType::kInt64}},
-         .outputs = {"grad_x1", "grad_x2"},
-         .attributes =
-             detail::norm_attributes({detail::needs("needs_x1"), detail::needs("needs_x2")}),
-         .dtypes = kFloats,
-         .shape_rule = detail::backward_outputs},
-        detail::plan_backward);
+    return Operator({.name = "knn_backward",
+                     .inputs = {detail::converted("grad"),
+                                detail::converted("x1"),
+                                detail::converted("x2"),
+                                {.name = "index", .dtype = DType::kInt64}},
+                     .outputs = {"grad_x1", "grad_x2"},
+                     .attributes = detail::norm_attributes(
+                         {detail::needs("needs_x1"), detail::needs("needs_x2")}),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::backward_outputs},
+                    detail::plan_backward);
   });
 }
 

@@ -14,18 +14,20 @@ inline std::vector<AttributeSchema> norm_attributes(
   return all;
 }
 
+inline InputSchema converted(const char* name) { return {.name = name, .converts = true}; }
+
 inline AttributeSchema needs(const char* name) {
   return {name, AttributeSchema::Kind::kBool, true};
 }
 
 inline NormChoice forward_norm(const Call& call) {
-  return {call.name, call.attribute<double>(0), call.attribute<bool>(1), call.input(0).dtype};
+  return {call.name, call.attribute<double>(0), call.attribute<bool>(1), call.dtype};
 }
 
 /// The gradient of an input, if the call has that input and the attribute `flag` asks for it.
 inline OptionalSpec gradient_of(const Call& call, size_t input, size_t flag) {
   if (!call.inputs[input] || !call.attribute<bool>(flag)) return std::nullopt;
-  return TensorSpec(call.input(input).dtype, call.input(input).shape);
+  return TensorSpec(call.dtype, call.input(input).shape);
 }
 
 inline bool has_no_outputs(const Call& call) {

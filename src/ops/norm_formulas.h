@@ -20,6 +20,25 @@ struct ScaledStep {
   }
 };
 
+/// The inverse of the largest normal power of two within `largest`.
+struct InverseScale {
+  constexpr auto operator()(auto largest) const {
+    using T = TypeOf<decltype(largest)>;
+    constexpr auto kExponent = std::bit_cast<Bits<T>>(kInfinity<T>);
+    const auto normal = quick_min(quick_max(largest, kSmallestNormal<T>), 1 / kSmallestNormal<T>);
+    return expr::bit_cast<T>((2 * std::bit_cast<Bits<T>>(T{1})) - (bits(normal) & kExponent));
+  }
+};
+
+/// Squares need only be brought near 1, which takes no division.
+template <>
+struct ScaledStep<WholeNorm<2>> {
+  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto /*p*/) const {
+    constexpr auto kAdd = [](auto total, auto d) { return mul_add(d, d, total); };
+    return call(kAdd, sum, (x - y) * InverseScale{}(largest));
+  }
+};
+
 struct AddSums {
   constexpr auto operator()(auto a, auto b) const { return SummedNorm::merge(a, b); }
 };
@@ -68,10 +87,17 @@ struct Settle {
 };
 
 /// `power` is 1/p with the root, and p/2 without it.
-template <class Norm>
+template <class Norm, bool kRoot>
 struct Rescale {
-  constexpr auto operator()(auto sum, auto largest, auto distance, auto scaled, auto power) const {
-    if constexpr (std::is_void_v<Norm>) {
+  constexpr auto operator()(auto sum, auto largest, auto distance, auto scaled,
+                            [[maybe_unused]] auto power) const {
+    if constexpr (std::is_same_v<Norm, WholeNorm<2>>) {
+      const auto inverse = InverseScale{}(largest);
+      if constexpr (kRoot)
+        return where(needs_scaling(sum, largest), sqrt(scaled) / inverse, distance);
+      else
+        return where(needs_scaling(sum, largest), scaled / inverse / inverse, distance);
+    } else if constexpr (!kRoot) {
       // largest^p may be subnormal where the result is not, so it is applied in halves.
       const auto result = call([](auto s, auto half) { return (s * half) * half; }, scaled,
                                power_of(log_word_of(largest), power));
@@ -81,6 +107,11 @@ struct Rescale {
     }
   }
 };
+
+/// Without the root, one formula serves every p but 2.
+template <class Norm>
+using RescaleWithoutRoot =
+    Rescale<std::conditional_t<std::is_same_v<Norm, WholeNorm<2>>, Norm, void>, false>;
 
 template <class Norm>
 struct Weights {
@@ -96,6 +127,14 @@ template <class Norm>
 struct GradientTerm {
   constexpr auto operator()(auto x, auto y, auto... weights_and_power) const {
     return Norm::term(x - y, weights_and_power...);
+  }
+};
+
+/// The same bits, except that a pair with no weight adds 0 whatever its difference is.
+template <class Norm>
+struct CarefulTerm {
+  constexpr auto operator()(auto x, auto y, auto weight, auto power) const {
+    return Norm::term(where(weight == 0, 0, x - y), weight, power);
   }
 };
 

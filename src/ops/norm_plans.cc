@@ -34,7 +34,7 @@ std::unique_ptr<Executable> plan_gradients(std::string_view op, const NormChoice
                                            bool scaled_down) {
   // A distance rounded to 16 bits no longer equals its largest difference, nor is it accurate
   // enough.
-  const DType dtype = specs[kRowData]->dtype;
+  const DType dtype = gradient_dtype(specs);
   if (!norm.gradient_needs_distance() || compute_dtype(dtype) != dtype) specs[kDistances] = nullptr;
   if (machine.gpu) {
     return plan_gpu_pairwise_backward(op, norm.name(), specs, cuda_metric(norm),

@@ -6,6 +6,7 @@
 //   root(sum, 1/p)        if kHasRoot. Such sums can leave the range, and are then redone scaled;
 //   weights(g, distance)  what the gradient needs of a pair, computed once for each pair;
 //   term(d, weights..., p - 1)  what that pair adds to the gradient of x1.
+// Where g is 0 so is the first weight, and then the term, if kZeroWeightAddsZero or d is finite.
 #pragma once
 
 #include "lanefold/expr/binary_log.h"
@@ -39,6 +40,7 @@ constexpr auto is_normal(auto magnitude) {
 }
 
 struct SummedNorm {
+  static constexpr bool kZeroWeightAddsZero = true;
   static constexpr bool kHasRoot = true;
   static constexpr auto merge(auto a, auto b) { return a + b; }
   static constexpr auto root(auto sum, auto inverse) {
@@ -66,12 +68,13 @@ struct L1Norm : SummedNorm {
 };
 
 struct MaxNorm {
+  static constexpr bool kZeroWeightAddsZero = true;
   static constexpr bool kHasRoot = false;
   static constexpr size_t kWeights = 2;
   static constexpr auto merge(auto a, auto b) { return on_floats<op::MaxMagnitude>(a, b); }
   static constexpr auto step(auto largest, auto d, auto /*p*/) { return merge(largest, abs(d)); }
   static constexpr auto weights(auto g, auto distance) {
-    return outputs(where(distance > 0, g, distance), distance);
+    return outputs(where(distance > 0 || g == 0, g, distance), distance);
   }
   static constexpr auto term(auto d, auto g, auto distance, auto /*q*/) {
     return where(abs(d) < distance, 0, flip_sign(g, d));
@@ -81,6 +84,7 @@ struct MaxNorm {
 /// Whole p from 2 up, by multiplication.
 template <int kP>
 struct WholeNorm : SummedNorm {
+  static constexpr bool kZeroWeightAddsZero = false;
   static constexpr size_t kWeights = 1;
 
   template <int kN>
@@ -115,7 +119,7 @@ struct WholeNorm : SummedNorm {
     const auto divisor = magnitude_to<kP - 1>(distance);
     const auto weight = g / divisor;
     const auto usable = is_normal(divisor) && is_normal(abs(weight));
-    return outputs(where(usable || isnan(distance), weight, 0),
+    return outputs(where(usable || (isnan(distance) && g != 0), weight, 0),
                    flag(!(usable || g == 0) && distance > 0));
   }
 
@@ -142,7 +146,7 @@ struct GeneralNorm : SummedNorm {
   // (g, and the two parts of log2 distance). A subnormal or infinite distance has lost its digits.
   static constexpr auto weights(auto g, auto distance) {
     const auto usable = is_normal(distance);
-    return outputs(where(usable, g, where(isnan(distance), distance, 0)),
+    return outputs(where(usable, g, where(isnan(distance) && g != 0, distance, 0)),
                    exponent_of(log_word_of_normal(distance)),
                    remainder_of(log_word_of_normal(distance)),
                    flag(!(usable || g == 0) && distance > 0));

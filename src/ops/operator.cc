@@ -31,14 +31,23 @@ std::vector<OptionalSpec> Operator::infer(Items<OptionalSpec> inputs,
 
 Plan Operator::plan(Items<OptionalSpec> inputs, Items<Attribute> attributes,
                     Items<OptionalSpec> outputs, const Machine& machine) const {
+  const detail::DefaultFloatMode mode;  // Planning computes the kernels' constants.
+  return plan_checked(detail::check_call(schema_, inputs, attributes, outputs), machine);
+}
+
+Plan Operator::plan_as(DType dtype, Items<OptionalSpec> inputs, Items<Attribute> attributes,
+                       Items<OptionalSpec> outputs, const Machine& machine) const {
+  const detail::DefaultFloatMode mode;
+  return plan_checked(detail::check_call(schema_, inputs, attributes, outputs, dtype), machine);
+}
+
+Plan Operator::plan_checked(Call call, const Machine& machine) const {
   if (machine.threads < 1 || machine.l1_bytes < 1 || machine.l2_bytes < 1 ||
       machine.target > CpuTarget::kAvx512 ||
       (machine.gpu && (machine.gpu->multiprocessors < 1 || machine.gpu->l2_bytes < 1))) {
     fail<ValueError>(schema_.name,
                      "the machine needs a known target, and threads and caches of at least 1");
   }
-  const detail::DefaultFloatMode mode;  // Planning computes the kernels' constants.
-  Call call = detail::check_call(schema_, inputs, attributes, outputs);
   const Device device = call.device();
   Machine facts = machine;
   if (!device.is_cuda())
@@ -51,6 +60,7 @@ Plan Operator::plan(Items<OptionalSpec> inputs, Items<Attribute> attributes,
       .names = names_,
       .inputs = std::move(call.inputs),
       .outputs = std::move(call.outputs),
+      .dtype = call.dtype,
       .device = device,
       .target = machine.target,
       .executable = std::move(executable),

@@ -5,10 +5,17 @@
 
 namespace lanefold::detail {
 
+inline void require_rows(std::string_view op, std::string_view name, const Dims& shape) {
+  if (shape.size() >= 2) return;
+  fail<ValueError>(op, name, " needs at least 2 dimensions, got shape ", shape, "; use ", name,
+                   ".reshape(1, -1) for one point as a row, or ", name,
+                   ".reshape(-1, 1) for a column of points with one feature");
+}
+
 /// [..., P, M] and [..., R, M] give [..., P, R].
 inline Dims pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
-  if (x1.size() < 2) fail<ValueError>(op, "x1 needs at least 2 dimensions, got shape ", x1);
-  if (x2.size() < 2) fail<ValueError>(op, "x2 needs at least 2 dimensions, got shape ", x2);
+  require_rows(op, "x1", x1);
+  require_rows(op, "x2", x2);
   if (x1.from_end(1) != x2.from_end(1)) {
     fail<ValueError>(op, "x1 and x2 need the same last dimension, got ", x1, " and ", x2);
   }

@@ -14,7 +14,7 @@ using Role = Window::Role;
 
 Dims condensed_shape(const Call& call, const Dims& x) {
   forward_norm(call);
-  if (x.size() < 2) fail<ValueError>(call.name, "x needs at least 2 dimensions, got shape ", x);
+  require_rows(call.name, "x", x);
   const int64_t points = countable_pair_shape(call.name, x, x).from_end(1);
   // An empty batch gets here with any number of points.
   const int64_t twice = saturating_mul(points, std::max<int64_t>(points - 1, 0));
@@ -48,7 +48,7 @@ void move_triangle(const SlabSteps& steps, Script& script, const Window& condens
 }
 
 std::vector<OptionalSpec> forward_outputs(const Call& call) {
-  return {TensorSpec(call.input(0).dtype, condensed_shape(call, call.input(0).shape))};
+  return {TensorSpec(call.dtype, condensed_shape(call, call.input(0).shape))};
 }
 
 std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
@@ -59,23 +59,23 @@ std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machin
     return plan_condensed(norm.name(), x, call.output(0), distance_kernels(norm, machine.target),
                           machine);
 
-  const SlabSteps steps(call, norm, 1, machine);
+  const SlabSteps steps(call, norm, x.shape.from_end(1), machine);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
   const auto write = [&](Script& script) {
     const Window slab =
         steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
-                        script.part(input_window(call, 0, Role::kColumnPoints)), x.dtype);
+                        script.part(input_window(call, 0, Role::kColumnPoints)), call.dtype);
     move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2), slab,
                   shape.from_end(1), false);
   };
-  slabs->each(choose_slab(shape, steps.square_limits()), write, true);
+  slabs->each(choose_slab(shape, steps.distance_limits()), write, true);
   return slabs;
 }
 
 std::vector<OptionalSpec> backward_outputs(const Call& call) {
   require_shape(call.name, "grad", call.input(0), condensed_shape(call, call.input(1).shape));
-  return {TensorSpec(call.input(1).dtype, call.input(1).shape)};
+  return {TensorSpec(call.dtype, call.input(1).shape)};
 }
 
 std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
@@ -88,7 +88,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(norm.name(), shape);
   const auto add_parts = [&](Script& script, const Totals& totals) {
-    const Window incoming = script.temporary(x.dtype, script.extents());
+    const Window incoming = script.temporary(call.input(0).dtype, script.extents());
     move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming,
                   shape.from_end(1), true);
     const Window g = steps.widened(script, incoming);
@@ -115,7 +115,7 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 const Operator& ops::pdist() {
   return detail::made_once([] {
     return Operator({.name = "pdist",
-                     .inputs = {{"x"}},
+                     .inputs = {detail::converted("x")},
                      .outputs = {"out"},
                      .attributes = detail::norm_attributes(),
                      .dtypes = kFloats,
@@ -127,7 +127,7 @@ const Operator& ops::pdist() {
 const Operator& ops::pdist_backward() {
   return detail::made_once([] {
     return Operator({.name = "pdist_backward",
-                     .inputs = {{"grad"}, {"x"}},
+                     .inputs = {detail::converted("grad"), detail::converted("x")},
                      .outputs = {"grad_x"},
                      .attributes = detail::norm_attributes(),
                      .dtypes = kFloats,

@@ -28,8 +28,10 @@ void* Allocator::scratch(int64_t bytes, Device device, std::string_view what) {
 }
 
 Plan plan_call(const Operator& op, const Arguments& arguments, const Machine& machine) {
-  return op.plan(specs_of(arguments.inputs), arguments.attributes, specs_of(arguments.outputs),
-                 machine);
+  const std::vector<OptionalSpec> inputs = specs_of(arguments.inputs);
+  const std::vector<OptionalSpec> outputs = specs_of(arguments.outputs);
+  if (!arguments.dtype) return op.plan(inputs, arguments.attributes, outputs, machine);
+  return op.plan_as(*arguments.dtype, inputs, arguments.attributes, outputs, machine);
 }
 
 PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& arguments,
@@ -54,8 +56,8 @@ PreparedCall::PreparedCall(const Operator& op, Plan plan, const Arguments& argum
 
 void PreparedCall::take_detours(const Operator& op, const Arguments& arguments,
                                 Allocator& allocator) {
-  const Plan direct =
-      std::exchange(plan_, plan_call(op, {arguments.inputs, arguments.attributes, {}}));
+  const Plan direct = std::exchange(
+      plan_, plan_call(op, {arguments.inputs, arguments.attributes, {}, arguments.dtype}));
   for (size_t i = 0; i < plan_.outputs().size(); ++i) {
     const OptionalSpec& dense = plan_.outputs()[i];
     if (!dense || dense->count() == 0) continue;

@@ -9,6 +9,8 @@ struct Arguments {
   Items<OptionalInput> inputs;
   Items<Attribute> attributes;
   Items<OptionalOutput> outputs;
+  /// For `Operator::plan_as`.
+  std::optional<DType> dtype = std::nullopt;
 };
 
 /// Where one call's memory comes from. It must outlive the call.

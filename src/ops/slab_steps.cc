@@ -51,13 +51,21 @@ Positions positions_of(const Dims& extents, int axes, const Window& first, const
   return positions;
 }
 
+bool needs_converted_slabs(const Call& call, const Machine& machine) {
+  return machine.gpu && std::any_of(call.inputs.begin(), call.inputs.end(), [&](const auto& input) {
+           return input && input->dtype != call.dtype;
+         });
+}
+
 SlabSteps::SlabSteps(const Call& call, const NormChoice& norm, int64_t features,
                      const Machine& machine)
     : op_(call.name),
       norm_(norm),
       features_(std::max<int64_t>(features, 1)),
       machine_(machine),
-      computed_(compute_dtype(call.input(0).dtype)) {}
+      dtype_(call.dtype),
+      computed_(compute_dtype(call.dtype)),
+      copies_points_(needs_converted_slabs(call, machine)) {}
 
 // A plane should stay in the last cache between the steps that use it.
 int64_t SlabSteps::plane_pairs() const {
@@ -72,9 +80,15 @@ Dims SlabSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
   const int64_t pairs = plane_pairs();
   const int64_t rows = machine_.gpu ? 4 * kRows : kRows;
   // What is kept for each row counts too, where rows are short.
-  return choose_slab(
-      shape,
-      {pairs, pairs / 4, std::max({pairs / rows, shape.from_end(1) / kSlabsPerRow, kept_per_row})});
+  return choose_slab(shape,
+                     {pairs, copies_points_ ? std::max<int64_t>(pairs / features_, 2) : pairs / 4,
+                      std::max({pairs / rows, shape.from_end(1) / kSlabsPerRow, kept_per_row})});
+}
+
+SlabLimits SlabSteps::distance_limits() const {
+  SlabLimits limits = square_limits();
+  if (!copies_points_) limits.points = std::max<int64_t>(limits.pairs / 2, 2);
+  return limits;
 }
 
 SlabLimits SlabSteps::square_limits() const {
@@ -113,28 +127,45 @@ void SlabSteps::fill(Script& script, const Window& window, double value) const {
 }
 
 void SlabSteps::convert(Script& script, const Window& from, const Window& to) const {
-  const DType source = from.spec.dtype;
   const DType target = to.spec.dtype;
-  const MapVariant& variant = source == target             ? copy_variant(same_size(source))
-                              : target == DType::kFloat16  ? to_float16_variant(source)
-                              : target == DType::kBFloat16 ? to_bfloat16_variant(source)
-                                                           : widen_variant(source);
-  map(script, variant, {from}, {to});
+  Window source = from;
+  const auto step = [&](const MapVariant& variant, bool is_last) {
+    const Window next = is_last ? to : script.temporary(variant.types[1].stored, from.spec.shape);
+    map(script, variant, {source}, {next});
+    source = next;
+  };
+  if (from.spec.dtype == target) return step(copy_variant(same_size(target)), true);
+  if (from.spec.dtype == DType::kBool) step(truth_variant(DType::kUInt8), false);
+  if (computed_ == DType::kFloat64) return step(to_float64_variant(source.spec.dtype), true);
+  if (kIntegers.contains(source.spec.dtype) && dtype_ != computed_)
+    step(to_float32_variant(source.spec.dtype), false);
+  if (source.spec.dtype == DType::kFloat32) {
+    const auto narrow = dtype_ == DType::kFloat16 ? to_float16_variant : to_bfloat16_variant;
+    step(narrow(DType::kFloat32), target == dtype_);
+    if (target == dtype_) return;
+  }
+  step(to_float32_variant(source.spec.dtype), true);
+}
+
+Window SlabSteps::in_dtype(Script& script, const Window& window, DType dtype) const {
+  if (window.spec.dtype == dtype) return window;
+  const Window copy = script.temporary(dtype, window.spec.shape);
+  if (window.spec.count() != 0) convert(script, window, copy);
+  return copy;
 }
 
 Window SlabSteps::widened(Script& script, const Window& window) const {
-  if (window.spec.dtype == computed_) return window;
-  const Window copy = script.temporary(computed_, window.spec.shape);
-  convert(script, window, copy);
-  return copy;
+  return in_dtype(script, window, computed_);
 }
 
 Window SlabSteps::distances(Script& script, const Window& x1, const Window& x2,
                             DType result) const {
   const Window slab = script.temporary(result, pair_shape(op_, x1.spec.shape, x2.spec.shape));
-  script.add(
-      plan_distances(op_, norm_, make_geometry({&x1.spec, &x2.spec, &slab.spec}), result, machine_),
-      {x1, x2}, {slab});
+  const DType dtype = x1.spec.dtype == computed_ && x2.spec.dtype == computed_ ? computed_ : dtype_;
+  const Window rows = copies_points_ ? in_dtype(script, x1, dtype) : x1;
+  const Window columns = copies_points_ ? in_dtype(script, x2, dtype) : x2;
+  const PairGeometry geometry = make_geometry({&rows.spec, &columns.spec, &slab.spec}, dtype);
+  script.add(plan_distances(op_, norm_, geometry, result, machine_), {rows, columns}, {slab});
   return slab;
 }
 

@@ -17,6 +17,9 @@ Positions positions_of(const Dims& extents, int axes, const Window& first, const
 /// Each slab of a row may cost its result a rounding, so long rows get wider slabs.
 inline constexpr int64_t kSlabsPerRow = 64;
 
+/// The CPU's kernels convert points as they read them. A device's need them converted, by slabs.
+bool needs_converted_slabs(const Call& call, const Machine& machine);
+
 class SlabSteps {
  public:
   /// `features` is the length of a point.
@@ -27,6 +30,8 @@ class SlabSteps {
 
   /// For a pass that keeps only distances, and `kept_per_row` values, and works along the rows.
   Dims wide_slab(const Dims& shape, int64_t kept_per_row = 1) const;
+  /// For a pass that keeps only distances, in any order.
+  SlabLimits distance_limits() const;
   /// For a pass that also keeps points and their gradients.
   SlabLimits square_limits() const;
 
@@ -36,7 +41,7 @@ class SlabSteps {
   void reduce(Script& script, const ReduceVariant& variant, std::vector<Window> inputs,
               const Window& output, const Params& params = {}) const;
   void fill(Script& script, const Window& window, double value) const;
-  /// `from` broadcasts to `to`. At most one of them has a 16-bit dtype, unless both have the same.
+  /// `from` broadcasts to `to`. An input of another dtype is converted to the call's on the way.
   void convert(Script& script, const Window& from, const Window& to) const;
   /// The window itself if it has the compute type, else a copy that does.
   Window widened(Script& script, const Window& window) const;
@@ -66,12 +71,15 @@ class SlabSteps {
   template <class Move>
   std::optional<LaunchSummary> launch_for(const Move& move) const;
   int64_t plane_pairs() const;
+  Window in_dtype(Script& script, const Window& window, DType dtype) const;
 
   std::string_view op_;
   const NormChoice& norm_;
   int64_t features_;
   const Machine& machine_;
+  DType dtype_;
   DType computed_;
+  bool copies_points_;
 };
 
 }  // namespace lanefold::detail

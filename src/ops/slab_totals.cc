@@ -63,7 +63,7 @@ void add_to(const SlabSteps& steps, Script& script, const std::optional<Total>& 
   const Window low = script.part(total->low);
   if (part.spec.count() != high.spec.count()) {
     const Window sum = script.temporary(computed, high.spec.shape);
-    steps.reduce(script, sum_variant(computed), {part}, sum);
+    steps.reduce(script, plain_sum_variant(computed), {part}, sum);
     part = sum;
   }
   const auto variant = has_short_low(*total) ? add_short_low_variant : add_compensated_variant;
@@ -96,7 +96,8 @@ void sum_over_slabs(const SlabSteps& steps, Slabs& slabs, const std::vector<Grad
   if (steps.on_gpu()) return;
   slabs.once([&](Script& script) {
     for (const Storage& storage : needed)
-      steps.reduce(script, sum_variant(steps.computed()), {storage.total.high}, storage.probe);
+      steps.reduce(script, plain_sum_variant(steps.computed()), {storage.total.high},
+                   storage.probe);
   });
   slabs.stop_if([needed](const SlabPosition& at) {
     return std::all_of(needed.begin(), needed.end(),

@@ -31,11 +31,16 @@ Dims checked_pairs(const Call& call, size_t first) {
   return shape;
 }
 
-// As two factors, since float32 may not hold it. The second is 1 for any ordinary temperature.
-Params split_temperature(double t, DType computed) {
-  if (computed == DType::kFloat64) return {Param{t}, Param{1}};
-  const double first = std::clamp(t, 0x1p-126, 0x1p126);
-  return {Param{first}, Param{std::clamp(t / first, 0x1p-126, 0x1p126)}};
+// The formulas' (scale, t, rest). Quarters of two costs have a finite difference, and lose only
+// digits that are far below the temperature. That is given as two factors, since float32 may not
+// hold it. The second is 1 for any ordinary temperature.
+Params scale_and_temperature(double t, DType computed) {
+  const bool is_double = computed == DType::kFloat64;
+  const double scale = t >= (is_double ? 0x1p-960 : 0x1p-100) ? 0.25 : 1;
+  if (is_double) return {Param{scale}, Param{t * scale}, Param{1}};
+  const double scaled = std::clamp(t, 0x1p-252, 0x1p252) * scale;
+  const double first = std::clamp(scaled, 0x1p-126, 0x1p126);
+  return {Param{scale}, Param{first}, Param{scaled / first}};
 }
 
 class Softmin {
@@ -50,7 +55,7 @@ class Softmin {
         bias_(input_window(call, first + 2, Role::kPairs).with_axis(2)),
         steps_(call, norm_, x1_.spec.shape.from_end(1), machine),
         type_(steps_.computed()),
-        temperature_(split_temperature(call.attribute<double>(2), type_)),
+        temperature_(scale_and_temperature(call.attribute<double>(2), type_)),
         slabs_(std::make_unique<Slabs>(norm_.name(), shape_)) {}
 
   std::unique_ptr<Executable> forward() && {
@@ -64,7 +69,7 @@ class Softmin {
       return std::move(slabs_);
     }
     slabs_->each(steps_.wide_slab(shape_), [&](Script& script) {
-      const Rows rows = sum_rows(script);
+      const Rows rows = sum_rows(script, false);
       script.begin(Script::Sweep::kOnce);
       steps_.map(script, softmin_result_variant(type_), {rows.least, rows.sum}, {rows.least},
                  temperature_);
@@ -84,7 +89,7 @@ class Softmin {
                     {output_window(call_, 1, Role::kColumnPoints)},
                     of_bias},
                    choose_slab(shape_, limits), [&](Script& script, const Totals& totals) {
-                     const Rows rows = sum_rows(script);
+                     const Rows rows = sum_rows(script, has_bias_);
                      script.begin(Script::Sweep::kEverySlab);
                      add_gradients(script, rows, totals);
                    });
@@ -94,13 +99,16 @@ class Softmin {
  private:
   struct Rows {
     Window least;
+    /// What rounding took from it.
+    Window low;
     Window sum;
   };
 
   Rows take_rows(Script& script) const {
     Dims shape = script.extents();
     shape[shape.size() - 1] = 1;
-    return {script.temporary(type_, shape), script.temporary(type_, shape)};
+    return {script.temporary(type_, shape), script.temporary(type_, shape),
+            script.temporary(type_, shape)};
   }
 
   // A dense copy, so that the layout of the bias has no say in the order of a sum.
@@ -114,21 +122,37 @@ class Softmin {
     return row;
   }
 
-  Rows sum_rows(Script& script) const {
+  // A rounded cost is within the bound of the result, but weights need `exact_costs`.
+  Rows sum_rows(Script& script, bool exact_costs) const {
     const Rows rows = take_rows(script);
     script.begin(Script::Sweep::kOnce);
     steps_.fill(script, rows.least, kInfinity<double>);
+    steps_.fill(script, rows.low, 0);
     steps_.fill(script, rows.sum, 0);
     script.begin(Script::Sweep::kEverySlab);
     const Arena before = script.temporaries();
     const Window distances = steps_.distances(script, script.part(x1_), script.part(x2_), type_);
     const Window biases = bias(script);
     const Rows slab = take_rows(script);
-    steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least);
-    steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum,
-                  temperature_);
-    steps_.map(script, merge_slab_variant(type_), {rows.least, rows.sum, slab.least, slab.sum},
-               {rows.least, rows.sum}, temperature_);
+    steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least, temperature_);
+    if (exact_costs) {
+      // The costs' excess over the least has all its digits, and is summed as a distance would be.
+      Params unscaled = temperature_;
+      unscaled[0] = Param{1};
+      steps_.map(script, excess_variant(type_), {distances, biases, slab.least}, {distances},
+                 temperature_);
+      steps_.fill(script, biases, 0);
+      steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.low, unscaled);
+      steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.low}, slab.sum,
+                    unscaled);
+    } else {
+      steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum,
+                    temperature_);
+    }
+    steps_.map(
+        script, merge_slab_variant(type_),
+        {rows.least, rows.low, rows.sum, slab.least, exact_costs ? slab.low : rows.low, slab.sum},
+        {rows.least, rows.low, rows.sum}, temperature_);
     script.free_temporaries_since(before);
     return rows;
   }
@@ -140,8 +164,17 @@ class Softmin {
         steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
     const Window distances = steps_.distances(script, x1, x2, type_);
     const Window incoming = script.temporary(type_, script.extents());
-    steps_.map(script, softmin_incoming_variant(type_),
-               {distances, bias(script), rows.least, rows.sum, g}, {incoming}, temperature_);
+    const Window share = script.temporary(type_, g.spec.shape);
+    const Window limit = script.temporary(type_, g.spec.shape);
+    steps_.map(script, row_share_variant(type_), {rows.sum, g}, {share, limit});
+    if (has_bias_) {
+      steps_.map(script, biased_incoming_variant(type_),
+                 {distances, bias(script), rows.least, rows.low, share, limit}, {incoming},
+                 temperature_);
+    } else {
+      steps_.map(script, incoming_variant(type_), {distances, rows.least, share, limit}, {incoming},
+                 temperature_);
+    }
     if (norm_.mode() != NormMode::kL0 && x1.spec.count() != 0 && (totals.of[0] || totals.of[1])) {
       const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
                                           totals.needs_points(), totals.scaled_down);
@@ -166,7 +199,7 @@ class Softmin {
 };
 
 std::vector<OptionalSpec> forward_outputs(const Call& call) {
-  return {TensorSpec(call.input(0).dtype, checked_pairs(call, 0).without_last(1))};
+  return {TensorSpec(call.dtype, checked_pairs(call, 0).without_last(1))};
 }
 
 std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
@@ -191,7 +224,9 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 const Operator& ops::softmin() {
   return detail::made_once([] {
     return Operator({.name = "softmin",
-                     .inputs = {{"x1"}, {"x2"}, {.name = "bias", .optional = true}},
+                     .inputs = {detail::converted("x1"),
+                                detail::converted("x2"),
+                                {.name = "bias", .optional = true, .converts = true}},
                      .outputs = {"out"},
                      .attributes = detail::norm_attributes({detail::temperature()}),
                      .dtypes = kFloats,
@@ -205,7 +240,10 @@ const Operator& ops::softmin_backward() {
   return detail::made_once([] {
     return Operator(
         {.name = "softmin_backward",
-         .inputs = {{"grad"}, {"x1"}, {"x2"}, {.name = "bias", .optional = true}},
+         .inputs = {detail::converted("grad"),
+                    detail::converted("x1"),
+                    detail::converted("x2"),
+                    {.name = "bias", .optional = true, .converts = true}},
          .outputs = {"grad_x1", "grad_x2", "grad_bias"},
          .attributes = detail::norm_attributes(
              {detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),

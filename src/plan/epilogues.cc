@@ -64,7 +64,7 @@ PairGeometry nearest_geometry(const PairSpecs& specs) {
   const TensorSpec& x2 = *specs[kColumnData];
   const Dims& shape = specs[kPairData]->shape;
   PairGeometry geometry;
-  geometry.dtype = x1.dtype;
+  set_dtypes(geometry, specs[kPairData]->dtype, {&x1, &x2});
   for (int back = shape.size(); back >= 2; --back) {
     const bool among_rows = back == 2 || repeats_along(x2, back);
     (among_rows ? geometry.rows : geometry.batch)
@@ -85,7 +85,7 @@ std::unique_ptr<Executable> plan_condensed(std::string_view name, const TensorSp
                                            const cpu::DistanceKernels& kernels,
                                            const Machine& machine) {
   PairGeometry geometry;
-  geometry.dtype = x.dtype;
+  set_dtypes(geometry, result.dtype, {&x, &x});
   for (int axis = 0; axis + 2 < x.rank(); ++axis)
     geometry.batch.push(x.shape[axis],
                         {x.byte_strides[axis], x.byte_strides[axis], result.byte_strides[axis]});

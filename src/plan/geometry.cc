@@ -36,7 +36,27 @@ ReduceGeometry make_geometry(const Dims& shape, AxisSet reduced, std::span<const
   return {merged_axes(shape, ~reduced, tensors, 0), merged_axes(shape, reduced, inputs, 0)};
 }
 
-PairGeometry make_geometry(const PairSpecs& specs) {
+void set_dtypes(PairGeometry& geometry, DType dtype, const PairSpecs& inputs) {
+  geometry.dtype = dtype;
+  for (const PairOperand operand : {kRowData, kColumnData, kPairData}) {
+    if (inputs[operand] != nullptr && inputs[operand]->dtype != dtype)
+      geometry.converted_from[operand] = inputs[operand]->dtype;
+  }
+}
+
+bool distances_outgrow_gradient(const PairSpecs& specs, int64_t spare_bytes) {
+  const TensorSpec& grad = *specs[kPairData];
+  int64_t reach = 0;
+  for (int axis = 0; axis < grad.rank(); ++axis)
+    reach += (grad.shape[axis] - 1) * std::abs(grad.byte_strides[axis]);
+  int64_t stored = 1;
+  for (int axis = 0; axis < grad.rank(); ++axis)
+    stored *= grad.byte_strides[axis] != 0 ? grad.shape[axis] : 1;
+  stored = std::min(stored, (reach / size_of(grad.dtype)) + 1);
+  return grad.count() - stored > spare_bytes / size_of(compute_dtype(gradient_dtype(specs)));
+}
+
+PairGeometry make_geometry(const PairSpecs& specs, std::optional<DType> dtype) {
   const Dims& shape = specs[kPairData]->shape;
   const auto strides = [&](const std::array<int, kPairOperands>& backs) {
     PairOffsets result{};
@@ -46,7 +66,7 @@ PairGeometry make_geometry(const PairSpecs& specs) {
     return result;
   };
   PairGeometry geometry;
-  geometry.dtype = specs[kRowData]->dtype;
+  set_dtypes(geometry, dtype.value_or(specs[kRowData]->dtype), specs);
   for (int back = shape.size(); back > 2; --back) {
     PairAxes& axes = repeats_along(*specs[kColumnData], back) ? geometry.rows
                      : repeats_along(*specs[kRowData], back)  ? geometry.columns

@@ -24,7 +24,20 @@ ReduceGeometry make_geometry(const Dims& shape, AxisSet reduced, std::span<const
 /// Null where a call has no such tensor. x1, x2 and the pair data are always there.
 using PairSpecs = std::array<const TensorSpec*, kPairOperands>;
 
-PairGeometry make_geometry(const PairSpecs& specs);
+/// The inputs are converted to `dtype`, which is that of x1 unless given.
+PairGeometry make_geometry(const PairSpecs& specs, std::optional<DType> dtype = {});
+
+/// Sets `geometry.dtype`, and notes the inputs that have another.
+void set_dtypes(PairGeometry& geometry, DType dtype, const PairSpecs& inputs);
+
+/// That of a backward call, which has at least one gradient.
+inline DType gradient_dtype(const PairSpecs& specs) {
+  return specs[specs[kRowGradient] != nullptr ? kRowGradient : kColumnGradient]->dtype;
+}
+
+/// Whether a matrix of the distances would take more than `spare_bytes` beyond what the incoming
+/// gradient does in the compute type. That happens where it is broadcast.
+bool distances_outgrow_gradient(const PairSpecs& specs, int64_t spare_bytes);
 
 /// A reduction of one input, as the distances from its kept positions to one point.
 PairGeometry against_origin(const ReduceGeometry& geometry, DType dtype);

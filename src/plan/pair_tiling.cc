@@ -1,28 +1,13 @@
 #include "plan/pair_tiling.h"
 
+#include "plan/pair_costs.h"
 #include "plan/workers.h"
 
 namespace lanefold::detail {
 namespace {
 
-// Estimates, in cycles. They choose between layouts and thread counts, so rough ones do.
-constexpr double kPackCycles = 1.5;     // to transpose one vector
-constexpr double kLatencyCycles = 2;    // for one vector of terms, with no other row to overlap
-constexpr double kScatterCycles = 1.5;  // to move one strided element
-constexpr double kTileCycles = 400;     // to set up a tile
-constexpr double kResultCycles = 0.75;  // to write one distance
-constexpr double kWeightCycles = 2;     // to read one pair's gradient and weigh it
-
 // The columns of a forward tile whose sums stay in the nearest cache.
 constexpr int64_t kWidestTile = 1024;
-// The features of one backward task.
-constexpr int64_t kMostFeatures = 256;
-
-double term_cycles(int cost) { return std::max(0.75, cost / 4.0); }
-double real(int64_t count) { return static_cast<double>(count); }
-double pairs_of(const PairGeometry& geometry) {
-  return real(geometry.batch.size()) * real(geometry.rows.size()) * real(geometry.columns.size());
-}
 
 double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
                     DType result) {
@@ -32,33 +17,23 @@ double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& ke
   const int64_t lone_rows = rows % fold.tile_rows;
   const double term = term_cycles(fold.cost);
   const double vectors =
-      real(ceil_div(columns, int64_t{fold.lanes} * cpu::kPanelVectors) * cpu::kPanelVectors);
-  const double per_feature = kPackCycles + (real(rows - lone_rows) * term) +
-                             (real(lone_rows) * std::max(term, kLatencyCycles));
+      real_of(ceil_div(columns, int64_t{fold.lanes} * cpu::kPanelVectors) * cpu::kPanelVectors);
+  const double per_feature = kPackCycles + (real_of(rows - lone_rows) * term) +
+                             (real_of(lone_rows) * std::max(term, kLatencyCycles));
   const bool streams = columns >= kernels.finish.step &&
                        geometry.columns.inner_strides()[kPairData] == size_of(result);
   const double finish = (vectors * 2 * term_cycles(kernels.finish.cost)) +
-                        (streams ? 0 : real(columns) * kScatterCycles);
-  return real(geometry.batch.size()) *
-         (kTileCycles + (vectors * real(geometry.features.size()) * per_feature) +
-          (real(rows) * finish));
+                        (streams ? 0 : real_of(columns) * kScatterCycles);
+  return real_of(geometry.batch.size()) *
+         (kTileCycles + (vectors * real_of(geometry.features.size()) * per_feature) +
+          (real_of(rows) * finish));
 }
 
 double paired_cycles(const PairGeometry& geometry, const cpu::FoldKernel& fold) {
   const double pairs = pairs_of(geometry);
   const double per_feature = (2 * kPackCycles) + std::max(term_cycles(fold.cost), kLatencyCycles);
-  return kTileCycles + (pairs * (16 + (real(geometry.features.size()) * per_feature / fold.lanes)));
-}
-
-void fill_in_tools(cpu::DistanceJob& job, const Machine& machine) {
-  const DType computed = compute_dtype(job.geometry.dtype);
-  job.codec = cpu::Codec(job.geometry.dtype, computed, machine.target);
-  job.transpose = cpu::transpose_for(computed, machine.target);
-}
-
-// The elements of the compute type that fill a share of a cache.
-int64_t elements_in(int64_t bytes, const PairGeometry& geometry) {
-  return bytes / size_of(compute_dtype(geometry.dtype));
+  return kTileCycles +
+         (pairs * (16 + (real_of(geometry.features.size()) * per_feature / fold.lanes)));
 }
 
 int64_t task_count(const cpu::ForwardJob& job) {
@@ -83,8 +58,9 @@ void choose_forward_tiles(cpu::ForwardJob& job, int64_t widest, const Machine& m
   // Panels that many strips reuse live in the second-level cache; others stay in the first.
   tile.chunk_features = features <= kLongestChunk ? features : kLongestChunk / 2;
   // Where memory runs across the columns, tiles are wide and shallow so that it is read in runs.
-  const bool across = !tile.paired && rows <= 2 * strip && features > kSumBlock &&
-                      geometry.columns.inner_strides()[kColumnData] == size_of(geometry.dtype);
+  const bool across =
+      !tile.paired && rows <= 2 * strip && features > kSumBlock &&
+      geometry.columns.inner_strides()[kColumnData] == tile.codecs[kColumnData].size();
   if (across) tile.chunk_features = kSumBlock;
   const int64_t packed = rows > 2 * strip || across ? elements_in(machine.l2_bytes / 4, geometry)
                                                     : sums / (tile.paired ? 2 : 1);
@@ -134,84 +110,6 @@ void finish_forward(cpu::ForwardJob& job, DType result, double cycles, int64_t w
   choose_forward_tiles(job, widest, machine);
 }
 
-// Lanes run across features where those fill them, since that needs no sums across lanes.
-int64_t choose_depth(const PairGeometry& geometry, int64_t lanes) {
-  const auto filled = [&](int64_t count) { return real(count) / real(round_up(count, lanes)); };
-  const int64_t longer = std::max(geometry.rows.size(), geometry.columns.size());
-  const bool across_features =
-      filled(geometry.features.size()) >= (longer < 8 * lanes ? 0.3 : 0.75) || longer < lanes;
-  return across_features ? lanes : 1;
-}
-
-void choose_weight_tile(cpu::BackwardJob& job) {
-  constexpr int64_t kTilePairs = 8192;
-  cpu::DistanceJob& tile = job.distances;
-  const PairGeometry& geometry = tile.geometry;
-  // No lane of a row's sum takes more than kSumBlock terms from one tile.
-  int64_t widest = kSumBlock;
-  if (job.depth == 1) {
-    widest *= std::min(tile.kernels.fold.lanes, 8);
-    // With few rows, only the columns can be shared among tasks.
-    const bool short_of_tasks = geometry.batch.size() * geometry.rows.size() < 2 * kSumBlock &&
-                                geometry.pairs() >= 4 * kTilePairs &&
-                                geometry.columns.size() < 4 * widest;
-    if (short_of_tasks) widest = std::min(widest, 2 * kSumBlock);
-  }
-  tile.tile_columns = even_piece(geometry.columns.size(), widest, tile.panel_width());
-  tile.tile_rows = std::min<int64_t>(power_of_two_within(kTilePairs / tile.tile_columns),
-                                     job.depth > 1 ? 32 : 64);
-}
-
-// Splits rows and columns into groups, as far as the copies of the gradients fit the scratch bound.
-void choose_groups(cpu::BackwardJob& job) {
-  constexpr int64_t kMostTasks = 256;
-  const cpu::DistanceJob& tile = job.distances;
-  const PairGeometry& geometry = tile.geometry;
-  const int64_t batch = geometry.batch.size();
-  const double rows = real(geometry.rows.size());
-  const double columns = real(geometry.columns.size());
-  const double features = real(geometry.features.size());
-  // With many features, those can be cut to occupy more threads.
-  const int64_t few_tasks = features < 64 ? 64 : 16;
-  // The bound with one gradient, less room for the distances. `needs` must not change the bits.
-  const double budget = ((rows + columns + std::min(rows, columns)) * features) +
-                        (real(elements_in(int64_t{8} << 20, geometry)) / real(batch));
-  const auto fits = [&] {
-    const double compensated = job.task_columns > 8 * tile.tile_columns ? 2 : 1;
-    const double row_copies = job.task_columns > tile.tile_columns || job.column_groups() > 1
-                                  ? real(job.column_groups()) * compensated
-                                  : 0;
-    const double column_copies = job.row_groups() > 1 ? real(job.row_groups()) : 0;
-    return ((row_copies * rows) + (column_copies * columns)) * features <= budget;
-  };
-  const auto try_halving = [&](int64_t& size, int64_t smallest, int64_t multiple) {
-    if (size < 2 * smallest) return false;
-    const int64_t before = std::exchange(size, round_up(ceil_div(size, 2), multiple));
-    if (size < before && fits()) return true;
-    size = before;
-    return false;
-  };
-
-  job.task_rows = geometry.rows.size();
-  job.task_columns = round_up(geometry.columns.size(), tile.tile_columns);
-  // Tasks for other batches and features need no copies.
-  const int64_t free_tasks =
-      saturating_mul(batch, ceil_div(geometry.features.size(), kMostFeatures));
-  for (int64_t tasks = free_tasks; tasks < kMostTasks;
-       tasks = free_tasks * job.row_groups() * job.column_groups()) {
-    // A task's copies cost as much as a few of its rows and columns do, so tasks stay large.
-    const int64_t smallest =
-        tasks < 4 ? kSumBlock / 2 : (tasks < few_tasks ? kSumBlock : 4 * kSumBlock);
-    const auto halve_rows = [&] { return try_halving(job.task_rows, smallest, tile.tile_rows); };
-    const auto halve_columns = [&] {
-      return try_halving(job.task_columns, smallest, tile.tile_columns);
-    };
-    if (!(job.task_rows > job.task_columns ? halve_rows() || halve_columns()
-                                           : halve_columns() || halve_rows()))
-      break;
-  }
-}
-
 }  // namespace
 
 Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
@@ -250,46 +148,6 @@ cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKern
   finish_forward(job, geometry.dtype, outer_cycles(geometry, kernels, geometry.dtype), kWidestTile,
                  machine);
   return job;
-}
-
-Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::BackwardJob job,
-                                      const Machine& machine) {
-  cpu::DistanceJob& tile = job.distances;
-  const int64_t lanes = tile.kernels.fold.lanes;
-  // The inner loop runs along the columns, so they should not be few. But an exchange has the
-  // incoming gradient transposed, which shows beside the terms of few features.
-  job.depth = choose_depth(original, lanes);
-  const int64_t few_columns = job.depth > 1 ? 64 : 2 * lanes;
-  const bool exchanged =
-      original.columns.size() < few_columns && original.rows.size() >= 2 * original.columns.size();
-  tile.geometry = exchanged ? original.exchanged() : original;
-  if (exchanged) std::swap(job.needs_rows, job.needs_columns);
-  const PairGeometry& geometry = tile.geometry;
-  const int64_t features = geometry.features.size();
-  fill_in_tools(tile, machine);
-  job.distance_codec =
-      cpu::Codec(compute_dtype(geometry.dtype), compute_dtype(geometry.dtype), machine.target);
-
-  choose_weight_tile(job);
-  tile.chunk_features = std::min(features, kMostFeatures);
-  choose_groups(job);
-  tile.tile_rows = std::min(tile.tile_rows, geometry.rows.size());
-
-  const double vectors = real(geometry.rows.size()) * real(geometry.columns.size()) *
-                         real(round_up(features, job.depth)) / real(lanes);
-  const double moved = real(geometry.rows.size() + geometry.columns.size()) * real(features);
-  const double per_batch =
-      (3 * kTileCycles) + moved + (vectors * 1.5 * term_cycles(job.kernels.term.cost));
-  job.workers = workers_for(
-      (real(geometry.batch.size()) * per_batch) + (pairs_of(geometry) * kWeightCycles), machine);
-
-  // Features are independent once the weights are known, so they may be cut to suit the threads.
-  const int64_t groups = geometry.batch.size() * job.row_groups() * job.column_groups();
-  const int64_t pieces = std::max(ceil_div(features, kMostFeatures), ceil_div(job.workers, groups));
-  job.task_features = round_up(ceil_div(features, pieces), job.depth);
-  job.workers = static_cast<int>(
-      std::min<int64_t>(job.workers, saturating_mul(groups, job.feature_groups())));
-  return {job, exchanged};
 }
 
 }  // namespace lanefold::detail

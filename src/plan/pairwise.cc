@@ -41,21 +41,26 @@ class Forward : public Executable {
 
 class Backward : public Executable {
  public:
-  Backward(std::string_view name, PairSpecs specs, const cpu::BackwardJob& job,
-           const Machine& machine)
+  Backward(std::string_view name, PairSpecs specs, cpu::BackwardJob job, const Machine& machine)
       : name_(name),
-        tiled_(tile_backward(make_geometry(specs), job, machine)),
+        tiled_(tile_backward(make_geometry(specs, gradient_dtype(specs)), job, machine)),
         uses_given_distances_(specs[kDistances] != nullptr) {
     // A task that has all the features computes its own distances. Others would repeat that work.
     if (!job.needs_distance || uses_given_distances_ || tiled_.job.feature_groups() == 1) return;
-    const TensorSpec distances(compute_dtype(specs[kRowData]->dtype), specs[kPairData]->shape);
+    const DType dtype = gradient_dtype(specs);
+    if (distances_outgrow_gradient(specs, int64_t{8} << 20)) {
+      job.keeps_distances = true;
+      tiled_ = tile_backward(make_geometry(specs, dtype), job, machine);
+      return;
+    }
+    const TensorSpec distances(compute_dtype(dtype), specs[kPairData]->shape);
     distance_bytes_ = round_down(
         saturating_add(saturating_mul(distances.count(), size_of(distances.dtype)), kCacheLine),
         kCacheLine);
-    forward_.emplace(name, make_geometry({specs[kRowData], specs[kColumnData], &distances}),
+    forward_.emplace(name, make_geometry({specs[kRowData], specs[kColumnData], &distances}, dtype),
                      distances.dtype, job.distances.kernels, machine);
     specs[kDistances] = &distances;
-    tiled_ = tile_backward(make_geometry(specs), job, machine);
+    tiled_ = tile_backward(make_geometry(specs, gradient_dtype(specs)), job, machine);
   }
 
   int64_t workspace_bytes() const override {
@@ -72,7 +77,9 @@ class Backward : public Executable {
             .tiles = {{tiled_.exchanged ? "x2_rows" : "x1_rows", job.task_rows},
                       {tiled_.exchanged ? "x1_rows" : "x2_rows", job.task_columns},
                       {"features", job.task_features},
-                      {"features_per_vector", job.depth}},
+                      {"features_per_vector", job.depth},
+                      {"batch_entries", job.across_batch ? job.distances.tile_columns : 1},
+                      {"rounds", job.rounds}},
             .threads = job.workers};
   }
 

@@ -143,9 +143,8 @@ size_t Plan::workspace_bytes() const { return state_->workspace_bytes; }
 
 PlanSummary Plan::summary() const {
   PlanSummary summary = state_->executable->summary();
-  summary.kernel =
-      detail::join(state_->names->op, "/", summary.kernel, "/", state_->inputs[0].value().dtype,
-                   "/", state_->device.is_cuda() ? "cuda" : name_of(state_->target));
+  summary.kernel = detail::join(state_->names->op, "/", summary.kernel, "/", state_->dtype, "/",
+                                state_->device.is_cuda() ? "cuda" : name_of(state_->target));
   return summary;
 }
 

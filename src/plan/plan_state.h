@@ -16,6 +16,7 @@ struct PlanState {
   std::shared_ptr<const OperandNames> names;
   std::vector<OptionalSpec> inputs;
   std::vector<OptionalSpec> outputs;
+  DType dtype;
   Device device;
   CpuTarget target;
   std::unique_ptr<Executable> executable;

@@ -91,9 +91,12 @@ OperandPointers pointers_of(const RunArgs& args) {
 
 class CpuReduce : public Executable {
  public:
-  explicit CpuReduce(const cpu::ReduceJob& job) : job_(job) {}
+  explicit CpuReduce(const cpu::ReduceJob& job, const std::optional<cpu::ReduceJob>& retry = {})
+      : job_(job), retry_(retry) {}
 
-  int64_t workspace_bytes() const override { return cpu::workspace_bytes(job_); }
+  int64_t workspace_bytes() const override {
+    return std::max(cpu::workspace_bytes(job_), retry_ ? cpu::workspace_bytes(*retry_) : 0);
+  }
   PlanSummary summary() const override {
     return {.kernel = job_.along ? "reduce_along" : "reduce_across",
             .tiles = {{"outputs", job_.tiles.size()},
@@ -102,11 +105,13 @@ class CpuReduce : public Executable {
             .threads = job_.workers};
   }
   void run(const RunArgs& args) const override {
-    cpu::run(job_, pointers_of(args), args.workspace);
+    if (cpu::run(job_, pointers_of(args), args.workspace) && retry_)
+      cpu::run(*retry_, pointers_of(args), args.workspace);
   }
 
  private:
   cpu::ReduceJob job_;
+  std::optional<cpu::ReduceJob> retry_;
 };
 
 class CudaReduce : public Executable {
@@ -138,6 +143,16 @@ std::unique_ptr<Executable> plan_reduce(std::string_view op, const ReduceVariant
   if (machine.gpu)
     return std::make_unique<CudaReduce>(gpu_reduce(op, variant, geometry, params, *machine.gpu));
   return std::make_unique<CpuReduce>(tile_reduce(variant, geometry, params, machine));
+}
+
+std::unique_ptr<Executable> plan_reduce_with_retry(std::string_view op, const ReduceVariant& quick,
+                                                   const ReduceVariant& careful,
+                                                   const ReduceGeometry& geometry,
+                                                   const Machine& machine) {
+  // The host cannot see a device's results without waiting for them.
+  if (machine.gpu) return plan_reduce(op, careful, geometry, {}, machine);
+  return std::make_unique<CpuReduce>(tile_reduce(quick, geometry, {}, machine),
+                                     tile_reduce(careful, geometry, {}, machine));
 }
 
 }  // namespace lanefold::detail

@@ -190,6 +190,11 @@ struct DistanceKernels {
   Bound<FoldKernel> scaled;
   /// (sum, largest, distance, scaled sum) -> distance.
   Bound<MapKernel> rescale;
+  /// Whether `scaled` divides by the largest normal power of two within its scale.
+  bool scales_by_power_of_two = false;
+  /// Whether tiny points may be scaled up as they are read. That needs a norm whose sums of tiny
+  /// terms are all flagged, or one with no flags whose sum is proportional to the points.
+  bool lifts_tiny_points = false;
 };
 
 }  // namespace lanefold::detail::cpu

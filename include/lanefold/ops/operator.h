@@ -24,6 +24,8 @@ struct InputSchema {
   bool optional = false;
   /// For an input that does not share the others' dtype.
   std::optional<DType> dtype = std::nullopt;
+  /// Whether the operator can convert it as it reads: see `Operator::plan_as`.
+  bool converts = false;
 };
 
 struct AttributeSchema {
@@ -49,6 +51,8 @@ struct Call {
   /// In the schema's order, with defaults filled in.
   std::vector<Value> attributes;
   std::vector<OptionalSpec> outputs;
+  /// The one that the inputs share, or are converted to.
+  DType dtype = DType::kFloat32;
 
   /// For an input or output that is present.
   const TensorSpec& input(size_t index) const { return inputs[index].value(); }
@@ -94,6 +98,11 @@ class LANEFOLD_API Operator {
   Plan plan(Items<OptionalSpec> inputs, Items<Attribute> attributes = {},
             Items<OptionalSpec> outputs = {}, const Machine& machine = this_machine()) const;
 
+  /// As `plan` for inputs of `dtype`, but one that `converts` may be bool, an integer or a narrower
+  /// float. It is converted a tile at a time.
+  Plan plan_as(DType dtype, Items<OptionalSpec> inputs, Items<Attribute> attributes = {},
+               Items<OptionalSpec> outputs = {}, const Machine& machine = this_machine()) const;
+
   /// Plans, allocates and runs.
   std::vector<std::optional<Tensor>> operator()(Items<OptionalInput> inputs,
                                                 Items<Attribute> attributes = {},
@@ -104,6 +113,8 @@ class LANEFOLD_API Operator {
             Items<Attribute> attributes = {}, const RunOptions& options = {}) const;
 
  private:
+  Plan plan_checked(Call call, const Machine& machine) const;
+
   Schema schema_;
   Planner planner_;
   std::shared_ptr<const detail::OperandNames> names_;

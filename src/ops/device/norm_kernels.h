@@ -15,11 +15,11 @@ using MetricOf =
 template <class Norm, class T>
 constexpr auto metric_of() {
   if constexpr (Norm::kHasRoot) {
-    return MetricOf<
-        Norm, T, Finish<Norm>,
-        Rescaling<TraceWithPower<Finish<void>, T, 1>, TraceStep<PlainStep<MaxNorm>, T>,
-                  TraceWithPower<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T>,
-                  TraceWithPower<Rescale<Norm>, T, 4>, TraceWithPower<Rescale<void>, T, 4>>>{};
+    return MetricOf<Norm, T, Finish<Norm>,
+                    Rescaling<TraceWithPower<Finish<void>, T, 1>, TraceStep<PlainStep<MaxNorm>, T>,
+                              TraceWithPower<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T>,
+                              TraceWithPower<Rescale<Norm, true>, T, 4>,
+                              TraceWithPower<RescaleWithoutRoot<Norm>, T, 4>>>{};
   } else {
     return MetricOf<Norm, T>{};
   }
@@ -101,8 +101,9 @@ struct NormTerms {
 
   static LANEFOLD_DEVICE T add_term(const Param* params, T sum, T x, T y,
                                     const PairWeights& weights) {
-    return AddTerm<Term>::run(sum,
-                              Binder<T, T, Several<T, kWeights>>::scope(params, {x}, {y}, weights));
+    const T with_term = AddTerm<Term>::run(
+        sum, Binder<T, T, Several<T, kWeights>>::scope(params, {x}, {y}, weights));
+    return Norm::kZeroWeightAddsZero || weights.at[0] != 0 ? with_term : sum;
   }
 
  private:

@@ -4,16 +4,37 @@ namespace lanefold::detail {
 namespace {
 
 // Kahan's way: what the rounding of one product lost is found exactly, and added back.
+template <bool kMayBeInfinite>
 struct DifferenceOfProducts {
   constexpr auto operator()(auto a, auto b, auto c, auto d) const {
     const auto lost = fma(-c, d, c * d);
-    return fma(a, b, -(c * d)) + where(abs(lost) <= kLargest<TypeOf<decltype(a)>>, lost, 0);
+    if constexpr (kMayBeInfinite)
+      return fma(a, b, -(c * d)) + where(abs(lost) <= kLargest<TypeOf<decltype(a)>>, lost, 0);
+    else
+      return fma(a, b, -(c * d)) + lost;
+  }
+};
+
+// Products may overflow where their difference does not.
+struct DifferenceInRange {
+  template <class X>
+  constexpr auto operator()(X a, auto b, auto c, auto d, auto quick) const {
+    using T = TypeOf<X>;
+    constexpr T kUp = two_to<T>((kExponentBias<T> / 2) + 2);
+    constexpr T kDown = 1 / kUp;
+    // Scaling may turn the factor of an infinity into 0.
+    constexpr auto kRestore = [](auto scaled, auto unscaled) {
+      return where(isnan(scaled), unscaled, (scaled * kUp) * kUp);
+    };
+    constexpr DifferenceOfProducts<true> kCareful;
+    const auto scaled = call(kCareful, a * kDown, b * kDown, c * kDown, d * kDown);
+    return rarely(isnan(quick * 0), call(kRestore, scaled, call(kCareful, a, b, c, d)), quick);
   }
 };
 
 constexpr auto determinant(auto a, auto b, auto c, auto d) {
   if constexpr (kIsFloat<TypeOf<decltype(a)>>)
-    return call(DifferenceOfProducts{}, a, b, c, d);
+    return call(DifferenceInRange{}, a, b, c, d, call(DifferenceOfProducts<false>{}, a, b, c, d));
   else
     return (a * b) - (c * d);
 }

@@ -15,7 +15,7 @@ struct RatioPower {
 struct Slope {
   constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto q) const {
     const auto d = x1 - x2;
-    return where(d == 0 || dist == 0, 0,
+    return where(d == 0 || dist == 0 || u1 == u2, 0,
                  flip_sign(call(RatioPower{}, abs(d) / dist, q), d) * (u1 - u2));
   }
 };
@@ -24,7 +24,7 @@ struct Curvature {
   constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto weight,
                             auto q) const {
     const auto d = x1 - x2;
-    return where((d == 0 && q < 0) || dist == 0, 0,
+    return where((d == 0 && q < 0) || dist == 0 || weight == 0, 0,
                  weight * call(RatioPower{}, abs(d) / dist, q) * (u1 - u2));
   }
 };

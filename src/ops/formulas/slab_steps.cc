@@ -1,4 +1,4 @@
-// The small steps between the pairwise passes over a slab. All but the casts are on compute types.
+// The small steps between the pairwise passes over a slab. They are on compute types.
 #include "core/two_sum.h"
 #include "ops/formulas.h"
 #include "ops/variants.h"
@@ -6,18 +6,14 @@
 namespace lanefold::detail {
 namespace {
 
-template <class To>
-struct Cast {
-  constexpr auto operator()(auto x) const { return expr::cast<To>(x); }
-};
 struct Fill {
   constexpr auto operator()(auto /*unread*/, auto value) const { return value; }
 };
 struct Multiply {
   constexpr auto operator()(auto x, auto factor) const { return x * factor; }
 };
-struct Identity {
-  constexpr auto operator()(auto x) const { return x; }
+struct SpreadNan {
+  constexpr auto operator()(auto x, auto mark) const { return where(isnan(mark), mark, x); }
 };
 
 // A total is a high part and its correction. Rounding never makes that infinite, so an infinite
@@ -57,9 +53,7 @@ constexpr DTypeSet kSingle = {DType::kFloat32};
 
 }  // namespace
 
-LANEFOLD_MAP_VARIANTS(widen_variant, Definition<kHalves, MapTracer<Cast<float>, 1>>{});
-LANEFOLD_MAP_VARIANTS(to_float16_variant, Definition<kSingle, MapTracer<Cast<Float16>, 1>>{});
-LANEFOLD_MAP_VARIANTS(to_bfloat16_variant, Definition<kSingle, MapTracer<Cast<BFloat16>, 1>>{});
+LANEFOLD_MAP_VARIANTS(spread_nan_variant, Definition<kComputed, MapTracer<SpreadNan, 2>>{});
 LANEFOLD_MAP_VARIANTS(fill_variant, Definition<kComputed, MapTracer<Fill, 1, 1>>{});
 LANEFOLD_MAP_VARIANTS(multiply_variant, Definition<kComputed, MapTracer<Multiply, 1, 1>>{});
 LANEFOLD_MAP_VARIANTS(add_compensated_variant,
@@ -73,7 +67,5 @@ LANEFOLD_MAP_VARIANTS(corrected_short_low_variant,
                       Definition<kSingle, ShortLow<Corrected, 2, 1, float, BFloat16, float>>{});
 LANEFOLD_MAP_VARIANTS(reopen_short_low_variant,
                       Definition<kSingle, ShortLow<Reopen, 1, 0, float, float, BFloat16>>{});
-LANEFOLD_REDUCE_VARIANTS(sum_variant,
-                         Definition<kComputed, ReduceTracer<Identity, reducers::Sum, 1, 0>>{});
 
 }  // namespace lanefold::detail
