@@ -21,6 +21,8 @@ class Schema(Protocol):
     @property
     def optional(self) -> list[bool]: ...
     @property
+    def converts(self) -> list[bool]: ...
+    @property
     def dtypes(self) -> list[str]: ...
     @property
     def own_dtypes(self) -> list[str | None]: ...
@@ -44,6 +46,11 @@ def _library_of(op: str, arrays: list[Any]) -> Library:
 
 
 def _check_dtype(op: Schema, name: str, dtype: str) -> None:
+    if name == "bias" and dtype == "bool":
+        raise TypeError(
+            f"{op.name}: bias must hold numbers, got bool; to mask a point give it a bias of -inf, "
+            "as in where(keep, 0, -inf)"
+        )
     if dtype not in op.dtypes and not dtype.startswith(_INTEGER_KINDS):
         *others, last = op.dtypes
         raise TypeError(f"{op.name}: {name} must be {', '.join(others)} or {last}, got {dtype}")
@@ -56,15 +63,19 @@ def _check_integers(op: str, name: str, dtype: str) -> None:
 
 def convert(
     op: _native.Operator, inputs: tuple[Any, ...], out: Any
-) -> tuple[Library, tuple[Any, ...], Any]:
-    """The library of the results, and the inputs and `out` as the native call takes them."""
+) -> tuple[Library, tuple[Any, ...], Any, str]:
+    """The library of the results, and the inputs, `out` and dtype as the native call takes them."""
     library = _library_of(op.name, [*inputs, out])
-    operands = tuple(None if x is None else library.export(x) for x in unify(op, library, inputs))
-    return library, operands, None if out is None else library.export_output(out)
+    arrays, dtype = unify(op, library, inputs)
+    operands = tuple(None if x is None else library.export(x) for x in arrays)
+    return library, operands, None if out is None else library.export_output(out), dtype
 
 
-def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    """The inputs as the library's arrays, in the dtype of the call."""
+def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[Any, ...], str]:
+    """The inputs as the library's arrays, and the call's dtype.
+
+    They have that dtype, except for those that the operator converts as it reads them.
+    """
     arrays: dict[str, Any] = {}
     required = []
     own_dtypes = dict(zip(op.inputs, op.own_dtypes, strict=True))
@@ -88,16 +99,20 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[Any, .
         dtype = "float64"
 
     operands: list[Any] = []
-    for name in op.inputs:
+    for name, converts in zip(op.inputs, op.converts, strict=True):
         array = arrays.get(name)
         if array is None:
             operands.append(None)
+        elif isinstance(given[name], (list, tuple)) and name in required:
+            operands.append(library.cast_list(name, given[name], array, dtype))
+        elif converts and array.ndim > 0:
+            operands.append(library.cast(name, array, library.dtype_name(array)))  # Byte order.
         elif name in required or own_dtypes[name] or library.dtype_name(array) == dtype:
             operands.append(library.cast(name, array, own_dtypes[name] or dtype))
         else:
             _check_same_shape(op.name, name, array, arrays[required[0]])
             operands.append(None)
-    return tuple(operands)
+    return tuple(operands), dtype
 
 
 def _check_same_shape(op: str, name: str, array: Any, model: Any) -> None:

@@ -38,23 +38,28 @@ def flags_of(op: str, needs: Any, count: int) -> tuple[bool, ...]:
     """The `needs` argument of a backward call."""
     message = f"{op}: needs must be {'two' if count == 2 else 'three'} flags, got "
     try:
-        flags = tuple(map(bool, needs))
+        flags = tuple(needs)
     except TypeError:
         raise TypeError(message + repr(needs)) from None
+    for flag in flags:
+        if flag is not None and (getattr(flag, "ndim", 0) != 0 or flag not in (False, True)):
+            raise TypeError(message + repr(needs))
     if len(flags) != count:
         raise ValueError(message + repr(needs))
-    return flags
+    return tuple(map(bool, flags))
 
 
 def flag_of(op: str, index: int, count: int) -> _Attribute:
     return lambda given: flags_of(op, given["needs"], count)[index]
 
 
-def _add_to_graph(
+def add_to_graph(
     tracer: Any, op: _native.Operator, inputs: Sequence[Any], attributes: Sequence[Any], out: Any
 ) -> list[Any]:
     """For `torch.fx`, whose graph then calls the function that `op` belongs to."""
-    [(function, names)] = [(f, names) for f, (known, names) in _BINDINGS.items() if known is op]
+    [(function, names)] = [
+        (f, names) for f, (known, names) in _BINDINGS.items() if known.name == op.name
+    ]
     given = dict(zip(op.inputs, inputs, strict=True))
     for name, value in zip(names, attributes, strict=True):
         given |= (
@@ -85,8 +90,8 @@ def run(
 
                 return tensors.run(_NAMES[id(op)], inputs, attributes, out, report)
             if isinstance(value, torch.fx.Proxy):
-                return _add_to_graph(value.tracer, op, inputs, attributes, out)
-    library, operands, output = convert(op, inputs, out)
+                return add_to_graph(value.tracer, op, inputs, attributes, out)
+    library, operands, output, dtype = convert(op, inputs, out)
     results = op.run(
         operands,
         attributes,
@@ -95,6 +100,7 @@ def run(
         library.stream(),
         library.threads(),
         report,
+        dtype,
     )
     if out is not None:
         library.mark_written(out)
@@ -105,6 +111,6 @@ def run(
 def explain(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
     op, attributes = _BINDINGS[function]
     inputs = tuple(arguments[name] for name in op.inputs)
-    _, operands, output = convert(op, inputs, arguments.get("out"))
+    _, operands, output, dtype = convert(op, inputs, arguments.get("out"))
     values = tuple(arguments[a] if isinstance(a, str) else a(arguments) for a in attributes)
-    return op.explain(operands, values, output)
+    return op.explain(operands, values, output, dtype)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from lanefold import _tables
+
 Allocator = Callable[[str, tuple[int, ...], str], tuple[Any, Any]]
 
 
@@ -29,6 +31,10 @@ class Library(ABC):
 
     @abstractmethod
     def cast(self, name: str, array: Any, dtype: str) -> Any: ...
+
+    def cast_list(self, name: str, value: Any, adopted: Any, dtype: str) -> Any:
+        """For a library that may have rounded the list's numbers as it adopted them."""
+        return self.cast(name, adopted, dtype)
 
     @abstractmethod
     def export(self, array: Any) -> Any:
@@ -68,11 +74,18 @@ class NumPyLibrary(Library):
 
     def adopt(self, name: str, value: Any) -> Any:
         self._refuse_masked(name, value)
+        _tables.refuse_sparse(self.op, name, value)
+        # One dtype for all columns is the quick case, and needs no copy.
+        if _tables.is_frame(value) and not _tables.has_one_plain_dtype(value):
+            return _tables.frame_values(self.op, name, value)
         try:
-            return np.asarray(value)
+            array = np.asarray(value)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{self.op}: {name} cannot be read as an array: {error}") from error
+        if array.dtype.kind == "O":
+            raise _tables.objects_error(self.op, name, value, array)
+        return array
 
     def dtype_name(self, array: Any) -> str:
         return str(array.dtype.name)
@@ -111,8 +124,10 @@ class ArrayApiLibrary(NumPyLibrary):
     def __init__(self, op: str, model: Any) -> None:
         super().__init__(op)
         self._namespace = model.__array_namespace__()
+        self._device = getattr(model, "device", None)
 
     def adopt(self, name: str, value: Any) -> Any:
+        _tables.refuse_sparse(self.op, name, value)
         if self.owns(value):
             if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != 1:
                 raise TypeError(
@@ -124,7 +139,22 @@ class ArrayApiLibrary(NumPyLibrary):
         return super().adopt(name, value)
 
     def wrap(self, result: Any) -> Any:
-        return self._namespace.asarray(result)
+        array = self._namespace.asarray(result)
+        # JAX holds only 32 bits unless it is told otherwise, and drops the rest in silence.
+        if result.dtype.kind in "iu":
+            held = self._namespace.iinfo(array.dtype)
+            if held.bits < 8 * result.itemsize and np.any(
+                (result < held.min) | (result > held.max)
+            ):
+                raise ValueError(
+                    f"{self.op}: the result needs {result.dtype}, and {self._namespace.__name__} "
+                    f"would narrow it to {array.dtype}; enable its 64-bit types"
+                )
+        return (
+            array
+            if getattr(array, "device", None) == self._device
+            else array.to_device(self._device)
+        )
 
 
 def host_values(op: str, name: str, value: Any, is_host: bool, device: Any) -> Any:

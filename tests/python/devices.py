@@ -74,7 +74,7 @@ def _is_legal(array):
     return all(value % array.itemsize == 0 for value in [array.ctypes.data, *strides])
 
 
-def _legal(op, operands, attributes, output):
+def _legal(op, operands, attributes, output, dtype):
     """Return the operands and the output as ones that DLPack can describe."""
     given = [*operands, output]
     odd = [isinstance(a, np.ndarray) and not _is_legal(a) for a in given]
@@ -82,7 +82,7 @@ def _legal(op, operands, attributes, output):
         isinstance(output, np.ndarray)
         and not (output.flags.writeable and output.dtype.isnative and output.dtype.kind in "iufcV")
     ):
-        op.explain(operands, attributes, output)  # Raises for faults that a copy would hide.
+        op.explain(operands, attributes, output, dtype)  # Raises for faults that a copy would hide.
     return [a.copy() if copy else a for a, copy in zip(given, odd, strict=True)]
 
 
@@ -109,19 +109,19 @@ class Device:
     def explain(self, function, arguments):
         op, names = _calls._BINDINGS[function]
         inputs = tuple(arguments[name] for name in op.inputs)
-        library, operands, output = convert(op, inputs, arguments.get("out"))
+        library, operands, output, dtype = convert(op, inputs, arguments.get("out"))
         if not _on_host(library):
             return self._explain(function, arguments)
         attributes = tuple(arguments[a] if isinstance(a, str) else a(arguments) for a in names)
-        tensors = _describe(_legal(op, operands, attributes, output))
+        tensors = _describe(_legal(op, operands, attributes, output, dtype))
         *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
-        return op.explain(tuple(capsules), attributes, out)
+        return op.explain(tuple(capsules), attributes, out, dtype)
 
     def run(self, op, inputs, attributes, out=None, report=None):
-        library, operands, output = convert(op, inputs, out)
+        library, operands, output, dtype = convert(op, inputs, out)
         if not _on_host(library):
             return self._run(op, inputs, attributes, out, report)
-        legal = _legal(op, operands, attributes, output)
+        legal = _legal(op, operands, attributes, output, dtype)
         tensors = _describe(legal)
         spans = _spans([t for t in tensors if t and t.count], tensors[-1])
         for span in spans:
@@ -146,7 +146,9 @@ class Device:
             return (name, tensor, memory), tensor.on_cuda(memory.address)
 
         *capsules, target = (t and move(t) for t in tensors)
-        results = op.run(tuple(capsules), attributes, target, allocate, 0, progress=report)
+        results = op.run(
+            tuple(capsules), attributes, target, allocate, 0, progress=report, dtype=dtype
+        )
         for span in spans:
             host = host_bytes(span.start, span.stop - span.start)
             if span.written:

@@ -31,6 +31,7 @@ SAMPLES = {
     "cdist_second_tangent": ([X1, X2] * 3, 3.0, True),
     "cdist_hessian_product": ([PAIRS, *[X1, X2] * 2], 3.0, True, True, False),
     "hypot": ([X1, (4,)],),
+    "hypot_share": ([X1, X1, (4,)],),
     "abs": ([X1],),
     "neg": ([X1],),
     "cross": ([X1, (3, 1)], 1),

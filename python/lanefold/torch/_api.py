@@ -1,8 +1,7 @@
 """The functions that PyTorch has too, under its argument names."""
 
-from collections.abc import Callable, Sequence
-from functools import wraps
-from typing import Any, ParamSpec
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,26 +10,11 @@ from torch.fx import Proxy
 from lanefold.torch._calls import call, copy_to
 
 Dims = int | Sequence[int] | None
-_Parameters = ParamSpec("_Parameters")
 
 _IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
 _COMPUTE_MODES = (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 
 
-def _one_node(function: Callable[_Parameters, Tensor]) -> Callable[_Parameters, Tensor]:
-    """Has `torch.fx` record the call whole, since its stand-ins have no dtype or shape to check."""
-
-    @wraps(function)
-    def traceable(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> Any:
-        for value in (*args, *kwargs.values()):
-            if isinstance(value, Proxy):
-                return value.tracer.create_proxy("call_function", traceable, args, kwargs)
-        return function(*args, **kwargs)
-
-    return traceable
-
-
-@_one_node
 def cdist(
     x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY, *, root: bool = True
 ) -> Tensor:
@@ -45,39 +29,45 @@ def cdist(
     return call("cdist", (x1, x2), (p, root))
 
 
-@_one_node
 def pdist(input: Tensor, p: float = 2.0, *, root: bool = True) -> Tensor:
     """As `torch.pdist`, with any batch dimensions."""
     return call("pdist", (input,), (p, root))
 
 
-@_one_node
 def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.hypot`, with the gradient 0 at the origin."""
     return call("hypot", (input, other), (), out)
 
 
-@_one_node
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.abs`."""
     return call("abs", (input,), (), out)
 
 
-@_one_node
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.neg`."""
     return call("neg", (input,), (), out)
 
 
-@_one_node
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """As `torch.linalg.cross`. The inputs may differ in rank."""
     return call("cross", (input, other), (dim,), out)
 
 
+def _one_node(function: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """Has `torch.fx` record the call whole, since its stand-ins have no dtype to branch on."""
+    node: Tensor = args[0].tracer.create_proxy("call_function", function, args, kwargs)
+    return node
+
+
 def _check_tensor(op: str, name: str, x: Any) -> None:
     if not isinstance(x, Tensor):
         raise TypeError(f"{op}: {name} must be a tensor, got {type(x).__name__}")
+
+
+def _check_dtype(op: str, dtype: Any) -> None:
+    if dtype is not None and not isinstance(dtype, torch.dtype):
+        raise TypeError(f"{op}: dtype must be a torch.dtype or None, got {dtype!r}")
 
 
 def _axis(x: Tensor, dim: Dims) -> Dims:
@@ -87,7 +77,6 @@ def _axis(x: Tensor, dim: Dims) -> Dims:
     return None if not dim else _axis(x, dim[0]) if len(dim) == 1 else list(dim)
 
 
-@_one_node
 def sum(
     input: Tensor,
     dim: Dims = None,
@@ -97,7 +86,10 @@ def sum(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.sum`. Its error does not grow with the number of elements."""
+    if isinstance(input, Proxy):
+        return _one_node(sum, input, dim, keepdim, dtype=dtype, out=out)
     _check_tensor("sum", "input", input)
+    _check_dtype("sum", dtype)
     x = input if dtype is None else input.to(dtype)
     if x.is_complex():
         total = torch.complex(sum(x.real, dim, keepdim), sum(x.imag, dim, keepdim))
@@ -109,7 +101,6 @@ def sum(
     return total if out is None else copy_to("sum", out, total)
 
 
-@_one_node
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -120,7 +111,10 @@ def vector_norm(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.linalg.vector_norm` for `ord` from 0 to `inf`, with no overflow on the way."""
+    if isinstance(x, Proxy):
+        return _one_node(vector_norm, x, ord, dim, keepdim, dtype=dtype, out=out)
     _check_tensor("vector_norm", "x", x)
+    _check_dtype("vector_norm", dtype)
     if dtype is not None:
         if dtype.is_complex != x.is_complex() or not (dtype.is_complex or dtype.is_floating_point):
             kind = "complex" if x.is_complex() else "a real float"

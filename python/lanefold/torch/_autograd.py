@@ -82,7 +82,7 @@ class Node:
         if self._rules.backward is None:
             raise NotImplementedError(f"{self.name}: its derivative is not supported")
         found = self._rules.backward(Saved(ctx, ctx.saved_tensors, *ctx.call), *grads)
-        return *found, *[None] * (arguments - self.count)
+        return tuple(found) + (None,) * (arguments - self.count)
 
     def jvp(self, ctx: Any, *tangents: Any) -> Any:
         if self._rules.forward is None:

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_dynamo_compiling
+from torch.fx import Proxy
 
 from lanefold import _native
 from lanefold._arrays import unify
+from lanefold._calls import add_to_graph
 from lanefold._progress import Report
 from lanefold.torch import _distances, _fused, _kernel, _operators  # noqa: F401 (they register)
 from lanefold.torch._autograd import is_recorded
@@ -62,6 +64,7 @@ class _Entry:
     name: str
     inputs: list[str]
     optional: list[bool]
+    converts: list[bool]
     dtypes: list[str]
     own_dtypes: list[str | None]
     primitive: Primitive
@@ -71,7 +74,9 @@ class _Entry:
 
 def _entry(op: _native.Operator, primitive: Primitive) -> _Entry:
     ready = frozenset([] if any(op.own_dtypes) else [getattr(torch, name) for name in op.dtypes])
-    return _Entry(op.name, op.inputs, op.optional, op.dtypes, op.own_dtypes, primitive, ready)
+    return _Entry(
+        op.name, op.inputs, op.optional, op.converts, op.dtypes, op.own_dtypes, primitive, ready
+    )
 
 
 _ENTRIES = {name: _entry(p.native, p) for name, p in PRIMITIVES.items() if p.native}
@@ -95,7 +100,7 @@ def _converted(entry: _Entry, inputs: Arguments, out: Any) -> Arguments:
     if not devices:
         kind = type(inputs[0]).__name__
         raise TypeError(f"{entry.name}: {entry.inputs[0]} must be a tensor, got {kind}")
-    return unify(entry, TorchLibrary(entry.name, devices[0]), inputs)
+    return unify(entry, TorchLibrary(entry.name, devices[0]), inputs)[0]
 
 
 def _is_learned(value: Tensor) -> bool:
@@ -141,8 +146,7 @@ def _write(primitive: Primitive, tensors: Arguments, attributes: Arguments, out:
     operands = (*tensors, out)
     if not (isinstance(out, Tensor) and is_plain(operands)) or is_recorded(operands):
         return copy_to(primitive.name, out, primitive(*tensors, *attributes))
-    assert primitive.native is not None
-    _kernel.launch(primitive.native, tensors, attributes, out)
+    primitive.launch(tensors, attributes, out)
     TorchLibrary(primitive.name, out.device).mark_written(out)
     return out
 
@@ -151,6 +155,13 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
     """The operator's result, or a tuple if it has several."""
     entry = _ENTRIES[name]
     plain = _is_ready(entry, inputs) and is_plain(inputs)
+    for x in () if plain else inputs:
+        if isinstance(x, Proxy):
+            assert entry.primitive.native is not None
+            node: Tensor = add_to_graph(x.tracer, entry.primitive.native, inputs, attributes, out)[
+                0
+            ]
+            return node
     tensors = inputs if plain else _converted(entry, inputs, out)
     # The kernel checks plain numbers itself. The dispatcher would coerce them first.
     if not (plain and _SETTLED.issuperset(map(type, attributes))):
@@ -159,11 +170,13 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
         attributes = _SPELLINGS[name](tensors, *attributes)
     if out is not None:
         return _write(entry.primitive, tensors, attributes, out)
-    if tensors[0].dtype in _HALVES:
+    if not plain or tensors[0].dtype in _HALVES:
         tensors = _autocast(name, tensors)
     primitive = entry.primitive
     result: Tensor = (
-        primitive.on_plain(tensors, attributes) if plain else primitive(*tensors, *attributes)
+        primitive.on_plain(tensors, attributes, primitive.launch_ready)
+        if plain
+        else primitive(*tensors, *attributes)
     )
     return result
 

@@ -53,7 +53,7 @@ def may_have_tangents() -> bool:
 
 def may_be_transformed() -> bool:
     """Whether forward mode or one of `torch.func`'s transforms may be following the call."""
-    return may_have_tangents() or bool(are_transforms_active())
+    return not RECORDS_SINGLE_LEVELS or _forward_ad._current_level >= 0 or are_transforms_active()
 
 
 _keys_of_tensor = _find("torch._C:_dispatch_keys")

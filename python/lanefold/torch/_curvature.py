@@ -11,10 +11,12 @@ from math import inf
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lanefold import _native
 from lanefold.torch._kernel import launch
+from lanefold.torch._library import call_dtype
 
 _CDIST = _native.find_operator("cdist")
 _CDIST_BACKWARD = _native.find_operator("cdist_backward")
@@ -27,14 +29,13 @@ _broadcast = np.broadcast_shapes
 
 
 def _rounded_once(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs 16-bit tensors in float32."""
+    """Brings the tensors to one dtype, and runs a 16-bit one in float32."""
 
     @wraps(kernel)
     def run(*args: Any) -> Any:
-        dtype = args[0].dtype
-        if dtype.itemsize > 2:
-            return kernel(*args)
-        result = kernel(*(x.float() if isinstance(x, Tensor) else x for x in args))
+        dtype = call_dtype([x for x in args if isinstance(x, Tensor)])
+        computed = torch.promote_types(dtype, torch.float32)
+        result = kernel(*(x.to(dtype).to(computed) if isinstance(x, Tensor) else x for x in args))
         if isinstance(result, Tensor):
             return result.to(dtype)
         return tuple(None if x is None else x.to(dtype) for x in result)
@@ -90,7 +91,7 @@ class _Pairs:
         """Times the Hessian's factor for each pair."""
         if not self.root:
             return values * (self.p * (self.p - 1))
-        return (values * (self.p - 1) / self.dist).masked_fill_(self.dist == 0, 0)
+        return (values * (self.p - 1) / self.dist).masked_fill_((self.dist == 0) | (values == 0), 0)
 
 
 def _zeros(x1: Tensor, x2: Tensor) -> Tensor:
@@ -142,6 +143,6 @@ def hessian_product(
         ]
     if not root:
         return tuple(results)
-    along = pairs.slope(u).mul_(weight)
+    along = pairs.slope(u).mul_(weight).masked_fill_(weight == 0, 0)
     outer = launch(_CDIST_BACKWARD, (along, x1, x2, pairs.dist), (p, True, *needs))
     return tuple(None if a is None else a.sub_(b) for a, b in zip(results, outer, strict=True))

@@ -16,6 +16,7 @@ from torch import Tensor
 from lanefold.torch import _curvature
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._compat import pass_reaches
+from lanefold.torch._library import call_dtype
 from lanefold.torch._primitive import Primitive
 from lanefold.torch._signature import Signature
 
@@ -118,8 +119,11 @@ def _pull_forward(saved: Saved, grad_tangent: Any, *tangents: Any) -> tuple[Any,
         calls.append((grad_tangent, directions))
     norm, needs = saved.attributes[:2], saved.attributes[2:]
     terms = [pull(weights, x, varied, norm, needs) for weights, varied in calls]
+    dtype = call_dtype([grad, *x])
     return tuple(
-        reduce(torch.add, [term[i] for term in terms] or [torch.zeros_like(x[i])]) if need else None
+        reduce(torch.add, [term[i] for term in terms] or [torch.zeros_like(x[i], dtype=dtype)])
+        if need
+        else None
         for i, need in enumerate(needs)
     )
 

@@ -27,7 +27,11 @@ def _library(op: _native.Operator, device: torch.device) -> tuple[TorchLibrary, 
 
 
 def launch(
-    op: _native.Operator, tensors: Sequence[Any], attributes: tuple[Any, ...], out: Any = None
+    op: _native.Operator,
+    tensors: Sequence[Any],
+    attributes: tuple[Any, ...],
+    out: Any = None,
+    dtype: str | None = None,
 ) -> list[Any]:
     library, allocate = _library(op, tensors[0].device)
     report = progress.get()
@@ -41,4 +45,5 @@ def launch(
         library.stream(),
         library.threads(),
         report,
+        dtype,
     )

@@ -1,5 +1,6 @@
 """PyTorch as one of the array libraries."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,6 +12,15 @@ from lanefold.torch import _compat
 
 def dtype_name(dtype: torch.dtype) -> str:
     return str(dtype).removeprefix("torch.")
+
+
+def call_dtype(tensors: Sequence[Any]) -> torch.dtype:
+    """For an operator on floats that converts its inputs as it reads them."""
+    dtype = None
+    for tensor in tensors:
+        if tensor is not None and tensor.dtype is not dtype and tensor.dtype.is_floating_point:
+            dtype = tensor.dtype if dtype is None else torch.promote_types(dtype, tensor.dtype)
+    return torch.float64 if dtype is None else dtype
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
@@ -85,6 +95,11 @@ class TorchLibrary(Library):
             return array.to(getattr(torch, dtype))
         compact = without_repeats(array, array.stride())
         return compact.to(getattr(torch, dtype)).expand(array.shape)
+
+    def cast_list(self, name: str, value: Any, adopted: Any, dtype: str) -> Any:
+        if self.dtype_name(adopted) == dtype:
+            return adopted
+        return torch.as_tensor(value, dtype=getattr(torch, dtype), device=self._device)
 
     def export(self, array: Any) -> Any:
         if array.is_meta:

@@ -1,6 +1,7 @@
 """The elementwise operators and the reductions, with their derivatives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from math import inf, prod
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lanefold import _native
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._distances import pull, push
 from lanefold.torch._primitive import Primitive
@@ -16,55 +18,74 @@ from lanefold.torch._signature import Signature, reduced_axes
 _AXES = "int[]? axis, bool keepdims"
 
 
-def _with_result(inputs: Sequence[Any], attributes: Any, result: Tensor) -> Sequence[Any]:
-    return *inputs, result
-
-
-def _times_share(factor: Tensor, part: Tensor, length: Tensor) -> Tensor:
-    """`factor * part / length`. At the origin it and its own derivatives are 0."""
-    return factor * (part / length.masked_fill(length == 0, inf))
-
-
 def _hypot_backward(saved: Saved, grad: Tensor) -> list[Any]:
-    *parts, length = saved.tensors
-    return [_times_share(grad, x, length) if saved.needs(i) else None for i, x in enumerate(parts)]
+    x1, x2 = saved.tensors
+    return [
+        _SHARE(grad, x1, x2) if saved.needs(0) else None,
+        _SHARE(grad, x2, x1) if saved.needs(1) else None,
+    ]
 
 
-def _hypot_forward(saved: Saved, *tangents: Any) -> Tensor:
-    *parts, length = saved.tensors
-    pairs = zip(tangents, parts, strict=True)
-    return reduce(torch.add, [_times_share(t, x, length) for t, x in pairs if t is not None])
+def _hypot_forward(saved: Saved, t1: Any, t2: Any) -> Any:
+    x1, x2 = saved.tensors
+    terms = (t1, x1, x2), (t2, x2, x1)
+    return reduce(torch.add, [_SHARE(*term) for term in terms if term[0] is not None])
 
 
-def _abs_saves(inputs: Sequence[Any], attributes: Any, result: Tensor) -> Sequence[Any]:
-    return *inputs, result if inputs[0].is_complex() else None
+def _share_slopes(saved: Saved, factors: Sequence[Any]) -> list[Any]:
+    """The derivatives of `grad * x1 / hypot(x1, x2)` in its three inputs, each times a factor.
+
+    At the origin they are 0.
+    """
+    grad, x1, x2 = saved.tensors
+    slopes = [None if factors[0] is None else _SHARE(factors[0], x1, x2)]
+    length = HYPOT(x1, x2)
+    divisor = length.masked_fill(~(length > 0), inf)
+    for factor, parts, sign in zip(factors[1:], ((x2, x1), (x1, x2)), (1, -1), strict=True):
+        twice = None if factor is None else _SHARE(_SHARE(factor * grad, *parts), x2, x1)
+        slopes.append(None if twice is None else sign * twice / divisor)
+    return slopes
 
 
-def _parts(z: Tensor) -> Tensor:
+def _share_backward(saved: Saved, grad: Tensor) -> list[Any]:
+    return _share_slopes(saved, [grad if saved.needs(i) else None for i in range(3)])
+
+
+def _share_forward(saved: Saved, *tangents: Any) -> Any:
+    return reduce(torch.add, [x for x in _share_slopes(saved, tangents) if x is not None])
+
+
+def _parts(z: Tensor) -> Sequence[Tensor]:
     """Complex division would square the magnitude, and complex32 has no arithmetic."""
-    return torch.view_as_real(z.resolve_conj())
+    return torch.view_as_real(z.resolve_conj()).unbind(-1)
 
 
 def _abs_backward(saved: Saved, grad: Tensor) -> list[Tensor]:
-    x, length = saved.tensors
-    if length is None:
+    (x,) = saved.tensors
+    if not x.is_complex():
         return [grad * x.sign()]
-    parts = _times_share(grad.unsqueeze(-1), _parts(x), length.unsqueeze(-1))
-    return [torch.view_as_complex(parts.contiguous())]
+    real, imag = _parts(x)
+    parts = _SHARE(grad, real, imag), _SHARE(grad, imag, real)
+    return [torch.view_as_complex(torch.stack(parts, -1))]
 
 
 def _abs_forward(saved: Saved, tangent: Tensor) -> Any:
-    x, length = saved.tensors
-    if length is None:
+    (x,) = saved.tensors
+    if not x.is_complex():
         return tangent * x.sign()
-    return SUM(_times_share(_parts(tangent), _parts(x), length.unsqueeze(-1)), [-1], False)
+    return _hypot_forward(replace(saved, tensors=_parts(x)), *_parts(tangent))
+
+
+def _where_weighted(x: Tensor, weights: Tensor, axis: int) -> Tensor:
+    """`x` without the NaN and infinities of vectors whose weights are all 0."""
+    return x.where((weights != 0).any(axis, keepdim=True) | x.isfinite(), 0)
 
 
 def _cross_backward(saved: Saved, grad: Tensor) -> list[Any]:
     (x1, x2), (axis,) = saved.tensors, saved.attributes
     return [
-        CROSS(x2.conj(), grad, axis) if saved.needs(0) else None,
-        CROSS(grad, x1.conj(), axis) if saved.needs(1) else None,
+        CROSS(_where_weighted(x2, grad, axis).conj(), grad, axis) if saved.needs(0) else None,
+        CROSS(grad, _where_weighted(x1, grad, axis).conj(), axis) if saved.needs(1) else None,
     ]
 
 
@@ -134,12 +155,18 @@ def _sum_dtype(dtype: torch.dtype) -> list[torch.dtype]:
 
 
 HYPOT = Primitive(
-    "hypot", Signature("x1 x2", ""), Derivatives(_hypot_backward, _hypot_forward, _with_result)
+    "hypot", Signature("x1 x2", ""), Derivatives(_hypot_backward, _hypot_forward, saves_inputs)
+)
+_SHARE = Primitive(
+    "hypot_share",
+    Signature("grad x1 x2", ""),
+    Derivatives(_share_backward, _share_forward, saves_inputs),
+    native=_native.private_operator("hypot_share"),
 )
 ABS = Primitive(
     "abs",
     Signature("x", ""),
-    Derivatives(_abs_backward, _abs_forward, _abs_saves),
+    Derivatives(_abs_backward, _abs_forward, saves_inputs),
     dtypes=lambda dtype: [dtype.to_real()],
 )
 NEG: Primitive = Primitive(

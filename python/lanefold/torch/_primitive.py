@@ -13,7 +13,7 @@ from lanefold.torch import _autograd, _compat
 from lanefold.torch._autograd import Derivatives, Run, is_recorded
 from lanefold.torch._compat import is_plain
 from lanefold.torch._kernel import launch
-from lanefold.torch._library import dtype_name
+from lanefold.torch._library import call_dtype, dtype_name
 from lanefold.torch._signature import Shape, Signature
 
 _LIBRARY = torch.library.Library("lanefold", "DEF")  # type: ignore[no-untyped-call]
@@ -23,10 +23,10 @@ _unsharded: list["Primitive"] = []
 
 
 class Primitive:
-    """Called with its tensors, all of one dtype, and then its attributes.
+    """Called with its tensors, of one dtype unless it converts them, and then its attributes.
 
-    `kernel` stands in where there is no native operator of that name. `dtypes` gives the results'
-    from the first input's. `shards` names the core axes that may be split over devices.
+    `native` or `kernel` stands in where no public operator has that name. `dtypes` gives the results'
+    from the call's. `shards` names the core axes that may be split over devices.
     """
 
     def __init__(
@@ -35,13 +35,15 @@ class Primitive:
         signature: Signature,
         derivatives: Derivatives,
         *,
+        native: _native.Operator | None = None,
         kernel: Callable[..., Any] | None = None,
         dtypes: Callable[[torch.dtype], Sequence[torch.dtype]] | None = None,
         shards: str = "",
     ) -> None:
         self.name, self.signature, self.shards = name, signature, shards
-        self.native = None if kernel else _native.find_operator(name)
-        self._run: Run = (lambda x, a: kernel(*x, *a)) if kernel else self._launch
+        self.native = None if kernel else native or _native.find_operator(name)
+        self._run: Run = (lambda x, a: kernel(*x, *a)) if kernel else self.launch
+        self._converts = self.native is None or any(self.native.converts)
         self._count = len(signature.inputs)
         self._dtypes = dtypes or (lambda dtype: [dtype] * len(signature.results))
 
@@ -65,21 +67,27 @@ class Primitive:
     def __call__(self, *args: Any) -> Any:
         tensors = args[: self._count]
         if is_plain(tensors):
-            return self.on_plain(tensors, args[self._count :])
+            return self.on_plain(tensors, args[self._count :], self._run)
         if not is_dynamo_compiling():
             _register_sharding()
         return self._dispatch(*args)
 
-    def on_plain(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
+    def on_plain(self, tensors: Sequence[Any], attributes: tuple[Any, ...], run: Run) -> Any:
         """Skips the dispatcher, whose trips through Python cost more than a small kernel."""
         if is_recorded(tensors):
-            return self._record(*tensors, (attributes, self._run))
-        return self._run(tensors, attributes)
+            return self._record(*tensors, (attributes, run))
+        return run(tensors, attributes)
 
     def _kernel(self, *args: Any) -> Any:
         return self._run(args[: self._count], args[self._count :])
 
-    def _launch(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
+    def launch(self, tensors: Sequence[Any], attributes: tuple[Any, ...], out: Any = None) -> Any:
+        assert self.native is not None
+        dtype = dtype_name(call_dtype(tensors)) if self._converts else None
+        return _packed(launch(self.native, tensors, attributes, out, dtype))
+
+    def launch_ready(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
+        """For tensors that are known to have the call's dtype."""
         assert self.native is not None
         return _packed(launch(self.native, tensors, attributes))
 
@@ -87,12 +95,20 @@ class Primitive:
         _register_sharding()
         return _autograd.autograd_kernel(self.op, self._count, self._record, keyset, *args)
 
+    def _dtype(self, args: Sequence[Any]) -> Any:
+        return call_dtype(args[: self._count]) if self._converts else args[0].dtype
+
     def _check(self, args: Sequence[Any], shapes: dict[str, Shape]) -> None:
         """Raises what the kernel would for inputs of these shapes, unless one is symbolic."""
         if self.native and all(isinstance(n, int) for shape in shapes.values() for n in shape):
+            dtype = self._dtype(args)
             specs = tuple(
-                None if x is None else (tuple(shapes[name]), dtype_name(x.dtype))
-                for name, x in zip(self.signature.names, args, strict=False)
+                None
+                if x is None
+                else (tuple(shapes[name]), dtype_name(dtype if converts else x.dtype))
+                for name, converts, x in zip(
+                    self.signature.names, self.native.converts, args, strict=False
+                )
             )
             self.native.infer(specs, tuple(args[self._count :]))
 
@@ -103,7 +119,7 @@ class Primitive:
             if x.device != first.device:
                 raise TypeError(f"{self.name}: {name} must be on {first.device}, got {x.device}")
         self._check(args, {name: x.shape for name, x in given.items()})
-        specs = zip(self.signature.shapes(bound), self._dtypes(first.dtype), strict=True)
+        specs = zip(self.signature.shapes(bound), self._dtypes(self._dtype(args)), strict=True)
         return _packed([None if s is None else first.new_empty(s, dtype=t) for s, t in specs])
 
     def _vmap(self, info: Any, in_dims: Sequence[int | None], *args: Any) -> tuple[Any, Any]:

@@ -1,0 +1,131 @@
+"""Derivatives at the ends of the range, beside padding, and of mixed dtypes."""
+
+from math import inf, nan
+
+import mpmath
+import pytest
+from torch_support import (
+    CASES,
+    close,
+    every_device,
+    lt,
+    marks,
+    normal,
+    over,
+    torch,
+    with_gradients,
+)
+
+import lanefold as lf
+
+pytestmark = marks
+
+
+def gradients(function, inputs, grad):
+    inputs = [x.detach().requires_grad_() for x in inputs]
+    return torch.autograd.grad(function(*inputs), inputs, grad)
+
+
+def complex_abs(real, imag):
+    return lt.abs(torch.complex(real, imag))
+
+
+@every_device
+@pytest.mark.parametrize("function", [lt.hypot, complex_abs])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_hypot_over_the_whole_range(function, dtype, device):
+    info = torch.finfo(dtype)
+    least = info.tiny * info.eps
+    sizes = [least, 3 * least, info.tiny, info.tiny**0.5, 0.3, 1.0, info.max**0.5, info.max * 0.9]
+    values = torch.tensor(sizes, dtype=dtype, device=device)
+    g, x, y = (v.contiguous() for v in torch.cartesian_prod(values[3:], values, -values).T)
+    want = [
+        [float(mpmath.mpf(w) * part / mpmath.hypot(a, b)) for part in (a, b)]
+        for w, a, b in zip(g.tolist(), x.tolist(), y.tolist(), strict=True)
+    ]
+    want = torch.tensor(want, dtype=dtype, device=device)
+    got = torch.stack(gradients(function, (x, y), g), -1)
+    close(got, want, rtol=4 * info.eps, atol=info.tiny)
+    _, tangent = torch.func.jvp(lambda x: function(x, y), (x,), (g,))
+    close(tangent, want[:, 0], rtol=4 * info.eps, atol=info.tiny)
+
+
+@pytest.mark.parametrize("function", [lt.hypot, complex_abs])
+def test_hypot_beside_special_values(function):
+    x, y = torch.tensor([[inf, -inf, 2, 0, nan, inf], [5, 3e38, -inf, 0, 1, inf]])
+    got = gradients(function, (x, y), torch.tensor([2.0, 2, 2, 2, 0, 0]))
+    assert [part.tolist() for part in got] == [[2, -2, 0, 0, 0, 0], [0, 0, -2, 0, 0, 0]]
+    assert gradients(function, (x, y), torch.ones(6))[1][4:].isnan().all()
+
+
+ROWWISE = {
+    "cdist": lambda a, b: lt.cdist(a, b),
+    "cdist-3": lambda a, b: lt.cdist(a, b, 3),
+    "cdist-noroot": lambda a, b: lt.cdist(a, b, 1.5, root=False),
+    "hypot": lambda a, b: lt.hypot(a, b[0]),
+    "cross": lambda a, b: lt.cross(a, b[0]),
+    "norm": lambda a, b: lt.vector_norm(a - b[0], dim=1),
+    "norm-inf": lambda a, b: lt.vector_norm(a - b[0], inf, dim=1),
+}
+
+
+@every_device
+@pytest.mark.parametrize("name", ROWWISE)
+@pytest.mark.parametrize("padding", [nan, inf])
+def test_a_row_left_out_of_the_loss_reaches_no_derivative(name, padding, device):
+    def derivatives(a, b):
+        loss = ROWWISE[name](a, b)[1:].square().sum()
+        first = torch.autograd.grad(loss, (a, b), create_graph=True)
+        return first, torch.autograd.grad(first[1].square().sum(), (a, b))
+
+    a, b = normal((4, 3), (5, 3), device=device)
+    padded = a.detach().clone()
+    padded[0] = padding
+    close(derivatives(padded.requires_grad_(), b), derivatives(a, b))
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+@pytest.mark.parametrize("other", [torch.float32, torch.bfloat16, torch.int16, torch.bool])
+@over(["cdist-broadcast", "knn", "softmin"])
+def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device):
+    x1, x2 = case.inputs(device)
+    x2 = (3 * x2.detach()).relu().to(other).requires_grad_(other.is_floating_point)
+    inputs = [x for x in (x1, x2) if x.requires_grad]
+    got = with_gradients(lambda *_: case.ours(x1, x2), inputs)
+    close(got, with_gradients(lambda *_: case.ours(x1, x2.double()), inputs), rtol=0, atol=0)
+
+
+def test_mixed_dtypes_to_the_second_order():
+    x1, x2 = CASES["cdist-3-root"].inputs(grad=False)
+    points = (5 * x2).long()
+    totals = [lambda x, y=y: lt.cdist(x, y, 3).sum() for y in (points, points.double())]
+    close(*(torch.func.hessian(total)(x1) for total in totals), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_integers_are_rounded_to_a_16_bit_dtype(dtype):
+    x1, x2 = torch.tensor([[4096.0, 0]], dtype=dtype), torch.tensor([[4099, 1], [4001, 7]])
+    for function in (lt.cdist, lt.softmin):
+        got, want = (
+            with_gradients(lambda x, y=y, f=function: f(x, y), [x1.requires_grad_()])
+            for y in (x2, x2.to(dtype))
+        )
+        close(got, want, rtol=0, atol=0)
+
+
+@every_device
+def test_a_list_goes_straight_to_the_dtype_of_the_call(device):
+    values = [[0.1, 700000.01]]
+    x = torch.tensor(values, dtype=torch.float64, device=device)
+    assert lf.cdist(x, values) == 0
+    assert lf.hypot(x * 0, values).tolist() == values
+    assert lf.hypot(x[0, :1] * 0, [1e300]) == 1e300
+    assert lf.cdist(x.float(), values).dtype == torch.float32
+    assert (
+        lf.cross(torch.zeros(3, dtype=torch.complex128) + torch.eye(3)[0], [0, 0.1j, 0])[2] == 0.1j
+    )
+
+
+def test_a_mask_is_no_bias():
+    with pytest.raises(TypeError, match=r"^softmin: bias .* -inf"):
+        lt.softmin(torch.ones(1, 2), torch.ones(2, 2), bias=torch.ones(2, dtype=torch.bool))
