@@ -8,6 +8,7 @@ import pathlib
 import numpy as np
 import oracle
 import pytest
+import smoke
 from dlpack import Tensor
 from emulator import FORWARD, REVERSE, SHUFFLED, Memory
 from kernel_paths import paths
@@ -196,3 +197,13 @@ def test_negative_strides_as_cupy_exports_them(dtype):
     last = flipped.on_cuda(source.address + x.nbytes - x.itemsize)
     _native.find_operator("neg").run((last,), (), dense.on_cuda(target.address), None, 0)
     assert np.array_equal(target.read().view(dtype), -x[::-1])
+
+
+@pytest.mark.unmoved
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_the_smoke_step_names_every_failure(controls):
+    assert smoke.failures(lambda: (Memory, 1)) == []
+    skip_barrier(controls, TILE_KERNEL, barriers_of(TILE_KERNEL)[-1], threads=1)
+    failed = smoke.failures(lambda: (Memory, 1))
+    assert {name for name in PATHS if name.startswith("tile")} <= set(failed)
+    assert "dense map" not in failed
