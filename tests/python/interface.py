@@ -1,0 +1,110 @@
+"""The public interface as lines of text: `kind name details`.
+
+Run it at a release, and add what it prints to released.txt. No line there is ever changed.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import re
+from pathlib import Path
+
+from lanefold import _native
+
+ROOT = Path(__file__).parents[2]
+
+
+def _signature(function):
+    signature = inspect.signature(function)
+    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return inspect.Signature(plain)
+
+
+def python_lines(module_name):
+    module = importlib.import_module(module_name)
+    for name in module.__all__:
+        thing, path = getattr(module, name), f"{module_name}.{name}"
+        if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
+            yield f"python {path} {_signature(thing)}"
+        else:
+            yield from (f"key {path}.{key}" for key in thing.__annotations__)
+
+
+def torch_lines():
+    from lanefold.torch._primitive import PRIMITIVES
+
+    yield from python_lines("lanefold.torch")
+    for name, primitive in PRIMITIVES.items():
+        yield f"schema {name} {primitive.signature.schema}"
+
+
+def _declarations(header):
+    return re.sub(r"/\*.*?\*/|//[^\n]*|^#[^\n]*", "", header.read_text(), flags=re.S | re.M)
+
+
+def source_lines(root):
+    for op in _native.operators():
+        yield from (f"input {op.name}.{i} {name}" for i, name in enumerate(op.inputs))
+        yield from (f"output {op.name}.{i} {name}" for i, name in enumerate(op.outputs))
+    c = " ".join(_declarations(root / "include/lanefold/c_api.h").split())
+    yield from (f"c {name} {value}" for name, value in re.findall(r"(LF_\w+) = (\d+)", c))
+    for pattern in (
+        r"LF_API [^(;]*\b(lf_\w+)\([^;]*",
+        r"typedef struct (lf_\w+) (?:\{[^}]*\} )?\w+",
+        r"typedef \w+ \(\*(lf_\w+)\)[^;]*",
+    ):
+        yield from (f"c {found[1]} {found[0]}" for found in re.finditer(pattern, c))
+    headers = sorted((root / "include").rglob("*.h"))
+    yield from (f"header {path.relative_to(root / 'include')}" for path in headers)
+    exported = r"^(?:class|struct) LANEFOLD_API (\w+)|^LANEFOLD_API [^(]*\b(\w+)\("
+    public = re.sub(
+        r"namespace (lanefold::)?detail[\w:]* \{.*?\n\} +// namespace \S*detail",
+        "",
+        "".join(path.read_text() for path in headers),
+        flags=re.S,
+    )
+    yield from sorted({f"c++ {a or b}" for a, b in re.findall(exported, public, re.M)})
+    yield from (
+        f"dev {name}"
+        for name in re.findall(r"^  ([\w-]+)(?: \|.*)?\)", (root / "dev").read_text(), re.M)
+    )
+
+
+def _python_accepts(old, new):
+    old, new = (inspect.signature(eval(f"lambda {text[1:-1]}: None")) for text in (old, new))
+    places = list(new.parameters)
+    for place, was in enumerate(old.parameters.values()):
+        by_position = was.kind is was.POSITIONAL_ONLY
+        now = new.parameters.get(places[place] if by_position and place < len(places) else was.name)
+        if now is None or (was.default is not was.empty and now.default != was.default):
+            return False
+        if now.kind is not was.kind and now.kind is not now.POSITIONAL_OR_KEYWORD:
+            return False
+        if was.kind < was.VAR_POSITIONAL and places.index(now.name) != place:
+            return False
+    return all(
+        p.default is not p.empty or p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        for place, p in enumerate(new.parameters.values())
+        if p.name not in old.parameters
+        and not (p.kind is p.POSITIONAL_ONLY and place < len(old.parameters))
+    )
+
+
+def _schema_accepts(old, new):
+    arguments, results = map(re.escape, old.split(") -> "))
+    return re.fullmatch(rf"{arguments}(, (\*|[^,=]+=[^,]+))*\) -> {results}", new) is not None
+
+
+def broken(released, current):
+    """The released lines that the current ones do not honour."""
+    accepts = {"python": _python_accepts, "schema": _schema_accepts}
+    now = {tuple(line.split(" ", 2)[:2]): "".join(line.split(" ", 2)[2:]) for line in current}
+
+    def holds(kind, name, details=""):
+        return (kind, name) in now and accepts.get(kind, str.__eq__)(details, now[kind, name])
+
+    return [line for line in released if not holds(*line.split(" ", 2))]
+
+
+if __name__ == "__main__":
+    print(*python_lines("lanefold"), *torch_lines(), *source_lines(ROOT), sep="\n")
