@@ -81,8 +81,8 @@ LF_API lf_status lf_plan_run(const lf_plan* plan, const lf_operands* operands, v
 /* Is told how many pairs are done, and returns 0 to stop the run. */
 typedef int (*lf_progress)(void* context, int64_t done, int64_t total);
 
-/* As lf_plan_run. A pairwise run on the CPU calls `progress` about ten times a second, and any run
- * once at its end, always on the calling thread. */
+/* As lf_plan_run. A run on the CPU calls `progress` about ten times a second, and any run once at
+ * its end, always on the calling thread. Without pairs, both counts are 0. */
 LF_API lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* operands,
                                            void* workspace, size_t workspace_bytes, void* stream,
                                            lf_progress progress, void* context);

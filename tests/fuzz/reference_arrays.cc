@@ -99,8 +99,6 @@ Allowed sum_of(const std::vector<Real>& terms, const Type& type) {
     sum += term;
     if (std::isfinite(term)) magnitude += std::abs(term);
   }
-  // Unlike a distance, a sum may overflow on the way.
-  if (magnitude * (1 + type.tolerance()) > type.computed().largest()) return Allowed::anything();
   return Allowed::near(sum, magnitude * type.tolerance(), type);
 }
 

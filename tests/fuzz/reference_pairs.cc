@@ -166,6 +166,7 @@ class Backward {
     GradientSums& of_columns = sums_[family_ == Family::kPdist ? 0 : 1];
     const int64_t first = pairs_.row_place(row);
     const int64_t second = pairs_.column_place(row, column);
+    if (weight.value == 0 && weight.slack == 0) return;
     if (!Distance::is_bounded(meaning_.p)) weight = {kNaN};
     for (int64_t i = 0; i < meaning_.features; ++i) {
       if (distance.has_finite_differences()) {
@@ -185,7 +186,7 @@ class Backward {
       const auto column = static_cast<int64_t>(inputs_[3]->values[place]);
       if (column >= 0 && column < pairs_.columns()) {
         add_pair(row, column, pairs_.distance(row, column), {grad_.values[place]});
-      } else if (meaning_.p != 0) {
+      } else if (meaning_.p != 0 && grad_.values[place] != 0) {
         for (int64_t i = 0; i < meaning_.features; ++i)
           sums_[0].demand_nan(pairs_.row_place(row) + i);
       }

@@ -45,13 +45,14 @@ Allowed SoftminRow::result() const {
 }
 
 Weight SoftminRow::incoming(size_t column, Real grad) const {
+  if (grad == 0) return {0};
   if (!promised_ || has_nan_) return {kNaN};
   if (low_[column] == kInf) return {0};
   const Real least = high_[column] == kInf ? 0 : std::exp((least_ - high_[column]) / temperature_);
   const Real most = std::min(1.0L, std::exp((most_ - low_[column]) / temperature_));
   // The share, and its product with `grad`, are each held in the compute type.
   const Real slack = ((most - least) / 2) + (most * type_.tolerance()) + (2 * type_.least_normal());
-  return {grad * (least + most) / 2, (std::abs(grad) * slack) + (grad != 0 ? type_.spacing(0) : 0)};
+  return {grad * (least + most) / 2, (std::abs(grad) * slack) + type_.spacing(0)};
 }
 
 }  // namespace lanefold::fuzz

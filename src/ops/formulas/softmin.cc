@@ -33,11 +33,13 @@ struct ExactlyAbove {
   }
 };
 
+template <class X>
+constexpr int least_exponent() {
+  return kIsSingle<X> ? -87 : -708;
+}
+
 // e^x for x <= 0. Beside the sum's term of 1, results below the normal range count for nothing.
 struct ExpBelowOne {
-  template <class X>
-  static constexpr int kLeast = kIsSingle<X> ? -87 : -708;
-
   struct Scaled {
     template <class X>
     constexpr auto operator()(X x, auto rounded) const {
@@ -51,7 +53,7 @@ struct ExpBelowOne {
   };
   template <class X>
   constexpr auto operator()(X x) const {
-    return where(x < kLeast<X>, 0,
+    return where(x < least_exponent<X>(), 0,
                  call(Scaled{}, x, mul_add(x, 1.4426950408889634, kRounder<TypeOf<X>>)));
   }
 };
@@ -95,7 +97,7 @@ struct Result {
 struct RowShare {
   constexpr auto operator()(auto sum, auto g) const {
     constexpr auto kLimit = [](auto share) {
-      return ExpBelowOne::kLeast<decltype(share)> - where(abs(share) > 1, log(abs(share)), 0);
+      return least_exponent<decltype(share)>() - where(abs(share) > 1, log(abs(share)), 0);
     };
     const auto share = where(g == 0, 0, g / sum);
     return expr::outputs(share, call(kLimit, share));
