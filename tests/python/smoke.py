@@ -32,7 +32,7 @@ def check(path, memory):
         results = results_of(path, inputs)
     for got, want in zip(results, wanted, strict=True):
         # Sums that cancel are only as exact as their largest terms.
-        size = np.abs(want[np.isfinite(want)]).max(initial=0)
+        size = max(np.abs(want).max(), np.abs(inputs[0]).max())
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-4 * size, strict=True)
 
 

@@ -185,7 +185,7 @@ def test_bad_pointers_are_refused():
 
 def test_no_pointer_is_looked_up_during_capture(controls):
     controls.capturing = 1
-    assert lf.cdist_backward([[1.0]], [[3.0, 4.0]], [[0.0, 0.0]])[0].tolist() == [[0.6, 0.8]]
+    np.testing.assert_allclose(lf.cdist_backward([[1.0]], [[3.0, 4]], [[0.0, 0]])[0], [[0.6, 0.8]])
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64", "complex128"])

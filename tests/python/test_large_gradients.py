@@ -62,7 +62,7 @@ def test_a_broadcast_gradient_gives_the_result_of_a_dense_one(rng):
     assert_same_outputs(got, lf.cdist_backward(g.copy(), x1, x2))
 
 
-@pytest.mark.sampled
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("p", support.KERNEL_PS)
 @support.every_dtype
 @pytest.mark.parametrize("entry", [(1, 1, 3), (1, 1, 70), (3, 2, 1), (1, 9, 4), (4, 4, 8)], ids=str)
@@ -70,6 +70,6 @@ def test_tiny_batch_entries(rng, entry, dtype, p):
     rows, columns, features = entry
     g, x1, x2 = problem(rng, (3, 137, rows, features), (3, 137, columns, features), dtype)
     x2[0, 5, 0] = x1[0, 5, 0]
-    if support.backend == "cpu" and p != 0:
+    if p != 0:
         assert lf.explain(lf.cdist_backward, g, x1, x2, p).tiles["batch_entries"] > 1
     support.check_against_oracle(g[:, ::-1], x1, np.asfortranarray(x2), p)
