@@ -42,14 +42,12 @@ class BackwardWorker {
   }
 
   static int64_t tasks_in_round(const BackwardJob& job) {
-    return job.groups_in_round() * (job.keeps_distances ? 1 : job.feature_groups());
+    return job.groups_in_round() * job.feature_groups();
   }
 
   void run(const PairPointers& data, int64_t round, int64_t task, Sinks<T>& sinks,
            GradientPass& pass) {
-    const int64_t all_features = geometry_.features.size();
-    const Range features =
-        take_piece(task, all_features, job_.keeps_distances ? all_features : job_.task_features);
+    const Range features = take_piece(task, geometry_.features.size(), job_.feature_span);
     const int64_t row_copy = take_piece(task, job_.row_copies(), 1).first;
     const Range rows = take_piece(task, geometry_.rows.size(), job_.task_rows);
     const int64_t row_group = rows.first / job_.task_rows;
@@ -173,7 +171,7 @@ class BackwardWorker {
     if (!job_.keeps_distances) return weights_.distances_of(strip);
     const Tile<T> kept =
         Tile<T>{kept_distances_, strip.columns.count}.at(strip.rows.first - first_row, 0);
-    return features.first == 0 ? weights_.distances_of(strip, kept) : kept;
+    return features.first % job_.feature_span == 0 ? weights_.distances_of(strip, kept) : kept;
   }
 
   void add_strip(const PairBlock& block, Tile<T> distances, Range features, GradientPass& pass) {

@@ -80,7 +80,7 @@ struct BackwardJob {
   Codec distance_codec;
   Codec gradient_codec;
   bool needs_distance = false;
-  /// Whether a task takes all pieces of the features, and keeps its distances between them.
+  /// Whether a task takes several pieces of the features, and keeps its distances between them.
   bool keeps_distances = false;
   /// Whether the lanes run across batch entries. A task is then `tile_columns` whole entries.
   bool across_batch = false;
@@ -92,7 +92,9 @@ struct BackwardJob {
   int64_t depth = 1;
   int64_t task_rows = 0;
   int64_t task_columns = 0;
+  /// One piece of the features, and all that a task takes.
   int64_t task_features = 0;
+  int64_t feature_span = 0;
   /// A task runs in the round (column group - row group) modulo this.
   int64_t rounds = 1;
   int workers = 1;
@@ -108,7 +110,7 @@ struct BackwardJob {
     return ceil_div(distances.geometry.columns.size(), task_columns);
   }
   int64_t feature_groups() const {
-    return ceil_div(distances.geometry.features.size(), task_features);
+    return ceil_div(distances.geometry.features.size(), feature_span);
   }
 };
 

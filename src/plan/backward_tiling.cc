@@ -138,7 +138,7 @@ void tile_across_batch(cpu::BackwardJob& job, const Machine& machine) {
   job.depth = 1;
   job.task_rows = geometry.rows.size();
   job.task_columns = geometry.columns.size();
-  job.task_features = tile.chunk_features = features;
+  job.feature_span = job.task_features = tile.chunk_features = features;
   tile.tile_rows = 1;
   tile.tile_columns =
       round_up(std::min(geometry.batch.size(), kPointElements / features), tile.panel_width());
@@ -190,11 +190,14 @@ Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::Backwar
 
   // Features are independent once the weights are known, so they may be cut to suit the threads.
   const int64_t groups = job.groups_in_round();
-  const int64_t pieces = std::max(ceil_div(features, kMostFeatures),
-                                  job.keeps_distances ? 1 : ceil_div(job.workers, groups));
+  const int64_t pieces = std::max(ceil_div(features, kMostFeatures), ceil_div(job.workers, groups));
   job.task_features = round_up(ceil_div(features, pieces), job.depth);
-  job.workers = static_cast<int>(std::min<int64_t>(
-      job.workers, saturating_mul(groups, job.keeps_distances ? 1 : job.feature_groups())));
+  // Each span computes the distances again, so there are only as many as the threads call for.
+  const int64_t spans = job.keeps_distances ? ceil_div(job.workers, groups) : pieces;
+  job.feature_span =
+      job.task_features * std::max<int64_t>(ceil_div(features, job.task_features) / spans, 1);
+  job.workers = static_cast<int>(
+      std::min<int64_t>(job.workers, saturating_mul(groups, job.feature_groups())));
   return {job, exchanged};
 }
 

@@ -48,7 +48,7 @@ class Backward : public Executable {
     // A task that has all the features computes its own distances. Others would repeat that work.
     if (!job.needs_distance || uses_given_distances_ || tiled_.job.feature_groups() == 1) return;
     const DType dtype = gradient_dtype(specs);
-    if (distances_outgrow_gradient(specs, int64_t{8} << 20)) {
+    if (distances_outgrow_gradient(specs, machine.threads * (int64_t{8} << 20))) {
       job.keeps_distances = true;
       tiled_ = tile_backward(make_geometry(specs, dtype), job, machine);
       return;

@@ -20,6 +20,7 @@ def plan_of(rows, columns, features, dtype=np.float32, **more):
 def test_every_thread_is_used(target, shape, features):
     lf.set_num_threads(64)
     assert plan_of(*shape, features, dist=phantom(shape)).threads == 64
+    assert plan_of(*shape, features).threads == 64
 
 
 @pytest.mark.parametrize("threads", [1, 2, 64])
@@ -55,6 +56,7 @@ def test_rounds(rng, shapes):
 
 @pytest.mark.large
 def test_a_broadcast_gradient_gives_the_result_of_a_dense_one(rng):
+    lf.set_num_threads(1)
     _, x1, x2 = problem(rng, (1500, 300), (1600, 300))
     g = np.broadcast_to(rng.standard_normal(1600, np.float32), (1500, 1600))
     got = lf.cdist_backward(g, x1, x2)
@@ -73,3 +75,12 @@ def test_tiny_batch_entries(rng, entry, dtype, p):
     if p != 0:
         assert lf.explain(lf.cdist_backward, g, x1, x2, p).tiles["batch_entries"] > 1
     support.check_against_oracle(g[:, ::-1], x1, np.asfortranarray(x2), p)
+
+
+@pytest.mark.cpu_only
+def test_tasks_that_keep_their_distances_may_share_the_features(rng):
+    _, x1, x2 = problem(rng, (17000, 520), (520, 520))
+    g = np.broadcast_to(rng.standard_normal(520, np.float32), (17000, 520))
+    lf.set_num_threads(4)
+    assert lf.explain(lf.cdist_backward, g, x1, x2).threads == 4
+    assert_same_outputs(lf.cdist_backward(g, x1, x2), lf.cdist_backward(g.copy(), x1, x2))
