@@ -49,6 +49,7 @@ const MapVariant& excess_variant(DType dtype);
 const MapVariant& merge_slab_variant(DType dtype);
 const MapVariant& softmin_result_variant(DType dtype);
 const MapVariant& row_share_variant(DType dtype);
+const MapVariant& choose_far_variant(DType dtype);
 const MapVariant& incoming_variant(DType dtype);
 const MapVariant& biased_incoming_variant(DType dtype);
 

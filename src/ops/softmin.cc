@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "lanefold/ops/fused.h"
 #include "ops/moves.h"
 #include "ops/norm_call.h"
@@ -43,6 +45,26 @@ Params scale_and_temperature(double t, DType computed) {
   return {Param{scale}, Param{first}, Param{scaled / first}};
 }
 
+// Weights stay the same if distances, bias and temperature are all scaled alike.
+struct Units {
+  Params temperature;
+  double point_factor = 1;
+  /// Applied twice, since its square may be out of range.
+  double bias_factor = 1;
+};
+
+// For rows whose distances all overflow. They cover any whose gradient is still in range.
+Units far_units(double t, const NormChoice& norm, DType computed) {
+  const bool is_double = computed == DType::kFloat64;
+  const bool is_power = !norm.root() && norm.mode() != NormMode::kMax;
+  const double degree = is_power ? norm.p() : 1;
+  const double shift =
+      std::min(is_double ? 1000.0 : 120.0, std::floor((is_double ? 1900 : 224) / degree));
+  const double half = std::exp2(-shift * degree / 2);
+  return {scale_and_temperature(std::max(t * half * half, kSmallestNormal<double>), computed),
+          std::exp2(-shift), half};
+}
+
 class Softmin {
  public:
   Softmin(const Call& call, size_t first, const Machine& machine)
@@ -55,7 +77,8 @@ class Softmin {
         bias_(input_window(call, first + 2, Role::kPairs).with_axis(2)),
         steps_(call, norm_, x1_.spec.shape.from_end(1), machine),
         type_(steps_.computed()),
-        temperature_(scale_and_temperature(call.attribute<double>(2), type_)),
+        near_{scale_and_temperature(call.attribute<double>(2), type_)},
+        far_(far_units(call.attribute<double>(2), norm_, type_)),
         slabs_(std::make_unique<Slabs>(norm_.name(), shape_)) {}
 
   std::unique_ptr<Executable> forward() && {
@@ -69,10 +92,11 @@ class Softmin {
       return std::move(slabs_);
     }
     slabs_->each(steps_.wide_slab(shape_), [&](Script& script) {
-      const Rows rows = sum_rows(script, false);
+      const Rows rows = take_rows(script);
+      sum_rows(script, rows, near_, false);
       script.begin(Script::Sweep::kOnce);
       steps_.map(script, softmin_result_variant(type_), {rows.least, rows.sum}, {rows.least},
-                 temperature_);
+                 near_.temperature);
       steps_.convert(script, rows.least, script.part(out));
     });
     return std::move(slabs_);
@@ -88,11 +112,8 @@ class Softmin {
                    {{output_window(call_, 0, Role::kRowPoints)},
                     {output_window(call_, 1, Role::kColumnPoints)},
                     of_bias},
-                   choose_slab(shape_, limits), [&](Script& script, const Totals& totals) {
-                     const Rows rows = sum_rows(script, has_bias_);
-                     script.begin(Script::Sweep::kEverySlab);
-                     add_gradients(script, rows, totals);
-                   });
+                   choose_slab(shape_, limits),
+                   [&](Script& script, const Totals& totals) { add_gradients(script, totals); });
     return std::move(slabs_);
   }
 
@@ -112,68 +133,104 @@ class Softmin {
   }
 
   // A dense copy, so that the layout of the bias has no say in the order of a sum.
-  Window bias(Script& script) const {
+  Window bias(Script& script, const Units& units) const {
     const Window row = script.temporary(
         type_, has_bias_ ? script.part(bias_).spec.shape : Dims{script.extents().from_end(1)});
     if (has_bias_)
       steps_.convert(script, script.part(bias_), row);
     else
       steps_.fill(script, row, 0);
+    for (int i = 0; i < 2 && units.bias_factor != 1; ++i)
+      steps_.map(script, multiply_variant(type_), {row}, {row}, {Param{units.bias_factor}});
     return row;
   }
 
+  Window distances_in(Script& script, const Units& units) const {
+    const auto scaled = [&](const Window& points) {
+      const Window part = script.part(points);
+      if (units.point_factor == 1 || part.spec.count() == 0) return part;
+      const Window copy = script.temporary(type_, part.spec.shape);
+      steps_.convert(script, part, copy);
+      steps_.map(script, multiply_variant(type_), {copy}, {copy}, {Param{units.point_factor}});
+      return copy;
+    };
+    const Window x1 = scaled(x1_);
+    return steps_.distances(script, x1, scaled(x2_), type_);
+  }
+
   // A rounded cost is within the bound of the result, but weights need `exact_costs`.
-  Rows sum_rows(Script& script, bool exact_costs) const {
-    const Rows rows = take_rows(script);
+  void sum_rows(Script& script, const Rows& rows, const Units& units, bool exact_costs) const {
     script.begin(Script::Sweep::kOnce);
     steps_.fill(script, rows.least, kInfinity<double>);
     steps_.fill(script, rows.low, 0);
     steps_.fill(script, rows.sum, 0);
     script.begin(Script::Sweep::kEverySlab);
     const Arena before = script.temporaries();
-    const Window distances = steps_.distances(script, script.part(x1_), script.part(x2_), type_);
-    const Window biases = bias(script);
+    const Window distances = distances_in(script, units);
+    const Window biases = bias(script, units);
     const Rows slab = take_rows(script);
-    steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least, temperature_);
+    steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least,
+                  units.temperature);
     if (exact_costs) {
       // The costs' excess over the least has all its digits, and is summed as a distance would be.
-      Params unscaled = temperature_;
+      Params unscaled = units.temperature;
       unscaled[0] = Param{1};
       steps_.map(script, excess_variant(type_), {distances, biases, slab.least}, {distances},
-                 temperature_);
+                 units.temperature);
       steps_.fill(script, biases, 0);
       steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.low, unscaled);
       steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.low}, slab.sum,
                     unscaled);
     } else {
       steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum,
-                    temperature_);
+                    units.temperature);
     }
     steps_.map(
         script, merge_slab_variant(type_),
         {rows.least, rows.low, rows.sum, slab.least, exact_costs ? slab.low : rows.low, slab.sum},
-        {rows.least, rows.low, rows.sum}, temperature_);
+        {rows.least, rows.low, rows.sum}, units.temperature);
     script.free_temporaries_since(before);
-    return rows;
   }
 
-  void add_gradients(Script& script, const Rows& rows, const Totals& totals) const {
-    const Window x1 = steps_.widened(script, script.part(x1_));
-    const Window x2 = steps_.widened(script, script.part(x2_));
+  // `incoming` gets the gradient of the distances, and may be their own window.
+  void weigh(Script& script, const Window& distances, const Window& incoming, const Rows& rows,
+             const Units& units, double if_far) const {
     const Window g =
         steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
-    const Window distances = steps_.distances(script, x1, x2, type_);
-    const Window incoming = script.temporary(type_, script.extents());
     const Window share = script.temporary(type_, g.spec.shape);
     const Window limit = script.temporary(type_, g.spec.shape);
-    steps_.map(script, row_share_variant(type_), {rows.sum, g}, {share, limit});
+    steps_.map(script, row_share_variant(type_), {rows.least, rows.sum, g}, {share, limit},
+               {Param{if_far}});
     if (has_bias_) {
       steps_.map(script, biased_incoming_variant(type_),
-                 {distances, bias(script), rows.least, rows.low, share, limit}, {incoming},
-                 temperature_);
+                 {distances, bias(script, units), rows.least, rows.low, share, limit}, {incoming},
+                 units.temperature);
     } else {
       steps_.map(script, incoming_variant(type_), {distances, rows.least, share, limit}, {incoming},
-                 temperature_);
+                 units.temperature);
+    }
+  }
+
+  // On the CPU, a row whose distances all overflow gives NaN at first. That brings on the pass for
+  // totals that are not finite, which weighs it in smaller units.
+  void add_gradients(Script& script, const Totals& totals) const {
+    const bool is_retry = totals.scaled_down;
+    const Rows rows = take_rows(script);
+    const Rows far_rows = is_retry ? take_rows(script) : rows;
+    sum_rows(script, rows, near_, has_bias_);
+    if (is_retry) sum_rows(script, far_rows, far_, has_bias_);
+    script.begin(Script::Sweep::kEverySlab);
+    const Window x1 = steps_.widened(script, script.part(x1_));
+    const Window x2 = steps_.widened(script, script.part(x2_));
+    const Window distances = steps_.distances(script, x1, x2, type_);
+    const Window incoming = script.temporary(type_, script.extents());
+    weigh(script, distances, incoming, rows, near_, steps_.on_gpu() ? 0 : std::nan(""));
+    if (is_retry) {
+      const Arena before = script.temporaries();
+      const Window far = distances_in(script, far_);
+      weigh(script, far, far, far_rows, far_, 0);
+      steps_.map(script, choose_far_variant(type_), {rows.least, far, incoming}, {incoming});
+      script.free_temporaries_since(before);
     }
     if (norm_.mode() != NormMode::kL0 && x1.spec.count() != 0 && (totals.of[0] || totals.of[1])) {
       const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
@@ -194,7 +251,8 @@ class Softmin {
   Window bias_;
   SlabSteps steps_;
   DType type_;
-  Params temperature_;
+  Units near_;
+  Units far_;
   std::unique_ptr<Slabs> slabs_;
 };
 

@@ -111,3 +111,23 @@ def test_tiny_points_have_the_distances_that_they_have_among_others(rng, shapes,
         with_ordinary = np.concatenate([a, np.ones_like(a)], -2)
         want = lf.cdist(with_ordinary, b, p, root=root)[..., : a.shape[-2], :]
         oracle.assert_same_bits(lf.cdist(a, b, p, root=root), want)
+
+
+@pytest.mark.cpu_only
+@compute_dtypes
+@pytest.mark.parametrize(
+    ("p", "root"), [(2, True), (1, True), (2, False), (3, False), (1.5, False)]
+)
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_softmin_gradient_where_the_distances_overflow(target, dtype, p, root, has_bias):
+    unit = dtype.type(float(np.finfo(dtype).max) ** (1 if root else 1 / p) / 1.21)
+    x2 = np.array([[1.2, 1.2], [1.1, 1.0], [1.0, 1.1], [np.inf, 0]], dtype) * unit
+    x1 = np.array([[0, 0], x2[0] * (1 - 2**-10), [0, np.inf]], dtype)
+    bias = np.array([0, 0, 0, -np.inf], dtype) if has_bias else None
+    assert lf.softmin(x1[:1], x2, p, root=root, bias=bias) == np.inf
+    got = lf.softmin_backward(np.ones(3, dtype), x1, x2, p, root=root, bias=bias)
+    weights = np.array([[0, 0.5, 0.5], [1, 0, 0]], dtype)
+    for side, want in enumerate(oracle.expected_gradients(weights, x1[:2], x2[:3], p, root)):
+        want.check(got[side][:-1])
+        assert not got[side][-1].any()
+    assert not has_bias or got[2].tolist() == [-1, -0.5, -0.5, 0]

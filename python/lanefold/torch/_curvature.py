@@ -52,6 +52,26 @@ class _Pairs:
         self.dist: Tensor = (
             launch(_CDIST, (x1, x2), (p, True))[0] if self.root else x1.new_ones(1, 1)
         )
+        self.scaled_dist, self.scale = self.dist, x1.new_ones(1, 1)
+        if self.root and p != inf:
+            self._bring_into_range()
+
+    def _bring_into_range(self) -> None:
+        """Computes the distances that overflowed or are subnormal again, from scaled points."""
+        info = torch.finfo(self.dist.dtype)
+        subnormal = (self.dist < info.tiny) & (self.dist > 0)
+        for wanted, factor in (subnormal, 2.0**64), (self.dist == inf, 2.0**-64):
+            if self.dist.is_cpu and not wanted.any():  # On a card, asking would wait for it.
+                continue
+            # Coordinates this large are equal in a pair that is so close, and stay so.
+            points = [
+                (x * factor).clamp(-info.max, info.max) if factor > 1 else x * factor
+                for x in (self.x1, self.x2)
+            ]
+            self.scaled_dist = launch(_CDIST, points, (self.p, True))[0].where(
+                wanted, self.scaled_dist
+            )
+            self.scale = torch.where(wanted, factor, self.scale)
 
     def _sum(
         self,
@@ -68,7 +88,11 @@ class _Pairs:
             u[0].unsqueeze(-2),
             u[1].unsqueeze(-3),
         ]
-        views += [self.dist.unsqueeze(-1), *([] if weight is None else [weight])]
+        views += [
+            self.scaled_dist.unsqueeze(-1),
+            self.scale.unsqueeze(-1),
+            *([] if weight is None else [weight]),
+        ]
         full = _broadcast(*(view.shape for view in views))
         target = [*full[:-1], 1] if target is None else [1] * (len(full) - len(target)) + [*target]
         # Axes of length 1 go, which leaves room for the added axis at the highest rank.
@@ -91,7 +115,8 @@ class _Pairs:
         """Times the Hessian's factor for each pair."""
         if not self.root:
             return values * (self.p * (self.p - 1))
-        return (values * (self.p - 1) / self.dist).masked_fill_((self.dist == 0) | (values == 0), 0)
+        scaled = values * (self.p - 1) / self.scaled_dist
+        return scaled.mul_(self.scale).masked_fill_((self.dist == 0) | (values == 0), 0)
 
 
 def _zeros(x1: Tensor, x2: Tensor) -> Tensor:

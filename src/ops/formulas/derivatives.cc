@@ -1,5 +1,6 @@
 // The sums behind a distance's forward-mode and second derivatives, over broadcast views of the
-// points x, their tangents u and the distances.
+// points x, their tangents u and the distances. `dist` is a distance times `scale`, a power of two
+// that keeps it a normal number.
 #include "ops/variants.h"
 
 namespace lanefold::detail {
@@ -13,28 +14,31 @@ struct RatioPower {
 };
 
 struct Slope {
-  constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto q) const {
+  constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto scale,
+                            auto q) const {
     const auto d = x1 - x2;
     return where(d == 0 || dist == 0 || u1 == u2, 0,
-                 flip_sign(call(RatioPower{}, abs(d) / dist, q), d) * (u1 - u2));
+                 flip_sign(call(RatioPower{}, abs(d) * scale / dist, q), d) * (u1 - u2));
   }
 };
 
 struct Curvature {
-  constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto weight,
+  constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto scale, auto weight,
                             auto q) const {
     const auto d = x1 - x2;
     return where((d == 0 && q < 0) || dist == 0 || weight == 0, 0,
-                 weight * call(RatioPower{}, abs(d) / dist, q) * (u1 - u2));
+                 weight * call(RatioPower{}, abs(d) * scale / dist, q) * (u1 - u2));
   }
 };
 
 }  // namespace
 
-LANEFOLD_OPERATOR(slope_sum, reduction<kComputed>("slope_sum", {"x1", "x2", "u1", "u2", "dist"},
-                                                  {{"q", 1}}, Slope{}, reducers::Sum{}));
+LANEFOLD_OPERATOR(slope_sum,
+                  reduction<kComputed>("slope_sum", {"x1", "x2", "u1", "u2", "dist", "scale"},
+                                       {{"q", 1}}, Slope{}, reducers::Sum{}));
 LANEFOLD_OPERATOR(curvature_sum,
-                  reduction<kComputed>("curvature_sum", {"x1", "x2", "u1", "u2", "dist", "weight"},
+                  reduction<kComputed>("curvature_sum",
+                                       {"x1", "x2", "u1", "u2", "dist", "scale", "weight"},
                                        {{"q", 0}}, Curvature{}, reducers::Sum{}));
 
 }  // namespace lanefold::detail

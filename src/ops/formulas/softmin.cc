@@ -93,13 +93,16 @@ struct Result {
   }
 };
 
-// A row's g over its sum, and the least exponent whose weight still counts beside that.
+constexpr auto is_far(auto cost) { return cost == kInfinity<TypeOf<decltype(cost)>>; }
+
+// A row's g over its sum, and the least exponent whose weight still counts beside that. A row
+// with no finite cost gets `if_far` instead, and passes it to each pair that is not masked.
 struct RowShare {
-  constexpr auto operator()(auto sum, auto g) const {
+  constexpr auto operator()(auto least, auto sum, auto g, auto if_far) const {
     constexpr auto kLimit = [](auto share) {
       return least_exponent<decltype(share)>() - where(abs(share) > 1, log(abs(share)), 0);
     };
-    const auto share = where(g == 0, 0, g / sum);
+    const auto share = where(g == 0, 0, where(is_far(least), if_far, g / sum));
     return expr::outputs(share, call(kLimit, share));
   }
 };
@@ -114,12 +117,11 @@ struct Weighted {
   }
 };
 
-// An infinitely distant or masked pair gets nothing, even in a row with no other.
 struct Incoming {
   constexpr auto operator()(auto distance, auto least, auto share, auto limit, auto scale,
                             auto... t) const {
     return where(
-        isinf(distance), 0,
+        is_far(distance), where(is_far(least), share, 0),
         call(Weighted{}, exponent_of_weight((distance * scale) - least, t...), share, limit));
   }
 };
@@ -128,8 +130,15 @@ struct BiasedIncoming {
   constexpr auto operator()(auto distance, auto bias, auto least, auto low, auto share, auto limit,
                             auto scale, auto... t) const {
     const auto excess = call(PositivePart{}, ExactlyAbove{}(distance, bias, least, scale) - low);
-    return where(Cost{}(distance, bias, scale) == kInfinity<TypeOf<decltype(bias)>>, 0,
+    return where(is_far(Cost{}(distance, bias, scale)),
+                 where(is_far(least) && !is_far(-bias), share, 0),
                  call(Weighted{}, exponent_of_weight(excess, t...), share, limit));
+  }
+};
+
+struct ChooseFar {
+  constexpr auto operator()(auto least, auto far, auto near) const {
+    return where(is_far(least), far, near);
   }
 };
 
@@ -143,7 +152,8 @@ LANEFOLD_REDUCE_VARIANTS(weight_sum_variant, Reduced<PairWeight, reducers::Sum, 
 LANEFOLD_MAP_VARIANTS(excess_variant, Definition<kComputed, MapTracer<ExactlyAbove, 3, 1>>{});
 LANEFOLD_MAP_VARIANTS(merge_slab_variant, Definition<kComputed, MapTracer<MergeSlab, 6, 3>>{});
 LANEFOLD_MAP_VARIANTS(softmin_result_variant, Definition<kComputed, MapTracer<Result, 2, 3>>{});
-LANEFOLD_MAP_VARIANTS(row_share_variant, Definition<kComputed, MapTracer<RowShare, 2>>{});
+LANEFOLD_MAP_VARIANTS(row_share_variant, Definition<kComputed, MapTracer<RowShare, 3, 1>>{});
+LANEFOLD_MAP_VARIANTS(choose_far_variant, Definition<kComputed, MapTracer<ChooseFar, 3>>{});
 LANEFOLD_MAP_VARIANTS(incoming_variant, Definition<kComputed, MapTracer<Incoming, 4, 3>>{});
 LANEFOLD_MAP_VARIANTS(biased_incoming_variant,
                       Definition<kComputed, MapTracer<BiasedIncoming, 6, 3>>{});
