@@ -84,13 +84,16 @@ def run(
         if results is not None:
             return results
     if (torch := sys.modules.get("torch")) is not None:
+        has_tensor = False
         for value in (*inputs, out):
             if isinstance(value, torch.Tensor):
-                import lanefold.torch._calls as tensors
-
-                return tensors.run(_NAMES[id(op)], inputs, attributes, out, report)
-            if isinstance(value, torch.fx.Proxy):
+                has_tensor = True
+            elif value is not None and isinstance(value, torch.fx.Proxy):
                 return add_to_graph(value.tracer, op, inputs, attributes, out)
+        if has_tensor:
+            import lanefold.torch._calls as tensors
+
+            return tensors.run(_NAMES[id(op)], inputs, attributes, out, report)
     library, operands, output, dtype = convert(op, inputs, out)
     results = op.run(
         operands,

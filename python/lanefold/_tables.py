@@ -17,9 +17,10 @@ def has_one_plain_dtype(frame: Any) -> bool:
 
 
 def _number_dtype(op: str, name: str, column: Any, dtype: Any) -> np.dtype[Any]:
-    # Nullable and sparse columns name the dtype of their values.
-    plain = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
-    if getattr(dtype, "kind", "O") not in "biufc" or not isinstance(plain, np.dtype):
+    # Categorical, nullable and sparse columns name the dtype of their values.
+    values = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
+    plain = getattr(values, "numpy_dtype", getattr(values, "subtype", values))
+    if getattr(values, "kind", "O") not in "biufc" or not isinstance(plain, np.dtype):
         raise TypeError(
             f"{op}: column {column!r} of {name} must hold numbers, got {dtype}; "
             "drop it, or encode it as numbers"
@@ -29,10 +30,12 @@ def _number_dtype(op: str, name: str, column: Any, dtype: Any) -> np.dtype[Any]:
 
 def frame_values(op: str, name: str, frame: Any) -> Any:
     """Its numbers in their common dtype. A missing one is NaN."""
-    columns = frame.dtypes.items() if frame.ndim == 2 else [(frame.name, frame.dtype)]
+    columns = (
+        frame.dtypes.items() if frame.ndim == 2 else [(getattr(frame, "name", 0), frame.dtype)]
+    )
     dtypes = {_number_dtype(op, name, column, dtype) for column, dtype in columns}
     common = np.result_type(*dtypes or [float])
-    if not frame.isna().to_numpy().any():
+    if not np.any(np.asarray(frame.isna())):
         return frame.to_numpy(common)
     return frame.to_numpy(common if common.kind in "fc" else float, na_value=np.nan)
 

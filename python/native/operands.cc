@@ -156,6 +156,8 @@ Value value_of(nb::handle object, std::string_view op, const AttributeSchema& at
   PyObject* const pointer = object.ptr();
   if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
   if (object.is_none()) return {};
+  if (PyArray_IsZeroDim(pointer) && PyArray_TYPE(as_array(object)) != NPY_OBJECT)
+    return value_of(scalar_if_0d(object), op, attribute);
   if (PyBool_Check(pointer) || PyArray_IsScalar(pointer, Bool))
     return PyObject_IsTrue(pointer) == 1;
   if (const auto integer = integer_of(object)) return *integer;

@@ -11,6 +11,8 @@ namespace lanefold::detail::gpu {
 /// Throws TypeError, in the name of `op`, saying what is missing if there is no such device.
 Gpu facts(std::string_view op, int device);
 
+struct Driver;
+
 /// Makes a device current while it lives, and then restores the thread's context, even if that was
 /// none. It throws as `facts` does.
 class DeviceScope {
@@ -26,6 +28,7 @@ class DeviceScope {
  private:
   void restore() const;
 
+  [[maybe_unused]] const Driver* driver_ = nullptr;
   [[maybe_unused]] std::optional<void*> previous_context_;
   [[maybe_unused]] std::optional<int> previous_capture_mode_;
 };

@@ -110,7 +110,11 @@ def test_data_frames():
         table = pandas.get_dummies(frame, sparse=sparse)
         assert_same_bits(lf.cdist(table, table.iloc[:1]), lf.cdist(numbers, numbers[:1]))
     assert_same_bits(lf.abs(frame[["whole"]]), np.int64([[1], [2], [3]]))
-    assert_same_bits(lf.neg(frame["real"]), -numbers[:, 0])
+    for column in (frame["real"], frame["real"].array, frame["real"].astype("category")):
+        assert_same_bits(lf.neg(column), -numbers[:, 0])
+    for values in ([1, 2, 3], [1, None, 3]):
+        coded = frame[["whole"]].assign(code=pandas.Categorical(values))
+        assert_same_bits(lf.hypot(coded, 0)[:, 1], np.array(values, float))
     for text in (frame, frame.assign(kind=["1", "2", "3"]), frame.astype({"kind": "category"})):
         with pytest.raises(TypeError, match=r"^cdist: column 'kind' of x2 must hold numbers"):
             lf.cdist(numbers[:, :4], text)
@@ -154,6 +158,7 @@ def test_a_mask_is_no_bias(mask):
     [
         (lambda x: lf.cdist(x, x, root="no"), "root must be true or false, got 'no'"),
         (lambda x: lf.cdist(x, x, np.str_("3")), "p must be a real number, got .*'3'"),
+        (lambda x: lf.cdist(x, x, np.array("3")), "p must be a real number, got .*'3'"),
         (lambda x: lf.knn(x, x, "1"), "k must be an integer, got '1'"),
         (lambda x: lf.sum(x, "all"), "axis must be an integer, a list .* got 'all'"),
         (lambda x: lf.sum(x, [True]), "axis cannot hold True"),

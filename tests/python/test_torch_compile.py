@@ -207,3 +207,15 @@ def test_fx_traces_the_top_level_functions():
 
     inputs = normal((5, 3), (7, 3))
     close(torch.fx.symbolic_trace(function)(*inputs), function(*inputs))
+
+
+def test_fx_with_a_constant_first_input():
+    constant, x = normal((5, 3), (7, 3), grad=False)
+    traced = torch.fx.symbolic_trace(lambda x: lt.knn(constant, x, 1))
+    close(traced(x), lt.knn(constant, x, 1))
+
+
+@pytest.mark.parametrize("call", [lambda x: lt.knn(x, x, True), lambda x: lt.cdist(x, x, root=2)])
+def test_the_compiler_coerces_no_argument(call):
+    with pytest.raises(TypeError, match=r"^(knn: k|cdist: root) must be"):
+        torch.compile(call, backend="eager")(torch.ones(3, 3))

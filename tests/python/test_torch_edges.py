@@ -12,6 +12,7 @@ from torch_support import (
     marks,
     normal,
     over,
+    plain_cdist,
     torch,
     with_gradients,
 )
@@ -24,6 +25,11 @@ pytestmark = marks
 def gradients(function, inputs, grad):
     inputs = [x.detach().requires_grad_() for x in inputs]
     return torch.autograd.grad(function(*inputs), inputs, grad)
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr("lanefold.torch._calls._MOST_COPIED_ELEMENTS", 0)
 
 
 def complex_abs(real, imag):
@@ -87,7 +93,7 @@ def test_a_row_left_out_of_the_loss_reaches_no_derivative(name, padding, device)
 @pytest.mark.parametrize("device", ["cpu", "meta"])
 @pytest.mark.parametrize("other", [torch.float32, torch.bfloat16, torch.int16, torch.bool])
 @over(["cdist-broadcast", "knn", "softmin"])
-def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device):
+def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device, as_if_large):
     x1, x2 = case.inputs(device)
     x2 = (3 * x2.detach()).relu().to(other).requires_grad_(other.is_floating_point)
     inputs = [x for x in (x1, x2) if x.requires_grad]
@@ -95,7 +101,7 @@ def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device):
     close(got, with_gradients(lambda *_: case.ours(x1, x2.double()), inputs), rtol=0, atol=0)
 
 
-def test_mixed_dtypes_to_the_second_order():
+def test_mixed_dtypes_to_the_second_order(as_if_large):
     x1, x2 = CASES["cdist-3-root"].inputs(grad=False)
     points = (5 * x2).long()
     totals = [lambda x, y=y: lt.cdist(x, y, 3).sum() for y in (points, points.double())]
@@ -103,7 +109,7 @@ def test_mixed_dtypes_to_the_second_order():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_integers_are_rounded_to_a_16_bit_dtype(dtype):
+def test_integers_are_rounded_to_a_16_bit_dtype(dtype, as_if_large):
     x1, x2 = torch.tensor([[4096.0, 0]], dtype=dtype), torch.tensor([[4099, 1], [4001, 7]])
     for function in (lt.cdist, lt.softmin):
         got, want = (
@@ -129,3 +135,32 @@ def test_a_list_goes_straight_to_the_dtype_of_the_call(device):
 def test_a_mask_is_no_bias():
     with pytest.raises(TypeError, match=r"^softmin: bias .* -inf"):
         lt.softmin(torch.ones(1, 2), torch.ones(2, 2), bias=torch.ones(2, dtype=torch.bool))
+
+
+@every_device
+@pytest.mark.parametrize("p", [2, 3, 1.5])
+@pytest.mark.parametrize("unit", [2.0**-149, 2.0**125])
+def test_tangents_and_hessians_where_the_distance_leaves_the_range(p, unit, device):
+    x = torch.tensor([[0.0, 0, 3e38]], device=device)
+    points = torch.tensor([[7 * unit, 7.9 * unit, 3e38]], device=device)
+
+    def derivatives(cdist, x, points):
+        def total(x):
+            return cdist(torch.cat([x, points[:, 2:]], 1), points, p).sum()
+
+        weight = 2.0**-100 if unit < 1 else 2.0**100
+        hessian = torch.func.hessian(lambda x: weight * total(x))
+        return torch.func.jacfwd(total)(x[:, :2]), hessian(x[:, :2])
+
+    want = derivatives(plain_cdist, x.double(), points.double())
+    for got, exact in zip(derivatives(lt.cdist, x, points), want, strict=True):
+        close(got, exact.float(), rtol=1e-4, atol=0)
+
+
+def test_an_input_of_another_dtype_may_change_before_the_backward_pass():
+    x, bank = torch.zeros(1, 2, requires_grad=True), torch.tensor([[3.0, 4]], dtype=torch.float16)
+    with torch.inference_mode():
+        frozen = torch.tensor([[3, 4]])
+    loss = lt.cdist(x, bank).sum() + lt.cdist(x, frozen).sum()
+    bank.neg_()
+    close(torch.autograd.grad(loss, x)[0], torch.tensor([[-1.2, -1.6]]))

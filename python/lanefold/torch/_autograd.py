@@ -12,11 +12,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.autograd.forward_ad import unpack_dual
 
 from lanefold.torch import _compat
 from lanefold.torch._signature import Shape
 
+unpack_dual: Callable[..., Any] = torch.autograd.forward_ad.unpack_dual
 # From the tensors and the attributes to the results.
 Run = Callable[[Sequence[Any], tuple[Any, ...]], Any]
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
@@ -16,13 +15,14 @@ from lanefold._arrays import unify
 from lanefold._calls import add_to_graph
 from lanefold._progress import Report
 from lanefold.torch import _distances, _fused, _kernel, _operators  # noqa: F401 (they register)
-from lanefold.torch._autograd import is_recorded
+from lanefold.torch._autograd import is_recorded, unpack_dual
 from lanefold.torch._compat import is_plain
 from lanefold.torch._library import TorchLibrary
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
 _SETTLED = {float, bool, int, type(None)}
+_MOST_COPIED_ELEMENTS = 2**21
 _HALVES = torch.float16, torch.bfloat16
 
 
@@ -95,12 +95,24 @@ def _is_ready(entry: _Entry, inputs: Arguments) -> bool:
     return True
 
 
+def _is_saved_as_copy(x: Tensor) -> bool:
+    """A converted copy leaves the caller free to change `x` before the backward pass."""
+    return x.is_inference() or (type(count := x.numel()) is int and count <= _MOST_COPIED_ELEMENTS)
+
+
 def _converted(entry: _Entry, inputs: Arguments, out: Any) -> Arguments:
     devices = [x.device for x in (*inputs, out) if isinstance(x, Tensor)]
     if not devices:
         kind = type(inputs[0]).__name__
         raise TypeError(f"{entry.name}: {entry.inputs[0]} must be a tensor, got {kind}")
-    return unify(entry, TorchLibrary(entry.name, devices[0]), inputs)[0]
+    library = TorchLibrary(entry.name, devices[0])
+    tensors, dtype = unify(entry, library, inputs)
+    if not any(entry.converts) or is_dynamo_compiling() or not is_recorded(tensors):
+        return tensors
+    return tuple(
+        library.cast(name, x, dtype) if converts and x is not None and _is_saved_as_copy(x) else x
+        for name, converts, x in zip(entry.inputs, entry.converts, tensors, strict=True)
+    )
 
 
 def _is_learned(value: Tensor) -> bool:
@@ -115,11 +127,12 @@ def _read_once(entry: _Entry, attributes: Arguments) -> Arguments:
         if isinstance(value, Tensor) and _is_learned(value):
             raise TypeError(f"{entry.name}: {name} has no derivative, so it must be a plain number")
     if is_dynamo_compiling():
-        from lanefold.torch._constants import constant
+        from lanefold.torch._constants import constants
 
-        return tuple(constant(value) for value in attributes)
+        return constants(entry.name, entry.primitive.signature, attributes)
     assert entry.primitive.native is not None
-    return entry.primitive.native.read_attributes(attributes)
+    values = (v.item() if isinstance(v, Tensor) and v.numel() == 1 else v for v in attributes)
+    return entry.primitive.native.read_attributes(tuple(values))
 
 
 def _autocast(name: str, tensors: Arguments) -> Arguments:

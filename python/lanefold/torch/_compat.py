@@ -109,7 +109,7 @@ def parallel_for_address() -> int:
     """The entry to PyTorch's thread pool, or 0."""
     # A lookup in the extension module searches the libraries that it has loaded too.
     entry = getattr(ctypes.CDLL(_find("torch._C:__file__")), "torch_parallel_for", None)
-    return ctypes.cast(entry, ctypes.c_void_p).value or 0
+    return 0 if entry is None else ctypes.cast(entry, ctypes.c_void_p).value or 0
 
 
 def cache_sharding_by_attributes(op: Any, first_attribute: int) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from lanefold.torch._compat import assert_traced
+from lanefold.torch._signature import Signature
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -18,15 +19,29 @@ def _number_outside_graph(value: Any) -> Any:
     return value.item()
 
 
-def constant(value: Any) -> Any:
+def _constant(value: Any) -> Any:
     """To the compiler a NumPy scalar is data, while an operator's attributes are constants."""
     if isinstance(value, (list, tuple)):
-        return [constant(item) for item in value]
+        return [_constant(item) for item in value]
     if not isinstance(value, (torch.Tensor, np.ndarray, np.generic)):
         return value
     if assert_traced is None:
         return _number_outside_graph(value)
     number = _number_now(value)
     # A traced bool cannot be compared, so it goes as an integer.
-    assert_traced((value + 0 if isinstance(number, bool) else value).item() == number + 0)
+    data: Any = value
+    assert_traced((data + 0 if isinstance(number, bool) else data).item() == number + 0)
     return number
+
+
+def constants(op: str, signature: Signature, attributes: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Refuses what the dispatcher would coerce."""
+    values = tuple(_constant(value) for value in attributes)
+    for name, kind, value in zip(
+        signature.attributes, signature.attribute_types, values, strict=True
+    ):
+        if kind == "bool" and (isinstance(value, float) or value not in (0, 1)):
+            raise TypeError(f"{op}: {name} must be true or false")
+        if kind != "bool" and isinstance(value, bool):
+            raise TypeError(f"{op}: {name} must be a number, got a bool")
+    return values

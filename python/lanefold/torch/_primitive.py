@@ -25,8 +25,8 @@ _unsharded: list["Primitive"] = []
 class Primitive:
     """Called with its tensors, of one dtype unless it converts them, and then its attributes.
 
-    `native` or `kernel` stands in where no public operator has that name. `dtypes` gives the results'
-    from the call's. `shards` names the core axes that may be split over devices.
+    `native` or `kernel` stands in where no public operator has that name. `dtypes` gives the
+    results' from the call's. `shards` names the core axes that may be split over devices.
     """
 
     def __init__(

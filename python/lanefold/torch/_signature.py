@@ -43,6 +43,7 @@ class Signature:
         self.results = results.split() or [""]
         declared = attributes.split(", ") if attributes else []
         self.attributes = [text.split()[-1] for text in declared]
+        self.attribute_types = [text.split()[0] for text in declared]
         tensors = [f"Tensor{'?' * o.optional} {o.name}" for o in self.inputs]
         returns = ", ".join(["Tensor"] * len(self.results))
         self.schema = f"({', '.join(tensors + declared)}) -> ({returns})"

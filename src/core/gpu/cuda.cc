@@ -35,6 +35,8 @@ int attribute(std::string_view op, cudaDeviceAttr which, int device) {
   return value;
 }
 
+}  // namespace
+
 // The runtime cannot go back to having no context: cudaSetDevice(0) would create one, which takes
 // hundreds of megabytes on that device. The driver's own calls can.
 struct Driver {
@@ -42,6 +44,8 @@ struct Driver {
   decltype(&cuCtxSetCurrent) set_context;
   decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode;
 };
+
+namespace {
 
 template <class Function>
 Function driver_entry(std::string_view op, const char* name) {
@@ -79,13 +83,13 @@ Gpu facts(std::string_view op, int device) {
 
 DeviceScope::DeviceScope(std::string_view op, int device, Use use) {
   require(op, device);
-  const Driver& calls = driver(op);
+  driver_ = &driver(op);
   CUcontext context = nullptr;
   int current = -1;
-  if (calls.get_context(&context) == CUDA_SUCCESS && context != nullptr)
+  if (driver_->get_context(&context) == CUDA_SUCCESS && context != nullptr)
     check(cudaGetDevice(&current), op);
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  if (use == Use::kQueuesOnly && calls.exchange_capture_mode(&mode) == CUDA_SUCCESS)
+  if (use == Use::kQueuesOnly && driver_->exchange_capture_mode(&mode) == CUDA_SUCCESS)
     previous_capture_mode_ = mode;
   if (current == device) return;
   previous_context_ = context;
@@ -98,11 +102,10 @@ DeviceScope::~DeviceScope() { restore(); }
 
 // A failure here shows in the caller's next CUDA call.
 void DeviceScope::restore() const {
-  const Driver& calls = driver({});
-  if (previous_context_) calls.set_context(static_cast<CUcontext>(*previous_context_));
+  if (previous_context_) driver_->set_context(static_cast<CUcontext>(*previous_context_));
   if (previous_capture_mode_) {
     auto mode = static_cast<CUstreamCaptureMode>(*previous_capture_mode_);
-    calls.exchange_capture_mode(&mode);
+    driver_->exchange_capture_mode(&mode);
   }
 }
 
