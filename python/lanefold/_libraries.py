@@ -126,10 +126,16 @@ class ArrayApiLibrary(NumPyLibrary):
         self._namespace = model.__array_namespace__()
         self._device = getattr(model, "device", None)
 
+    def _device_kind(self, name: str, value: Any) -> int:
+        try:
+            return int(value.__dlpack_device__()[0])
+        except BufferError as error:
+            raise TypeError(f"{self.op}: {name} must be on one device: {error}") from error
+
     def adopt(self, name: str, value: Any) -> Any:
         _tables.refuse_sparse(self.op, name, value)
         if self.owns(value):
-            if hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] != 1:
+            if hasattr(value, "__dlpack_device__") and self._device_kind(name, value) != 1:
                 raise TypeError(
                     f"{self.op}: {name} must be on the CPU, or a PyTorch or CuPy array, "
                     f"got one on {value.device}"

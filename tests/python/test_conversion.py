@@ -185,6 +185,9 @@ def test_jax_results_keep_their_device_and_their_value():
             assert dist.device == index.device == lf.sum(x).device == device
             assert (dist.tolist(), index.tolist()) == ([[0, 5], [0, 5]], [[0, 1], [1, 0]])
         assert len(jax.devices()) == 2
+        everywhere = jax.NamedSharding(jax.make_mesh((2,), ("axis",)), jax.P())
+        with pytest.raises(TypeError, match="^sum: x must be on one device"):
+            lf.sum(jax.device_put(x, everywhere))
 
         large = jnp.int32([2**31 - 1, 1])
         assert lf.sum(large[1:]) == 1
