@@ -3,44 +3,42 @@
 import argparse
 import importlib.metadata
 import sys
+import textwrap
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import lanefold as lf
 
-from .cdist import suites as cdist_suites
-from .cdist.autograd import autograd
-from .cdist.cliffs import cliffs
-from .cdist.peers import PACKAGES
 from .chart.suites import chart
-from .fused import suites as fused_suites
-from .gpu import gpu
 from .limits import measure_limits
-from .operators.suites import operators
 from .oracle import WrongResultError
-from .runners import installed
-from .suite import Settings, Suite
+from .peers.registry import JAX, NUMKONG, PACKAGES, is_installed
+from .report import LEGEND, Table
+from .runner import Device
+from .settings import Settings
+from .suites import DEFAULT_SUITES, NAMED_SUITES
 from .sweep.suites import sweep
 
-DEFAULT_SUITES: dict[str, Suite] = {
-    **cdist_suites.SUITES,
-    "cliffs": cliffs,
-    "autograd": autograd,
-    "operators": operators,
-    "fused": fused_suites.fused,
-    "fused_shapes": fused_suites.fused_shapes,
-}
-# These take minutes, write files or need a card.
-NAMED_ONLY: dict[str, Suite] = {
-    "fused_memory": fused_suites.fused_memory,
-    "sweep": sweep,
-    "chart": chart,
-    "gpu": gpu,
-}
-SUITES = DEFAULT_SUITES | NAMED_ONLY
+TABLES = DEFAULT_SUITES | NAMED_SUITES
+# These write files.
+PLOTS: dict[str, Callable[[Settings], Iterable[Table]]] = {"sweep": sweep, "chart": chart}
+SUITES = {name: suite.summary for name, suite in TABLES.items()}
+SUITES |= {name: plot.__doc__ or "" for name, plot in PLOTS.items()}
+
+
+def tables_of(name: str, settings: Settings) -> Iterable[Table]:
+    if name in PLOTS:
+        return PLOTS[name](settings)
+    device = Device(settings.limits)
+    if TABLES[name].on_card:
+        from .card import open_card  # It loads PyTorch, which the other suites can do without.
+
+        device = open_card(settings.rounds)
+    return (table for part in TABLES[name].sections for table in part.tables(settings, device))
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:14}{suite.__doc__}" for name, suite in SUITES.items())
+    listing = "\n".join(f"  {name:14}{summary}" for name, summary in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Time lanefold beside its peers and print Markdown tables.",
@@ -48,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    left_out = ", ".join(NAMED_ONLY)
+    left_out = ", ".join([*NAMED_SUITES, *PLOTS])
     add("suites", nargs="*", metavar="SUITE", help=f"suites to run (default: all but {left_out})")
     add(
         "-k",
@@ -89,12 +87,15 @@ def parse_arguments() -> argparse.Namespace:
 
 def print_heading(settings: Settings) -> None:
     libraries = ["numpy"] + ["torch"] * settings.peers + ["scipy"] * settings.scipy
-    libraries += filter(installed, PACKAGES.values() if settings.all_peers else [])
+    libraries += [
+        PACKAGES[name] for name in (JAX, NUMKONG) if settings.all_peers and is_installed(name)
+    ]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in libraries)
     print(f"{settings.machine()}.")
     print(f"lanefold {lf.info()['version']}, {versions}.")
     if settings.limits:
         print(f"Measured float32 limits: {settings.limits}.")
+    print(f"\n{textwrap.fill(LEGEND, 100)}")
 
 
 def main() -> None:
@@ -116,7 +117,7 @@ def main() -> None:
     cases = failures = 0
     try:
         for name in arguments.suites or DEFAULT_SUITES:
-            for table in SUITES[name](settings):
+            for table in tables_of(name, settings):
                 if table.rows:
                     print(f"\n{table}", flush=True)
                 cases += len(table.rows)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..cdist.case import Case
-from ..cdist.peers import JAX, NUMKONG, PACKAGES, TORCH_EXACT
-from ..runners import COMPILED, LANEFOLD, SCIPY, TORCH
-from ..table import milliseconds, scientific
+from ..cases.cdist import Cdist
+from ..peers.registry import COMPILED, JAX, LANEFOLD, NUMKONG, PACKAGES, SCIPY, TORCH, TORCH_EXACT
+from ..report import milliseconds, scientific
 
 LABELS = {
     TORCH: "PyTorch, default",
@@ -73,7 +72,7 @@ def _footnote(libraries: Sequence[str], machine: str) -> str:
 
 def draw(
     path: Path,
-    case: Case,
+    case: Cdist,
     libraries: Sequence[str],
     seconds: Mapping[float, Mapping[str, float]],
     errors: Mapping[str, float],

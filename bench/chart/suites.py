@@ -3,11 +3,11 @@
 from dataclasses import replace
 from math import inf
 
-from ..cdist.measure import check, time_checked
-from ..cdist.peers import LIBRARIES, missing_peers
-from ..cdist.suites import wide
-from ..suite import Settings, announce
-from ..table import Table, milliseconds, scientific
+from ..cases.cdist import Cdist
+from ..report import Table, milliseconds, scientific
+from ..runner import Device, Results, Row, measure
+from ..settings import Settings, announce
+from ..suites import wide
 from .drawing import draw
 
 NORMS = (1, 2, 3, 1.7, inf)
@@ -24,16 +24,18 @@ def chart(settings: Settings) -> list[Table]:
         "The chart's figures",
         f"Median times of the forward call. The error is the largest relative one in {ERROR_ROWS}"
         f" rows of {far.name}, where x = 1000 + 10·normal.",
-        remarks=missing_peers(settings),
     )
-    seconds = {}
-    for case in cases:
+    far = replace(far, sampled_rows=ERROR_ROWS)
+
+    def results_of(case: Cdist) -> Results:
         announce(case.name)
-        seconds[case.p] = time_checked(check(case, settings, table), settings.rounds).seconds
-    announce(far.name)
-    checked = check(far, settings, table, ERROR_ROWS)
-    errors = {library: entry.error for library, entry in checked.items() if entry}
-    for library in LIBRARIES:
+        results = measure(Row(case), settings, Device(settings.limits))
+        table.remarks += results.remarks
+        return results
+
+    seconds = {case.p: results_of(case).seconds for case in cases}
+    errors = results_of(far).errors
+    for library in errors:
         cells = {f"p={p:g} ms": milliseconds(taken.get(library)) for p, taken in seconds.items()}
         cells["Error"] = scientific(errors.get(library))
         if any(cells.values()):

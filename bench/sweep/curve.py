@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 from math import inf
 
-from ..cdist.case import Case
+from ..cases.cdist import Cdist
 
 LARGEST = 4096
 # Tiles and vectors end at powers of two, so each is flanked by its odd neighbours.
@@ -57,9 +57,9 @@ class Curve:
     def name(self) -> str:
         return f"p={self.p:g}, {self.direction}, {self.dtype}, {self.axis.name}"
 
-    def case(self, size: int) -> Case:
+    def case(self, size: int) -> Cdist:
         rows1, rows2, features = (held or size for held in self.axis.shape)
-        return Case(rows1, rows2, features, self.p, self.backward, dtype=self.dtype)
+        return Cdist(rows1, rows2, features, self.p, self.backward, dtype=self.dtype)
 
 
 CURVES = [Curve(*choice) for choice in product(NORMS, (False, True), DTYPE_NAMES, AXES)]
@@ -73,7 +73,7 @@ class Point:
     floor_seconds: float
 
     @property
-    def case(self) -> Case:
+    def case(self) -> Cdist:
         return self.curve.case(self.size)
 
     @property

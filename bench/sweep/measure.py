@@ -10,8 +10,9 @@ import numpy as np
 import lanefold as lf
 
 from ..arrays import DTYPES, Array, compute_type, host_normal
-from ..cdist.case import Case, Inputs
-from ..cdist.reference import Sample
+from ..cases import Points
+from ..cases.cdist import Cdist
+from ..cases.sample import Sample
 from ..limits import Limits
 from ..oracle import Reference, require_right, spread
 from ..timing import least_seconds
@@ -32,14 +33,14 @@ def _pools(dtype: str) -> list[Array]:
     return [normal((size,), dtype) for size in (points, points, pairs, pairs)]
 
 
-def _operands(case: Case) -> list[Array]:
+def _operands(case: Cdist) -> list[Array]:
     matrix = (case.rows1, case.rows2)
     shapes = [(case.rows1, case.features), (case.rows2, case.features), matrix, matrix]
     pools = _pools(case.dtype)
     return [pool[: prod(shape)].reshape(shape) for pool, shape in zip(pools, shapes, strict=True)]
 
 
-def _last_row(case: Case, own: Array, other: Array) -> Sample:
+def _last_row(case: Cdist, own: Array, other: Array) -> Sample:
     """It lies in the partial tile. In float64, since powers in long double would take minutes."""
     # At p=inf, ties are defined on differences as rounded in the compute type.
     dtype = compute_type(own.dtype) if case.p == inf else DTYPES["float64"]
@@ -47,7 +48,7 @@ def _last_row(case: Case, own: Array, other: Array) -> Sample:
     return Sample(case, np.array([0]), np.array([len(own) - 1]), differences[None])
 
 
-def _references(case: Case, inputs: Inputs) -> list[Reference]:
+def _references(case: Cdist, inputs: Points) -> list[Reference]:
     x1, x2, grad = inputs.x1, inputs.x2, inputs.grad
     if grad is not None:
         return [
@@ -58,7 +59,7 @@ def _references(case: Case, inputs: Inputs) -> list[Reference]:
     return [_last_row(case, x1, x2[columns]).distances_at(columns)]
 
 
-def checked_seconds(case: Case, budget_seconds: float) -> float:
+def checked_seconds(case: Cdist, budget_seconds: float) -> float:
     """Raises WrongResultError if the last row of a result is outside its bound."""
     x1, x2, grad, dist = _operands(case)
     dist[-1] = np.nan  # or an earlier point's result could pass for this one's
@@ -72,23 +73,23 @@ def checked_seconds(case: Case, budget_seconds: float) -> float:
     call: Callable[[], Sequence[Array]] = backward if case.backward else forward
     if case.backward:
         forward()
-    expected = _references(case, Inputs(x1, x2, grad if case.backward else None))
+    expected = _references(case, Points(x1, x2, grad if case.backward else None))
     require_right(case.name, expected, call())
     return least_seconds(call, budget_seconds)
 
 
 @cache
 def overhead_seconds(backward: bool) -> float:
-    return checked_seconds(Case(1, 1, 1, 1, backward), CALIBRATION_SECONDS)
+    return checked_seconds(Cdist(1, 1, 1, 1, backward), CALIBRATION_SECONDS)
 
 
 @cache
 def _peak_rate(p: float, backward: bool, dtype: str) -> float:
-    case = Case(*PEAK_SHAPE, p, backward, dtype=dtype)
+    case = Cdist(*PEAK_SHAPE, p, backward, dtype=dtype)
     return case.terms() / checked_seconds(case, CALIBRATION_SECONDS)
 
 
-def floor_seconds(case: Case, limits: Limits) -> float:
+def floor_seconds(case: Cdist, limits: Limits) -> float:
     if case.p != inf and case.p % 1:
         dtype = compute_type(DTYPES[case.dtype]).name
         limits = replace(limits, abs_terms=_peak_rate(case.p, case.backward, dtype))

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ..limits import Limits
-from ..suite import Settings, announce
-from ..table import Table, milliseconds, percent, times
+from ..report import Table, milliseconds, percent, times
+from ..settings import Settings, announce
 from .cliffs import DEPTH, REACH, Cliff, find_cliffs
 from .curve import CURVES, LARGEST, SIZES, Curve, Point
 from .files import write_csv, write_plot

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import DTYPES, Operand
+from ..cases import Points
+from ..cases.cdist import Cdist
 from ..memory import growth_capped
-from ..runners import Runner, torch_compiled
+from ..settings import Settings
 from ..timing import Contender
-from .case import Case, Inputs
-from .libraries import autograd_runner
+from .cdist import autograd_runner
+from .registry import COMPILED, JAX, Runner, runs, torch_compiled
 
 # A compiler may store all P×R×M differences. Filling this much already takes seconds.
 STORED_BYTES = 1.25 * 2**30
@@ -23,7 +25,7 @@ COMPILER_BYTES = 2**30
 GRADIENT_TERMS = 2**30
 
 
-def _distances(xp: Any, case: Case, x1: Operand, x2: Operand) -> Operand:
+def _distances(xp: Any, case: Cdist, x1: Operand, x2: Operand) -> Operand:
     differences, p = x1[..., :, None, :] - x2[..., None, :, :], case.p
     if p == inf:
         return xp.amax(abs(differences), -1)
@@ -39,7 +41,8 @@ def _distances(xp: Any, case: Case, x1: Operand, x2: Operand) -> Operand:
     return root(total)
 
 
-def compiled_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
+@runs(COMPILED, Cdist, switch="all_peers", on_card=True)
+def _torch_compile(case: Cdist, inputs: Points, settings: Settings) -> Runner:
     import torch
 
     def distances(x1: Operand, x2: Operand) -> Operand:
@@ -48,7 +51,7 @@ def compiled_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
     if case.backward and case.terms() > GRADIENT_TERMS:
         raise TimeoutError("checking and timing its gradients would take about a minute")
     torch.compiler.reset()  # it gives up on a function after a few shapes
-    runner = autograd_runner(torch_compiled(distances), inputs, threads)
+    runner = autograd_runner(torch_compiled(distances), inputs, settings)
     if isinstance(inputs.x1, np.ndarray):
         # It cannot say beforehand what it will store, so the call that compiles runs under a cap.
         results = (case.pairs + case.input_elements) * DTYPES[case.dtype].itemsize
@@ -58,9 +61,10 @@ def compiled_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
     return runner
 
 
-def jax_runner(case: Case, inputs: Inputs, threads: int) -> Runner:
+@runs(JAX, Cdist, switch="all_peers")
+def _jax(case: Cdist, inputs: Points, settings: Settings) -> Runner:
     # These are read once, when JAX starts. NPROC is the size of its thread pools.
-    os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_X64="1", NPROC=str(threads))
+    os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_X64="1", NPROC=str(settings.threads))
     jax = importlib.import_module("jax")
     distances = partial(_distances, jax.numpy, case)
 

@@ -1,29 +1,24 @@
 """One knn, softmin or pdist problem at p=2: its name, its data and the least time it could take."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeVar
+from functools import partial
+from typing import Literal
 
-from ..arrays import Normal
-from ..cdist import case as cdist
+import lanefold as lf
+
+from ..arrays import Normal, Operand
 from ..limits import Limits
-
-T = TypeVar("T")
-
-
-def join_ways(ways: Sequence[Sequence[T]], add: Callable[[T, T], T]) -> Sequence[T]:
-    """Each way's list ends in its two gradients. Gives the forward results, then their sums."""
-    if len(ways) == 1:
-        return ways[0]
-    (*there, there_x1, there_x2), (*back, back_x2, back_x1) = ways
-    return [*there, *back, add(there_x1, back_x1), add(there_x2, back_x2)]
+from . import Call, Oracle, PairwiseCase, Points
+from .cdist import Cdist
+from .fused_oracle import references
 
 
 @dataclass(frozen=True)
-class Case:
+class Fused(PairwiseCase):
     op: Literal["knn", "softmin", "pdist"]
     # The distances that are never stored. softmin takes them at temperature 1, with no bias.
-    matrix: cdist.Case
+    matrix: Cdist
     k: int = 0
     channel_first: bool = False
     # Again with the inputs exchanged, as a loss does. Needs a square, backward case.
@@ -44,7 +39,7 @@ class Case:
         ]
         return (f"{matrix.use}: " if matrix.use else "") + ", ".join(filter(None, parts))
 
-    def make_inputs(self, normal: Normal) -> cdist.Inputs:
+    def make_inputs(self, normal: Normal) -> Points:
         matrix = self.matrix
         points = replace(matrix, backward=False).make_inputs(normal)
         x1, x2 = points.x1, points.x2
@@ -54,9 +49,25 @@ class Case:
             x2 = x1 if matrix.data == "with itself" else x2
         shape = (matrix.rows1, self.k) if self.op == "knn" else (matrix.rows1,)
         grad = normal(matrix.batched(*shape), matrix.dtype) if matrix.backward else None
-        return cdist.Inputs(x1, x2, grad)
+        return Points(x1, x2, grad)
 
-    def ways(self, inputs: cdist.Inputs) -> list[cdist.Inputs]:
+    def forward_call(self, points: Points) -> Call:
+        if self.op == "pdist":
+            return partial(lf.pdist, points.x1)
+        if self.op == "knn":
+            return partial(lf.knn, points.x1, points.x2, self.k, root=self.matrix.root)
+        return partial(lf.softmin, points.x1, points.x2, root=self.matrix.root)
+
+    def backward_call(self, points: Points, results: Sequence[Operand]) -> Call:
+        arguments = points.grad, points.x1, points.x2
+        if self.op == "knn":
+            return partial(lf.knn_backward, *arguments, results[1], root=self.matrix.root)
+        return partial(lf.softmin_backward, *arguments, root=self.matrix.root)
+
+    def oracle(self, inputs: Points) -> Oracle:
+        return partial(references, self, inputs)
+
+    def ways(self, inputs: Points) -> list[Points]:
         return [inputs, replace(inputs, x1=inputs.x2, x2=inputs.x1)] if self.both_ways else [inputs]
 
     def floor_seconds(self, limits: Limits) -> float:
@@ -65,13 +76,13 @@ class Case:
         return max(terms / limits.square_terms, 4 * self.matrix.input_elements / limits.read_bytes)
 
 
-def knn(matrix: cdist.Case, k: int, channel_first: bool = False) -> Case:
-    return Case("knn", matrix, k, channel_first)
+def knn(matrix: Cdist, k: int, channel_first: bool = False) -> Fused:
+    return Fused("knn", matrix, k, channel_first)
 
 
-def softmin(matrix: cdist.Case) -> Case:
-    return Case("softmin", matrix)
+def softmin(matrix: Cdist) -> Fused:
+    return Fused("softmin", matrix)
 
 
-def pdist(rows: int, features: int) -> Case:
-    return Case("pdist", cdist.Case(rows, rows, features, 2, data="with itself"))
+def pdist(rows: int, features: int) -> Fused:
+    return Fused("pdist", Cdist(rows, rows, features, 2, data="with itself"))

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ..arrays import DTYPES, Array, Normal, Operand, library_of, widen
+from ..limits import Limits
 from ..norms import norm, norm_error_factor
 from ..oracle import Reference, error_bound, spread, ulp_bound
+from . import Case, Oracle
 
+IN_CACHE = 2**16
 SAMPLED_ELEMENTS = 2**18
 SAMPLED_RESULTS = 16  # at least, however many elements each one takes
 
@@ -24,7 +27,15 @@ def _size_name(size: int) -> str:
 
 
 @dataclass(frozen=True)
-class Case:
+class Buffers:
+    """All libraries share them, since where data lie in memory affects the time."""
+
+    inputs: Sequence[Operand]
+    out: Operand | None
+
+
+@dataclass(frozen=True)
+class Operation(Case):
     op: Literal["hypot", "abs", "neg", "cross", "expression", "sum", "vector_norm"]
     shape: tuple[int, ...]  # of each input; a reduction takes a matrix
     dtype: str = "float32"
@@ -67,11 +78,24 @@ class Case:
     def written_bytes(self) -> int:
         return self.results * DTYPES[self.result_dtype].itemsize
 
-    def make_inputs(self, normal: Normal) -> list[Operand]:
-        return [normal(self.shape, self.dtype) for _ in range(INPUT_COUNTS.get(self.op, 1))]
+    def make_inputs(self, normal: Normal) -> Buffers:
+        inputs = [normal(self.shape, self.dtype) for _ in range(INPUT_COUNTS.get(self.op, 1))]
+        return Buffers(inputs, None if self.reduces else normal(self.shape, self.result_dtype))
 
-    def make_out(self, normal: Normal) -> Operand | None:
-        return None if self.reduces else normal(self.shape, self.result_dtype)
+    def oracle(self, inputs: Buffers) -> Oracle:
+        expected = [_reference(self, inputs.inputs)]
+        return lambda outputs: expected
+
+    def floor_seconds(self, limits: Limits) -> float | None:
+        if self.elements <= IN_CACHE:
+            return None
+        only_reads = self.written_bytes < self.read_bytes / 100
+        rate = limits.read_bytes if only_reads else limits.copy_bytes
+        return (self.read_bytes + self.written_bytes) / rate
+
+
+class Expression(Operation):
+    """sqrt(a*a + b*b) * c, as a user would fuse it."""
 
 
 def _exact_map(op: str, wide: Sequence[Operand]) -> tuple[Operand, float]:
@@ -89,11 +113,11 @@ def _exact_map(op: str, wide: Sequence[Operand]) -> tuple[Operand, float]:
     return xp.sqrt(a * a + b * b) * c, 2
 
 
-def _sampled_rows(case: Case, rows: int) -> Array:
+def _sampled_rows(case: Operation, rows: int) -> Array:
     return spread(rows, min(rows, max(SAMPLED_RESULTS, SAMPLED_ELEMENTS * rows // case.elements)))
 
 
-def reference(case: Case, inputs: Sequence[Operand]) -> Reference:
+def _reference(case: Operation, inputs: Sequence[Operand]) -> Reference:
     dtype = DTYPES[case.result_dtype]
     if not case.reduces:
         rows = _sampled_rows(case, case.shape[0])

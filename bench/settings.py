@@ -1,15 +1,13 @@
-"""What a suite is: a function from the run's settings to tables."""
+"""The choices of one run."""
 
 import platform
 import sys
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import lanefold as lf
 
 from .limits import Limits
-from .table import Table
 
 
 def _processor_name() -> str:
@@ -45,9 +43,6 @@ class Settings:
     def output_file(self, name: str) -> Path:
         self.output.mkdir(parents=True, exist_ok=True)
         return self.output / name
-
-
-Suite = Callable[[Settings], Iterable[Table]]
 
 
 def announce(name: str) -> None:

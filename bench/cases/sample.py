@@ -1,15 +1,20 @@
 """Distances and gradients in higher precision, on a sample of rows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..arrays import DTYPES, Array, Operand, to_compute_type, widen
 from ..norms import gradient_error_factor, norm, norm_error_factor, norm_gradient
 from ..oracle import Reference, error_bound, spread
-from .case import Case, Inputs
+from . import Points
 
-SAMPLED_ROWS = 6
+if TYPE_CHECKING:
+    from .cdist import Cdist
+
 SAMPLED_TERMS = 2**18  # per row of distances; a gradient needs every term of its row
 
 
@@ -17,7 +22,7 @@ SAMPLED_TERMS = 2**18  # per row of distances; a gradient needs every term of it
 class Sample:
     """S rows of one input, each against N rows of the other."""
 
-    case: Case
+    case: Cdist
     batches: Array
     rows: Array
     differences: Operand  # [S, N, M]
@@ -47,11 +52,11 @@ class Sample:
         return Reference(self.index, exact, scale, bound, False)
 
 
-def with_batch_axis(case: Case, x: Operand) -> Operand:
+def with_batch_axis(case: Cdist, x: Operand) -> Operand:
     return x if case.batch > 1 else x[None]
 
 
-def take_sample(case: Case, own: Operand, other: Operand, count: int) -> Sample:
+def take_sample(case: Cdist, own: Operand, other: Operand, count: int) -> Sample:
     own, other = with_batch_axis(case, own), with_batch_axis(case, other)
     count = min(count, max(case.batch, own.shape[1]))
     batches, rows = spread(case.batch, count), spread(own.shape[1], count)
@@ -64,13 +69,14 @@ def take_sample(case: Case, own: Operand, other: Operand, count: int) -> Sample:
     return Sample(case, batches, rows, differences)
 
 
-def _distance_reference(case: Case, inputs: Inputs, count: int) -> Reference:
+def _distance_reference(case: Cdist, inputs: Points, count: int) -> Reference:
     columns = spread(case.rows2, min(case.rows2, max(2, SAMPLED_TERMS // case.features)))
     return take_sample(case, inputs.x1, inputs.x2[..., columns, :], count).distances_at(columns)
 
 
-def references(case: Case, inputs: Inputs, count: int = SAMPLED_ROWS) -> list[Reference]:
+def references(case: Cdist, inputs: Points) -> list[Reference]:
     """One for the distances and, for a backward case, one for each gradient."""
+    count = case.sampled_rows
     found = [_distance_reference(case, inputs, count)]
     if inputs.grad is not None:
         x1, x2, grad = inputs.x1, inputs.x2, inputs.grad

@@ -3,15 +3,18 @@
 import contextlib
 import ctypes
 import statistics
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 
-from ..arrays import Normal, Operand
-from ..limits import Limits
-from ..runners import Runner
+from .arrays import Normal, Operand
+from .limits import Limits
+from .peers.registry import Runner
+from .runner import Device
+from .timing import Contender
 
 DEVICE = "cuda"
 BURST_SECONDS = 0.02
@@ -79,7 +82,7 @@ def as_graph(runner: Runner) -> Runner:
         # Work that went to another stream ran once, and is not in the graph.
         torch.cuda.synchronize()
         for output in captured:
-            output.fill_(torch.nan)
+            output.fill_(torch.nan if output.is_floating_point() else -1)
         graph.replay()
         return captured
 
@@ -133,3 +136,14 @@ def describe(limits: Limits) -> str:
         f" written) and fill {limits.write_bytes / 1e9:.0f} GB/s, measured in this run;"
         f" {limits.fma / 1e12:.1f} T float32 instructions/s, from its properties."
     )
+
+
+def open_card(rounds: int) -> Device:
+    if not torch.cuda.is_available():
+        sys.exit(f"bench: the gpu suite needs a CUDA card, and torch {torch.__version__} sees none")
+
+    def seconds(contenders: Sequence[Contender], rounds: int) -> list[float]:
+        return [device_seconds(timed.call, rounds) / timed.repeats for timed in contenders]
+
+    limits = measure_limits(rounds)
+    return Device(limits, device_normal, seconds, as_graph, describe(limits))

@@ -1,17 +1,31 @@
 """knn, softmin and pdist from whole rows of exact distances, on a sample of rows."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ..arrays import DTYPES, Array, Operand, library_of, to_host, widen
-from ..cdist.case import Inputs
-from ..cdist.reference import Sample, take_sample, with_batch_axis
 from ..oracle import Reference, error_bound
-from .case import Case, join_ways
+from . import Points
+from .sample import Sample, take_sample, with_batch_axis
+
+if TYPE_CHECKING:
+    from .fused import Fused
 
 SAMPLED_ROWS = 16
+T = TypeVar("T")
+
+
+def join_ways(ways: Sequence[Sequence[T]], add: Callable[[T, T], T]) -> Sequence[T]:
+    """Each way's list ends in its two gradients. Gives the forward results, then their sums."""
+    if len(ways) == 1:
+        return ways[0]
+    (*there, there_x1, there_x2), (*back, back_x2, back_x1) = ways
+    return [*there, *back, add(there_x1, back_x1), add(there_x2, back_x2)]
 
 
 @dataclass(frozen=True)
@@ -29,7 +43,7 @@ class Neighbours(Reference):
         return Reference((), self.exact, self.scale, self.bound, True).largest_error(reached)
 
 
-def _knn(case: Case, sample: Sample) -> list[Reference]:
+def _knn(case: Fused, sample: Sample) -> list[Reference]:
     distances, bound = to_host(sample.distances()), sample.distance_bound()
     nearest = np.sort(distances)[:, : case.k]
     return [
@@ -86,7 +100,7 @@ def _pdist(sample: Sample) -> Reference:
     return Reference((condensed,), exact, exact, sample.distance_bound(), True)
 
 
-def _one_way(case: Case, inputs: Inputs, outputs: Sequence[Operand]) -> list[Reference]:
+def _one_way(case: Fused, inputs: Points, outputs: Sequence[Operand]) -> list[Reference]:
     matrix = case.matrix
     first = take_sample(matrix, inputs.x1, inputs.x2, SAMPLED_ROWS)
     if case.op == "pdist":
@@ -106,7 +120,7 @@ def _add(first: Reference, second: Reference) -> Reference:
     return replace(first, exact=first.exact + second.exact, scale=first.scale + second.scale)
 
 
-def references(case: Case, inputs: Inputs, outputs: Sequence[Operand]) -> Sequence[Reference]:
+def references(case: Fused, inputs: Points, outputs: Sequence[Operand]) -> Sequence[Reference]:
     """One for each forward output and, for a backward case, one for each gradient."""
     per_way = 2 if case.op == "knn" else 1
     ways = enumerate(case.ways(inputs))

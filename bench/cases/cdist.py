@@ -1,25 +1,32 @@
 """One cdist problem: its name, its data and the least time it could take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 
-from ..arrays import DTYPES, Normal, Operand, compute_type, host_normal
+import lanefold as lf
+
+from ..arrays import DTYPES, Normal, Operand, compute_type
 from ..limits import Limits
+from . import Call, Oracle, PairwiseCase, Points
+from .sample import references
 
-Data = Literal["normal", "with itself", "identical rows", "one NaN row", "far from the origin"]
+Data = Literal[
+    "normal",
+    "with itself",
+    "identical rows",
+    "one NaN row",
+    "far from the origin",
+    "subnormal input",
+    "subnormal products",
+]
 
 
 @dataclass(frozen=True)
-class Inputs:
-    x1: Operand
-    x2: Operand
-    grad: Operand | None
-
-
-@dataclass(frozen=True)
-class Case:
+class Cdist(PairwiseCase):
     rows1: int
     rows2: int
     features: int
@@ -30,6 +37,9 @@ class Case:
     root: bool = True
     data: Data = "normal"
     use: str = ""
+    x2_dtype: str = ""  # where it is not `dtype`
+    gradients_alone: bool = False  # leaves the forward call out of the time
+    sampled_rows: int = 6
 
     @property
     def name(self) -> str:
@@ -37,9 +47,14 @@ class Case:
         parts = [
             f"{batch}{self.rows1}×{self.rows2}×{self.features}",
             f"p={self.p:g}",
-            "backward" if self.backward else "forward",
+            "gradients alone"
+            if self.gradients_alone
+            else "backward"
+            if self.backward
+            else "forward",
             "" if self.root else "no root",
             "" if self.dtype == "float32" else self.dtype,
+            self.x2_dtype and f"x2 in {self.x2_dtype}",
             "" if self.data == "normal" else self.data,
         ]
         return (f"{self.use}: " if self.use else "") + ", ".join(filter(None, parts))
@@ -55,21 +70,43 @@ class Case:
     def batched(self, *shape: int) -> tuple[int, ...]:
         return (self.batch, *shape) if self.batch > 1 else shape
 
-    def make_inputs(self, source: Normal | None = None) -> Inputs:
-        draw = source or host_normal()
+    def make_inputs(self, normal: Normal) -> Points:
+        def draw(*shape: int) -> Operand:
+            return normal(self.batched(*shape), self.dtype)
 
-        def normal(*shape: int) -> Operand:
-            return draw(self.batched(*shape), self.dtype)
-
-        x1 = normal(self.rows1, self.features)
-        x2 = x1 if self.data == "with itself" else normal(self.rows2, self.features)
+        x1 = draw(self.rows1, self.features)
+        x2 = x1 if self.data == "with itself" else draw(self.rows2, self.features)
         if self.data == "identical rows":
             x1[...] = x2[...] = x1[..., :1, :].copy()
         elif self.data == "one NaN row":
             x1[..., 0, :] = np.nan
         elif self.data == "far from the origin":
             x1, x2 = 1000 + 10 * x1, 1000 + 10 * x2
-        return Inputs(x1, x2, normal(self.rows1, self.rows2) if self.backward else None)
+        elif self.data == "subnormal input":
+            x1, x2 = (x * (np.finfo(x.dtype).smallest_normal / 100) for x in (x1, x2))
+        if self.x2_dtype:
+            x2 = abs(x2 * 20).astype(self.x2_dtype)
+        if self.data == "subnormal products":
+            # As exp(-dist / 0.12) does at p=2, this puts the typical weight at e^-94.
+            dist = lf.cdist(x1, x2, self.p)
+            return Points(x1, x2, np.exp(dist * (-94 / np.median(dist))))
+        return Points(x1, x2, draw(self.rows1, self.rows2) if self.backward else None)
+
+    def forward_call(self, points: Points) -> Call:
+        return partial(lf.cdist, points.x1, points.x2, self.p, root=self.root)
+
+    def backward_call(self, points: Points, results: Sequence[Operand]) -> Call:
+        arguments = points.grad, points.x1, points.x2, self.p
+        return partial(lf.cdist_backward, *arguments, dist=results[0], root=self.root)
+
+    def oracle(self, inputs: Points) -> Oracle:
+        expected = references(self, inputs)
+        return lambda outputs: expected
+
+    def scratch_bound(self, threads: int) -> int:
+        """The inputs and outputs in the compute type, and 16 MiB for each thread."""
+        elements = (self.input_elements + self.pairs) * (2 if self.backward else 1)
+        return elements * compute_type(DTYPES[self.dtype]).itemsize + threads * 16 * 2**20
 
     def terms(self) -> float:
         """In float32 terms, since a vector holds half as many float64 lanes."""
@@ -99,4 +136,8 @@ class Case:
     def floor_seconds(self, limits: Limits) -> float:
         """The larger of the arithmetic time and the memory time, summed over the passes."""
         gradients = self.gradient_floor_seconds(limits) if self.backward else 0
-        return self.forward_floor_seconds(limits) + gradients
+        return gradients + (0 if self.gradients_alone else self.forward_floor_seconds(limits))
+
+
+class Autograd(Cdist):
+    """The same as one step of a PyTorch model."""

@@ -1,1 +1,0 @@
-"""Benchmarks of cdist and cdist_backward."""

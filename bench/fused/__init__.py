@@ -1,1 +1,0 @@
-"""Benchmarks of knn, softmin and pdist."""

@@ -1,1 +1,0 @@
-"""Benchmarks of the elementwise operators, cross, the reductions and a fused expression."""
