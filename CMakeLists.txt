@@ -52,25 +52,29 @@ if(widest EQUAL -1)
 endif()
 target_compile_definitions(lanefold_internal INTERFACE LANEFOLD_WIDEST_TARGET=${widest})
 
-# The host compiler takes these for their CPU kernels, and nvcc takes them again.
-file(GLOB formulas CONFIGURE_DEPENDS src/ops/formulas/*.cc)
-file(GLOB device_only CONFIGURE_DEPENDS src/ops/device/*.cc)
-set(lanefold_device_sources ${device_only} ${formulas})
-file(GLOB host_only CONFIGURE_DEPENDS
-  src/c/*.cc src/core/*.cc src/cpu/*.cc src/cuda/*.cc src/ops/*.cc src/plan/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
+list(FILTER sources EXCLUDE REGEX "/src/backend/cuda/(runtime|kernels)/[^/]*$")
+# The host compiler takes the files of formulas for their CPU kernels, and nvcc takes them again.
+file(GLOB lanefold_device_sources CONFIGURE_DEPENDS src/backend/cuda/kernels/*.cc)
+foreach(source IN LISTS sources)
+  file(STRINGS ${source} has_formulas REGEX "^#include \"(operator/formula|lanefold/define).h\"")
+  if(has_formulas)
+    list(APPEND lanefold_device_sources ${source})
+  endif()
+endforeach()
 
 # Compiled once, for the shared library, the Python module and the tests.
-add_library(lanefold_objects OBJECT ${formulas} ${host_only})
+add_library(lanefold_objects OBJECT ${sources})
 target_link_libraries(lanefold_objects PUBLIC lanefold_internal)
 set_property(SOURCE src/core/machine.cc src/c/c_api.cc
   PROPERTY COMPILE_DEFINITIONS LANEFOLD_VERSION="${PROJECT_VERSION}")
 
 if(lanefold_has_cuda)
-  add_library(lanefold_gpu OBJECT src/core/gpu/cuda.cc)
+  add_library(lanefold_gpu OBJECT src/backend/cuda/runtime/cuda.cc)
   lanefold_add_cuda_pass(lanefold_gpu ${lanefold_device_sources})
   target_link_libraries(lanefold_gpu PUBLIC lanefold_internal CUDA::cudart_static)
 else()
-  add_library(lanefold_gpu OBJECT src/core/gpu/absent.cc)
+  add_library(lanefold_gpu OBJECT src/backend/cuda/runtime/absent.cc)
   target_link_libraries(lanefold_gpu PUBLIC lanefold_internal)
 endif()
 set(lanefold_parts lanefold_objects lanefold_gpu)

@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/allocate.h"
+#include "core/memory/allocate.h"
 #include "lanefold/core/machine.h"
 
 namespace {

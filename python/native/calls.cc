@@ -4,11 +4,11 @@
 
 #include <chrono>
 
-#include "core/allocate.h"
+#include "core/memory/allocate.h"
 #include "core/message.h"
 #include "interpreter_lock.h"
 #include "lanefold/core/limits.h"
-#include "ops/checks.h"
+#include "operator/checks.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {

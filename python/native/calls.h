@@ -2,7 +2,7 @@
 #pragma once
 
 #include "operands.h"
-#include "ops/prepared_call.h"
+#include "operator/prepared_call.h"
 
 namespace lanefold::python {
 

@@ -5,7 +5,7 @@
 #include "calls.h"
 #include "core/message.h"
 #include "lanefold/lanefold.h"
-#include "ops/formulas.h"
+#include "operator/steps/formulas.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {

@@ -6,10 +6,10 @@
 
 #include <bit>
 
-#include "core/allocate.h"
-#include "core/dlpack.h"
+#include "core/memory/allocate.h"
 #include "core/message.h"
-#include "ops/checks.h"
+#include "core/tensor/dlpack.h"
+#include "operator/checks.h"
 
 namespace lanefold::python {
 namespace {

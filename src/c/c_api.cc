@@ -2,10 +2,10 @@
 
 #include <cstdio>
 
-#include "core/dlpack.h"
 #include "core/message.h"
-#include "core/same_layout.h"
-#include "core/thread_exit.h"
+#include "core/tensor/dlpack.h"
+#include "core/tensor/same_layout.h"
+#include "core/threads/thread_exit.h"
 #include "lanefold/core/limits.h"
 #include "lanefold/lanefold.h"
 

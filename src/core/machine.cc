@@ -7,9 +7,9 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "core/available_cpus.h"
 #include "core/message.h"
-#include "core/tasks.h"
+#include "core/threads/available_cpus.h"
+#include "core/threads/tasks.h"
 #include "lanefold/core/macros.h"
 
 namespace lanefold {

@@ -1,10 +1,10 @@
+#include "backend/cpu/nearest/plan.h"
 #include "lanefold/ops/fused.h"
-#include "ops/moves.h"
-#include "ops/norm_call.h"
-#include "ops/norm_kernels.h"
-#include "ops/pair_shapes.h"
-#include "ops/slab_totals.h"
-#include "plan/epilogues.h"
+#include "metrics/minkowski/norm_call.h"
+#include "metrics/minkowski/norm_kernels.h"
+#include "operator/moves.h"
+#include "operator/pair_shapes.h"
+#include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {

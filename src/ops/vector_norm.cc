@@ -1,8 +1,8 @@
 // A norm is the distance from the origin, so the pairwise schedule serves it, scaling included.
 #include "lanefold/ops/reductions.h"
-#include "ops/moves.h"
-#include "ops/norm_plans.h"
-#include "ops/schedules.h"
+#include "metrics/minkowski/norm_plans.h"
+#include "operator/moves.h"
+#include "operator/shapes.h"
 
 namespace lanefold {
 namespace detail {

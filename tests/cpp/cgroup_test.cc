@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "core/available_cpus.h"
+#include "core/threads/available_cpus.h"
 
 namespace lanefold::test {
 namespace {

@@ -1,12 +1,12 @@
-// src/core/gpu/cuda.cc against a stand-in for two cards, which keeps CUDA's documented rules: any
-// runtime call that needs a context creates one, on device 0 if none is current.
+// src/backend/cuda/runtime/cuda.cc against a stand-in for two cards, which keeps CUDA's documented
+// rules: any runtime call that needs a context creates one, on device 0 if none is current.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <gtest/gtest.h>
 
 #include <set>
 
-#include "core/gpu.h"
+#include "backend/cuda/runtime/runtime.h"
 #include "lanefold/lanefold.h"
 
 namespace {

@@ -3,10 +3,10 @@
 
 // The kernels' own division is tested here, and it needs these names first.
 #include "../emulator/thread.h"
+#include "backend/cuda/pairwise/tiling.h"
+#include "backend/cuda/tiling.h"
 #include "lanefold/cuda/memory.h"
-#include "plan/geometry.h"
-#include "plan/gpu_pair_tiling.h"
-#include "plan/gpu_tiling.h"
+#include "schedule/geometry.h"
 #include "support.h"
 
 namespace lanefold::detail {

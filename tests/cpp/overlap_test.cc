@@ -2,7 +2,7 @@
 #include <bitset>
 #include <random>
 
-#include "core/memory.h"
+#include "core/memory/arena.h"
 #include "support.h"
 
 namespace lanefold::test {

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "core/host_pool.h"
+#include "core/threads/host_pool.h"
 #include "lanefold/c_api.h"
 #include "support.h"
 

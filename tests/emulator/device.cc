@@ -1,11 +1,12 @@
-// Takes the place of src/core/gpu/cuda.cc: one device, whose memory is on the host's heap.
+// Takes the place of src/backend/cuda/runtime/cuda.cc: one device, whose memory is on the host's
+// heap.
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
 
+#include "backend/cuda/runtime/runtime.h"
 #include "controls.h"
-#include "core/gpu.h"
 #include "core/message.h"
 
 namespace lanefold {

@@ -1,0 +1,171 @@
+#pragma once
+
+#include <cmath>
+
+#include "backend/cpu/pairwise/folder.h"
+
+namespace lanefold::detail::cpu {
+
+/// Turns sums into distances. It computes plainly, and redoes with scaling only the rectangle
+/// whose sums were flagged; a pair that was not flagged keeps its first result.
+template <class T>
+class DistanceTile {
+ public:
+  /// Some pairs of a block with their sums, from `row` and `column` of that block on.
+  struct Part {
+    PairBlock block;
+    Tile<T> sums;
+    int64_t row;
+    int64_t column;
+
+    Tile<T> within(Tile<T> tile) const { return tile.at(row, column); }
+  };
+
+  DistanceTile(const DistanceJob& job, Arena& arena)
+      : job_(job),
+        kernels_(job.kernels),
+        features_{0, job.geometry.features.size()},
+        width_(job.panel_width()),
+        sums_(arena.take<T>(job.tile_rows * job.tile_columns)),
+        largest_(arena.take<T>(job.tile_rows * job.tile_columns)),
+        scaled_(arena.take<T>(job.tile_rows * job.tile_columns)) {}
+
+  void compute(const PairBlock& block, Tile<T> distances, PairFolder<T>& folder) {
+    if (!job_.finishes_in_fold()) {
+      compute(block, distances, folding_with(folder));
+      return;
+    }
+    const FoldResults results{distances.bytes(), distances.byte_pitch(),
+                              compute_dtype(job_.geometry.dtype)};
+    if (const auto rest = write_unflagged(block, results, folder))
+      mend(*rest, rest->within(distances), folder);
+  }
+
+  /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
+  template <class Fold>
+  void compute(const PairBlock& block, Tile<T> distances, Fold fold) {
+    if (job_.lift != 0 && kernels_.scaled.outer != nullptr) {
+      compute_lifted(block, distances, fold);
+      return;
+    }
+    fold(kernels_.fold, block, nullptr, sums_);
+    if (job_.lift != 0) lower(block, dense(sums_, block));
+    finish_with(block, dense(sums_, block), distances, fold);
+  }
+
+  /// The two halves of `compute`. Any part of a block that starts a panel can be finished alone.
+  Tile<T> sums_of(const PairBlock& block, PairFolder<T>& folder) {
+    folder.fold(kernels_.fold, block, features_, nullptr, sums_);
+    return dense(sums_, block);
+  }
+  void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, PairFolder<T>& folder) {
+    finish_with(block, sums, distances, folding_with(folder));
+  }
+
+  /// Its two halves in a job that `finishes_in_fold`. The first gives the part left to `mend`.
+  std::optional<Part> write_unflagged(const PairBlock& block, const FoldResults& results,
+                                      PairFolder<T>& folder) {
+    const Flagged box = folder.fold_and_finish(block, sums_, results, largest_);
+    if (!box.any()) return std::nullopt;
+    return part_in(box, block, dense(sums_, block));
+  }
+  void mend(const Part& part, Tile<T> distances, PairFolder<T>& folder) {
+    // The zeros of a set against itself lie on a diagonal, of which each strip holds little.
+    constexpr int64_t kFeaturesThatRepayStrips = 32;
+    const Range rows = part.block.rows;
+    const int64_t height =
+        features_.count >= kFeaturesThatRepayStrips ? kernels_.fold.tile_rows : rows.count;
+    for (int64_t row = 0; row < rows.count; row += height) {
+      finish({part.block.data, rows.piece(row, height), part.block.columns}, part.sums.at(row, 0),
+             distances.at(row, 0), folder);
+    }
+  }
+
+ private:
+  auto folding_with(PairFolder<T>& folder) const {
+    return [this, &folder](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
+      folder.fold(kernel, block, features_, scales, sums);
+    };
+  }
+
+  Part part_in(const Flagged& box, const PairBlock& block, Tile<T> sums) const {
+    const int64_t column = box.column_begin & -width_;
+    return {{block.data, block.rows.piece(box.row_begin, box.row_end - box.row_begin),
+             block.columns.piece(column, box.column_end - column)},
+            sums.at(box.row_begin, column),
+            box.row_begin,
+            column};
+  }
+
+  template <class Fold>
+  void finish_with(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
+    Flagged box;
+    if (block.rows.count > 1 && block.columns.count < width_) {
+      // A whole panel spares the kernel its padded buffers.
+      const Tile<T> padded{largest_, width_};
+      box = run_map(kernels_.finish, kernels_.finish.params.data(), block.rows.count, width_, sums,
+                    padded);
+      copy_strided(padded.bytes(), padded.byte_pitch(), distances.bytes(), distances.byte_pitch(),
+                   block.rows.count, block.columns.count * int64_t{sizeof(T)});
+    } else {
+      box = apply(kernels_.finish, block, sums, distances);
+    }
+    if (!box.any()) return;
+    const Part part = part_in(box, block, sums);
+    redo(part.block, part.sums, part.within(distances), fold);
+  }
+
+  template <class Fold>
+  void redo(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
+    const Tile<T> largest = dense(largest_, block);
+    fold(kernels_.largest, block, nullptr, largest.data);
+    if (!apply(kernels_.settle, block, sums, largest, distances, distances).any()) return;
+    const Tile<T> scaled = dense(scaled_, block);
+    fold(kernels_.scaled, block, largest.data, scaled.data);
+    apply(kernels_.rescale, block, sums, largest, distances, scaled, distances);
+  }
+
+  // The sums of tiny points would all be flagged, so this is `redo` alone, and has its bits.
+  template <class Fold>
+  void compute_lifted(const PairBlock& block, Tile<T> distances, Fold fold) {
+    const Tile<T> sums = dense(sums_, block);
+    const Tile<T> largest = dense(largest_, block);
+    const Tile<T> scaled = dense(scaled_, block);
+    const int64_t size = block.rows.count * sums.pitch;
+    std::fill_n(sums.data, size, T{0});
+    fold(kernels_.largest, block, nullptr, largest.data);
+    if (kernels_.scales_by_power_of_two) {
+      const T least = std::ldexp(std::numeric_limits<T>::min(), job_.lift);
+      for (int64_t i = 0; i < size; ++i) largest.data[i] = std::max(largest.data[i], least);
+    }
+    fold(kernels_.scaled, block, largest.data, scaled.data);
+    lower(block, largest);
+    apply(kernels_.rescale, block, sums, largest, /*kept where there is no difference*/ sums,
+          scaled, distances);
+  }
+
+  void lower(const PairBlock& block, Tile<T> values) const {
+    const Tile<std::byte> bytes{values.bytes(), values.byte_pitch()};
+    job_.scaler(-job_.lift, bytes, bytes, block.rows.count, values.pitch);
+  }
+
+  Tile<T> dense(T* data, const PairBlock& block) const {
+    return {data, (block.columns.count + width_ - 1) & -width_};
+  }
+
+  template <class... Tiles>
+  static Flagged apply(const Bound<MapKernel>& kernel, const PairBlock& block,
+                       const Tiles&... tiles) {
+    return run_map(kernel, kernel.params.data(), block.rows.count, block.columns.count, tiles...);
+  }
+
+  const DistanceJob& job_;
+  const DistanceKernels& kernels_;
+  Range features_;
+  int64_t width_;
+  T* sums_;
+  T* largest_;
+  T* scaled_;
+};
+
+}  // namespace lanefold::detail::cpu

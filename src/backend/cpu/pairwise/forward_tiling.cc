@@ -1,0 +1,153 @@
+#include "backend/cpu/pairwise/tiling.h"
+
+#include "backend/cpu/pairwise/costs.h"
+#include "backend/cpu/workers.h"
+
+namespace lanefold::detail {
+namespace {
+
+// The columns of a forward tile whose sums stay in the nearest cache.
+constexpr int64_t kWidestTile = 1024;
+
+double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
+                    DType result) {
+  const cpu::FoldKernel& fold = kernels.fold;
+  const int64_t rows = geometry.rows.size();
+  const int64_t columns = geometry.columns.size();
+  const int64_t lone_rows = rows % fold.tile_rows;
+  const double term = term_cycles(fold.cost);
+  const double vectors =
+      real_of(ceil_div(columns, int64_t{fold.lanes} * cpu::kPanelVectors) * cpu::kPanelVectors);
+  const double per_feature = kPackCycles + (real_of(rows - lone_rows) * term) +
+                             (real_of(lone_rows) * std::max(term, kLatencyCycles));
+  const bool streams = columns >= kernels.finish.step &&
+                       geometry.columns.inner_strides()[kPairData] == size_of(result);
+  const double finish = (vectors * 2 * term_cycles(kernels.finish.cost)) +
+                        (streams ? 0 : real_of(columns) * kScatterCycles);
+  return real_of(geometry.batch.size()) *
+         (kTileCycles + (vectors * real_of(geometry.features.size()) * per_feature) +
+          (real_of(rows) * finish));
+}
+
+double paired_cycles(const PairGeometry& geometry, const cpu::FoldKernel& fold) {
+  const double pairs = pairs_of(geometry);
+  const double per_feature = (2 * kPackCycles) + std::max(term_cycles(fold.cost), kLatencyCycles);
+  return kTileCycles +
+         (pairs * (16 + (real_of(geometry.features.size()) * per_feature / fold.lanes)));
+}
+
+int64_t task_count(const cpu::ForwardJob& job) {
+  const PairGeometry& geometry = job.distances.geometry;
+  return geometry.batch.size() * ceil_div(geometry.rows.size(), job.task_rows) *
+         ceil_div(geometry.columns.size(), job.distances.tile_columns);
+}
+
+void choose_forward_tiles(cpu::ForwardJob& job, int64_t widest, const Machine& machine) {
+  constexpr int64_t kLongestChunk = 1024;
+
+  constexpr int64_t kRowsPerPacking = 128;
+  cpu::DistanceJob& tile = job.distances;
+  const PairGeometry& geometry = tile.geometry;
+  const int64_t width = tile.panel_width();
+  const int64_t strip = tile.kernels.fold.tile_rows;
+  const int64_t rows = geometry.rows.size();
+  const int64_t columns = geometry.columns.size();
+  const int64_t features = std::max<int64_t>(geometry.features.size(), 1);
+  const int64_t sums = elements_in(machine.l1_bytes / 2, geometry);
+
+  // Panels that many strips reuse live in the second-level cache; others stay in the first.
+  tile.chunk_features = features <= kLongestChunk ? features : kLongestChunk / 2;
+  // Where memory runs across the columns, tiles are wide and shallow so that it is read in runs.
+  const bool across =
+      !tile.paired && rows <= 2 * strip && features > kSumBlock &&
+      geometry.columns.inner_strides()[kColumnData] == tile.codecs[kColumnData].size();
+  if (across) tile.chunk_features = kSumBlock;
+  const int64_t packed = rows > 2 * strip || across ? elements_in(machine.l2_bytes / 4, geometry)
+                                                    : sums / (tile.paired ? 2 : 1);
+  tile.tile_columns = even_piece(
+      columns, std::clamp(round_down(packed / tile.chunk_features, width), width, widest), width);
+
+  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  job.task_rows = rows;
+  const auto halve = [](int64_t size, int64_t multiple) {
+    return round_up(ceil_div(size, 2), multiple);
+  };
+  while (task_count(job) < wanted && job.task_rows >= 2 * kRowsPerPacking)
+    job.task_rows = halve(job.task_rows, strip);
+  while (task_count(job) < wanted && tile.tile_columns >= 2 * width &&
+         tile.tile_columns * features >= 4096) {
+    tile.tile_columns = halve(tile.tile_columns, width);
+  }
+  while (task_count(job) < job.workers && features <= kLongestChunk && job.task_rows > strip)
+    job.task_rows = halve(job.task_rows, strip);
+
+  // Columns packed in several chunks are packed again for each tile, so those tiles are tall.
+  const int64_t tallest =
+      features > kLongestChunk
+          ? kRowsPerPacking
+          : std::clamp(round_down(sums / tile.tile_columns, strip), strip, kRowsPerPacking);
+  tile.tile_rows = std::min(job.task_rows, tallest);
+
+  if (task_count(job) < std::min<int64_t>(wanted, int64_t{2} * job.workers) &&
+      features > kLongestChunk) {
+    const int64_t blocks = power_of_two_within(features / kSumBlock / wanted);
+    // A segment should fill the lanes when those run across its blocks.
+    const bool spreads = tile.paired && features >= width * kSumBlock * job.workers;
+    job.segment_features = std::max(blocks, spreads ? width : 1) * kSumBlock;
+  }
+  const int64_t tasks =
+      job.segment_features != 0 ? ceil_div(features, job.segment_features) : task_count(job);
+  job.workers = static_cast<int>(std::min<int64_t>(job.workers, tasks));
+}
+
+void finish_forward(cpu::ForwardJob& job, DType result, double cycles, int64_t widest,
+                    const Machine& machine) {
+  fill_in_tools(job.distances, machine);
+  job.result_dtype = result;
+  job.result_codec = cpu::Codec(result, compute_dtype(result), machine.target);
+  job.result_columns = job.distances.geometry.columns.only(kPairData);
+  job.workers = workers_for(cycles + (pairs_of(job.distances.geometry) * kResultCycles), machine);
+  choose_forward_tiles(job, widest, machine);
+}
+
+}  // namespace
+
+Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
+                                    const cpu::DistanceKernels& kernels, DType result,
+                                    const Machine& machine) {
+  Tiled<cpu::ForwardJob> tiled;
+  cpu::DistanceJob& tile = tiled.job.distances;
+  tile.geometry = geometry;
+  tile.kernels = kernels;
+  double cycles = outer_cycles(geometry, kernels, result);
+  if (kernels.symmetric) {
+    const PairGeometry exchanged = geometry.exchanged();
+    if (const double other = outer_cycles(exchanged, kernels, result); other < 0.9 * cycles) {
+      cycles = other;
+      tile.geometry = exchanged;
+      tiled.exchanged = true;
+    }
+  }
+  if (const double other = paired_cycles(geometry, kernels.fold); other < cycles) {
+    cycles = other;
+    tile.geometry = geometry.flattened();
+    tile.paired = true;
+    tiled.exchanged = false;
+  }
+  // Memory takes a large result fastest in whole rows.
+  const bool long_rows = !tile.paired && !tiled.exchanged && geometry.rows.size() >= kSumBlock;
+  finish_forward(tiled.job, result, cycles, long_rows ? 8 * kWidestTile : kWidestTile, machine);
+  return tiled;
+}
+
+cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
+                           const Machine& machine) {
+  cpu::ForwardJob job;
+  job.distances.geometry = geometry;
+  job.distances.kernels = kernels;
+  finish_forward(job, geometry.dtype, outer_cycles(geometry, kernels, geometry.dtype), kWidestTile,
+                 machine);
+  return job;
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "backend/cpu/pairwise/distance_tile.h"
+#include "backend/cpu/pairwise/gradient_pass.h"
+
+namespace lanefold::detail::cpu {
+
+/// Computes the weights of a tile of pairs, and runs the gradient kernel with them.
+template <class T>
+class PairWeights {
+ public:
+  PairWeights(const BackwardJob& job, Arena& arena);
+
+  /// Those that were given, or else computed ones, which go to `buffer` if there is one. Null if
+  /// the norm needs none.
+  Tile<T> distances_of(const PairBlock& block, Tile<T> buffer = {nullptr, 0});
+
+  /// `args` holds all but the weights.
+  void add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args, GradientPass& pass);
+
+ private:
+  static constexpr int64_t kMostWeights = 3;
+
+  Tile<T> read_incoming(const PairBlock& block);
+  Tile<T> scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box);
+  Tile<T> lifted(const PairBlock& block, Tile<T> incoming, int exponent);
+  void run_kernel(const Bound<GradientKernel>& kernel, const GradientArgs& args) const;
+  void add_flagged_terms(const Bound<GradientKernel>& general, const PairBlock& block,
+                         const GradientArgs& args, const Flagged& box, Tile<T> incoming,
+                         Tile<T> distances);
+  std::pair<T, T> split_log2_distance(const PairBlock& pair, T distance);
+
+  const BackwardJob& job_;
+  PairFolder<T> folder_;
+  DistanceTile<T> distance_tile_;
+  int64_t plane_;
+  T* incoming_;
+  T* scaled_incoming_;
+  T* distances_;
+  T* weights_;
+};
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,239 @@
+#include "backend/cpu/reduce/job.h"
+
+#include <cstring>
+
+#include "backend/cpu/matrix.h"
+#include "backend/cpu/reduce/states.h"
+#include "backend/cpu/sum_tree.h"
+#include "core/threads/tasks.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+using Bytes = Tile<std::byte>;
+using Operand = Matrix<std::byte, kMaxOperands>;
+
+// The states that `outputs` outputs have while they are being folded.
+int64_t lanes_for(const ReduceJob& job, int64_t outputs) {
+  return job.along ? outputs * job.kernel.step : round_up(outputs, job.kernel.step);
+}
+
+StateTiles tiles_of(const ReduceJob& job) { return {job.kernel, lanes_for(job, job.tiles.size())}; }
+
+class ReduceWorker {
+ public:
+  ReduceWorker(const ReduceJob& job, Arena& arena)
+      : job_(job),
+        step_(job.kernel.step),
+        padded_(round_up(job.tiles.size(), step_)),
+        tiles_(tiles_of(job)),
+        by_lane_(job.kernel, job.along ? padded_ * step_ : 0),
+        root_(arena.take<std::byte>(tiles_.bytes())),
+        spare_(arena.take<std::byte>(spare_tiles(job.leaves.count()) * tiles_.bytes())),
+        staged_(arena.take<std::byte>(job.leaves_at_once > 1 ? job.leaves_at_once * tiles_.bytes()
+                                                             : 0)),
+        transposed_(arena.take<std::byte>(by_lane_.bytes())),
+        results_(arena.take<std::byte>(padded_ * job.codecs[job.inputs].computed_size())) {
+    const int64_t elements =
+        job.along ? job.tiles.size() * job.leaves.size() : padded_ * job.rows_at_once;
+    for (int i = 0; i < job.inputs; ++i)
+      buffers_[i] = arena.take<std::byte>((step_ + elements) * job.codecs[i].computed_size());
+  }
+
+  static int64_t bytes(const ReduceJob& job) {
+    Arena arena;
+    const ReduceWorker worker(job, arena);
+    return arena.used();
+  }
+
+  std::byte* root() const { return root_; }
+
+  void fold_chunk(const OperandPointers& data, Range outputs, int64_t chunk, std::byte* states) {
+    const Range leaves =
+        Range{0, job_.leaves.count()}.piece(chunk * job_.chunk_leaves, job_.chunk_leaves);
+    if (leaves.count == 0) {
+      ReduceArgs args{};
+      args.blocks = lanes_for(job_, outputs.count) / step_;
+      fold(args, tiles_.at(states), true);
+    }
+    merge_all(outputs, leaves.count, states, [&](int64_t leaf, std::byte* to) {
+      const Range positions = job_.leaves[leaves.first + leaf];
+      note_work(0, outputs.count * positions.count);
+      if (!job_.along) {
+        fold_across(data, outputs, positions, to);
+      } else if (job_.leaves_at_once == 1) {
+        fold_along(data, outputs, positions, tiles_.at(to));
+      } else {
+        const int64_t place = leaf % job_.leaves_at_once;
+        if (place == 0) stage(data, outputs, leaves.piece(leaf, job_.leaves_at_once));
+        std::memcpy(to, staged_ + (place * tiles_.bytes()), tiles_.bytes());
+      }
+    });
+  }
+
+  /// `fill(index, to)` writes each of `count` tiles.
+  template <class Fill>
+  void merge_all(Range outputs, int64_t count, std::byte* states, Fill fill) {
+    const int64_t lanes = lanes_for(job_, outputs.count);
+    MergeTree tree(
+        [&](std::byte* to, std::byte* from) { tiles_.merge(to, tiles_.at(from), lanes); }, states,
+        spare_, tiles_.bytes());
+    for (int64_t index = 0; index < count; ++index) {
+      fill(index, tree.next());
+      tree.push();
+    }
+    tree.finish();
+  }
+
+  void finish(const OperandPointers& data, Range outputs) {
+    const auto states = job_.along ? merge_lanes(outputs.count) : tiles_.at(root_);
+    const Operand output(data[job_.inputs], job_.inputs, kNoAxes, job_.geometry.kept,
+                         job_.codecs[job_.inputs]);
+    const std::optional<Bytes> direct = output.direct({0, 1}, outputs);
+    MapArgs args{.data = {}, .pitch = {}, .rows = 1, .length = outputs.count};
+    std::copy_n(states.begin(), tiles_.values(), args.data.begin());
+    args.data[tiles_.values()] = direct ? direct->data : results_;
+    run_map(job_.kernel.finish, nullptr, args);
+    if (!direct) output.store({0, 1}, outputs, {results_, 0});
+  }
+
+ private:
+  // Sets the inputs and one of their pitches. The kernel reads whole steps, so a narrower tile goes
+  // through a buffer, which has room before and after it.
+  void read(const OperandPointers& data, const OperandAxes& outer, const OperandAxes& inner,
+            Range rows, Range lanes, int64_t buffer_lanes, ReduceArgs& args,
+            OperandOffsets& outer_pitch, OperandOffsets& step_pitch) {
+    for (int i = 0; i < job_.inputs; ++i) {
+      const int64_t size = job_.codecs[i].computed_size();
+      const Operand input(data[i], i, outer, inner, job_.codecs[i]);
+      std::optional<Bytes> tile = lanes.count >= step_ ? input.direct(rows, lanes) : std::nullopt;
+      if (!tile) {
+        tile = Bytes{buffers_[i] + (job_.along ? step_ * size : 0), buffer_lanes * size};
+        input.load(rows, lanes, *tile);
+      }
+      args.inputs[i] = tile->data;
+      outer_pitch[i] = tile->pitch;
+      step_pitch[i] = step_ * size;
+    }
+  }
+
+  void fold(ReduceArgs& args, const std::array<std::byte*, kMaxStates>& states, bool fresh) const {
+    args.states = states;
+    args.fresh = fresh;
+    job_.kernel.fold(args, job_.kernel.params.data());
+  }
+
+  // Moves the inputs to the last whole step of `lanes`, of which only the ragged end is new.
+  void aim_at_tail(ReduceArgs& args, int64_t lanes) const {
+    for (int i = 0; i < job_.inputs; ++i)
+      args.inputs[i] += (lanes - step_) * job_.codecs[i].computed_size();
+    args.skipped_lanes = step_ - (lanes % step_);
+  }
+
+  void fold_across(const OperandPointers& data, Range outputs, Range positions, std::byte* to) {
+    for (int64_t done = 0; done < positions.count; done += job_.rows_at_once) {
+      const Range rows = positions.piece(done, job_.rows_at_once);
+      ReduceArgs args{};
+      read(data, job_.geometry.reduced, job_.geometry.kept, rows, outputs, padded_, args,
+           args.row_pitch, args.block_pitch);
+      args.rows = rows.count;
+      args.blocks = std::max<int64_t>(outputs.count / step_, 1);
+      fold(args, tiles_.at(to), done == 0);
+      if (args.blocks * step_ >= outputs.count) continue;
+      aim_at_tail(args, outputs.count);
+      args.blocks = 1;
+      fold(args, tiles_.at(to, outputs.count - step_), done == 0);
+    }
+  }
+
+  void fold_along(const OperandPointers& data, Range outputs, Range positions,
+                  const std::array<std::byte*, kMaxStates>& to) {
+    ReduceArgs args{};
+    read(data, job_.geometry.kept, job_.geometry.reduced, outputs, positions, positions.count, args,
+         args.block_pitch, args.row_pitch);
+    args.rows = positions.count / step_;
+    args.blocks = outputs.count;
+    fold(args, to, true);
+    if (args.rows * step_ == positions.count) return;
+    aim_at_tail(args, positions.count);
+    args.rows = 1;
+    fold(args, to, false);
+  }
+
+  // Folds several leaves in the order in which they lie in memory.
+  void stage(const OperandPointers& data, Range outputs, Range leaves) {
+    for (int64_t output = 0; output < outputs.count; ++output) {
+      for (int64_t leaf = 0; leaf < leaves.count; ++leaf) {
+        fold_along(data, outputs.piece(output, 1), job_.leaves[leaves.first + leaf],
+                   tiles_.at(staged_ + (leaf * tiles_.bytes()), output * step_));
+      }
+    }
+  }
+
+  // Each output has a step of states. Transposed, they merge as whole vectors.
+  std::array<std::byte*, kMaxStates> merge_lanes(int64_t outputs) {
+    const int64_t width = round_up(outputs, step_);
+    const auto from = tiles_.at(root_);
+    const auto to = by_lane_.at(transposed_);
+    for (int i = 0; i < tiles_.values(); ++i) {
+      const int64_t size = tiles_.size(i);
+      copy_block({from[i], step_ * size, size}, {to[i], size, width * size}, outputs, step_, size);
+    }
+    by_lane_.merge(transposed_, by_lane_.at(transposed_, width), width, step_ - 1);
+    return to;
+  }
+
+  const ReduceJob& job_;
+  int64_t step_;
+  int64_t padded_;
+  StateTiles tiles_;
+  StateTiles by_lane_;
+  std::byte* root_;
+  std::byte* spare_;
+  std::byte* staged_;
+  std::byte* transposed_;
+  std::byte* results_;
+  OperandPointers buffers_{};
+  static constexpr OperandAxes kNoAxes{};
+};
+
+int64_t partial_bytes(const ReduceJob& job) {
+  return job.chunks() == 1 ? 0 : job.tiles.count() * job.chunks() * tiles_of(job).bytes();
+}
+
+}  // namespace
+
+int64_t workspace_bytes(const ReduceJob& job) {
+  return partial_bytes(job) + (job.workers * ReduceWorker::bytes(job));
+}
+
+bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
+  const int64_t chunks = job.chunks();
+  const int64_t tile_bytes = tiles_of(job).bytes();
+  std::atomic<bool> overflowed{false};
+  const auto for_each_task = [&](int64_t count, auto work) {
+    const auto watched = [&](ReduceWorker& worker, int64_t task) {
+      take_overflow_flag();
+      work(worker, task);
+      if (take_overflow_flag()) overflowed = true;
+    };
+    run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), watched);
+  };
+
+  for_each_task(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
+    const Range outputs = job.tiles[task / chunks];
+    worker.fold_chunk(data, outputs, task % chunks,
+                      chunks == 1 ? worker.root() : workspace + (task * tile_bytes));
+    if (chunks == 1) worker.finish(data, outputs);
+  });
+  if (chunks == 1) return overflowed;
+  for_each_task(job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
+    worker.merge_all(job.tiles[tile], chunks, worker.root(), [&](int64_t chunk, std::byte* to) {
+      std::memcpy(to, workspace + (((tile * chunks) + chunk) * tile_bytes), tile_bytes);
+    });
+    worker.finish(data, job.tiles[tile]);
+  });
+  return overflowed;
+}
+
+}  // namespace lanefold::detail::cpu

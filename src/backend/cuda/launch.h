@@ -1,0 +1,43 @@
+// What the CUDA schedules share on the host.
+#pragma once
+
+#include <string_view>
+
+#include "backend/cuda/runtime/runtime.h"
+#include "core/tensor/axes.h"
+#include "lanefold/cuda/kernel.h"
+
+namespace lanefold::detail::cuda {
+
+/// Kernels loop over their work, so a grid of any size covers it.
+inline constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
+
+struct Launch {
+  std::string_view name;
+  Kernel kernel;
+  int64_t blocks = 0;
+
+  int64_t grid() const { return std::min(blocks, kMostBlocks); }
+  void operator()(const void* args, void* stream) const {
+    gpu::check(kernel.launch(grid(), args, stream), name);
+  }
+};
+
+inline Divisor divisor_of(int64_t value) {
+  __extension__ using Wide = unsigned __int128;
+  const auto d = static_cast<uint64_t>(std::max<int64_t>(value, 1));
+  const int shift = ceil_log2(value);
+  return {value, static_cast<uint64_t>((((Wide{1} << shift) - d) << 64) / d) + 1, shift};
+}
+
+/// Writes `axes` into a space, after the group `previous`.
+template <size_t N>
+AxisGroup add_group(Space<N>& space, const AxisGroup& previous, const Axes<N>& axes) {
+  for (int axis = 0; axis < axes.rank(); ++axis) {
+    space.extents[previous.end + axis] = divisor_of(axes.extent(axis));
+    std::copy_n(axes.strides(axis).begin(), N, space.strides[previous.end + axis]);
+  }
+  return {previous.end, previous.end + axes.rank(), axes.size()};
+}
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,174 @@
+// Keeps the nearest k of each row, for any k. A block collects the distances that beat the row's
+// worst so far, sorts them in shared memory, and merges them into the row's list where it lies.
+#pragma once
+
+#include "backend/cuda/moves/slab_args.h"
+#include "lanefold/cuda/memory.h"
+
+namespace lanefold::detail::cuda {
+
+template <class T>
+struct SelectKernel {
+  using Args = SelectArgs;
+  /// As integers, distances keep their order. Every NaN gets the one key above them all.
+  using Key = Bits<T>;
+  static constexpr Key kNan = ~Key{0} >> 1;
+  static constexpr Key kNone = ~Key{0};
+  static constexpr int kBlocks = 1;
+  static constexpr int kPerThread = 2;
+  static constexpr int kStep = kPerThread * kThreads;
+  static constexpr int kCapacity = 2 * kStep;
+
+  struct Shared {
+    Key keys[kCapacity];
+    int columns[kCapacity];
+    int count;
+  };
+
+  struct Row {
+    const T* distances;
+    Key* keys;
+    int64_t* indices;
+    /// The slab's column to skip, which may lie outside it.
+    int64_t self;
+    /// The entries in the list.
+    int64_t size;
+  };
+
+  static LANEFOLD_DEVICE Key key_at(const Args& args, const Row& row, int column) {
+    if (column >= args.slab_columns || column == row.self) return kNone;
+    const T distance = row.distances[column];
+    return distance >= 0 ? scalar::reinterpret<Key>(distance) : kNan;
+  }
+
+  static LANEFOLD_DEVICE void order(Shared& shared, int first, int second) {
+    const Key a = shared.keys[first];
+    const Key b = shared.keys[second];
+    const int a_column = shared.columns[first];
+    const int b_column = shared.columns[second];
+    if (a < b || (a == b && a_column < b_column)) return;
+    shared.keys[first] = b;
+    shared.keys[second] = a;
+    shared.columns[first] = b_column;
+    shared.columns[second] = a_column;
+  }
+
+  // A bitonic network in which every comparison points the same way, so any count will do.
+  static LANEFOLD_DEVICE void sort(Shared& shared, int count) {
+    for (int size = 2; size < 2 * count; size *= 2) {
+      for (int apart = size / 2; apart > 0; apart /= 2) {
+        for (int i = thread_index(); i < kCapacity / 2; i += kThreads) {
+          const int first = (2 * i) - (i & (apart - 1));
+          const int second = apart == size / 2 ? first ^ (size - 1) : first + apart;
+          if (second < count) order(shared, first, second);
+        }
+        barrier();
+      }
+    }
+  }
+
+  /// How many of the sorted keys are below `key`.
+  static LANEFOLD_DEVICE int64_t rank(const Key* keys, int64_t count, Key key) {
+    int64_t below = 0;
+    while (below < count) {
+      const int64_t middle = (below + count) / 2;
+      if (keys[middle] < key)
+        below = middle + 1;
+      else
+        count = middle;
+    }
+    return below;
+  }
+
+  // The candidates have later columns than the list's entries, so they lose ties.
+  static LANEFOLD_DEVICE void merge(const Args& args, Row& row, int count, const Shared& shared) {
+    int64_t places[kCapacity / kThreads];
+    LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
+      const int candidate = thread_index() + (i * kThreads);
+      places[i] = candidate < count
+                      ? candidate + rank(row.keys, row.size, shared.keys[candidate] + 1)
+                      : args.k;
+    }
+    // Entries only move back, so going from the end, none is overwritten before it is read.
+    for (int64_t end = row.size; end > 0; end -= kThreads) {
+      const int64_t entry = end - 1 - thread_index();
+      const Key key = entry >= 0 ? row.keys[entry] : 0;
+      const int64_t index = entry >= 0 ? row.indices[entry] : 0;
+      const int64_t place = entry + rank(shared.keys, count, key);
+      if (!barrier_any(place != entry)) break;
+      if (place == entry || place >= args.k) continue;
+      row.keys[place] = key;
+      row.indices[place] = index;
+    }
+    LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
+      if (places[i] >= args.k) continue;
+      row.keys[places[i]] = shared.keys[thread_index() + (i * kThreads)];
+      row.indices[places[i]] = args.first_column + shared.columns[thread_index() + (i * kThreads)];
+    }
+    row.size = smaller(row.size + count, args.k);
+  }
+
+  static LANEFOLD_DEVICE void select_many(const Args& args, Row& row, Shared& shared) {
+    for (int first = 0; first < args.slab_columns;) {
+      if (thread_index() == 0) shared.count = 0;
+      barrier();
+      const Key limit = row.size == args.k ? row.keys[args.k - 1] : kNone;
+      for (bool full = false; !full && first < args.slab_columns; first += kStep) {
+        Key keys[kPerThread];
+        LANEFOLD_UNROLL_ALL for (int i = 0; i < kPerThread; ++i) keys[i] =
+            key_at(args, row, first + thread_index() + (i * kThreads));
+        int place = 0;
+        LANEFOLD_UNROLL_ALL for (int i = 0; i < kPerThread; ++i) {
+          if (keys[i] >= limit) continue;
+          place = take_ticket(shared.count);
+          shared.keys[place] = keys[i];
+          shared.columns[place] = first + thread_index() + (i * kThreads);
+        }
+        full = barrier_any(place >= kStep / 2);
+      }
+      const int count = shared.count;
+      sort(shared, count);
+      merge(args, row, count, shared);
+      barrier();
+    }
+  }
+
+  static LANEFOLD_DEVICE void select_one(const Args& args, const Row& row, Shared& shared) {
+    Key best = kNone;
+    int best_column = 0;
+    LANEFOLD_UNROLL_BY(8)
+    for (int column = thread_index(); column < args.slab_columns; column += kThreads) {
+      const Key key = key_at(args, row, column);
+      best_column = key < best ? column : best_column;
+      best = smaller(best, key);
+    }
+    shared.keys[thread_index()] = best;
+    shared.columns[thread_index()] = best_column;
+    for (int half = kThreads / 2; half > 0; half /= 2) {
+      barrier();
+      if (thread_index() < half) order(shared, thread_index(), thread_index() + half);
+    }
+    if (thread_index() == 0 && shared.keys[0] < (row.size == 1 ? row.keys[0] : kNone)) {
+      row.keys[0] = shared.keys[0];
+      row.indices[0] = args.first_column + shared.columns[0];
+    }
+    barrier();
+  }
+
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
+    for (int64_t index = block_index(); index < args.rows; index += block_count()) {
+      const int64_t self = args.first_row + (index % args.slab_rows) - args.first_column;
+      Row row{reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
+              reinterpret_cast<Key*>(args.distances) + (index * args.k),
+              reinterpret_cast<int64_t*>(args.indices) + (index * args.k),
+              args.exclude_self ? self : -1,
+              smaller(args.first_column - (args.exclude_self && self < 0 ? 1 : 0), args.k)};
+      if (args.k == 1)
+        select_one(args, row, shared);
+      else
+        select_many(args, row, shared);
+    }
+  }
+};
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,149 @@
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include "backend/cuda/runtime/runtime.h"
+#include "core/message.h"
+
+namespace lanefold {
+
+CudaState cuda_state() {
+  CudaState state{.built = true, .problem = {}};
+  const cudaError_t status = cudaGetDeviceCount(&state.devices);
+  if (status == cudaSuccess && state.devices > 0) return state;
+  state.devices = 0;
+  int driver = 0;
+  state.problem = cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0
+                      ? "no NVIDIA driver is installed"
+                      : cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status);
+  return state;
+}
+
+namespace detail::gpu {
+namespace {
+
+void require(std::string_view op, int device) {
+  const CudaState state = cuda_state();
+  if (device < state.devices) return;
+  fail<TypeError>(
+      op, "cannot use ", Device::cuda(device), ": ",
+      state.devices == 0 ? state.problem : join("CUDA sees ", state.devices, " device(s)"));
+}
+
+int attribute(std::string_view op, cudaDeviceAttr which, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, device), op);
+  return value;
+}
+
+}  // namespace
+
+// The runtime cannot go back to having no context: cudaSetDevice(0) would create one, which takes
+// hundreds of megabytes on that device. The driver's own calls can.
+struct Driver {
+  decltype(&cuCtxGetCurrent) get_context;
+  decltype(&cuCtxSetCurrent) set_context;
+  decltype(&cuThreadExchangeStreamCaptureMode) exchange_capture_mode;
+};
+
+namespace {
+
+template <class Function>
+Function driver_entry(std::string_view op, const char* name) {
+  void* entry = nullptr;
+#if CUDART_VERSION >= 12050
+  check(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault, nullptr), op);
+#else
+  check(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault, nullptr), op);
+#endif
+  if (entry == nullptr) fail<DeviceError>(op, "the driver lacks ", name);
+  return reinterpret_cast<Function>(entry);
+}
+
+const Driver& driver(std::string_view op) {
+  static const Driver kDriver{driver_entry<decltype(Driver::get_context)>(op, "cuCtxGetCurrent"),
+                              driver_entry<decltype(Driver::set_context)>(op, "cuCtxSetCurrent"),
+                              driver_entry<decltype(Driver::exchange_capture_mode)>(
+                                  op, "cuThreadExchangeStreamCaptureMode")};
+  return kDriver;
+}
+
+}  // namespace
+
+Gpu facts(std::string_view op, int device) {
+  require(op, device);
+  if (const int major = attribute(op, cudaDevAttrComputeCapabilityMajor, device); major < 8) {
+    fail<TypeError>(op, "cannot use ", Device::cuda(device),
+                    ": compute capability 8 or more is needed, got ", major);
+  }
+  return {.multiprocessors = attribute(op, cudaDevAttrMultiProcessorCount, device),
+          .shared_bytes_per_multiprocessor =
+              attribute(op, cudaDevAttrMaxSharedMemoryPerMultiprocessor, device),
+          .l2_bytes = attribute(op, cudaDevAttrL2CacheSize, device)};
+}
+
+DeviceScope::DeviceScope(std::string_view op, int device, Use use) {
+  require(op, device);
+  driver_ = &driver(op);
+  CUcontext context = nullptr;
+  int current = -1;
+  if (driver_->get_context(&context) == CUDA_SUCCESS && context != nullptr)
+    check(cudaGetDevice(&current), op);
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  if (use == Use::kQueuesOnly && driver_->exchange_capture_mode(&mode) == CUDA_SUCCESS)
+    previous_capture_mode_ = mode;
+  if (current == device) return;
+  previous_context_ = context;
+  const cudaError_t status = cudaSetDevice(device);
+  if (status != cudaSuccess) restore();
+  check(status, op);
+}
+
+DeviceScope::~DeviceScope() { restore(); }
+
+// A failure here shows in the caller's next CUDA call.
+void DeviceScope::restore() const {
+  if (previous_context_) driver_->set_context(static_cast<CUcontext>(*previous_context_));
+  if (previous_capture_mode_) {
+    auto mode = static_cast<CUstreamCaptureMode>(*previous_capture_mode_);
+    driver_->exchange_capture_mode(&mode);
+  }
+}
+
+bool is_capturing(void* stream) {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status), "looking up a stream");
+  return status != cudaStreamCaptureStatusNone;
+}
+
+bool holds(int device, const void* address) {
+  cudaPointerAttributes attributes{};
+  const cudaError_t status = cudaPointerGetAttributes(&attributes, address);
+  if (status == cudaErrorInvalidValue) return false;
+  check(status, "looking up a pointer");
+  if (attributes.type == cudaMemoryTypeDevice) return attributes.device == device;
+  return attributes.type != cudaMemoryTypeUnregistered;
+}
+
+void check(int status, std::string_view doing) {
+  if (status != cudaSuccess)
+    fail<DeviceError>(doing, cudaGetErrorString(static_cast<cudaError_t>(status)));
+}
+
+void* allocate(int64_t bytes) {
+  void* memory = nullptr;
+  const cudaError_t status = cudaMalloc(&memory, bytes);
+  if (status == cudaErrorMemoryAllocation) return nullptr;
+  check(status, "allocating device memory");
+  return memory;
+}
+
+void release(int device, void* memory) noexcept {
+  try {
+    const DeviceScope scope("release", device);
+    cudaFree(memory);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down.
+  }
+}
+
+}  // namespace detail::gpu
+}  // namespace lanefold

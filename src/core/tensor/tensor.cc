@@ -1,0 +1,58 @@
+#include "lanefold/core/tensor.h"
+
+#include "core/arithmetic.h"
+#include "core/memory/allocate.h"
+#include "core/message.h"
+
+namespace lanefold {
+
+using detail::fail;
+
+std::string to_string(const Dims& dims) {
+  std::string text = "(";
+  for (int i = 0; i < dims.size(); ++i) text += (i == 0 ? "" : ", ") + std::to_string(dims[i]);
+  return text + (dims.size() == 1 ? ",)" : ")");
+}
+
+std::string to_string(Device device) {
+  return device.is_cuda() ? "cuda:" + std::to_string(device.index) : "cpu";
+}
+
+TensorSpec::TensorSpec(DType dtype, const Dims& shape)
+    : dtype(dtype), shape(shape), byte_strides(shape) {
+  int64_t stride = size_of(dtype);
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    byte_strides[axis] = stride;
+    stride = detail::saturating_mul(stride, std::max<int64_t>(shape[axis], 1));
+  }
+}
+
+TensorSpec::TensorSpec(DType dtype, const Dims& shape, const Dims& strides)
+    : dtype(dtype), shape(shape) {
+  for (const int64_t stride : strides)
+    byte_strides.push_back(detail::saturating_mul(stride, size_of(dtype)));
+}
+
+int64_t TensorSpec::count() const {
+  int64_t total = 1;
+  for (const int64_t extent : shape) total = detail::saturating_mul(total, extent);
+  return total;
+}
+
+Tensor::Tensor(DType dtype, const Dims& shape, Device device)
+    : View(nullptr, TensorSpec(dtype, shape).on(device)) {
+  if (std::any_of(shape.begin(), shape.end(), [](int64_t extent) { return extent < 0; })) {
+    fail<ValueError>("Tensor", "sizes must be 0 or more, got ", shape);
+  }
+  memory_ = detail::allocate(detail::saturating_mul(spec.count(), size_of(dtype)), device, "Tensor",
+                             "its elements");
+  data = memory_.get();
+}
+
+void Tensor::require_readable(DType dtype) const {
+  if (spec.device.is_cuda()) fail<TypeError>("Tensor", "its values are on ", spec.device);
+  if (dtype != spec.dtype)
+    fail<TypeError>("Tensor", "its values are ", spec.dtype, ", not ", dtype);
+}
+
+}  // namespace lanefold

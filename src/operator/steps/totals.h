@@ -1,0 +1,41 @@
+// Gradients that are summed over slabs.
+#pragma once
+
+#include "operator/steps/steps.h"
+
+namespace lanefold::detail {
+
+struct Gradient {
+  /// May be absent.
+  Window output;
+  /// Whether the two parts of its total must be dense. Otherwise the output holds one of them.
+  bool dense = false;
+  /// Multiplies the finished total.
+  double factor = 1;
+};
+
+/// A sum, with the rounding errors of its additions kept apart.
+struct Total {
+  Window high;
+  Window low;
+};
+
+struct Totals {
+  /// One for each gradient, and empty for one that is absent.
+  std::array<std::optional<Total>, 3> of = {};
+  /// Whether the parts must be multiplied by kRetryScale.
+  bool scaled_down = false;
+
+  std::array<bool, 2> needs_points() const { return {of[0].has_value(), of[1].has_value()}; }
+};
+
+/// Adds a slab's part, summing it first over the axes along which the total repeats.
+void add_to(const SlabSteps& steps, Script& script, const std::optional<Total>& total, Window part);
+
+/// Plans all the work of `slabs`. `add_parts` writes what one slab adds to the totals. On the CPU,
+/// results that are not finite are summed again scaled down, in case they overflowed on the way.
+void sum_over_slabs(const SlabSteps& steps, Slabs& slabs, const std::vector<Gradient>& gradients,
+                    const Dims& slab, const std::function<void(Script&, const Totals&)>& add_parts,
+                    bool above_diagonal = false);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,140 @@
+// The matrix here is rows by k. Each slab gathers its chosen points, takes the gradient of each row
+// against its own few, and adds the points' shares back where they came from.
+#include "lanefold/ops/fused.h"
+#include "metrics/minkowski/norm_call.h"
+#include "operator/moves.h"
+#include "operator/pair_shapes.h"
+#include "operator/steps/totals.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+using Role = Window::Role;
+
+std::vector<OptionalSpec> backward_outputs(const Call& call) {
+  forward_norm(call);
+  Dims shape = pair_shape(call.name, call.input(1).shape, call.input(2).shape);
+  const Dims& given = call.input(3).shape;
+  if (given.size() != shape.size() || given.without_last(1) != shape.without_last(1)) {
+    fail<ValueError>(call.name, "index must have the shape ", shape.without_last(1),
+                     " and then one more axis, got ", given);
+  }
+  require_shape(call.name, "grad", call.input(0), given);
+  return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
+}
+
+// The part of some points that follows the slab's batch, with all their rows.
+Window batch_of(const Script& script, Window points) {
+  points.role = Role::kColumnPoints;
+  Window part = script.part(points);
+  part.steps[part.steps.size() - 1] = 0;
+  part.spec = points.spec;
+  return part;
+}
+
+template <class Move>
+void move_points(const SlabSteps& steps, Script& script, Move move, const Window& indices,
+                 const Window& points, const Window& slab, const Window& weights = {}) {
+  move.bytes = size_of(slab.spec.dtype);
+  move.pairs = positions_of(script.extents(), script.extents().size(), indices, points);
+  move.point_count = points.spec.shape.from_end(2);
+  move.point_stride = points.spec.byte_strides.from_end(2);
+  move.features = points.spec.shape.from_end(1);
+  move.feature_stride = points.spec.byte_strides.from_end(1);
+  move.rows = indices.spec.count();
+  steps.move(script, move, [=](Move& aimed, const SlabPosition& at) {
+    aimed.indices = at[indices];
+    aimed.points = at[points];
+    aimed.slab = at[slab];
+    if constexpr (std::is_same_v<Move, GatherPoints>) aimed.weights = at[weights];
+  });
+}
+
+// The slab's rows of x1, broadcast to `shape`, as [rows, 1, features].
+Window one_per_batch(const SlabSteps& steps, Script& script, Window x1, const Dims& shape) {
+  const int64_t features = shape.from_end(1);
+  const int64_t rows = TensorSpec(x1.spec.dtype, shape.without_last(1)).count();
+  // A row that fills a slab by itself is too large to copy for nothing.
+  if (rows == 1 && x1.spec.dtype == steps.computed()) {
+    x1.spec.byte_strides = {0, 0, x1.spec.byte_strides.from_end(1)};
+    x1.spec.shape = {1, 1, features};
+    return x1;
+  }
+  const Window copy = script.temporary(steps.computed(), shape);
+  steps.convert(script, x1, copy);
+  return copy.reshaped({rows, 1, features});
+}
+
+void add_gradients(const Call& call, const SlabSteps& steps, Script& script, const Totals& totals) {
+  const int64_t features = call.input(1).shape.from_end(1);
+  const int64_t k = script.extents().from_end(1);
+  const Window indices = script.part(input_window(call, 3, Role::kPairs));
+  const int64_t rows = indices.spec.count() / k;
+
+  Dims queries = script.extents();
+  queries[queries.size() - 1] = features;
+  const Window x1 =
+      one_per_batch(steps, script, script.part(input_window(call, 1, Role::kRowPoints)), queries);
+  const Window weights = script.temporary(steps.computed(), script.extents());
+  steps.convert(script, script.part(input_window(call, 0, Role::kPairs)), weights);
+  const Window stored = script.temporary(call.input(2).dtype, {rows, k, features});
+  GatherPoints gather{};
+  gather.weight_bytes = size_of(steps.computed());
+  move_points(steps, script, gather, indices, batch_of(script, input_window(call, 2, Role::kFixed)),
+              stored, weights);
+  const Window chosen = steps.widened(script, stored);
+  // An integer cannot mark a missing point, but its weight can.
+  if (!kFloats.contains(stored.spec.dtype)) {
+    steps.map(script, spread_nan_variant(steps.computed()),
+              {chosen, weights.reshaped({rows, k, 1})}, {chosen});
+  }
+
+  const auto parts = steps.gradients(script, weights.reshaped({rows, 1, k}), x1, chosen, {},
+                                     totals.needs_points(), totals.scaled_down);
+  add_to(steps, script, totals.of[0], parts[0].reshaped(queries));
+  if (const std::optional<Total>& total = totals.of[1]) {
+    AddToPoints move{};
+    move.low_offset = total->low.place - total->high.place;
+    move_points(steps, script, move, indices, batch_of(script, total->high), parts[1]);
+  }
+}
+
+std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
+  const NormChoice norm = forward_norm(call);
+  if (norm.mode() == NormMode::kL0 || has_no_outputs(call) || call.input(0).count() == 0)
+    return plan_zeros(norm.name(), call, machine);
+  const SlabSteps steps(call, norm, call.input(1).shape.from_end(1), machine);
+  const Dims& shape = call.input(0).shape;
+  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  // Here every pair has a point of its own.
+  const int64_t pairs = steps.square_limits().points / 2;
+  sum_over_slabs(
+      steps, *slabs,
+      {{output_window(call, 0, Role::kRowPoints)},
+       {.output = output_window(call, 1, Role::kColumnPoints), .dense = true}},
+      choose_slab(shape, {pairs, INT64_MAX, pairs}),
+      [&](Script& script, const Totals& totals) { add_gradients(call, steps, script, totals); });
+  return slabs;
+}
+
+}  // namespace
+}  // namespace detail
+
+const Operator& ops::knn_backward() {
+  return detail::made_once([] {
+    return Operator({.name = "knn_backward",
+                     .inputs = {detail::converted("grad"),
+                                detail::converted("x1"),
+                                detail::converted("x2"),
+                                {.name = "index", .dtype = DType::kInt64}},
+                     .outputs = {"grad_x1", "grad_x2"},
+                     .attributes = detail::norm_attributes(
+                         {detail::needs("needs_x1"), detail::needs("needs_x2")}),
+                     .dtypes = kFloats,
+                     .shape_rule = detail::backward_outputs},
+                    detail::plan_backward);
+  });
+}
+
+}  // namespace lanefold

@@ -1,0 +1,45 @@
+// From tensors to the merged axes that a schedule walks, on any back end.
+#pragma once
+
+#include <span>
+
+#include "lanefold/core/tensor.h"
+#include "schedule/operand_geometry.h"
+#include "schedule/pair_geometry.h"
+
+namespace lanefold::detail {
+
+/// One bit for each axis of a shape.
+using AxisSet = uint32_t;
+
+/// The `chosen` axes of `shape`, to which the tensors broadcast. They are ordered by the strides of
+/// the tensors from `first_ranked` on, so that the innermost axis is the nearest in memory.
+OperandAxes merged_axes(const Dims& shape, AxisSet chosen, std::span<const TensorSpec> tensors,
+                        size_t first_ranked);
+
+/// `output` has the reduced axes, at length 1.
+ReduceGeometry make_geometry(const Dims& shape, AxisSet reduced, std::span<const TensorSpec> inputs,
+                             const TensorSpec& output);
+
+/// Null where a call has no such tensor. x1, x2 and the pair data are always there.
+using PairSpecs = std::array<const TensorSpec*, kPairOperands>;
+
+/// The inputs are converted to `dtype`, which is that of x1 unless given.
+PairGeometry make_geometry(const PairSpecs& specs, std::optional<DType> dtype = {});
+
+/// Sets `geometry.dtype`, and notes the inputs that have another.
+void set_dtypes(PairGeometry& geometry, DType dtype, const PairSpecs& inputs);
+
+/// That of a backward call, which has at least one gradient.
+inline DType gradient_dtype(const PairSpecs& specs) {
+  return specs[specs[kRowGradient] != nullptr ? kRowGradient : kColumnGradient]->dtype;
+}
+
+/// Whether a matrix of the distances would take more than `spare_bytes` beyond what the incoming
+/// gradient does in the compute type. That happens where it is broadcast.
+bool distances_outgrow_gradient(const PairSpecs& specs, int64_t spare_bytes);
+
+/// A reduction of one input, as the distances from its kept positions to one point.
+PairGeometry against_origin(const ReduceGeometry& geometry, DType dtype);
+
+}  // namespace lanefold::detail

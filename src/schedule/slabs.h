@@ -1,0 +1,140 @@
+// Runs other schedules on one slab of a matrix of pairs at a time, so the matrix never exists.
+// Slabs follow from the shape and the device, and run in order, so the bits do not depend on the
+// threads.
+#pragma once
+
+#include <functional>
+
+#include "core/memory/arena.h"
+#include "lanefold/plan/plan.h"
+
+namespace lanefold::detail {
+
+/// A tensor, or the part of it that a slab covers.
+struct Window {
+  /// What its last two axes are. Those before them line up with the batch.
+  enum class Role : uint8_t { kPairs, kRowPoints, kColumnPoints, kFixed };
+  enum class Memory : uint8_t { kNone, kInput, kOutput, kWorkspace };
+
+  TensorSpec spec;
+  Role role = Role::kFixed;
+  Memory memory = Memory::kNone;
+  /// The number of the input or output, or the offset in the workspace.
+  int64_t place = 0;
+  /// The bytes by which it moves for each position along each axis of the matrix.
+  Dims steps = {};
+
+  bool is_present() const { return memory != Memory::kNone; }
+  /// With an axis of length 1 put in, `back` places from the end.
+  Window with_axis(int back) const;
+  /// The same dense memory in another shape.
+  Window reshaped(const Dims& shape) const;
+};
+
+/// Where the windows of one run are, at one slab.
+struct SlabPosition {
+  const RunArgs& args;
+  const Dims& origin;
+  std::byte* scratch;
+
+  std::byte* operator[](const Window& window) const;
+};
+
+/// The work on one slab.
+class Script {
+ public:
+  enum class Sweep : uint8_t { kEverySlab, kOnce };
+
+  Script(const Dims& extents, Arena arena) : extents_(extents), arena_(arena) {}
+
+  /// The steps that follow wait until those before have run on all slabs of the same rows.
+  /// Temporaries that are taken first, and shaped by the rows alone, last as long.
+  void begin(Sweep sweep) { sweeps_.push_back({.kind = sweep}); }
+
+  const Dims& extents() const { return extents_; }
+  /// The part of a whole tensor that this slab covers.
+  Window part(const Window& whole) const;
+  /// Dense memory that lasts for one slab.
+  Window temporary(DType dtype, const Dims& shape);
+  const Arena& temporaries() const { return arena_; }
+  void free_temporaries_since(const Arena& earlier) { arena_ = earlier; }
+
+  void add(std::shared_ptr<const Executable> executable, std::vector<Window> inputs,
+           std::vector<Window> outputs);
+  void add(std::function<void(const SlabPosition&)> step, std::optional<LaunchSummary> launch);
+
+ private:
+  friend class Slabs;
+  struct Steps {
+    Sweep kind = Sweep::kEverySlab;
+    std::vector<std::function<void(const SlabPosition&)>> steps = {};
+    int64_t pairs = 0;
+  };
+
+  Dims extents_;
+  Arena arena_;
+  int64_t temporaries_end_ = 0;
+  std::vector<Steps> sweeps_ = {Steps{}};
+  int64_t scratch_bytes_ = 0;
+  PlanSummary summary_;
+};
+
+class Slabs : public Executable {
+ public:
+  using Writer = std::function<void(Script&)>;
+
+  /// `shape` is that of the matrix, with no extent of 0 if there is to be a pass.
+  Slabs(std::string_view name, const Dims& shape) : name_(name), shape_(shape) {}
+
+  /// Dense memory that lasts for the whole run. All of it must be taken before any work is added.
+  Window keep(DType dtype, const Dims& shape, Window::Role role);
+  /// Work on whole tensors.
+  void once(const Writer& write);
+  /// Work on each slab. With `above_diagonal`, those with no pair above it are left out.
+  void each(const Dims& slab, const Writer& write, bool above_diagonal = false);
+  /// The work added from here on is rare: it is left out where `is_done`, and never counted.
+  void stop_if(std::function<bool(const SlabPosition&)> is_done);
+
+  int64_t workspace_bytes() const override {
+    return saturating_add(temporaries_end_, scratch_bytes_);
+  }
+  int64_t pairs() const override;
+  PlanSummary summary() const override;
+  void run(const RunArgs& args) const override;
+
+ private:
+  struct Pass {
+    Dims slab;
+    bool above_diagonal;
+    /// One for each size of slab, since those at the ends may be smaller.
+    std::vector<Script> scripts;
+  };
+
+  const Script& script_at(const Pass& pass, const Dims& origin) const;
+  template <class Visit>
+  void for_each_row_block(const Pass& pass, Visit visit) const;
+  void sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const;
+  int64_t pairs_in_row_block(const Pass& pass, Dims origin) const;
+
+  std::string_view name_;
+  Dims shape_;
+  Arena kept_;
+  std::vector<Pass> passes_;
+  std::vector<Pass> rare_passes_;
+  std::function<bool(const SlabPosition&)> is_done_;
+  int64_t temporaries_end_ = 0;
+  int64_t scratch_bytes_ = 0;
+};
+
+struct SlabLimits {
+  int64_t pairs;
+  /// The rows and columns together.
+  int64_t points;
+  /// Exceeded only where there are too few rows to fill the slab.
+  int64_t columns;
+};
+
+/// The largest slab of a matrix within the limits.
+Dims choose_slab(const Dims& shape, const SlabLimits& limits);
+
+}  // namespace lanefold::detail
