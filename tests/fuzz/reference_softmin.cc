@@ -8,10 +8,12 @@ SoftminRow::SoftminRow(const Meaning& meaning, const Type& type,
       temperature_(type.bits == 64 ? meaning.temperature
                                    : std::clamp(meaning.temperature, 0x1p-252, 0x1p252)),
       low_(distances.size(), kInf),
-      high_(distances.size(), kInf) {
+      high_(distances.size(), kInf),
+      masked_(distances.size()) {
   for (size_t j = 0; j < distances.size(); ++j) {
     const Real bias = biases.empty() ? 0 : biases[j];
-    if (bias == -kInf) continue;
+    masked_[j] = bias == -kInf;
+    if (masked_[j]) continue;
     const Allowed distance = distances[j].allowed();
     has_nan_ |= std::isnan(bias) || std::isnan(distance.low);
     promised_ &= bias != kInf;
@@ -47,6 +49,9 @@ Allowed SoftminRow::result() const {
 Weight SoftminRow::incoming(size_t column, Real grad) const {
   if (grad == 0) return {0};
   if (!promised_ || has_nan_) return {kNaN};
+  // A row whose distances all overflow still shares out its gradient, by distances in other units.
+  if (most_ == kInf && !masked_[column])
+    return {grad / 2, (std::abs(grad) * (0.5L + type_.tolerance())) + type_.spacing(0)};
   if (low_[column] == kInf) return {0};
   const Real least = high_[column] == kInf ? 0 : std::exp((least_ - high_[column]) / temperature_);
   const Real most = std::min(1.0L, std::exp((most_ - low_[column]) / temperature_));

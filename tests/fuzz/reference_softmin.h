@@ -22,6 +22,7 @@ class SoftminRow {
   /// The least and the most that each cost, and then the result, can be.
   std::vector<Real> low_;
   std::vector<Real> high_;
+  std::vector<bool> masked_;
   Real least_ = kInf;
   Real most_ = kInf;
   bool has_nan_ = false;
