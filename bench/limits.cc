@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "core/memory/allocate.h"
+#include "backend/backends.h"
 #include "lanefold/core/machine.h"
 
 namespace {

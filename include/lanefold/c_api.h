@@ -37,7 +37,7 @@ LF_API lf_status lf_set_num_threads(int64_t count);
 /* The name of each operator in turn, and NULL past the last. */
 LF_API const char* lf_operator_name(size_t index);
 
-enum { LF_NONE = 0, LF_INTEGER = 1, LF_REAL = 2, LF_INTEGERS = 3 };
+enum { LF_NONE = 0, LF_INTEGER = 1, LF_REAL = 2, LF_INTEGERS = 3, LF_METRIC = 4 };
 
 /* A named value. Only the members that `kind` selects are read. A flag is the integer 0 or 1. */
 typedef struct lf_attribute {
@@ -48,6 +48,9 @@ typedef struct lf_attribute {
   const int64_t* integers;
   size_t count;
 } lf_attribute;
+
+/* Fills in the attribute "metric" for a built-in metric, such as "cityblock". */
+LF_API lf_status lf_metric_attribute(const char* name, lf_attribute* attribute);
 
 /* An operator's tensors, in its order. The lists may stop early. An entry is NULL for an optional
  * input that is left out, or for an output that is not needed. */

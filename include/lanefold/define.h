@@ -3,9 +3,6 @@
 
 #include "lanefold/core/macros.h"
 
-#define LANEFOLD_JOIN_TOKENS(a, b) a##b
-#define LANEFOLD_UNIQUE_NAME(prefix, line) LANEFOLD_JOIN_TOKENS(prefix, line)
-
 // LANEFOLD_OPERATOR(function, definition) defines `const lanefold::Operator& function()`.
 // When nvcc compiles the same file as well, that pass adds the operator's CUDA kernels.
 #ifdef LANEFOLD_DEVICE_PASS

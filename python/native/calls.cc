@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "core/memory/allocate.h"
+#include "core/memory/blocks.h"
 #include "core/message.h"
 #include "interpreter_lock.h"
 #include "lanefold/core/limits.h"
@@ -19,8 +19,8 @@ nb::handle item(const nb::tuple& tuple, size_t index) {
 }
 
 std::vector<Attribute> attributes_of(const Schema& schema, const nb::tuple& values) {
-  if (values.size() != schema.attributes.size())
-    detail::fail<ValueError>(schema.name, "expected every attribute");
+  if (values.size() > schema.attributes.size())
+    detail::fail<ValueError>(schema.name, "got too many attributes");
   std::vector<Attribute> attributes;
   attributes.reserve(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
@@ -180,9 +180,7 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
         known->out_is_given == out_is_given && known->dtype == arguments.dtype &&
         same_specs(arguments.inputs, known->plan.inputs()) &&
         (!out_is_given || known->plan.outputs()[0] == arguments.outputs[0]->spec) &&
-        std::equal(
-            known->attributes.begin(), known->attributes.end(), arguments.attributes.begin(),
-            [](const Value& value, const Attribute& given) { return value == given.value; })) {
+        std::ranges::equal(known->attributes, arguments.attributes, {}, {}, &Attribute::value)) {
       return known->plan;
     }
   }

@@ -14,7 +14,8 @@ struct HostScratch {
   int64_t bytes = 0;
 };
 
-/// Every tuple is in the schema's order, with None for what is left out.
+/// Every tuple is in the schema's order, with None for what is left out. The attributes may stop
+/// early.
 class BoundOperator {
  public:
   explicit BoundOperator(const Operator& op) : op_(op) {}

@@ -5,7 +5,7 @@
 #include "calls.h"
 #include "core/message.h"
 #include "lanefold/lanefold.h"
-#include "operator/steps/formulas.h"
+#include "operator/registry.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -70,8 +70,7 @@ void define_operator(nb::module_& module) {
 
   module.def("find_operator", [](Name name) { return BoundOperator(find_operator(name)); });
   module.def("private_operator", [](Name name) {
-    for (const Operator* op :
-         {&detail::slope_sum(), &detail::curvature_sum(), &detail::hypot_share()}) {
+    for (const Operator* op : detail::registered(detail::Listing::kPrivate)) {
       if (op->schema().name == name) return BoundOperator(*op);
     }
     detail::fail<ValueError>("private_operator", "there is no operator '", name, "'");

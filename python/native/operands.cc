@@ -1,14 +1,17 @@
 #include "operands.h"
 
+#include <nanobind/stl/string_view.h>
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
 
 #include <bit>
 
-#include "core/memory/allocate.h"
+#include "core/memory/blocks.h"
 #include "core/message.h"
 #include "core/tensor/dlpack.h"
+#include "metrics/metric.h"
 #include "operator/checks.h"
 
 namespace lanefold::python {
@@ -156,6 +159,8 @@ Value value_of(nb::handle object, std::string_view op, const AttributeSchema& at
   PyObject* const pointer = object.ptr();
   if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
   if (object.is_none()) return {};
+  if (attribute.kind == AttributeSchema::Kind::kOptionalMetric && PyUnicode_Check(pointer))
+    return detail::find_metric(op, nb::cast<std::string_view>(object));
   if (PyArray_IsZeroDim(pointer) && PyArray_TYPE(as_array(object)) != NPY_OBJECT)
     return value_of(scalar_if_0d(object), op, attribute);
   if (PyBool_Check(pointer) || PyArray_IsScalar(pointer, Bool))
@@ -188,6 +193,8 @@ nb::object object_of(const Value& value) {
           return nb::none();
         else if constexpr (std::is_same_v<T, Dims>)
           return to_tuple(held);
+        else if constexpr (std::is_same_v<T, Metric>)
+          return nb::cast(held.name());
         else
           return nb::cast(held);
       },

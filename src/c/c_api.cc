@@ -4,10 +4,11 @@
 
 #include "core/message.h"
 #include "core/tensor/dlpack.h"
-#include "core/tensor/same_layout.h"
+#include "core/tensor/overlap.h"
 #include "core/threads/thread_exit.h"
 #include "lanefold/core/limits.h"
 #include "lanefold/lanefold.h"
+#include "metrics/metric.h"
 
 using namespace lanefold;
 using detail::fail;
@@ -96,6 +97,10 @@ Attribute attribute_of(std::string_view op, const lf_attribute& given) {
         fail<ValueError>(op, given.name, " holds more than ", kMaxRank, " numbers");
       if (given.count != 0) require(given.integers, op, given.name);
       return {given.name, Dims(std::span(given.integers, given.count))};
+    case LF_METRIC:
+      if (given.integer < 0 || given.integer >= std::ssize(detail::named_metrics()))
+        fail<ValueError>(op, given.name, " was not filled in by lf_metric_attribute");
+      return {given.name, detail::named_metrics()[given.integer]};
     default:
       fail<ValueError>(op, given.name, " has the unknown kind ", given.kind);
   }
@@ -141,6 +146,16 @@ const char* lf_operator_name(size_t index) {
     if (index < operators().size()) name = operators()[index]->schema().name.c_str();
   });
   return name;
+}
+
+lf_status lf_metric_attribute(const char* name, lf_attribute* attribute) {
+  return guarded([&] {
+    require(name, "lf_metric_attribute", "name");
+    require(attribute, "lf_metric_attribute", "attribute");
+    const std::span<const Metric> all = detail::named_metrics();
+    const Metric found = detail::find_metric("lf_metric_attribute", name);
+    *attribute = {"metric", LF_METRIC, std::ranges::find(all, found) - all.begin(), 0, nullptr, 0};
+  });
 }
 
 lf_status lf_plan_create(const char* op, const lf_operands* operands,

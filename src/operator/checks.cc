@@ -3,8 +3,9 @@
 #include <bit>
 #include <cmath>
 
-#include "core/memory/arena.h"
+#include "core/arithmetic.h"
 #include "core/message.h"
+#include "core/tensor/overlap.h"
 
 namespace lanefold::detail {
 namespace {
@@ -118,26 +119,6 @@ void check_inputs(const Schema& schema, const Call& call, std::optional<DType> c
   }
 }
 
-std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> given) {
-  std::vector<Value> values;
-  values.reserve(schema.attributes.size());
-  for (const AttributeSchema& attribute : schema.attributes)
-    values.push_back(attribute.default_value);
-  for (const Attribute& attribute : given) {
-    const auto found =
-        std::find_if(schema.attributes.begin(), schema.attributes.end(),
-                     [&](const AttributeSchema& known) { return known.name == attribute.name; });
-    if (found == schema.attributes.end())
-      fail<ValueError>(schema.name, "there is no attribute '", attribute.name, "'");
-    values[found - schema.attributes.begin()] = checked_value(schema.name, *found, attribute.value);
-  }
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (schema.attributes[i].kind == AttributeSchema::Kind::kInteger && values[i].index() == 0)
-      fail<ValueError>(schema.name, "the attribute ", schema.attributes[i].name, " is missing");
-  }
-  return values;
-}
-
 void check_output(std::string_view op, std::string_view name, const OptionalSpec& expected,
                   const TensorSpec& given) {
   if (!expected) fail<ValueError>(op, name, " was given, but this call does not compute it");
@@ -156,9 +137,13 @@ void check_output(std::string_view op, std::string_view name, const OptionalSpec
 }  // namespace
 
 std::string_view describe(AttributeSchema::Kind kind) {
-  static constexpr std::string_view kKinds[] = {
-      "true or false", "an integer",         "a real number",
-      "a number",      "an integer or None", "an integer, a list of integers or None"};
+  static constexpr std::string_view kKinds[] = {"true or false",
+                                                "an integer",
+                                                "a real number",
+                                                "a number",
+                                                "an integer or None",
+                                                "an integer, a list of integers or None",
+                                                "the name of a metric, or None"};
   return kKinds[static_cast<int>(kind)];
 }
 
@@ -168,7 +153,7 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
   const bool none = std::holds_alternative<std::monostate>(value);
   if (const auto* const real = std::get_if<double>(&value);
       real != nullptr && std::abs(*real) >= 0x1p63 && attribute.kind != Kind::kReal &&
-      attribute.kind != Kind::kNumber)
+      attribute.kind != Kind::kNumber && attribute.kind != Kind::kOptionalMetric)
     fail<ValueError>(op, attribute.name, " must fit in 64 bits, got ", *real);
   switch (attribute.kind) {
     case Kind::kBool:
@@ -192,11 +177,37 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
       if (none || std::holds_alternative<Dims>(value)) return value;
       if (integer != nullptr) return Dims{*integer};
       break;
+    case Kind::kOptionalMetric:
+      if (none || std::holds_alternative<Metric>(value)) return value;
+      break;
   }
-  static constexpr std::string_view kGiven[] = {"None", "a bool", "an integer", "a real number",
-                                                "a list"};
+  static constexpr std::string_view kGiven[] = {"None",          "a bool", "an integer",
+                                                "a real number", "a list", "a metric"};
   fail<TypeError>(op, attribute.name, " must be ", describe(attribute.kind), ", got ",
                   kGiven[value.index()]);
+}
+
+size_t attribute_index(const Schema& schema, std::string_view name) {
+  const auto found = std::ranges::find(schema.attributes, name, &AttributeSchema::name);
+  if (found == schema.attributes.end())
+    fail<ValueError>(schema.name, "there is no attribute '", name, "'");
+  return found - schema.attributes.begin();
+}
+
+std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> given) {
+  std::vector<Value> values;
+  values.reserve(schema.attributes.size());
+  for (const AttributeSchema& attribute : schema.attributes)
+    values.push_back(attribute.default_value);
+  for (const Attribute& attribute : given) {
+    const size_t index = attribute_index(schema, attribute.name);
+    values[index] = checked_value(schema.name, schema.attributes[index], attribute.value);
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (schema.attributes[i].kind == AttributeSchema::Kind::kInteger && values[i].index() == 0)
+      fail<ValueError>(schema.name, "the attribute ", schema.attributes[i].name, " is missing");
+  }
+  return values;
 }
 
 std::string describe(DTypeSet dtypes) {
@@ -221,7 +232,8 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
   Call call{.name = schema.name,
             .inputs = {inputs.begin(), inputs.end()},
             .attributes = checked_attributes(schema, attributes),
-            .outputs = {}};
+            .outputs = {},
+            .schema = &schema};
   call.inputs.resize(schema.inputs.size());
   check_inputs(schema, call, converted_to);
   call.dtype = converted_to.value_or(call.input(0).dtype);

@@ -10,6 +10,12 @@ namespace lanefold::detail {
 Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribute> attributes,
                 Items<OptionalSpec> outputs, std::optional<DType> converted_to = {});
 
+/// Throws ValueError if there is no such attribute.
+size_t attribute_index(const Schema& schema, std::string_view name);
+
+/// In the schema's order, with defaults filled in.
+std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> given);
+
 /// `value` as the attribute's own kind. Throws TypeError if it is of another.
 Value checked_value(std::string_view op, const AttributeSchema& attribute, const Value& value);
 

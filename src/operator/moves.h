@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lanefold/ops/operator.h"
+#include "schedule/backend.h"
 
 namespace lanefold::detail {
 
@@ -9,8 +10,7 @@ namespace lanefold::detail {
 DType same_size(DType dtype);
 
 /// For a call with nothing to compute: it sets every output element, if there is any, to zero.
-std::unique_ptr<Executable> plan_zeros(std::string_view kernel, const Call& call,
-                                       const Machine& machine);
+Planned plan_zeros(const Call& call);
 
 /// Copies between tensors of one shape, dtype and device.
 Plan plan_copy(const TensorSpec& from, const TensorSpec& to);

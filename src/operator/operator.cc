@@ -1,10 +1,10 @@
 #include "lanefold/ops/operator.h"
 
-#include "backend/cuda/runtime/runtime.h"
-#include "core/memory/arena.h"
+#include "backend/backends.h"
 #include "core/message.h"
 #include "core/threads/float_mode.h"
 #include "operator/checks.h"
+#include "operator/metric_family.h"
 #include "operator/prepared_call.h"
 #include "schedule/plan_state.h"
 
@@ -12,16 +12,32 @@ namespace lanefold {
 
 using detail::fail;
 
-Operator::Operator(Schema schema, Planner planner)
-    : schema_(std::move(schema)), planner_(std::move(planner)) {
+namespace {
+
+std::shared_ptr<const void> metric_owner(const Call& call) {
+  for (const Value& value : call.attributes) {
+    const auto* const metric = std::get_if<Metric>(&value);
+    if (metric != nullptr && metric->choice().family != nullptr)
+      return metric->choice().family->shared_from_this();
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+const Value& Call::value(std::string_view attribute_name) const {
+  return attributes[detail::attribute_index(*schema, attribute_name)];
+}
+
+Operator::Operator(Schema schema, Planner planner) : schema_(std::move(schema)) {
   if (schema_.inputs.empty() || schema_.inputs[0].optional || schema_.inputs[0].dtype ||
       schema_.inputs.size() + schema_.outputs.size() > detail::kMaxOperands) {
     fail<ValueError>(schema_.name, "a schema needs a required first input, and at most ",
                      detail::kMaxOperands, " inputs and outputs");
   }
-  detail::OperandNames names{.op = schema_.name, .inputs = {}, .outputs = schema_.outputs};
-  for (const InputSchema& input : schema_.inputs) names.inputs.push_back(input.name);
-  names_ = std::make_shared<const detail::OperandNames>(std::move(names));
+  detail::PlanOrigin origin{schema_.name, {}, schema_.outputs, std::move(planner)};
+  for (const InputSchema& input : schema_.inputs) origin.inputs.push_back(input.name);
+  origin_ = std::make_shared<const detail::PlanOrigin>(std::move(origin));
 }
 
 std::vector<OptionalSpec> Operator::infer(Items<OptionalSpec> inputs,
@@ -49,20 +65,18 @@ Plan Operator::plan_checked(Call call, const Machine& machine) const {
                      "the machine needs a known target, and threads and caches of at least 1");
   }
   const Device device = call.device();
-  Machine facts = machine;
-  if (!device.is_cuda())
-    facts.gpu.reset();
-  else if (!facts.gpu)
-    facts.gpu = detail::gpu::facts(schema_.name, device.index);
-  std::unique_ptr<detail::Executable> executable = planner_(call, facts);
+  auto backend = detail::open_backend(origin_->op, device, machine);
+  call.backend = backend.get();
+  detail::Planned executable = origin_->planner(call, backend->machine());
   const int64_t bytes = executable->workspace_bytes();
   return Plan(std::make_shared<const detail::PlanState>(detail::PlanState{
-      .names = names_,
+      .origin = origin_,
+      .metric = metric_owner(call),
       .inputs = std::move(call.inputs),
       .outputs = std::move(call.outputs),
       .dtype = call.dtype,
       .device = device,
-      .target = machine.target,
+      .backend = std::move(backend),
       .executable = std::move(executable),
       .workspace_bytes = bytes == 0 ? 0 : detail::saturating_add(bytes, detail::kCacheLine - 1)}));
 }

@@ -1,7 +1,7 @@
 #include "operator/prepared_call.h"
 
+#include "backend/backends.h"
 #include "core/arithmetic.h"
-#include "core/memory/allocate.h"
 #include "core/message.h"
 #include "operator/moves.h"
 

@@ -1,19 +1,29 @@
+#include "operator/registry.h"
+
 #include "core/message.h"
-#include "lanefold/lanefold.h"
 
 namespace lanefold {
+namespace {
 
-std::span<const Operator* const> operators() {
-  return detail::made_once([] {
-    return std::array{&ops::cdist(),   &ops::cdist_backward(),
-                      &ops::pdist(),   &ops::pdist_backward(),
-                      &ops::knn(),     &ops::knn_backward(),
-                      &ops::softmin(), &ops::softmin_backward(),
-                      &ops::hypot(),   &ops::abs(),
-                      &ops::neg(),     &ops::cross(),
-                      &ops::sum(),     &ops::vector_norm()};
-  });
+constinit const detail::Registration* latest = nullptr;
+
+}  // namespace
+
+detail::Registration::Registration(Listing where, const Operator& (*function)())
+    : listing(where), get(function), next(std::exchange(latest, this)) {}
+
+std::span<const Operator* const> detail::registered(Listing listing) {
+  return made_once([] {
+    std::array<std::vector<const Operator*>, 3> lists;
+    for (const Registration* entry = latest; entry != nullptr; entry = entry->next)
+      lists[static_cast<int>(entry->listing)].push_back(&entry->get());
+    for (auto& list : lists)
+      std::ranges::sort(list, {}, [](const Operator* op) { return op->schema().name; });
+    return lists;
+  })[static_cast<int>(listing)];
 }
+
+std::span<const Operator* const> operators() { return registered(detail::Listing::kPublic); }
 
 const Operator& find_operator(std::string_view name) {
   for (const Operator* op : operators()) {

@@ -4,18 +4,94 @@
 #include "schedule/broadcast.h"
 
 namespace lanefold::detail {
+namespace {
 
-Dims broadcast_inputs(const Call& call, std::span<const std::string> names) {
-  Dims shape;
+bool holds(AxisSet axes, int axis) { return ((axes >> axis) & 1U) != 0; }
+
+AxisSet reduced_axes(const Call& call, const Dims& shape) {
+  if (TensorSpec(DType::kBool, shape).count() >= int64_t{1} << 60)
+    fail<MemoryError>(call.name, "the broadcast shape ", shape, " is too large to address");
+  const auto* const listed = std::get_if<Dims>(&call.value("axis"));
+  if (listed == nullptr) return ~AxisSet{0};
+  AxisSet axes = 0;
+  for (const int64_t given : *listed) {
+    const int axis = checked_axis(call.name, given, shape);
+    if (holds(axes, axis))
+      fail<ValueError>(call.name, "axis must name each axis once, got ", *listed);
+    axes |= 1U << axis;
+  }
+  return axes;
+}
+
+Dims after_reducing(const Call& call, const Dims& shape) {
+  const AxisSet axes = reduced_axes(call, shape);
+  const bool keepdims = call.attribute<bool>("keepdims");
+  Dims result;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (keepdims || !holds(axes, axis)) result.push_back(holds(axes, axis) ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+int64_t core_length(const Call& call, char letter) {
+  if (letter == 'C') return core_length(call, 'N') * (core_length(call, 'N') - 1) / 2;
   for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const std::string& core = call.schema->inputs[i].core;
+    if (const size_t place = core.find(letter); place != std::string::npos)
+      return call.input(i).shape.from_end(static_cast<int>(core.size() - place));
+  }
+  return call.attribute<int64_t>({&letter, 1});
+}
+
+OptionalSpec gradient_of(const Call& call, const std::string& input) {
+  const Schema& schema = *call.schema;
+  const auto flag = std::ranges::find(schema.attributes, "needs_" + input, &AttributeSchema::name);
+  const OptionalSpec& spec =
+      call.inputs[std::ranges::find(schema.inputs, input, &InputSchema::name) -
+                  schema.inputs.begin()];
+  if (!spec || (flag != schema.attributes.end() && !call.attribute<bool>(flag->name)))
+    return std::nullopt;
+  return TensorSpec(call.dtype, spec->shape);
+}
+
+}  // namespace
+
+Dims batch_shape(const Call& call) {
+  const std::vector<InputSchema>& inputs = call.schema->inputs;
+  const auto batch_of = [&](size_t i) {
+    return call.inputs[i]
+               ? call.input(i).shape.without_last(static_cast<int>(inputs[i].core.size()))
+               : Dims{};
+  };
+  Dims shape;
+  for (size_t i = 0; i < inputs.size(); ++i) {
     for (size_t earlier = 0; earlier < i; ++earlier) {
-      if (broadcast_shapes(call.input(earlier).shape, call.input(i).shape)) continue;
-      fail<ValueError>(call.name, names[earlier], " and ", names[i], " must broadcast, got ",
-                       call.input(earlier).shape, " and ", call.input(i).shape);
+      if (broadcast_shapes(batch_of(earlier), batch_of(i))) continue;
+      fail<ValueError>(call.name, inputs[earlier].name, " and ", inputs[i].name,
+                       " must broadcast, got ", batch_of(earlier), " and ", batch_of(i));
     }
-    shape = broadcast_shapes(shape, call.input(i).shape).value();
+    shape = broadcast_shapes(shape, batch_of(i)).value();
   }
   return shape;
+}
+
+std::vector<OptionalSpec> outputs_from_axes(const Call& call) {
+  constexpr std::string_view kGradient = "grad_";
+  const Schema& schema = *call.schema;
+  std::vector<OptionalSpec> outputs(schema.outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (schema.outputs[i].starts_with(kGradient)) {
+      outputs[i] = gradient_of(call, schema.outputs[i].substr(kGradient.size()));
+      continue;
+    }
+    Dims shape = batch_shape(call);
+    if (schema.reduces != Schema::Reduces::kNothing) shape = after_reducing(call, shape);
+    for (const char letter : i < schema.output_cores.size() ? schema.output_cores[i] : "")
+      shape.push_back(core_length(call, letter));
+    outputs[i].emplace(schema.output_dtype ? schema.output_dtype(call.dtype, i) : call.dtype,
+                       shape);
+  }
+  return outputs;
 }
 
 int checked_axis(std::string_view op, int64_t axis, const Dims& shape) {
@@ -24,47 +100,29 @@ int checked_axis(std::string_view op, int64_t axis, const Dims& shape) {
   return static_cast<int>(axis < 0 ? axis + shape.size() : axis);
 }
 
-std::vector<AttributeSchema> ReducedShape::attributes() {
+std::vector<AttributeSchema> reduction_attributes(Items<AttributeSchema> others) {
   using Kind = AttributeSchema::Kind;
-  return {{"axis", Kind::kOptionalAxes, {}}, {"keepdims", Kind::kBool, false}};
+  std::vector<AttributeSchema> all = {{"axis", Kind::kOptionalAxes, {}},
+                                      {"keepdims", Kind::kBool, false}};
+  all.insert(all.end(), others.begin(), others.end());
+  return all;
 }
 
-ReducedShape::ReducedShape(const Call& call, const Dims& shape)
-    : shape_(shape), keepdims_(call.attribute<bool>(1)) {
-  if (TensorSpec(DType::kBool, shape).count() >= int64_t{1} << 60)
-    fail<MemoryError>(call.name, "the broadcast shape ", shape, " is too large to address");
-  const auto* const axes = std::get_if<Dims>(call.attributes.data());
-  if (axes == nullptr) {
-    axes_ = ~AxisSet{0};
-    return;
-  }
-  for (const int64_t given : *axes) {
-    const int axis = checked_axis(call.name, given, shape);
-    if (reduces(axis)) fail<ValueError>(call.name, "axis must name each axis once, got ", *axes);
-    axes_ |= 1U << axis;
-  }
-}
-
-Dims ReducedShape::result() const {
-  Dims shape;
-  for (int axis = 0; axis < shape_.size(); ++axis) {
-    if (keepdims_ || !reduces(axis)) shape.push_back(reduces(axis) ? 1 : shape_[axis]);
-  }
-  return shape;
-}
-
-ReduceGeometry ReducedShape::geometry(const Call& call) const {
+ReduceGeometry reduce_geometry(const Call& call) {
+  const Dims shape = batch_shape(call);
+  const AxisSet axes = reduced_axes(call, shape);
+  const bool keepdims = call.attribute<bool>("keepdims");
   const TensorSpec& output = call.output(0);
   TensorSpec aligned;
-  for (int axis = 0, next = 0; axis < shape_.size(); ++axis) {
-    const bool present = keepdims_ || !reduces(axis);
+  for (int axis = 0, next = 0; axis < shape.size(); ++axis) {
+    const bool present = keepdims || !holds(axes, axis);
     aligned.shape.push_back(present ? output.shape[next] : 1);
     aligned.byte_strides.push_back(present ? output.byte_strides[next++] : 0);
   }
   std::vector<TensorSpec> inputs;
   inputs.reserve(call.inputs.size());
   for (const OptionalSpec& input : call.inputs) inputs.push_back(input.value());
-  return make_geometry(shape_, axes_, inputs, aligned);
+  return make_geometry(shape, axes, inputs, aligned);
 }
 
 }  // namespace lanefold::detail

@@ -8,65 +8,66 @@ Value value_or_none(const std::optional<T>& value) {
   return value ? Value(*value) : Value();
 }
 
+std::vector<Attribute> with_metric(const auto& options, Items<Attribute> others = {}) {
+  std::vector<Attribute> all = {
+      {"p", options.p}, {"root", options.root}, {"metric", value_or_none(options.metric)}};
+  all.insert(all.end(), others.begin(), others.end());
+  return all;
+}
+
 }  // namespace
 
 Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options) {
-  return ops::cdist()({x1, x2}, {{"p", options.p}, {"root", options.root}})[0].value();
+  return ops::cdist()({x1, x2}, with_metric(options))[0].value();
 }
 
 PairGradients cdist_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                              const CdistBackwardOptions& options) {
-  const auto results =
-      ops::cdist_backward()({grad, x1, x2, options.dist}, {{"p", options.p},
-                                                           {"root", options.root},
-                                                           {"needs_x1", options.needs_x1},
-                                                           {"needs_x2", options.needs_x2}});
+  const auto results = ops::cdist_backward()(
+      {grad, x1, x2, options.dist},
+      with_metric(options, {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
   return {results[0], results[1]};
 }
 
 Tensor pdist(const ConstView& x, NormOptions options) {
-  return ops::pdist()({x}, {{"p", options.p}, {"root", options.root}})[0].value();
+  return ops::pdist()({x}, with_metric(options))[0].value();
 }
 
 Tensor pdist_backward(const ConstView& grad, const ConstView& x, NormOptions options) {
-  return ops::pdist_backward()({grad, x}, {{"p", options.p}, {"root", options.root}})[0].value();
+  return ops::pdist_backward()({grad, x}, with_metric(options))[0].value();
 }
 
 Neighbours knn(const ConstView& x1, const ConstView& x2, int64_t k, const KnnOptions& options) {
-  const auto results = ops::knn()(
-      {x1, x2},
-      {{"p", options.p}, {"root", options.root}, {"k", k}, {"exclude_self", options.exclude_self}},
-      {.progress = options.progress});
+  const auto results =
+      ops::knn()({x1, x2}, with_metric(options, {{"k", k}, {"exclude_self", options.exclude_self}}),
+                 {.progress = options.progress});
   return {results[0].value(), results[1].value()};
 }
 
 PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                            const ConstView& index, KnnBackwardOptions options) {
-  const auto results = ops::knn_backward()({grad, x1, x2, index}, {{"p", options.p},
-                                                                   {"root", options.root},
-                                                                   {"needs_x1", options.needs_x1},
-                                                                   {"needs_x2", options.needs_x2}});
+  const auto results = ops::knn_backward()(
+      {grad, x1, x2, index},
+      with_metric(options, {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
   return {results[0], results[1]};
 }
 
 Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options) {
-  return ops::softmin()(
-             {x1, x2, options.bias},
-             {{"p", options.p}, {"root", options.root}, {"temperature", options.temperature}},
-             {.progress = options.progress})[0]
+  return ops::softmin()({x1, x2, options.bias},
+                        with_metric(options, {{"temperature", options.temperature}}),
+                        {.progress = options.progress})[0]
       .value();
 }
 
 SoftminGradients softmin_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                                   const SoftminOptions& options) {
-  const auto results = ops::softmin_backward()({grad, x1, x2, options.bias},
-                                               {{"p", options.p},
-                                                {"root", options.root},
-                                                {"temperature", options.temperature},
-                                                {"needs_x1", options.needs_x1},
-                                                {"needs_x2", options.needs_x2},
-                                                {"needs_bias", options.needs_bias}},
-                                               {.progress = options.progress});
+  const auto results =
+      ops::softmin_backward()({grad, x1, x2, options.bias},
+                              with_metric(options, {{"temperature", options.temperature},
+                                                    {"needs_x1", options.needs_x1},
+                                                    {"needs_x2", options.needs_x2},
+                                                    {"needs_bias", options.needs_bias}}),
+                              {.progress = options.progress});
   return {results[0], results[1], results[2]};
 }
 

@@ -1,19 +1,13 @@
-#include "backend/cpu/nearest/plan.h"
 #include "lanefold/ops/fused.h"
-#include "metrics/minkowski/norm_call.h"
-#include "metrics/minkowski/norm_kernels.h"
-#include "operator/moves.h"
-#include "operator/pair_shapes.h"
+#include "metrics/pair_shapes.h"
+#include "metrics/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {
 namespace {
 
-using Role = Window::Role;
-
 Dims condensed_shape(const Call& call, const Dims& x) {
-  forward_norm(call);
   require_rows(call.name, "x", x);
   const int64_t points = countable_pair_shape(call.name, x, x).from_end(1);
   // An empty batch gets here with any number of points.
@@ -26,67 +20,56 @@ Dims condensed_shape(const Call& call, const Dims& x) {
 }
 
 // Between the slab and the pairs of `condensed`, which is shaped [..., 1, pairs].
-void move_triangle(const SlabSteps& steps, Script& script, const Window& condensed,
-                   const Window& slab, int64_t points, bool to_slab) {
-  const Dims& extents = script.extents();
+void move_triangle(const Steps& steps, Script& script, const Window& condensed, const Window& slab,
+                   int64_t points, bool to_slab) {
   const Window batch = script.part(condensed);
-  TriangleMove move{};
+  auto move = move_over<TriangleMove>(slab);
   move.to_slab = to_slab;
   move.bytes = size_of(slab.spec.dtype);
-  move.batch = positions_of(extents, extents.size() - 2, batch, batch);
+  move.batch = positions_of(script.extents(), script.extents().size() - 2, batch, batch);
   move.stride = condensed.spec.byte_strides.from_end(1);
   move.points = points;
-  move.slab_rows = extents.from_end(2);
-  move.slab_columns = extents.from_end(1);
-  move.rows = slab.spec.count() / move.slab_columns;
-  steps.move(script, move, [batch, slab](TriangleMove& aimed, const SlabPosition& at) {
-    aimed.condensed = at[batch];
-    aimed.slab = at[slab];
-    aimed.first_row = at.origin.from_end(2);
-    aimed.first_column = at.origin.from_end(1);
-  });
+  steps.move(script, move, {slab, batch});
 }
 
-std::vector<OptionalSpec> forward_outputs(const Call& call) {
-  return {TensorSpec(call.dtype, condensed_shape(call, call.input(0).shape))};
+void check_forward(const Call& call) {
+  metric_of(call);
+  condensed_shape(call, call.input(0).shape);
 }
 
-std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
-  const NormChoice norm = forward_norm(call);
+Planned plan_forward(const Call& call) {
+  const BoundMetric metric = metric_of(call);
   const TensorSpec& x = call.input(0);
-  if (has_no_outputs(call) || x.count() == 0) return plan_zeros(norm.name(), call, machine);
-  if (!machine.gpu)
-    return plan_condensed(norm.name(), x, call.output(0), distance_kernels(norm, machine.target),
-                          machine);
+  if (x.count() == 0 && metric.is_zero_without_features()) return plan_zeros(call);
+  if (Planned whole =
+          metric.is_one_fold() ? call.backend->condensed(metric, x, call.output(0)) : nullptr)
+    return whole;
 
-  const SlabSteps steps(call, norm, x.shape.from_end(1), machine);
+  const PairSteps steps(call, metric, x.shape.from_end(1));
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
-  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto write = [&](Script& script) {
-    const Window slab =
-        steps.distances(script, script.part(input_window(call, 0, Role::kRowPoints)),
-                        script.part(input_window(call, 0, Role::kColumnPoints)), call.dtype);
-    move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2), slab,
-                  shape.from_end(1), false);
+    move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2),
+                  steps.distances_of(script, 0, 0, call.dtype), shape.from_end(1), false);
   };
   slabs->each(choose_slab(shape, steps.distance_limits()), write, true);
   return slabs;
 }
 
-std::vector<OptionalSpec> backward_outputs(const Call& call) {
+void check_backward(const Call& call) {
+  differentiable_metric_of(call);
   require_shape(call.name, "grad", call.input(0), condensed_shape(call, call.input(1).shape));
-  return {TensorSpec(call.dtype, call.input(1).shape)};
 }
 
-std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
-  const NormChoice norm = forward_norm(call);
+Planned plan_backward(const Call& call) {
+  const BoundMetric metric = metric_of(call);
   const TensorSpec& x = call.input(1);
-  if (norm.mode() == NormMode::kL0 || has_no_outputs(call) || call.input(0).count() == 0)
-    return plan_zeros(norm.name(), call, machine);
+  if (metric.gradient == BoundMetric::Gradient::kZero || call.input(0).count() == 0)
+    return plan_zeros(call);
 
-  const SlabSteps steps(call, norm, x.shape.from_end(1), machine);
+  const PairSteps steps(call, metric, x.shape.from_end(1));
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
-  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto add_parts = [&](Script& script, const Totals& totals) {
     const Window incoming = script.temporary(call.input(0).dtype, script.extents());
     move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming,
@@ -101,9 +84,10 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
     add_to(steps, script, totals.of[0], parts[0]);
     add_to(steps, script, columns, parts[1]);
   };
-  // A slab on the diagonal is half wasted, so those of the CPU are small.
+  // A slab on the diagonal is half wasted, so smaller ones waste less.
   SlabLimits limits = steps.square_limits();
-  if (!machine.gpu) limits = {limits.pairs / 2, limits.points, limits.columns * 3 / 4};
+  if (steps.traits().steps_are_cheap)
+    limits = {limits.pairs / 2, limits.points, limits.columns * 3 / 4};
   sum_over_slabs(steps, *slabs, {{output_window(call, 0, Role::kRowPoints)}},
                  choose_slab(shape, limits), add_parts, true);
   return slabs;
@@ -112,28 +96,22 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace
 }  // namespace detail
 
-const Operator& ops::pdist() {
-  return detail::made_once([] {
-    return Operator({.name = "pdist",
-                     .inputs = {detail::converted("x")},
-                     .outputs = {"out"},
-                     .attributes = detail::norm_attributes(),
-                     .dtypes = kFloats,
-                     .shape_rule = detail::forward_outputs},
-                    detail::plan_forward);
-  });
-}
+LANEFOLD_PLANNED(pdist,
+                 {.name = "pdist",
+                  .inputs = {converted("x", "NM")},
+                  .outputs = {"out"},
+                  .attributes = metric_attributes(),
+                  .dtypes = kFloats,
+                  .output_cores = {"C"},
+                  .autocast = Schema::Autocast::kAlways},
+                 check_forward, plan_forward);
 
-const Operator& ops::pdist_backward() {
-  return detail::made_once([] {
-    return Operator({.name = "pdist_backward",
-                     .inputs = {detail::converted("grad"), detail::converted("x")},
-                     .outputs = {"grad_x"},
-                     .attributes = detail::norm_attributes(),
-                     .dtypes = kFloats,
-                     .shape_rule = detail::backward_outputs},
-                    detail::plan_backward);
-  });
-}
+LANEFOLD_PLANNED(pdist_backward,
+                 {.name = "pdist_backward",
+                  .inputs = {converted("grad", "C"), converted("x", "NM")},
+                  .outputs = {"grad_x"},
+                  .attributes = metric_attributes(),
+                  .dtypes = kFloats},
+                 check_backward, plan_backward);
 
 }  // namespace lanefold

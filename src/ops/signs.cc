@@ -1,7 +1,6 @@
 // abs and neg. They change only a float's sign bit, so they take a 16-bit one as it is stored. They
-// use integer operations, because CUDA's float ones do not keep the bits of a NaN.
-#include "lanefold/define.h"
-#include "operator/steps/formulas.h"
+// use integer operations, because some devices' float ones do not keep the bits of a NaN.
+#include "operator/formula.h"
 
 namespace lanefold {
 namespace {
@@ -41,7 +40,7 @@ constexpr auto on_signs(const char* name, Formula /*formula*/) {
 
 }  // namespace
 
-LANEFOLD_OPERATOR(ops::abs, on_signs<detail::kHalves>("abs", Magnitude{}));
-LANEFOLD_OPERATOR(ops::neg, on_signs<kHalfParts>("neg", Negative{}));
+LANEFOLD_BUILT_IN(kPublic, ops::abs, on_signs<detail::kHalves>("abs", Magnitude{}));
+LANEFOLD_BUILT_IN(kPublic, ops::neg, on_signs<kHalfParts>("neg", Negative{}));
 
 }  // namespace lanefold

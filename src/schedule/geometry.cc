@@ -47,11 +47,11 @@ void set_dtypes(PairGeometry& geometry, DType dtype, const PairSpecs& inputs) {
 bool distances_outgrow_gradient(const PairSpecs& specs, int64_t spare_bytes) {
   const TensorSpec& grad = *specs[kPairData];
   int64_t reach = 0;
-  for (int axis = 0; axis < grad.rank(); ++axis)
-    reach += (grad.shape[axis] - 1) * std::abs(grad.byte_strides[axis]);
   int64_t stored = 1;
-  for (int axis = 0; axis < grad.rank(); ++axis)
+  for (int axis = 0; axis < grad.rank(); ++axis) {
+    reach += (grad.shape[axis] - 1) * std::abs(grad.byte_strides[axis]);
     stored *= grad.byte_strides[axis] != 0 ? grad.shape[axis] : 1;
+  }
   stored = std::min(stored, (reach / size_of(grad.dtype)) + 1);
   return grad.count() - stored > spare_bytes / size_of(compute_dtype(gradient_dtype(specs)));
 }

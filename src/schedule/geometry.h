@@ -39,6 +39,11 @@ inline DType gradient_dtype(const PairSpecs& specs) {
 /// gradient does in the compute type. That happens where it is broadcast.
 bool distances_outgrow_gradient(const PairSpecs& specs, int64_t spare_bytes);
 
+/// The dense matrix of a backward call's distances, in the compute type.
+inline TensorSpec distance_matrix(const PairSpecs& specs) {
+  return {compute_dtype(gradient_dtype(specs)), specs[kPairData]->shape};
+}
+
 /// A reduction of one input, as the distances from its kept positions to one point.
 PairGeometry against_origin(const ReduceGeometry& geometry, DType dtype);
 

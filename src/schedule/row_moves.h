@@ -1,12 +1,13 @@
 // Moves between tensors and dense slabs that no strides can describe. The host and CUDA run the
-// same code: a move is a list of rows, and `lanes` threads share each row.
+// same code: a move is a list of rows, and `lanes` threads share each row. `aim` takes the
+// operands and the slab's origin from the RunArgs of one slab.
 #pragma once
 
 #include <cmath>
 #include <cstring>
 
-#include "core/two_sum.h"
 #include "lanefold/core/dims.h"
+#include "lanefold/core/long_sum.h"
 
 namespace lanefold::detail {
 
@@ -44,6 +45,15 @@ LANEFOLD_INLINE T read_at(const std::byte* from) {
 #endif
 }
 
+template <class T>
+LANEFOLD_INLINE void write_at(std::byte* to, T value) {
+#ifdef __CUDA_ARCH__
+  *reinterpret_cast<T*>(to) = value;
+#else
+  std::memcpy(to, &value, sizeof value);
+#endif
+}
+
 template <class Visit>
 LANEFOLD_INLINE void with_word_of(int bytes, Visit visit) {
   if (bytes == 1)
@@ -56,21 +66,60 @@ LANEFOLD_INLINE void with_word_of(int bytes, Visit visit) {
     visit(uint64_t{});
 }
 
-/// Between condensed distances and a slab of their matrix, in which pairs on and below the diagonal
-/// read as zero and are not written. Only a device writes.
-struct TriangleMove {
-  std::byte* condensed;
+/// A dense slab whose rows, over all its batch, are the rows of a move.
+struct SlabRows {
   std::byte* slab;
-  bool to_slab;
-  int bytes;
-  Positions batch;
-  int64_t stride;
-  int64_t points;
   int64_t first_row, first_column;
   int64_t slab_rows, slab_columns;
   int64_t rows;
 
   LANEFOLD_INLINE int64_t row_length() const { return slab_columns; }
+  void aim(const auto& at) {
+    slab = static_cast<std::byte*>(at.outputs[0]);
+    first_row = at.first_row;
+    first_column = at.first_column;
+  }
+};
+
+/// Merges each row of distances into that row's sorted list of the nearest k. The operands are the
+/// slab, and dense lists of distances and indices. Each back end has its own way to run it.
+struct SelectNearest : SlabRows {
+  std::byte* distances;
+  std::byte* indices;
+  bool is_double;
+  int64_t k;
+  bool exclude_self;
+
+  void aim(const auto& at) {
+    SlabRows::aim(at);
+    distances = static_cast<std::byte*>(at.outputs[1]);
+    indices = static_cast<std::byte*>(at.outputs[2]);
+  }
+  /// The slab's column that a row skips, which may lie outside it.
+  LANEFOLD_INLINE int64_t skipped(int64_t row) const {
+    return exclude_self ? first_row + (row % slab_rows) - first_column : slab_columns;
+  }
+  /// The entries that earlier slabs have put in a row's list.
+  LANEFOLD_INLINE int64_t listed(int64_t row) const {
+    const int64_t seen = first_column - (skipped(row) < 0 ? 1 : 0);
+    return seen < k ? seen : k;
+  }
+};
+
+/// Between a slab and condensed distances. Pairs on and below the diagonal read as zero, and are
+/// not written.
+struct TriangleMove : SlabRows {
+  std::byte* condensed;
+  bool to_slab;
+  int bytes;
+  Positions batch;
+  int64_t stride;
+  int64_t points;
+
+  void aim(const auto& at) {
+    SlabRows::aim(at);
+    condensed = static_cast<std::byte*>(at.outputs[1]);
+  }
   LANEFOLD_INLINE void run(int64_t index, int lane, int lanes) const {
     const int64_t row = first_row + (index % slab_rows);
     const int64_t start =
@@ -83,7 +132,7 @@ struct TriangleMove {
         if (to_slab)
           dense[column] = exists ? read_at<Word>(condensed + (start + (column * stride))) : zero;
         else if (exists)
-          *reinterpret_cast<Word*>(condensed + (start + (column * stride))) = dense[column];
+          write_at(condensed + (start + (column * stride)), dense[column]);
       }
     });
   }
@@ -102,6 +151,11 @@ struct ChosenPoints {
   int64_t rows;
 
   LANEFOLD_INLINE int64_t row_length() const { return features; }
+  void aim(const auto& at) {
+    slab = static_cast<std::byte*>(at.outputs[0]);
+    indices = static_cast<std::byte*>(at.outputs[1]);
+    points = static_cast<std::byte*>(at.outputs[2]);
+  }
   /// Whether the pair's index is in range. If so, `offset` is that of its point.
   LANEFOLD_INLINE bool find(int64_t pair, int64_t& offset) const {
     const auto index = read_at<int64_t>(indices + pairs.offset(pair, 0));
@@ -117,6 +171,10 @@ struct GatherPoints : ChosenPoints {
   std::byte* weights;
   int weight_bytes;
 
+  void aim(const auto& at) {
+    ChosenPoints::aim(at);
+    weights = static_cast<std::byte*>(at.outputs[3]);
+  }
   LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {
     int64_t offset = 0;
     const bool exists = find(pair, offset);
@@ -148,11 +206,8 @@ struct AddToPoints : ChosenPoints {
     T* const high = reinterpret_cast<T*>(points + offset);
     T* const low = reinterpret_cast<T*>(points + offset + low_offset);
     for (int64_t k = lane; k < features; k += lanes) {
-      if (std::isinf(low[k])) continue;  // The mark of a settled total.
-      const T value = reinterpret_cast<const T*>(slab)[(pair * features) + k];
-      const T sum = high[k] + value;
-      low[k] += rounded_away(high[k], value, sum);
-      high[k] = sum;
+      if (std::isinf(low[k])) continue;  // It marks a total that a retry must leave as it is.
+      add_compensated(high[k], low[k], reinterpret_cast<const T*>(slab)[(pair * features) + k]);
     }
   }
 

@@ -1,7 +1,5 @@
 #include "schedule/slabs.h"
 
-#include "lanefold/core/limits.h"
-
 namespace lanefold::detail {
 namespace {
 
@@ -42,6 +40,13 @@ Window Window::reshaped(const Dims& shape) const {
   return result;
 }
 
+Window Window::transposed() const {
+  Window result = *this;
+  for (Dims* dims : {&result.spec.shape, &result.spec.byte_strides})
+    std::swap((*dims)[spec.rank() - 1], (*dims)[spec.rank() - 2]);
+  return result;
+}
+
 std::byte* SlabPosition::operator[](const Window& window) const {
   if (!window.is_present()) return nullptr;
   std::byte* data = window.memory == Window::Memory::kWorkspace ? args.workspace + window.place
@@ -72,29 +77,20 @@ Window Script::temporary(DType dtype, const Dims& shape) {
   return window;
 }
 
-void Script::add(std::shared_ptr<const Executable> executable, std::vector<Window> inputs,
-                 std::vector<Window> outputs) {
+void Script::add(Planned executable, std::vector<Window> inputs, std::vector<Window> outputs) {
   scratch_bytes_ = std::max(scratch_bytes_, executable->workspace_bytes());
   sweeps_.back().pairs += executable->pairs();
-  const PlanSummary summary = executable->summary();
-  summary_.threads = std::max(summary_.threads, summary.threads);
-  summary_.launches.insert(summary_.launches.end(), summary.launches.begin(),
-                           summary.launches.end());
-  sweeps_.back().steps.emplace_back([executable = std::move(executable), inputs = std::move(inputs),
-                                     outputs = std::move(outputs)](const SlabPosition& at) {
-    std::array<const void*, kMaxOperands> from{};
-    std::array<void*, kMaxOperands> to{};
-    for (size_t i = 0; i < inputs.size(); ++i) from[i] = at[inputs[i]];
-    for (size_t i = 0; i < outputs.size(); ++i) to[i] = at[outputs[i]];
-    executable->run({std::span(from.data(), inputs.size()), std::span(to.data(), outputs.size()),
-                     at.scratch, at.args.options});
-  });
+  include(summary_, executable->summary());
+  sweeps_.back().steps.push_back({std::move(executable), std::move(inputs), std::move(outputs)});
 }
 
-void Script::add(std::function<void(const SlabPosition&)> step,
-                 std::optional<LaunchSummary> launch) {
-  sweeps_.back().steps.push_back(std::move(step));
-  if (launch) summary_.launches.push_back(*std::move(launch));
+void Script::Step::run(const SlabPosition& at) const {
+  std::array<const void*, kMaxOperands> from{};
+  std::array<void*, kMaxOperands> to{};
+  for (size_t i = 0; i < inputs.size(); ++i) from[i] = at[inputs[i]];
+  for (size_t i = 0; i < outputs.size(); ++i) to[i] = at[outputs[i]];
+  executable->run({std::span(from.data(), inputs.size()), std::span(to.data(), outputs.size()),
+                   at.scratch, at.args.options, at.origin.from_end(2), at.origin.from_end(1)});
 }
 
 Window Slabs::keep(DType dtype, const Dims& shape, Window::Role role) {
@@ -154,13 +150,14 @@ void Slabs::for_each_row_block(const Pass& pass, Visit visit) const {
 void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const {
   const int last = shape_.size() - 1;
   for (size_t sweep = 0; sweep < pass.scripts[0].sweeps_.size(); ++sweep) {
-    // With no step to notice a request to stop, the walk along a vast row could not be ended.
+    // Only steps notice a request to stop, so an empty sweep over a vast row could not be ended.
     const auto is_idle = [&](const Script& one) { return one.sweeps_[sweep].steps.empty(); };
     if (std::all_of(pass.scripts.begin(), pass.scripts.end(), is_idle)) continue;
     Dims origin = first;
     do {
       const Script::Steps& work = script_at(pass, origin).sweeps_[sweep];
-      for (const auto& step : work.steps) step({args, origin, args.workspace + temporaries_end_});
+      for (const auto& step : work.steps)
+        step.run({args, origin, args.workspace + temporaries_end_});
       if (work.kind == Script::Sweep::kOnce) break;
       origin[last] += pass.slab[last];
     } while (origin[last] < shape_[last]);
@@ -181,7 +178,7 @@ int64_t Slabs::pairs_in_row_block(const Pass& pass, Dims origin) const {
   return total;
 }
 
-// Nothing can stop a call while this counts, and there may be billions of slabs.
+// There may be billions of slabs and Ctrl-C is not heard here, so they are counted by their sizes.
 int64_t Slabs::pairs() const {
   const int last = shape_.size() - 1;
   int64_t total = 0;
@@ -209,11 +206,9 @@ int64_t Slabs::pairs() const {
 }
 
 PlanSummary Slabs::summary() const {
-  PlanSummary summary{.kernel = std::string(name_), .tiles = {}};
+  PlanSummary summary{.kernel = name_, .tiles = {}};
   for (const Pass& pass : passes_) {
-    const PlanSummary& part = pass.scripts[0].summary_;
-    summary.threads = std::max(summary.threads, part.threads);
-    summary.launches.insert(summary.launches.end(), part.launches.begin(), part.launches.end());
+    include(summary, pass.scripts[0].summary_);
     if (summary.tiles.empty() || pass.slab != shape_)
       summary.tiles = {{"slab_rows", pass.slab.from_end(2)},
                        {"slab_columns", pass.slab.from_end(1)}};

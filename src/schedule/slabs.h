@@ -5,8 +5,7 @@
 
 #include <functional>
 
-#include "core/memory/arena.h"
-#include "lanefold/plan/plan.h"
+#include "schedule/planned.h"
 
 namespace lanefold::detail {
 
@@ -29,6 +28,8 @@ struct Window {
   Window with_axis(int back) const;
   /// The same dense memory in another shape.
   Window reshaped(const Dims& shape) const;
+  /// With its last two axes exchanged.
+  Window transposed() const;
 };
 
 /// Where the windows of one run are, at one slab.
@@ -47,8 +48,8 @@ class Script {
 
   Script(const Dims& extents, Arena arena) : extents_(extents), arena_(arena) {}
 
-  /// The steps that follow wait until those before have run on all slabs of the same rows.
-  /// Temporaries that are taken first, and shaped by the rows alone, last as long.
+  /// Starts a new sweep along a block of rows, once the last has run on all of its slabs. A
+  /// temporary that is shaped by the rows alone, and taken before any other, lasts for all sweeps.
   void begin(Sweep sweep) { sweeps_.push_back({.kind = sweep}); }
 
   const Dims& extents() const { return extents_; }
@@ -59,15 +60,20 @@ class Script {
   const Arena& temporaries() const { return arena_; }
   void free_temporaries_since(const Arena& earlier) { arena_ = earlier; }
 
-  void add(std::shared_ptr<const Executable> executable, std::vector<Window> inputs,
-           std::vector<Window> outputs);
-  void add(std::function<void(const SlabPosition&)> step, std::optional<LaunchSummary> launch);
+  void add(Planned executable, std::vector<Window> inputs, std::vector<Window> outputs);
 
  private:
   friend class Slabs;
+  struct Step {
+    std::shared_ptr<const Executable> executable;
+    std::vector<Window> inputs;
+    std::vector<Window> outputs;
+
+    void run(const SlabPosition& at) const;
+  };
   struct Steps {
     Sweep kind = Sweep::kEverySlab;
-    std::vector<std::function<void(const SlabPosition&)>> steps = {};
+    std::vector<Step> steps = {};
     int64_t pairs = 0;
   };
 
@@ -116,7 +122,7 @@ class Slabs : public Executable {
   void sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const;
   int64_t pairs_in_row_block(const Pass& pass, Dims origin) const;
 
-  std::string_view name_;
+  std::string name_;
   Dims shape_;
   Arena kept_;
   std::vector<Pass> passes_;

@@ -26,7 +26,7 @@ if(lanefold_has_cuda)
 endif()
 
 add_library(lanefold_formula_tests OBJECT
-  cast_test.cc expression_test.cc fold_test.cc formula_support.cc function_test.cc ulp.cc)
+  cast_test.cc expression_test.cc fold_test.cc formula_support.cc function_test.cc metric_test.cc ulp.cc)
 target_link_libraries(lanefold_formula_tests PUBLIC lanefold_test_options)
 
 # What ThreadSanitizer runs.
@@ -53,6 +53,7 @@ add_executable(lanefold_tests
   idle_strides_test.cc
   oracle.cc
   overlap_test.cc
+  ownership_test.cc
   planning_test.cc
   run_test.cc
   small_calls.cc)

@@ -122,9 +122,16 @@ TEST_F(CApi, EveryOperatorEqualsItsCppCall) {
   const Tensor rows = ops::softmin()({in.x1, in.x2})[0].value();
   check({"softmin", {x1, x2}, {real("temperature", 0.5)}}, {in.x1, in.x2}, {{"temperature", 0.5}});
   check({"softmin_backward", {dl_tensor(rows), x1, x2}}, {rows, in.x1, in.x2}, {});
+  lf_attribute metric{};
+  ASSERT_EQ(lf_metric_attribute("chebyshev", &metric), LF_OK);
+  check({"cdist", {x1, x2}, {metric}}, {in.x1, in.x2}, {{"p", kInf}});
   size_t count = 0;
-  for (; lf_operator_name(count) != nullptr; ++count)
-    EXPECT_TRUE(seen.contains(lf_operator_name(count))) << lf_operator_name(count);
+  for (; const char* const name = lf_operator_name(count); ++count) {
+    if (seen.contains(name)) continue;
+    // One that is not listed above must take like tensors, as an elementwise one does.
+    const size_t inputs = find_operator(name).schema().inputs.size();
+    check({name, std::vector(inputs, x1)}, std::vector<OptionalInput>(inputs, in.x1), {});
+  }
   EXPECT_EQ(count, operators().size());
   EXPECT_EQ(lf_version(), version());
 }
@@ -268,6 +275,11 @@ TEST_F(CApi, RefusesBadCalls) {
                       "more than 16"));
   EXPECT_TRUE(refused(CCall("sum", {x1}, {{"axis", 9, 0, 0, nullptr, 0}}).create(), LF_VALUE_ERROR,
                       "unknown kind"));
+  lf_attribute metric{"metric", LF_METRIC, 1000, 0, nullptr, 0};
+  EXPECT_TRUE(
+      refused(CCall("cdist", {x1, x2}, {metric}).create(), LF_VALUE_ERROR, "not filled in"));
+  EXPECT_TRUE(refused(lf_metric_attribute("near", &metric), LF_VALUE_ERROR, "cityblock"));
+  EXPECT_TRUE(refused(lf_metric_attribute(nullptr, &metric), LF_VALUE_ERROR, "name is null"));
   EXPECT_TRUE(refused(lf_set_num_threads(0), LF_VALUE_ERROR, "got 0"));
 }
 

@@ -3,10 +3,8 @@
 
 // The kernels' own division is tested here, and it needs these names first.
 #include "../emulator/thread.h"
-#include "backend/cuda/pairwise/tiling.h"
-#include "backend/cuda/tiling.h"
+#include "backend/cuda/backend.h"
 #include "lanefold/cuda/memory.h"
-#include "schedule/geometry.h"
 #include "support.h"
 
 namespace lanefold::detail {
@@ -21,26 +19,33 @@ constexpr int64_t kSpareBytes = int64_t{256} << 20;
 constexpr Gpu kH100{132, 228 << 10, 50 << 20};
 constexpr Gpu kA100{108, 164 << 10, 40 << 20};
 
-int never_launched(int64_t /*blocks*/, const void* /*args*/, void* /*stream*/) { return 1; }
+int never_launched(int64_t /*blocks*/, const void* /*args*/, void* /*stream*/,
+                   const void* /*context*/) {
+  return 1;
+}
 constexpr cuda::Kernel kKernel{never_launched, 36 << 10};
 constexpr cuda::MetricKernels kLight{kKernel, kKernel, kKernel, kKernel, true, 2};
 constexpr cuda::MetricKernels kHeavy{kKernel, kKernel, kKernel, {}, true, 60};
 constexpr cuda::GradientKernels kGradient{kKernel, kKernel, kKernel};
 
-std::vector<cuda::Launch> launches_of(const cuda::ForwardJob& job) {
-  if (const auto* few = std::get_if<cuda::FewJob>(&job)) return {few->launch};
-  if (const auto* tile = std::get_if<cuda::TileJob>(&job)) return {tile->launch};
-  std::vector<cuda::Launch> launches;
-  for (const auto& pass : std::get<cuda::ThinJob>(job).passes) launches.push_back(pass.launch);
-  return launches;
-}
+struct Sized {
+  Sized(const Planned& plan, int64_t bytes)
+      : launches(plan->summary().launches),
+        workspace_bytes(plan->workspace_bytes()),
+        tensor_bytes(bytes) {}
 
-struct Planned {
-  std::vector<cuda::Launch> launches;
+  std::vector<LaunchSummary> launches;
   int64_t workspace_bytes;
   /// Of the inputs and outputs, in the compute type.
   int64_t tensor_bytes;
 };
+
+cuda::CudaBackend card(const Gpu& gpu) { return {"test", Device::cuda(), {.gpu = gpu}}; }
+
+int64_t tile_named(const Planned& plan, std::string_view name) {
+  const PlanSummary summary = plan->summary();
+  return std::ranges::find(summary.tiles, name, &std::pair<std::string, int64_t>::first)->second;
+}
 
 struct Pairs {
   explicit Pairs(const Problem& problem)
@@ -51,20 +56,19 @@ struct Pairs {
   int64_t bytes() const {
     return (x1.count() + x2.count() + pairs.count()) * size_of(compute_dtype(x1.dtype));
   }
-  cuda::ForwardJob forward(const cuda::MetricKernels& kernels, const Gpu& gpu) const {
-    return gpu_forward(make_geometry({&x1, &x2, &pairs}), x1.dtype, {&kernels}, gpu);
+  Sized forward(const cuda::MetricKernels& kernels, const Gpu& gpu) const {
+    const FoldVariant fold{nullptr, &kernels};
+    return {card(gpu).distances({.name = "", .fold = &fold}, make_geometry({&x1, &x2, &pairs}),
+                                x1.dtype),
+            bytes()};
   }
-  std::vector<Planned> all(const Gpu& gpu) const {
-    std::vector<Planned> plans;
-    for (const cuda::MetricKernels* kernels : {&kLight, &kHeavy}) {
-      const cuda::ForwardJob job = forward(*kernels, gpu);
-      plans.push_back({launches_of(job), cuda::workspace_bytes(job), bytes()});
-    }
-    const PairGeometry geometry = make_geometry({&x1, &x2, &pairs, &pairs, &x1, &x2});
-    for (const PairGeometry& side : {geometry, geometry.exchanged()}) {
-      const cuda::GradientJob job = gpu_gradient(side, {&kLight}, {&kGradient}, gpu);
-      EXPECT_GE(job.args.splits.value * job.args.split_columns, side.columns.size());
-      plans.push_back({job.launches(), cuda::workspace_bytes(job), bytes()});
+  std::vector<Sized> all(const Gpu& gpu) const {
+    std::vector<Sized> plans = {forward(kLight, gpu), forward(kHeavy, gpu)};
+    const SlopeVariant slope{nullptr, &kGradient, [](bool /*root*/) { return true; }};
+    for (const PairOperand side : {kRowGradient, kColumnGradient}) {
+      PairSpecs specs{&x1, &x2, &pairs, &pairs};
+      specs[side] = side == kRowGradient ? &x1 : &x2;
+      plans.emplace_back(card(gpu).gradients({.name = "", .slope = &slope}, specs, false), bytes());
     }
     return plans;
   }
@@ -72,34 +76,28 @@ struct Pairs {
   TensorSpec x1, x2, pairs;
 };
 
-void expect_legal(const Planned& plan) {
-  for (const cuda::Launch& launch : plan.launches) {
-    EXPECT_GE(launch.grid(), 1) << launch.name;
-    EXPECT_LE(launch.grid(), INT32_MAX) << launch.name;
+void expect_legal(const Sized& plan) {
+  for (const LaunchSummary& launch : plan.launches) {
+    EXPECT_GE(launch.grid, 1) << launch.name;
+    EXPECT_LE(launch.grid, INT32_MAX) << launch.name;
   }
   EXPECT_GE(plan.workspace_bytes, 0);
   EXPECT_LE(plan.workspace_bytes, plan.tensor_bytes + kSpareBytes);
 }
 
 // `shape` has two axes.
-Planned plan_sum(const Dims& shape, int axis, const Gpu& gpu) {
+Sized plan_sum(const Dims& shape, int axis, const Gpu& gpu) {
   static constexpr cuda::ReduceKernels kKernels{kKernel, kKernel, 2};
   const TensorSpec input(DType::kFloat32, shape);
   const TensorSpec output(DType::kFloat32, {axis == 0 ? 1 : shape[0], axis == 1 ? 1 : shape[1]});
-  const cuda::ReduceJob job =
-      gpu_reduce("sum", {{1, 2}, nullptr, &kKernels},
-                 make_geometry(shape, 1U << axis, {&input, 1}, output), {}, gpu);
-  Planned plan{{}, cuda::workspace_bytes(job), 4 * (input.count() + output.count())};
-  int64_t values = shape[axis];
-  for (const auto& [launch, args] : job.passes) {
-    plan.launches.push_back(launch);
-    EXPECT_GE(args.chunks.value * args.chunk_size, values);
-    // Longer plain sums would break the bound on the error.
-    EXPECT_LE(args.chunk_size, int64_t{args.team} * cuda::kReduceRun * cuda::kReduceRun);
-    values = args.chunks.value;
-  }
-  EXPECT_EQ(values, 1);
-  return plan;
+  const Planned plan =
+      card(gpu).reduce({{1, 2}, nullptr, &kKernels},
+                       make_geometry(shape, 1U << axis, {&input, 1}, output), {}, nullptr);
+  // Longer plain sums would break the bound on the error.
+  const int64_t threads = tile_named(plan, "chunks") * tile_named(plan, "threads_per_output");
+  EXPECT_LE(ceil_div(shape[axis], threads), cuda::kReduceRun * cuda::kReduceRun);
+  EXPECT_EQ(plan->summary().launches.size() > 1, tile_named(plan, "chunks") > 1);
+  return {plan, 4 * (input.count() + output.count())};
 }
 
 class GpuPlanning : public testing::TestWithParam<Gpu> {};
@@ -119,7 +117,7 @@ TEST_P(GpuPlanning, PairwiseGridsAndScratchAreLegalAtAnySize) {
           for (const DType dtype : {DType::kFloat16, DType::kFloat64}) {
             const Problem problem{
                 .x1 = {batch, rows, m}, .x2 = {batch, columns, m}, .dtype = dtype};
-            for (const Planned& plan : Pairs(problem).all(GetParam())) expect_legal(plan);
+            for (const Sized& plan : Pairs(problem).all(GetParam())) expect_legal(plan);
             ASSERT_FALSE(HasFailure()) << problem;
           }
         }
@@ -138,15 +136,15 @@ TEST_P(GpuPlanning, LargePairwiseCallsGiveEveryMultiprocessorABlock) {
       {{16, 4608, 3}, {16, 4608, 3}}, {{1600, 30, 1000}, {1600, 5, 1000}},
       {{10000, 2, 256}, {64, 256}}};
   for (const Problem& problem : problems) {
-    for (const Planned& plan : Pairs(problem).all(GetParam()))
-      EXPECT_GE(plan.launches[0].grid(), GetParam().multiprocessors)
+    for (const Sized& plan : Pairs(problem).all(GetParam()))
+      EXPECT_GE(plan.launches[0].grid, GetParam().multiprocessors)
           << problem << plan.launches[0].name;
   }
 }
 
 TEST_P(GpuPlanning, TheLayoutFollowsTheShape) {
   const auto name = [](const Problem& problem) {
-    return launches_of(Pairs(problem).forward(kLight, GetParam()))[0].name;
+    return Pairs(problem).forward(kLight, GetParam()).launches[0].name;
   };
   EXPECT_EQ(name({{4096, 3}, {4096, 3}}), "few_features");
   EXPECT_EQ(name({{4096, 128}, {4096, 128}}), "tile");
@@ -160,10 +158,10 @@ TEST_P(GpuPlanning, ReductionsAreLegalAndLargeOnesFillTheCard) {
     for (const int64_t columns : sizes) {
       if (rows > (int64_t{1} << 50) / columns) continue;
       for (const int axis : {0, 1}) {
-        const Planned plan = plan_sum({rows, columns}, axis, GetParam());
+        const Sized plan = plan_sum({rows, columns}, axis, GetParam());
         expect_legal(plan);
         EXPECT_TRUE(rows * columns < 1 << 22 ||
-                    plan.launches[0].grid() >= GetParam().multiprocessors);
+                    plan.launches[0].grid >= GetParam().multiprocessors);
         ASSERT_FALSE(HasFailure()) << rows << " by " << columns << ", axis " << axis;
       }
     }
@@ -175,13 +173,13 @@ TEST(GpuMapPlanning, TheGridCoversTheElementsOrIsTheLargestThereIs) {
   constexpr ElementType kFloat{DType::kFloat32, DType::kFloat32};
   for (const int64_t count : {int64_t{1}, kMillion, int64_t{1} << 33, int64_t{1} << 50}) {
     for (const int64_t stride : {4, 8}) {
-      OperandAxes axes;
-      axes.push(count, {stride, 4});
-      const cuda::MapJob job =
-          gpu_map("neg", {{1, 2, {kFloat, kFloat}}, nullptr, &kKernels}, axes, {});
-      EXPECT_TRUE(count == 1 || job.is_dense == (stride == 4));
-      EXPECT_EQ(job.launch(job.is_dense).grid(),
-                std::min<int64_t>(ceil_div(count, int64_t{4} * kThreads), INT32_MAX));
+      const Planned plan = card(kH100).map({{1, 2, {kFloat, kFloat}}, nullptr, &kKernels},
+                                           {TensorSpec(DType::kFloat32, {count}, {stride / 4}),
+                                            TensorSpec(DType::kFloat32, {count})},
+                                           {});
+      const LaunchSummary launch = plan->summary().launches.at(0);
+      EXPECT_TRUE(count == 1 || (launch.name == "dense_map") == (stride == 4));
+      EXPECT_EQ(launch.grid, std::min<int64_t>(ceil_div(count, int64_t{4} * kThreads), INT32_MAX));
     }
   }
 }

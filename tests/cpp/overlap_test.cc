@@ -2,7 +2,8 @@
 #include <bitset>
 #include <random>
 
-#include "core/memory/arena.h"
+#include "core/arithmetic.h"
+#include "core/tensor/overlap.h"
 #include "support.h"
 
 namespace lanefold::test {

@@ -136,11 +136,12 @@ std::vector<Tensor> run_operator(const Operator& op, const std::vector<Tensor>& 
     sources.push_back(moved.emplace_back(copy_on(device, input)).data);
   }
   const Plan plan = op.plan(specs, attributes, {}, machine);
+  sources.resize(plan.inputs().size());
   std::vector<Tensor> outputs;
   std::vector<void*> targets;
   for (const OptionalSpec& spec : plan.outputs()) {
-    outputs.push_back(copy_on(device, poisoned(spec.value().dtype, spec.value().shape)));
-    targets.push_back(outputs.back().data);
+    if (spec) outputs.push_back(copy_on(device, poisoned(spec->dtype, spec->shape)));
+    targets.push_back(spec ? outputs.back().data : nullptr);
   }
   const size_t bytes = plan.workspace_bytes();
   const Tensor workspace = copy_on(device, poisoned(DType::kUInt8, {static_cast<int64_t>(bytes)}));

@@ -77,7 +77,7 @@ T negated(T value) {
 }
 
 template <class Body>
-int launch(int64_t blocks, const void* args, void* /*stream*/) {
+int launch(int64_t blocks, const void* args, void* /*stream*/, const void* /*context*/) {
   using Args = typename Body::Args;
   using Shared = typename Body::Shared;
   static_assert(sizeof(Args) <= 4096 && sizeof(Shared) <= 48 << 10, "CUDA's limits");

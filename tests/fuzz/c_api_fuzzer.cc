@@ -26,15 +26,10 @@ void last_task_first(int count, void (*task)(void*, int), void* context) {
 }
 
 const Signature& draw_operator(Choices& choices) {
-  int64_t count = 0;
-  while (lf_operator_name(count) != nullptr) ++count;
+  const std::vector<const Signature*>& all = fuzzed_operators();
   // Left to itself, the search starves the operators that share their code with others.
-  const int64_t favourite = choices.below(count);
-  const char* const name =
-      lf_operator_name(choices.random_below(2) == 0 ? favourite : choices.random_below(count));
-  const Signature* const signature = find_signature(name);
-  if (signature == nullptr) report_finding({name}, "the fuzzer has no rules for this operator");
-  return *signature;
+  const int64_t favourite = choices.below(std::ssize(all));
+  return *all[choices.random_below(2) == 0 ? favourite : choices.random_below(std::ssize(all))];
 }
 
 // No memory could hold such a call, so it may be refused.

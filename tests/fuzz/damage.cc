@@ -58,7 +58,7 @@ void damage_attributes(Choices& choices, std::vector<Attribute>& attributes) {
   }
   Attribute& attribute = choices.among(attributes);
   if (choices.one_in(16)) attribute.name.reset();
-  if (choices.one_in(2)) attribute.kind = static_cast<int32_t>(choices.between(-1, 4));
+  if (choices.one_in(2)) attribute.kind = static_cast<int32_t>(choices.between(-1, 5));
   attribute.integer = choices.any_integer();
   attribute.real =
       choices.pick<double>({std::nan(""), HUGE_VAL, -HUGE_VAL, -1, -0.0, 0, 1, -2.5, 0x1p63, 1e308,

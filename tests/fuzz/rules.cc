@@ -226,6 +226,31 @@ const Signature* find_signature(std::string_view name) {
   return found != kSignatures.end() ? &*found : nullptr;
 }
 
+const std::vector<const Signature*>& fuzzed_operators() {
+  const auto takes_numbers = [](const char* name) {
+    const DLTensor number{nullptr, {kDLCPU, 0}, 0, {kDLFloat, 32, 1}, nullptr, nullptr, 0};
+    for (std::vector inputs = {&number}; inputs.size() < 12; inputs.push_back(&number)) {
+      const lf_operands operands{inputs.data(), inputs.size(), nullptr, 0};
+      lf_plan* plan = nullptr;
+      const lf_status status = lf_plan_create(name, &operands, nullptr, 0, &plan);
+      lf_plan_destroy(plan);
+      if (status == LF_OK) return true;
+    }
+    return false;
+  };
+  static const auto* const kAll = [&] {
+    auto* const all = new std::vector<const Signature*>;
+    for (size_t i = 0; const char* const name = lf_operator_name(i); ++i) {
+      if (const Signature* const signature = find_signature(name))
+        all->push_back(signature);
+      else if (!takes_numbers(name))
+        report_finding({name}, "the fuzzer has no rules for this operator");
+    }
+    return all;
+  }();
+  return *kAll;
+}
+
 std::optional<Meaning> interpret(const Call& call) {
   const Signature* const signature = find_signature(call.op);
   if (signature == nullptr) return std::nullopt;

@@ -36,6 +36,9 @@ struct Signature {
 };
 /// Null for an unknown name.
 const Signature* find_signature(std::string_view name);
+/// All of the library's operators must have rules, except those that take plain numbers: they are a
+/// formula on the schedule that hypot or sum covers.
+const std::vector<const Signature*>& fuzzed_operators();
 
 struct Meaning {
   const Signature* signature = nullptr;

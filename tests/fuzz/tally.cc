@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "lanefold/c_api.h"
+#include "rules.h"
 
 namespace lanefold::fuzz {
 
@@ -21,9 +21,10 @@ bool report_tallies() {
   bool thorough = true;
   std::fprintf(stderr, "%-17s %9s %9s %9s %9s %9s %11s %11s\n", "operator", "calls", "refused",
                "planned", "ran", "threaded", "values", "compared");
-  for (size_t i = 0; const char* const op = lf_operator_name(i); ++i) {
+  for (const Signature* const signature : fuzzed_operators()) {
+    const std::string op(signature->name);
     const Tally& tally = tally_of(op);
-    std::fprintf(stderr, "%-17s", op);
+    std::fprintf(stderr, "%-17s", op.c_str());
     for (const int64_t count :
          {tally.calls, tally.refused, tally.only_planned, tally.ran, tally.threaded})
       std::fprintf(stderr, " %9" PRId64, count);

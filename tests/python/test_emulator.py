@@ -130,7 +130,7 @@ def failure_of(action, log):
 TILE_KERNEL = "include/lanefold/cuda/tile_kernel.h"
 WITH_BARRIERS = {
     TILE_KERNEL: "tile 64",
-    "src/backend/cuda/pairwise/gradient_kernel.h": "gradient",
+    "include/lanefold/cuda/gradient_kernel.h": "gradient",
     "include/lanefold/cuda/reduce_kernel.h": "reduce in chunks",
 }
 

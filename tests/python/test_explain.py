@@ -75,7 +75,7 @@ def test_arguments_are_converted_as_in_the_call():
 def test_kernel_key(target, p, norm, dtype):
     forward, backward = plans((40, 8), (50, 8), dtype, p=p)
     assert forward.kernel == f"cdist/{norm}/{dtype}/{target}"
-    assert backward.kernel == f"cdist_backward/{norm}/{dtype}/{target}"
+    assert backward.kernel == f"cdist_backward/{norm if p else 'zeros'}/{dtype}/{target}"
 
 
 def test_text_shows_every_field():

@@ -1,24 +1,62 @@
-"""Includes point down the layers, never up."""
+"""Includes point down the layers, and the layers above the back ends name no device."""
 
 import pathlib
 import re
 
 ROOT = pathlib.Path(__file__).parents[2]
-INCLUDED_LAYER = re.compile(r'#include "(?:lanefold/)?(?!lanefold)(\w+)/')
-LEVELS = {"core": 0, "expr": 1, "cpu": 2, "cuda": 2, "plan": 3, "schedule": 4, "backend": 4}
-LEVELS |= {"operator": 4, "metrics": 4, "ops": 4, "c": 5}
+# From the bottom up. Public headers keep their folders, so those have layers of their own.
+LAYERS = [
+    ["lanefold/core", "core"],
+    ["lanefold/expr"],
+    ["lanefold/cpu"],
+    ["lanefold/cuda"],
+    ["lanefold/plan"],
+    ["schedule"],
+    ["backend"],
+    ["lanefold/ops"],
+    ["lanefold"],
+    ["operator"],
+    ["metrics"],
+    ["ops"],
+    ["c"],
+]
+LEVELS = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
+DEVICE = re.compile(r"cpu|cuda|gpu|nvcc|avx|\bbackend/", re.IGNORECASE)
+
+
+def folder_of(path):
+    parts = pathlib.PurePath(path).parent.parts
+    return "/".join(parts[: 2 if parts[0] == "lanefold" else 1])
+
+
+def sources():
+    for top in (ROOT / "include", ROOT / "src"):
+        for path in top.glob("*/**/*.*"):
+            yield str(path.relative_to(top)), path.read_text()
 
 
 def includes():
-    for top in (ROOT / "include" / "lanefold", ROOT / "src"):
-        for path in top.glob("*/**/*.*"):
-            layer = path.relative_to(top).parts[0]
-            for used in INCLUDED_LAYER.findall(path.read_text()):
-                yield path.relative_to(ROOT), layer, used
+    for path, text in sources():
+        yield from ((path, used) for used in re.findall(r'#include "(.+)"', text))
 
 
 def test_includes_point_down():
-    found = list(includes())
-    assert {layer for _, layer, _ in found} == set(LEVELS)
-    wrong = [(str(p), used) for p, own, used in found if own != used and LEVELS[used] > LEVELS[own]]
-    assert wrong == [("src/core/memory/allocate.cc", "backend")]
+    assert {folder_of(path) for path, _ in sources()} == set(LEVELS)
+    assert not [
+        (p, used) for p, used in includes() if LEVELS[folder_of(used)] > LEVELS[folder_of(p)]
+    ]
+
+
+def test_only_the_list_of_back_ends_reaches_into_one():
+    reaching = {
+        path
+        for path, used in includes()
+        if (room := re.match(r"backend/\w+/", used)) and not path.startswith(room[0])
+    }
+    assert reaching == {"backend/backends.cc"}
+
+
+def test_operators_and_metrics_name_no_device():
+    naming = {folder_of(path) for path, text in sources() if DEVICE.search(text)}
+    assert "backend" in naming
+    assert not naming & {"ops", "metrics"}

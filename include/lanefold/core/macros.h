@@ -2,6 +2,9 @@
 
 #define LANEFOLD_API __attribute__((visibility("default")))
 
+#define LANEFOLD_JOIN_TOKENS(a, b) a##b
+#define LANEFOLD_UNIQUE_NAME(prefix, line) LANEFOLD_JOIN_TOKENS(prefix, line)
+
 // Marks scalar code that both the host and a CUDA device run.
 #ifdef __CUDACC__
 #define LANEFOLD_DEVICE_PASS

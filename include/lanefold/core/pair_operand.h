@@ -21,8 +21,4 @@ enum PairOperand : uint8_t {
 /// The order thus follows from the number of features alone, however the work is cut up.
 inline constexpr int64_t kSumBlock = 128;
 
-/// Terms that can each be held may still overflow as they are summed. If a gradient comes out not
-/// finite, it is computed again with terms this much smaller.
-inline constexpr double kRetryScale = 0x1p-40;
-
 }  // namespace lanefold::detail

@@ -3,8 +3,6 @@
 
 namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
-/// Above this cost a formula fills the registers by itself, so tiles shrink.
-inline constexpr size_t kHeavyCost = 20;
 /// Up to this cost a loop's own instructions show beside the formula's, so it is unrolled. With
 /// more registers the tiles are large enough to hide them.
 inline constexpr size_t kUnrolledCost = HWY_TARGET == HWY_AVX2 ? 7 : 0;
@@ -28,8 +26,8 @@ struct Epilogue<
   static constexpr bool kFlags = sizeof...(Condition) != 0;
 
   template <class Sums>
-  static HWY_INLINE Sums result(const Sums& sums) {
-    return evaluate<Value>(bind(nullptr, sums));
+  static HWY_INLINE Sums result(const Sums& sums, const Param* params) {
+    return evaluate<Value>(bind(params, sums));
   }
   template <class Sums, size_t kCount>
   static HWY_INLINE bool flags([[maybe_unused]] const Sums (&sums)[kCount]) {
@@ -102,13 +100,14 @@ struct FoldLoop {
   }
 
   template <size_t kPanels, size_t kCells>
-  static HWY_INLINE void finish(const FoldArgs& args, Place first, const Cell (&sums)[kCells]) {
+  static HWY_INLINE void finish(const FoldArgs& args, Place first, const Cell (&sums)[kCells],
+                                const Param* params) {
     if (HWY_UNLIKELY(End::flags(sums))) {
       args.flagged->include({first.row, first.row + int64_t{kCells / kPanels}, first.panel * kWidth,
                              (first.panel + int64_t{kPanels}) * kWidth});
     }
     Cell distances[kCells];
-    LANEFOLD_UNROLL for (size_t c = 0; c < kCells; ++c) distances[c] = End::result(sums[c]);
+    LANEFOLD_UNROLL for (size_t c = 0; c < kCells; ++c) distances[c] = End::result(sums[c], params);
     if constexpr (kNarrows) {
       if (args.results.dtype == DType::kFloat16)
         return write_results<Float16, kPanels>(args.results, first, distances);
@@ -120,7 +119,8 @@ struct FoldLoop {
 
   // Stores rows of kPanels cells, of which `first` is the top left one.
   template <size_t kPanels, size_t kCells>
-  static HWY_INLINE void write(const FoldArgs& args, Place first, const Cell (&sums)[kCells]) {
+  static HWY_INLINE void write(const FoldArgs& args, Place first, const Cell (&sums)[kCells],
+                               const Param* params) {
     if (End::kFlags || !End::kExists || args.results.data == nullptr) {
       T* row = static_cast<T*>(args.sums) + offset_of(first, args.sum_pitch);
       LANEFOLD_UNROLL for (size_t c = 0; c < kCells; c += kPanels, row += args.sum_pitch) {
@@ -128,7 +128,7 @@ struct FoldLoop {
       }
     }
     if constexpr (End::kExists) {
-      if (args.results.data != nullptr) finish<kPanels>(args, first, sums);
+      if (args.results.data != nullptr) finish<kPanels>(args, first, sums, params);
     }
   }
 
@@ -153,7 +153,7 @@ struct FoldLoop {
 
   template <size_t kRows, size_t kPanels, int64_t kSteps>
   static HWY_INLINE void tile(const FoldArgs& args, Place first, const Param* params) {
-    // Held in a register, this would push a sum out.
+    // The initial value is read from memory each time: in a register it would push a sum out.
     const T value = args.initial.as<T>();
     const T* start = &value;
     read_anew(start);
@@ -173,7 +173,7 @@ struct FoldLoop {
         advance<kSteps>(cells, rows, panels, k, params);
     }
     for (; k < args.features; ++k) advance<1>(cells, rows, panels, k, params);
-    write<kPanels>(args, first, cells);
+    write<kPanels>(args, first, cells, params);
   }
 
   static HWY_INLINE void strip(const FoldArgs& args, int64_t row, const Param* params) {
@@ -235,13 +235,13 @@ struct FoldLoop {
         LANEFOLD_UNROLL for (size_t v = 0, at = c * kPanelVectors; v < kPanelVectors; ++v, ++at)
             cell[0]
                 .v[v] = groups[at / kGroupVectors].v[at % kGroupVectors];
-        write<1>(args, places[c], cell);
+        write<1>(args, places[c], cell, params);
       }
     }
   }
 
   // The arguments are copied, or every store of a vector might change them.
-  static HWY_FLATTEN void outer(const FoldArgs& given, const Param* params) {
+  static HWY_FLATTEN void outer(const FoldArgs& given, const Param* params, Context /*unused*/) {
     const FoldArgs args = given;
     const LocalParams<kParams> local(params);
     int64_t row = 0;
@@ -251,7 +251,7 @@ struct FoldLoop {
     loose_cells<false>(args, row, local.values);
   }
 
-  static HWY_FLATTEN void paired(const FoldArgs& given, const Param* params) {
+  static HWY_FLATTEN void paired(const FoldArgs& given, const Param* params, Context /*unused*/) {
     FoldArgs args = given;
     args.row_count = 1;
     args.results = {};
@@ -259,8 +259,8 @@ struct FoldLoop {
     loose_cells<true>(args, 0, local.values);
   }
 
-  static constexpr FoldKernel kKernel = {.outer = &outer,
-                                         .paired = &paired,
+  static constexpr FoldKernel kKernel = {.outer = {&outer},
+                                         .paired = {&paired},
                                          .merge = MapLoop<Merge>::kKernel,
                                          .initial = {},
                                          .finishes = End::kExists,

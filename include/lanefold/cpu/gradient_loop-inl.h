@@ -112,7 +112,8 @@ struct GradientLoop {
     }
   }
 
-  // A cache line of each row for each slab, which spreads the wait over the arithmetic.
+  // Fetches the next strip's gradient and distances ahead, one cache line of each row for each
+  // slab, so that the wait for memory is spread over the arithmetic.
   template <int64_t kRows>
   static HWY_INLINE void fetch_upcoming(const GradientArgs& args, int64_t slab, int64_t first_row) {
     if (slab * 64 >= (args.columns * int64_t{sizeof(T)}) + 64) return;
@@ -124,7 +125,7 @@ struct GradientLoop {
   }
 
   template <bool kAcrossFeatures>
-  static HWY_FLATTEN void run(const GradientArgs& given, const Param* params) {
+  static HWY_FLATTEN void run(const GradientArgs& given, const Param* params, Context /*unused*/) {
     constexpr size_t kGroups = kHeavy ? 1 : kRegisters / 4;
     constexpr size_t kTogether = kHeavy ? 4 : 1;
     constexpr int64_t kRows = kGroups * kTogether;
@@ -142,8 +143,8 @@ struct GradientLoop {
     }
   }
 
-  static constexpr GradientKernel kKernel = {.across_features = &run<true>,
-                                             .across_pairs = &run<false>,
+  static constexpr GradientKernel kKernel = {.across_features = {&run<true>},
+                                             .across_pairs = {&run<false>},
                                              .weights = kWeights,
                                              .cost = kCost<Term>};
 };

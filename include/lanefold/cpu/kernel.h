@@ -13,6 +13,18 @@
 
 namespace lanefold::detail::cpu {
 
+/// What a loop that was made at run time knows of its formula. Compiled loops have none.
+using Context = const void*;
+
+/// The Variant that hands out a loop owns its context, and every plan keeps its variants.
+template <class... Arg>
+struct Loop {
+  void (*code)(Arg..., Context) = nullptr;
+  Context context = nullptr;
+
+  void operator()(Arg... arguments) const { code(arguments..., context); }
+};
+
 /// `rows` runs of `length` elements. Each run is dense and in the compute type.
 struct MapArgs {
   /// Inputs, then outputs.
@@ -44,7 +56,7 @@ struct Flagged {
 
 struct MapKernel {
   /// Needs `length >= step`. It covers a ragged end by redoing the last `step` elements.
-  void (*loop)(const MapArgs&, const Param*, Flagged&) = nullptr;
+  Loop<const MapArgs&, const Param*, Flagged&> loop;
   /// A power of two.
   int step = 0;
   int inputs = 0;
@@ -70,9 +82,9 @@ struct ReduceArgs {
 };
 
 struct ReduceKernel {
-  void (*fold)(const ReduceArgs&, const Param*) = nullptr;
+  Loop<const ReduceArgs&, const Param*> fold;
   /// The same loop, whose inputs are other states.
-  void (*merge)(const ReduceArgs&, const Param*) = nullptr;
+  Loop<const ReduceArgs&, const Param*> merge;
   /// From states to the result.
   MapKernel finish;
   int step = 0;
@@ -114,8 +126,8 @@ struct FoldArgs {
 };
 
 struct FoldKernel {
-  void (*outer)(const FoldArgs&, const Param*) = nullptr;
-  void (*paired)(const FoldArgs&, const Param*) = nullptr;
+  Loop<const FoldArgs&, const Param*> outer;
+  Loop<const FoldArgs&, const Param*> paired;
   /// Combines two partial results.
   MapKernel merge;
   Param initial;
@@ -124,6 +136,12 @@ struct FoldKernel {
   int lanes = 0;
   int tile_rows = 0;
   int cost = 0;
+
+  FoldKernel from(double start) const {
+    FoldKernel started = *this;
+    started.initial.real = start;
+    return started;
+  }
 };
 
 /// Adds each pair's terms to its row's sums and subtracts them from its column's.
@@ -156,8 +174,8 @@ struct GradientArgs {
 };
 
 struct GradientKernel {
-  void (*across_features)(const GradientArgs&, const Param*) = nullptr;
-  void (*across_pairs)(const GradientArgs&, const Param*) = nullptr;
+  Loop<const GradientArgs&, const Param*> across_features;
+  Loop<const GradientArgs&, const Param*> across_pairs;
   int weights = 0;
   int cost = 0;
 };
@@ -175,26 +193,23 @@ struct Bound : Kernel {
   Params params{};
 };
 
-/// What the pairwise schedule needs to turn two rows into a distance.
+/// The loops of a Fold.
 struct DistanceKernels {
-  Bound<FoldKernel> fold;
-  /// (sum) -> distance. It flags the sums that may have overflowed or underflowed.
-  Bound<MapKernel> finish;
-  /// Whether exchanging the two rows keeps the bits, which lets the planner exchange the inputs.
-  bool symmetric = false;
+  FoldKernel fold;
+  MapKernel finish;
+  // Those of its Rescaling, if it has one.
+  FoldKernel largest{};
+  MapKernel settle{};
+  FoldKernel scaled{};
+  MapKernel rescale{};
+};
 
-  // Flagged pairs are done again, relative to their largest difference. Unset if nothing flags.
-  Bound<FoldKernel> largest;
-  /// (sum, largest, distance) -> distance. It flags the pairs that still need scaling.
-  Bound<MapKernel> settle;
-  Bound<FoldKernel> scaled;
-  /// (sum, largest, distance, scaled sum) -> distance.
-  Bound<MapKernel> rescale;
-  /// Whether `scaled` divides by the largest normal power of two within its scale.
-  bool scales_by_power_of_two = false;
-  /// Whether tiny points may be scaled up as they are read. That needs a norm whose sums of tiny
-  /// terms are all flagged, or one with no flags whose sum is proportional to the points.
-  bool lifts_tiny_points = false;
+/// The loops of a Slope. Those that it lacks have no weights.
+struct GradientKernels {
+  MapKernel weights;
+  GradientKernel term;
+  GradientKernel careful_term{};
+  GradientKernel repair_term{};
 };
 
 }  // namespace lanefold::detail::cpu

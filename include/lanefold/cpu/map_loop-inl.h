@@ -144,7 +144,8 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
     return flagged;
   }
 
-  static HWY_FLATTEN void run(const MapArgs& args, const Param* params, Flagged& flagged) {
+  static HWY_FLATTEN void run(const MapArgs& args, const Param* params, Flagged& flagged,
+                              Context /*unused*/) {
     const LocalParams<(Parts<P>::kCount + ... + 0)> local(params);
     const int64_t last = args.length - kStep;
     // Only the schedules' own formulas have flags, and those work in the caches.
@@ -165,7 +166,7 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
   }
 
   static constexpr MapKernel kKernel = {
-      .loop = &run,
+      .loop = {&run},
       .step = kStep,
       .inputs = kInputs,
       .operands = kOperands,

@@ -48,7 +48,7 @@ struct ReduceLoop<N, U, expr::Node<op::Outputs, void, Start...>,
     (write(slot<S>(values).parts[0], slot<S>(states), args.skipped_lanes), ...);
   }
 
-  static HWY_FLATTEN void run(const ReduceArgs& args, const Param* params) {
+  static HWY_FLATTEN void run(const ReduceArgs& args, const Param* params, Context /*unused*/) {
     const LocalParams<sizeof...(P)> local(params);
     for (int64_t index = 0; index < args.blocks; ++index) {
       block(args, index, local.values, std::make_index_sequence<kStates>{},
@@ -69,8 +69,9 @@ struct ReduceLoops<
   static constexpr size_t kVectors = kCost<Next> <= 6 && kLanes <= 16 ? 4 : 2;
 
   static constexpr ReduceKernel kKernel = {
-      .fold = &ReduceLoop<kLanes, kVectors, Initial, Program<List<Operand...>, Params, Next>>::run,
-      .merge = &ReduceLoop<kLanes, kVectors, Initial, Merge>::run,
+      .fold =
+          {&ReduceLoop<kLanes, kVectors, Initial, Program<List<Operand...>, Params, Next>>::run},
+      .merge = {&ReduceLoop<kLanes, kVectors, Initial, Merge>::run},
       .finish = MapLoop<Finish>::kKernel,
       .step = kLanes * kVectors,
       .cost = kCost<Next>};

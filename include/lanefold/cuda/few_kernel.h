@@ -12,7 +12,7 @@ struct FewKernel {
   using T = typename M::T;
   using Args = FewArgs;
   using Shared = NothingShared;
-  static constexpr int kBlocks = sizeof(T) == 4 && M::kStepCost <= 20 ? 3 : 1;
+  static constexpr int kBlocks = sizeof(T) == 4 && M::kStepCost <= kHeavyCost ? 3 : 1;
   using Point = Values<T, kFewFeatures>;
 
   static LANEFOLD_DEVICE Point load_point(const Args& args, const std::byte* row, int operand) {
@@ -41,7 +41,7 @@ struct FewKernel {
     uint64_t flags = 0;
     const int rows = static_cast<int>(smaller(args.rows.size - first_row, int64_t{args.strip}));
     // Beside a light formula, finding addresses in general would take most of the time.
-    if (M::kStepCost <= 20 && is_one_axis(args.rows)) {
+    if (M::kStepCost <= kHeavyCost && is_one_axis(args.rows)) {
       const int64_t* const strides = args.space.strides[args.rows.first];
       const std::byte* from = start[kRowData] + (first_row * strides[kRowData]);
       std::byte* to =

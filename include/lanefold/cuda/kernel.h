@@ -3,7 +3,7 @@
 
 #include "lanefold/core/dims.h"
 #include "lanefold/core/pair_operand.h"
-#include "lanefold/expr/programs.h"
+#include "lanefold/expr/pairs.h"
 
 namespace lanefold::detail::cuda {
 
@@ -12,8 +12,10 @@ inline constexpr int kThreads = 256;
 
 struct Kernel {
   /// Returns CUDA's status. It is null where nvcc has not compiled the operator.
-  int (*launch)(int64_t blocks, const void* args, void* stream) = nullptr;
+  int (*launch)(int64_t blocks, const void* args, void* stream, const void* context) = nullptr;
   int shared_bytes = 0;
+  /// For a kernel that was made at run time. Its Variant owns it.
+  const void* context = nullptr;
 };
 
 /// Divides a number below 2^63 by multiplying, as Granlund and Montgomery describe.
@@ -101,8 +103,7 @@ struct PairArgs {
   DType distance_dtype;
   /// False leaves a norm's root out.
   bool root;
-  Param step_params[kMaxParams];
-  Param finish_params[kMaxParams];
+  Param params[kMaxParams];
 };
 
 /// Blocks take tiles of pairs, numbered by batch, then row tile, then column tile.
@@ -154,6 +155,44 @@ struct MetricKernels {
   int cost = 0;
 };
 
+/// A block sums the terms of kGradientTile rows, over that many columns at a time.
+inline constexpr int kGradientTile = 32;
+/// A thread holds this many rows by this many features.
+inline constexpr int kGradientSquare = 4;
+/// The threads that share some rows. They divide the features between them, and then the columns.
+inline constexpr int kGradientTeam = kThreads * kGradientSquare / kGradientTile;
+
+/// A launch gives the rows' gradient. The columns' takes another, with the inputs exchanged.
+/// Tiles are numbered by batch, then row tile, then feature tile, then split of the columns.
+struct GradientArgs : PairArgs {
+  Param slope_params[kMaxParams];
+  double root_degree;
+  /// A power of two, up to kGradientTeam.
+  int feature_threads;
+  /// Whether the incoming gradient is nearer in memory from row to row than along a row.
+  bool incoming_runs_down;
+  Divisor row_tiles;
+  Divisor feature_tiles;
+  Divisor splits;
+  Divisor row_count;
+  Divisor feature_count;
+  int64_t split_columns;
+  int64_t tiles;
+  /// With several splits: [split][plain, or times kRetryScale][batch][row][feature].
+  std::byte* partials;
+  /// A byte for each tile, set where a pair's weight could not be held. The repair kernel then
+  /// redoes just those tiles. It is null where there is one kernel.
+  uint8_t* flags;
+};
+
+struct GradientKernels {
+  Kernel terms;
+  /// Null unless `terms` can raise a flag.
+  Kernel repair;
+  /// Sums the splits.
+  Kernel close;
+};
+
 template <class Request>
 struct KernelsOf;
 template <class... Part>
@@ -161,7 +200,9 @@ struct KernelsOf<Mapping<Part...>> : MapKernels {};
 template <class... Part>
 struct KernelsOf<Reduction<Part...>> : ReduceKernels {};
 template <class Initial, class Step, size_t kParams, class... Rest>
-struct KernelsOf<Metric<Initial, Step, kParams, Rest...>> : MetricKernels {};
+struct KernelsOf<Fold<Initial, Step, kParams, Rest...>> : MetricKernels {};
+template <class Term, size_t kWeights, size_t kParams, class... Rest>
+struct KernelsOf<Slope<Term, kWeights, kParams, Rest...>> : GradientKernels {};
 
 /// Where the two compilers meet. A traced formula is the same type for both, so the file that nvcc
 /// compiled fills this in at start-up, and the file that the host compiler compiled reads it.

@@ -1,15 +1,9 @@
-// A metric's parts on one thread's values, which all the pairwise kernels share.
+// A Fold's parts on one thread's values, which all the pairwise kernels share.
 #pragma once
 
 #include "lanefold/cuda/pair_memory.h"
 
 namespace lanefold::detail::cuda {
-
-/// A norm's Redo. Each program has the form that the CPU's DistanceKernels describe; the plain
-/// ones are for calls without the root.
-template <class PlainFinish, class Largest, class Settle, class Scaled, class Rescale,
-          class PlainRescale>
-struct Rescaling {};
 
 /// How many merges follow leaf number `leaf` of a binary tree, with `depth` values waiting.
 LANEFOLD_DEVICE int merges_after(int64_t leaf, bool is_last, int depth) {
@@ -22,12 +16,13 @@ template <class Request>
 struct MetricParts;
 
 template <class Initial, class Step, size_t kParams, class Merge, class Finish, class Redo>
-struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
+struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
   using T = TypeOf<Step>;
+  using Stepper = Step;
   static constexpr int kStepCost = kCost<Step>;
   static constexpr bool kRescales = !std::is_void_v<Redo>;
   /// The quads of features that a lone pair loads at a time.
-  static constexpr int kQuads = kStepCost > 20 ? 1 : 16 / sizeof(T);
+  static constexpr int kQuads = kStepCost > kHeavyCost ? 1 : 16 / sizeof(T);
 
   struct Distance {
     T value;
@@ -36,7 +31,7 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
 
   static LANEFOLD_DEVICE T initial() { return evaluate<Initial>(0); }
   static LANEFOLD_DEVICE T step(const PairArgs& args, T sum, T x, T y) {
-    return evaluate<Step>(cuda::bind(args.step_params, sum, x, y, T{0}));
+    return evaluate<Step>(cuda::bind(args.params, sum, x, y, T{0}));
   }
   static LANEFOLD_DEVICE T merge(T earlier, T later) {
     return slot<0>(evaluate<Merge>(cuda::bind(nullptr, earlier, later)));
@@ -84,27 +79,29 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
             class PlainRescale>
   struct Scaling<Rescaling<PlainFinish, Largest, Settle, Scaled, Rescale, PlainRescale>> {
     static LANEFOLD_DEVICE Distance finish(const PairArgs& args, T sum) {
-      const auto scope = cuda::bind(args.finish_params, sum);
+      const auto scope = cuda::bind(args.params, sum);
       const auto result = args.root ? evaluate<Finish>(scope) : evaluate<PlainFinish>(scope);
       return {slot<0>(result), slot<1>(result)};
     }
     static LANEFOLD_DEVICE T largest(T so_far, T x, T y) {
-      return evaluate<Largest>(cuda::bind(nullptr, so_far, x, y, T{0}));
+      return evaluate<typename MetricParts<Largest>::Stepper>(
+          cuda::bind(nullptr, so_far, x, y, T{0}));
     }
-    // Any sum that is not trusted does for the next two, so they are given 0.
+    // Settle and Rescale read the first sum only to see whether it was flagged. These pairs were,
+    // so they pass 0, which always is, and need not keep the real one.
     /// For a flagged pair. The result is flagged if the pair needs scaling.
     static LANEFOLD_DEVICE Distance settle(T largest) {
       const auto result = evaluate<Settle>(cuda::bind(nullptr, T{0}, largest, largest));
       return {slot<0>(result), slot<1>(result)};
     }
     static LANEFOLD_DEVICE T rescale(const PairArgs& args, T largest, T scaled_sum) {
-      const auto scope = cuda::bind(args.finish_params, T{0}, largest, largest, scaled_sum);
+      const auto scope = cuda::bind(args.params, T{0}, largest, largest, scaled_sum);
       return slot<0>(args.root ? evaluate<Rescale>(scope) : evaluate<PlainRescale>(scope));
     }
     static LANEFOLD_DEVICE T scaled_sum(const PairArgs& args, const Pair& pair, int64_t first,
                                         int64_t count, T largest) {
       return fold_blocks<0>(args, pair, first, count, [&](T sum, T x, T y) {
-        return evaluate<Scaled>(cuda::bind(args.step_params, sum, x, y, largest));
+        return evaluate<Scaled>(cuda::bind(args.params, sum, x, y, largest));
       });
     }
     static LANEFOLD_DEVICE T largest_difference(const PairArgs& args, const Pair& pair) {
@@ -125,7 +122,7 @@ struct MetricParts<Metric<Initial, Step, kParams, Merge, Finish, Redo>> {
     if constexpr (kRescales)
       return Norm::finish(args, sum);
     else
-      return {slot<0>(evaluate<Finish>(cuda::bind(args.finish_params, sum))), false};
+      return {slot<0>(evaluate<Finish>(cuda::bind(args.params, sum))), false};
   }
 
   /// Turns sums into distances. Returns a bit for each flagged pair.

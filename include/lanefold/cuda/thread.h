@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(kThreads, Body::kBlocks)
 }
 
 template <class Body>
-int launch(int64_t blocks, const void* args, void* stream) {
+int launch(int64_t blocks, const void* args, void* stream, const void* /*context*/) {
   void* arguments[] = {const_cast<void*>(args)};
   return cudaLaunchKernel(reinterpret_cast<const void*>(&entry<Body>),
                           dim3(static_cast<unsigned>(blocks)), dim3(kThreads), arguments, 0,

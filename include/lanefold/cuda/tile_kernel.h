@@ -19,7 +19,7 @@ struct TileKernel {
   static constexpr int kRuns = kSquare / 4;
   static constexpr int kQuads = kSquare * kRuns;
   static constexpr int kStagedQuads = kQuads < 8 ? kQuads : 8;
-  static constexpr bool kLight = M::kStepCost <= 20;
+  static constexpr bool kLight = M::kStepCost <= kHeavyCost;
   // While one block loads its panels, the other computes.
   static constexpr int kBlocks = kLight || sizeof(T) == 4 ? 2 : 1;
 

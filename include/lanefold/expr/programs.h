@@ -164,30 +164,6 @@ using TraceReduction =
     typename ReductionTracer<Formula, Reducer, Stored, Inputs, Params,
                              typename AsOutputs<Trace<InitOf<Reducer>, TypeOf<Term>>>::Type>::Type;
 
-/// Step takes (sum, x, y, scale) and kParams parameters. Merge and Finish are map programs. A
-/// norm's Redo serves the pairs that its Finish flags.
-template <class Initial, class Step, size_t kParams, class Merge, class Finish, class Redo = void>
-struct Metric {};
-
-template <class Formula, class Reducer>
-struct MetricStep {
-  constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto... parameters) const {
-    return Reducer::step(sum, Formula{}(x, y, parameters...));
-  }
-};
-
-template <class Formula, class Reducer, class T, size_t kParams>
-struct MetricTracer {
-  using Initial = Trace<InitOf<Reducer>, T>;
-  static_assert(kIsConstant<Initial>, "lanefold: a metric's reducer must start from one constant");
-  using Step = decltype(traced_on<MetricStep<Formula, Reducer>>(Repeat<T, 4 + kParams>{}));
-  using Finish = TraceProgram<FinishWith<Reducer>, List<T>>;
-  static_assert(std::is_same_v<TypeOf<Step>, T> && kWidest<Step> == sizeof(T) &&
-                    std::is_same_v<decltype(output_types(Finish{})), List<T>>,
-                "lanefold: a metric must stay in the type of its arguments");
-  using Type = Metric<Initial, Step, kParams, TraceProgram<MergeWith<Reducer>, List<T, T>>, Finish>;
-};
-
 template <class T, uint64_t kBits>
 constexpr T value_of(expr::Constant<T, kBits> /*constant*/) {
   return std::bit_cast<T>(static_cast<Bits<T>>(kBits));

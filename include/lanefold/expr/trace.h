@@ -181,6 +181,10 @@ template <class Body>
 inline constexpr size_t kCostInside<op::Call<Body>> = kCost<Body>;
 template <>
 inline constexpr size_t kCostInside<op::BitCast> = 0;
+template <class Inputs, class Params, class Outputs>
+inline constexpr size_t kCost<Program<Inputs, Params, Outputs>> = kCost<Outputs>;
+/// Above this cost a formula fills the registers by itself, so tiles shrink.
+inline constexpr size_t kHeavyCost = 20;
 
 /// A run-time parameter of a kernel, in both forms so that either keeps all its digits.
 struct Param {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lanefold/cuda/few_kernel.h"
+#include "lanefold/cuda/gradient_kernel.h"
 #include "lanefold/cuda/map_kernel.h"
 #include "lanefold/cuda/reduce_kernel.h"
 #include "lanefold/cuda/thin_kernel.h"
@@ -21,7 +22,7 @@ constexpr ReduceKernels kernels_for(Reduction<Part...> request) {
 }
 
 template <class Initial, class Step, size_t kParams, class... Rest>
-constexpr MetricKernels kernels_for(Metric<Initial, Step, kParams, Rest...> request) {
+constexpr MetricKernels kernels_for(Fold<Initial, Step, kParams, Rest...> request) {
   using Request = decltype(request);
   MetricKernels kernels{.few = kKernelOf<FewKernel<Request>>,
                         .thin = kKernelOf<ThinKernel<Request>>,
@@ -35,11 +36,29 @@ constexpr MetricKernels kernels_for(Metric<Initial, Step, kParams, Rest...> requ
   return kernels;
 }
 
-template <DTypeSet kDTypes, class Tracer>
-bool attach_all(const Definition<kDTypes, Tracer>& definition) {
-  definition.for_each_request([]<class Request>(Request request, auto /*stored*/) {
-    compiled<Request> = {kernels_for(request)};
-  });
+template <class Term, size_t kWeights, size_t kParams, class Weights, class PlainWeights,
+          class Careful, class Repairer>
+constexpr GradientKernels kernels_for(
+    Slope<Term, kWeights, kParams, Weights, PlainWeights, Careful, Repairer> request) {
+  using Request = decltype(request);
+  GradientKernels kernels{
+      kKernelOf<GradientKernel<Request>>, {}, kKernelOf<CloseKernel<TypeOf<Term>>>};
+  if constexpr (SlopeParts<Request>::kRaisesFlags)
+    kernels.repair = kKernelOf<GradientKernel<typename Repairer::template AsSlope<kParams>>>;
+  return kernels;
+}
+
+template <class Request>
+void attach(Request request) {
+  compiled<Request> = {kernels_for(request)};
+}
+template <class Rules, class Stored, size_t kParams>
+void attach(TracedMetric<Rules, Stored, kParams> metric) {
+  metric.for_each_part([](auto /*member*/, auto request) { attach(request); });
+}
+
+bool attach_all(const auto& definition) {
+  definition.for_each_request([](auto request) { attach(request); });
   return true;
 }
 

@@ -5,7 +5,7 @@
 
 namespace lanefold {
 
-// The attributes of each start with p and root.
+// The attributes of each start with p and root, and end with metric.
 namespace ops {
 /// (x) -> out.
 LANEFOLD_API const Operator& pdist();
@@ -33,6 +33,7 @@ struct KnnOptions {
   /// Whether row i of x1 skips row i of x2.
   bool exclude_self = false;
   Progress progress = nullptr;
+  std::optional<Metric> metric = std::nullopt;
 };
 
 /// Both are [..., P, k], nearest first. Ties go to the lower index, and NaN goes last.
@@ -50,6 +51,7 @@ struct KnnBackwardOptions {
   bool root = true;
   bool needs_x1 = true;
   bool needs_x2 = true;
+  std::optional<Metric> metric = std::nullopt;
 };
 
 /// The gradients of `sum(grad * dist)`, through the pairs that `index` names.
@@ -68,6 +70,8 @@ struct SoftminOptions {
   bool needs_x1 = true;
   bool needs_x2 = true;
   bool needs_bias = true;
+  // For both.
+  std::optional<Metric> metric = std::nullopt;
 };
 
 /// -t log(sum over j of exp((bias[j] - distance[i, j]) / t)), shaped [..., P].

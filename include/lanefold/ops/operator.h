@@ -6,12 +6,13 @@
 
 #include "lanefold/core/machine.h"
 #include "lanefold/core/made_once.h"
+#include "lanefold/ops/metric.h"
 #include "lanefold/plan/plan.h"
 
 namespace lanefold {
 
 /// The value of an attribute. `std::monostate` is Python's None.
-using Value = std::variant<std::monostate, bool, int64_t, double, Dims>;
+using Value = std::variant<std::monostate, bool, int64_t, double, Dims, Metric>;
 
 /// An attribute of a call, as in `{"p", 1.0}`.
 struct Attribute {
@@ -26,6 +27,9 @@ struct InputSchema {
   std::optional<DType> dtype = std::nullopt;
   /// Whether the operator can convert it as it reads: see `Operator::plan_as`.
   bool converts = false;
+  /// A letter for each of its last axes, as in "PM". Axes before those are batch axes, and
+  /// broadcast.
+  std::string core = {};
 };
 
 struct AttributeSchema {
@@ -36,7 +40,8 @@ struct AttributeSchema {
     /// An integer or a real number, as it was given.
     kNumber,
     kOptionalInteger,
-    kOptionalAxes
+    kOptionalAxes,
+    kOptionalMetric
   };
 
   std::string name;
@@ -44,8 +49,10 @@ struct AttributeSchema {
   Value default_value;
 };
 
+struct Schema;
+
 /// A call whose inputs and attributes have passed the schema's checks.
-struct Call {
+struct LANEFOLD_API Call {
   std::string_view name;
   std::vector<OptionalSpec> inputs;
   /// In the schema's order, with defaults filled in.
@@ -53,6 +60,9 @@ struct Call {
   std::vector<OptionalSpec> outputs;
   /// The one that the inputs share, or are converted to.
   DType dtype = DType::kFloat32;
+  const Schema* schema = nullptr;
+  /// Set while the call is planned.
+  const detail::Backend* backend = nullptr;
 
   /// For an input or output that is present.
   const TensorSpec& input(size_t index) const { return inputs[index].value(); }
@@ -63,10 +73,22 @@ struct Call {
   const T& attribute(size_t index) const {
     return std::get<T>(attributes[index]);
   }
+  template <class T>
+  const T& attribute(std::string_view attribute_name) const {
+    return std::get<T>(value(attribute_name));
+  }
+  /// Throws ValueError if the schema has no such attribute.
+  const Value& value(std::string_view attribute_name) const;
 };
 
-/// What an operator takes and gives. Every argument check follows from this.
+/// What an operator takes and gives. The argument checks, the Python function, and PyTorch's
+/// shapes, vmap and sharding all follow from this.
 struct Schema {
+  /// What becomes of the batch axes that the attribute "axis" names.
+  enum class Reduces : uint8_t { kNothing, kByAdding, kOtherwise };
+  /// Where a framework's mixed precision runs the operator in float32.
+  enum class Autocast : uint8_t { kNever, kAlways, kOnAccelerators };
+
   std::string name;
   std::vector<InputSchema> inputs;
   std::vector<std::string> outputs;
@@ -74,7 +96,20 @@ struct Schema {
   /// The inputs share one of these.
   DTypeSet dtypes;
   /// Checks shapes and attribute values, and returns the outputs.
-  std::function<std::vector<OptionalSpec>(const Call&)> shape_rule;
+  std::function<std::vector<OptionalSpec>(const Call&)> shape_rule = nullptr;
+
+  /// The core axes of each output, which has none if this stops early. `k` is the attribute of that
+  /// name, and `C` counts the pairs among `N`. An output "grad_x" is shaped like the input x
+  /// instead, and an attribute "needs_x" can leave it out.
+  std::vector<std::string> output_cores = {};
+  /// From the call's dtype and the output's number. By default it is the call's.
+  std::function<DType(DType, size_t)> output_dtype = nullptr;
+  Reduces reduces = Reduces::kNothing;
+  /// The core axes along which a call may be split between devices.
+  std::string shards = {};
+  Autocast autocast = Autocast::kNever;
+  /// Set for an operator that can serve as a Metric.
+  std::shared_ptr<const detail::MetricFamily> metric = nullptr;
 };
 
 using OptionalInput = std::optional<ConstView>;
@@ -116,8 +151,7 @@ class LANEFOLD_API Operator {
   Plan plan_checked(Call call, const Machine& machine) const;
 
   Schema schema_;
-  Planner planner_;
-  std::shared_ptr<const detail::OperandNames> names_;
+  std::shared_ptr<const detail::PlanOrigin> origin_;
 };
 
 }  // namespace lanefold

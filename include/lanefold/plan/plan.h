@@ -56,6 +56,9 @@ struct RunArgs {
   /// Aligned to a cache line.
   std::byte* workspace;
   const RunOptions& options;
+  /// For a step on a slab: where that starts in the matrix of pairs.
+  int64_t first_row = 0;
+  int64_t first_column = 0;
 };
 
 /// A schedule with all its choices made.
@@ -72,7 +75,8 @@ class Executable {
   virtual void run(const RunArgs& args) const = 0;
 };
 
-struct OperandNames;
+class Backend;
+struct PlanOrigin;
 struct PlanState;
 
 }  // namespace detail

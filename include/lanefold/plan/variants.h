@@ -1,6 +1,10 @@
 // One formula at one dtype, compiled for each back end: what the planners are given.
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <vector>
+
 #include "lanefold/cpu/kernel.h"
 #include "lanefold/cuda/kernel.h"
 
@@ -20,23 +24,70 @@ struct Variant {
   int operands = 0;
   /// Inputs, then outputs.
   std::array<ElementType, kMaxOperands> types{};
+  /// What the contexts of its kernels point into, if they were made at run time.
+  std::shared_ptr<const void> owner = nullptr;
 
   DType dtype() const { return types[0].stored; }
 };
 
 struct MapVariant : Variant {
-  const cpu::MapKernel& (*cpu)(CpuTarget);
+  std::function<const cpu::MapKernel&(CpuTarget)> cpu;
   const cuda::MapKernels* cuda;
 };
 
 struct ReduceVariant : Variant {
-  const cpu::ReduceKernel& (*cpu)(CpuTarget);
+  std::function<const cpu::ReduceKernel&(CpuTarget)> cpu;
   const cuda::ReduceKernels* cuda;
 };
 
-struct MetricVariant : Variant {
-  cpu::DistanceKernels (*cpu)(CpuTarget);
+struct FoldVariant {
+  std::function<cpu::DistanceKernels(CpuTarget, bool root)> cpu;
   const cuda::MetricKernels* cuda;
+};
+
+struct SlopeVariant {
+  std::function<cpu::GradientKernels(CpuTarget, bool root)> cpu;
+  const cuda::GradientKernels* cuda;
+  bool (*reads_distance)(bool root);
+};
+
+/// What a metric tells schedules and searches. The defaults promise nothing.
+struct Promises {
+  /// Exchanging the two rows keeps the bits.
+  bool symmetric = false;
+  /// The distance is the sum's root of this degree, so a search can compare sums.
+  double root_degree = 0;
+  /// Scaling both rows by c scales the distance by c to this power.
+  double scale_degree = 0;
+  /// It depends on |x - y| alone, so a pair's term for its column is that for its row, negated.
+  bool of_differences = false;
+  /// Tiny points may be scaled up as they are read: either their sums would all be flagged, or the
+  /// sum is proportional to the points.
+  bool lifts_tiny_points = false;
+  /// Its Rescaling divides by a power of two near the largest difference, not by that itself.
+  bool scales_by_power_of_two = false;
+};
+
+/// The kernels of a metric made from MetricRules. A list is empty where it has no such part.
+struct MetricVariant : Variant {
+  Promises promises;
+  /// The one sum with its finish.
+  std::vector<FoldVariant> whole = {};
+  /// Each sum alone, and (sums...) -> distance.
+  std::vector<FoldVariant> sums = {};
+  std::vector<MapVariant> finish = {};
+  /// A row's own sum, and (x, row sum) -> prepared x.
+  std::vector<FoldVariant> row_sum = {};
+  std::vector<MapVariant> prepare = {};
+
+  /// (g, sums...) -> the incoming gradient of each sum, which its slopes then take.
+  std::vector<MapVariant> weigh_sums = {};
+  std::vector<SlopeVariant> slopes_in_x = {};
+  std::vector<SlopeVariant> slopes_in_y = {};
+  /// From the gradient g of a prepared row: (g, x, row sum) -> that of the row sum, and
+  /// (g, that, x, row sum) -> that of x.
+  std::vector<ReduceVariant> weigh_row_sum = {};
+  std::vector<MapVariant> unprepare = {};
 };
 
 }  // namespace lanefold::detail

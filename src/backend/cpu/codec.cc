@@ -47,7 +47,8 @@ struct RoundTo {
   constexpr auto operator()(auto x) const { return convert<float>(convert<Half>(x)); }
 };
 
-// x * first * second. A subnormal's digits, put under a larger exponent, are its first product.
+// x * first * second, with no slow arithmetic on a subnormal x. Its bits are put under the exponent
+// of a normal number, and subtracting that number then leaves x * first.
 struct Scale {
   constexpr auto operator()(auto x, auto first, auto second) const {
     using T = TypeOf<decltype(x)>;

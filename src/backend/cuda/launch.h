@@ -6,6 +6,7 @@
 #include "backend/cuda/runtime/runtime.h"
 #include "core/tensor/axes.h"
 #include "lanefold/cuda/kernel.h"
+#include "lanefold/plan/plan.h"
 
 namespace lanefold::detail::cuda {
 
@@ -18,10 +19,16 @@ struct Launch {
   int64_t blocks = 0;
 
   int64_t grid() const { return std::min(blocks, kMostBlocks); }
+  LaunchSummary summary() const {
+    return {std::string(name), grid(), kThreads, kernel.shared_bytes};
+  }
   void operator()(const void* args, void* stream) const {
-    gpu::check(kernel.launch(grid(), args, stream), name);
+    gpu::check(kernel.launch(grid(), args, stream, kernel.context), name);
   }
 };
+
+/// The threads that keep a device's memory busy.
+inline int64_t busy_threads(const Gpu& gpu) { return int64_t{gpu.multiprocessors} * 2048; }
 
 inline Divisor divisor_of(int64_t value) {
   __extension__ using Wide = unsigned __int128;

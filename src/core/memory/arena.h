@@ -4,7 +4,6 @@
 #include <cstdint>
 
 #include "core/arithmetic.h"
-#include "lanefold/core/tensor.h"
 
 namespace lanefold::detail {
 
@@ -34,11 +33,5 @@ class Arena {
   std::byte* memory_;
   int64_t used_ = 0;
 };
-
-/// False only if no byte is in both tensors.
-bool may_overlap(const void* a, const TensorSpec& a_spec, const void* b, const TensorSpec& b_spec);
-
-/// False only if no two elements share a byte.
-bool may_overlap_itself(const TensorSpec& spec);
 
 }  // namespace lanefold::detail

@@ -1,7 +1,9 @@
-#include "core/memory/arena.h"
+#include "core/tensor/overlap.h"
 
 #include <algorithm>
 #include <cstdlib>
+
+#include "core/arithmetic.h"
 
 namespace lanefold::detail {
 namespace {

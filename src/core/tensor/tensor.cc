@@ -1,7 +1,6 @@
 #include "lanefold/core/tensor.h"
 
 #include "core/arithmetic.h"
-#include "core/memory/allocate.h"
 #include "core/message.h"
 
 namespace lanefold {
@@ -37,16 +36,6 @@ int64_t TensorSpec::count() const {
   int64_t total = 1;
   for (const int64_t extent : shape) total = detail::saturating_mul(total, extent);
   return total;
-}
-
-Tensor::Tensor(DType dtype, const Dims& shape, Device device)
-    : View(nullptr, TensorSpec(dtype, shape).on(device)) {
-  if (std::any_of(shape.begin(), shape.end(), [](int64_t extent) { return extent < 0; })) {
-    fail<ValueError>("Tensor", "sizes must be 0 or more, got ", shape);
-  }
-  memory_ = detail::allocate(detail::saturating_mul(spec.count(), size_of(dtype)), device, "Tensor",
-                             "its elements");
-  data = memory_.get();
 }
 
 void Tensor::require_readable(DType dtype) const {

@@ -1,13 +1,16 @@
-// A norm's parts, in the shapes that the schedules call them.
+// Each norm as a Fold and a Slope, with the rules that keep it in range. A fold's parameters are
+// two Powers: p, and that of the finish.
 #pragma once
 
+#include "lanefold/expr/pairs.h"
 #include "metrics/minkowski/norms.h"
 
 namespace lanefold::detail {
 
 template <class Norm>
 struct PlainStep {
-  constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto p) const {
+  constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto p,
+                            auto /*power*/) const {
     return Norm::step(sum, x - y, p);
   }
 };
@@ -15,7 +18,7 @@ struct PlainStep {
 /// Dividing by the largest difference puts the sum between 1 and M, whatever p is.
 template <class Norm>
 struct ScaledStep {
-  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto p) const {
+  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto p, auto /*power*/) const {
     return Norm::step(sum, (x - y) / largest, p);
   }
 };
@@ -33,7 +36,8 @@ struct InverseScale {
 /// Squares need only be brought near 1, which takes no division.
 template <>
 struct ScaledStep<WholeNorm<2>> {
-  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto /*p*/) const {
+  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto /*p*/,
+                            auto /*power*/) const {
     constexpr auto kAdd = [](auto total, auto d) { return mul_add(d, d, total); };
     return call(kAdd, sum, (x - y) * InverseScale{}(largest));
   }
@@ -65,13 +69,13 @@ constexpr auto needs_scaling(auto sum, auto largest) {
 }
 
 struct Unchanged {
-  constexpr auto operator()(auto sum, auto /*power*/) const { return sum; }
+  constexpr auto operator()(auto sum, auto /*p*/, auto /*power*/) const { return sum; }
 };
 
 /// Norm is void for a call without the root.
 template <class Norm>
 struct Finish {
-  constexpr auto operator()(auto sum, [[maybe_unused]] auto inverse) const {
+  constexpr auto operator()(auto sum, auto /*p*/, [[maybe_unused]] auto inverse) const {
     if constexpr (std::is_void_v<Norm>)
       return outputs(sum, flag(is_suspect(sum)));
     else
@@ -81,7 +85,8 @@ struct Finish {
 
 /// A largest difference of 0, infinity or NaN is the distance itself, with or without the root.
 struct Settle {
-  constexpr auto operator()(auto sum, auto largest, auto distance, auto /*power*/) const {
+  constexpr auto operator()(auto sum, auto largest, auto distance, auto /*p*/,
+                            auto /*power*/) const {
     return outputs(where(is_suspect(sum), largest, distance), flag(needs_scaling(sum, largest)));
   }
 };
@@ -89,7 +94,7 @@ struct Settle {
 /// `power` is 1/p with the root, and p/2 without it.
 template <class Norm, bool kRoot>
 struct Rescale {
-  constexpr auto operator()(auto sum, auto largest, auto distance, auto scaled,
+  constexpr auto operator()(auto sum, auto largest, auto distance, auto scaled, auto /*p*/,
                             [[maybe_unused]] auto power) const {
     if constexpr (std::is_same_v<Norm, WholeNorm<2>>) {
       const auto inverse = InverseScale{}(largest);
@@ -139,14 +144,68 @@ struct CarefulTerm {
 };
 
 template <class Step, class T>
-using TraceStep = Trace<Step, T, T, T, T, Power<T>>;
-
+using TraceStep = Trace<Step, T, T, T, T, Power<T>, Power<T>>;
 template <class Formula, class T, size_t kInputs>
-using TraceWithPower = TraceProgram<Formula, Repeat<T, kInputs>, List<Power<T>>>;
+using TraceMap = TraceProgram<Formula, Repeat<T, kInputs>, List<Power<T>, Power<T>>>;
+
+template <class Norm, class T, class Finisher, class Redo = void>
+using FoldWith = Fold<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T>, 2 * kPowerParams,
+                      TraceProgram<MergeOf<Norm>, List<T, T>>, TraceMap<Finisher, T, 1>, Redo>;
+
+template <class Norm, class T>
+constexpr auto fold_of() {
+  if constexpr (Norm::kHasRoot) {
+    return FoldWith<
+        Norm, T, Finish<Norm>,
+        Rescaling<TraceMap<Finish<void>, T, 1>, FoldWith<MaxNorm, T, Unchanged>,
+                  TraceMap<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T>,
+                  TraceMap<Rescale<Norm, true>, T, 4>, TraceMap<RescaleWithoutRoot<Norm>, T, 4>>>{};
+  } else {
+    return FoldWith<Norm, T, Unchanged>{};
+  }
+}
 
 template <class Norm, class T, class... W>
 auto trace_term(List<W...>) -> Trace<GradientTerm<Norm>, T, T, W..., Power<T>>;
+
 template <class Norm, class T>
-using TraceTerm = decltype(trace_term<Norm, T>(Repeat<T, Norm::kWeights>{}));
+constexpr auto slope_of() {
+  // Of the norms for any p, the one below 2 is right for all of them.
+  using General = Repair<decltype(trace_term<GeneralNorm, T>(Repeat<T, 3>{})),
+                         TraceProgram<Weights<GeneralNorm>, List<T, T>>,
+                         TraceProgram<WeightsWithoutRoot<GeneralNorm>, List<T>>,
+                         decltype(fold_of<BelowTwoNorm, T>())>;
+  using Term = decltype(trace_term<Norm, T>(Repeat<T, Norm::kWeights>{}));
+  if constexpr (std::is_base_of_v<GeneralNorm, Norm>) {
+    return typename General::template AsSlope<kPowerParams>{};
+  } else if constexpr (std::is_same_v<Norm, L1Norm>) {
+    return Slope<Term, 1, kPowerParams, void, TraceProgram<WeightsWithoutRoot<Norm>, List<T>>>{};
+  } else if constexpr (std::is_same_v<Norm, MaxNorm>) {
+    return Slope<Term, 2, kPowerParams, TraceProgram<Weights<Norm>, List<T, T>>, void>{};
+  } else {
+    return Slope<Term, 1, kPowerParams, TraceProgram<Weights<Norm>, List<T, T>>,
+                 TraceProgram<WeightsWithoutRoot<Norm>, List<T>>,
+                 Trace<CarefulTerm<Norm>, T, T, T, Power<T>>, General>{};
+  }
+}
+
+/// With L0Norm before them, which has no slope.
+using Norms = List<L1Norm, WholeNorm<2>, WholeNorm<3>, WholeNorm<4>, WholeNorm<5>, WholeNorm<6>,
+                   MaxNorm, BelowTwoNorm, AboveTwoNorm>;
+
+template <class T>
+struct NormFolds {
+  static void for_each_request(auto visit) {
+    [&]<class... Norm>(List<Norm...>) {
+      (visit(fold_of<Norm, T>()), ...);
+    }(Join<List<L0Norm>, Norms>{});
+  }
+};
+template <class T>
+struct NormSlopes {
+  static void for_each_request(auto visit) {
+    [&]<class... Norm>(List<Norm...>) { (visit(slope_of<Norm, T>()), ...); }(Norms{});
+  }
+};
 
 }  // namespace lanefold::detail

@@ -6,7 +6,7 @@
 //   root(sum, 1/p)        if kHasRoot. Such sums can leave the range, and are then redone scaled;
 //   weights(g, distance)  what the gradient needs of a pair, computed once for each pair;
 //   term(d, weights..., p - 1)  what that pair adds to the gradient of x1.
-// Where g is 0 so is the first weight, and then the term, if kZeroWeightAddsZero or d is finite.
+// Where g is 0 so is the first weight, and then the term. Only WholeNorm also needs d to be finite.
 #pragma once
 
 #include "lanefold/expr/binary_log.h"
@@ -40,7 +40,6 @@ constexpr auto is_normal(auto magnitude) {
 }
 
 struct SummedNorm {
-  static constexpr bool kZeroWeightAddsZero = true;
   static constexpr bool kHasRoot = true;
   static constexpr auto merge(auto a, auto b) { return a + b; }
   static constexpr auto root(auto sum, auto inverse) {
@@ -59,7 +58,7 @@ struct L0Norm : SummedNorm {
 struct L1Norm : SummedNorm {
   static constexpr bool kHasRoot = false;
   static constexpr size_t kWeights = 1;
-  // The same bits as an addition, on the units that the subtraction leaves idle.
+  // Multiplying by 1 changes no bit, and moves the addition to the multipliers, which are idle.
   static constexpr auto step(auto sum, auto d, auto /*p*/) { return mul_add(abs(d), 1, sum); }
   static constexpr auto weights_without_root(auto g) { return g; }
   static constexpr auto term(auto d, auto g, auto /*q*/) {
@@ -68,7 +67,6 @@ struct L1Norm : SummedNorm {
 };
 
 struct MaxNorm {
-  static constexpr bool kZeroWeightAddsZero = true;
   static constexpr bool kHasRoot = false;
   static constexpr size_t kWeights = 2;
   static constexpr auto merge(auto a, auto b) { return on_floats<op::MaxMagnitude>(a, b); }
@@ -84,7 +82,6 @@ struct MaxNorm {
 /// Whole p from 2 up, by multiplication.
 template <int kP>
 struct WholeNorm : SummedNorm {
-  static constexpr bool kZeroWeightAddsZero = false;
   static constexpr size_t kWeights = 1;
 
   template <int kN>

@@ -30,11 +30,11 @@ struct Totals {
 };
 
 /// Adds a slab's part, summing it first over the axes along which the total repeats.
-void add_to(const SlabSteps& steps, Script& script, const std::optional<Total>& total, Window part);
+void add_to(const Steps& steps, Script& script, const std::optional<Total>& total, Window part);
 
-/// Plans all the work of `slabs`. `add_parts` writes what one slab adds to the totals. On the CPU,
-/// results that are not finite are summed again scaled down, in case they overflowed on the way.
-void sum_over_slabs(const SlabSteps& steps, Slabs& slabs, const std::vector<Gradient>& gradients,
+/// Plans all the work of `slabs`. `add_parts` writes what one slab adds to the totals. Where the
+/// back end sees results, those that are not finite are retried as long_sum.h describes.
+void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient>& gradients,
                     const Dims& slab, const std::function<void(Script&, const Totals&)>& add_parts,
                     bool above_diagonal = false);
 

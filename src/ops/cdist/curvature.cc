@@ -13,7 +13,7 @@ struct RatioPower {
   }
 };
 
-struct Slope {
+struct Tangent {
   constexpr auto operator()(auto x1, auto x2, auto u1, auto u2, auto dist, auto scale,
                             auto q) const {
     const auto d = x1 - x2;
@@ -33,10 +33,10 @@ struct Curvature {
 
 }  // namespace
 
-LANEFOLD_OPERATOR(slope_sum,
+LANEFOLD_BUILT_IN(kPrivate, slope_sum,
                   reduction<kComputed>("slope_sum", {"x1", "x2", "u1", "u2", "dist", "scale"},
-                                       {{"q", 1}}, Slope{}, reducers::Sum{}));
-LANEFOLD_OPERATOR(curvature_sum,
+                                       {{"q", 1}}, Tangent{}, reducers::Sum{}));
+LANEFOLD_BUILT_IN(kPrivate, curvature_sum,
                   reduction<kComputed>("curvature_sum",
                                        {"x1", "x2", "u1", "u2", "dist", "scale", "weight"},
                                        {{"q", 0}}, Curvature{}, reducers::Sum{}));

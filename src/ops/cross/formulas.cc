@@ -64,7 +64,7 @@ constexpr DTypeSet kAll = kReals | DTypeSet{DType::kComplex64, DType::kComplex12
 
 }  // namespace
 
-LANEFOLD_MAP_VARIANTS(cross_of_components, Definition<kAll, MapTracer<OfComponents, 6>>{});
-LANEFOLD_MAP_VARIANTS(cross_of_vectors, Definition<kReals, VectorTracer>{});
+LANEFOLD_KERNELS(MapVariant, cross_of_components, Mapped<OfComponents, 6, 0, kAll>{});
+LANEFOLD_KERNELS(MapVariant, cross_of_vectors, Definition<kReals, VectorTracer>{});
 
 }  // namespace lanefold::detail

@@ -1,27 +1,23 @@
 // The matrix here is rows by k. Each slab gathers its chosen points, takes the gradient of each row
 // against its own few, and adds the points' shares back where they came from.
 #include "lanefold/ops/fused.h"
-#include "metrics/minkowski/norm_call.h"
-#include "operator/moves.h"
-#include "operator/pair_shapes.h"
+#include "metrics/pair_shapes.h"
+#include "metrics/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {
 namespace {
 
-using Role = Window::Role;
-
-std::vector<OptionalSpec> backward_outputs(const Call& call) {
-  forward_norm(call);
-  Dims shape = pair_shape(call.name, call.input(1).shape, call.input(2).shape);
+void check_backward(const Call& call) {
+  differentiable_metric_of(call);
+  const Dims shape = pair_shape(call, 1);
   const Dims& given = call.input(3).shape;
   if (given.size() != shape.size() || given.without_last(1) != shape.without_last(1)) {
     fail<ValueError>(call.name, "index must have the shape ", shape.without_last(1),
                      " and then one more axis, got ", given);
   }
   require_shape(call.name, "grad", call.input(0), given);
-  return {gradient_of(call, 1, 2), gradient_of(call, 2, 3)};
 }
 
 // The part of some points that follows the slab's batch, with all their rows.
@@ -33,8 +29,8 @@ Window batch_of(const Script& script, Window points) {
   return part;
 }
 
-template <class Move>
-void move_points(const SlabSteps& steps, Script& script, Move move, const Window& indices,
+template <class RowMove>
+void move_points(const PairSteps& steps, Script& script, RowMove move, const Window& indices,
                  const Window& points, const Window& slab, const Window& weights = {}) {
   move.bytes = size_of(slab.spec.dtype);
   move.pairs = positions_of(script.extents(), script.extents().size(), indices, points);
@@ -43,16 +39,11 @@ void move_points(const SlabSteps& steps, Script& script, Move move, const Window
   move.features = points.spec.shape.from_end(1);
   move.feature_stride = points.spec.byte_strides.from_end(1);
   move.rows = indices.spec.count();
-  steps.move(script, move, [=](Move& aimed, const SlabPosition& at) {
-    aimed.indices = at[indices];
-    aimed.points = at[points];
-    aimed.slab = at[slab];
-    if constexpr (std::is_same_v<Move, GatherPoints>) aimed.weights = at[weights];
-  });
+  steps.move(script, move, {slab, indices, points, weights});
 }
 
 // The slab's rows of x1, broadcast to `shape`, as [rows, 1, features].
-Window one_per_batch(const SlabSteps& steps, Script& script, Window x1, const Dims& shape) {
+Window one_per_batch(const PairSteps& steps, Script& script, Window x1, const Dims& shape) {
   const int64_t features = shape.from_end(1);
   const int64_t rows = TensorSpec(x1.spec.dtype, shape.without_last(1)).count();
   // A row that fills a slab by itself is too large to copy for nothing.
@@ -61,12 +52,12 @@ Window one_per_batch(const SlabSteps& steps, Script& script, Window x1, const Di
     x1.spec.shape = {1, 1, features};
     return x1;
   }
-  const Window copy = script.temporary(steps.computed(), shape);
-  steps.convert(script, x1, copy);
-  return copy.reshaped({rows, 1, features});
+  const Window dense = script.temporary(steps.computed(), shape);
+  steps.convert(script, x1, dense);
+  return dense.reshaped({rows, 1, features});
 }
 
-void add_gradients(const Call& call, const SlabSteps& steps, Script& script, const Totals& totals) {
+void add_gradients(const Call& call, const PairSteps& steps, Script& script, const Totals& totals) {
   const int64_t features = call.input(1).shape.from_end(1);
   const int64_t k = script.extents().from_end(1);
   const Window indices = script.part(input_window(call, 3, Role::kPairs));
@@ -86,7 +77,7 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script, con
   const Window chosen = steps.widened(script, stored);
   // An integer cannot mark a missing point, but its weight can.
   if (!kFloats.contains(stored.spec.dtype)) {
-    steps.map(script, spread_nan_variant(steps.computed()),
+    steps.map(script, nan_where_marked()[steps.computed()],
               {chosen, weights.reshaped({rows, k, 1})}, {chosen});
   }
 
@@ -100,13 +91,13 @@ void add_gradients(const Call& call, const SlabSteps& steps, Script& script, con
   }
 }
 
-std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
-  const NormChoice norm = forward_norm(call);
-  if (norm.mode() == NormMode::kL0 || has_no_outputs(call) || call.input(0).count() == 0)
-    return plan_zeros(norm.name(), call, machine);
-  const SlabSteps steps(call, norm, call.input(1).shape.from_end(1), machine);
+Planned plan_backward(const Call& call) {
+  const BoundMetric metric = metric_of(call);
+  if (metric.gradient == BoundMetric::Gradient::kZero || call.input(0).count() == 0)
+    return plan_zeros(call);
+  const PairSteps steps(call, metric, call.input(1).shape.from_end(1));
   const Dims& shape = call.input(0).shape;
-  auto slabs = std::make_unique<Slabs>(norm.name(), shape);
+  auto slabs = std::make_unique<Slabs>(metric.name, shape);
   // Here every pair has a point of its own.
   const int64_t pairs = steps.square_limits().points / 2;
   sum_over_slabs(
@@ -121,20 +112,17 @@ std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machi
 }  // namespace
 }  // namespace detail
 
-const Operator& ops::knn_backward() {
-  return detail::made_once([] {
-    return Operator({.name = "knn_backward",
-                     .inputs = {detail::converted("grad"),
-                                detail::converted("x1"),
-                                detail::converted("x2"),
-                                {.name = "index", .dtype = DType::kInt64}},
-                     .outputs = {"grad_x1", "grad_x2"},
-                     .attributes = detail::norm_attributes(
-                         {detail::needs("needs_x1"), detail::needs("needs_x2")}),
-                     .dtypes = kFloats,
-                     .shape_rule = detail::backward_outputs},
-                    detail::plan_backward);
-  });
-}
+LANEFOLD_PLANNED(knn_backward,
+                 {.name = "knn_backward",
+                  .inputs = {converted("grad", "Pk"),
+                             converted("x1", "PM"),
+                             converted("x2", "RM"),
+                             {.name = "index", .dtype = DType::kInt64, .core = "Pk"}},
+                  .outputs = {"grad_x1", "grad_x2"},
+                  .attributes = metric_attributes({flag_attribute("needs_x1", true),
+                                                   flag_attribute("needs_x2", true)}),
+                  .dtypes = kFloats,
+                  .shards = "P"},
+                 check_backward, plan_backward);
 
 }  // namespace lanefold

@@ -3,10 +3,10 @@
 //
 // Costs are multiplied by `scale`, a power of two that keeps their differences finite. The
 // temperature, in the same units, is `t` times `rest`.
-#include "core/two_sum.h"
+#include "lanefold/core/long_sum.h"
 #include "operator/formula.h"
 
-namespace lanefold::detail {
+namespace lanefold::detail::softmin_steps {
 namespace {
 
 struct Cost {
@@ -95,8 +95,9 @@ struct Result {
 
 constexpr auto is_far(auto cost) { return cost == kInfinity<TypeOf<decltype(cost)>>; }
 
-// A row's g over its sum, and the least exponent whose weight still counts beside that. A row
-// with no finite cost gets `if_far` instead, and passes it to each pair that is not masked.
+// A row's share is its g over its sum. Its limit is the exponent below which a weight times that
+// share underflows. A row with no finite cost gets `if_far` as its share, and passes it to each
+// pair that is not masked.
 struct RowShare {
   constexpr auto operator()(auto least, auto sum, auto g, auto if_far) const {
     constexpr auto kLimit = [](auto share) {
@@ -142,20 +143,16 @@ struct ChooseFar {
   }
 };
 
-template <class Formula, class Reducer, size_t kInputs, size_t kParams>
-using Reduced = Definition<kComputed, ReduceTracer<Formula, Reducer, kInputs, kParams>>;
-
 }  // namespace
 
-LANEFOLD_REDUCE_VARIANTS(least_cost_variant, Reduced<Cost, reducers::Min, 2, 1>{});
-LANEFOLD_REDUCE_VARIANTS(weight_sum_variant, Reduced<PairWeight, reducers::Sum, 3, 3>{});
-LANEFOLD_MAP_VARIANTS(excess_variant, Definition<kComputed, MapTracer<ExactlyAbove, 3, 1>>{});
-LANEFOLD_MAP_VARIANTS(merge_slab_variant, Definition<kComputed, MapTracer<MergeSlab, 6, 3>>{});
-LANEFOLD_MAP_VARIANTS(softmin_result_variant, Definition<kComputed, MapTracer<Result, 2, 3>>{});
-LANEFOLD_MAP_VARIANTS(row_share_variant, Definition<kComputed, MapTracer<RowShare, 3, 1>>{});
-LANEFOLD_MAP_VARIANTS(choose_far_variant, Definition<kComputed, MapTracer<ChooseFar, 3>>{});
-LANEFOLD_MAP_VARIANTS(incoming_variant, Definition<kComputed, MapTracer<Incoming, 4, 3>>{});
-LANEFOLD_MAP_VARIANTS(biased_incoming_variant,
-                      Definition<kComputed, MapTracer<BiasedIncoming, 6, 3>>{});
+LANEFOLD_KERNELS(ReduceVariant, least_cost, Reduced<Cost, reducers::Min, 2, 1>{});
+LANEFOLD_KERNELS(ReduceVariant, weight_sum, Reduced<PairWeight, reducers::Sum, 3, 3>{});
+LANEFOLD_KERNELS(MapVariant, excess_cost, Mapped<ExactlyAbove, 3, 1>{});
+LANEFOLD_KERNELS(MapVariant, merge_slab, Mapped<MergeSlab, 6, 3>{});
+LANEFOLD_KERNELS(MapVariant, finished_rows, Mapped<Result, 2, 3>{});
+LANEFOLD_KERNELS(MapVariant, row_share, Mapped<RowShare, 3, 1>{});
+LANEFOLD_KERNELS(MapVariant, choose_far, Mapped<ChooseFar, 3>{});
+LANEFOLD_KERNELS(MapVariant, plain_incoming, Mapped<Incoming, 4, 3>{});
+LANEFOLD_KERNELS(MapVariant, biased_incoming, Mapped<BiasedIncoming, 6, 3>{});
 
-}  // namespace lanefold::detail
+}  // namespace lanefold::detail::softmin_steps

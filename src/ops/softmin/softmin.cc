@@ -1,23 +1,33 @@
 #include <cmath>
 
 #include "lanefold/ops/fused.h"
-#include "metrics/minkowski/norm_call.h"
-#include "operator/moves.h"
-#include "operator/pair_shapes.h"
+#include "metrics/pair_shapes.h"
+#include "metrics/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {
+namespace softmin_steps {
+const ReduceVariants& least_cost();
+const ReduceVariants& weight_sum();
+const MapVariants& excess_cost();
+const MapVariants& merge_slab();
+const MapVariants& finished_rows();
+const MapVariants& row_share();
+const MapVariants& choose_far();
+const MapVariants& plain_incoming();
+const MapVariants& biased_incoming();
+}  // namespace softmin_steps
+
 namespace {
 
-using Role = Window::Role;
+using namespace softmin_steps;
 
 AttributeSchema temperature() { return {"temperature", AttributeSchema::Kind::kReal, 1.0}; }
 
 // x1, x2 and bias are the inputs from `first` on.
 Dims checked_pairs(const Call& call, size_t first) {
-  forward_norm(call);
-  if (const double t = call.attribute<double>(2); !(t > 0 && t < kInfinity<double>))
+  if (const double t = call.attribute<double>("temperature"); !(t > 0 && t < HUGE_VAL))
     fail<ValueError>(call.name, "temperature must be finite and above 0, got ", t);
   const Dims shape =
       countable_pair_shape(call.name, call.input(first).shape, call.input(first + 1).shape);
@@ -53,40 +63,41 @@ struct Units {
   double bias_factor = 1;
 };
 
-// For rows whose distances all overflow. They cover any whose gradient is still in range.
-Units far_units(double t, const NormChoice& norm, DType computed) {
+// For rows whose distances all overflow, of a metric with this `scale_degree`. These units hold the
+// distances of any row whose gradient is still in range.
+Units far_units(double t, double degree, DType computed) {
   const bool is_double = computed == DType::kFloat64;
-  const bool is_power = !norm.root() && norm.mode() != NormMode::kMax;
-  const double degree = is_power ? norm.p() : 1;
   const double shift =
       std::min(is_double ? 1000.0 : 120.0, std::floor((is_double ? 1900 : 224) / degree));
   const double half = std::exp2(-shift * degree / 2);
-  return {scale_and_temperature(std::max(t * half * half, kSmallestNormal<double>), computed),
+  return {scale_and_temperature(std::max(t * half * half, std::numeric_limits<double>::min()),
+                                computed),
           std::exp2(-shift), half};
 }
 
 class Softmin {
  public:
-  Softmin(const Call& call, size_t first, const Machine& machine)
+  Softmin(const Call& call, size_t first)
       : call_(call),
-        norm_(forward_norm(call)),
+        metric_(metric_of(call)),
         shape_(checked_pairs(call, first)),
         x1_(input_window(call, first, Role::kRowPoints)),
         x2_(input_window(call, first + 1, Role::kColumnPoints)),
         has_bias_(call.inputs[first + 2].has_value()),
         bias_(input_window(call, first + 2, Role::kPairs).with_axis(2)),
-        steps_(call, norm_, x1_.spec.shape.from_end(1), machine),
+        steps_(call, metric_, x1_.spec.shape.from_end(1)),
         type_(steps_.computed()),
-        near_{scale_and_temperature(call.attribute<double>(2), type_)},
-        far_(far_units(call.attribute<double>(2), norm_, type_)),
-        slabs_(std::make_unique<Slabs>(norm_.name(), shape_)) {}
+        near_{scale_and_temperature(call.attribute<double>("temperature"), type_)},
+        far_(
+            far_units(call.attribute<double>("temperature"), metric_.promises.scale_degree, type_)),
+        slabs_(std::make_unique<Slabs>(metric_.name, shape_)) {}
 
-  std::unique_ptr<Executable> forward() && {
+  Planned forward() && {
     const Window out = output_window(call_, 0, Role::kPairs).with_axis(1);
     if (shape_.from_end(1) == 0) {
       slabs_->once([&](Script& script) {
         const Window infinity = script.temporary(type_, {});
-        steps_.fill(script, infinity, kInfinity<double>);
+        steps_.fill(script, infinity, HUGE_VAL);
         steps_.convert(script, infinity, out);
       });
       return std::move(slabs_);
@@ -95,14 +106,14 @@ class Softmin {
       const Rows rows = take_rows(script);
       sum_rows(script, rows, near_, false);
       script.begin(Script::Sweep::kOnce);
-      steps_.map(script, softmin_result_variant(type_), {rows.least, rows.sum}, {rows.least},
+      steps_.map(script, finished_rows()[type_], {rows.least, rows.sum}, {rows.least},
                  near_.temperature);
       steps_.convert(script, rows.least, script.part(out));
     });
     return std::move(slabs_);
   }
 
-  std::unique_ptr<Executable> backward() && {
+  Planned backward() && {
     SlabLimits limits = steps_.square_limits();
     limits.columns = std::max(limits.columns, shape_.from_end(1) / kSlabsPerRow);
     // A larger bias lowers the result.
@@ -141,7 +152,7 @@ class Softmin {
     else
       steps_.fill(script, row, 0);
     for (int i = 0; i < 2 && units.bias_factor != 1; ++i)
-      steps_.map(script, multiply_variant(type_), {row}, {row}, {Param{units.bias_factor}});
+      steps_.multiply(script, row, units.bias_factor);
     return row;
   }
 
@@ -151,7 +162,7 @@ class Softmin {
       if (units.point_factor == 1 || part.spec.count() == 0) return part;
       const Window copy = script.temporary(type_, part.spec.shape);
       steps_.convert(script, part, copy);
-      steps_.map(script, multiply_variant(type_), {copy}, {copy}, {Param{units.point_factor}});
+      steps_.multiply(script, copy, units.point_factor);
       return copy;
     };
     const Window x1 = scaled(x1_);
@@ -161,7 +172,7 @@ class Softmin {
   // A rounded cost is within the bound of the result, but weights need `exact_costs`.
   void sum_rows(Script& script, const Rows& rows, const Units& units, bool exact_costs) const {
     script.begin(Script::Sweep::kOnce);
-    steps_.fill(script, rows.least, kInfinity<double>);
+    steps_.fill(script, rows.least, HUGE_VAL);
     steps_.fill(script, rows.low, 0);
     steps_.fill(script, rows.sum, 0);
     script.begin(Script::Sweep::kEverySlab);
@@ -169,24 +180,22 @@ class Softmin {
     const Window distances = distances_in(script, units);
     const Window biases = bias(script, units);
     const Rows slab = take_rows(script);
-    steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.least,
-                  units.temperature);
+    steps_.reduce(script, least_cost()[type_], {distances, biases}, slab.least, units.temperature);
     if (exact_costs) {
       // The costs' excess over the least has all its digits, and is summed as a distance would be.
       Params unscaled = units.temperature;
       unscaled[0] = Param{1};
-      steps_.map(script, excess_variant(type_), {distances, biases, slab.least}, {distances},
+      steps_.map(script, excess_cost()[type_], {distances, biases, slab.least}, {distances},
                  units.temperature);
       steps_.fill(script, biases, 0);
-      steps_.reduce(script, least_cost_variant(type_), {distances, biases}, slab.low, unscaled);
-      steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.low}, slab.sum,
-                    unscaled);
+      steps_.reduce(script, least_cost()[type_], {distances, biases}, slab.low, unscaled);
+      steps_.reduce(script, weight_sum()[type_], {distances, biases, slab.low}, slab.sum, unscaled);
     } else {
-      steps_.reduce(script, weight_sum_variant(type_), {distances, biases, slab.least}, slab.sum,
+      steps_.reduce(script, weight_sum()[type_], {distances, biases, slab.least}, slab.sum,
                     units.temperature);
     }
     steps_.map(
-        script, merge_slab_variant(type_),
+        script, merge_slab()[type_],
         {rows.least, rows.low, rows.sum, slab.least, exact_costs ? slab.low : rows.low, slab.sum},
         {rows.least, rows.low, rows.sum}, units.temperature);
     script.free_temporaries_since(before);
@@ -199,22 +208,23 @@ class Softmin {
         steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
     const Window share = script.temporary(type_, g.spec.shape);
     const Window limit = script.temporary(type_, g.spec.shape);
-    steps_.map(script, row_share_variant(type_), {rows.least, rows.sum, g}, {share, limit},
+    steps_.map(script, row_share()[type_], {rows.least, rows.sum, g}, {share, limit},
                {Param{if_far}});
     if (has_bias_) {
-      steps_.map(script, biased_incoming_variant(type_),
+      steps_.map(script, biased_incoming()[type_],
                  {distances, bias(script, units), rows.least, rows.low, share, limit}, {incoming},
                  units.temperature);
     } else {
-      steps_.map(script, incoming_variant(type_), {distances, rows.least, share, limit}, {incoming},
+      steps_.map(script, plain_incoming()[type_], {distances, rows.least, share, limit}, {incoming},
                  units.temperature);
     }
   }
 
-  // On the CPU, a row whose distances all overflow gives NaN at first. That brings on the pass for
-  // totals that are not finite, which weighs it in smaller units.
+  // Where it can be rescaled, a row whose distances all overflow gives NaN at first. That brings on
+  // the retry of totals that are not finite, which weighs the row in smaller units.
   void add_gradients(Script& script, const Totals& totals) const {
-    const bool is_retry = totals.scaled_down;
+    const bool can_rescale = steps_.traits().sees_results && metric_.promises.scale_degree != 0;
+    const bool is_retry = totals.scaled_down && can_rescale;
     const Rows rows = take_rows(script);
     const Rows far_rows = is_retry ? take_rows(script) : rows;
     sum_rows(script, rows, near_, has_bias_);
@@ -224,91 +234,80 @@ class Softmin {
     const Window x2 = steps_.widened(script, script.part(x2_));
     const Window distances = steps_.distances(script, x1, x2, type_);
     const Window incoming = script.temporary(type_, script.extents());
-    weigh(script, distances, incoming, rows, near_, steps_.on_gpu() ? 0 : std::nan(""));
+    weigh(script, distances, incoming, rows, near_, can_rescale ? std::nan("") : 0);
     if (is_retry) {
       const Arena before = script.temporaries();
       const Window far = distances_in(script, far_);
       weigh(script, far, far, far_rows, far_, 0);
-      steps_.map(script, choose_far_variant(type_), {rows.least, far, incoming}, {incoming});
+      steps_.map(script, choose_far()[type_], {rows.least, far, incoming}, {incoming});
       script.free_temporaries_since(before);
     }
-    if (norm_.mode() != NormMode::kL0 && x1.spec.count() != 0 && (totals.of[0] || totals.of[1])) {
+    if (metric_.gradient == BoundMetric::Gradient::kGiven && x1.spec.count() != 0 &&
+        (totals.of[0] || totals.of[1])) {
       const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
                                           totals.needs_points(), totals.scaled_down);
       for (size_t i = 0; i < parts.size(); ++i) add_to(steps_, script, totals.of[i], parts[i]);
     }
-    if (totals.scaled_down)
-      steps_.map(script, multiply_variant(type_), {incoming}, {incoming}, {Param{kRetryScale}});
+    if (totals.scaled_down) steps_.multiply(script, incoming, kRetryScale);
     add_to(steps_, script, totals.of[2], incoming);
   }
 
   const Call& call_;
-  NormChoice norm_;
+  BoundMetric metric_;
   Dims shape_;
   Window x1_;
   Window x2_;
   bool has_bias_;
   Window bias_;
-  SlabSteps steps_;
+  PairSteps steps_;
   DType type_;
   Units near_;
   Units far_;
   std::unique_ptr<Slabs> slabs_;
 };
 
-std::vector<OptionalSpec> forward_outputs(const Call& call) {
-  return {TensorSpec(call.dtype, checked_pairs(call, 0).without_last(1))};
+void check_forward(const Call& call) {
+  metric_of(call);
+  checked_pairs(call, 0);
 }
 
-std::unique_ptr<Executable> plan_forward(const Call& call, const Machine& machine) {
-  if (has_no_outputs(call)) return plan_zeros(forward_norm(call).name(), call, machine);
-  return Softmin(call, 0, machine).forward();
-}
+Planned plan_forward(const Call& call) { return Softmin(call, 0).forward(); }
 
-std::vector<OptionalSpec> backward_outputs(const Call& call) {
+void check_backward(const Call& call) {
+  differentiable_metric_of(call);
   require_shape(call.name, "grad", call.input(0), checked_pairs(call, 1).without_last(1));
-  return {gradient_of(call, 1, 3), gradient_of(call, 2, 4), gradient_of(call, 3, 5)};
 }
 
-std::unique_ptr<Executable> plan_backward(const Call& call, const Machine& machine) {
-  if (has_no_outputs(call) || call.input(0).count() == 0 || call.input(2).shape.from_end(2) == 0)
-    return plan_zeros(forward_norm(call).name(), call, machine);
-  return Softmin(call, 1, machine).backward();
+Planned plan_backward(const Call& call) {
+  if (call.input(0).count() == 0 || call.input(2).shape.from_end(2) == 0) return plan_zeros(call);
+  return Softmin(call, 1).backward();
 }
 
 }  // namespace
 }  // namespace detail
 
-const Operator& ops::softmin() {
-  return detail::made_once([] {
-    return Operator({.name = "softmin",
-                     .inputs = {detail::converted("x1"),
-                                detail::converted("x2"),
-                                {.name = "bias", .optional = true, .converts = true}},
-                     .outputs = {"out"},
-                     .attributes = detail::norm_attributes({detail::temperature()}),
-                     .dtypes = kFloats,
-                     .shape_rule = detail::forward_outputs},
-                    detail::plan_forward);
-  });
-}
+LANEFOLD_PLANNED(softmin,
+                 {.name = "softmin",
+                  .inputs = {converted("x1", "PM"), converted("x2", "RM"),
+                             converted("bias", "R", true)},
+                  .outputs = {"out"},
+                  .attributes = metric_attributes({temperature()}),
+                  .dtypes = kFloats,
+                  .output_cores = {"P"},
+                  .shards = "P",
+                  .autocast = Schema::Autocast::kAlways},
+                 check_forward, plan_forward);
 
-const Operator& ops::softmin_backward() {
-  using detail::needs;
-  return detail::made_once([] {
-    return Operator(
-        {.name = "softmin_backward",
-         .inputs = {detail::converted("grad"),
-                    detail::converted("x1"),
-                    detail::converted("x2"),
-                    {.name = "bias", .optional = true, .converts = true}},
-         .outputs = {"grad_x1", "grad_x2", "grad_bias"},
-         .attributes = detail::norm_attributes(
-             {detail::temperature(), needs("needs_x1"), needs("needs_x2"), needs("needs_bias")}),
-         .dtypes = kFloats,
-         .shape_rule = detail::backward_outputs},
-        detail::plan_backward);
-  });
-}
+LANEFOLD_PLANNED(softmin_backward,
+                 {.name = "softmin_backward",
+                  .inputs = {converted("grad", "P"), converted("x1", "PM"), converted("x2", "RM"),
+                             converted("bias", "R", true)},
+                  .outputs = {"grad_x1", "grad_x2", "grad_bias"},
+                  .attributes = metric_attributes({temperature(), flag_attribute("needs_x1", true),
+                                                   flag_attribute("needs_x2", true),
+                                                   flag_attribute("needs_bias", true)}),
+                  .dtypes = kFloats,
+                  .shards = "P"},
+                 check_backward, plan_backward);
 
 }  // namespace lanefold

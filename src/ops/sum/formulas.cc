@@ -1,4 +1,3 @@
-#include "operator/steps/formulas.h"
 #include "operator/formula.h"
 
 namespace lanefold::detail {
@@ -34,10 +33,9 @@ struct WideSum {
 
 }  // namespace
 
-LANEFOLD_REDUCE_VARIANTS(
-    plain_sum_variant,
-    Definition<kFloats | kIntegers, ReduceTracer<Summand, reducers::Sum, 1, 0>>{});
-LANEFOLD_REDUCE_VARIANTS(wide_sum_variant,
-                         Definition<kSumsMayOverflow, ReduceTracer<Summand, WideSum, 1, 0>>{});
+LANEFOLD_KERNELS(ReduceVariant, plain_sum,
+                 Reduced<Summand, reducers::Sum, 1, 0, kFloats | kIntegers>{});
+LANEFOLD_KERNELS(ReduceVariant, wide_sum,
+                 Reduced<Summand, WideSum, 1, 0, kComputed | DTypeSet{DType::kBFloat16}>{});
 
 }  // namespace lanefold::detail

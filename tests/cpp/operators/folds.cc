@@ -4,6 +4,7 @@ namespace lanefold::test::user {
 namespace {
 
 constexpr DTypeSet kSingle = {DType::kFloat32};
+constexpr DTypeSet kDouble = {DType::kFloat64};
 constexpr DTypeSet kOrdered = {DType::kFloat32, DType::kInt16};
 constexpr DTypeSet kOuter = {DType::kFloat16, DType::kFloat64};
 
@@ -23,6 +24,50 @@ struct Mean {
 
 struct RootOfMax : reducers::Max {
   static constexpr auto finish(auto largest) { return sqrt(largest); }
+};
+
+// Two sums and a finish.
+struct BrayCurtis : MetricRules {
+  static constexpr bool kSymmetric = true;
+  static constexpr auto terms(auto x, auto y) { return outputs(abs(x - y), abs(x + y)); }
+  static constexpr auto finish(auto apart, auto size) { return apart / size; }
+  static constexpr auto slopes(auto x, auto y) { return outputs(sign(x - y), sign(x + y)); }
+  static constexpr auto finish_slopes(auto apart, auto size) {
+    return outputs(1 / size, -apart / (size * size));
+  }
+};
+
+// Prepared rows, and a parameter in the finish.
+struct Cosine : MetricRules {
+  static constexpr bool kSymmetric = true;
+  static constexpr auto row_term(auto x, auto /*scale*/) { return x * x; }
+  static constexpr auto prepare(auto x, auto squares, auto /*scale*/) { return x / sqrt(squares); }
+  static constexpr auto terms(auto x, auto y, auto /*scale*/) { return (x - y) * (x - y); }
+  static constexpr auto finish(auto sum, auto scale) { return sum * scale; }
+  static constexpr auto prepare_slopes(auto x, auto squares, auto /*scale*/) {
+    return outputs(1 / sqrt(squares), -x / (2 * squares * sqrt(squares)), 2 * x);
+  }
+  static constexpr auto slopes(auto x, auto y, auto /*scale*/) { return 2 * (x - y); }
+  static constexpr auto finish_slopes(auto /*sum*/, auto scale) { return scale; }
+};
+
+// Often negative, and not symmetric.
+struct Skewed : MetricRules {
+  static constexpr auto terms(auto x, auto y, auto tilt) { return (tilt - x) * y; }
+  static constexpr auto slopes(auto /*x*/, auto y, auto /*tilt*/) { return -y; }
+  static constexpr auto slopes_in_y(auto x, auto /*y*/, auto tilt) { return tilt - x; }
+};
+
+// Its sum of 0 finishes as -0.
+struct Inner : MetricRules {
+  static constexpr auto terms(auto x, auto y) { return x * y; }
+  static constexpr auto finish(auto sum) { return -sum; }
+};
+
+struct RootOfManhattan : MetricRules {
+  static constexpr double kRootDegree = 2;
+  static constexpr auto terms(auto x, auto y) { return abs(x - y); }
+  static constexpr auto finish(auto sum) { return sqrt(sum); }
 };
 
 }  // namespace
@@ -55,5 +100,11 @@ LANEFOLD_OPERATOR(root_of_largest_gap,
                   pairwise<kSingle>(
                       "root_of_largest_gap", {{"margin", 4}},
                       [](auto x, auto y, auto margin) { return (x - y) + margin; }, RootOfMax{}));
+
+LANEFOLD_OPERATOR(bray_curtis, pairwise<kOuter>("bray_curtis", BrayCurtis{}));
+LANEFOLD_OPERATOR(cosine, pairwise<kDouble>("cosine", {{"scale", 0.5}}, Cosine{}));
+LANEFOLD_OPERATOR(skewed, pairwise<kDouble>("skewed", {{"tilt", 0}}, Skewed{}));
+LANEFOLD_OPERATOR(inner, pairwise<kSingle>("inner", Inner{}));
+LANEFOLD_OPERATOR(root_of_manhattan, pairwise<kSingle>("root_of_manhattan", RootOfManhattan{}));
 
 }  // namespace lanefold::test::user

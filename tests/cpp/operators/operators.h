@@ -41,5 +41,10 @@ const Operator& weighted_mean();
 const Operator& count_above();
 const Operator& canberra();
 const Operator& root_of_largest_gap();
+const Operator& bray_curtis();
+const Operator& cosine();
+const Operator& skewed();
+const Operator& inner();
+const Operator& root_of_manhattan();
 
 }  // namespace lanefold::test::user

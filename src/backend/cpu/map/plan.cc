@@ -1,12 +1,7 @@
-#include "backend/cpu/map/plan.h"
-
+#include "backend/cpu/backend.h"
 #include "backend/cpu/map/job.h"
-#include "backend/cpu/workers.h"
-#include "backend/cuda/map/job.h"
-#include "backend/cuda/tiling.h"
-#include "schedule/geometry.h"
 
-namespace lanefold::detail {
+namespace lanefold::detail::cpu {
 namespace {
 
 // An operand that is nearer in memory along another axis than along the innermost one is read in
@@ -23,17 +18,17 @@ int transposed_axis(const OperandAxes& axes, int operands) {
   return -1;
 }
 
-cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params& params,
-                     const Machine& machine) {
+MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params& params,
+                const Machine& machine) {
   constexpr int64_t kShortRow = 64;
-  cpu::MapJob job;
+  MapJob job;
   job.kernel = {variant.cpu(machine.target), params};
   job.columns = axes.inner_extent();
   int64_t bytes = 0;
   double cycles = static_cast<double>(job.kernel.cost) / job.kernel.step;
   for (int i = 0; i < variant.operands; ++i) {
     const ElementType& type = variant.types[i];
-    job.codecs[i] = cpu::Codec(type.stored, type.computed, machine.target, type.count);
+    job.codecs[i] = Codec(type.stored, type.computed, machine.target, type.count);
     job.column_strides[i] = job.columns == 1 ? type.stored_bytes() : axes.inner_strides()[i];
     bytes += job.codecs[i].computed_size();
     const bool scattered =
@@ -47,7 +42,7 @@ cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const P
   }
   if (transposed >= 0) job.rows.push(axes.extent(transposed), axes.strides(transposed));
 
-  const int64_t room = power_of_two_within(cpu::kMapBufferBytes / bytes);
+  const int64_t room = power_of_two_within(kMapBufferBytes / bytes);
   const int64_t tall = transposed >= 0 ? std::min<int64_t>(job.rows.inner_extent(), 16) : 1;
   const int64_t width =
       std::min(job.columns, std::max(power_of_two_within(room / tall), kShortRow));
@@ -66,81 +61,15 @@ cpu::MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const P
   return job;
 }
 
-class Map : public Executable {
- public:
-  Map(const MapVariant& variant, const std::vector<MapOperand>& operands)
-      : inputs_(variant.inputs), count_(variant.operands) {
-    for (int i = 0; i < count_; ++i) places_[i] = {operands[i].tensor, operands[i].offset};
-  }
-
-  bool works_in_place() const override { return true; }
-  PlanSummary summary() const override { return {.kernel = "map", .tiles = {}}; }
-  void run(const RunArgs& /*args*/) const override {}
-
- protected:
-  OperandPointers pointers(const RunArgs& args) const {
-    OperandPointers data{};
-    for (int i = 0; i < count_; ++i) {
-      const auto [tensor, offset] = places_[i];
-      data[i] = bytes_of(i < inputs_ ? args.inputs[tensor] : args.outputs[tensor]) + offset;
-    }
-    return data;
-  }
-
- private:
-  int inputs_;
-  int count_;
-  std::array<std::pair<size_t, int64_t>, kMaxOperands> places_;
-};
-
-class CpuMap : public Map {
- public:
-  CpuMap(const Map& map, const cpu::MapJob& job) : Map(map), job_(job) {}
-
-  PlanSummary summary() const override {
-    return {.kernel = "map",
-            .tiles = {{"rows", job_.row_pieces.size()}, {"columns", job_.column_pieces.size()}},
-            .threads = job_.workers};
-  }
-  void run(const RunArgs& args) const override { cpu::run(job_, pointers(args)); }
-
- private:
-  cpu::MapJob job_;
-};
-
-class CudaMap : public Map {
- public:
-  CudaMap(const Map& map, const cuda::MapJob& job) : Map(map), job_(job) {}
-
-  PlanSummary summary() const override {
-    const int elements =
-        job_.is_dense ? job_.kernels.dense_elements : job_.kernels.strided_elements;
-    return {.kernel = "map",
-            .tiles = {{"elements_per_thread", elements}},
-            .launches = {summary_of(job_.launch(job_.is_dense))}};
-  }
-  void run(const RunArgs& args) const override {
-    cuda::run(job_, pointers(args), args.options.stream);
-  }
-
- private:
-  cuda::MapJob job_;
-};
-
 }  // namespace
 
-std::unique_ptr<Executable> plan_map(std::string_view op, const MapVariant& variant,
-                                     const std::vector<MapOperand>& operands, const Params& params,
-                                     const Machine& machine) {
-  const Map map(variant, operands);
-  const TensorSpec& output = operands.back().spec;
-  if (output.count() == 0) return std::make_unique<Map>(map);
-  std::vector<TensorSpec> specs;
-  specs.reserve(operands.size());
-  for (const MapOperand& operand : operands) specs.push_back(operand.spec);
-  const OperandAxes axes = merged_axes(output.shape, ~AxisSet{0}, specs, variant.inputs);
-  if (machine.gpu) return std::make_unique<CudaMap>(map, gpu_map(op, variant, axes, params));
-  return std::make_unique<CpuMap>(map, tile_map(variant, axes, params, machine));
+Planned CpuBackend::map_over(const MapVariant& variant, const OperandAxes& axes,
+                             const Params& params) const {
+  const MapJob job = tile_map(variant, axes, params, machine_);
+  PlanSummary summary{
+      "map", {{"rows", job.row_pieces.size()}, {"columns", job.column_pieces.size()}}, job.workers};
+  return planned({.summary = std::move(summary), .works_in_place = true},
+                 [job](const RunArgs& args) { cpu::run(job, operand_pointers(args)); });
 }
 
-}  // namespace lanefold::detail
+}  // namespace lanefold::detail::cpu

@@ -2,28 +2,13 @@
 
 #include <cmath>
 
+#include "backend/cpu/nearest/neighbour.h"
 #include "backend/cpu/pairwise/distance_tile.h"
 #include "core/threads/tasks.h"
 #include "lanefold/expr/basic.h"
 
 namespace lanefold::detail::cpu {
 namespace {
-
-// As integers, distances keep their order. Every NaN gets the one key above them all.
-template <class T>
-struct Neighbour {
-  static constexpr Bits<T> kNan = std::numeric_limits<SignedBits<T>>::max();
-  Bits<T> key;
-  int64_t index;
-
-  static Neighbour of(T distance, int64_t column) {
-    return {std::isnan(distance) ? kNan : std::bit_cast<Bits<T>>(distance), column};
-  }
-  T distance() const { return std::bit_cast<T>(key); }
-  bool operator<(const Neighbour& other) const {
-    return key != other.key ? key < other.key : index < other.index;
-  }
-};
 
 // The best of a row so far, as a heap with the worst of them on top.
 template <class T>
@@ -37,7 +22,7 @@ struct Shortlist {
   void offer(const Neighbour<T>& candidate, int64_t k) {
     constexpr int64_t kShort = 32;
     if (k <= kShort) {
-      // A falling order is a heap too, and keeping it takes fewer guesses than sifting does.
+      // A list in falling order is a heap too, and keeping it so mispredicts fewer branches.
       int64_t hole = 0;
       if (size < k) {
         for (hole = size++; hole > 0 && entries[hole - 1].key <= candidate.key; --hole)
@@ -73,8 +58,9 @@ class NearestWorker {
       : job_(job),
         geometry_(job.distances.geometry),
         length_(list_length(job)),
+        degree_(job.distances.promises.root_degree),
         // Twice the error bound of a float32 root.
-        margin_(1 + (2e-5 * std::max(1.0, 1 / job.root_degree))),
+        margin_(1 + (2e-5 * std::max(1.0, 1 / degree_))),
         folder_(job.distances, arena),
         tile_(job.distances, arena),
         results_(arena.take<T>(job.distances.tile_columns)),
@@ -112,14 +98,14 @@ class NearestWorker {
     for (int64_t row = 0; row < rows.count; ++row) {
       Neighbour<T>* const entries = lists_[row].entries;
       std::fill(entries + lists_[row].size, entries + length_,
-                Neighbour<T>{Neighbour<T>::kNan, INT64_MAX});
+                Neighbour<T>{OrderKey<T>::kNan, INT64_MAX});
       if (groups == 1) write(batch, rows.first + row, entries, length_);
     }
   }
 
   /// Writes the nearest k of `count` entries.
   void write(const PairPointers& batch, int64_t row, Neighbour<T>* entries, int64_t count) {
-    order(entries, count);
+    sort_nearest(entries, count, job_.k);
     const PairOffsets offsets = geometry_.rows.at(row);
     std::byte* const indices = batch[kDistances] + offsets[kDistances];
     const Destination to{batch[kPairData] + offsets[kPairData], 0, job_.distance_stride};
@@ -136,31 +122,16 @@ class NearestWorker {
   }
 
  private:
-  void order(Neighbour<T>* entries, int64_t count) const {
-    constexpr int64_t kQuickToSort = int64_t{1} << 16;
-    const auto sort = [&](auto less) {
-      if (count > job_.k) std::nth_element(entries, entries + job_.k, entries + count, less);
-      // Short lists are kept in falling order, which is the slowest to sort.
-      if (job_.k <= kQuickToSort) std::reverse(entries, entries + job_.k);
-      std::sort(entries, entries + job_.k, less);
-    };
-    note_work(0, 16 * count);
-    if (count <= kQuickToSort) return sort(std::less{});
-    int64_t compared = 0;
-    sort([&](const Neighbour<T>& a, const Neighbour<T>& b) {
-      if (++compared % kQuickToSort == 0) note_work(0, 16 * kQuickToSort);
-      return a < b;
-    });
-  }
-
-  // A sum that no pair which can still enter the list reaches, or infinity if there is none. Sums
-  // that underflowed are below it, and those that overflowed are rightly above.
+  // No pair whose sum reaches this can enter the list. It is kept above the sums that may have
+  // underflowed, since their true distances are unknown until they are finished.
   T sum_limit(const Shortlist<T>& list) const {
     constexpr double kAboveUnderflow = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
-    if (list.size < length_) return kInfinity<T>;
-    const double p = job_.root_degree;
+    if (list.size < length_ || degree_ == 0) return kInfinity<T>;
+    if (list.entries[0].distance() < 0) return list.entries[0].distance();
     const double worst = list.entries[0].distance() * margin_;
-    const double limit = p == 1 ? worst : p == 2 ? worst * worst : std::pow(worst, p);
+    const double limit = degree_ == 1   ? worst
+                         : degree_ == 2 ? worst * worst
+                                        : std::pow(worst, degree_);
     return limit < kLargest<T> / 4 ? static_cast<T>(std::max(limit, kAboveUnderflow))
                                    : kInfinity<T>;
   }
@@ -170,7 +141,7 @@ class NearestWorker {
     const Range columns = row.columns;
     const int64_t width = job_.distances.panel_width();
     for (int64_t at = 0; at < columns.count; at += row.columns.count) {
-      // Early in a row, hits are too close together to be worth a start of their own.
+      // Early in a row most columns get into the list, so they are finished in longer runs.
       const bool early = list.seen + at < 4 * width * length_;
       if (list.sum_limit != kInfinity<T>) {
         at = job_.scan(sums, at, columns.count, list.sum_limit);
@@ -189,7 +160,7 @@ class NearestWorker {
     const int64_t self = job_.self_period != 0 ? (row % job_.self_period) - columns.first : -1;
     for (int64_t at = 0; at < columns.count; ++at) {
       // Columns come in order, so one that only ties with the worst cannot get in.
-      if (list.size == length_ && list.entries[0].key != Neighbour<T>::kNan) {
+      if (list.size == length_ && list.entries[0].key != OrderKey<T>::kNan) {
         at = job_.scan(distances, at, columns.count, list.entries[0].distance());
         if (at == columns.count) return;
       }
@@ -200,6 +171,7 @@ class NearestWorker {
   const NearestJob& job_;
   const PairGeometry& geometry_;
   int64_t length_;
+  double degree_;
   double margin_;
   PairFolder<T> folder_;
   DistanceTile<T> tile_;

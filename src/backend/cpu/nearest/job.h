@@ -1,4 +1,4 @@
-// The pairwise schedule with an epilogue that keeps each row's nearest columns.
+// The pairwise schedule with a last step that keeps each row's nearest columns.
 #pragma once
 
 #include "backend/cpu/pairwise/job.h"
@@ -11,8 +11,6 @@ struct NearestJob {
   Codec result_codec;
   ScanLoop scan = nullptr;
   int64_t k = 0;
-  /// A sum is its distance to this power.
-  double root_degree = 1;
   /// Between the places of one row.
   int64_t distance_stride = 0;
   int64_t index_stride = 0;

@@ -96,7 +96,7 @@ class BackwardWorker {
     }
   }
 
-  // One cache line more than a power of two, so that slabs do not share cache sets.
+  // The extra cache line keeps the pitch off a power of two, at which slabs would share cache sets.
   int64_t slab_pitch_for(int64_t columns) const {
     return (columns * job_.depth) + (kCacheLine / int64_t{sizeof(T)});
   }
@@ -314,7 +314,7 @@ int64_t workspace_bytes(const BackwardJob& job) {
 
 void run(const BackwardJob& job, const PairPointers& data, std::byte* workspace) {
   const std::optional<DistanceJob> distances =
-      job.kernels.ignores_scale ? with_lifted_points(job.distances, data) : std::nullopt;
+      job.ignores_scale ? with_lifted_points(job.distances, data) : std::nullopt;
   if (!distances) {
     run_passes(job, data, workspace);
     return;

@@ -1,8 +1,6 @@
-#include "backend/cpu/pairwise/costs.h"
 #include "backend/cpu/pairwise/tiling.h"
-#include "backend/cpu/workers.h"
 
-namespace lanefold::detail {
+namespace lanefold::detail::cpu {
 namespace {
 
 // The features of one task.
@@ -21,9 +19,9 @@ int64_t choose_depth(const PairGeometry& geometry, int64_t lanes) {
   return across_features ? lanes : 1;
 }
 
-void choose_weight_tile(cpu::BackwardJob& job) {
+void choose_weight_tile(BackwardJob& job) {
   constexpr int64_t kTilePairs = 8192;
-  cpu::DistanceJob& tile = job.distances;
+  DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
   // No lane of a row's sum takes more than kSumBlock terms from one tile.
   int64_t widest = kSumBlock;
@@ -41,9 +39,9 @@ void choose_weight_tile(cpu::BackwardJob& job) {
 }
 
 // Splits rows and columns into groups, as far as the copies of the gradients fit the scratch bound.
-void choose_groups(cpu::BackwardJob& job) {
+void choose_groups(BackwardJob& job) {
   constexpr int64_t kMostTasks = 256;
-  const cpu::DistanceJob& tile = job.distances;
+  const DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
   const int64_t batch = geometry.batch.size();
   const double rows = real_of(geometry.rows.size());
@@ -51,7 +49,8 @@ void choose_groups(cpu::BackwardJob& job) {
   const double features = real_of(geometry.features.size());
   // With many features, those can be cut to occupy more threads.
   const int64_t few_tasks = features < 64 ? 64 : 16;
-  // The bound with one gradient, less room for the distances. `needs` must not change the bits.
+  // The scratch bound of a call that needs one gradient, less room for the distances. It is used
+  // for both gradients too, so that `needs` cannot change the bits.
   const double budget = ((rows + columns + std::min(rows, columns)) * features) +
                         (real_of(elements_in(kSpareBytes, geometry)) / real_of(batch));
   const auto fits = [&] {
@@ -91,11 +90,11 @@ void choose_groups(cpu::BackwardJob& job) {
 }
 
 // Where there is no room for enough copies, the tasks take turns at a few compensated ones.
-void choose_rounds(cpu::BackwardJob& job) {
+void choose_rounds(BackwardJob& job) {
   constexpr int64_t kEnoughTasks = 64;
   constexpr int64_t kMostGroups = 128;
   if (job.groups_in_round() >= kEnoughTasks) return;
-  const cpu::DistanceJob& tile = job.distances;
+  const DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
   const int64_t features = geometry.features.size();
   // With many features, those can be cut too.
@@ -130,9 +129,9 @@ bool suits_lanes_across_batch(const PairGeometry& geometry, int64_t lanes) {
          pairs * (real_of(geometry.features.size()) + 4) <= kMostTerms;
 }
 
-void tile_across_batch(cpu::BackwardJob& job, const Machine& machine) {
+void tile_across_batch(BackwardJob& job, const Machine& machine) {
   constexpr int64_t kPointElements = 1024;
-  cpu::DistanceJob& tile = job.distances;
+  DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
   const int64_t features = geometry.features.size();
   job.depth = 1;
@@ -150,16 +149,18 @@ void tile_across_batch(cpu::BackwardJob& job, const Machine& machine) {
 
 }  // namespace
 
-Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::BackwardJob job,
-                                      const Machine& machine) {
-  cpu::DistanceJob& tile = job.distances;
+Tiled<BackwardJob> tile_backward(const PairGeometry& original, BackwardJob job,
+                                 const Machine& machine) {
+  DistanceJob& tile = job.distances;
   const int64_t lanes = tile.kernels.fold.lanes;
   // The inner loop runs along the columns, so they should not be few. But an exchange has the
   // incoming gradient transposed, which shows beside the terms of few features.
   job.depth = choose_depth(original, lanes);
   const int64_t few_columns = job.depth > 1 ? 64 : 2 * lanes;
-  job.across_batch = suits_lanes_across_batch(original, lanes);
-  const bool exchanged = !job.across_batch && original.columns.size() < few_columns &&
+  const bool of_differences = tile.promises.of_differences;
+  job.across_batch = of_differences && suits_lanes_across_batch(original, lanes);
+  const bool exchanged = of_differences && !job.across_batch &&
+                         original.columns.size() < few_columns &&
                          original.rows.size() >= 2 * original.columns.size();
   tile.geometry = exchanged ? original.exchanged() : original;
   if (exchanged) std::swap(job.needs_rows, job.needs_columns);
@@ -167,8 +168,8 @@ Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::Backwar
   const int64_t features = geometry.features.size();
   fill_in_tools(tile, machine);
   job.distance_codec =
-      cpu::Codec(compute_dtype(geometry.dtype), compute_dtype(geometry.dtype), machine.target);
-  job.gradient_codec = cpu::Codec(geometry.dtype, compute_dtype(geometry.dtype), machine.target);
+      Codec(compute_dtype(geometry.dtype), compute_dtype(geometry.dtype), machine.target);
+  job.gradient_codec = Codec(geometry.dtype, compute_dtype(geometry.dtype), machine.target);
   if (job.across_batch) {
     tile_across_batch(job, machine);
     return {job, false};
@@ -201,4 +202,4 @@ Tiled<cpu::BackwardJob> tile_backward(const PairGeometry& original, cpu::Backwar
   return {job, exchanged};
 }
 
-}  // namespace lanefold::detail
+}  // namespace lanefold::detail::cpu

@@ -1,4 +1,4 @@
-// Running totals whose error does not grow with the number of additions.
+// The sums of long_sum.h, on whole arrays.
 #pragma once
 
 #include <bit>
@@ -6,19 +6,14 @@
 #include <cstdint>
 #include <limits>
 
-#include "core/two_sum.h"
+#include "lanefold/core/long_sum.h"
 
 namespace lanefold::detail::cpu {
 
-/// `high` is the plain sum, and `low` collects what each addition rounded away.
 template <class T>
 void add_compensated(T* __restrict high, T* __restrict low, const T* __restrict values,
                      int64_t count) {
-  for (int64_t i = 0; i < count; ++i) {
-    const T sum = high[i] + values[i];
-    low[i] += rounded_away(high[i], values[i], sum);
-    high[i] = sum;
-  }
+  for (int64_t i = 0; i < count; ++i) detail::add_compensated(high[i], low[i], values[i]);
 }
 
 template <class T>

@@ -44,7 +44,7 @@ class DistanceTile {
   /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
   template <class Fold>
   void compute(const PairBlock& block, Tile<T> distances, Fold fold) {
-    if (job_.lift != 0 && kernels_.scaled.outer != nullptr) {
+    if (job_.lift != 0 && kernels_.scaled.lanes != 0) {
       compute_lifted(block, distances, fold);
       return;
     }
@@ -70,7 +70,8 @@ class DistanceTile {
     return part_in(box, block, dense(sums_, block));
   }
   void mend(const Part& part, Tile<T> distances, PairFolder<T>& folder) {
-    // The zeros of a set against itself lie on a diagonal, of which each strip holds little.
+    // In a set against itself, the flagged pairs are the zeros on the diagonal. The rectangle
+    // around them is the whole tile, but within a strip of rows it is small.
     constexpr int64_t kFeaturesThatRepayStrips = 32;
     const Range rows = part.block.rows;
     const int64_t height =
@@ -103,8 +104,7 @@ class DistanceTile {
     if (block.rows.count > 1 && block.columns.count < width_) {
       // A whole panel spares the kernel its padded buffers.
       const Tile<T> padded{largest_, width_};
-      box = run_map(kernels_.finish, kernels_.finish.params.data(), block.rows.count, width_, sums,
-                    padded);
+      box = run_map(kernels_.finish, job_.params.data(), block.rows.count, width_, sums, padded);
       copy_strided(padded.bytes(), padded.byte_pitch(), distances.bytes(), distances.byte_pitch(),
                    block.rows.count, block.columns.count * int64_t{sizeof(T)});
     } else {
@@ -125,7 +125,8 @@ class DistanceTile {
     apply(kernels_.rescale, block, sums, largest, distances, scaled, distances);
   }
 
-  // The sums of tiny points would all be flagged, so this is `redo` alone, and has its bits.
+  // The plain sums of tiny points would all be flagged, so this goes straight to the steps of
+  // `redo`.
   template <class Fold>
   void compute_lifted(const PairBlock& block, Tile<T> distances, Fold fold) {
     const Tile<T> sums = dense(sums_, block);
@@ -134,7 +135,7 @@ class DistanceTile {
     const int64_t size = block.rows.count * sums.pitch;
     std::fill_n(sums.data, size, T{0});
     fold(kernels_.largest, block, nullptr, largest.data);
-    if (kernels_.scales_by_power_of_two) {
+    if (job_.promises.scales_by_power_of_two) {
       const T least = std::ldexp(std::numeric_limits<T>::min(), job_.lift);
       for (int64_t i = 0; i < size; ++i) largest.data[i] = std::max(largest.data[i], least);
     }
@@ -154,9 +155,8 @@ class DistanceTile {
   }
 
   template <class... Tiles>
-  static Flagged apply(const Bound<MapKernel>& kernel, const PairBlock& block,
-                       const Tiles&... tiles) {
-    return run_map(kernel, kernel.params.data(), block.rows.count, block.columns.count, tiles...);
+  Flagged apply(const MapKernel& kernel, const PairBlock& block, const Tiles&... tiles) const {
+    return run_map(kernel, job_.params.data(), block.rows.count, block.columns.count, tiles...);
   }
 
   const DistanceJob& job_;

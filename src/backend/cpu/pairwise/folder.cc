@@ -4,11 +4,6 @@
 #include "core/threads/run_context.h"
 
 namespace lanefold::detail::cpu {
-namespace {
-
-constexpr int64_t kWidestPanel = 32;
-
-}  // namespace
 
 template <class T>
 PairFolder<T>::PairFolder(const DistanceJob& job, Arena& arena)
@@ -88,8 +83,7 @@ const T* PairFolder<T>::packed_columns(const PairBlock& block, Range features) {
 
 // Packs one chunk of features, and describes all of it.
 template <class T>
-FoldArgs PairFolder<T>::prepare(const Bound<FoldKernel>& kernel, const PairBlock& block,
-                                Range chunk) {
+FoldArgs PairFolder<T>::prepare(const FoldKernel& kernel, const PairBlock& block, Range chunk) {
   const int64_t pitch = pitch_of(block);
   note_work(0, block.rows.count * pitch * chunk.count);
   const T* const panels = packed_columns(block, chunk);
@@ -116,7 +110,7 @@ FoldArgs PairFolder<T>::prepare(const Bound<FoldKernel>& kernel, const PairBlock
 template <class T>
 Flagged PairFolder<T>::fold_and_finish(const PairBlock& block, T* sums, const FoldResults& results,
                                        T* spare) {
-  const Bound<FoldKernel>& kernel = job_.kernels.fold;
+  const FoldKernel& kernel = job_.kernels.fold;
   const int64_t whole = block.columns.count & -width_;
   const FoldArgs args = prepare(kernel, block, {0, job_.geometry.features.size()});
   Flagged flagged;
@@ -128,7 +122,7 @@ Flagged PairFolder<T>::fold_and_finish(const PairBlock& block, T* sums, const Fo
     part.sums = sums + first;
     part.results = to;
     part.flagged = &here;
-    kernel.outer(part, kernel.params.data());
+    kernel.outer(part, job_.params.data());
     if (!here.any()) return;
     flagged.include({here.row_begin, here.row_end, first + here.column_begin,
                      std::min(first + here.column_end, block.columns.count)});
@@ -144,7 +138,7 @@ Flagged PairFolder<T>::fold_and_finish(const PairBlock& block, T* sums, const Fo
 }
 
 template <class T>
-void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block, Range features,
+void PairFolder<T>::fold(const FoldKernel& kernel, const PairBlock& block, Range features,
                          const T* scales, T* sums) {
   const int64_t pitch = pitch_of(block);
   if (features.count == 0) {
@@ -163,7 +157,7 @@ void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block
     for (; args.first_feature < args.panel_depth; args.first_feature += kSumBlock) {
       args.features = std::min(kSumBlock, args.panel_depth - args.first_feature);
       args.sums = tree.next();
-      (job_.paired ? kernel.paired : kernel.outer)(args, kernel.params.data());
+      (job_.paired ? kernel.paired : kernel.outer)(args, job_.params.data());
       tree.push();
     }
   }
@@ -172,8 +166,8 @@ void PairFolder<T>::fold(const Bound<FoldKernel>& kernel, const PairBlock& block
 
 // With too few pairs to fill a panel, the spare lanes take the same pairs' later blocks.
 template <class T>
-void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock& block,
-                                Range features, const T* scales, T* sums) {
+void PairFolder<T>::fold_spread(const FoldKernel& kernel, const PairBlock& block, Range features,
+                                const T* scales, T* sums) {
   const int64_t pairs = block.columns.count;
   T spread_scales[kWidestPanel] = {};
   T spread_sums[2 * kWidestPanel] = {};
@@ -210,7 +204,7 @@ void PairFolder<T>::fold_spread(const Bound<FoldKernel>& kernel, const PairBlock
                    .sums = spread_sums,
                    .sum_pitch = width_,
                    .initial = kernel.initial},
-                  kernel.params.data());
+                  job_.params.data());
     for (int64_t way = 0; way < ways; ++way) {
       std::copy_n(spread_sums + (way * pairs), width_, tree.next());
       tree.push();

@@ -165,7 +165,7 @@ int64_t workspace_bytes(const ForwardJob& job) {
 
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
   const auto run_typed = job.distances.is_double() ? run_as<double> : run_as<float>;
-  if (job.distances.kernels.lifts_tiny_points) {
+  if (job.distances.promises.lifts_tiny_points) {
     if (const std::optional<DistanceJob> distances = with_lifted_points(job.distances, data)) {
       ForwardJob lifted = job;
       lifted.distances = *distances;

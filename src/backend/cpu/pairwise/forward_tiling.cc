@@ -1,23 +1,19 @@
 #include "backend/cpu/pairwise/tiling.h"
 
-#include "backend/cpu/pairwise/costs.h"
-#include "backend/cpu/workers.h"
-
-namespace lanefold::detail {
+namespace lanefold::detail::cpu {
 namespace {
 
 // The columns of a forward tile whose sums stay in the nearest cache.
 constexpr int64_t kWidestTile = 1024;
 
-double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
-                    DType result) {
-  const cpu::FoldKernel& fold = kernels.fold;
+double outer_cycles(const PairGeometry& geometry, const DistanceKernels& kernels, DType result) {
+  const FoldKernel& fold = kernels.fold;
   const int64_t rows = geometry.rows.size();
   const int64_t columns = geometry.columns.size();
   const int64_t lone_rows = rows % fold.tile_rows;
   const double term = term_cycles(fold.cost);
   const double vectors =
-      real_of(ceil_div(columns, int64_t{fold.lanes} * cpu::kPanelVectors) * cpu::kPanelVectors);
+      real_of(ceil_div(columns, int64_t{fold.lanes} * kPanelVectors) * kPanelVectors);
   const double per_feature = kPackCycles + (real_of(rows - lone_rows) * term) +
                              (real_of(lone_rows) * std::max(term, kLatencyCycles));
   const bool streams = columns >= kernels.finish.step &&
@@ -29,24 +25,23 @@ double outer_cycles(const PairGeometry& geometry, const cpu::DistanceKernels& ke
           (real_of(rows) * finish));
 }
 
-double paired_cycles(const PairGeometry& geometry, const cpu::FoldKernel& fold) {
+double paired_cycles(const PairGeometry& geometry, const FoldKernel& fold) {
   const double pairs = pairs_of(geometry);
   const double per_feature = (2 * kPackCycles) + std::max(term_cycles(fold.cost), kLatencyCycles);
   return kTileCycles +
          (pairs * (16 + (real_of(geometry.features.size()) * per_feature / fold.lanes)));
 }
 
-int64_t task_count(const cpu::ForwardJob& job) {
+int64_t task_count(const ForwardJob& job) {
   const PairGeometry& geometry = job.distances.geometry;
   return geometry.batch.size() * ceil_div(geometry.rows.size(), job.task_rows) *
          ceil_div(geometry.columns.size(), job.distances.tile_columns);
 }
 
-void choose_forward_tiles(cpu::ForwardJob& job, int64_t widest, const Machine& machine) {
+void choose_forward_tiles(ForwardJob& job, int64_t widest, const Machine& machine) {
   constexpr int64_t kLongestChunk = 1024;
-
   constexpr int64_t kRowsPerPacking = 128;
-  cpu::DistanceJob& tile = job.distances;
+  DistanceJob& tile = job.distances;
   const PairGeometry& geometry = tile.geometry;
   const int64_t width = tile.panel_width();
   const int64_t strip = tile.kernels.fold.tile_rows;
@@ -100,11 +95,11 @@ void choose_forward_tiles(cpu::ForwardJob& job, int64_t widest, const Machine& m
   job.workers = static_cast<int>(std::min<int64_t>(job.workers, tasks));
 }
 
-void finish_forward(cpu::ForwardJob& job, DType result, double cycles, int64_t widest,
+void finish_forward(ForwardJob& job, DType result, double cycles, int64_t widest,
                     const Machine& machine) {
   fill_in_tools(job.distances, machine);
   job.result_dtype = result;
-  job.result_codec = cpu::Codec(result, compute_dtype(result), machine.target);
+  job.result_codec = Codec(result, compute_dtype(result), machine.target);
   job.result_columns = job.distances.geometry.columns.only(kPairData);
   job.workers = workers_for(cycles + (pairs_of(job.distances.geometry) * kResultCycles), machine);
   choose_forward_tiles(job, widest, machine);
@@ -112,15 +107,14 @@ void finish_forward(cpu::ForwardJob& job, DType result, double cycles, int64_t w
 
 }  // namespace
 
-Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
-                                    const cpu::DistanceKernels& kernels, DType result,
-                                    const Machine& machine) {
-  Tiled<cpu::ForwardJob> tiled;
-  cpu::DistanceJob& tile = tiled.job.distances;
+Tiled<ForwardJob> tile_forward(const PairGeometry& geometry, const BoundMetric& metric,
+                               DType result, const Machine& machine) {
+  Tiled<ForwardJob> tiled;
+  DistanceJob& tile = tiled.job.distances = job_for(metric, machine);
+  const DistanceKernels& kernels = tile.kernels;
   tile.geometry = geometry;
-  tile.kernels = kernels;
   double cycles = outer_cycles(geometry, kernels, result);
-  if (kernels.symmetric) {
+  if (metric.promises.symmetric) {
     const PairGeometry exchanged = geometry.exchanged();
     if (const double other = outer_cycles(exchanged, kernels, result); other < 0.9 * cycles) {
       cycles = other;
@@ -140,14 +134,14 @@ Tiled<cpu::ForwardJob> tile_forward(const PairGeometry& geometry,
   return tiled;
 }
 
-cpu::ForwardJob tile_outer(const PairGeometry& geometry, const cpu::DistanceKernels& kernels,
-                           const Machine& machine) {
-  cpu::ForwardJob job;
+ForwardJob tile_outer(const PairGeometry& geometry, const BoundMetric& metric,
+                      const Machine& machine) {
+  ForwardJob job;
+  job.distances = job_for(metric, machine);
   job.distances.geometry = geometry;
-  job.distances.kernels = kernels;
-  finish_forward(job, geometry.dtype, outer_cycles(geometry, kernels, geometry.dtype), kWidestTile,
-                 machine);
+  finish_forward(job, geometry.dtype, outer_cycles(geometry, job.distances.kernels, geometry.dtype),
+                 kWidestTile, machine);
   return job;
 }
 
-}  // namespace lanefold::detail
+}  // namespace lanefold::detail::cpu

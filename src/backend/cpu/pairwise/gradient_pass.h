@@ -34,8 +34,7 @@ class GradientPass {
   /// The terms are multiplied by 2 to this power.
   template <class T>
   int log2_scale() const {
-    static_assert(kRetryScale == 0x1p-40);
-    return kind_ == kLifted ? 16 * sizeof(T) : kind_ == kScaledDown ? -40 : 0;
+    return kind_ == kLifted ? 16 * sizeof(T) : kind_ == kScaledDown ? kRetryExponent : 0;
   }
 
   void give_up() { gave_up_.store(true, std::memory_order_relaxed); }

@@ -101,7 +101,8 @@ class GradientSink {
   }
 
  private:
-  // Two such runs, on top of a block's 128 additions, stay inside the accuracy bound.
+  // Up to this many additions go uncompensated, within a copy and again across copies. With the 128
+  // in a block, that stays inside the accuracy bound.
   static constexpr int64_t kPlainAdditions = 8;
   static constexpr int64_t kClosingSize = GradientPass::kLongestRow;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/codec.h"
+#include "schedule/bound_metric.h"
 #include "schedule/pair_geometry.h"
 
 namespace lanefold::detail::cpu {
@@ -10,10 +11,12 @@ namespace lanefold::detail::cpu {
 struct DistanceJob {
   PairGeometry geometry;
   DistanceKernels kernels;
+  Params params{};
+  Promises promises;
   /// By PairOperand: for the two inputs and the incoming gradient.
   std::array<Codec, 3> codecs;
   Scaler scaler;
-  /// The inputs' codecs multiply by 2 to this power, which the distances must not show.
+  /// The inputs' codecs multiply tiny points by 2 to this power. The distances are divided by it.
   int lift = 0;
   TransposeLoop transpose = nullptr;
   /// The geometry is flattened, and each lane has its own row as well as its own column.
@@ -55,28 +58,15 @@ struct ForwardJob {
 int64_t workspace_bytes(const ForwardJob& job);
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace);
 
-/// What the backward pass needs of a norm.
-struct GradientKernels {
-  /// (g) or (g, distance) -> the pair's weights. It flags pairs that it had to leave at 0.
-  MapKernel weights;
-  Bound<GradientKernel> term;
-  /// For a norm whose term turns a weight of 0 and an infinite or NaN difference into NaN.
-  Bound<GradientKernel> careful_term;
-  /// For the flagged pairs. Its weights are g and the two parts of log2 distance.
-  Bound<GradientKernel> general_term;
-  /// The general term is multiplied by 2 to the power of this parameter.
-  static constexpr int kLog2Factor = 3;
-  double p = 0;
-  /// Whether scaling all points leaves the gradient as it is.
-  bool ignores_scale = false;
-};
-
 /// Tasks form a grid of row groups by column groups, which the shape alone fixes. Tasks that add to
 /// one gradient either have copies of it, summed in order at the end, or run in different rounds.
 struct BackwardJob {
   /// Its tile is the tile of weights. Its kernels serve where distances are not given.
   DistanceJob distances;
   GradientKernels kernels;
+  Params params{};
+  /// Whether scaling all points leaves the gradient as it is.
+  bool ignores_scale = false;
   Codec distance_codec;
   Codec gradient_codec;
   bool needs_distance = false;

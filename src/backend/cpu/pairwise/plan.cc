@@ -1,128 +1,103 @@
-#include "backend/cpu/pairwise/plan.h"
+#include "backend/cpu/pairwise/tiling.h"
 
-namespace lanefold::detail {
+namespace lanefold::detail::cpu {
 namespace {
 
-class Forward : public Executable {
- public:
-  Forward(std::string_view name, const PairGeometry& geometry, DType result,
-          const cpu::DistanceKernels& kernels, const Machine& machine)
-      : name_(name), tiled_(tile_forward(geometry, kernels, result, machine)) {}
+// The names of a job's rows and columns, in a summary.
+const char* input_name(bool is_x2) { return is_x2 ? "x2_rows" : "x1_rows"; }
 
-  int64_t workspace_bytes() const override { return cpu::workspace_bytes(tiled_.job); }
-  int64_t pairs() const override { return tiled_.job.distances.geometry.pairs(); }
-
-  PlanSummary summary() const override {
-    const cpu::ForwardJob& job = tiled_.job;
-    const cpu::DistanceJob& tile = job.distances;
-    PlanSummary summary{.kernel = std::string(name_), .tiles = {}, .threads = job.workers};
-    if (tile.paired) {
-      summary.tiles = {{"pairs", tile.tile_columns}};
-    } else {
-      summary.tiles = {{tiled_.exchanged ? "x2_rows" : "x1_rows", tile.tile_rows},
-                       {tiled_.exchanged ? "x1_rows" : "x2_rows", tile.tile_columns}};
-    }
-    summary.tiles.emplace_back("features", tile.chunk_features);
-    if (job.segment_features != 0)
-      summary.tiles.emplace_back("features_per_task", job.segment_features);
-    return summary;
+Outline outline_of(std::string_view name, const Tiled<ForwardJob>& tiled, int64_t pairs) {
+  const ForwardJob& job = tiled.job;
+  const DistanceJob& tile = job.distances;
+  PlanSummary summary{std::string(name), {{"pairs", tile.tile_columns}}, job.workers};
+  if (!tile.paired) {
+    summary.tiles = {{input_name(tiled.exchanged), tile.tile_rows},
+                     {input_name(!tiled.exchanged), tile.tile_columns}};
   }
+  summary.tiles.emplace_back("features", tile.chunk_features);
+  if (job.segment_features != 0)
+    summary.tiles.emplace_back("features_per_task", job.segment_features);
+  return {std::move(summary), workspace_bytes(job), pairs};
+}
 
-  void run(const RunArgs& args) const override {
-    static constexpr double kOrigin = 0;
-    const void* const x2 = args.inputs.size() > 1 ? args.inputs[1] : &kOrigin;
-    tiled_.run({bytes_of(args.inputs[0]), bytes_of(x2), bytes_of(args.outputs[0])}, args.workspace);
-  }
-
- private:
-  std::string_view name_;
-  Tiled<cpu::ForwardJob> tiled_;
-};
-
-class Backward : public Executable {
- public:
-  Backward(std::string_view name, PairSpecs specs, cpu::BackwardJob job, const Machine& machine)
-      : name_(name),
-        tiled_(tile_backward(make_geometry(specs, gradient_dtype(specs)), job, machine)),
-        uses_given_distances_(specs[kDistances] != nullptr) {
-    // A task that has all the features computes its own distances. Others would repeat that work.
-    if (!job.needs_distance || uses_given_distances_ || tiled_.job.feature_groups() == 1) return;
-    const DType dtype = gradient_dtype(specs);
-    if (distances_outgrow_gradient(specs, machine.threads * (int64_t{8} << 20))) {
-      job.keeps_distances = true;
-      tiled_ = tile_backward(make_geometry(specs, dtype), job, machine);
-      return;
-    }
-    const TensorSpec distances(compute_dtype(dtype), specs[kPairData]->shape);
-    distance_bytes_ = round_down(
-        saturating_add(saturating_mul(distances.count(), size_of(distances.dtype)), kCacheLine),
-        kCacheLine);
-    forward_.emplace(name, make_geometry({specs[kRowData], specs[kColumnData], &distances}, dtype),
-                     distances.dtype, job.distances.kernels, machine);
-    specs[kDistances] = &distances;
-    tiled_ = tile_backward(make_geometry(specs, gradient_dtype(specs)), job, machine);
-  }
-
-  int64_t workspace_bytes() const override {
-    return saturating_add(distance_bytes_, std::max(cpu::workspace_bytes(tiled_.job),
-                                                    forward_ ? forward_->workspace_bytes() : 0));
-  }
-  int64_t pairs() const override {
-    return tiled_.job.distances.geometry.pairs() * (forward_ ? 2 : 1);
-  }
-
-  PlanSummary summary() const override {
-    const cpu::BackwardJob& job = tiled_.job;
-    return {.kernel = std::string(name_),
-            .tiles = {{tiled_.exchanged ? "x2_rows" : "x1_rows", job.task_rows},
-                      {tiled_.exchanged ? "x1_rows" : "x2_rows", job.task_columns},
-                      {"features", job.task_features},
-                      {"features_per_vector", job.depth},
-                      {"batch_entries", job.across_batch ? job.distances.tile_columns : 1},
-                      {"rounds", job.rounds}},
-            .threads = job.workers};
-  }
-
-  void run(const RunArgs& args) const override {
-    const void* distances = uses_given_distances_ ? args.inputs[3] : nullptr;
-    std::byte* const scratch = args.workspace + distance_bytes_;
-    if (forward_) {
-      forward_->run({{args.inputs[1], args.inputs[2]}, {args.workspace}, scratch, args.options});
-      distances = args.workspace;
-    }
-    tiled_.run({bytes_of(args.inputs[1]), bytes_of(args.inputs[2]), bytes_of(args.inputs[0]),
-                bytes_of(distances), bytes_of(args.outputs[0]), bytes_of(args.outputs[1])},
-               scratch);
-  }
-
- private:
-  std::string_view name_;
-  Tiled<cpu::BackwardJob> tiled_;
-  bool uses_given_distances_;
-  std::optional<Forward> forward_;
-  int64_t distance_bytes_ = 0;
-};
+Planned plan_backward(std::string_view name, const Tiled<BackwardJob>& tiled, bool has_distances) {
+  const BackwardJob& job = tiled.job;
+  PlanSummary summary{std::string(name),
+                      {{input_name(tiled.exchanged), job.task_rows},
+                       {input_name(!tiled.exchanged), job.task_columns},
+                       {"features", job.task_features},
+                       {"features_per_vector", job.depth},
+                       {"batch_entries", job.across_batch ? job.distances.tile_columns : 1},
+                       {"rounds", job.rounds}},
+                      job.workers};
+  return planned({std::move(summary), workspace_bytes(job), job.distances.geometry.pairs()},
+                 [tiled, has_distances](const RunArgs& args) {
+                   PairPointers data = gradient_pointers(args);
+                   if (!has_distances) data[kDistances] = nullptr;
+                   tiled.run(data, args.workspace);
+                 });
+}
 
 }  // namespace
 
-std::unique_ptr<Executable> plan_pairwise(std::string_view name, const PairGeometry& geometry,
-                                          DType result, const cpu::DistanceKernels& kernels,
-                                          const Machine& machine) {
-  return std::make_unique<Forward>(name, geometry, result, kernels, machine);
+Planned CpuBackend::distances(const BoundMetric& metric, const PairGeometry& geometry,
+                              DType result) const {
+  const Tiled<ForwardJob> tiled = tile_forward(geometry, metric, result, machine_);
+  return planned(outline_of(metric.name, tiled, geometry.pairs()), [tiled](const RunArgs& args) {
+    static constexpr double kOrigin = 0;
+    const void* const x2 = args.inputs.size() > 1 ? args.inputs[1] : &kOrigin;
+    tiled.run({bytes_of(args.inputs[0]), bytes_of(x2), bytes_of(args.outputs[0])}, args.workspace);
+  });
 }
 
-std::unique_ptr<Executable> plan_pairwise_backward(std::string_view name, PairSpecs specs,
-                                                   const cpu::DistanceKernels& distance,
-                                                   const cpu::GradientKernels& gradient,
-                                                   bool scaled_down, const Machine& machine) {
-  cpu::BackwardJob job;
-  job.distances.kernels = distance;
-  job.kernels = gradient;
-  job.needs_distance = gradient.weights.inputs == 2;
+Planned CpuBackend::condensed(const BoundMetric& metric, const TensorSpec& x,
+                              const TensorSpec& result) const {
+  PairGeometry geometry;
+  set_dtypes(geometry, result.dtype, {&x, &x});
+  for (int axis = 0; axis + 2 < x.rank(); ++axis)
+    geometry.batch.push(x.shape[axis],
+                        {x.byte_strides[axis], x.byte_strides[axis], result.byte_strides[axis]});
+  const int64_t point_stride = x.byte_strides.from_end(2);
+  geometry.rows.push(x.shape.from_end(2), {point_stride});
+  geometry.columns.push(x.shape.from_end(2), {0, point_stride, result.byte_strides.from_end(1)});
+  geometry.features.push(x.shape.from_end(1),
+                         {x.byte_strides.from_end(1), x.byte_strides.from_end(1)});
+  Tiled<ForwardJob> tiled{tile_outer(geometry, metric, machine_)};
+  tiled.job.condensed = true;
+  return planned(outline_of(metric.name, tiled, result.count()), [tiled](const RunArgs& args) {
+    std::byte* const points = bytes_of(args.inputs[0]);
+    tiled.run({points, points, bytes_of(args.outputs[0])}, args.workspace);
+  });
+}
+
+Planned CpuBackend::gradients(const BoundMetric& metric, const PairSpecs& specs,
+                              bool scaled_down) const {
+  BackwardJob job;
+  job.distances = job_for(metric, machine_);
+  job.kernels = metric.slope->cpu(machine_.target, metric.root);
+  job.params = metric.slope_params;
+  job.ignores_scale = metric.root && metric.promises.scale_degree == 1;
+  job.needs_distance = metric.slope_reads_distance();
   job.scaled_down = scaled_down;
   job.needs_rows = specs[kRowGradient] != nullptr;
   job.needs_columns = specs[kColumnGradient] != nullptr;
-  return std::make_unique<Backward>(name, specs, job, machine);
+  const DType dtype = gradient_dtype(specs);
+  const auto tile = [&](const PairSpecs& given) {
+    return tile_backward(make_geometry(given, dtype), job, machine_);
+  };
+
+  // A task that has all the features computes its own distances. Others would repeat that work.
+  const Tiled<BackwardJob> tiled = tile(specs);
+  if (!job.needs_distance || specs[kDistances] != nullptr || tiled.job.feature_groups() == 1)
+    return plan_backward(metric.name, tiled, specs[kDistances] != nullptr);
+  job.keeps_distances = distances_outgrow_gradient(specs, machine_.threads * (int64_t{8} << 20));
+  if (job.keeps_distances) return plan_backward(metric.name, tile(specs), false);
+  const TensorSpec matrix = distance_matrix(specs);
+  PairSpecs with_matrix = specs;
+  with_matrix[kDistances] = &matrix;
+  const PairGeometry pairs = make_geometry({specs[kRowData], specs[kColumnData], &matrix}, dtype);
+  return in_turn(distances(metric, pairs, matrix.dtype), matrix,
+                 plan_backward(metric.name, tile(with_matrix), true));
 }
 
-}  // namespace lanefold::detail
+}  // namespace lanefold::detail::cpu

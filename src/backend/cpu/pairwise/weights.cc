@@ -5,8 +5,8 @@
 namespace lanefold::detail::cpu {
 namespace {
 
-// Tiny values are those whose products are likely to be subnormal. The start of one row stands for
-// its tile: a few that go unseen cost little.
+// Tiny values are those whose products are likely to be subnormal, and so slow. Only the start of a
+// tile's first row is looked at: missing a few costs time, never accuracy.
 template <class T>
 bool starts_with_many_tiny(const T* row, int64_t length) {
   constexpr int64_t kSample = 64;
@@ -46,16 +46,15 @@ Tile<T> PairWeights<T>::read_incoming(const PairBlock& block) {
 template <class T>
 Tile<T> PairWeights<T>::scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box) {
   const Tile<T> scaled{scaled_incoming_, block.columns.count};
-  constexpr T kSmallest = std::numeric_limits<T>::min() / static_cast<T>(kRetryScale);
   for (int64_t row = 0; row < block.rows.count; ++row) {
     int lost = 0;
     for (int64_t column = 0; column < block.columns.count; ++column) {
       const T value = incoming.row(row)[column];
-      const T kept = std::abs(value) < kSmallest ? T{0} : value;
+      const T kept = is_lost_in_retry(value) ? T{0} : value;
       scaled.row(row)[column] = kept * static_cast<T>(kRetryScale);
       lost |= kept != value ? 1 : 0;
     }
-    if (lost != 0 && job_.kernels.general_term.weights != 0)
+    if (lost != 0 && job_.kernels.repair_term.weights != 0)
       box.include({row, row + 1, 0, block.columns.count});
   }
   return scaled;
@@ -85,9 +84,9 @@ Tile<T> PairWeights<T>::distances_of(const PairBlock& block, Tile<T> buffer) {
 }
 
 template <class T>
-void PairWeights<T>::run_kernel(const Bound<GradientKernel>& kernel,
+void PairWeights<T>::run_kernel(const GradientKernel& kernel, const Params& params,
                                 const GradientArgs& args) const {
-  (job_.depth > 1 ? kernel.across_features : kernel.across_pairs)(args, kernel.params.data());
+  (job_.depth > 1 ? kernel.across_features : kernel.across_pairs)(args, params.data());
 }
 
 template <class T>
@@ -125,20 +124,19 @@ void PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, Gradie
   args.weight_plane = plane_;
   if (incoming.data != incoming_) args.upcoming[0] = {incoming.bytes(), incoming.byte_pitch()};
   if (distances.data != distances_) args.upcoming[1] = {distances.bytes(), distances.byte_pitch()};
-  run_kernel(pass.is_careful() ? job_.kernels.careful_term : job_.kernels.term, args);
-  if (!box.any()) return;
-  Bound<GradientKernel> general = job_.kernels.general_term;
-  general.params[GradientKernels::kLog2Factor].real += exponent;
-  add_flagged_terms(general, block, args, box, incoming, distances);
+  run_kernel(pass.is_careful() ? job_.kernels.careful_term : job_.kernels.term, job_.params, args);
+  if (box.any()) add_flagged_terms(exponent, block, args, box, incoming, distances);
 }
 
-// A flagged pair is one left with no weight though it has terms. The general kernel takes them a
+// A flagged pair is one left with no weight though it has terms. The repair kernel takes them a
 // vector's worth at a time, so that they add no more roundings than other pairs do.
 template <class T>
-void PairWeights<T>::add_flagged_terms(const Bound<GradientKernel>& general, const PairBlock& block,
+void PairWeights<T>::add_flagged_terms(int exponent, const PairBlock& block,
                                        const GradientArgs& args, const Flagged& box,
                                        Tile<T> incoming, Tile<T> distances) {
   constexpr int64_t kMostLanes = 16;
+  Params params = job_.params;
+  params[kRepairExponentParam].real += exponent;
   const int64_t group = job_.depth > 1 ? 1 : job_.distances.kernels.fold.lanes;
   for (int64_t row = box.row_begin; row < box.row_end; ++row) {
     const T* const given = weights_ + (row * args.weight_pitch);
@@ -170,7 +168,7 @@ void PairWeights<T>::add_flagged_terms(const Bound<GradientKernel>& general, con
       part.weights = weights;
       part.weight_plane = kMostLanes;
       part.fresh = false;
-      run_kernel(general, part);
+      run_kernel(job_.kernels.repair_term, params, part);
     }
   }
 }
@@ -180,24 +178,24 @@ template <class T>
 std::pair<T, T> PairWeights<T>::split_log2_distance(const PairBlock& pair, T distance) {
   double remainder = 0;
   if (!std::isnormal(distance)) {
-    constexpr int64_t kWidestPanel = 32;
+    const double degree = job_.distances.promises.root_degree;
     const Range features{0, job_.distances.geometry.features.size()};
     T largest[kWidestPanel];
     T scaled[kWidestPanel];
     folder_.fold(job_.distances.kernels.largest, pair, features, nullptr, largest);
     if (!std::isfinite(largest[0])) return {0, std::numeric_limits<T>::quiet_NaN()};
-    if (job_.distances.kernels.scales_by_power_of_two) {
+    if (job_.distances.promises.scales_by_power_of_two) {
       constexpr int kWidest = std::numeric_limits<T>::max_exponent - 2;
       largest[0] = std::ldexp(T{1}, std::clamp(std::ilogb(largest[0]), -kWidest, kWidest));
     }
     // Below 1 the sum itself is far inside the range, and dividing could lose terms that matter.
-    const bool plain = job_.kernels.p < 1 && distance > 1;
+    const bool plain = degree < 1 && distance > 1;
     folder_.fold(plain ? job_.distances.kernels.fold : job_.distances.kernels.scaled, pair,
                  features, largest, scaled);
     const bool use_plain = plain && std::isfinite(scaled[0]);
     if (plain && !use_plain)
       folder_.fold(job_.distances.kernels.scaled, pair, features, largest, scaled);
-    remainder = std::log2(double{scaled[0]}) / job_.kernels.p;
+    remainder = std::log2(double{scaled[0]}) / degree;
     distance = use_plain ? T{1} : largest[0];
   }
   int exponent = 0;

@@ -12,7 +12,7 @@ class PairWeights {
   PairWeights(const BackwardJob& job, Arena& arena);
 
   /// Those that were given, or else computed ones, which go to `buffer` if there is one. Null if
-  /// the norm needs none.
+  /// the slope reads none.
   Tile<T> distances_of(const PairBlock& block, Tile<T> buffer = {nullptr, 0});
 
   /// `args` holds all but the weights.
@@ -24,10 +24,10 @@ class PairWeights {
   Tile<T> read_incoming(const PairBlock& block);
   Tile<T> scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box);
   Tile<T> lifted(const PairBlock& block, Tile<T> incoming, int exponent);
-  void run_kernel(const Bound<GradientKernel>& kernel, const GradientArgs& args) const;
-  void add_flagged_terms(const Bound<GradientKernel>& general, const PairBlock& block,
-                         const GradientArgs& args, const Flagged& box, Tile<T> incoming,
-                         Tile<T> distances);
+  void run_kernel(const GradientKernel& kernel, const Params& params,
+                  const GradientArgs& args) const;
+  void add_flagged_terms(int exponent, const PairBlock& block, const GradientArgs& args,
+                         const Flagged& box, Tile<T> incoming, Tile<T> distances);
   std::pair<T, T> split_log2_distance(const PairBlock& pair, T distance);
 
   const BackwardJob& job_;

@@ -1,14 +1,10 @@
-#include "backend/cpu/reduce/plan.h"
-
+#include "backend/cpu/backend.h"
 #include "backend/cpu/reduce/job.h"
-#include "backend/cpu/workers.h"
-#include "backend/cuda/reduce/job.h"
-#include "backend/cuda/tiling.h"
 
-namespace lanefold::detail {
+namespace lanefold::detail::cpu {
 namespace {
 
-// Merging lanes and finishing cost about the same for any number of outputs.
+// Merging lanes and finishing cost about the same for any number of outputs, so tiles are large.
 constexpr int64_t kAlongTileElements = 65536;
 constexpr int64_t kMostLeavesAtOnce = 16;
 
@@ -39,15 +35,15 @@ bool runs_along(const ReduceVariant& variant, const ReduceGeometry& geometry, in
   return geometry.reduced.size() >= 2 * step && cost(geometry.reduced) < cost(geometry.kept);
 }
 
-cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
-                           const Params& params, const Machine& machine) {
-  cpu::ReduceJob job;
+ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
+                      const Params& params, const Machine& machine) {
+  ReduceJob job;
   job.geometry = geometry;
   job.kernel = {variant.cpu(machine.target), params};
   job.inputs = variant.inputs;
   double cycles = static_cast<double>(job.kernel.cost) / job.kernel.step;
   for (int i = 0; i < variant.operands; ++i) {
-    job.codecs[i] = cpu::Codec(variant.types[i].stored, variant.types[i].computed, machine.target);
+    job.codecs[i] = Codec(variant.types[i].stored, variant.types[i].computed, machine.target);
     if (i < variant.inputs) cycles += static_cast<double>(job.codecs[i].size()) / 32;
   }
   const int64_t step = job.kernel.step;
@@ -56,21 +52,22 @@ cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& g
   const double values = static_cast<double>(geometry.kept.size()) *
                         static_cast<double>(std::max<int64_t>(geometry.reduced.size(), 1));
   if (job.along) {
-    job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows * step, 2 * step);
+    job.leaves = pieces_of(geometry.reduced, kLeafRows * step, 2 * step);
     const int64_t outputs = std::clamp<int64_t>(kAlongTileElements / job.leaves.size(), 1, 64);
     job.tiles = pieces_of(geometry.kept, outputs, outputs);
-    // Memory gives long runs twice as fast as one leaf of each row. Caches prefer fewer calls.
+    // From main memory, several leaves of one row come twice as fast as one leaf of each row. Data
+    // in the caches gains nothing, and would pay for more calls of the kernel.
     const double bytes = values * static_cast<double>(job.codecs[0].size());
     if (bytes > 16 * static_cast<double>(machine.l2_bytes) && job.tiles.size() > 1)
       job.leaves_at_once = std::min(job.leaves.count(), kMostLeavesAtOnce);
   } else {
     // Wide rows stream best a few at a time. Many gathered ones should stay in the nearest cache.
-    job.leaves = pieces_of(geometry.reduced, cpu::kLeafRows, cpu::kLeafRows / 4);
+    job.leaves = pieces_of(geometry.reduced, kLeafRows, kLeafRows / 4);
     const int64_t gathered = std::max(step, power_of_two_within(4096 / job.leaves.size()));
     job.tiles =
         pieces_of(geometry.kept, scattered > 0 && job.leaves.size() > 4 ? gathered : 4096, step);
     job.rows_at_once =
-        std::min(job.leaves.size(), cpu::kReduceBufferElements / round_up(job.tiles.size(), step));
+        std::min(job.leaves.size(), kReduceBufferElements / round_up(job.tiles.size(), step));
   }
 
   job.workers = workers_for(values * (cycles + scattered), machine);
@@ -82,77 +79,23 @@ cpu::ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& g
   return job;
 }
 
-OperandPointers pointers_of(const RunArgs& args) {
-  OperandPointers data{};
-  std::transform(args.inputs.begin(), args.inputs.end(), data.begin(), bytes_of);
-  data[args.inputs.size()] = bytes_of(args.outputs[0]);
-  return data;
-}
-
-class CpuReduce : public Executable {
- public:
-  explicit CpuReduce(const cpu::ReduceJob& job, const std::optional<cpu::ReduceJob>& retry = {})
-      : job_(job), retry_(retry) {}
-
-  int64_t workspace_bytes() const override {
-    return std::max(cpu::workspace_bytes(job_), retry_ ? cpu::workspace_bytes(*retry_) : 0);
-  }
-  PlanSummary summary() const override {
-    return {.kernel = job_.along ? "reduce_along" : "reduce_across",
-            .tiles = {{"outputs", job_.tiles.size()},
-                      {"values_per_leaf", job_.leaves.size()},
-                      {"chunks", job_.chunks()}},
-            .threads = job_.workers};
-  }
-  void run(const RunArgs& args) const override {
-    if (cpu::run(job_, pointers_of(args), args.workspace) && retry_)
-      cpu::run(*retry_, pointers_of(args), args.workspace);
-  }
-
- private:
-  cpu::ReduceJob job_;
-  std::optional<cpu::ReduceJob> retry_;
-};
-
-class CudaReduce : public Executable {
- public:
-  explicit CudaReduce(cuda::ReduceJob job) : job_(std::move(job)) {}
-
-  int64_t workspace_bytes() const override { return cuda::workspace_bytes(job_); }
-  PlanSummary summary() const override {
-    const cuda::ReduceArgs& first = job_.passes.front().args;
-    PlanSummary summary{
-        .kernel = first.team_is_adjacent ? "reduce_along" : "reduce_across",
-        .tiles = {{"threads_per_output", first.team}, {"chunks", first.chunks.value}}};
-    for (const auto& pass : job_.passes) summary.launches.push_back(summary_of(pass.launch));
-    return summary;
-  }
-  void run(const RunArgs& args) const override {
-    cuda::run(job_, pointers_of(args), args.workspace, args.options.stream);
-  }
-
- private:
-  cuda::ReduceJob job_;
-};
-
 }  // namespace
 
-std::unique_ptr<Executable> plan_reduce(std::string_view op, const ReduceVariant& variant,
-                                        const ReduceGeometry& geometry, const Params& params,
-                                        const Machine& machine) {
-  if (machine.gpu)
-    return std::make_unique<CudaReduce>(gpu_reduce(op, variant, geometry, params, *machine.gpu));
-  return std::make_unique<CpuReduce>(tile_reduce(variant, geometry, params, machine));
+Planned CpuBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
+                           const Params& params, const ReduceVariant* careful) const {
+  const ReduceJob job = tile_reduce(variant, geometry, params, machine_);
+  std::optional<ReduceJob> retry;
+  if (careful != nullptr) retry = tile_reduce(*careful, geometry, params, machine_);
+  PlanSummary summary{job.along ? "reduce_along" : "reduce_across",
+                      {{"outputs", job.tiles.size()},
+                       {"values_per_leaf", job.leaves.size()},
+                       {"chunks", job.chunks()}},
+                      job.workers};
+  const int64_t bytes = std::max(workspace_bytes(job), retry ? workspace_bytes(*retry) : 0);
+  return planned({std::move(summary), bytes}, [job, retry](const RunArgs& args) {
+    const bool overflowed = cpu::run(job, operand_pointers(args), args.workspace);
+    if (overflowed && retry) cpu::run(*retry, operand_pointers(args), args.workspace);
+  });
 }
 
-std::unique_ptr<Executable> plan_reduce_with_retry(std::string_view op, const ReduceVariant& quick,
-                                                   const ReduceVariant& careful,
-                                                   const ReduceGeometry& geometry,
-                                                   const Machine& machine) {
-  // The host cannot see a device's results without waiting for them.
-  if (machine.gpu) return plan_reduce(op, careful, geometry, {}, machine);
-  return std::make_unique<CpuReduce>(tile_reduce(quick, geometry, {}, machine),
-                                     tile_reduce(careful, geometry, {}, machine));
-}
-
-}  // namespace lanefold::detail
+}  // namespace lanefold::detail::cpu

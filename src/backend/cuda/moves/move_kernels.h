@@ -1,7 +1,7 @@
 // Runs the moves of row_moves.h.
 #pragma once
 
-#include "backend/cuda/moves/slab_args.h"
+#include "backend/cuda/moves/compiled.h"
 #include "lanefold/cuda/memory.h"
 
 namespace lanefold::detail::cuda {

@@ -2,18 +2,18 @@
 // worst so far, sorts them in shared memory, and merges them into the row's list where it lies.
 #pragma once
 
-#include "backend/cuda/moves/slab_args.h"
+#include "backend/cuda/moves/compiled.h"
 #include "lanefold/cuda/memory.h"
+#include "schedule/order_key.h"
 
 namespace lanefold::detail::cuda {
 
 template <class T>
 struct SelectKernel {
-  using Args = SelectArgs;
-  /// As integers, distances keep their order. Every NaN gets the one key above them all.
-  using Key = Bits<T>;
-  static constexpr Key kNan = ~Key{0} >> 1;
-  static constexpr Key kNone = ~Key{0};
+  using Args = SelectNearest;
+  using Order = OrderKey<T>;
+  using Key = typename Order::Key;
+  static constexpr Key kNone = Order::kNone;
   static constexpr int kBlocks = 1;
   static constexpr int kPerThread = 2;
   static constexpr int kStep = kPerThread * kThreads;
@@ -26,8 +26,8 @@ struct SelectKernel {
   };
 
   struct Row {
-    const T* distances;
-    Key* keys;
+    const T* slab;
+    T* distances;
     int64_t* indices;
     /// The slab's column to skip, which may lie outside it.
     int64_t self;
@@ -37,8 +37,7 @@ struct SelectKernel {
 
   static LANEFOLD_DEVICE Key key_at(const Args& args, const Row& row, int column) {
     if (column >= args.slab_columns || column == row.self) return kNone;
-    const T distance = row.distances[column];
-    return distance >= 0 ? scalar::reinterpret<Key>(distance) : kNan;
+    return Order::of(row.slab[column]);
   }
 
   static LANEFOLD_DEVICE void order(Shared& shared, int first, int second) {
@@ -67,12 +66,16 @@ struct SelectKernel {
     }
   }
 
-  /// How many of the sorted keys are below `key`.
-  static LANEFOLD_DEVICE int64_t rank(const Key* keys, int64_t count, Key key) {
+  static LANEFOLD_DEVICE Key key_of(Key key) { return key; }
+  static LANEFOLD_DEVICE Key key_of(T distance) { return Order::of(distance); }
+
+  /// How many of the sorted keys or distances are below `key`.
+  template <class Entry>
+  static LANEFOLD_DEVICE int64_t rank(const Entry* entries, int64_t count, Key key) {
     int64_t below = 0;
     while (below < count) {
       const int64_t middle = (below + count) / 2;
-      if (keys[middle] < key)
+      if (key_of(entries[middle]) < key)
         below = middle + 1;
       else
         count = middle;
@@ -86,23 +89,23 @@ struct SelectKernel {
     LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
       const int candidate = thread_index() + (i * kThreads);
       places[i] = candidate < count
-                      ? candidate + rank(row.keys, row.size, shared.keys[candidate] + 1)
+                      ? candidate + rank(row.distances, row.size, shared.keys[candidate] + 1)
                       : args.k;
     }
     // Entries only move back, so going from the end, none is overwritten before it is read.
     for (int64_t end = row.size; end > 0; end -= kThreads) {
       const int64_t entry = end - 1 - thread_index();
-      const Key key = entry >= 0 ? row.keys[entry] : 0;
+      const Key key = entry >= 0 ? key_of(row.distances[entry]) : -kNone;
       const int64_t index = entry >= 0 ? row.indices[entry] : 0;
       const int64_t place = entry + rank(shared.keys, count, key);
       if (!barrier_any(place != entry)) break;
       if (place == entry || place >= args.k) continue;
-      row.keys[place] = key;
+      row.distances[place] = Order::distance(key);
       row.indices[place] = index;
     }
     LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
       if (places[i] >= args.k) continue;
-      row.keys[places[i]] = shared.keys[thread_index() + (i * kThreads)];
+      row.distances[places[i]] = Order::distance(shared.keys[thread_index() + (i * kThreads)]);
       row.indices[places[i]] = args.first_column + shared.columns[thread_index() + (i * kThreads)];
     }
     row.size = smaller(row.size + count, args.k);
@@ -112,7 +115,7 @@ struct SelectKernel {
     for (int first = 0; first < args.slab_columns;) {
       if (thread_index() == 0) shared.count = 0;
       barrier();
-      const Key limit = row.size == args.k ? row.keys[args.k - 1] : kNone;
+      const Key limit = row.size == args.k ? key_of(row.distances[args.k - 1]) : kNone;
       for (bool full = false; !full && first < args.slab_columns; first += kStep) {
         Key keys[kPerThread];
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kPerThread; ++i) keys[i] =
@@ -148,8 +151,9 @@ struct SelectKernel {
       barrier();
       if (thread_index() < half) order(shared, thread_index(), thread_index() + half);
     }
-    if (thread_index() == 0 && shared.keys[0] < (row.size == 1 ? row.keys[0] : kNone)) {
-      row.keys[0] = shared.keys[0];
+    if (thread_index() == 0 &&
+        shared.keys[0] < (row.size == 1 ? key_of(row.distances[0]) : kNone)) {
+      row.distances[0] = Order::distance(shared.keys[0]);
       row.indices[0] = args.first_column + shared.columns[0];
     }
     barrier();
@@ -157,12 +161,10 @@ struct SelectKernel {
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
     for (int64_t index = block_index(); index < args.rows; index += block_count()) {
-      const int64_t self = args.first_row + (index % args.slab_rows) - args.first_column;
       Row row{reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
-              reinterpret_cast<Key*>(args.distances) + (index * args.k),
-              reinterpret_cast<int64_t*>(args.indices) + (index * args.k),
-              args.exclude_self ? self : -1,
-              smaller(args.first_column - (args.exclude_self && self < 0 ? 1 : 0), args.k)};
+              reinterpret_cast<T*>(args.distances) + (index * args.k),
+              reinterpret_cast<int64_t*>(args.indices) + (index * args.k), args.skipped(index),
+              args.listed(index)};
       if (args.k == 1)
         select_one(args, row, shared);
       else

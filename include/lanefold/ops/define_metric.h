@@ -1,0 +1,266 @@
+// A metric as its author writes it, and the kernels that it comes down to.
+#pragma once
+
+#include "lanefold/ops/signature.h"
+#include "lanefold/plan/variants.h"
+
+namespace lanefold {
+namespace detail {
+struct NotGiven {};
+}  // namespace detail
+
+/// A metric derives from this, and hides the members that it has. The one that it must add is
+/// `terms(x, y)`: for one feature of the two rows, a value for each of up to four sums. Every
+/// function takes the metric's parameters last.
+struct MetricRules {
+  using Reducer = reducers::Sum;
+  /// (sums...) -> the distance. Without it, the one sum is the distance.
+  static constexpr detail::NotGiven finish(auto...) { return {}; }
+
+  // Each row can be prepared first, from the sum of `row_term` over its features.
+  /// (x) -> a value.
+  static constexpr detail::NotGiven row_term(auto...) { return {}; }
+  /// (x, row sum) -> what `terms` gets in place of x.
+  static constexpr detail::NotGiven prepare(auto...) { return {}; }
+
+  // A gradient needs the derivative of each function that the metric has.
+  /// (x, y) -> that of each term, in x.
+  static constexpr detail::NotGiven slopes(auto...) { return {}; }
+  /// (x, y) -> the same in y, unless the metric is symmetric.
+  static constexpr detail::NotGiven slopes_in_y(auto...) { return {}; }
+  /// (sums...) -> that of the distance, in each sum.
+  static constexpr detail::NotGiven finish_slopes(auto...) { return {}; }
+  /// (x, row sum) -> those of `prepare` in x and in the row sum, and that of `row_term`.
+  static constexpr detail::NotGiven prepare_slopes(auto...) { return {}; }
+
+  // Promises, which let a schedule save work.
+  /// Exchanging x and y changes no term.
+  static constexpr bool kSymmetric = false;
+  /// If not 0, `finish` is the root of this degree of one sum that is never negative.
+  static constexpr double kRootDegree = 0;
+};
+
+namespace detail {
+
+template <class Result>
+inline constexpr bool kIsGiven = !std::is_same_v<Result, NotGiven>;
+
+template <size_t I>
+constexpr auto nth(auto result) {
+  return unpack(result, [](auto... all) { return slot<I>(Slots<decltype(all)...>{{all}...}); });
+}
+
+/// Exactly 0 where the weight is, whatever the slope holds.
+constexpr auto weighted(auto weight, auto slope) { return where(weight == 0, 0, weight * slope); }
+
+/// The rules in the shapes that kernels call. Adding 0 turns a distance of -0 into 0, so that equal
+/// distances have equal bits, by which searches order them.
+template <class Rules>
+struct MetricFormulas {
+  using Reducer = typename Rules::Reducer;
+
+  struct Terms {
+    constexpr auto operator()(auto... all) const -> decltype(Rules::terms(all...)) {
+      return Rules::terms(all...);
+    }
+  };
+  template <size_t kSum>
+  struct Step {
+    constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto... p) const {
+      return Reducer::step(sum, nth<kSum>(Rules::terms(x, y, p...)));
+    }
+  };
+  struct FinishSum {
+    constexpr auto operator()(auto sum, auto... /*p*/) const { return Reducer::finish(sum); }
+  };
+  struct FinishSums {
+    constexpr auto operator()(auto... sums_and_p) const { return Rules::finish(sums_and_p...) + 0; }
+  };
+  struct FinishWhole {
+    constexpr auto operator()(auto sum, [[maybe_unused]] auto... p) const {
+      if constexpr (kIsGiven<decltype(Rules::finish(sum, p...))>)
+        return FinishSums{}(Reducer::finish(sum), p...);
+      else
+        return Reducer::finish(sum) + 0;
+    }
+  };
+  struct RowStep {
+    constexpr auto operator()(auto sum, auto x, auto /*y*/, auto /*scale*/, auto... p) const {
+      return sum + Rules::row_term(x, p...);
+    }
+  };
+  struct Prepare {
+    constexpr auto operator()(auto... all) const { return Rules::prepare(all...); }
+  };
+
+  /// `own` is the feature whose gradient this is.
+  template <size_t kSum, bool kOwnIsY>
+  struct SlopeTerm {
+    constexpr auto operator()(auto own, auto other, auto weight, auto... p) const {
+      if constexpr (kOwnIsY && !Rules::kSymmetric)
+        return weighted(weight, nth<kSum>(Rules::slopes_in_y(other, own, p...)));
+      else
+        return weighted(weight, nth<kSum>(Rules::slopes(own, other, p...)));
+    }
+  };
+  struct WeighSums {
+    constexpr auto operator()(auto g, auto... sums_and_p) const {
+      return unpack(Rules::finish_slopes(sums_and_p...),
+                    [g](auto... slopes) { return expr::outputs(weighted(g, slopes)...); });
+    }
+  };
+  struct WeighRowSum {
+    constexpr auto operator()(auto g, auto... rest) const {
+      return weighted(g, nth<1>(Rules::prepare_slopes(rest...)));
+    }
+  };
+  struct Unprepare {
+    constexpr auto operator()(auto g, auto row_weight, auto... rest) const {
+      const auto slopes = Rules::prepare_slopes(rest...);
+      return weighted(g, nth<0>(slopes)) + weighted(row_weight, nth<2>(slopes));
+    }
+  };
+};
+
+struct Itself {
+  constexpr auto operator()(auto x, auto... /*parameters*/) const { return x; }
+};
+
+template <class Rules, class Stored, size_t kParams, class = std::make_index_sequence<kParams>>
+struct TracedMetric;
+
+template <class Rules, class Stored, size_t kParams, size_t... kParam>
+struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
+  using T = Computed<Stored>;
+  using F = MetricFormulas<Rules>;
+  using Reducer = typename Rules::Reducer;
+  template <size_t>
+  using Any = expr::Arg<0, T>;
+  using X = Any<0>;
+
+  template <class Formula, size_t kInputs>
+  using Traced = decltype(traced_on<Formula>(Repeat<T, kInputs + kParams>{}));
+
+  template <class... Term>
+  static auto each_of(expr::Node<op::Outputs, void, Term...>) -> std::index_sequence_for<Term...>;
+  using Sums = decltype(each_of(typename AsOutputs<Traced<typename F::Terms, 2>>::Type{}));
+
+  template <size_t... kSum>
+  static auto finish_of(std::index_sequence<kSum...>)
+      -> decltype(Rules::finish(Any<kSum>{}..., Any<kParam>{}...));
+  static constexpr bool kFinishes = kIsGiven<decltype(finish_of(Sums{}))>;
+  static constexpr bool kPrepares = kIsGiven<decltype(Rules::prepare(X{}, X{}, Any<kParam>{}...))>;
+  static constexpr bool kHasSlopes = kIsGiven<decltype(Rules::slopes(X{}, X{}, Any<kParam>{}...))>;
+  static_assert(Sums::size() <= kMaxStates && (kFinishes || Sums::size() == 1),
+                "lanefold: a metric has at most 4 sums, and several need a finish");
+  static_assert(!kHasSlopes || std::is_same_v<Reducer, reducers::Sum>,
+                "lanefold: only a metric that adds its terms can have slopes");
+
+  static constexpr bool kSumIsDistance =
+      !kFinishes && std::is_same_v<Traced<typename F::FinishSum, 1>, X>;
+  static constexpr Promises kPromises = {.symmetric = Rules::kSymmetric,
+                                         .root_degree = kSumIsDistance ? 1 : Rules::kRootDegree};
+
+  template <class StepFormula, class FinishFormula, class Combiner = Reducer>
+  static auto fold() {
+    using Initial = Trace<InitOf<Combiner>, T>;
+    static_assert(kIsConstant<Initial>,
+                  "lanefold: a metric's reducer must start from one constant");
+    using Step = Traced<StepFormula, 4>;
+    using Finish = TraceProgram<FinishFormula, List<T>, Repeat<T, kParams>>;
+    static_assert(std::is_same_v<TypeOf<Step>, T> && kWidest<Step> == sizeof(T) &&
+                      std::is_same_v<decltype(output_types(Finish{})), List<T>>,
+                  "lanefold: a metric must stay in the type of its arguments");
+    return Fold<Initial, Step, kParams, TraceProgram<MergeWith<Combiner>, List<T, T>>, Finish>{};
+  }
+  template <size_t kSum, bool kOwnIsY>
+  using SlopeOf = Slope<Traced<typename F::template SlopeTerm<kSum, kOwnIsY>, 3>, 1, kParams, void,
+                        TraceProgram<Itself, List<T>>>;
+  template <class Formula, size_t kInputs>
+  using Map = TraceMapping<Formula, T, kInputs, kParams>;
+
+  /// Calls `visit(member, request)` for each kernel, with its place in a MetricVariant.
+  template <class Visit>
+  static void for_each_part(Visit visit) {
+    visit_sums(visit, Sums{});
+    if constexpr (kPrepares) {
+      visit(&MetricVariant::row_sum, fold<typename F::RowStep, Itself, reducers::Sum>());
+      visit(&MetricVariant::prepare, Map<typename F::Prepare, 2>{});
+    }
+    if constexpr (kPrepares && kHasSlopes) {
+      visit(&MetricVariant::weigh_row_sum,
+            TraceReduction<typename F::WeighRowSum, reducers::Sum, T, 3, kParams>{});
+      visit(&MetricVariant::unprepare, Map<typename F::Unprepare, 4>{});
+    }
+  }
+
+ private:
+  template <class Visit, size_t... kSum>
+  static void visit_sums(Visit& visit, std::index_sequence<kSum...> /*sums*/) {
+    constexpr size_t kSums = sizeof...(kSum);
+    if constexpr (kSums == 1)
+      visit(&MetricVariant::whole, fold<typename F::template Step<0>, typename F::FinishWhole>());
+    else
+      visit(&MetricVariant::finish, Map<typename F::FinishSums, kSums>{});
+    if constexpr (kSums > 1 || (kFinishes && kHasSlopes)) {
+      (visit(&MetricVariant::sums, fold<typename F::template Step<kSum>, typename F::FinishSum>()),
+       ...);
+    }
+    if constexpr (kHasSlopes) {
+      (visit(&MetricVariant::slopes_in_x, SlopeOf<kSum, false>{}), ...);
+      (visit(&MetricVariant::slopes_in_y, SlopeOf<kSum, true>{}), ...);
+      if constexpr (kFinishes)
+        visit(&MetricVariant::weigh_sums, Map<typename F::WeighSums, 1 + kSums>{});
+    }
+  }
+};
+
+template <class Rules, size_t kParams>
+struct MetricTracer {
+  template <class Stored>
+  using For = TracedMetric<Rules, Stored, kParams>;
+};
+
+template <DTypeSet kDTypes, class Rules, size_t kParams,
+          class Terms = typename MetricFormulas<Rules>::Terms>
+constexpr auto define_metric(const char* name, const Parameter* parameters) {
+  constexpr bool kOnlyFloats = (kDTypes | kFloats).members == kFloats.members;
+  static_assert(kOnlyFloats, "lanefold: a pairwise operator needs floating-point dtypes");
+  constexpr const char* kInputs[] = {"x1", "x2"};
+  return define<kOnlyFloats ? kDTypes : kFloats, MetricTracer<Rules, kParams>, Terms, 2, kParams>(
+      name, kInputs, parameters);
+}
+
+template <class Formula, class Combiner>
+struct OneFormula : MetricRules {
+  using Reducer = Combiner;
+  static constexpr auto terms(auto... arguments) { return Formula{}(arguments...); }
+};
+
+}  // namespace detail
+
+/// An operator shaped like cdist, which also serves as the Metric of knn, pdist and softmin.
+template <DTypeSet kDTypes, size_t kParams, std::derived_from<MetricRules> Rules>
+constexpr auto pairwise(const char* name, const Parameter (&parameters)[kParams], Rules /*rules*/) {
+  return detail::define_metric<kDTypes, Rules, kParams>(name, parameters);
+}
+template <DTypeSet kDTypes, std::derived_from<MetricRules> Rules>
+constexpr auto pairwise(const char* name, Rules /*rules*/) {
+  return detail::define_metric<kDTypes, Rules, 0>(name, nullptr);
+}
+
+/// The same for a metric that only combines `formula(x, y)` over the features. The reducer's state
+/// is one value.
+template <DTypeSet kDTypes, size_t kParams, class Formula, class Reducer>
+constexpr auto pairwise(const char* name, const Parameter (&parameters)[kParams],
+                        Formula /*formula*/, Reducer /*reducer*/) {
+  using Rules = detail::OneFormula<Formula, Reducer>;
+  return detail::define_metric<kDTypes, Rules, kParams, Formula>(name, parameters);
+}
+template <DTypeSet kDTypes, class Formula, class Reducer>
+constexpr auto pairwise(const char* name, Formula /*formula*/, Reducer /*reducer*/) {
+  return detail::define_metric<kDTypes, detail::OneFormula<Formula, Reducer>, 0, Formula>(name,
+                                                                                          nullptr);
+}
+
+}  // namespace lanefold

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "schedule/backend.h"
+
+namespace lanefold::detail::cpu {
+
+class CpuBackend : public Backend {
+ public:
+  CpuBackend(std::string_view op, Device device, const Machine& machine)
+      : Backend(op, device, machine) {
+    machine_.gpu.reset();
+  }
+
+  std::string_view target() const override { return name_of(machine_.target); }
+  Traits traits() const override {
+    return {.slab_bytes = int64_t{4} << 20,
+            .steps_are_cheap = true,
+            .converts_inputs = true,
+            .sees_results = true};
+  }
+  std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
+  void run(const PlanState& plan, const RunArgs& args) const override;
+
+  // Each is defined in the folder of its schedule.
+  Planned map_over(const MapVariant& variant, const OperandAxes& axes,
+                   const Params& params) const override;
+  Planned reduce(const ReduceVariant& variant, const ReduceGeometry& geometry, const Params& params,
+                 const ReduceVariant* careful) const override;
+  Planned distances(const BoundMetric& metric, const PairGeometry& geometry,
+                    DType result) const override;
+  Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
+                    bool scaled_down) const override;
+  Planned move(const Move& move) const override;
+  Planned condensed(const BoundMetric& metric, const TensorSpec& x,
+                    const TensorSpec& result) const override;
+  Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
+                  bool exclude_self) const override;
+};
+
+/// Several tasks for each worker even out threads that start late or run slowly.
+inline constexpr int64_t kTasksPerWorker = 8;
+
+/// The threads worth waking for an estimated amount of work.
+inline int workers_for(double cycles, const Machine& machine) {
+  constexpr double kCyclesPerWorker = 20000;
+  return static_cast<int>(std::clamp<double>(cycles / kCyclesPerWorker, 1, machine.threads));
+}
+
+}  // namespace lanefold::detail::cpu

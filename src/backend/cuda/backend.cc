@@ -1,0 +1,59 @@
+#include "backend/cuda/backend.h"
+
+#include "core/message.h"
+#include "schedule/plan_state.h"
+
+namespace lanefold::detail::cuda {
+namespace {
+
+// A wrong pointer would stop the device, and with it all CUDA work in the process.
+template <class Pointer, class IsHeld>
+void check_device_pointers(const PlanState& state, Items<Pointer> pointers,
+                           const std::vector<OptionalSpec>& specs,
+                           const std::vector<std::string>& names, IsHeld is_held) {
+  for (size_t i = 0; i < specs.size(); ++i) {
+    const OptionalSpec& spec = specs[i];
+    if (!spec || spec->count() == 0) continue;
+    if (!is_held(pointers[i]))
+      fail<ValueError>(state.origin->op, "the data of ", names[i], " is not on ", state.device);
+    if (reinterpret_cast<uintptr_t>(pointers[i]) % size_of(spec->dtype) != 0) {
+      fail<ValueError>(state.origin->op, "on a CUDA device ", names[i], " must be aligned to ",
+                       size_of(spec->dtype), " bytes");
+    }
+  }
+}
+
+}  // namespace
+
+void CudaBackend::require(const Kernel& kernel) const {
+  if (kernel.launch == nullptr)
+    fail<TypeError>(op_, "this operator has no CUDA kernels, since nvcc has not compiled it");
+}
+
+std::shared_ptr<std::byte> CudaBackend::allocate(int64_t bytes) const {
+  const gpu::DeviceScope scope(op_, device_.index);
+  void* const memory = gpu::allocate(std::max<int64_t>(bytes, 1));
+  if (memory == nullptr) return nullptr;
+  return {static_cast<std::byte*>(memory),
+          [index = device_.index](void* block) { gpu::release(index, block); }};
+}
+
+void CudaBackend::run(const PlanState& plan, const RunArgs& args) const {
+  const gpu::DeviceScope scope(op_, device_.index, gpu::DeviceScope::Use::kQueuesOnly);
+  // Memory that a graph allocates does not exist until the graph runs.
+  const bool captured = gpu::is_capturing(args.options.stream);
+  const auto is_held = [&](const void* data) {
+    return captured || gpu::holds(device_.index, data);
+  };
+  check_device_pointers(plan, args.inputs, plan.inputs, plan.origin->inputs, is_held);
+  check_device_pointers(plan, args.outputs, plan.outputs, plan.origin->outputs, is_held);
+  if (args.workspace != nullptr && !is_held(args.workspace))
+    fail<ValueError>(op_, "the workspace is not on ", device_);
+  try {
+    plan.executable->run(args);
+  } catch (const DeviceError& error) {
+    fail<DeviceError>(op_, error.what());
+  }
+}
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "backend/cuda/launch.h"
+#include "schedule/backend.h"
+
+namespace lanefold::detail::cuda {
+
+class CudaBackend : public Backend {
+ public:
+  CudaBackend(std::string_view op, Device device, const Machine& machine)
+      : Backend(op, device, machine),
+        gpu_(machine.gpu ? *machine.gpu : gpu::facts(op, device.index)) {
+    machine_.gpu = gpu_;
+  }
+
+  std::string_view target() const override { return "cuda"; }
+  Traits traits() const override {
+    return {.slab_bytes = std::min(gpu_.l2_bytes / 2, int64_t{32} << 20),
+            .steps_are_cheap = false,
+            .converts_inputs = false,
+            .sees_results = false};
+  }
+  std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
+  void run(const PlanState& plan, const RunArgs& args) const override;
+
+  // Each is defined in the folder of its schedule.
+  Planned map_over(const MapVariant& variant, const OperandAxes& axes,
+                   const Params& params) const override;
+  Planned reduce(const ReduceVariant& variant, const ReduceGeometry& geometry, const Params& params,
+                 const ReduceVariant* careful) const override;
+  Planned distances(const BoundMetric& metric, const PairGeometry& geometry,
+                    DType result) const override;
+  Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
+                    bool scaled_down) const override;
+  Planned move(const Move& move) const override;
+  Planned condensed(const BoundMetric& /*metric*/, const TensorSpec& /*x*/,
+                    const TensorSpec& /*result*/) const override {
+    return nullptr;
+  }
+  Planned nearest(const BoundMetric& /*metric*/, const PairSpecs& /*specs*/,
+                  bool /*exclude_self*/) const override {
+    return nullptr;
+  }
+
+ private:
+  /// Throws TypeError if nvcc has not compiled the operator.
+  void require(const Kernel& kernel) const;
+
+  Gpu gpu_;
+};
+
+}  // namespace lanefold::detail::cuda

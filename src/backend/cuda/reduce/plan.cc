@@ -1,0 +1,97 @@
+#include "backend/cuda/backend.h"
+
+namespace lanefold::detail::cuda {
+namespace {
+
+constexpr int64_t kWarp = 32;
+constexpr int64_t kMostPerThread = int64_t{kReduceRun} * kReduceRun;
+
+double distance_along(const OperandAxes& axes, int inputs) {
+  double total = 0;
+  for (int i = 0; i < inputs; ++i) total += std::abs(static_cast<double>(axes.inner_strides()[i]));
+  return total;
+}
+
+int64_t choose_team(const ReduceArgs& args, const Gpu& gpu) {
+  constexpr int64_t kMostPartials = int64_t{4} << 20;
+  const int64_t outputs = args.kept.size;
+  const int64_t needed = power_of_two_from(ceil_div(busy_threads(gpu), outputs));
+  // A warp's loads should be neighbours, whether it runs along one output or across many.
+  int64_t team = args.team_is_adjacent
+                     ? std::max(needed, kWarp)
+                     : std::min(needed, kThreads / std::min(power_of_two_from(outputs), kWarp));
+  team = std::min({team, power_of_two_within(args.reduced.size / 4), int64_t{kThreads}});
+  const auto chunks = [&] { return ceil_div(args.reduced.size, team * kMostPerThread); };
+  while (team < kThreads && chunks() > 1 && outputs * chunks() > kMostPartials) team *= 2;
+  return team;
+}
+
+// Returns the number of blocks.
+int64_t choose_chunks(ReduceArgs& args, const Gpu& gpu) {
+  constexpr int64_t kFewestPerThread = 32;
+  const int64_t team = choose_team(args, gpu);
+  const int64_t values = std::max<int64_t>(args.reduced.size, 1);
+  const int64_t groups = ceil_div(args.kept.size, kThreads / team);
+  // Many small blocks end more evenly than a few large ones, but a second launch has its price.
+  const int64_t wanted = groups * kThreads >= busy_threads(gpu)
+                             ? 1
+                             : ceil_div(8 * busy_threads(gpu) / kThreads, groups);
+  const int64_t per_thread =
+      std::clamp(ceil_div(values, team * wanted), kFewestPerThread, kMostPerThread);
+  args.team = static_cast<int>(team);
+  args.chunk_size = team * round_up(per_thread, kReduceRun);
+  args.chunks = divisor_of(ceil_div(values, args.chunk_size));
+  return groups * args.chunks.value;
+}
+
+void take_partials(ReduceArgs& args, int states, Arena& arena) {
+  for (int i = 0; i < states && args.chunks.value > 1; ++i)
+    args.partials[i] = bytes_of(arena.take<int64_t>(args.kept.size * args.chunks.value));
+}
+
+}  // namespace
+
+Planned CudaBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
+                            const Params& params, const ReduceVariant* careful) const {
+  // The host cannot see whether a sum overflowed without waiting for it.
+  const ReduceKernels& kernels = *(careful != nullptr ? careful : &variant)->cuda;
+  require(kernels.fold);
+  ReduceArgs args{};
+  std::ranges::copy(params, args.params);
+  args.kept = add_group(args.space, {}, geometry.kept);
+  args.reduced = add_group(args.space, args.kept, geometry.reduced);
+  args.team_is_adjacent =
+      geometry.kept.size() == 1 || distance_along(geometry.reduced, variant.inputs) <
+                                       distance_along(geometry.kept, variant.inputs);
+
+  // The first pass folds the inputs, and each later one the partial states of the one before.
+  const Launch fold{"fold", kernels.fold, choose_chunks(args, gpu_)};
+  std::vector<std::pair<Launch, ReduceArgs>> passes = {{fold, args}};
+  PlanSummary summary{args.team_is_adjacent ? "reduce_along" : "reduce_across",
+                      {{"threads_per_output", args.team}, {"chunks", args.chunks.value}},
+                      1,
+                      {fold.summary()}};
+  const int states = kernels.states;
+  Arena sizing;
+  while (args.chunks.value > 1) {
+    take_partials(args, states, sizing);
+    args.reduced.size = args.chunks.value;
+    args.team_is_adjacent = true;
+    const Launch merge{"merge", kernels.merge, choose_chunks(args, gpu_)};
+    passes.emplace_back(merge, args);
+    summary.launches.push_back(merge.summary());
+  }
+  return planned({std::move(summary), sizing.used()}, [passes, states](const RunArgs& run) {
+    Arena arena(run.workspace);
+    std::byte* earlier[kMaxStates] = {};
+    for (auto [launch, aimed] : passes) {  // NOLINT(performance-for-range-copy): it is changed.
+      std::ranges::copy(operand_pointers(run), aimed.data);
+      std::ranges::copy(earlier, aimed.earlier);
+      take_partials(aimed, states, arena);
+      std::ranges::copy(aimed.partials, earlier);
+      launch(&aimed, run.options.stream);
+    }
+  });
+}
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,22 @@
+// From a call's attributes to its metric.
+#pragma once
+
+#include "operator/built_in.h"
+#include "operator/metric_family.h"
+
+namespace lanefold::detail {
+
+/// p and root, the others, and then metric.
+std::vector<AttributeSchema> metric_attributes(Items<AttributeSchema> others = {});
+
+/// Throws for a bad choice. `p`, if given, stands in for that attribute.
+BoundMetric metric_of(const Call& call, std::optional<double> p = {});
+/// The same for a backward call, which also needs the metric's slopes.
+BoundMetric differentiable_metric_of(const Call& call, std::optional<double> p = {});
+
+/// Every built-in one.
+std::span<const Metric> named_metrics();
+/// Throws ValueError, in the name of `op`, for an unknown name.
+Metric find_metric(std::string_view op, std::string_view name);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,33 @@
+// What an operator with a planner of its own is made from.
+#pragma once
+
+#include "core/message.h"
+#include "operator/moves.h"
+#include "operator/registry.h"
+#include "operator/shapes.h"
+
+namespace lanefold::detail {
+
+/// `check` refuses bad shapes and values. The outputs then follow from the schema's axes, and
+/// `plan` is called only if one of them has an element.
+Operator built_in(Schema schema, std::function<void(const Call&)> check,
+                  std::function<Planned(const Call&)> plan);
+
+/// An input that is converted as it is read.
+inline InputSchema converted(const char* name, const char* core, bool optional = false) {
+  return {.name = name, .optional = optional, .converts = true, .core = core};
+}
+
+inline AttributeSchema flag_attribute(const char* name, bool default_value) {
+  return {name, AttributeSchema::Kind::kBool, default_value};
+}
+
+}  // namespace lanefold::detail
+
+/// Defines and registers `const Operator& ops::name()`, from the arguments of `built_in`.
+#define LANEFOLD_PLANNED(name, ...)                         \
+  const ::lanefold::Operator& ops::name() {                 \
+    using namespace ::lanefold::detail;                     \
+    return made_once([] { return built_in(__VA_ARGS__); }); \
+  }                                                         \
+  LANEFOLD_REGISTER(kPublic, ops::name)

@@ -1,0 +1,87 @@
+// All that the rest of the library knows of a device.
+#pragma once
+
+#include <variant>
+
+#include "schedule/bound_metric.h"
+#include "schedule/geometry.h"
+#include "schedule/planned.h"
+#include "schedule/row_moves.h"
+
+namespace lanefold::detail {
+
+struct PlanState;
+
+using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest>;
+
+/// Plans, runs and allocates for one call. Its errors are in the name of the operator `op`.
+///
+/// The pairwise schedules take a metric of one fold. They return null for a call that they cannot
+/// do in one piece, which the caller then cuts into slabs.
+class Backend {
+ public:
+  /// What work on slabs must know.
+  struct Traits {
+    /// Of a slab, to stay in the last cache between the steps that use it.
+    int64_t slab_bytes;
+    /// Whether a step starts so quickly that small slabs pay.
+    bool steps_are_cheap;
+    /// Whether the pairwise schedules read inputs of any dtype.
+    bool converts_inputs;
+    /// Whether a run can look at its results, without waiting, and choose to do more.
+    bool sees_results;
+  };
+
+  Backend(std::string_view op, Device device, const Machine& machine)
+      : op_(op), device_(device), machine_(machine) {}
+  virtual ~Backend() = default;
+
+  /// With `gpu` set for a CUDA device, and for no other.
+  const Machine& machine() const { return machine_; }
+  /// Such as "avx2" or "cuda".
+  virtual std::string_view target() const = 0;
+  virtual Traits traits() const = 0;
+  /// Unset memory, or null if there is not enough.
+  virtual std::shared_ptr<std::byte> allocate(int64_t bytes) const = 0;
+  /// Makes the checks that only this device needs, and runs the plan's executable.
+  virtual void run(const PlanState& plan, const RunArgs& args) const = 0;
+
+  /// The operands are the inputs and then the outputs, to whose shape they all broadcast.
+  Planned map(const MapVariant& variant, Items<TensorSpec> operands, const Params& params) const {
+    if (operands.back().count() == 0) return planned({{"map", {}}}, [](const RunArgs&) {});
+    return map_over(
+        variant, merged_axes(operands.back().shape, ~AxisSet{0}, operands, variant.inputs), params);
+  }
+
+  /// For one output or more. `careful`, if given, is slower and has the bits of `variant`, except
+  /// where that overflows on the way.
+  virtual Planned reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
+                         const Params& params, const ReduceVariant* careful) const = 0;
+
+  /// (x1, x2) -> the distances as `result`: the inputs' dtype, or the one they are computed in.
+  /// Without x2, they are from the origin.
+  virtual Planned distances(const BoundMetric& metric, const PairGeometry& geometry,
+                            DType result) const = 0;
+  /// (grad, x1, x2, dist) -> the two gradients. That of x2 needs a metric `of_differences`. With
+  /// `scaled_down`, on a device that `sees_results`, they are times kRetryScale.
+  virtual Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
+                            bool scaled_down) const = 0;
+  /// (x) -> the distances of the pairs above the diagonal, row by row.
+  virtual Planned condensed(const BoundMetric& metric, const TensorSpec& x,
+                            const TensorSpec& result) const = 0;
+  /// (x1, x2) -> (distances, indices), which is also the order of `specs`.
+  virtual Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
+                          bool exclude_self) const = 0;
+  /// A step on a slab, whose operands all come as outputs.
+  virtual Planned move(const Move& move) const = 0;
+
+ protected:
+  virtual Planned map_over(const MapVariant& variant, const OperandAxes& axes,
+                           const Params& params) const = 0;
+
+  std::string_view op_;
+  Device device_;
+  Machine machine_;
+};
+
+}  // namespace lanefold::detail

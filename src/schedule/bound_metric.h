@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+
+#include "lanefold/plan/variants.h"
+
+namespace lanefold::detail {
+
+/// A metric at one dtype, with the values of its parameters. Every pairwise schedule takes one.
+struct BoundMetric {
+  enum class Gradient : uint8_t { kUnknown, kZero, kGiven };
+
+  std::string_view name;
+  /// All of the metric that follows the preparation of rows. Null if it has several sums.
+  const FoldVariant* fold = nullptr;
+  /// Null unless one pass of this gives the gradient.
+  const SlopeVariant* slope = nullptr;
+  Params params{};
+  Params slope_params{};
+  /// Chooses between the two forms of a Rescaling or a Slope.
+  bool root = false;
+  Promises promises{};
+  Gradient gradient = Gradient::kUnknown;
+  /// The further kernels of a metric that has any.
+  const MetricVariant* parts = nullptr;
+
+  bool is_one_fold() const {
+    return fold != nullptr && (parts == nullptr || parts->prepare.empty());
+  }
+  /// Whether rows with no features are known to be 0 apart.
+  bool is_zero_without_features() const { return promises.scale_degree != 0; }
+  bool slope_reads_distance() const { return slope != nullptr && slope->reads_distance(root); }
+};
+
+}  // namespace lanefold::detail
