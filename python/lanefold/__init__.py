@@ -1,11 +1,13 @@
 """Fast, exact tensor operators: pairwise distances and their gradients."""
 
-from lanefold import _native
-from lanefold._distances import cdist, cdist_backward
-from lanefold._elementwise import abs, cross, hypot, neg
+import sys as _sys
+
+from lanefold import _native, _ops
 from lanefold._explain import Explanation, Launch, OutputSpec, explain
-from lanefold._fused import knn, knn_backward, pdist, pdist_backward, softmin, softmin_backward
-from lanefold._reductions import sum, vector_norm
+from lanefold._ops.distances import cdist, cdist_backward
+from lanefold._ops.elementwise import abs, cross, hypot, neg
+from lanefold._ops.fused import knn, knn_backward, pdist, pdist_backward, softmin, softmin_backward
+from lanefold._ops.reductions import sum, vector_norm
 from lanefold._settings import CudaInfo, Info, get_num_threads, info, set_num_threads
 
 __version__ = _native.version()
@@ -35,3 +37,11 @@ __all__ = [
     "sum",
     "vector_norm",
 ]
+
+for _name, _function in _ops.undeclared().items():
+    globals()[_name] = _function
+    __all__ += [_name]
+
+# Pickles from earlier releases name the functions by these modules.
+for _name in "_distances", "_elementwise", "_fused", "_reductions":
+    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]

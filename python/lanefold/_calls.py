@@ -2,36 +2,17 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy import ndarray
 
-from lanefold import _native
-from lanefold._arrays import convert
+from lanefold._arrays.convert import convert
 from lanefold._progress import Report
+from lanefold._schema import SCHEMAS, Schema
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-# The name of an argument, or a way to compute the attribute from all of them.
-_Attribute = str | Callable[[Mapping[str, Any]], Any]
-
-_BINDINGS: dict[Callable[..., Any], tuple[_native.Operator, tuple[_Attribute, ...]]] = {}
-# torch.compile cannot read a native object's attributes.
-_NAMES: dict[int, str] = {}
-
-
-def binds(op: _native.Operator, *attributes: _Attribute) -> Callable[[_Function], _Function]:
-    """Tells `explain` which operator a function calls, and how to find its attributes."""
-
-    def register(function: _Function) -> _Function:
-        _BINDINGS[function] = op, attributes
-        _NAMES[id(op)] = op.name
-        return function
-
-    return register
-
-
-def is_operator(function: object) -> bool:
-    return any(known is function for known in _BINDINGS)
+# The public function of each operator. Its argument `needs` holds all flags with this prefix.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+NEEDS = "needs_"
 
 
 def flags_of(op: str, needs: Any, count: int) -> tuple[bool, ...]:
@@ -49,38 +30,33 @@ def flags_of(op: str, needs: Any, count: int) -> tuple[bool, ...]:
     return tuple(map(bool, flags))
 
 
-def flag_of(op: str, index: int, count: int) -> _Attribute:
-    return lambda given: flags_of(op, given["needs"], count)[index]
-
-
 def add_to_graph(
-    tracer: Any, op: _native.Operator, inputs: Sequence[Any], attributes: Sequence[Any], out: Any
+    tracer: Any, op: Schema, inputs: Sequence[Any], attributes: Sequence[Any], out: Any
 ) -> list[Any]:
-    """For `torch.fx`, whose graph then calls the function that `op` belongs to."""
-    [(function, names)] = [
-        (f, names) for f, (known, names) in _BINDINGS.items() if known.name == op.name
-    ]
-    given = dict(zip(op.inputs, inputs, strict=True))
-    for name, value in zip(names, attributes, strict=True):
-        given |= (
-            {name: value} if isinstance(name, str) else {"needs": (*given.get("needs", ()), value)}
-        )
+    """For `torch.fx`, whose graph then calls the operator's function."""
+    given = {operand.name: value for operand, value in zip(op.inputs, inputs, strict=True)}
+    for attribute, value in zip(op.attributes, attributes, strict=True):
+        if attribute.name.startswith(NEEDS):
+            given["needs"] = (*given.get("needs", ()), value)
+        else:
+            given[attribute.name] = value
     if out is not None:
         given["out"] = out
-    node = tracer.create_proxy("call_function", function, (), given)
+    node = tracer.create_proxy("call_function", FUNCTIONS[op.name], (), given)
     return [node] if len(op.outputs) == 1 else [node[i] for i in range(len(op.outputs))]
 
 
 def run(
-    op: _native.Operator,
+    name: str,
     inputs: tuple[Any, ...],
     attributes: tuple[Any, ...],
     out: Any = None,
     report: Report | None = None,
 ) -> list[Any]:
+    op = SCHEMAS[name]
     # The test of the type keeps torch.compile away from the native call, which it cannot trace.
     if report is None and type(inputs[0]) is ndarray:
-        results = op.run_plain(inputs, attributes, out)
+        results = op.native.run_plain(inputs, attributes, out)
         if results is not None:
             return results
     if (torch := sys.modules.get("torch")) is not None:
@@ -93,9 +69,9 @@ def run(
         if has_tensor:
             import lanefold.torch._calls as tensors
 
-            return tensors.run(_NAMES[id(op)], inputs, attributes, out, report)
+            return tensors.run(name, inputs, attributes, out, report)
     library, operands, output, dtype = convert(op, inputs, out)
-    results = op.run(
+    results = op.native.run(
         operands,
         attributes,
         output,
@@ -111,9 +87,19 @@ def run(
     return [None if result is None else library.wrap(result) for result in results]
 
 
-def explain(function: Callable[..., Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-    op, attributes = _BINDINGS[function]
-    inputs = tuple(arguments[name] for name in op.inputs)
-    _, operands, output, dtype = convert(op, inputs, arguments.get("out"))
-    values = tuple(arguments[a] if isinstance(a, str) else a(arguments) for a in attributes)
-    return op.explain(operands, values, output, dtype)
+def explain(
+    name: str, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any
+) -> dict[str, Any]:
+    _, operands, output, dtype = convert(SCHEMAS[name], inputs, out)
+    return SCHEMAS[name].native.explain(operands, attributes, output, dtype)
+
+
+def in_schema_order(op: Schema, arguments: Mapping[str, Any]) -> tuple[tuple[Any, ...], ...]:
+    """The inputs and the attributes, from all of a function's arguments by name."""
+    flags = [a.name for a in op.attributes if a.name.startswith(NEEDS)]
+    if flags:
+        needs = flags_of(op.name, arguments["needs"], len(flags))
+        arguments = {**arguments, **dict(zip(flags, needs, strict=True))}
+    return tuple(arguments[x.name] for x in op.inputs), tuple(
+        arguments[a.name] for a in op.attributes
+    )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanefold import _calls
+from lanefold._schema import SCHEMAS
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,12 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     Args:
         op: One of lanefold's operators, such as `lanefold.cdist`.
     """
-    if not _calls.is_operator(op):
+    if not any(op is known for known in _calls.FUNCTIONS.values()):
         raise TypeError(f"explain: op must be one of lanefold's operators, got {op!r}")
     bound = inspect.signature(op).bind(*args, **kwargs)
     bound.apply_defaults()
-    plan = _calls.explain(op, bound.arguments)
+    inputs, attributes = _calls.in_schema_order(SCHEMAS[op.__name__], bound.arguments)
+    plan = _calls.explain(op.__name__, inputs, attributes, bound.arguments.get("out"))
     outputs = tuple(spec and OutputSpec(*spec) for spec in plan.pop("outputs"))
     launches = tuple(Launch(*launch) for launch in plan.pop("launches"))
     return Explanation(outputs=outputs, launches=launches, **plan)

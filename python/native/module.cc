@@ -2,10 +2,12 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string_view.h>
 
+#include <numeric>
+
 #include "calls.h"
-#include "core/message.h"
 #include "lanefold/lanefold.h"
-#include "operator/registry.h"
+#include "metrics/metric.h"
+#include "metrics/minkowski/minkowski.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -18,12 +20,46 @@ nb::list list_of(const Range& range, Convert convert) {
   return list;
 }
 
-nb::list dtype_names(DTypeSet dtypes) {
-  nb::list names;
-  for (int i = 0; i < kDTypeCount; ++i) {
-    if (dtypes.contains(static_cast<DType>(i))) names.append(name_of(static_cast<DType>(i)));
+// In the order of the fields of _schema.Schema.
+nb::tuple describe(const Schema& schema) {
+  using Name = std::string_view;
+  static constexpr Name kKinds[] = {"bool", "integer", "real", "number", "axis", "axes", "metric"};
+  static constexpr Name kReduces[] = {"", "by adding", "otherwise"};
+  static constexpr Name kAutocast[] = {"never", "always", "on accelerators"};
+  const nb::list inputs = list_of(schema.inputs, [](const InputSchema& input) {
+    return nb::make_tuple(Name(input.name), Name(input.core), input.optional, input.converts,
+                          input.dtype ? nb::cast(name_of(*input.dtype)) : nb::none());
+  });
+  std::vector<size_t> numbers(schema.outputs.size());
+  std::iota(numbers.begin(), numbers.end(), 0);
+  const nb::list outputs = list_of(numbers, [&](size_t i) {
+    return nb::make_tuple(Name(schema.outputs[i]),
+                          i < schema.output_cores.size() ? Name(schema.output_cores[i]) : "");
+  });
+  const nb::list attributes = list_of(schema.attributes, [](const AttributeSchema& attribute) {
+    return nb::make_tuple(Name(attribute.name), kKinds[static_cast<int>(attribute.kind)],
+                          object_of(attribute.default_value));
+  });
+  nb::dict dtypes;
+  for (int number = 0; number < kDTypeCount; ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (!schema.dtypes.contains(dtype)) continue;
+    dtypes[nb::cast(name_of(dtype))] = list_of(numbers, [&](size_t i) {
+      return name_of(schema.output_dtype ? schema.output_dtype(dtype, i) : dtype);
+    });
   }
-  return names;
+  return nb::make_tuple(Name(schema.name), inputs, outputs, attributes, dtypes,
+                        kReduces[static_cast<int>(schema.reduces)], Name(schema.shards),
+                        kAutocast[static_cast<int>(schema.autocast)]);
+}
+
+// The p and root that a metric's name stands for, or None if it is no p-norm.
+nb::object as_norm(std::string_view name, double p, bool root) {
+  const Metric metric(name);
+  const detail::MetricChoice& choice = metric.choice();
+  if (choice.family == nullptr) return nb::make_tuple(p, root);
+  if (!detail::is_p_norm(metric)) return nb::none();
+  return nb::make_tuple(choice.parameters[0], choice.parameters[1] != 0);
 }
 
 void translate_error(const std::exception_ptr& error, void* /*payload*/) {
@@ -38,29 +74,11 @@ void translate_error(const std::exception_ptr& error, void* /*payload*/) {
   }
 }
 
-template <class Convert>
-auto per_input(Convert convert) {
-  return [convert](const BoundOperator& op) { return list_of(op.schema().inputs, convert); };
-}
-
 void define_operator(nb::module_& module) {
-  using Name = std::string_view;
   const auto maybe = nb::arg().none();
   const nb::arg_v dtype = nb::arg("dtype").none() = nb::none();
   nb::class_<BoundOperator>(module, "Operator")
-      .def_prop_ro("name", [](const BoundOperator& op) { return Name(op.schema().name); })
-      .def_prop_ro("inputs", per_input([](const InputSchema& input) { return Name(input.name); }))
-      .def_prop_ro("optional", per_input([](const InputSchema& input) { return input.optional; }))
-      .def_prop_ro("converts", per_input([](const InputSchema& input) { return input.converts; }))
-      .def_prop_ro("own_dtypes", per_input([](const InputSchema& input) {
-                     return input.dtype ? nb::cast(name_of(*input.dtype)) : nb::none();
-                   }))
-      .def_prop_ro("outputs",
-                   [](const BoundOperator& op) {
-                     return list_of(op.schema().outputs, [](Name name) { return name; });
-                   })
-      .def_prop_ro("dtypes",
-                   [](const BoundOperator& op) { return dtype_names(op.schema().dtypes); })
+      .def("schema", [](const BoundOperator& op) { return describe(op.schema()); })
       .def("run_plain", &BoundOperator::run_plain, nb::arg(), nb::arg(), maybe)
       .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
            nb::arg("threads") = 0, nb::arg("progress").none() = nb::none(), dtype)
@@ -68,16 +86,13 @@ void define_operator(nb::module_& module) {
       .def("infer", &BoundOperator::infer)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe, dtype);
 
-  module.def("find_operator", [](Name name) { return BoundOperator(find_operator(name)); });
-  module.def("private_operator", [](Name name) {
-    for (const Operator* op : detail::registered(detail::Listing::kPrivate)) {
-      if (op->schema().name == name) return BoundOperator(*op);
-    }
-    detail::fail<ValueError>("private_operator", "there is no operator '", name, "'");
+  module.def("operators", [](bool is_public) {
+    return list_of(registered(is_public ? detail::Listing::kPublic : detail::Listing::kPrivate),
+                   [](const Operator* op) { return BoundOperator(*op); });
   });
-  module.def("operators", [] {
-    return list_of(operators(), [](const Operator* op) { return BoundOperator(*op); });
-  });
+  module.def("metrics",
+             [] { return list_of(detail::named_metrics(), std::mem_fn(&Metric::name)); });
+  module.def("as_norm", as_norm);
 }
 
 void define(nb::module_& module) {

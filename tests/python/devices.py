@@ -8,7 +8,8 @@ import numpy as np
 from dlpack import Tensor
 
 from lanefold import _calls
-from lanefold._arrays import convert
+from lanefold._arrays.convert import convert
+from lanefold._schema import SCHEMAS
 
 POISON = 0xFF  # NaN in every floating-point type.
 
@@ -82,7 +83,9 @@ def _legal(op, operands, attributes, output, dtype):
         isinstance(output, np.ndarray)
         and not (output.flags.writeable and output.dtype.isnative and output.dtype.kind in "iufcV")
     ):
-        op.explain(operands, attributes, output, dtype)  # Raises for faults that a copy would hide.
+        op.native.explain(
+            operands, attributes, output, dtype
+        )  # Raises for faults that a copy would hide.
     return [a.copy() if copy else a for a, copy in zip(given, odd, strict=True)]
 
 
@@ -106,21 +109,20 @@ class Device:
         monkeypatch.setattr(_calls, "run", self.run)
         monkeypatch.setattr(_calls, "explain", self.explain)
 
-    def explain(self, function, arguments):
-        op, names = _calls._BINDINGS[function]
-        inputs = tuple(arguments[name] for name in op.inputs)
-        library, operands, output, dtype = convert(op, inputs, arguments.get("out"))
-        if not _on_host(library):
-            return self._explain(function, arguments)
-        attributes = tuple(arguments[a] if isinstance(a, str) else a(arguments) for a in names)
-        tensors = _describe(_legal(op, operands, attributes, output, dtype))
-        *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
-        return op.explain(tuple(capsules), attributes, out, dtype)
-
-    def run(self, op, inputs, attributes, out=None, report=None):
+    def explain(self, name, inputs, attributes, out):
+        op = SCHEMAS[name]
         library, operands, output, dtype = convert(op, inputs, out)
         if not _on_host(library):
-            return self._run(op, inputs, attributes, out, report)
+            return self._explain(name, inputs, attributes, out)
+        tensors = _describe(_legal(op, operands, attributes, output, dtype))
+        *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
+        return op.native.explain(tuple(capsules), attributes, out, dtype)
+
+    def run(self, name, inputs, attributes, out=None, report=None):
+        op = SCHEMAS[name]
+        library, operands, output, dtype = convert(op, inputs, out)
+        if not _on_host(library):
+            return self._run(name, inputs, attributes, out, report)
         legal = _legal(op, operands, attributes, output, dtype)
         tensors = _describe(legal)
         spans = _spans([t for t in tensors if t and t.count], tensors[-1])
@@ -146,7 +148,7 @@ class Device:
             return (name, tensor, memory), tensor.on_cuda(memory.address)
 
         *capsules, target = (t and move(t) for t in tensors)
-        results = op.run(
+        results = op.native.run(
             tuple(capsules), attributes, target, allocate, 0, progress=report, dtype=dtype
         )
         for span in spans:

@@ -9,7 +9,7 @@ import inspect
 import re
 from pathlib import Path
 
-from lanefold import _native
+from lanefold._schema import SCHEMAS
 
 ROOT = Path(__file__).parents[2]
 
@@ -43,9 +43,9 @@ def _declarations(header):
 
 
 def source_lines(root):
-    for op in _native.operators():
-        yield from (f"input {op.name}.{i} {name}" for i, name in enumerate(op.inputs))
-        yield from (f"output {op.name}.{i} {name}" for i, name in enumerate(op.outputs))
+    for op in SCHEMAS.values():
+        yield from (f"input {op.name}.{i} {x.name}" for i, x in enumerate(op.inputs))
+        yield from (f"output {op.name}.{i} {x.name}" for i, x in enumerate(op.outputs))
     c = " ".join(_declarations(root / "include/lanefold/c_api.h").split())
     yield from (f"c {name} {value}" for name, value in re.findall(r"(LF_\w+) = (\d+)", c))
     for pattern in (

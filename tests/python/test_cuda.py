@@ -8,6 +8,7 @@ from support import DTYPES, all_outputs, problem, run_python
 
 import lanefold as lf
 from lanefold import _native
+from lanefold._schema import SCHEMAS
 
 CUDA = lf.info()["cuda"]
 pytestmark = [
@@ -35,7 +36,7 @@ def listed(results):
 
 def calls(rng, name, cases):
     """Yield a function of the inputs, and NumPy inputs for it."""
-    names = _native.find_operator(name).inputs
+    names = [x.name for x in SCHEMAS[name].inputs]
     for case in cases:
         shapes = zip(names, case.shapes, strict=False)
         inputs = {key: np.asarray(rng.standard_normal(s), np.float32) for key, s in shapes}

@@ -9,6 +9,7 @@ import pytest
 
 import lanefold as lf
 from lanefold import _native
+from lanefold._schema import SCHEMAS
 
 ROOT = Path(__file__).parents[2]
 OPERATORS_PAGE = ROOT / "docs" / "operators.md"
@@ -34,13 +35,24 @@ mesh, x1, x2 = init_device_mesh("cpu", (1,)), torch.ones(4, 3), torch.ones(5, 3)
 }
 
 
-def test_dtype_table_matches_the_schemas():
+def rows_under(heading):
     page = OPERATORS_PAGE.read_text(encoding="utf-8")
-    section = re.search(r"^## Dtypes\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
-    assert section, "no section named Dtypes"
-    rows = [line for line in section[1].splitlines() if line.startswith("| `")]
-    want = [f"| `{op.name}` | {', '.join(op.dtypes)} |" for op in _native.operators()]
-    assert sorted(rows) == sorted(want)
+    section = page.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return [line.split(" | ") for line in re.findall(r"^\| (.*) \|$", section, re.MULTILINE)[1:]]
+
+
+def test_every_operator_is_listed_with_its_dtypes():
+    groups = {name: dtypes.split(", ") for name, dtypes in rows_under("Dtypes")}
+    listed = {name: set(groups["floats"]) for name, op in SCHEMAS.items() if op.inputs[0].core}
+    for call, dtypes, _ in rows_under("Elementwise operators and reductions"):
+        names = {name for word in dtypes.split(", ") for name in groups.get(word, [word])}
+        listed[call[1:].partition("(")[0]] = names
+    assert listed == {name: set(op.dtypes) for name, op in SCHEMAS.items()}
+
+
+def test_every_metric_is_listed():
+    names = [name.strip("`") for row in rows_under("Metrics") for name in row[0].split(", ")]
+    assert sorted(names) == _native.metrics()
 
 
 @pytest.mark.large

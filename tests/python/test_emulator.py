@@ -16,7 +16,7 @@ from records import RECORDS
 from support import DTYPES, KERNEL_PS, all_outputs, assert_same_outputs, every_kernel, problem
 
 import lanefold as lf
-from lanefold import _native
+from lanefold._schema import SCHEMAS
 
 pytestmark = pytest.mark.emulator_only
 
@@ -165,7 +165,7 @@ def test_a_barrier_that_some_threads_miss_is_reported(rng, controls):
 def negate(source, target, count=100):
     tensor = Tensor.contiguous((count,), "float32")
     operands = tensor.on_cuda(source), tensor.on_cuda(target)
-    _native.find_operator("neg").run(operands[:1], (), operands[1], None, 0)
+    SCHEMAS["neg"].native.run(operands[:1], (), operands[1], None, 0)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -195,7 +195,7 @@ def test_negative_strides_as_cupy_exports_them(dtype):
     stride = -1 if x.itemsize == 1 else (2**64 - x.itemsize) // x.itemsize
     flipped, dense = Tensor(0, (7,), (stride,), dtype), Tensor.contiguous((7,), dtype)
     last = flipped.on_cuda(source.address + x.nbytes - x.itemsize)
-    _native.find_operator("neg").run((last,), (), dense.on_cuda(target.address), None, 0)
+    SCHEMAS["neg"].native.run((last,), (), dense.on_cuda(target.address), None, 0)
     assert np.array_equal(target.read().view(dtype), -x[::-1])
 
 

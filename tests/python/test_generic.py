@@ -12,9 +12,8 @@ from support import each_target
 from values import ALL_DTYPES, INTEGERS, assert_same_values, name_of, random_bits, random_values
 
 import lanefold as lf
-from lanefold import _native
+from lanefold._schema import SCHEMAS
 
-SCHEMAS = {op.name: op for op in _native.operators()}
 NAMES = [name for name in SCHEMAS if name in RECORDS]
 WITH_OUT = [name for name in NAMES if "out" in inspect.signature(getattr(lf, name)).parameters]
 
@@ -26,8 +25,8 @@ def each_dtype_of(names):
 
 
 def random_inputs(rng, name, dtype, case):
-    given = zip(SCHEMAS[name].inputs, SCHEMAS[name].own_dtypes, case.shapes, strict=False)
-    return {key: random_values(rng, shape, own or dtype) for key, own, shape in given}
+    given = zip(SCHEMAS[name].inputs, case.shapes, strict=False)
+    return {x.name: random_values(rng, shape, x.dtype or dtype) for x, shape in given}
 
 
 def make_inputs(rng, name, dtype, case):
@@ -56,7 +55,7 @@ def check_against_oracle(name, results, inputs, case, note=""):
     for output, want, got in zip(SCHEMAS[name].outputs, expected, results, strict=True):
         assert (got is None) == (want is None), output
         if want is not None:
-            want.check(got, f"{output} of {case} {note}")
+            want.check(got, f"{output.name} of {case} {note}")
 
 
 def assert_same_results(results, wanted, label):
@@ -78,15 +77,18 @@ def reachable(arrays):
 
 
 def test_every_operator_has_a_record():
-    assert sorted(op.name for op in _native.operators()) == sorted(RECORDS)
+    assert sorted(SCHEMAS) == sorted(RECORDS)
 
 
 @pytest.mark.parametrize("name", SCHEMAS)
 def test_function_follows_the_schema(name):
     assert name in lf.__all__
     parameters = inspect.signature(getattr(lf, name)).parameters
-    for key, optional in zip(SCHEMAS[name].inputs, SCHEMAS[name].optional, strict=True):
-        assert (parameters[key].default is None) == optional, key
+    for x in SCHEMAS[name].inputs:
+        assert (parameters[x.name].default is None) == x.optional, x
+    for attribute in SCHEMAS[name].attributes:
+        if not attribute.name.startswith("needs_") and attribute.kind != "integer":
+            assert parameters[attribute.name].default == attribute.default, attribute
     assert set(SCHEMAS[name].dtypes) <= set(ALL_DTYPES)
 
 

@@ -7,7 +7,7 @@ from dlpack import Tensor
 from records import RECORDS
 
 import lanefold as lf
-from lanefold import _native
+from lanefold._schema import SCHEMAS
 
 pytestmark = pytest.mark.unmoved
 
@@ -26,8 +26,8 @@ def test_without_a_card(monkeypatch, name):
 
     devices.Device(Nowhere).take_over(monkeypatch)
     case, function = RECORDS[name].cases[0], getattr(lf, name)
-    given = zip(case.shapes, _native.find_operator(name).own_dtypes, strict=False)
-    inputs = [np.ones(shape, own or np.float32) for shape, own in given]
+    given = zip(case.shapes, SCHEMAS[name].inputs, strict=False)
+    inputs = [np.ones(shape, x.dtype or np.float32) for shape, x in given]
     for attempt in (function, lambda *args, **keywords: lf.explain(function, *args, **keywords)):
         with pytest.raises(TypeError) as caught:
             attempt(*inputs, **case.keywords)
@@ -37,7 +37,7 @@ def test_without_a_card(monkeypatch, name):
 def test_a_device_that_does_not_exist():
     tensor = Tensor.of(np.ones(3))
     with pytest.raises(TypeError, match=r"^neg: cannot use cuda:99: \w"):
-        _native.find_operator("neg").run((tensor.on_cuda(4096, device=99),), (), None, None, 0)
+        SCHEMAS["neg"].native.run((tensor.on_cuda(4096, device=99),), (), None, None, 0)
 
 
 def test_the_cpu_is_served_afterwards():

@@ -1,9 +1,12 @@
 """Programs that were written against a release keep working."""
 
+import pickle
 from pathlib import Path
 
 import interface
 import pytest
+
+import lanefold as lf
 
 pytestmark = pytest.mark.cpu_only
 
@@ -48,3 +51,12 @@ SCHEMA = "schema f (Tensor x, float p) -> (Tensor)"
 )
 def test_what_counts_as_a_break(released, current, holds):
     assert (interface.broken([released], [current]) == []) == holds
+
+
+@pytest.mark.parametrize(
+    "path", ["_distances.cdist", "_elementwise.hypot", "_fused.knn", "_reductions.sum"]
+)
+def test_a_function_pickled_by_a_release_loads(path):
+    module, name = path.split(".")
+    function = pickle.loads(f"clanefold.{module}\n{name}\n.".encode())
+    assert function is getattr(lf, name) is pickle.loads(pickle.dumps(function))

@@ -55,7 +55,7 @@ def fresh_compiler():
 
 
 @every_device
-@pytest.mark.parametrize("name", PRIMITIVES)
+@pytest.mark.parametrize("name", SAMPLES)
 def test_opcheck(name, device):
     shapes, *attributes = SAMPLES[name]
     drawn = iter(normal(*filter(None, shapes), device=device, grad=name not in LAST_ORDER))

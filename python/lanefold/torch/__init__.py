@@ -1,6 +1,6 @@
 """lanefold's operators with PyTorch's argument names: `from lanefold.torch import cdist`."""
 
-from lanefold._fused import knn, softmin
+from lanefold._ops.fused import knn, softmin
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
 
 __all__ = [

@@ -16,22 +16,29 @@ _COMPUTE_MODES = (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euc
 
 
 def cdist(
-    x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _IF_NECESSARY, *, root: bool = True
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = _IF_NECESSARY,
+    *,
+    root: bool = True,
+    metric: str | None = None,
 ) -> Tensor:
     """As `torch.cdist`, but from true differences in every `compute_mode`.
 
-    `root=False` leaves the root out, which at `p=2` gives squared distances.
+    `root=False` leaves the root out, which at `p=2` gives squared distances. `metric` is a
+    name in place of both.
     """
     if compute_mode not in _COMPUTE_MODES:
         raise ValueError(
             f"cdist: compute_mode must be one of {_COMPUTE_MODES}, got {compute_mode!r}"
         )
-    return call("cdist", (x1, x2), (p, root))
+    return call("cdist", (x1, x2), (p, root, metric))
 
 
-def pdist(input: Tensor, p: float = 2.0, *, root: bool = True) -> Tensor:
+def pdist(input: Tensor, p: float = 2.0, *, root: bool = True, metric: str | None = None) -> Tensor:
     """As `torch.pdist`, with any batch dimensions."""
-    return call("pdist", (input,), (p, root))
+    return call("pdist", (input,), (p, root, metric))
 
 
 def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:

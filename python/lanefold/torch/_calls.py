@@ -1,7 +1,6 @@
 """From arguments as people give them to a primitive: dtypes, autocast, `out` and `progress`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import inf
 from typing import Any
 
@@ -10,18 +9,18 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.fx import Proxy
 
-from lanefold import _native
-from lanefold._arrays import unify
+from lanefold._arrays.convert import unify
 from lanefold._calls import add_to_graph
 from lanefold._progress import Report
-from lanefold.torch import _distances, _fused, _kernel, _operators  # noqa: F401 (they register)
+from lanefold._schema import SCHEMAS, Schema
+from lanefold.torch import _first_order, _kernel  # noqa: F401 (it registers the operators)
 from lanefold.torch._autograd import is_recorded, unpack_dual
 from lanefold.torch._compat import is_plain
 from lanefold.torch._library import TorchLibrary
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
-_SETTLED = {float, bool, int, type(None)}
+_SETTLED = {float, bool, int, str, type(None)}
 _MOST_COPIED_ELEMENTS = 2**21
 _HALVES = torch.float16, torch.bfloat16
 
@@ -46,50 +45,21 @@ def _axis_list(tensors: Arguments, axis: Any, *others: Any) -> Arguments:
 # Attributes that can be written in several ways are brought to the one that the rules know.
 _SPELLINGS: dict[str, Callable[..., Arguments]] = {
     "cross": _cross_axis,
-    "sum": _axis_list,
-    "vector_norm": _axis_list,
     "cdist_backward": lambda tensors, p, *others: (inf if p == -1 else p, *others),
-}
-# The devices on which autocast gives float32, as it does for PyTorch's own cdist, sum and norm.
-_AUTOCAST = {
-    **dict.fromkeys(["cdist", "pdist", "knn", "softmin"], ("cpu", "cuda")),
-    **dict.fromkeys(["sum", "vector_norm"], ("cuda",)),
+    **{name: _axis_list for name, op in SCHEMAS.items() if op.reduces},
 }
 
 
-@dataclass
-class _Entry:
-    """A native operator's schema as Python values, which `torch.compile` can read."""
-
-    name: str
-    inputs: list[str]
-    optional: list[bool]
-    converts: list[bool]
-    dtypes: list[str]
-    own_dtypes: list[str | None]
-    primitive: Primitive
-    # The dtypes that need no conversion if all inputs have them.
-    ready: frozenset[torch.dtype]
-
-
-def _entry(op: _native.Operator, primitive: Primitive) -> _Entry:
-    ready = frozenset([] if any(op.own_dtypes) else [getattr(torch, name) for name in op.dtypes])
-    return _Entry(
-        op.name, op.inputs, op.optional, op.converts, op.dtypes, op.own_dtypes, primitive, ready
-    )
-
-
-_ENTRIES = {name: _entry(p.native, p) for name, p in PRIMITIVES.items() if p.native}
-
-
-def _is_ready(entry: _Entry, inputs: Arguments) -> bool:
+def _is_ready(primitive: Primitive, inputs: Arguments) -> bool:
     first = inputs[0]
-    if not isinstance(first, Tensor) or first.dtype not in entry.ready:
+    if not isinstance(first, Tensor) or first.dtype not in primitive.ready:
         return False
     for i in range(1, len(inputs)):
         x = inputs[i]
         if not (
-            x.dtype is first.dtype if isinstance(x, Tensor) else x is None and entry.optional[i]
+            x.dtype is first.dtype
+            if isinstance(x, Tensor)
+            else x is None and primitive.schema.inputs[i].optional
         ):
             return False
     return True
@@ -100,18 +70,21 @@ def _is_saved_as_copy(x: Tensor) -> bool:
     return x.is_inference() or (type(count := x.numel()) is int and count <= _MOST_COPIED_ELEMENTS)
 
 
-def _converted(entry: _Entry, inputs: Arguments, out: Any) -> Arguments:
+def _converted(primitive: Primitive, inputs: Arguments, out: Any) -> Arguments:
+    op = primitive.schema
     devices = [x.device for x in (*inputs, out) if isinstance(x, Tensor)]
     if not devices:
         kind = type(inputs[0]).__name__
-        raise TypeError(f"{entry.name}: {entry.inputs[0]} must be a tensor, got {kind}")
-    library = TorchLibrary(entry.name, devices[0])
-    tensors, dtype = unify(entry, library, inputs)
-    if not any(entry.converts) or is_dynamo_compiling() or not is_recorded(tensors):
+        raise TypeError(f"{op.name}: {op.inputs[0].name} must be a tensor, got {kind}")
+    library = TorchLibrary(op.name, devices[0])
+    tensors, dtype = unify(op, library, inputs)
+    if not primitive.converts or is_dynamo_compiling() or not is_recorded(tensors):
         return tensors
     return tuple(
-        library.cast(name, x, dtype) if converts and x is not None and _is_saved_as_copy(x) else x
-        for name, converts, x in zip(entry.inputs, entry.converts, tensors, strict=True)
+        library.cast(i.name, x, dtype)
+        if i.converts and x is not None and _is_saved_as_copy(x)
+        else x
+        for i, x in zip(op.inputs, tensors, strict=True)
     )
 
 
@@ -121,23 +94,25 @@ def _is_learned(value: Tensor) -> bool:
     return not is_dynamo_compiling() and unpack_dual(value).tangent is not None
 
 
-def _read_once(entry: _Entry, attributes: Arguments) -> Arguments:
+def _read_once(op: Schema, attributes: Arguments) -> Arguments:
     """Plain values, so that changing a tensor or a list after the call changes no gradient."""
-    for name, value in zip(entry.primitive.signature.attributes, attributes, strict=True):
+    for attribute, value in zip(op.attributes, attributes, strict=True):
         if isinstance(value, Tensor) and _is_learned(value):
-            raise TypeError(f"{entry.name}: {name} has no derivative, so it must be a plain number")
+            raise TypeError(
+                f"{op.name}: {attribute.name} has no derivative, so it must be a plain number"
+            )
     if is_dynamo_compiling():
         from lanefold.torch._constants import constants
 
-        return constants(entry.name, entry.primitive.signature, attributes)
-    assert entry.primitive.native is not None
+        return constants(op, attributes)
     values = (v.item() if isinstance(v, Tensor) and v.numel() == 1 else v for v in attributes)
-    return entry.primitive.native.read_attributes(tuple(values))
+    return op.native.read_attributes(tuple(values))
 
 
-def _autocast(name: str, tensors: Arguments) -> Arguments:
+def _autocast(op: Schema, tensors: Arguments) -> Arguments:
     device = tensors[0].device.type
-    if device not in _AUTOCAST.get(name, ()) or not torch.is_autocast_enabled(device):
+    applies = device == "cuda" if op.autocast == "on accelerators" else op.autocast == "always"
+    if not applies or device == "meta" or not torch.is_autocast_enabled(device):
         return tensors
     return tuple(x.float() if x is not None and x.dtype in _HALVES else x for x in tensors)
 
@@ -166,26 +141,23 @@ def _write(primitive: Primitive, tensors: Arguments, attributes: Arguments, out:
 
 def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -> Tensor:
     """The operator's result, or a tuple if it has several."""
-    entry = _ENTRIES[name]
-    plain = _is_ready(entry, inputs) and is_plain(inputs)
+    primitive = PRIMITIVES[name]
+    op = primitive.schema
+    plain = _is_ready(primitive, inputs) and is_plain(inputs)
     for x in () if plain else inputs:
         if isinstance(x, Proxy):
-            assert entry.primitive.native is not None
-            node: Tensor = add_to_graph(x.tracer, entry.primitive.native, inputs, attributes, out)[
-                0
-            ]
+            node: Tensor = add_to_graph(x.tracer, op, inputs, attributes, out)[0]
             return node
-    tensors = inputs if plain else _converted(entry, inputs, out)
+    tensors = inputs if plain else _converted(primitive, inputs, out)
     # The kernel checks plain numbers itself. The dispatcher would coerce them first.
     if not (plain and _SETTLED.issuperset(map(type, attributes))):
-        attributes = _read_once(entry, attributes)
+        attributes = _read_once(op, attributes)
     if name in _SPELLINGS:
         attributes = _SPELLINGS[name](tensors, *attributes)
     if out is not None:
-        return _write(entry.primitive, tensors, attributes, out)
+        return _write(primitive, tensors, attributes, out)
     if not plain or tensors[0].dtype in _HALVES:
-        tensors = _autocast(name, tensors)
-    primitive = entry.primitive
+        tensors = _autocast(op, tensors)
     result: Tensor = (
         primitive.on_plain(tensors, attributes, primitive.launch_ready)
         if plain

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from lanefold._schema import Schema
 from lanefold.torch._compat import assert_traced
-from lanefold.torch._signature import Signature
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
@@ -34,14 +34,15 @@ def _constant(value: Any) -> Any:
     return number
 
 
-def constants(op: str, signature: Signature, attributes: tuple[Any, ...]) -> tuple[Any, ...]:
+def constants(op: Schema, attributes: tuple[Any, ...]) -> tuple[Any, ...]:
     """Refuses what the dispatcher would coerce."""
     values = tuple(_constant(value) for value in attributes)
-    for name, kind, value in zip(
-        signature.attributes, signature.attribute_types, values, strict=True
-    ):
+    for attribute, value in zip(op.attributes, values, strict=True):
+        name, kind = attribute.name, attribute.kind
+        if kind == "metric" and not (value is None or isinstance(value, str)):
+            raise TypeError(f"{op.name}: {name} must be the name of a metric, or None")
         if kind == "bool" and (isinstance(value, float) or value not in (0, 1)):
-            raise TypeError(f"{op}: {name} must be true or false")
+            raise TypeError(f"{op.name}: {name} must be true or false")
         if kind != "bool" and isinstance(value, bool):
-            raise TypeError(f"{op}: {name} must be a number, got a bool")
+            raise TypeError(f"{op.name}: {name} must be a number, got a bool")
     return values

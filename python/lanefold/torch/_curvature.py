@@ -14,14 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lanefold import _native
+from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Schema
 from lanefold.torch._kernel import launch
 from lanefold.torch._library import call_dtype
 
-_CDIST = _native.find_operator("cdist")
-_CDIST_BACKWARD = _native.find_operator("cdist_backward")
-_SLOPE_SUM = _native.private_operator("slope_sum")
-_CURVATURE_SUM = _native.private_operator("curvature_sum")
+_CDIST = SCHEMAS["cdist"]
+_CDIST_BACKWARD = SCHEMAS["cdist_backward"]
+_SLOPE_SUM = PRIVATE_SCHEMAS["slope_sum"]
+_CURVATURE_SUM = PRIVATE_SCHEMAS["curvature_sum"]
 
 _PIECEWISE_LINEAR = (0, 1, inf)
 # PyTorch's own imports its symbolic shapes, which takes half a second.
@@ -75,7 +75,7 @@ class _Pairs:
 
     def _sum(
         self,
-        op: _native.Operator,
+        op: Schema,
         q: float,
         u: Sequence[Tensor],
         target: Sequence[int] | None = None,

@@ -6,6 +6,7 @@ and in every direction, so the two are each other's derivatives, up to the secon
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from math import inf, nan
 from typing import Any
@@ -13,20 +14,33 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lanefold import _native
+from lanefold._schema import SCHEMAS, Schema
 from lanefold.torch import _curvature
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._compat import pass_reaches
 from lanefold.torch._library import call_dtype
 from lanefold.torch._primitive import Primitive
-from lanefold.torch._signature import Signature
 
-NORM = "float p, bool root"
-NEEDS = "bool needs_x1, bool needs_x2"
 Pair = Sequence[Any]
 
 
 def _third_order() -> NotImplementedError:
     return NotImplementedError("cdist: derivatives above the second order are not supported")
+
+
+def _as_norm(attributes: Sequence[Any]) -> Any:
+    """The p and root of any of these operators, or None if its metric is no p-norm."""
+    metric = attributes[-1]
+    return _native.as_norm(metric, *attributes[:2]) if isinstance(metric, str) else attributes[:2]
+
+
+def _norm(saved: Saved) -> Any:
+    if (norm := _as_norm(saved.attributes)) is None:
+        raise NotImplementedError(
+            f"cdist: the metric {saved.attributes[-1]} has only a first derivative, in reverse mode"
+        )
+    return norm
 
 
 def push(x: Pair, directions: Sequence[Pair], norm: Sequence[Any]) -> Any:
@@ -47,7 +61,7 @@ def pull(
     if not any(needs):
         return None, None
     if not directions:
-        return CDIST_BACKWARD(grad, *x, dist, *norm, *needs)
+        return CDIST_BACKWARD(grad, *x, dist, *norm, *needs, None)
     if len(directions) > 1:
         raise _third_order()
     return _HESSIAN_PRODUCT(grad, *x, *directions[0], *norm, *needs)
@@ -90,7 +104,7 @@ def _pull_each(
         if len(others) > 1:
             grads += [_third_order_gradient(saved, *pair) for pair in zip(indices, x, strict=True)]
         else:
-            grads += pull(grad, x, others, saved.attributes[:2], [saved.needs(i) for i in indices])
+            grads += pull(grad, x, others, _norm(saved), [saved.needs(i) for i in indices])
     return grads
 
 
@@ -101,14 +115,14 @@ def _push_backward(saved: Saved, grad: Tensor) -> list[Any]:
 
 def _push_forward(saved: Saved, *tangents: Any) -> Any:
     x, *directions = _pairs(saved.tensors)
-    terms = [push(x, varied, saved.attributes) for varied in _variations(x, directions, tangents)]
+    terms = [push(x, varied, _norm(saved)) for varied in _variations(x, directions, tangents)]
     return reduce(torch.add, terms)
 
 
 def _pull_backward(saved: Saved, *grads: Any) -> list[Any]:
     grad, (x, *directions) = saved.tensors[0], _pairs(saved.tensors[1:])
     added = [_filled(grads, x)]
-    first = push(x, directions + added, saved.attributes[:2]) if saved.needs(0) else None
+    first = push(x, directions + added, _norm(saved)) if saved.needs(0) else None
     return [first, *_pull_each(saved, 1, grad, x, directions, added), *[None] * (not directions)]
 
 
@@ -117,7 +131,7 @@ def _pull_forward(saved: Saved, grad_tangent: Any, *tangents: Any) -> tuple[Any,
     calls = [(grad, varied) for varied in _variations(x, directions, tangents)]
     if grad_tangent is not None:
         calls.append((grad_tangent, directions))
-    norm, needs = saved.attributes[:2], saved.attributes[2:]
+    norm, needs = _norm(saved), saved.attributes[2:4]
     terms = [pull(weights, x, varied, norm, needs) for weights, varied in calls]
     dtype = call_dtype([grad, *x])
     return tuple(
@@ -128,51 +142,36 @@ def _pull_forward(saved: Saved, grad_tangent: Any, *tangents: Any) -> tuple[Any,
     )
 
 
-def _cdist_saves(inputs: Pair, norm: Sequence[Any], dist: Tensor) -> Sequence[Any]:
+def _cdist_saves(inputs: Pair, attributes: Sequence[Any], dist: Tensor) -> Sequence[Any]:
     """Keeps the matrix only where the gradient reads it, so that it can be freed or overwritten."""
-    p, root = norm
+    p, root = _as_norm(attributes) or (0, False)
     is_read = (p == inf or (root and p not in (0, 1))) and dist.dtype.itemsize > 2
     return *inputs, dist if is_read else None
 
 
 def _cdist_backward(saved: Saved, grad: Tensor) -> Any:
     x1, x2, dist = saved.tensors
-    return CDIST_BACKWARD(grad, x1, x2, dist, *saved.attributes, saved.needs(0), saved.needs(1))
+    p, root, metric = saved.attributes
+    return CDIST_BACKWARD(grad, x1, x2, dist, p, root, saved.needs(0), saved.needs(1), metric)
 
 
 _PUSH = Derivatives(_push_backward, _push_forward, saves_inputs)
 _PULL = Derivatives(_pull_backward, _pull_forward, saves_inputs)
 
-CDIST = Primitive(
-    "cdist",
-    Signature("x1:PM x2:RM -> PR", NORM),
-    Derivatives(_cdist_backward, _push_forward, _cdist_saves),
-    shards="PR",
-)
-CDIST_BACKWARD = Primitive(
-    "cdist_backward",
-    Signature("grad:PR x1:PM x2:RM dist?:PR -> x1 x2", f"{NORM}, {NEEDS}"),
-    _PULL,
-    shards="PR",
-)
-_TANGENT = Primitive(
-    "cdist_tangent",
-    Signature("x1:PM x2:RM u1:PM u2:RM -> PR", NORM),
-    _PUSH,
-    kernel=_curvature.tangent,
-    shards="PR",
-)
+
+def _along(op: Primitive, name: str, directions: str) -> Schema:
+    """The schema of a derivative of `op` along directions, for the p-norms."""
+    inputs = [x for x in op.schema.inputs if not x.optional]
+    inputs += [replace(x, name=u + x.name[-1]) for u in directions for x in inputs[-2:]]
+    return replace(op.schema, name=name, inputs=inputs, attributes=op.schema.attributes[:-1])
+
+
+CDIST = Primitive(SCHEMAS["cdist"], Derivatives(_cdist_backward, _push_forward, _cdist_saves))
+CDIST_BACKWARD = Primitive(SCHEMAS["cdist_backward"], _PULL)
+_TANGENT = Primitive(_along(CDIST, "cdist_tangent", "u"), _PUSH, _curvature.tangent)
 _SECOND_TANGENT = Primitive(
-    "cdist_second_tangent",
-    Signature("x1:PM x2:RM u1:PM u2:RM v1:PM v2:RM -> PR", NORM),
-    _PUSH,
-    kernel=_curvature.second_tangent,
-    shards="PR",
+    _along(CDIST, "cdist_second_tangent", "uv"), _PUSH, _curvature.second_tangent
 )
 _HESSIAN_PRODUCT = Primitive(
-    "cdist_hessian_product",
-    Signature("grad:PR x1:PM x2:RM u1:PM u2:RM -> x1 x2", f"{NORM}, {NEEDS}"),
-    _PULL,
-    kernel=_curvature.hessian_product,
-    shards="PR",
+    _along(CDIST_BACKWARD, "cdist_hessian_product", "u"), _PULL, _curvature.hessian_product
 )

@@ -9,8 +9,9 @@ import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from lanefold import _native
-from lanefold._libraries import Allocator
+from lanefold._arrays.library import Allocator
 from lanefold._progress import Report
+from lanefold._schema import Schema
 from lanefold.torch._compat import parallel_for_address
 from lanefold.torch._library import TorchLibrary
 
@@ -21,23 +22,23 @@ _native.use_torch_pool(parallel_for_address())
 
 
 @cache
-def _library(op: _native.Operator, device: torch.device) -> tuple[TorchLibrary, Allocator]:
-    library = TorchLibrary(op.name, device)
+def _library(name: str, device: torch.device) -> tuple[TorchLibrary, Allocator]:
+    library = TorchLibrary(name, device)
     return library, library.allocator()
 
 
 def launch(
-    op: _native.Operator,
+    op: Schema,
     tensors: Sequence[Any],
     attributes: tuple[Any, ...],
     out: Any = None,
     dtype: str | None = None,
 ) -> list[Any]:
-    library, allocate = _library(op, tensors[0].device)
+    library, allocate = _library(op.name, tensors[0].device)
     report = progress.get()
     if report is not None:
         progress.set(None)  # Or it would report to itself on any call that it makes.
-    return op.run(
+    return op.native.run(
         tuple([None if tensor is None else to_dlpack(tensor) for tensor in tensors]),
         attributes,
         None if out is None else to_dlpack(out),

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from lanefold._libraries import Allocator, Library, host_values, without_repeats
+from lanefold._arrays.library import Allocator, Library, without_repeats
+from lanefold._arrays.numpy import host_values
 from lanefold.torch import _compat
 
 

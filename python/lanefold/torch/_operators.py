@@ -9,13 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanefold import _native
+from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._distances import pull, push
 from lanefold.torch._primitive import Primitive
-from lanefold.torch._signature import Signature, reduced_axes
-
-_AXES = "int[]? axis, bool keepdims"
+from lanefold.torch._signature import reduced_axes
 
 
 def _hypot_backward(saved: Saved, grad: Tensor) -> list[Any]:
@@ -150,41 +148,19 @@ def _norm_forward(saved: Saved, tangent: Tensor) -> Any:
     return vectors.shared(column).reshape(vectors.result_shape)
 
 
-def _sum_dtype(dtype: torch.dtype) -> list[torch.dtype]:
-    return [dtype if dtype.is_floating_point else torch.int64 if dtype.is_signed else torch.uint64]
-
-
-HYPOT = Primitive(
-    "hypot", Signature("x1 x2", ""), Derivatives(_hypot_backward, _hypot_forward, saves_inputs)
-)
+HYPOT = Primitive(SCHEMAS["hypot"], Derivatives(_hypot_backward, _hypot_forward, saves_inputs))
 _SHARE = Primitive(
-    "hypot_share",
-    Signature("grad x1 x2", ""),
-    Derivatives(_share_backward, _share_forward, saves_inputs),
-    native=_native.private_operator("hypot_share"),
+    PRIVATE_SCHEMAS["hypot_share"], Derivatives(_share_backward, _share_forward, saves_inputs)
 )
-ABS = Primitive(
-    "abs",
-    Signature("x", ""),
-    Derivatives(_abs_backward, _abs_forward, saves_inputs),
-    dtypes=lambda dtype: [dtype.to_real()],
-)
+ABS = Primitive(SCHEMAS["abs"], Derivatives(_abs_backward, _abs_forward, saves_inputs))
 NEG: Primitive = Primitive(
-    "neg", Signature("x", ""), Derivatives(lambda _, grad: [NEG(grad)], lambda _, t: NEG(t))
+    SCHEMAS["neg"], Derivatives(lambda _, grad: [NEG(grad)], lambda _, t: NEG(t))
 )
-CROSS = Primitive(
-    "cross",
-    Signature("x1 x2", "int axis"),
-    Derivatives(_cross_backward, _cross_forward, saves_inputs),
-)
+CROSS = Primitive(SCHEMAS["cross"], Derivatives(_cross_backward, _cross_forward, saves_inputs))
 SUM: Primitive = Primitive(
-    "sum",
-    Signature("x", _AXES),
+    SCHEMAS["sum"],
     Derivatives(_sum_backward, lambda saved, tangent: SUM(tangent, *saved.attributes)),
-    dtypes=_sum_dtype,
 )
 VECTOR_NORM = Primitive(
-    "vector_norm",
-    Signature("x", f"{_AXES}, float p"),
-    Derivatives(_norm_backward, _norm_forward, saves_inputs),
+    SCHEMAS["vector_norm"], Derivatives(_norm_backward, _norm_forward, saves_inputs)
 )

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from lanefold import _native
+from lanefold._schema import Schema
 from lanefold.torch import _autograd, _compat
 from lanefold.torch._autograd import Derivatives, Run, is_recorded
 from lanefold.torch._compat import is_plain
@@ -25,30 +25,24 @@ _unsharded: list["Primitive"] = []
 class Primitive:
     """Called with its tensors, of one dtype unless it converts them, and then its attributes.
 
-    `native` or `kernel` stands in where no public operator has that name. `dtypes` gives the
-    results' from the call's. `shards` names the core axes that may be split over devices.
+    `kernel`, if given, computes it in place of the schema's native operator.
     """
 
     def __init__(
-        self,
-        name: str,
-        signature: Signature,
-        derivatives: Derivatives,
-        *,
-        native: _native.Operator | None = None,
-        kernel: Callable[..., Any] | None = None,
-        dtypes: Callable[[torch.dtype], Sequence[torch.dtype]] | None = None,
-        shards: str = "",
+        self, schema: Schema, derivatives: Derivatives, kernel: Callable[..., Any] | None = None
     ) -> None:
-        self.name, self.signature, self.shards = name, signature, shards
-        self.native = None if kernel else native or _native.find_operator(name)
+        self.schema, self.name, self.signature = schema, schema.name, Signature(schema)
+        # The dtypes that need no conversion if all inputs have them.
+        shared = not any(x.dtype for x in schema.inputs)
+        self.ready = frozenset(getattr(torch, dtype) for dtype in schema.dtypes if shared)
+        self.converts = any(x.converts for x in schema.inputs)
+        self._is_native = kernel is None
         self._run: Run = (lambda x, a: kernel(*x, *a)) if kernel else self.launch
-        self._converts = self.native is None or any(self.native.converts)
-        self._count = len(signature.inputs)
-        self._dtypes = dtypes or (lambda dtype: [dtype] * len(signature.results))
+        self._count = len(schema.inputs)
 
+        name = schema.name
         library: Any = _LIBRARY
-        library.define(name + signature.schema, tags=[torch.Tag.pt2_compliant_tag])
+        library.define(name + self.signature.schema, tags=[torch.Tag.pt2_compliant_tag])
         self.op = getattr(torch.ops.lanefold, name).default
         library.impl(name, self._kernel, "CPU")
         library.impl(name, self._kernel, "CUDA")
@@ -82,35 +76,36 @@ class Primitive:
         return self._run(args[: self._count], args[self._count :])
 
     def launch(self, tensors: Sequence[Any], attributes: tuple[Any, ...], out: Any = None) -> Any:
-        assert self.native is not None
-        dtype = dtype_name(call_dtype(tensors)) if self._converts else None
-        return _packed(launch(self.native, tensors, attributes, out, dtype))
+        dtype = dtype_name(call_dtype(tensors)) if self.converts else None
+        return _packed(launch(self.schema, tensors, attributes, out, dtype))
 
     def launch_ready(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
         """For tensors that are known to have the call's dtype."""
-        assert self.native is not None
-        return _packed(launch(self.native, tensors, attributes))
+        return _packed(launch(self.schema, tensors, attributes))
 
     def _autograd(self, keyset: Any, *args: Any) -> Any:
         _register_sharding()
-        return _autograd.autograd_kernel(self.op, self._count, self._record, keyset, *args)
+        return _autograd.autograd_kernel(
+            self.op, self._count, self._record, keyset, *self.signature.complete(args)
+        )
 
     def _dtype(self, args: Sequence[Any]) -> Any:
-        return call_dtype(args[: self._count]) if self._converts else args[0].dtype
+        return call_dtype(args[: self._count]) if self.converts else args[0].dtype
 
     def _check(self, args: Sequence[Any], shapes: dict[str, Shape]) -> None:
         """Raises what the kernel would for inputs of these shapes, unless one is symbolic."""
-        if self.native and all(isinstance(n, int) for shape in shapes.values() for n in shape):
+        if self._is_native and all(isinstance(n, int) for shape in shapes.values() for n in shape):
             dtype = self._dtype(args)
             specs = tuple(
                 None
                 if x is None
-                else (tuple(shapes[name]), dtype_name(dtype if converts else x.dtype))
-                for name, converts, x in zip(
-                    self.signature.names, self.native.converts, args, strict=False
+                else (
+                    tuple(shapes[operand.name]),
+                    dtype_name(dtype if operand.converts else x.dtype),
                 )
+                for operand, x in zip(self.schema.inputs, args, strict=False)
             )
-            self.native.infer(specs, tuple(args[self._count :]))
+            self.schema.native.infer(specs, tuple(args[self._count :]))
 
     def _fake(self, *args: Any) -> Any:
         bound, first = self.signature.bind(args), args[0]
@@ -119,7 +114,9 @@ class Primitive:
             if x.device != first.device:
                 raise TypeError(f"{self.name}: {name} must be on {first.device}, got {x.device}")
         self._check(args, {name: x.shape for name, x in given.items()})
-        specs = zip(self.signature.shapes(bound), self._dtypes(self._dtype(args)), strict=True)
+        dtype = dtype_name(self._dtype(args))
+        dtypes = self.schema.dtypes.get(dtype, [dtype] * len(self.schema.outputs))
+        specs = zip(self.signature.shapes(bound), [getattr(torch, t) for t in dtypes], strict=True)
         return _packed([None if s is None else first.new_empty(s, dtype=t) for s, t in specs])
 
     def _vmap(self, info: Any, in_dims: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
@@ -149,5 +146,5 @@ def _register_sharding() -> None:
 
         while _unsharded:
             primitive = _unsharded.pop()
-            if not register(primitive.op, primitive.signature, primitive.shards):
+            if not register(primitive.op, primitive.signature, primitive.schema.shards):
                 primitive._dispatch = on_whole_tensors(primitive._dispatch)

@@ -33,8 +33,11 @@ def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placem
     if "axis" in bound:
         axis = [bound["axis"]] if isinstance(bound["axis"], int) else bound["axis"]
         # Partial sums add up, and partial norms do not.
-        adds_up = "keepdims" in bound and "p" not in bound
-        whole = [] if adds_up else [batch[a] for a in reduced_axes(axis, len(batch))]
+        whole = (
+            []
+            if signature.reduces == "by adding"
+            else [batch[a] for a in reduced_axes(axis, len(batch))]
+        )
     if bound.get("exclude_self"):
         whole = ["P"]  # A shard does not know its rows' numbers.
 

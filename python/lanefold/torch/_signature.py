@@ -1,12 +1,12 @@
-"""One line about an operator's axes, from which its shape, vmap and sharding rules follow."""
+"""An operator's schema in PyTorch's terms, and the shapes that follow from it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from lanefold._schema import Operand, Schema
 from lanefold.torch._compat import assert_traced
 
 Shape = Sequence[Any]
@@ -14,11 +14,15 @@ Shape = Sequence[Any]
 Label = int | str | None
 
 
-@dataclass(frozen=True)
-class Operand:
-    name: str
-    core: str
-    optional: bool
+_TYPES = {
+    "bool": "bool",
+    "integer": "int",
+    "real": "float",
+    "number": "Scalar",
+    "axis": "int",  # An axis of None is settled before the call.
+    "axes": "int[]?",
+    "metric": "str?",
+}
 
 
 def reduced_axes(axis: Sequence[int] | None, rank: int) -> list[int]:
@@ -26,30 +30,27 @@ def reduced_axes(axis: Sequence[int] | None, rank: int) -> list[int]:
 
 
 class Signature:
-    """As for a generalised ufunc: `x1:PM x2:RM -> PR` names the last axes, and the rest broadcast.
+    """The schema's axes are those of a generalised ufunc: the core ones last, after the batch."""
 
-    `name?` is an optional input. A result named after an input is its gradient, which the
-    attribute `needs_<input>` can leave out. `k` is the attribute of that name, and `C` counts the
-    pairs among `N`. The attribute `axis` is reduced where `keepdims` goes with it.
-    """
-
-    def __init__(self, axes: str, attributes: str) -> None:
-        inputs, _, results = axes.partition(" -> ")
-        self.inputs = [
-            Operand(name.rstrip("?"), core, name.endswith("?"))
-            for name, _, core in (text.partition(":") for text in inputs.split())
+    def __init__(self, op: Schema) -> None:
+        self.inputs, self.reduces = op.inputs, op.reduces
+        self.names = [x.name for x in op.inputs]
+        self.attributes = [a.name for a in op.attributes]
+        # A gradient goes by the name of its input, and any other result by its core axes.
+        self.results = [x.name[5:] if x.name.startswith("grad_") else x.core for x in op.outputs]
+        tensors = [f"Tensor{'?' * x.optional} {x.name}" for x in op.inputs]
+        declared = [
+            f"{_TYPES[a.kind]} {a.name}{'=None' * (a.kind == 'metric')}" for a in op.attributes
         ]
-        self.names = [operand.name for operand in self.inputs]
-        self.results = results.split() or [""]
-        declared = attributes.split(", ") if attributes else []
-        self.attributes = [text.split()[-1] for text in declared]
-        self.attribute_types = [text.split()[0] for text in declared]
-        tensors = [f"Tensor{'?' * o.optional} {o.name}" for o in self.inputs]
         returns = ", ".join(["Tensor"] * len(self.results))
         self.schema = f"({', '.join(tensors + declared)}) -> ({returns})"
 
+    def complete(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        """The dispatcher leaves out a last argument that has its default, which is None."""
+        return (*args, *[None] * (len(self.names) + len(self.attributes) - len(args)))
+
     def bind(self, args: Sequence[Any]) -> dict[str, Any]:
-        return dict(zip(self.names + self.attributes, args, strict=True))
+        return dict(zip(self.names + self.attributes, self.complete(args), strict=True))
 
     def _given(self, bound: dict[str, Any]) -> list[tuple[Operand, Shape]]:
         return [(o, bound[o.name].shape) for o in self.inputs if bound[o.name] is not None]
@@ -78,7 +79,7 @@ class Signature:
     ) -> list[Label]:
         """For a result that is no gradient."""
         batch: list[Label] = [label for label in sizes if isinstance(label, int)]
-        if "keepdims" in bound:
+        if self.reduces:
             for axis in reversed(reduced_axes(bound["axis"], len(batch))):
                 batch[axis : axis + 1] = [None] * bound["keepdims"]
         return [*batch, *result]
@@ -111,7 +112,7 @@ class Signature:
         for name, own in ranks.items():
             for _ in range(rank - own):
                 bound[name] = bound[name].unsqueeze(1)
-        if "keepdims" in bound:
+        if self.reduces:
             axes = range(rank) if bound["axis"] is None else bound["axis"]
             bound["axis"] = [axis + (axis >= 0) for axis in axes]
         elif bound.get("axis", -1) >= 0:

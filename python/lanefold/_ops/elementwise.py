@@ -2,16 +2,10 @@
 
 from typing import Any
 
-from lanefold import _calls, _native
-from lanefold._calls import binds
-
-_HYPOT = _native.find_operator("hypot")
-_ABS = _native.find_operator("abs")
-_NEG = _native.find_operator("neg")
-_CROSS = _native.find_operator("cross")
+from lanefold._ops import declared
 
 
-@binds(_HYPOT)
+@declared
 def hypot(x1: Any, x2: Any, *, out: Any = None) -> Any:
     """`sqrt(x1**2 + x2**2)`, within 1 ULP and with no overflow or underflow on the way.
 
@@ -20,10 +14,9 @@ def hypot(x1: Any, x2: Any, *, out: Any = None) -> Any:
         x2: Broadcasts with `x1`. An infinity in either wins over a NaN in the other.
         out: Where to write the result. It may overlap the inputs.
     """
-    return _calls.run(_HYPOT, (x1, x2), (), out)[0]
 
 
-@binds(_ABS)
+@declared
 def abs(x: Any, *, out: Any = None) -> Any:
     """The magnitude of each element.
 
@@ -32,10 +25,9 @@ def abs(x: Any, *, out: Any = None) -> Any:
             signed integer maps to itself.
         out: Where to write the result. It may overlap `x`.
     """
-    return _calls.run(_ABS, (x,), (), out)[0]
 
 
-@binds(_NEG)
+@declared
 def neg(x: Any, *, out: Any = None) -> Any:
     """Each element with the other sign, so `0.0` gives `-0.0`.
 
@@ -43,10 +35,9 @@ def neg(x: Any, *, out: Any = None) -> Any:
         x: Floats, complex numbers or integers, which wrap.
         out: Where to write the result. It may overlap `x`.
     """
-    return _calls.run(_NEG, (x,), (), out)[0]
 
 
-@binds(_CROSS, "axis")
+@declared
 def cross(x1: Any, x2: Any, axis: int | None = -1, *, out: Any = None) -> Any:
     """The cross products of 3-vectors. Real floats keep their digits under cancellation.
 
@@ -56,4 +47,3 @@ def cross(x1: Any, x2: Any, axis: int | None = -1, *, out: Any = None) -> Any:
         axis: The axis of the broadcast shape along which both have length 3. None takes the first.
         out: Where to write the result. It may overlap the inputs.
     """
-    return _calls.run(_CROSS, (x1, x2), (axis,), out)[0]

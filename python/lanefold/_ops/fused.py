@@ -1,42 +1,38 @@
 """Distances that are reduced as they are computed, so that their matrix never exists."""
 
+# mypy: disable-error-code="empty-body"
 from typing import Any
 
-from lanefold import _calls, _native
-from lanefold._calls import binds, flag_of, flags_of
-from lanefold._progress import Progress, reporter
-
-_PDIST = _native.find_operator("pdist")
-_PDIST_BACKWARD = _native.find_operator("pdist_backward")
-_KNN = _native.find_operator("knn")
-_KNN_BACKWARD = _native.find_operator("knn_backward")
-_SOFTMIN = _native.find_operator("softmin")
-_SOFTMIN_BACKWARD = _native.find_operator("softmin_backward")
+from lanefold._ops import declared
+from lanefold._progress import Progress
 
 
-@binds(_PDIST, "p", "root")
-def pdist(x: Any, p: float = 2.0, *, root: bool = True, out: Any = None) -> Any:
+@declared
+def pdist(
+    x: Any, p: float = 2.0, *, root: bool = True, metric: str | None = None, out: Any = None
+) -> Any:
     """The distances between the rows of `x`, each pair once, with the bits that `cdist` gives.
 
     Args:
         x: Shape `[..., N, M]`.
         p: As in `cdist`.
         root: As in `cdist`.
+        metric: As in `cdist`.
         out: Where to write the result. It may overlap `x`.
 
     Returns:
         Shape `[..., N * (N - 1) / 2]`: the pairs `i < j`, ordered by `i` and then by `j`.
     """
-    return _calls.run(_PDIST, (x,), (p, root), out)[0]
 
 
-@binds(_PDIST_BACKWARD, "p", "root")
-def pdist_backward(grad: Any, x: Any, p: float = 2.0, *, root: bool = True) -> Any:
+@declared
+def pdist_backward(
+    grad: Any, x: Any, p: float = 2.0, *, root: bool = True, metric: str | None = None
+) -> Any:
     """The gradient of `(grad * pdist(x, p, root=root)).sum()`, shaped like `x`."""
-    return _calls.run(_PDIST_BACKWARD, (grad, x), (p, root))[0]
 
 
-@binds(_KNN, "p", "root", "k", "exclude_self")
+@declared
 def knn(
     x1: Any,
     x2: Any,
@@ -44,6 +40,7 @@ def knn(
     p: float = 2.0,
     *,
     root: bool = True,
+    metric: str | None = None,
     exclude_self: bool = False,
     progress: Progress = None,
 ) -> tuple[Any, Any]:
@@ -55,6 +52,7 @@ def knn(
         k: From 0 to `R`.
         p: As in `cdist`.
         root: As in `cdist`.
+        metric: As in `cdist`.
         exclude_self: Whether row `i` skips row `i`. It needs `P == R` and `k < R`.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 
@@ -62,12 +60,9 @@ def knn(
         `(dist, index)`, each `[..., P, k]`, nearest first. Ties go to the lower index, and NaN
         goes last. The indices are int64.
     """
-    with reporter("knn", progress) as report:
-        dist, index = _calls.run(_KNN, (x1, x2), (p, root, k, exclude_self), None, report)
-    return dist, index
 
 
-@binds(_KNN_BACKWARD, "p", "root", *(flag_of("knn_backward", i, 2) for i in range(2)))
+@declared
 def knn_backward(
     grad: Any,
     x1: Any,
@@ -76,6 +71,7 @@ def knn_backward(
     p: float = 2.0,
     *,
     root: bool = True,
+    metric: str | None = None,
     needs: tuple[bool, bool] = (True, True),
 ) -> tuple[Any, Any]:
     """The gradients of `(grad * dist).sum()`, where `dist, index = knn(x1, x2, ...)`.
@@ -85,18 +81,16 @@ def knn_backward(
     Returns:
         `(grad_x1, grad_x2)`, shaped like `x1` and `x2`, with None for one that is not needed.
     """
-    attributes = (p, root, *flags_of("knn_backward", needs, 2))
-    first, second = _calls.run(_KNN_BACKWARD, (grad, x1, x2, index), attributes)
-    return first, second
 
 
-@binds(_SOFTMIN, "p", "root", "temperature")
+@declared
 def softmin(
     x1: Any,
     x2: Any,
     p: float = 2.0,
     *,
     root: bool = True,
+    metric: str | None = None,
     temperature: float = 1.0,
     bias: Any = None,
     progress: Progress = None,
@@ -108,6 +102,7 @@ def softmin(
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
         p: As in `cdist`.
         root: As in `cdist`.
+        metric: As in `cdist`.
         temperature: Finite and above 0.
         bias: Shape `[..., R]`. `-inf` masks a point.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
@@ -115,17 +110,9 @@ def softmin(
     Returns:
         Shape `[..., P]`. A row with no point, or with all of them masked, gives `inf`.
     """
-    with reporter("softmin", progress) as report:
-        return _calls.run(_SOFTMIN, (x1, x2, bias), (p, root, temperature), None, report)[0]
 
 
-@binds(
-    _SOFTMIN_BACKWARD,
-    "p",
-    "root",
-    "temperature",
-    *(flag_of("softmin_backward", i, 3) for i in range(3)),
-)
+@declared
 def softmin_backward(
     grad: Any,
     x1: Any,
@@ -133,6 +120,7 @@ def softmin_backward(
     p: float = 2.0,
     *,
     root: bool = True,
+    metric: str | None = None,
     temperature: float = 1.0,
     bias: Any = None,
     needs: tuple[bool, bool, bool] = (True, True, True),
@@ -144,8 +132,3 @@ def softmin_backward(
         `(grad_x1, grad_x2, grad_bias)`, shaped like their inputs, with None for one that is not
         needed or not given.
     """
-    attributes = (p, root, temperature, *flags_of("softmin_backward", needs, 3))
-    with reporter("softmin_backward", progress) as report:
-        inputs = (grad, x1, x2, bias)
-        first, second, third = _calls.run(_SOFTMIN_BACKWARD, inputs, attributes, None, report)
-    return first, second, third

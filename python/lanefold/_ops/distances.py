@@ -1,17 +1,22 @@
 """Pairwise distances and their gradients."""
 
+# mypy: disable-error-code="empty-body"
 from typing import Any
 
-from lanefold import _calls, _native
-from lanefold._calls import binds, flag_of, flags_of
-
-_CDIST = _native.find_operator("cdist")
-_CDIST_BACKWARD = _native.find_operator("cdist_backward")
+from lanefold._ops import declared
 
 
-@binds(_CDIST, "p", "root")
-def cdist(x1: Any, x2: Any, p: float = 2.0, *, root: bool = True, out: Any = None) -> Any:
-    """The p-norm distance between each row of `x1` and each row of `x2`.
+@declared
+def cdist(
+    x1: Any,
+    x2: Any,
+    p: float = 2.0,
+    *,
+    root: bool = True,
+    metric: str | None = None,
+    out: Any = None,
+) -> Any:
+    """The distance between each row of `x1` and each row of `x2`.
 
     Distances come from true differences and never overflow or underflow on the way. Each depends
     on its two rows alone, so `cdist(x, x)` is symmetric with a zero diagonal.
@@ -21,20 +26,20 @@ def cdist(x1: Any, x2: Any, p: float = 2.0, *, root: bool = True, out: Any = Non
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
         p: From 0, which counts unequal coordinates, to `inf`, which takes the largest difference.
         root: False leaves the root out, which at `p=2` gives squared distances.
+        metric: A name, such as `"cityblock"`, in place of `p` and `root`.
         out: Where to write the result. It may overlap the inputs.
 
     Returns:
         Shape `[..., P, R]`, in the inputs' dtype and kind of array.
 
     Raises:
-        ValueError: For a bad shape, `p` or `out`.
+        ValueError: For a bad shape, `p`, `metric` or `out`.
         TypeError: For a bad dtype or device.
         MemoryError: If the result cannot be allocated.
     """
-    return _calls.run(_CDIST, (x1, x2), (p, root), out)[0]
 
 
-@binds(_CDIST_BACKWARD, "p", "root", *(flag_of("cdist_backward", i, 2) for i in range(2)))
+@declared
 def cdist_backward(
     grad: Any,
     x1: Any,
@@ -43,6 +48,7 @@ def cdist_backward(
     *,
     dist: Any = None,
     root: bool = True,
+    metric: str | None = None,
     needs: tuple[bool, bool] = (True, True),
 ) -> tuple[Any, Any]:
     """The gradients of `(grad * cdist(x1, x2, p, root=root)).sum()`.
@@ -56,6 +62,7 @@ def cdist_backward(
         p: As in `cdist`; -1 also means `inf`.
         dist: What `cdist` returned for the same arguments, which saves computing it again.
         root: As in `cdist`.
+        metric: As in `cdist`.
         needs: Which of the two gradients to return.
 
     Returns:
@@ -66,7 +73,3 @@ def cdist_backward(
         TypeError: For a bad dtype or device.
         MemoryError: If the results or the workspace cannot be allocated.
     """
-    first, second = _calls.run(
-        _CDIST_BACKWARD, (grad, x1, x2, dist), (p, root, *flags_of("cdist_backward", needs, 2))
-    )
-    return first, second

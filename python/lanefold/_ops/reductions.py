@@ -2,16 +2,12 @@
 
 from typing import Any
 
-from lanefold import _calls, _native
-from lanefold._calls import binds
+from lanefold._ops import declared
 
 Axes = int | tuple[int, ...] | list[int] | None
 
-_SUM = _native.find_operator("sum")
-_VECTOR_NORM = _native.find_operator("vector_norm")
 
-
-@binds(_SUM, "axis", "keepdims")
+@declared
 def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """The sum of the elements. Its error does not grow with their number.
 
@@ -20,10 +16,9 @@ def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
         axis: The axes to sum over. None means all.
         keepdims: Whether those axes stay in the result, at length 1.
     """
-    return _calls.run(_SUM, (x,), (axis, keepdims))[0]
 
 
-@binds(_VECTOR_NORM, "axis", "keepdims", "p")
+@declared
 def vector_norm(x: Any, p: float = 2.0, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """The p-norm distance from the origin, with no overflow or underflow on the way.
 
@@ -33,4 +28,3 @@ def vector_norm(x: Any, p: float = 2.0, axis: Axes = None, *, keepdims: bool = F
         axis: The axes that make up one vector. None means all.
         keepdims: Whether those axes stay in the result, at length 1.
     """
-    return _calls.run(_VECTOR_NORM, (x,), (axis, keepdims, p))[0]

@@ -1,31 +1,17 @@
 """Brings arrays as people hold them to one library and one dtype."""
 
 import sys
-from typing import Any, Protocol
+from typing import Any
 
-from lanefold import _native
-from lanefold._libraries import ArrayApiLibrary, CuPyLibrary, Library, NumPyLibrary
+from lanefold._arrays.array_api import ArrayApiLibrary
+from lanefold._arrays.cupy import CuPyLibrary
+from lanefold._arrays.library import Library
+from lanefold._arrays.numpy import NumPyLibrary
+from lanefold._schema import Schema
 
 _INTEGER_KINDS = ("int", "uint", "bool")
 # An optional input that only saves work. In another dtype it has other digits, and is left out.
 _EARLIER_RESULT = "dist"
-
-
-class Schema(Protocol):
-    """What conversion reads of an operator."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def inputs(self) -> list[str]: ...
-    @property
-    def optional(self) -> list[bool]: ...
-    @property
-    def converts(self) -> list[bool]: ...
-    @property
-    def dtypes(self) -> list[str]: ...
-    @property
-    def own_dtypes(self) -> list[str | None]: ...
 
 
 def _library_of(op: str, arrays: list[Any]) -> Library:
@@ -62,7 +48,7 @@ def _check_integers(op: str, name: str, dtype: str) -> None:
 
 
 def convert(
-    op: _native.Operator, inputs: tuple[Any, ...], out: Any
+    op: Schema, inputs: tuple[Any, ...], out: Any
 ) -> tuple[Library, tuple[Any, ...], Any, str]:
     """The library of the results, and the inputs, `out` and dtype as the native call takes them."""
     library = _library_of(op.name, [*inputs, out])
@@ -78,20 +64,20 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
     """
     arrays: dict[str, Any] = {}
     required = []
-    own_dtypes = dict(zip(op.inputs, op.own_dtypes, strict=True))
-    for name, optional, value in zip(op.inputs, op.optional, inputs, strict=True):
-        if value is None and optional:
+    given = {operand.name: value for operand, value in zip(op.inputs, inputs, strict=True)}
+    for operand in op.inputs:
+        name, value = operand.name, given[operand.name]
+        if value is None and operand.optional:
             continue
         arrays[name] = library.adopt(name, value)
-        if own_dtypes[name]:
+        if operand.dtype:
             _check_integers(op.name, name, library.dtype_name(arrays[name]))
             continue
         _check_dtype(op, name, library.dtype_name(arrays[name]))
-        if name != _EARLIER_RESULT or not optional:
+        if name != _EARLIER_RESULT or not operand.optional:
             required.append(name)
 
     # Python's own numbers go in as they came, because they promote more weakly than arrays.
-    given = dict(zip(op.inputs, inputs, strict=True))
     dtype = library.promote(
         {n: given[n] if type(given[n]) in (bool, int, float) else arrays[n] for n in required}
     )
@@ -99,16 +85,16 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
         dtype = "float64"
 
     operands: list[Any] = []
-    for name, converts in zip(op.inputs, op.converts, strict=True):
-        array = arrays.get(name)
+    for operand in op.inputs:
+        name, array = operand.name, arrays.get(operand.name)
         if array is None:
             operands.append(None)
         elif isinstance(given[name], (list, tuple)) and name in required:
             operands.append(library.cast_list(name, given[name], array, dtype))
-        elif converts and array.ndim > 0:
+        elif operand.converts and array.ndim > 0:
             operands.append(library.cast(name, array, library.dtype_name(array)))  # Byte order.
-        elif name in required or own_dtypes[name] or library.dtype_name(array) == dtype:
-            operands.append(library.cast(name, array, own_dtypes[name] or dtype))
+        elif name in required or operand.dtype or library.dtype_name(array) == dtype:
+            operands.append(library.cast(name, array, operand.dtype or dtype))
         else:
             _check_same_shape(op.name, name, array, arrays[required[0]])
             operands.append(None)

@@ -1,0 +1,49 @@
+"""Each operator's C++ schema as plain values, which `torch.compile` can read too."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lanefold import _native
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    core: str
+    optional: bool = False
+    converts: bool = False
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: str
+    default: Any
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields are those of `lanefold::Schema`. `dtypes` gives the outputs' for each call's."""
+
+    name: str
+    inputs: list[Operand]
+    outputs: list[Operand]
+    attributes: list[Attribute]
+    dtypes: dict[str, list[str]]
+    reduces: str
+    shards: str
+    autocast: str
+    native: _native.Operator
+
+
+def _read(op: _native.Operator) -> Schema:
+    name, inputs, outputs, attributes, dtypes, reduces, shards, autocast = op.schema()
+    ins, outs = ([Operand(*fields) for fields in operands] for operands in (inputs, outputs))
+    return Schema(
+        name, ins, outs, [Attribute(*a) for a in attributes], dtypes, reduces, shards, autocast, op
+    )
+
+
+SCHEMAS = {schema.name: schema for schema in map(_read, _native.operators(True))}
+PRIVATE_SCHEMAS = {schema.name: schema for schema in map(_read, _native.operators(False))}
