@@ -10,7 +10,7 @@
 #include "core/message.h"
 #include "core/threads/available_cpus.h"
 #include "core/threads/tasks.h"
-#include "lanefold/core/macros.h"
+#include "lanefold/core/made_once.h"
 
 namespace lanefold {
 namespace {
@@ -91,9 +91,17 @@ class Setting {
 
 constinit Setting target_setting;
 constinit Setting thread_setting;
-constinit Setting l1_setting;
-constinit Setting l2_setting;
-constinit Setting l3_setting;
+
+Machine with_caches() {
+  Machine machine;
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  // Virtual machines and some C libraries answer 0.
+  if (const int64_t l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE); l1 > 0) machine.l1_bytes = l1;
+  if (const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) machine.l2_bytes = l2;
+  if (const int64_t l3 = sysconf(_SC_LEVEL3_CACHE_SIZE); l3 > 0) machine.l3_bytes = l3;
+#endif
+  return machine;
+}
 
 }  // namespace
 
@@ -109,17 +117,9 @@ std::vector<CpuTarget> supported_cpu_targets() {
 bool is_supported(CpuTarget target) { return target <= best_target(); }
 
 Machine this_machine() {
-  Machine machine{.target = static_cast<CpuTarget>(target_setting.get(default_target)),
-                  .threads = get_num_threads()};
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-  // Virtual machines and some C libraries answer 0.
-  const int64_t l1 = l1_setting.get([] { return std::max(sysconf(_SC_LEVEL1_DCACHE_SIZE), 0L); });
-  const int64_t l2 = l2_setting.get([] { return std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0L); });
-  const int64_t l3 = l3_setting.get([] { return std::max(sysconf(_SC_LEVEL3_CACHE_SIZE), 0L); });
-  if (l3 > 0) machine.l3_bytes = l3;
-  if (l1 > 0) machine.l1_bytes = l1;
-  if (l2 > 0) machine.l2_bytes = l2;
-#endif
+  Machine machine = detail::made_once([] { return with_caches(); });
+  machine.target = static_cast<CpuTarget>(target_setting.get(default_target));
+  machine.threads = get_num_threads();
   return machine;
 }
 

@@ -1,5 +1,5 @@
 // The metrics that are made from MetricRules.
-#include "operator/defined.h"
+#include "operator/built_in.h"
 
 #include "metrics/pair_shapes.h"
 #include "metrics/pair_steps.h"
@@ -44,7 +44,8 @@ Operator make_operator(const Signature& signature, std::vector<MetricVariant> va
     std::ranges::transform(params_of(call), values.begin(), &Param::real);
     return plan_matrix(call, family->bind(call.name, call.dtype, values));
   };
-  return built_in(std::move(schema), [](const Call& call) { pair_shape(call, 0); }, plan);
+  return built_in(
+      signature.name, std::move(schema), [](const Call& call) { pair_shape(call, 0); }, plan);
 }
 
 }  // namespace lanefold::detail

@@ -2,7 +2,7 @@
 
 #include "core/message.h"
 #include "lanefold/ops/operator.h"
-#include "schedule/broadcast.h"
+#include "schedule/geometry.h"
 
 namespace lanefold::detail {
 

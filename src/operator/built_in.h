@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/message.h"
+#include "lanefold/ops/make_operator.h"
 #include "operator/moves.h"
 #include "operator/registry.h"
 #include "operator/shapes.h"
@@ -10,8 +11,15 @@ namespace lanefold::detail {
 
 /// `check` refuses bad shapes and values. The outputs then follow from the schema's axes, and
 /// `plan` is called only if one of them has an element.
-Operator built_in(Schema schema, std::function<void(const Call&)> check,
+Operator built_in(const char* name, Schema schema, std::function<void(const Call&)> check,
                   std::function<Planned(const Call&)> plan);
+
+/// For a definition. Its parameters follow `attributes`. `variants` has one for each dtype.
+Schema schema_of(const Signature& signature, const std::vector<Variant>& variants,
+                 std::vector<AttributeSchema> attributes = {});
+
+/// Throws ValueError for a value that an integer dtype cannot hold.
+Params params_of(const Call& call);
 
 /// An input that is converted as it is read.
 inline InputSchema converted(const char* name, const char* core, bool optional = false) {
@@ -25,9 +33,9 @@ inline AttributeSchema flag_attribute(const char* name, bool default_value) {
 }  // namespace lanefold::detail
 
 /// Defines and registers `const Operator& ops::name()`, from the arguments of `built_in`.
-#define LANEFOLD_PLANNED(name, ...)                         \
-  const ::lanefold::Operator& ops::name() {                 \
-    using namespace ::lanefold::detail;                     \
-    return made_once([] { return built_in(__VA_ARGS__); }); \
-  }                                                         \
+#define LANEFOLD_PLANNED(name, ...)                                \
+  const ::lanefold::Operator& ops::name() {                        \
+    using namespace ::lanefold::detail;                            \
+    return made_once([] { return built_in(#name, __VA_ARGS__); }); \
+  }                                                                \
   LANEFOLD_REGISTER(kPublic, ops::name)

@@ -11,7 +11,6 @@
 #define LANEFOLD_KERNELS(Kind, function, ...) LANEFOLD_OPERATOR(function, __VA_ARGS__)
 #else
 #include "operator/registry.h"
-#include "operator/variant_list.h"
 #define LANEFOLD_BUILT_IN(listing, function, ...) \
   LANEFOLD_OPERATOR(function, __VA_ARGS__);       \
   LANEFOLD_REGISTER(listing, function)

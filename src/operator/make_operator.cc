@@ -1,7 +1,7 @@
 // The schemas and planners of operators that were made from a definition.
 #include <cmath>
 
-#include "operator/defined.h"
+#include "operator/built_in.h"
 
 namespace lanefold::detail {
 namespace {
@@ -58,8 +58,9 @@ Schema schema_of(const Signature& signature, const std::vector<Variant>& variant
   return schema;
 }
 
-Operator built_in(Schema schema, std::function<void(const Call&)> check,
+Operator built_in(const char* name, Schema schema, std::function<void(const Call&)> check,
                   std::function<Planned(const Call&)> plan) {
+  schema.name = name;
   schema.shape_rule = [check = std::move(check)](const Call& call) {
     if (check) check(call);
     return outputs_from_axes(call);
@@ -80,7 +81,7 @@ Operator make_operator(const Signature& signature, std::vector<MapVariant> varia
     }
     return call.backend->map(list[call.dtype], operands, params_of(call));
   };
-  return built_in(std::move(schema), params_of, plan);
+  return built_in(signature.name, std::move(schema), params_of, plan);
 }
 
 Operator make_operator(const Signature& signature, std::vector<ReduceVariant> variants) {
@@ -89,7 +90,7 @@ Operator make_operator(const Signature& signature, std::vector<ReduceVariant> va
   const auto plan = [list = ReduceVariants{std::move(variants)}](const Call& call) {
     return call.backend->reduce(list[call.dtype], reduce_geometry(call), params_of(call), nullptr);
   };
-  return built_in(std::move(schema), params_of, plan);
+  return built_in(signature.name, std::move(schema), params_of, plan);
 }
 
 }  // namespace lanefold::detail

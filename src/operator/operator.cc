@@ -6,7 +6,7 @@
 #include "operator/checks.h"
 #include "operator/metric_family.h"
 #include "operator/prepared_call.h"
-#include "schedule/plan_state.h"
+#include "schedule/backend.h"
 
 namespace lanefold {
 

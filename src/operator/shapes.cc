@@ -1,7 +1,7 @@
 #include "operator/shapes.h"
 
 #include "core/message.h"
-#include "schedule/broadcast.h"
+#include "schedule/geometry.h"
 
 namespace lanefold::detail {
 namespace {

@@ -97,8 +97,7 @@ Planned plan_backward(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(pdist,
-                 {.name = "pdist",
-                  .inputs = {converted("x", "NM")},
+                 {.inputs = {converted("x", "NM")},
                   .outputs = {"out"},
                   .attributes = metric_attributes(),
                   .dtypes = kFloats,
@@ -107,8 +106,7 @@ LANEFOLD_PLANNED(pdist,
                  check_forward, plan_forward);
 
 LANEFOLD_PLANNED(pdist_backward,
-                 {.name = "pdist_backward",
-                  .inputs = {converted("grad", "C"), converted("x", "NM")},
+                 {.inputs = {converted("grad", "C"), converted("x", "NM")},
                   .outputs = {"grad_x"},
                   .attributes = metric_attributes(),
                   .dtypes = kFloats},

@@ -21,8 +21,7 @@ Planned plan_norm(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(vector_norm,
-                 {.name = "vector_norm",
-                  .inputs = {{"x"}},
+                 {.inputs = {{"x"}},
                   .outputs = {"out"},
                   .attributes = reduction_attributes({{"p", AttributeSchema::Kind::kReal, 2.0}}),
                   .dtypes = kFloats,

@@ -8,6 +8,10 @@
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
 
+namespace lanefold {
+struct Call;
+}
+
 namespace lanefold::detail {
 
 struct PlanState;
@@ -67,11 +71,15 @@ class Backend {
   virtual Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                             bool scaled_down) const = 0;
   /// (x) -> the distances of the pairs above the diagonal, row by row.
-  virtual Planned condensed(const BoundMetric& metric, const TensorSpec& x,
-                            const TensorSpec& result) const = 0;
+  virtual Planned condensed(const BoundMetric& /*metric*/, const TensorSpec& /*x*/,
+                            const TensorSpec& /*result*/) const {
+    return nullptr;
+  }
   /// (x1, x2) -> (distances, indices), which is also the order of `specs`.
-  virtual Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
-                          bool exclude_self) const = 0;
+  virtual Planned nearest(const BoundMetric& /*metric*/, const PairSpecs& /*specs*/,
+                          bool /*exclude_self*/) const {
+    return nullptr;
+  }
   /// A step on a slab, whose operands all come as outputs.
   virtual Planned move(const Move& move) const = 0;
 
@@ -82,6 +90,28 @@ class Backend {
   std::string_view op_;
   Device device_;
   Machine machine_;
+};
+
+/// What plans keep of their operator, so that they may outlive it.
+struct PlanOrigin {
+  std::string op;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  /// It owns the operator's kernels.
+  std::function<Planned(const Call&, const Machine&)> planner;
+};
+
+struct PlanState {
+  std::shared_ptr<const PlanOrigin> origin;
+  /// Owns the kernels of a metric that came as an attribute.
+  std::shared_ptr<const void> metric;
+  std::vector<OptionalSpec> inputs;
+  std::vector<OptionalSpec> outputs;
+  DType dtype;
+  Device device;
+  std::unique_ptr<const Backend> backend;
+  Planned executable;
+  int64_t workspace_bytes;
 };
 
 }  // namespace lanefold::detail

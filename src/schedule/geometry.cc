@@ -2,8 +2,6 @@
 
 #include <vector>
 
-#include "schedule/broadcast.h"
-
 namespace lanefold::detail {
 
 OperandAxes merged_axes(const Dims& shape, AxisSet chosen, std::span<const TensorSpec> tensors,

@@ -3,11 +3,43 @@
 
 #include <span>
 
+#include "lanefold/core/limits.h"
 #include "lanefold/core/tensor.h"
-#include "schedule/operand_geometry.h"
 #include "schedule/pair_geometry.h"
 
 namespace lanefold::detail {
+
+// The index spaces of the map and reduce schedules. Operands are the inputs and then the outputs.
+using OperandAxes = Axes<kMaxOperands>;
+using OperandOffsets = OperandAxes::Offsets;
+using OperandPointers = std::array<std::byte*, kMaxOperands>;
+
+struct ReduceGeometry {
+  OperandAxes kept;
+  OperandAxes reduced;
+};
+
+/// By NumPy's rule. Empty if the shapes do not broadcast.
+inline std::optional<Dims> broadcast_shapes(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  for (int back = 1; back <= shorter.size(); ++back) {
+    int64_t& extent = result[result.size() - back];
+    const int64_t other = shorter.from_end(back);
+    if (extent == 1) extent = other;
+    if (other != 1 && other != extent) return std::nullopt;
+  }
+  return result;
+}
+
+/// Whether a tensor repeats along the axis `back` places from the end of a broadcast shape.
+inline bool repeats_along(const TensorSpec& spec, int back) {
+  return back > spec.rank() || spec.shape.from_end(back) == 1;
+}
+
+inline int64_t broadcast_stride(const TensorSpec& spec, int back) {
+  return repeats_along(spec, back) ? 0 : spec.byte_strides.from_end(back);
+}
 
 /// One bit for each axis of a shape.
 using AxisSet = uint32_t;

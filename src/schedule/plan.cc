@@ -1,6 +1,6 @@
 #include "core/message.h"
 #include "core/tensor/overlap.h"
-#include "schedule/plan_state.h"
+#include "schedule/backend.h"
 
 namespace lanefold {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "core/memory/arena.h"
 #include "lanefold/plan/plan.h"
-#include "schedule/operand_geometry.h"
+#include "schedule/geometry.h"
 #include "schedule/pair_geometry.h"
 
 namespace lanefold::detail {

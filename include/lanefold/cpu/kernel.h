@@ -160,11 +160,11 @@ struct GradientArgs {
   /// A whole number of vectors in the loop across pairs.
   int64_t columns;
   /// One plane of rows by columns for each weight that the term takes. Pitches count elements.
-  const void* weights;
-  int64_t weight_pitch;
-  int64_t weight_plane;
+  const void* weights = nullptr;
+  int64_t weight_pitch = 0;
+  int64_t weight_plane = 0;
   /// Whether to overwrite the rows' sums.
-  bool fresh = false;
+  bool fresh = true;
   /// The tiles from which the weights were made. The next call will want the rows below them.
   struct Source {
     const std::byte* data = nullptr;

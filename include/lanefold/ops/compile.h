@@ -68,25 +68,12 @@ std::vector<Kind> variants_of(const auto& definition) {
   return variants;
 }
 
-template <class Tracer>
-struct VariantFor {
-  using Type = MapVariant;
-};
-template <class Formula, class Reducer, size_t kInputs, size_t kParams>
-struct VariantFor<ReduceTracer<Formula, Reducer, kInputs, kParams>> {
-  using Type = ReduceVariant;
-};
-template <class Rules, size_t kParams>
-struct VariantFor<MetricTracer<Rules, kParams>> {
-  using Type = MetricVariant;
-};
-
 }  // namespace detail
 
 /// The operator for what `elementwise`, `reduction` or `pairwise` returned, on every CPU target.
 template <DTypeSet kDTypes, class Tracer>
 Operator compile(const detail::Definition<kDTypes, Tracer>& definition) {
-  using Kind = typename detail::VariantFor<Tracer>::Type;
+  using Kind = typename Tracer::Kind;
   return detail::make_operator(definition.signature, detail::variants_of<Kind>(definition));
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "lanefold/ops/signature.h"
-#include "lanefold/plan/variants.h"
 
 namespace lanefold {
 namespace detail {
@@ -217,6 +216,7 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
 
 template <class Rules, size_t kParams>
 struct MetricTracer {
+  using Kind = MetricVariant;
   template <class Stored>
   using For = TracedMetric<Rules, Stored, kParams>;
 };

@@ -89,7 +89,7 @@ struct Schema {
   /// Where a framework's mixed precision runs the operator in float32.
   enum class Autocast : uint8_t { kNever, kAlways, kOnAccelerators };
 
-  std::string name;
+  std::string name = {};
   std::vector<InputSchema> inputs;
   std::vector<std::string> outputs;
   std::vector<AttributeSchema> attributes;

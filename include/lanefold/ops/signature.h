@@ -1,8 +1,8 @@
 // What every kind of definition holds, and the checks that it gets at compile time.
 #pragma once
 
-#include "lanefold/expr/programs.h"
 #include "lanefold/expr/reducers.h"
+#include "lanefold/plan/variants.h"
 
 namespace lanefold {
 
@@ -49,6 +49,7 @@ struct Definition {
 /// The formula sees the dtypes in kUnwidened as they are stored, which suits work on bits.
 template <class Formula, size_t kInputs, size_t kParams = 0, DTypeSet kUnwidened = kNoDTypes>
 struct MapTracer {
+  using Kind = MapVariant;
   template <class T>
   using For = TraceMapping<Formula, T, kInputs, kParams,
                            std::conditional_t<kUnwidened.contains(kDTypeOf<T>), T, Computed<T>>>;
@@ -56,6 +57,7 @@ struct MapTracer {
 
 template <class Formula, class Reducer, size_t kInputs, size_t kParams>
 struct ReduceTracer {
+  using Kind = ReduceVariant;
   template <class T>
   using For = TraceReduction<Formula, Reducer, T, kInputs, kParams>;
 };

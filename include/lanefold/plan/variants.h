@@ -40,6 +40,18 @@ struct ReduceVariant : Variant {
   const cuda::ReduceKernels* cuda;
 };
 
+template <class Kind>
+struct VariantList {
+  std::vector<Kind> all;
+
+  /// The one whose first input has this dtype. The schema has made sure that there is one.
+  const Kind& operator[](DType dtype) const {
+    return *std::ranges::find(all, dtype, &Variant::dtype);
+  }
+};
+using MapVariants = VariantList<MapVariant>;
+using ReduceVariants = VariantList<ReduceVariant>;
+
 struct FoldVariant {
   std::function<cpu::DistanceKernels(CpuTarget, bool root)> cpu;
   const cuda::MetricKernels* cuda;

@@ -57,12 +57,8 @@ def cdist_backward(
 
     Args:
         grad: Shaped like the distances, `[..., P, R]`.
-        x1: As in `cdist`.
-        x2: As in `cdist`.
-        p: As in `cdist`; -1 also means `inf`.
+        x1, x2, p, root, metric: As in `cdist`. A `p` of -1 also means `inf`.
         dist: What `cdist` returned for the same arguments, which saves computing it again.
-        root: As in `cdist`.
-        metric: As in `cdist`.
         needs: Which of the two gradients to return.
 
     Returns:

@@ -15,9 +15,7 @@ def pdist(
 
     Args:
         x: Shape `[..., N, M]`.
-        p: As in `cdist`.
-        root: As in `cdist`.
-        metric: As in `cdist`.
+        p, root, metric: As in `cdist`.
         out: Where to write the result. It may overlap `x`.
 
     Returns:
@@ -50,9 +48,7 @@ def knn(
         x1: Shape `[..., P, M]`.
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
         k: From 0 to `R`.
-        p: As in `cdist`.
-        root: As in `cdist`.
-        metric: As in `cdist`.
+        p, root, metric: As in `cdist`.
         exclude_self: Whether row `i` skips row `i`. It needs `P == R` and `k < R`.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 
@@ -100,9 +96,7 @@ def softmin(
     Args:
         x1: Shape `[..., P, M]`.
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
-        p: As in `cdist`.
-        root: As in `cdist`.
-        metric: As in `cdist`.
+        p, root, metric: As in `cdist`.
         temperature: Finite and above 0.
         bias: Shape `[..., R]`. `-inf` masks a point.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.

@@ -4,7 +4,7 @@
 #include "core/memory/blocks.h"
 #include "core/message.h"
 #include "core/threads/tasks.h"
-#include "schedule/plan_state.h"
+#include "schedule/backend.h"
 
 namespace lanefold::detail::cpu {
 namespace {

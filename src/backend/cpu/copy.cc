@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -102,30 +103,12 @@ void copy_strided(const std::byte* from, int64_t from_stride, std::byte* to, int
     std::memcpy(to, from, count * size);
     return;
   }
-  switch (size) {
-    case 1:
-      copy_sized<1>(from, from_stride, to, to_stride, count);
-      return;
-    case 2:
-      copy_sized<2>(from, from_stride, to, to_stride, count);
-      return;
-    case 4:
-      copy_sized<4>(from, from_stride, to, to_stride, count);
-      return;
-    case 8:
-      copy_sized<8>(from, from_stride, to, to_stride, count);
-      return;
-    case 16:
-      copy_sized<16>(from, from_stride, to, to_stride, count);
-      return;
-    case 32:
-      copy_sized<32>(from, from_stride, to, to_stride, count);
-      return;
-    case 64:
-      copy_sized<64>(from, from_stride, to, to_stride, count);
-      return;
-    default:
-      break;
+  if (size <= 64 && std::has_single_bit(static_cast<uint64_t>(size))) {
+    static constexpr std::array kSized = {copy_sized<1>, copy_sized<2>,  copy_sized<4>,
+                                          copy_sized<8>, copy_sized<16>, copy_sized<32>,
+                                          copy_sized<64>};
+    return kSized[std::countr_zero(static_cast<uint64_t>(size))](from, from_stride, to, to_stride,
+                                                                 count);
   }
   if (size < 4 || size > 128) {
     for (int64_t i = 0; i < count; ++i)

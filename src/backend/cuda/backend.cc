@@ -1,7 +1,7 @@
 #include "backend/cuda/backend.h"
 
 #include "core/message.h"
-#include "schedule/plan_state.h"
+#include "schedule/backend.h"
 
 namespace lanefold::detail::cuda {
 namespace {

@@ -33,14 +33,6 @@ class CudaBackend : public Backend {
   Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                     bool scaled_down) const override;
   Planned move(const Move& move) const override;
-  Planned condensed(const BoundMetric& /*metric*/, const TensorSpec& /*x*/,
-                    const TensorSpec& /*result*/) const override {
-    return nullptr;
-  }
-  Planned nearest(const BoundMetric& /*metric*/, const PairSpecs& /*specs*/,
-                  bool /*exclude_self*/) const override {
-    return nullptr;
-  }
 
  private:
   /// Throws TypeError if nvcc has not compiled the operator.

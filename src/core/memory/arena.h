@@ -34,4 +34,12 @@ class Arena {
   int64_t used_ = 0;
 };
 
+/// What the constructor `Buffers(job, arena)` cuts from its arena.
+template <class Buffers>
+int64_t bytes_taken_by(const auto& job) {
+  Arena arena;
+  const Buffers buffers(job, arena);
+  return arena.used();
+}
+
 }  // namespace lanefold::detail

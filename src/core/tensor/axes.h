@@ -51,11 +51,8 @@ class Axes {
   Offsets at(int64_t position) const {
     Offsets offsets{};
     for (int axis = rank_ - 1; axis >= 0; --axis) {
-      int64_t index = position;
-      if (axis > 0) {
-        index = position % extents_[axis];
-        position /= extents_[axis];
-      }
+      const int64_t index = axis > 0 ? position % extents_[axis] : position;
+      if (axis > 0) position /= extents_[axis];
       for (size_t n = 0; n < N; ++n) offsets[n] += index * strides_[axis][n];
     }
     return offsets;
@@ -72,13 +69,7 @@ class Axes {
   }
 
   /// Cuts `count` positions into runs along the innermost axis, and calls
-  /// `visit(positions before the run, offsets of its start, its length)` for each.
-  template <class Visit>
-  void for_each_run(int64_t first, int64_t count, Visit visit) const {
-    cut(first, count, [&](int64_t done, int64_t length) { visit(done, at(first + done), length); });
-  }
-
-  /// As `for_each_run`, with the offset of one tensor.
+  /// `visit(positions before the run, the tensor's offset at its start, its length)` for each.
   template <class Visit>
   void for_each_run_of(size_t tensor, int64_t first, int64_t count, Visit visit) const {
     if (rank_ == 1) {
@@ -88,7 +79,7 @@ class Axes {
     // Runs may be short, so most are reached by a step rather than by divisions.
     int64_t start = 0;
     int64_t steps_left = 0;
-    cut(first, count, [&](int64_t done, int64_t length) {
+    for (int64_t done = 0, length = 0; done < count; done += length) {
       int64_t skipped = 0;
       if (steps_left-- > 0) {
         start += strides_[rank_ - 2][tensor];
@@ -98,8 +89,9 @@ class Axes {
         start = offset(position - skipped, tensor);
         steps_left = extents_[rank_ - 2] - 1 - (position / inner_extent() % extents_[rank_ - 2]);
       }
+      length = std::min(inner_extent() - skipped, count - done);
       visit(done, start + (skipped * inner_strides()[tensor]), length);
-    });
+    }
   }
 
   /// The same positions for one tensor alone, whose axes may merge further.
@@ -114,16 +106,6 @@ class Axes {
   }
 
  private:
-  template <class Visit>
-  void cut(int64_t first, int64_t count, Visit visit) const {
-    int64_t room = rank_ == 1 ? count : inner_extent() - (first % inner_extent());
-    for (int64_t done = 0; done < count; room = inner_extent()) {
-      const int64_t length = std::min(room, count - done);
-      visit(done, length);
-      done += length;
-    }
-  }
-
   int rank_ = 1;
   int64_t size_ = 1;
   std::array<int64_t, kMaxRank> extents_{1};

@@ -93,7 +93,7 @@ void run_tasks(int workers, int64_t count, Work work) {
 /// their buffers from `scratch`, one after another.
 template <class Worker, class Job, class Work>
 void run_with_workers(const Job& job, int64_t count, std::byte* scratch, Work work) {
-  const int64_t bytes = Worker::bytes(job);
+  const int64_t bytes = bytes_taken_by<Worker>(job);
   run_tasks(job.workers, count, [&](int index, TaskQueue& queue) {
     Arena arena(scratch + (index * bytes));
     Worker worker(job, arena);

@@ -1,8 +1,8 @@
 // The p-norms, as one family of metrics.
 #pragma once
 
+#include "lanefold/plan/variants.h"
 #include "operator/metric_family.h"
-#include "operator/variant_list.h"
 
 namespace lanefold::detail {
 

@@ -29,8 +29,8 @@ struct NanWhereMarked {
 struct Plus {
   constexpr auto operator()(auto low, auto high, auto value) const {
     const auto sum = high + value;
-    return expr::outputs(where(isinf(low), low, low + rounded_away(high, value, sum)),
-                         where(isinf(low), high, sum));
+    return expr::outputs(where(isinf(low), high, sum),
+                         where(isinf(low), low, low + rounded_away(high, value, sum)));
   }
 };
 // Once a sum is infinite its low part is NaN, and is left out. Adding 0 keeps a negative factor
@@ -44,7 +44,7 @@ struct Reopen {
   constexpr auto operator()(auto /*unread*/, auto result) const {
     using T = TypeOf<decltype(result)>;
     const auto finite = abs(result) <= kLargest<T>;
-    return expr::outputs(where(finite, lift<T>(kInfinity<T>), 0), where(finite, result, 0));
+    return expr::outputs(where(finite, result, 0), where(finite, lift<T>(kInfinity<T>), 0));
   }
 };
 
@@ -54,7 +54,7 @@ struct OnTotals {
   template <class Low, class T = Computed<Low>>
   using For = Mapping<TraceProgram<Storable<Formula>, Repeat<T, kInputs>, Repeat<T, kParams>>,
                       Join<Join<List<Low>, Repeat<T, kInputs - 1>>,
-                           std::conditional_t<kGivesLow, List<Low, T>, List<T>>>>;
+                           std::conditional_t<kGivesLow, List<T, Low>, List<T>>>>;
 };
 
 constexpr DTypeSet kSingle = {DType::kFloat32};

@@ -1,7 +1,7 @@
 // The kernels of the small steps that planners share. Operands and parameters are in brackets.
 #pragma once
 
-#include "operator/variant_list.h"
+#include "lanefold/plan/variants.h"
 
 namespace lanefold::detail {
 
@@ -27,11 +27,11 @@ const MapVariants& nan_where_marked();
 const ReduceVariants& summed();
 
 // For totals, by the dtype of the low part, which may be bfloat16 beside a high part of float32.
-/// (low, high, value) -> (low, high)
+/// (low, high, value) -> (high, low)
 const MapVariants& total_plus();
 /// (low, high; factor) -> the result.
 const MapVariants& total_closed();
-/// (unread low, result) -> (low, high) of a total that is ready for a retry.
+/// (unread low, result) -> (high, low) of a total that is ready for a retry.
 const MapVariants& total_reopened();
 
 }  // namespace lanefold::detail

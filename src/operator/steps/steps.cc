@@ -1,7 +1,7 @@
 #include "operator/steps/steps.h"
 
 #include "operator/moves.h"
-#include "schedule/broadcast.h"
+#include "schedule/geometry.h"
 
 namespace lanefold::detail {
 namespace {

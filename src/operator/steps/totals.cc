@@ -30,7 +30,7 @@ void clear(const Steps& steps, Script& script, const Total& total) {
 
 void reopen(const Steps& steps, Script& script, const Total& total) {
   steps.map(script, total_reopened()[total.low.spec.dtype], {total.low, total.high},
-            {total.low, total.high});
+            {total.high, total.low});
 }
 
 // The result stays in the high part too.
@@ -58,7 +58,7 @@ void add_to(const Steps& steps, Script& script, const std::optional<Total>& tota
     steps.reduce(script, summed()[computed], {part}, sum);
     part = sum;
   }
-  steps.map(script, total_plus()[low.spec.dtype], {low, high, part}, {low, high});
+  steps.map(script, total_plus()[low.spec.dtype], {low, high, part}, {high, low});
 }
 
 void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient>& gradients,

@@ -71,8 +71,7 @@ Planned plan_backward(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(cdist,
-                 {.name = "cdist",
-                  .inputs = {converted("x1", "PM"), converted("x2", "RM")},
+                 {.inputs = {converted("x1", "PM"), converted("x2", "RM")},
                   .outputs = {"out"},
                   .attributes = metric_attributes(),
                   .dtypes = kFloats,
@@ -82,8 +81,7 @@ LANEFOLD_PLANNED(cdist,
                  check_forward, plan_forward);
 
 LANEFOLD_PLANNED(cdist_backward,
-                 {.name = "cdist_backward",
-                  .inputs = {converted("grad", "PR"),
+                 {.inputs = {converted("grad", "PR"),
                              converted("x1", "PM"),
                              converted("x2", "RM"),
                              {.name = "dist", .optional = true, .core = "PR"}},

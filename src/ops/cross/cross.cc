@@ -1,6 +1,5 @@
 #include "lanefold/ops/elementwise.h"
 #include "operator/built_in.h"
-#include "operator/variant_list.h"
 
 namespace lanefold {
 namespace detail {
@@ -65,8 +64,7 @@ Planned plan_cross(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(cross,
-                 {.name = "cross",
-                  .inputs = {{"x1"}, {"x2"}},
+                 {.inputs = {{"x1"}, {"x2"}},
                   .outputs = {"out"},
                   .attributes = {{"axis", AttributeSchema::Kind::kOptionalInteger, int64_t{-1}}},
                   .dtypes = kFloats | kIntegers | DTypeSet{DType::kComplex64, DType::kComplex128}},

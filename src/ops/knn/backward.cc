@@ -113,8 +113,7 @@ Planned plan_backward(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(knn_backward,
-                 {.name = "knn_backward",
-                  .inputs = {converted("grad", "Pk"),
+                 {.inputs = {converted("grad", "Pk"),
                              converted("x1", "PM"),
                              converted("x2", "RM"),
                              {.name = "index", .dtype = DType::kInt64, .core = "Pk"}},

@@ -56,8 +56,7 @@ Planned plan_knn(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(knn,
-                 {.name = "knn",
-                  .inputs = {converted("x1", "PM"), converted("x2", "RM")},
+                 {.inputs = {converted("x1", "PM"), converted("x2", "RM")},
                   .outputs = {"dist", "index"},
                   .attributes = metric_attributes({{"k", AttributeSchema::Kind::kInteger, {}},
                                                    flag_attribute("exclude_self", false)}),

@@ -287,8 +287,7 @@ Planned plan_backward(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(softmin,
-                 {.name = "softmin",
-                  .inputs = {converted("x1", "PM"), converted("x2", "RM"),
+                 {.inputs = {converted("x1", "PM"), converted("x2", "RM"),
                              converted("bias", "R", true)},
                   .outputs = {"out"},
                   .attributes = metric_attributes({temperature()}),
@@ -299,8 +298,7 @@ LANEFOLD_PLANNED(softmin,
                  check_forward, plan_forward);
 
 LANEFOLD_PLANNED(softmin_backward,
-                 {.name = "softmin_backward",
-                  .inputs = {converted("grad", "P"), converted("x1", "PM"), converted("x2", "RM"),
+                 {.inputs = {converted("grad", "P"), converted("x1", "PM"), converted("x2", "RM"),
                              converted("bias", "R", true)},
                   .outputs = {"grad_x1", "grad_x2", "grad_bias"},
                   .attributes = metric_attributes({temperature(), flag_attribute("needs_x1", true),

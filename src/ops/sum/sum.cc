@@ -1,6 +1,5 @@
 #include "lanefold/ops/reductions.h"
 #include "operator/built_in.h"
-#include "operator/variant_list.h"
 
 namespace lanefold {
 namespace detail {
@@ -21,8 +20,7 @@ Planned plan_sum(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(sum,
-                 {.name = "sum",
-                  .inputs = {{"x"}},
+                 {.inputs = {{"x"}},
                   .outputs = {"out"},
                   .attributes = reduction_attributes(),
                   .dtypes = kFloats | kIntegers,

@@ -67,12 +67,6 @@ class NearestWorker {
         lists_(arena.take<Shortlist<T>>(job.task_rows)),
         entries_(arena.take<Neighbour<T>>(job.column_groups() == 1 ? job.task_rows * job.k : 0)) {}
 
-  static int64_t bytes(const NearestJob& job) {
-    Arena arena;
-    const NearestWorker worker(job, arena);
-    return arena.used();
-  }
-
   /// `partials` holds the lists of several column groups, as [batch][row][group].
   void search(const PairPointers& data, int64_t task, Neighbour<T>* partials) {
     const int64_t groups = job_.column_groups();
@@ -194,7 +188,8 @@ template <class T>
 int64_t bytes_for(const NearestJob& job) {
   Arena arena;
   take_partials<T>(job, arena);
-  return saturating_add(arena.used(), saturating_mul(job.workers, NearestWorker<T>::bytes(job)));
+  return saturating_add(arena.used(),
+                        saturating_mul(job.workers, bytes_taken_by<NearestWorker<T>>(job)));
 }
 
 template <class T>

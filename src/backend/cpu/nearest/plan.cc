@@ -1,6 +1,6 @@
 #include "backend/cpu/nearest/job.h"
 #include "backend/cpu/pairwise/tiling.h"
-#include "schedule/broadcast.h"
+#include "schedule/geometry.h"
 
 namespace lanefold::detail::cpu {
 namespace {

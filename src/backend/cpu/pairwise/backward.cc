@@ -1,7 +1,6 @@
 // The pairwise schedule, going backward.
-#include "backend/cpu/pairwise/batch_backward.h"
 #include "backend/cpu/pairwise/gradient_sink.h"
-#include "backend/cpu/pairwise/lift.h"
+#include "backend/cpu/pairwise/job.h"
 #include "backend/cpu/pairwise/weights.h"
 #include "core/threads/tasks.h"
 
@@ -34,12 +33,6 @@ class BackwardWorker {
         slab_low_(arena.take<T>(most_slab_elements())),
         kept_distances_(
             arena.take<T>(job.keeps_distances ? job.task_rows * job.distances.tile_columns : 0)) {}
-
-  static int64_t bytes(const BackwardJob& job) {
-    Arena arena;
-    const BackwardWorker worker(job, arena);
-    return arena.used();
-  }
 
   static int64_t tasks_in_round(const BackwardJob& job) {
     return job.groups_in_round() * job.feature_groups();
@@ -179,20 +172,18 @@ class BackwardWorker {
     note_work(features.first == 0 ? pairs : 0, pairs * features.count);
     const Tile<T> rows = read_padded(block.data, kRowData, block.rows, features);
     weights_.add_terms(block, distances,
-                       {.rows = rows.data,
-                        .row_pitch = rows.pitch,
-                        .row_count = block.rows.count,
-                        .row_sums = row_sums_,
-                        .row_sum_pitch = padded_features_,
-                        .slabs = slabs_,
-                        .slab_sums = running_sums_,
-                        .slab_count = slab_count(),
-                        .slab_pitch = slab_pitch(),
-                        .columns = padded_columns_,
-                        .weights = nullptr,
-                        .weight_pitch = 0,
-                        .weight_plane = 0,
-                        .fresh = true},
+                       {
+                           .rows = rows.data,
+                           .row_pitch = rows.pitch,
+                           .row_count = block.rows.count,
+                           .row_sums = row_sums_,
+                           .row_sum_pitch = padded_features_,
+                           .slabs = slabs_,
+                           .slab_sums = running_sums_,
+                           .slab_count = slab_count(),
+                           .slab_pitch = slab_pitch(),
+                           .columns = padded_columns_,
+                       },
                        pass);
   }
 
@@ -292,24 +283,16 @@ void run_passes(const BackwardJob& job, const PairPointers& data, std::byte* wor
 }
 
 template <class T>
-int64_t sink_bytes(const BackwardJob& job) {
-  Arena arena;
-  const Sinks<T> sinks(job, arena);
-  return arena.used();
+int64_t bytes_for(const BackwardJob& job) {
+  return saturating_add(bytes_taken_by<Sinks<T>>(job),
+                        job.workers * bytes_taken_by<BackwardWorker<T>>(job));
 }
 
 }  // namespace
 
-int64_t shared_bytes(const BackwardJob& job) {
-  if (job.across_batch) return 0;
-  return job.distances.is_double() ? sink_bytes<double>(job) : sink_bytes<float>(job);
-}
-
 int64_t workspace_bytes(const BackwardJob& job) {
   if (job.across_batch) return bytes_across_batch(job);
-  const int64_t worker = job.distances.is_double() ? BackwardWorker<double>::bytes(job)
-                                                   : BackwardWorker<float>::bytes(job);
-  return saturating_add(shared_bytes(job), job.workers * worker);
+  return job.distances.is_double() ? bytes_for<double>(job) : bytes_for<float>(job);
 }
 
 void run(const BackwardJob& job, const PairPointers& data, std::byte* workspace) {

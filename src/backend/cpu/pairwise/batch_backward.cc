@@ -1,4 +1,3 @@
-#include "backend/cpu/pairwise/batch_backward.h"
 
 #include "backend/cpu/pairwise/weights.h"
 #include "core/threads/tasks.h"
@@ -40,12 +39,6 @@ class BatchWorker {
         terms_(arena.take<T>(point_size_)),
         columns_(arena.take<T>(geometry_.columns.size() * point_size_)),
         column_sums_(arena.take<T>(geometry_.columns.size() * point_size_)) {}
-
-  static int64_t bytes(const Jobs& jobs) {
-    Arena arena;
-    const BatchWorker worker(jobs, arena);
-    return arena.used();
-  }
 
   void run(const PairPointers& data, int64_t task, GradientPass& pass) {
     if (pass.gave_up()) return;
@@ -103,20 +96,18 @@ class BatchWorker {
     std::fill_n(terms_, size, T{0});
     const PairBlock block{pair, {0, 1}, entries_};
     weights_.add_terms(block, weights_.distances_of(block),
-                       {.rows = origin_,
-                        .row_pitch = 0,
-                        .row_count = 1,
-                        .row_sums = unused_sums_,
-                        .row_sum_pitch = 0,
-                        .slabs = differences_,
-                        .slab_sums = terms_,
-                        .slab_count = features_.count,
-                        .slab_pitch = pitch_,
-                        .columns = pitch_,
-                        .weights = nullptr,
-                        .weight_pitch = 0,
-                        .weight_plane = 0,
-                        .fresh = true},
+                       {
+                           .rows = origin_,
+                           .row_pitch = 0,
+                           .row_count = 1,
+                           .row_sums = unused_sums_,
+                           .row_sum_pitch = 0,
+                           .slabs = differences_,
+                           .slab_sums = terms_,
+                           .slab_count = features_.count,
+                           .slab_pitch = pitch_,
+                           .columns = pitch_,
+                       },
                        pass);
   }
 
@@ -148,8 +139,8 @@ void run_as(const Jobs& jobs, const PairPointers& data, GradientPass& pass, std:
 }  // namespace
 
 int64_t bytes_across_batch(const BackwardJob& job) {
-  return job.workers * (job.distances.is_double() ? BatchWorker<double>::bytes({job})
-                                                  : BatchWorker<float>::bytes({job}));
+  return job.workers * (job.distances.is_double() ? bytes_taken_by<BatchWorker<double>>(Jobs{job})
+                                                  : bytes_taken_by<BatchWorker<float>>(Jobs{job}));
 }
 
 void run_across_batch(const BackwardJob& job, const PairPointers& data, GradientPass& pass,

@@ -1,6 +1,6 @@
 // The pairwise schedule, going forward.
 #include "backend/cpu/pairwise/distance_tile.h"
-#include "backend/cpu/pairwise/lift.h"
+#include "backend/cpu/pairwise/job.h"
 #include "backend/cpu/sum_tree.h"
 #include "core/threads/tasks.h"
 #include "schedule/row_moves.h"
@@ -17,12 +17,6 @@ class ForwardWorker {
         folder_(job.distances, arena),
         tile_(job.distances, arena),
         results_(arena.take<T>(job.distances.tile_rows * job.distances.tile_columns)) {}
-
-  static int64_t bytes(const ForwardJob& job) {
-    Arena arena;
-    const ForwardWorker worker(job, arena);
-    return arena.used();
-  }
 
   static int64_t task_count(const ForwardJob& job) {
     const PairGeometry& geometry = job.distances.geometry;
@@ -116,7 +110,7 @@ template <class T>
 void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
   const Range features{0, job.distances.geometry.features.size()};
   const int64_t segments = segment_count(job);
-  const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
+  const int64_t worker_bytes = bytes_taken_by<ForwardWorker<T>>(job);
   Arena arena(workspace + (job.workers * worker_bytes));
   ForwardWorker<T> caller(job, arena);
   T* const partials = arena.take<T>(0);
@@ -145,7 +139,7 @@ void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte*
 
 template <class T>
 int64_t bytes_for(const ForwardJob& job) {
-  const int64_t worker_bytes = ForwardWorker<T>::bytes(job);
+  const int64_t worker_bytes = bytes_taken_by<ForwardWorker<T>>(job);
   if (job.segment_features == 0) return job.workers * worker_bytes;
   const int64_t tiles = segment_count(job) + spare_tiles(segment_count(job));
   return ((job.workers + 1) * worker_bytes) +

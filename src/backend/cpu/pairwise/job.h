@@ -39,6 +39,11 @@ struct DistanceJob {
   bool is_double() const { return geometry.dtype == DType::kFloat64; }
 };
 
+/// Arithmetic on subnormal numbers is many times slower than on others. This gives the job with
+/// its points lifted to about 1, if they are all tiny. Ordinary ones show in their first few
+/// values.
+std::optional<DistanceJob> with_lifted_points(const DistanceJob& job, const PairPointers& data);
+
 struct ForwardJob {
   DistanceJob distances;
   DType result_dtype = DType::kFloat32;
@@ -104,8 +109,6 @@ struct BackwardJob {
   }
 };
 
-/// The workspace that the workers share, and all of it.
-int64_t shared_bytes(const BackwardJob& job);
 int64_t workspace_bytes(const BackwardJob& job);
 void run(const BackwardJob& job, const PairPointers& data, std::byte* workspace);
 

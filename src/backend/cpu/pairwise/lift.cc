@@ -1,4 +1,4 @@
-#include "backend/cpu/pairwise/lift.h"
+#include "backend/cpu/pairwise/job.h"
 
 #include <cmath>
 

@@ -40,4 +40,9 @@ class PairWeights {
   T* weights_;
 };
 
+// The backward pass for batch entries too small to fill a vector: the lanes run across entries.
+int64_t bytes_across_batch(const BackwardJob& job);
+void run_across_batch(const BackwardJob& job, const PairPointers& data, GradientPass& pass,
+                      std::byte* workspace);
+
 }  // namespace lanefold::detail::cpu

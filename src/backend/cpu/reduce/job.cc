@@ -40,12 +40,6 @@ class ReduceWorker {
       buffers_[i] = arena.take<std::byte>((step_ + elements) * job.codecs[i].computed_size());
   }
 
-  static int64_t bytes(const ReduceJob& job) {
-    Arena arena;
-    const ReduceWorker worker(job, arena);
-    return arena.used();
-  }
-
   std::byte* root() const { return root_; }
 
   void fold_chunk(const OperandPointers& data, Range outputs, int64_t chunk, std::byte* states) {
@@ -204,7 +198,7 @@ int64_t partial_bytes(const ReduceJob& job) {
 }  // namespace
 
 int64_t workspace_bytes(const ReduceJob& job) {
-  return partial_bytes(job) + (job.workers * ReduceWorker::bytes(job));
+  return partial_bytes(job) + (job.workers * bytes_taken_by<ReduceWorker>(job));
 }
 
 bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {

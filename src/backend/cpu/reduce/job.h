@@ -3,7 +3,7 @@
 
 #include "backend/cpu/codec.h"
 #include "core/range.h"
-#include "schedule/operand_geometry.h"
+#include "schedule/geometry.h"
 
 namespace lanefold::detail::cpu {
 
