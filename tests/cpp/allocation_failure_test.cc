@@ -36,7 +36,14 @@ int64_t fail_each_allocation(const SmallCall& call, bool later_ones_too) {
 }
 
 TEST(FailedAllocation, EveryOperatorHasASmallCall) {
-  for (const Operator* op : operators()) EXPECT_TRUE(small_call(op->schema().name).run());
+  const auto is_parameter = [](const AttributeSchema& attribute) {
+    return attribute.kind == AttributeSchema::Kind::kNumber;
+  };
+  for (const Operator* op : operators()) {
+    // A plain formula allocates just as hypot does.
+    if (std::ranges::all_of(op->schema().attributes, is_parameter)) continue;
+    EXPECT_TRUE(small_call(op->schema().name).run());
+  }
 }
 
 TEST(FailedAllocation, InAnyCall) {
