@@ -8,6 +8,8 @@ namespace lanefold::fuzz {
 struct Weight {
   Real value;
   Real slack = 0;
+  /// Whether every sum that it enters is computed scaled down.
+  bool is_rescaled = false;
 };
 
 /// The terms of one gradient so far, and the error that they may bring.
@@ -18,6 +20,8 @@ class GradientSums {
   void add(int64_t place, Weight weight, Real slope, Real tolerance) {
     if (slope == 0 || (weight.value == 0 && weight.slack == 0)) return;
     Sum& sum = sums_[place];
+    ++sum.terms;
+    sum.is_rescaled |= weight.is_rescaled;
     sum.value += weight.value * slope;
     sum.slack += (std::abs(weight.value * slope) * tolerance) + (weight.slack * std::abs(slope));
   }
@@ -27,7 +31,8 @@ class GradientSums {
   std::vector<Allowed> allowed() const {
     std::vector<Allowed> results;
     results.reserve(sums_.size());
-    for (const Sum& sum : sums_) {
+    for (Sum sum : sums_) {
+      if (sum.is_rescaled) sum.slack += sum.terms * 0x1p40L * type_.computed().least_normal();
       if (sum.is_nan)
         results.push_back(Allowed::exactly(kNaN));
       else if (sum.slack <= type_.computed().largest())
@@ -42,6 +47,8 @@ class GradientSums {
   struct Sum {
     Real value = 0;
     Real slack = 0;
+    int64_t terms = 0;
+    bool is_rescaled = false;
     bool is_nan = false;
   };
 

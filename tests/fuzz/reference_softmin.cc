@@ -51,7 +51,7 @@ Weight SoftminRow::incoming(size_t column, Real grad) const {
   if (!promised_ || has_nan_) return {kNaN};
   // A row whose distances all overflow still shares out its gradient, by distances in other units.
   if (most_ == kInf && !masked_[column])
-    return {grad / 2, (std::abs(grad) * (0.5L + type_.tolerance())) + type_.spacing(0)};
+    return {grad / 2, (std::abs(grad) * (0.5L + type_.tolerance())) + type_.spacing(0), true};
   if (low_[column] == kInf) return {0};
   const Real least = high_[column] == kInf ? 0 : std::exp((least_ - high_[column]) / temperature_);
   const Real most = std::min(1.0L, std::exp((most_ - low_[column]) / temperature_));

@@ -201,7 +201,8 @@ class Interpreter {
 const Signature* find_signature(std::string_view name) {
   using enum Family;
   constexpr size_t kFloats = kFloatTypes;
-  static const std::vector<Signature> kSignatures = {
+  // Never destroyed, since the report at exit reads it.
+  static const auto& kSignatures = *new std::vector<Signature>{
       {"cdist", kCdist, false, 2, 2, kFloats, {"p", "root"}},
       {"cdist_backward", kCdist, true, 3, 4, kFloats, {"p", "root", "needs_x1", "needs_x2"}},
       {"pdist", kPdist, false, 1, 1, kFloats, {"p", "root"}},
