@@ -159,8 +159,9 @@ Value value_of(nb::handle object, std::string_view op, const AttributeSchema& at
   PyObject* const pointer = object.ptr();
   if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
   if (object.is_none()) return {};
-  if (attribute.kind == AttributeSchema::Kind::kOptionalMetric && PyUnicode_Check(pointer))
-    return detail::find_metric(op, nb::cast<std::string_view>(object));
+  if (std::string_view text;
+      attribute.kind == AttributeSchema::Kind::kOptionalMetric && nb::try_cast(object, text))
+    return detail::find_metric(op, text);
   if (PyArray_IsZeroDim(pointer) && PyArray_TYPE(as_array(object)) != NPY_OBJECT)
     return value_of(scalar_if_0d(object), op, attribute);
   if (PyBool_Check(pointer) || PyArray_IsScalar(pointer, Bool))

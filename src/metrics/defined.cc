@@ -11,13 +11,13 @@ namespace {
 class DefinedMetric : public MetricFamily {
  public:
   DefinedMetric(const Schema& schema, std::vector<MetricVariant> variants)
-      : name_(schema.name), dtypes_(schema.dtypes), variants_{std::move(variants)} {}
+      : MetricFamily(schema.name), dtypes_(schema.dtypes), variants_{std::move(variants)} {}
 
   BoundMetric bind(std::string_view op, DType dtype, const Parameters& values) const override {
     if (!dtypes_.contains(dtype))
-      fail<TypeError>(op, "the metric ", name_, " needs ", describe(dtypes_), ", got ", dtype);
+      fail<TypeError>(op, "the metric ", name, " needs ", describe(dtypes_), ", got ", dtype);
     const MetricVariant& parts = variants_[dtype];
-    BoundMetric metric{.name = name_, .promises = parts.promises, .parts = &parts};
+    BoundMetric metric{.name = name, .promises = parts.promises, .parts = &parts};
     if (!parts.whole.empty()) metric.fold = parts.whole.data();
     if (!parts.slopes_in_x.empty()) metric.gradient = BoundMetric::Gradient::kGiven;
     for (size_t i = 0; i < values.size(); ++i) metric.params[i].real = values[i];
@@ -26,7 +26,6 @@ class DefinedMetric : public MetricFamily {
   }
 
  private:
-  std::string name_;
   DTypeSet dtypes_;
   VariantList<MetricVariant> variants_;
 };

@@ -10,9 +10,11 @@ Metric::Metric(std::string_view name) : Metric(detail::find_metric("Metric", nam
 Metric::Metric(const Operator& op) : Metric(op, {}) {}
 
 Metric::Metric(const Operator& op, Items<Attribute> parameters)
-    : choice_{op.schema().name, op.schema().metric.get()} {
+    : choice_{{}, op.schema().metric.get()} {
   if (choice_.family == nullptr)
-    detail::fail<TypeError>("Metric", name(), " was not made by pairwise, so it is no metric");
+    detail::fail<TypeError>("Metric", op.schema().name,
+                            " was not made by pairwise, so it is no metric");
+  choice_.name = choice_.family->name;
   std::ranges::transform(detail::checked_attributes(op.schema(), parameters),
                          choice_.parameters.begin(), [](const Value& value) {
                            const auto* const whole = std::get_if<int64_t>(&value);

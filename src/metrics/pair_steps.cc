@@ -39,7 +39,7 @@ int64_t PairSteps::plane_pairs() const {
 Dims PairSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
   const int64_t pairs = plane_pairs();
   const int64_t rows = traits().steps_are_cheap ? 128 : 512;
-  // Even points that are not copied count a little, for what is kept for each row.
+  // The rows are limited even where points are not copied, since each row keeps some state.
   const int64_t points = converts_points_ ? std::max<int64_t>(pairs / features_, 2) : pairs / 4;
   return choose_slab(
       shape,
@@ -53,7 +53,7 @@ SlabLimits PairSteps::distance_limits() const {
 }
 
 SlabLimits PairSteps::square_limits() const {
-  // There are two planes here, and three copies of the points.
+  // Such a pass holds distances and weights, and the points, their gradients and sums of those.
   const int64_t pairs = std::max<int64_t>(plane_pairs() / 2, 1);
   return {pairs, std::max<int64_t>(pairs / 2 / features_, 2),
           static_cast<int64_t>(std::sqrt(pairs))};
@@ -78,8 +78,8 @@ Window PairSteps::fold(Script& script, const BoundMetric& metric, const Window& 
   return slab;
 }
 
-// A row's sum is a fold too, against one point that it does not read. Unlike a reduction's, its
-// bits then depend on the row alone.
+// Row sums use the distance kernel, with a dummy second point. Unlike in a reduction, the layout
+// and the slab's shape then cannot change their rounding.
 PairSteps::Prepared PairSteps::prepare(Script& script, const Window& points) const {
   const MetricVariant& parts = *metric_.parts;
   if (parts.prepare.empty()) return {{}, points};
@@ -161,10 +161,10 @@ std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incomin
   const MetricVariant& parts = *metric_.parts;
   const std::array prepared = {prepare(script, x1), prepare(script, x2)};
   std::vector<Window> weights = {incoming};
-  if (!parts.weigh_sums.empty()) {
+  if (!parts.finish_backward.empty()) {
     std::vector<Window> inputs = weights = sums(script, prepared[0].points, prepared[1].points);
     inputs.insert(inputs.begin(), incoming);
-    map(script, parts.weigh_sums[0], inputs, weights, metric_.params);
+    map(script, parts.finish_backward[0], inputs, weights, metric_.params);
   }
   for (const int side : {0, 1}) {
     if (!needed[side]) continue;
@@ -173,8 +173,9 @@ std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incomin
         script, weights, points, prepared[1 - side].points, side == 1, scaled_down);
     if (parts.prepare.empty()) continue;
     const Window of_sums = script.temporary(computed_, row_sums.spec.shape);
-    reduce(script, parts.weigh_row_sum[0], {g, given[side], row_sums}, of_sums, metric_.params);
-    map(script, parts.unprepare[0], {g, of_sums, given[side], row_sums}, {g}, metric_.params);
+    reduce(script, parts.row_sum_backward[0], {g, given[side], row_sums}, of_sums, metric_.params);
+    map(script, parts.prepare_backward[0], {g, of_sums, given[side], row_sums}, {g},
+        metric_.params);
   }
   return results;
 }

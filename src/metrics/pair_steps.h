@@ -7,7 +7,7 @@
 
 namespace lanefold::detail {
 
-/// Each slab of a row may cost its result a rounding, so long rows get wider slabs.
+/// Merging a slab into its rows' results rounds once, so a row gets about this many slabs at most.
 inline constexpr int64_t kSlabsPerRow = 64;
 
 /// For a call that takes (x1, x2) and gives all their distances.
@@ -31,7 +31,7 @@ class PairSteps : public Steps {
   Window distances_of(Script& script, size_t rows, size_t columns, DType result) const;
 
   /// Temporaries shaped like x1 and x2, or absent where not needed. All windows have the compute
-  /// type, and `distances` may be absent. The metric's gradient is given.
+  /// type, and `distances` may be absent. It needs a metric of `Gradient::kGiven`.
   std::array<Window, 2> gradients(Script& script, const Window& incoming, const Window& x1,
                                   const Window& x2, const Window& distances,
                                   std::array<bool, 2> needed, bool scaled_down) const;

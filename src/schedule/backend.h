@@ -57,7 +57,7 @@ class Backend {
         variant, merged_axes(operands.back().shape, ~AxisSet{0}, operands, variant.inputs), params);
   }
 
-  /// For one output or more. `careful`, if given, is slower and has the bits of `variant`, except
+  /// The output is not empty. `careful`, if given, is slower and has the bits of `variant`, except
   /// where that overflows on the way.
   virtual Planned reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
                          const Params& params, const ReduceVariant* careful) const = 0;
@@ -80,7 +80,7 @@ class Backend {
                           bool /*exclude_self*/) const {
     return nullptr;
   }
-  /// A step on a slab, whose operands all come as outputs.
+  /// A step on a slab. All its buffers, even those only read, come in `RunArgs::outputs`.
   virtual Planned move(const Move& move) const = 0;
 
  protected:

@@ -11,7 +11,7 @@ struct BoundMetric {
   enum class Gradient : uint8_t { kUnknown, kZero, kGiven };
 
   std::string_view name;
-  /// All of the metric that follows the preparation of rows. Null if it has several sums.
+  /// The kernel from prepared rows to their distance. Null for a metric of several sums.
   const FoldVariant* fold = nullptr;
   /// Null unless one pass of this gives the gradient.
   const SlopeVariant* slope = nullptr;

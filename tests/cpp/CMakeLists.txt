@@ -92,7 +92,7 @@ target_link_libraries(lanefold_ulp_sweep PRIVATE ${lanefold_parts} lanefold_test
 
 set(compiler ${CMAKE_CXX_COMPILER} -std=c++20 -Wno-psabi -I${PROJECT_SOURCE_DIR}/include
   -I${LANEFOLD_HIGHWAY_DIR})
-foreach(mistake capture unsupported_dtype wrong_arity)
+foreach(mistake capture incomplete_metric unsupported_dtype wrong_arity)
   add_test(NAME refuses_${mistake} COMMAND ${CMAKE_COMMAND} "-DCOMPILER=${compiler}"
     -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/refused/${mistake}.cc
     -P ${CMAKE_CURRENT_SOURCE_DIR}/refused/check.cmake)

@@ -321,6 +321,7 @@ TEST(UserMetrics, AreRefusedWithTheReason) {
             "cosine: there is no attribute 'p'");
 }
 
+static_assert(!std::is_constructible_v<Metric, Operator>, "it would dangle");
 // Options that released code declared constexpr must stay so.
 static_assert(NormOptions{.p = 1}.root);
 

@@ -8,7 +8,7 @@ namespace detail {
 struct NotGiven {};
 }  // namespace detail
 
-/// A metric derives from this, and hides the members that it has. The one that it must add is
+/// A metric derives from this, and redefines the members that it needs. The one that it must add is
 /// `terms(x, y)`: for one feature of the two rows, a value for each of up to four sums. Every
 /// function takes the metric's parameters last.
 struct MetricRules {
@@ -23,13 +23,13 @@ struct MetricRules {
   static constexpr detail::NotGiven prepare(auto...) { return {}; }
 
   // A gradient needs the derivative of each function that the metric has.
-  /// (x, y) -> that of each term, in x.
+  /// (x, y) -> the derivative of each term in x.
   static constexpr detail::NotGiven slopes(auto...) { return {}; }
   /// (x, y) -> the same in y, unless the metric is symmetric.
   static constexpr detail::NotGiven slopes_in_y(auto...) { return {}; }
-  /// (sums...) -> that of the distance, in each sum.
+  /// (sums...) -> the derivative of the distance in each sum.
   static constexpr detail::NotGiven finish_slopes(auto...) { return {}; }
-  /// (x, row sum) -> those of `prepare` in x and in the row sum, and that of `row_term`.
+  /// (x, row sum) -> the derivatives of `prepare` in x and in the row sum, and of `row_term`.
   static constexpr detail::NotGiven prepare_slopes(auto...) { return {}; }
 
   // Promises, which let a schedule save work.
@@ -49,7 +49,7 @@ constexpr auto nth(auto result) {
   return unpack(result, [](auto... all) { return slot<I>(Slots<decltype(all)...>{{all}...}); });
 }
 
-/// Exactly 0 where the weight is, whatever the slope holds.
+/// 0 where the weight is 0, even if the slope is NaN or infinite.
 constexpr auto weighted(auto weight, auto slope) { return where(weight == 0, 0, weight * slope); }
 
 /// The rules in the shapes that kernels call. Adding 0 turns a distance of -0 into 0, so that equal
@@ -70,17 +70,21 @@ struct MetricFormulas {
     }
   };
   struct FinishSum {
-    constexpr auto operator()(auto sum, auto... /*p*/) const { return Reducer::finish(sum); }
+    constexpr auto operator()(auto sum, auto... /*p*/) const {
+      return nth<0>(Reducer::finish(sum));
+    }
   };
   struct FinishSums {
-    constexpr auto operator()(auto... sums_and_p) const { return Rules::finish(sums_and_p...) + 0; }
+    constexpr auto operator()(auto... sums_and_p) const {
+      return nth<0>(Rules::finish(sums_and_p...)) + 0;
+    }
   };
   struct FinishWhole {
     constexpr auto operator()(auto sum, [[maybe_unused]] auto... p) const {
       if constexpr (kIsGiven<decltype(Rules::finish(sum, p...))>)
-        return FinishSums{}(Reducer::finish(sum), p...);
+        return FinishSums{}(FinishSum{}(sum), p...);
       else
-        return Reducer::finish(sum) + 0;
+        return FinishSum{}(sum) + 0;
     }
   };
   struct RowStep {
@@ -102,18 +106,18 @@ struct MetricFormulas {
         return weighted(weight, nth<kSum>(Rules::slopes(own, other, p...)));
     }
   };
-  struct WeighSums {
+  struct FinishBackward {
     constexpr auto operator()(auto g, auto... sums_and_p) const {
       return unpack(Rules::finish_slopes(sums_and_p...),
                     [g](auto... slopes) { return expr::outputs(weighted(g, slopes)...); });
     }
   };
-  struct WeighRowSum {
+  struct RowSumBackward {
     constexpr auto operator()(auto g, auto... rest) const {
       return weighted(g, nth<1>(Rules::prepare_slopes(rest...)));
     }
   };
-  struct Unprepare {
+  struct PrepareBackward {
     constexpr auto operator()(auto g, auto row_weight, auto... rest) const {
       const auto slopes = Rules::prepare_slopes(rest...);
       return weighted(g, nth<0>(slopes)) + weighted(row_weight, nth<2>(slopes));
@@ -147,11 +151,24 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
   template <size_t... kSum>
   static auto finish_of(std::index_sequence<kSum...>)
       -> decltype(Rules::finish(Any<kSum>{}..., Any<kParam>{}...));
+  template <size_t... kSum>
+  static auto finish_slopes_of(std::index_sequence<kSum...>)
+      -> decltype(Rules::finish_slopes(Any<kSum>{}..., Any<kParam>{}...));
   static constexpr bool kFinishes = kIsGiven<decltype(finish_of(Sums{}))>;
   static constexpr bool kPrepares = kIsGiven<decltype(Rules::prepare(X{}, X{}, Any<kParam>{}...))>;
   static constexpr bool kHasSlopes = kIsGiven<decltype(Rules::slopes(X{}, X{}, Any<kParam>{}...))>;
   static_assert(Sums::size() <= kMaxStates && (kFinishes || Sums::size() == 1),
                 "lanefold: a metric has at most 4 sums, and several need a finish");
+  static_assert(kPrepares == kIsGiven<decltype(Rules::row_term(X{}, Any<kParam>{}...))>,
+                "lanefold: a metric's row_term and prepare go together");
+  static constexpr bool kHasAllSlopes =
+      kHasSlopes &&
+      (Rules::kSymmetric || kIsGiven<decltype(Rules::slopes_in_y(X{}, X{}, Any<kParam>{}...))>) &&
+      kFinishes == kIsGiven<decltype(finish_slopes_of(Sums{}))> &&
+      kPrepares == kIsGiven<decltype(Rules::prepare_slopes(X{}, X{}, Any<kParam>{}...))>;
+  static_assert(kHasSlopes == kHasAllSlopes,
+                "lanefold: beside slopes, a metric needs slopes_in_y unless it is symmetric, and "
+                "the slopes of its finish and prepare");
   static_assert(!kHasSlopes || std::is_same_v<Reducer, reducers::Sum>,
                 "lanefold: only a metric that adds its terms can have slopes");
 
@@ -186,10 +203,10 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
       visit(&MetricVariant::row_sum, fold<typename F::RowStep, Itself, reducers::Sum>());
       visit(&MetricVariant::prepare, Map<typename F::Prepare, 2>{});
     }
-    if constexpr (kPrepares && kHasSlopes) {
-      visit(&MetricVariant::weigh_row_sum,
-            TraceReduction<typename F::WeighRowSum, reducers::Sum, T, 3, kParams>{});
-      visit(&MetricVariant::unprepare, Map<typename F::Unprepare, 4>{});
+    if constexpr (kPrepares && kHasAllSlopes) {
+      visit(&MetricVariant::row_sum_backward,
+            TraceReduction<typename F::RowSumBackward, reducers::Sum, T, 3, kParams>{});
+      visit(&MetricVariant::prepare_backward, Map<typename F::PrepareBackward, 4>{});
     }
   }
 
@@ -205,11 +222,11 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
       (visit(&MetricVariant::sums, fold<typename F::template Step<kSum>, typename F::FinishSum>()),
        ...);
     }
-    if constexpr (kHasSlopes) {
+    if constexpr (kHasAllSlopes) {
       (visit(&MetricVariant::slopes_in_x, SlopeOf<kSum, false>{}), ...);
       (visit(&MetricVariant::slopes_in_y, SlopeOf<kSum, true>{}), ...);
       if constexpr (kFinishes)
-        visit(&MetricVariant::weigh_sums, Map<typename F::WeighSums, 1 + kSums>{});
+        visit(&MetricVariant::finish_backward, Map<typename F::FinishBackward, 1 + kSums>{});
     }
   }
 };

@@ -70,7 +70,7 @@ struct SoftminOptions {
   bool needs_x1 = true;
   bool needs_x2 = true;
   bool needs_bias = true;
-  // For both.
+  // For softmin and softmin_backward.
   std::optional<Metric> metric = std::nullopt;
 };
 

@@ -38,6 +38,8 @@ class LANEFOLD_API Metric {
   /// TypeError for another kind of operator, and what the operator would for bad parameters.
   Metric(const Operator& op);
   Metric(const Operator& op, Items<Attribute> parameters);
+  Metric(const Operator&& op) = delete;
+  Metric(const Operator&& op, Items<Attribute> parameters) = delete;
 
   explicit Metric(const detail::MetricChoice& choice) : choice_(choice) {}
 

@@ -93,13 +93,13 @@ struct MetricVariant : Variant {
   std::vector<MapVariant> prepare = {};
 
   /// (g, sums...) -> the incoming gradient of each sum, which its slopes then take.
-  std::vector<MapVariant> weigh_sums = {};
+  std::vector<MapVariant> finish_backward = {};
   std::vector<SlopeVariant> slopes_in_x = {};
   std::vector<SlopeVariant> slopes_in_y = {};
   /// From the gradient g of a prepared row: (g, x, row sum) -> that of the row sum, and
   /// (g, that, x, row sum) -> that of x.
-  std::vector<ReduceVariant> weigh_row_sum = {};
-  std::vector<MapVariant> unprepare = {};
+  std::vector<ReduceVariant> row_sum_backward = {};
+  std::vector<MapVariant> prepare_backward = {};
 };
 
 }  // namespace lanefold::detail

@@ -20,7 +20,7 @@ from lanefold.torch._library import TorchLibrary
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
-_SETTLED = {float, bool, int, str, type(None)}
+_SETTLED = {float, bool, int, type(None)}
 _MOST_COPIED_ELEMENTS = 2**21
 _HALVES = torch.float16, torch.bfloat16
 

@@ -35,7 +35,8 @@ def _derivatives(op: Schema, backward: Primitive) -> Derivatives:
 
 def _register(op: Schema) -> Primitive:
     if op.name not in PRIMITIVES:
-        backward = (SCHEMAS | PRIVATE_SCHEMAS).get(f"{op.name}_backward")
+        # A reduction's incoming gradient lacks axes, so it needs a rule of its own.
+        backward = None if op.reduces else (SCHEMAS | PRIVATE_SCHEMAS).get(f"{op.name}_backward")
         Primitive(op, _derivatives(op, _register(backward)) if backward else Derivatives())
     return PRIMITIVES[op.name]
 

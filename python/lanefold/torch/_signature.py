@@ -60,7 +60,7 @@ class Signature:
         given = self._given(bound)
         broadcast: Callable[..., Shape] = torch.broadcast_shapes
         batch = broadcast(*(shape[: len(shape) - len(o.core)] for o, shape in given))
-        sizes: dict[Label, Any] = {"k": bound["k"]} if "k" in bound else {None: 1}
+        sizes: dict[Label, Any] = {None: 1, "k": bound.get("k")}
         sizes |= dict(enumerate(batch, -len(batch)))
         for operand, shape in given:
             for letter, size in zip(reversed(operand.core), reversed(shape), strict=False):

@@ -43,13 +43,14 @@ void set_powers(BoundMetric& metric, double p, bool is_double) {
 }
 
 struct Minkowski : MetricFamily {
+  using MetricFamily::MetricFamily;
   BoundMetric bind(std::string_view op, DType dtype, const Parameters& values) const override {
     return p_norm(op, values[0], values[1] != 0, dtype);
   }
 };
 
 const MetricFamily* family() {
-  return made_once([] { return std::make_shared<Minkowski>(); }).get();
+  return made_once([] { return std::make_shared<Minkowski>("minkowski"); }).get();
 }
 
 }  // namespace

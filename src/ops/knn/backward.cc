@@ -75,7 +75,7 @@ void add_gradients(const Call& call, const PairSteps& steps, Script& script, con
   move_points(steps, script, gather, indices, batch_of(script, input_window(call, 2, Role::kFixed)),
               stored, weights);
   const Window chosen = steps.widened(script, stored);
-  // An integer cannot mark a missing point, but its weight can.
+  // A bad index gathers NaN. Integers have none, so the weight carries the mark until now.
   if (!kFloats.contains(stored.spec.dtype)) {
     steps.map(script, nan_where_marked()[steps.computed()],
               {chosen, weights.reshaped({rows, k, 1})}, {chosen});

@@ -43,9 +43,9 @@ Dims checked_pairs(const Call& call, size_t first) {
   return shape;
 }
 
-// The formulas' (scale, t, rest). Quarters of two costs have a finite difference, and lose only
-// digits that are far below the temperature. That is given as two factors, since float32 may not
-// hold it. The second is 1 for any ordinary temperature.
+// The formulas' (scale, t, rest). Costs are scaled by 1/4, so that subtracting two cannot overflow;
+// that loses only digits far below the temperature. The temperature is given as two factors, since
+// float32 may not hold it. The second is 1 for any ordinary temperature.
 Params scale_and_temperature(double t, DType computed) {
   const bool is_double = computed == DType::kFloat64;
   const double scale = t >= (is_double ? 0x1p-960 : 0x1p-100) ? 0.25 : 1;
