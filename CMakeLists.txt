@@ -67,6 +67,9 @@ endforeach()
 # Compiled once, for the shared library, the Python module and the tests.
 add_library(lanefold_objects OBJECT ${sources})
 target_link_libraries(lanefold_objects PUBLIC lanefold_internal)
+# Parsing these would take most of the time of each small file.
+set(common_headers <algorithm> <chrono> <cmath> <sstream> <thread> <lanefold/lanefold.h>)
+target_precompile_headers(lanefold_objects PRIVATE ${common_headers})
 set_property(SOURCE src/core/machine.cc src/c/c_api.cc
   PROPERTY COMPILE_DEFINITIONS LANEFOLD_VERSION="${PROJECT_VERSION}")
 

@@ -38,8 +38,6 @@ foreach(source ${sources})
   endif()
 endforeach()
 
-set(common_headers <algorithm> <chrono> <cmath> <sstream> <thread> <lanefold/lanefold.h>)
-
 # Linked after lanefold_internal, since a target's own options would come first and be overridden.
 add_library(lanefold_kernel_options INTERFACE)
 target_compile_options(lanefold_kernel_options INTERFACE ${kernel_options})
@@ -55,6 +53,5 @@ target_precompile_headers(lanefold_schedules PRIVATE ${common_headers})
 
 set_property(TARGET lanefold_objects PROPERTY SOURCES ${planners})
 target_compile_options(lanefold_objects PRIVATE -O0 ${coverage})
-target_precompile_headers(lanefold_objects PRIVATE ${common_headers})
 
 list(APPEND lanefold_parts lanefold_kernels lanefold_schedules)

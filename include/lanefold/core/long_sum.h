@@ -34,11 +34,8 @@ LANEFOLD_INLINE void add_compensated(T& high, T& low, T value) {
 inline constexpr int kRetryExponent = -40;
 inline constexpr double kRetryScale = 1.0 / (1LL << -kRetryExponent);
 
-/// Whether that scaling would cost a weight some of its digits.
+/// That scaling would cost a smaller weight some of its digits.
 template <class T>
-LANEFOLD_INLINE bool is_lost_in_retry(T weight) {
-  constexpr T kSmallest = std::numeric_limits<T>::min() / static_cast<T>(kRetryScale);
-  return weight != 0 && weight < kSmallest && -weight < kSmallest;
-}
+inline constexpr T kSmallestInRetry = std::numeric_limits<T>::min() / static_cast<T>(kRetryScale);
 
 }  // namespace lanefold::detail

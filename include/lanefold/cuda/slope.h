@@ -61,7 +61,7 @@ struct SlopeParts<Slope<Term, kCount, kParams, Weights, PlainWeights, Careful, R
   static LANEFOLD_DEVICE bool weigh(const GradientArgs& args, T g, [[maybe_unused]] T distance,
                                     bool retry, PairWeights& weights,
                                     [[maybe_unused]] FindPair find_pair) {
-    const bool lost = retry && is_lost_in_retry(g);
+    const bool lost = retry && g != 0 && g < kSmallestInRetry<T> && -g < kSmallestInRetry<T>;
     if (retry && !kRepairs) g *= static_cast<T>(kRetryScale);
     bool flagged = false;
     if constexpr (!std::is_void_v<Weights>) {

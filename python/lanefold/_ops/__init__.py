@@ -23,14 +23,11 @@ def _body(op: Schema, parameters: list[str]) -> str:
         attributes[flags[0] : flags[-1] + 1] = [
             f"*_calls.flags_of({op.name!r}, needs, {len(flags)})"
         ]
-    lists = (
-        "".join(f"{name}, " for name in names)
-        for names in ([x.name for x in op.inputs], attributes)
-    )
-    call = "_calls.run({!r}, ({}), ({})".format(op.name, *lists)
-    call += (
-        ", out=out" * ("out" in parameters) + ", report=report" * ("progress" in parameters) + ")"
-    )
+    inputs = "".join(f"{x.name}, " for x in op.inputs)
+    values = "".join(f"{name}, " for name in attributes)
+    out = "out" if "out" in parameters else "None"
+    report = "report" if "progress" in parameters else "None"
+    call = f"_calls.run({op.name!r}, ({inputs}), ({values}), {out}, {report})"
     body = f"return {call}[0]" if len(op.outputs) == 1 else f"return tuple({call})"
     if "progress" in parameters:
         return f"with _progress.reporter({op.name!r}, progress) as report: {body}"

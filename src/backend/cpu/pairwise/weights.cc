@@ -50,7 +50,7 @@ Tile<T> PairWeights<T>::scaled_down(const PairBlock& block, Tile<T> incoming, Fl
     int lost = 0;
     for (int64_t column = 0; column < block.columns.count; ++column) {
       const T value = incoming.row(row)[column];
-      const T kept = is_lost_in_retry(value) ? T{0} : value;
+      const T kept = std::abs(value) < kSmallestInRetry<T> ? T{0} : value;
       scaled.row(row)[column] = kept * static_cast<T>(kRetryScale);
       lost |= kept != value ? 1 : 0;
     }
