@@ -1,4 +1,4 @@
-// A user's own operator, built as a module that the benchmark loads with ctypes.
+// A user's own operators, built as a module that the benchmark loads with ctypes.
 #include <cstdint>
 #include <exception>
 #include <string>
@@ -10,6 +10,9 @@ namespace {
 const lanefold::Operator kScaledLength = lanefold::compile(lanefold::elementwise<lanefold::kFloats>(
     "scaled_length", {"a", "b", "c"},
     [](auto a, auto b, auto c) { return sqrt((a * a) + (b * b)) * c; }));
+
+const lanefold::Operator kSwiglu = lanefold::compile(lanefold::elementwise<lanefold::kFloats>(
+    "swiglu", {"x", "gate"}, [](auto x, auto gate) { return x * gate / (1 + exp(-gate)); }));
 
 // No exception may reach ctypes. Returns null, or the message.
 template <class Work>
@@ -33,6 +36,16 @@ extern "C" __attribute__((visibility("default"))) const char* expression_run(
     kScaledLength.into({lanefold::View(out, shape)},
                        {lanefold::ConstView(a, shape), lanefold::ConstView(b, shape),
                         lanefold::ConstView(c, shape)});
+  });
+}
+
+extern "C" __attribute__((visibility("default"))) const char* swiglu_run(float* out, const float* x,
+                                                                         const float* gate,
+                                                                         int64_t count) {
+  return message_of([=] {
+    const lanefold::Dims shape{count};
+    kSwiglu.into({lanefold::View(out, shape)},
+                 {lanefold::ConstView(x, shape), lanefold::ConstView(gate, shape)});
   });
 }
 

@@ -5,10 +5,22 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from .cases.cdist import Autograd, Cdist
+from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
 from .cases.fused import Fused, knn, pdist, softmin
 from .cases.operators import IN_CACHE, Expression, Operation
 from .peers.fused import TREE_FEATURES
-from .peers.registry import COMPILED, KEOPS, NUMEXPR, NUMPY
+from .peers.registry import (
+    BUILT_IN,
+    COMPILED,
+    CPP,
+    GENERATED,
+    JAX,
+    KEOPS,
+    NUMEXPR,
+    NUMKONG,
+    NUMPY,
+    SCIPY,
+)
 from .report import Section, planned_thread_cells, scratch_cells
 from .runner import ONE_THREAD, Row
 
@@ -184,6 +196,24 @@ EXPRESSIONS = [
     Row(Expression("expression", (IN_CACHE,)), 1, (NUMEXPR, COMPILED)),
     Row(Expression("expression", (STREAMING,)), 1, (NUMEXPR, COMPILED), share=0.85),
 ]
+FORMULAS = [
+    *(Row(MetricMatrix(formula), 0.8, (BUILT_IN,)) for formula in (SQUARES, DOT)),
+    Row(Swiglu(), 0.87, (CPP,), without=(COMPILED,)),
+    Row(Swiglu(), 2, (COMPILED,), without=(CPP,), prefix="The same "),
+    Row(FirstCall(), 100, (COMPILED,)),
+    Row(MetricMatrix("cosine"), 1),
+    Row(MetricMatrix("canberra"), 3, (JAX,)),
+    Row(MetricMatrix("braycurtis"), 8, (COMPILED,)),
+    Row(MetricMatrix("jensenshannon"), 30, (SCIPY,)),
+    Row(MetricMatrix("packed_jaccard", features=2048), 1, (NUMKONG,)),
+    Row(Swiglu(is_interpreted=True), 0.2, (GENERATED,)),
+    Row(Swiglu(16, is_interpreted=True), 0.2, (GENERATED,)),
+    *(
+        Row(MetricMatrix(metric, is_interpreted=True), 0.2, (GENERATED,))
+        for metric in (SQUARES, "canberra", "braycurtis", "jensenshannon")
+    ),
+    Row(MetricMatrix("packed_jaccard", features=2048, is_interpreted=True), 0.2, (GENERATED,)),
+]
 FUSED = [
     Row(knn(Cdist(20000, 10000, 3, 2), 4), 20),
     Row(knn(Cdist(16384, 4096, 128, 2), 1), 2.5),
@@ -227,6 +257,10 @@ def card_sections() -> list[Section]:
         *(replace(large, p=p, dtype=dtype) for dtype in dtypes for p in (1, 2)),
         *(replace(backward, p=p) for p in (2, inf, 3, 1.7)),
         *(replace(backward, p=2, dtype=dtype) for dtype in dtypes),
+        *(
+            MetricMatrix(metric, 8192)
+            for metric in (SQUARES, "cosine", "canberra", "jensenshannon")
+        ),
         *real_distances(on_card=True),
         *real_fused(on_card=True),
     ]
@@ -345,6 +379,12 @@ DEFAULT_SUITES = {
                 EXPRESSIONS,
             ),
         ],
+    ),
+    "formulas": suite(
+        "Python formulas and the other metrics, each against the usual tool for it",
+        "Formulas and metrics",
+        "JAX, NumKong and KeOps come with --all-peers. An interpreted case is as with LANEFOLD_JIT=0.",
+        FORMULAS,
     ),
     "fused": suite(
         "knn, softmin and pdist against PyTorch and specialised libraries",

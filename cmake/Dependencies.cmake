@@ -24,6 +24,12 @@ lanefold_find_headers(LANEFOLD_DLPACK_DIR dlpack dlpack/dlpack.h include
   https://github.com/dmlc/dlpack/archive/refs/tags/v1.3.tar.gz
   f3d567f885f6c142183afc91a58873b31d0e0b36faa2e45c232b98c74596404f)
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  lanefold_find_headers(LANEFOLD_XBYAK_DIR xbyak xbyak/xbyak.h .
+    https://github.com/herumi/xbyak/archive/v7.37.tar.gz
+    eb66c5d23d3983dd855cb230e0dcb02fa24307bdfa826844ec94491a344aacaf)
+endif()
+
 find_package(Threads REQUIRED)
 
 if(LANEFOLD_TESTS)

@@ -24,6 +24,11 @@ endfunction()
 lanefold_add_package(lanefold_python ${CMAKE_CURRENT_BINARY_DIR} ${lanefold_parts})
 target_link_options(lanefold_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+# Where pip puts the NVRTC that PyTorch and CuPy bring. The newer kind of tag would hide Python's own
+# search path, and with it the libstdc++ of a conda environment.
+target_link_options(lanefold_python PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(lanefold_python PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")
 install(TARGETS lanefold_python LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
 if(LANEFOLD_EMULATOR)
   lanefold_add_package(lanefold_emulated ${PROJECT_BINARY_DIR}/emulated lanefold_objects lanefold_emulator)

@@ -42,6 +42,7 @@ def gather(build: Path, bundle: Path) -> None:
         (build / "python" / "lanefold", "python/lanefold"),
         (header_folder(build, "highway") / "hwy", "include/hwy"),
         (header_folder(build, "dlpack") / "dlpack", "include/dlpack"),
+        (header_folder(build, "xbyak") / "xbyak", "include/xbyak"),
         (package_folder("nanobind"), "tools/nanobind"),
     ]:
         shutil.copytree(source, bundle / target, ignore=shutil.ignore_patterns("__pycache__"))

@@ -61,11 +61,15 @@ def _torch_compile(case: Cdist, inputs: Points, settings: Settings) -> Runner:
     return runner
 
 
-@runs(JAX, Cdist, switch="all_peers")
-def _jax(case: Cdist, inputs: Points, settings: Settings) -> Runner:
+def load_jax(settings: Settings) -> Any:
     # These are read once, when JAX starts. NPROC is the size of its thread pools.
     os.environ.update(JAX_PLATFORMS="cpu", JAX_ENABLE_X64="1", NPROC=str(settings.threads))
-    jax = importlib.import_module("jax")
+    return importlib.import_module("jax")
+
+
+@runs(JAX, Cdist, switch="all_peers")
+def _jax(case: Cdist, inputs: Points, settings: Settings) -> Runner:
+    jax = load_jax(settings)
     distances = partial(_distances, jax.numpy, case)
 
     def passes(x1: Operand, x2: Operand, grad: Operand | None) -> Sequence[Operand]:

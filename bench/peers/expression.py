@@ -28,22 +28,28 @@ def _raise_if(message: bytes | None) -> None:
         raise RuntimeError(message.decode())
 
 
-@runs(LANEFOLD, Expression)
-def _lanefold(case: Expression, buffers: Buffers, settings: Settings) -> Runner:
-    assert settings.expression is not None
+def compiled_from_cpp(function: str, buffers: Buffers, settings: Settings) -> Runner:
+    """One of the operators in fused_expression.cc."""
+    if settings.expression is None:
+        raise FileNotFoundError("it needs --expression")
     module = ctypes.CDLL(str(settings.expression.resolve()))
-    run, set_threads = module.expression_run, module.expression_set_threads
-    run.argtypes = [ctypes.c_void_p] * 4 + [ctypes.c_int64]
+    run, set_threads = getattr(module, function), module.expression_set_threads
+    run.argtypes = [ctypes.c_void_p] * (1 + len(buffers.inputs)) + [ctypes.c_int64]
     set_threads.argtypes = [ctypes.c_int64]
     run.restype = set_threads.restype = ctypes.c_char_p
     arrays: list[Operand] = [buffers.out, *buffers.inputs]
-    arguments = [x.ctypes.data for x in arrays] + [case.elements]
+    arguments = [x.ctypes.data for x in arrays] + [arrays[0].size]
 
     def call() -> Operand:
         _raise_if(run(*arguments))
         return arrays[0]
 
     return runner_on(buffers, Contender(call, lambda: _raise_if(set_threads(settings.threads))))
+
+
+@runs(LANEFOLD, Expression)
+def _lanefold(case: Expression, buffers: Buffers, settings: Settings) -> Runner:
+    return compiled_from_cpp("expression_run", buffers, settings)
 
 
 @runs(NUMEXPR, Expression)

@@ -16,6 +16,7 @@ from ..timing import Contender
 LANEFOLD, TORCH, TORCH_EXACT, COMPILED = "lanefold", "PyTorch", "PyTorch exact", "torch.compile"
 NUMPY, SCIPY, JAX, NUMKONG, NUMEXPR = "NumPy", "SciPy", "JAX", "NumKong", "numexpr"
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
+BUILT_IN, CPP, GENERATED = "the built-in", "C++", "generated code"
 # Those that need not be installed.
 PACKAGES = {JAX: "jax", NUMKONG: "numkong", SKLEARN: "sklearn", FAISS: "faiss", KEOPS: "pykeops"}
 

@@ -9,10 +9,6 @@ struct BrayCurtis : lf::MetricRules {
   static constexpr bool kSymmetric = true;
   static constexpr auto terms(auto x, auto y) { return outputs(abs(x - y), abs(x + y)); }
   static constexpr auto finish(auto apart, auto size) { return apart / size; }
-  static constexpr auto slopes(auto x, auto y) { return outputs(sign(x - y), sign(x + y)); }
-  static constexpr auto finish_slopes(auto apart, auto size) {
-    return outputs(1 / size, -apart / (size * size));
-  }
 };
 LANEFOLD_OPERATOR(bray_curtis, lf::pairwise<lf::kFloats>("bray_curtis", BrayCurtis{}));
 

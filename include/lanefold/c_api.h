@@ -52,6 +52,16 @@ typedef struct lf_attribute {
 /* Fills in the attribute "metric" for a built-in metric, such as "cityblock". */
 LF_API lf_status lf_metric_attribute(const char* name, lf_attribute* attribute);
 
+/* Fills in the attribute "metric" for one that is made from `count` values, which it copies:
+ * "minkowski" (weights), "seuclidean" (variances), "mahalanobis" (the inverse covariance) or
+ * "periodic" (the box). Only the first and the last read p and root. The attribute holds memory
+ * until lf_metric_destroy, which may come as soon as the plans are made. */
+LF_API lf_status lf_metric_create(const char* name, const double* values, size_t count, double p,
+                                  int root, lf_attribute* attribute);
+
+/* It leaves any other attribute as it is. NULL is allowed. */
+LF_API void lf_metric_destroy(lf_attribute* attribute);
+
 /* An operator's tensors, in its order. The lists may stop early. An entry is NULL for an optional
  * input that is left out, or for an output that is not needed. */
 typedef struct lf_operands {

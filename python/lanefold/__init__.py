@@ -2,8 +2,9 @@
 
 import sys as _sys
 
-from lanefold import _native, _ops
+from lanefold import _native, _ops, metrics
 from lanefold._explain import Explanation, Launch, OutputSpec, explain
+from lanefold._formulas.operators import elementwise, reduction
 from lanefold._ops.distances import cdist, cdist_backward
 from lanefold._ops.elementwise import abs, cross, hypot, neg
 from lanefold._ops.fused import knn, knn_backward, pdist, pdist_backward, softmin, softmin_backward
@@ -22,15 +23,18 @@ __all__ = [
     "cdist",
     "cdist_backward",
     "cross",
+    "elementwise",
     "explain",
     "get_num_threads",
     "hypot",
     "info",
     "knn",
     "knn_backward",
+    "metrics",
     "neg",
     "pdist",
     "pdist_backward",
+    "reduction",
     "set_num_threads",
     "softmin",
     "softmin_backward",

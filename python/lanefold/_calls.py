@@ -6,13 +6,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from lanefold._arrays.convert import convert
+from lanefold import _native
+from lanefold._arrays.convert import convert, library_of, unify
+from lanefold._formulas import metric_argument
 from lanefold._progress import Report
-from lanefold._schema import SCHEMAS, Schema
+from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
 
 # The public function of each operator. Its argument `needs` holds all flags with this prefix.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 NEEDS = "needs_"
+_NUMBERS = (float, int)
 
 
 def flags_of(op: str, needs: Any, count: int) -> tuple[bool, ...]:
@@ -46,6 +49,28 @@ def add_to_graph(
     return [node] if len(op.outputs) == 1 else [node[i] for i in range(len(op.outputs))]
 
 
+def has_tensor(values: Sequence[Any]) -> bool:
+    if (torch := sys.modules.get("torch")) is not None:
+        for value in values:
+            if isinstance(value, torch.Tensor):
+                return True
+    return False
+
+
+def _with_metric(
+    op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...]
+) -> tuple[tuple[Any, ...], Any]:
+    """The attributes as the native operator takes them, and the metric unless it is a p-norm."""
+    attributes, metric = metric_argument.chosen(op, attributes)
+    if metric is None:
+        return attributes, None
+    if callable(metric):
+        if not all(type(x) is ndarray for x in metric_argument.points_of(op, inputs)):
+            inputs = unify(op, library_of(op.name, [*inputs]), inputs)[0]
+        metric = metric_argument.described(op, metric, inputs)
+    return (*attributes[:-1], metric_argument.native(metric)), metric
+
+
 def run(
     name: str,
     inputs: tuple[Any, ...],
@@ -54,22 +79,51 @@ def run(
     report: Report | None = None,
 ) -> list[Any]:
     op = SCHEMAS[name]
+    is_ready = name not in WITH_METRIC or (
+        attributes[-1] is None and type(attributes[0]) in _NUMBERS
+    )
     # The test of the type keeps torch.compile away from the native call, which it cannot trace.
-    if report is None and type(inputs[0]) is ndarray:
+    if is_ready and report is None and type(inputs[0]) is ndarray:
         results = op.native.run_plain(inputs, attributes, out)
         if results is not None:
             return results
+
     if (torch := sys.modules.get("torch")) is not None:
-        has_tensor = False
+        is_torch = False
         for value in (*inputs, out):
             if isinstance(value, torch.Tensor):
-                has_tensor = True
+                is_torch = True
             elif value is not None and isinstance(value, torch.fx.Proxy):
                 return add_to_graph(value.tracer, op, inputs, attributes, out)
-        if has_tensor:
+        if is_torch:
             import lanefold.torch._calls as tensors
 
             return tensors.run(name, inputs, attributes, out, report)
+
+    if is_ready:
+        return _run_converted(op, inputs, attributes, out, report)
+    return run_schema(op, inputs, _with_metric(op, inputs, attributes)[0], out, report)
+
+
+def run_schema(
+    op: Schema,
+    inputs: tuple[Any, ...],
+    attributes: tuple[Any, ...],
+    out: Any,
+    report: Report | None = None,
+) -> list[Any]:
+    """For inputs that are no tensors."""
+    results = None if report is not None else op.native.run_plain(inputs, attributes, out)
+    return results or _run_converted(op, inputs, attributes, out, report)
+
+
+def _run_converted(
+    op: Schema,
+    inputs: tuple[Any, ...],
+    attributes: tuple[Any, ...],
+    out: Any,
+    report: Report | None,
+) -> list[Any]:
     library, operands, output, dtype = convert(op, inputs, out)
     results = op.native.run(
         operands,
@@ -87,11 +141,23 @@ def run(
     return [None if result is None else library.wrap(result) for result in results]
 
 
-def explain(
-    name: str, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any
+def _plan(
+    op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any
 ) -> dict[str, Any]:
-    _, operands, output, dtype = convert(SCHEMAS[name], inputs, out)
-    return SCHEMAS[name].native.explain(operands, attributes, output, dtype)
+    _, operands, output, dtype = convert(op, inputs, out)
+    return op.native.explain(operands, attributes, output, dtype)
+
+
+def explain(
+    op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any
+) -> dict[str, Any]:
+    attributes, metric = (
+        _with_metric(op, inputs, attributes) if op.name in WITH_METRIC else (attributes, None)
+    )
+    plan = _plan(op, inputs, attributes, out)
+    if metric is not None and " " in metric.description:
+        plan["formula"] = _native.simplified(metric.description, list(metric.settings), True)
+    return plan
 
 
 def in_schema_order(op: Schema, arguments: Mapping[str, Any]) -> tuple[tuple[Any, ...], ...]:

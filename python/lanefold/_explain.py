@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanefold import _calls
+from lanefold._formulas.operators import FormulaOperator
 from lanefold._schema import SCHEMAS
 
 
@@ -45,6 +46,10 @@ class Explanation:
     threads: int
     workspace_bytes: int
     launches: tuple[Launch, ...] = ()
+    # "compiled" ahead of time, "generated" machine code, "interpreter" or "nvrtc".
+    evaluator: str = "compiled"
+    # A Python formula, as it was simplified.
+    formula: str | None = None
 
     def __str__(self) -> str:
         rows = {
@@ -54,6 +59,10 @@ class Explanation:
             "threads": self.threads,
             "workspace": f"{self.workspace_bytes} bytes",
         }
+        if self.formula is not None:
+            rows["formula"] = self.formula
+        if self.evaluator != "compiled":
+            rows["evaluator"] = self.evaluator
         lines = [*rows.items(), *(("launch", launch) for launch in self.launches)]
         return "\n".join(f"{label:<10} {value}" for label, value in lines)
 
@@ -62,14 +71,18 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
     """The plan for `op(*args, **kwargs)`, which raises what that call would but computes nothing.
 
     Args:
-        op: One of lanefold's operators, such as `lanefold.cdist`.
+        op: One of lanefold's operators, such as `lanefold.cdist` or what `elementwise` made.
     """
-    if not any(op is known for known in _calls.FUNCTIONS.values()):
+    if isinstance(op, FormulaOperator):
+        plan = op._plan(*args, **kwargs)
+    elif any(op is known for known in _calls.FUNCTIONS.values()):
+        bound = inspect.signature(op).bind(*args, **kwargs)
+        bound.apply_defaults()
+        schema = SCHEMAS[op.__name__]
+        inputs, attributes = _calls.in_schema_order(schema, bound.arguments)
+        plan = _calls.explain(schema, inputs, attributes, bound.arguments.get("out"))
+    else:
         raise TypeError(f"explain: op must be one of lanefold's operators, got {op!r}")
-    bound = inspect.signature(op).bind(*args, **kwargs)
-    bound.apply_defaults()
-    inputs, attributes = _calls.in_schema_order(SCHEMAS[op.__name__], bound.arguments)
-    plan = _calls.explain(op.__name__, inputs, attributes, bound.arguments.get("out"))
     outputs = tuple(spec and OutputSpec(*spec) for spec in plan.pop("outputs"))
     launches = tuple(Launch(*launch) for launch in plan.pop("launches"))
     return Explanation(outputs=outputs, launches=launches, **plan)

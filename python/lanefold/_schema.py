@@ -13,6 +13,7 @@ class Operand:
     optional: bool = False
     converts: bool = False
     dtype: str | None = None
+    on_host: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Schema:
     native: _native.Operator
 
 
-def _read(op: _native.Operator) -> Schema:
+def read_schema(op: _native.Operator) -> Schema:
     name, inputs, outputs, attributes, dtypes, reduces, shards, autocast = op.schema()
     ins, outs = ([Operand(*fields) for fields in operands] for operands in (inputs, outputs))
     return Schema(
@@ -45,5 +46,9 @@ def _read(op: _native.Operator) -> Schema:
     )
 
 
-SCHEMAS = {schema.name: schema for schema in map(_read, _native.operators(True))}
-PRIVATE_SCHEMAS = {schema.name: schema for schema in map(_read, _native.operators(False))}
+SCHEMAS = {schema.name: schema for schema in map(read_schema, _native.operators(True))}
+WITH_METRIC = frozenset(
+    n for n, op in SCHEMAS.items() if "metric" in [a.kind for a in op.attributes]
+)
+# A backward operator is here too, with one more output: the gradient of its metric's parameters.
+PRIVATE_SCHEMAS = {schema.name: schema for schema in map(read_schema, _native.operators(False))}

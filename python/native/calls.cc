@@ -154,6 +154,14 @@ bool same_specs(Items<OptionalInput> inputs, const std::vector<OptionalSpec>& sp
                     });
 }
 
+// By their bits, since a formula tells 0 from -0.
+bool is_same(const Value& a, const Value& b) {
+  const auto* const first = std::get_if<double>(&a);
+  const auto* const second = std::get_if<double>(&b);
+  if (first == nullptr || second == nullptr) return a == b;
+  return std::bit_cast<uint64_t>(*first) == std::bit_cast<uint64_t>(*second);
+}
+
 void run_unlocked(const detail::PreparedCall& call, RunOptions options, nb::handle progress) {
   using Clock = std::chrono::steady_clock;
   // The report at the end of a short call is not worth a wait for the lock.
@@ -177,10 +185,11 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
   const bool out_is_given = !arguments.outputs.empty();
   for (const std::optional<Remembered>& known : remembered_) {
     if (known && known->target == machine.target && known->threads == machine.threads &&
-        known->out_is_given == out_is_given && known->dtype == arguments.dtype &&
-        same_specs(arguments.inputs, known->plan.inputs()) &&
+        known->generates_code == machine.generates_code && known->out_is_given == out_is_given &&
+        known->dtype == arguments.dtype && same_specs(arguments.inputs, known->plan.inputs()) &&
         (!out_is_given || known->plan.outputs()[0] == arguments.outputs[0]->spec) &&
-        std::ranges::equal(known->attributes, arguments.attributes, {}, {}, &Attribute::value)) {
+        std::ranges::equal(known->attributes, arguments.attributes, is_same, {},
+                           &Attribute::value)) {
       return known->plan;
     }
   }
@@ -189,7 +198,8 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
                   out_is_given,
                   arguments.dtype,
                   machine.target,
-                  machine.threads};
+                  machine.threads,
+                  machine.generates_code};
   for (const Attribute& attribute : arguments.attributes)
     made.attributes.push_back(attribute.value);
   next_ = (next_ + 1) % remembered_.size();
@@ -270,6 +280,7 @@ nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attrib
   result["threads"] = summary.threads;
   result["workspace_bytes"] = plan.workspace_bytes();
   result["launches"] = launches;
+  result["evaluator"] = std::string_view(summary.evaluator);
   return result;
 }
 

@@ -18,7 +18,7 @@ struct HostScratch {
 /// early.
 class BoundOperator {
  public:
-  explicit BoundOperator(const Operator& op) : op_(op) {}
+  explicit BoundOperator(Operator op) : op_(std::move(op)) {}
 
   const Schema& schema() const { return op_.schema(); }
 
@@ -50,11 +50,12 @@ class BoundOperator {
     std::optional<DType> dtype;
     CpuTarget target;
     int threads;
+    bool generates_code;
   };
 
   Plan plan_for(const detail::Arguments& arguments, const Machine& machine);
 
-  const Operator& op_;
+  Operator op_;
   // Loops repeat a few shapes, and planning costs more than a small call. The GIL guards these.
   std::array<std::optional<Remembered>, 8> remembered_;
   size_t next_ = 0;

@@ -1,13 +1,20 @@
 // lanefold._native: the registry's operators, and the settings.
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 #include <numeric>
 
 #include "calls.h"
+#include "core/cache.h"
+#include "core/threads/run_context.h"
+#include "graph/text.h"
 #include "lanefold/lanefold.h"
 #include "metrics/metric.h"
 #include "metrics/minkowski/minkowski.h"
+#include "ops/formula/formula.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -95,11 +102,49 @@ void define_operator(nb::module_& module) {
   module.def("as_norm", as_norm);
 }
 
+using Values = nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+
+void define_formulas(nb::module_& module) {
+  nb::class_<Metric>(module, "Metric")
+      .def("__init__", [](Metric* self, std::string_view description, const Values& values,
+                          const Values& settings, int order) {
+        const auto list = [](const Values& array) {
+          return std::vector(array.data(), array.data() + array.size());
+        };
+        // Factoring a large matrix takes long enough for Ctrl-C to matter.
+        const detail::RunContext::Report report = [](int64_t, int64_t) {
+          return PyErr_CheckSignals() == 0;
+        };
+        detail::RunContext context(report, 0, nullptr);
+        const detail::RunContext::Scope scope(&context);
+        try {
+          new (self)
+              Metric(detail::make_metric(description, {list(values), list(settings)}, order));
+        } catch (const detail::RunContext::Stopped&) {
+          throw nb::python_error();
+        }
+      });
+  module.def("formula_operator",
+             [](std::string_view name, std::string_view text, std::string_view reducer) {
+               return BoundOperator(detail::formula_operator(name, text, reducer));
+             });
+  module.def("simplified", [](std::string_view text, std::vector<double> numbers, bool is_metric) {
+    return detail::graph::to_text(detail::graph::parse(text, is_metric), {{{}, std::move(numbers)}},
+                                  is_metric);
+  });
+  module.def("set_generates_code", detail::set_generates_code);
+  module.def("cache_counts", [] {
+    const detail::CacheCounts counts = detail::cache_counts();
+    return nb::make_tuple(counts.held, counts.made);
+  });
+}
+
 void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // The operators live as long as the process, by design.
   import_numpy();
   nb::register_exception_translator(translate_error);
   define_operator(module);
+  define_formulas(module);
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
   module.def("use_torch_pool", use_torch_pool);

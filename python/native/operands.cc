@@ -162,6 +162,7 @@ Value value_of(nb::handle object, std::string_view op, const AttributeSchema& at
   if (std::string_view text;
       attribute.kind == AttributeSchema::Kind::kOptionalMetric && nb::try_cast(object, text))
     return detail::find_metric(op, text);
+  if (nb::isinstance<Metric>(object)) return nb::cast<Metric>(object);
   if (PyArray_IsZeroDim(pointer) && PyArray_TYPE(as_array(object)) != NPY_OBJECT)
     return value_of(scalar_if_0d(object), op, attribute);
   if (PyBool_Check(pointer) || PyArray_IsScalar(pointer, Bool))

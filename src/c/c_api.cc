@@ -22,6 +22,14 @@ struct lf_plan {  // NOLINT(readability-identifier-naming)
 
 namespace {
 
+// In place of a named metric's number, where `integers` points to a Metric.
+constexpr int64_t kMadeMetric = INT64_MIN + 0x6C66;
+
+const Metric* made_metric(const lf_attribute& attribute) {
+  const bool is_made = attribute.kind == LF_METRIC && attribute.integer == kMadeMetric;
+  return is_made ? reinterpret_cast<const Metric*>(attribute.integers) : nullptr;
+}
+
 // A fixed buffer, so that reporting a failed allocation needs none.
 thread_local char last_error[1024];
 
@@ -98,6 +106,7 @@ Attribute attribute_of(std::string_view op, const lf_attribute& given) {
       if (given.count != 0) require(given.integers, op, given.name);
       return {given.name, Dims(std::span(given.integers, given.count))};
     case LF_METRIC:
+      if (const Metric* const made = made_metric(given)) return {given.name, *made};
       if (given.integer < 0 || given.integer >= std::ssize(detail::named_metrics()))
         fail<ValueError>(op, given.name, " was not filled in by lf_metric_attribute");
       return {given.name, detail::named_metrics()[given.integer]};
@@ -156,6 +165,28 @@ lf_status lf_metric_attribute(const char* name, lf_attribute* attribute) {
     const Metric found = detail::find_metric("lf_metric_attribute", name);
     *attribute = {"metric", LF_METRIC, std::ranges::find(all, found) - all.begin(), 0, nullptr, 0};
   });
+}
+
+lf_status lf_metric_create(const char* name, const double* values, size_t count, double p, int root,
+                           lf_attribute* attribute) {
+  return guarded([&] {
+    constexpr std::string_view kFunction = "lf_metric_create";
+    require(name, kFunction, "name");
+    require(attribute, kFunction, "attribute");
+    if (count != 0) require(values, kFunction, "values");
+    // A formula's text is no part of this interface.
+    if (std::string_view(name).find(' ') != std::string_view::npos)
+      detail::find_metric(kFunction, name);
+    const auto* const made = new Metric(
+        detail::make_metric(name, {{{values, values + count}, {p, root != 0 ? 1.0 : 0}}}));
+    *attribute = {"metric", LF_METRIC, kMadeMetric, 0, reinterpret_cast<const int64_t*>(made), 0};
+  });
+}
+
+void lf_metric_destroy(lf_attribute* attribute) {
+  if (attribute == nullptr || made_metric(*attribute) == nullptr) return;
+  delete made_metric(*attribute);
+  attribute->integers = nullptr;
 }
 
 lf_status lf_plan_create(const char* op, const lf_operands* operands,

@@ -70,6 +70,13 @@ int default_threads() {
   return count;
 }
 
+bool default_generates_code() {
+  const std::string_view text = environment("LANEFOLD_JIT");
+  if (!text.empty() && text != "0" && text != "1")
+    fail<ValueError>("LANEFOLD_JIT", "expected 0 or 1, got '", text, "'");
+  return text != "0";
+}
+
 // A setting found on first use. It takes no lock, so a fork at any moment leaves it usable.
 class Setting {
  public:
@@ -91,6 +98,7 @@ class Setting {
 
 constinit Setting target_setting;
 constinit Setting thread_setting;
+constinit Setting code_setting;
 
 Machine with_caches() {
   Machine machine;
@@ -120,6 +128,7 @@ Machine this_machine() {
   Machine machine = detail::made_once([] { return with_caches(); });
   machine.target = static_cast<CpuTarget>(target_setting.get(default_target));
   machine.threads = get_num_threads();
+  machine.generates_code = code_setting.get(default_generates_code) != 0;
   return machine;
 }
 
@@ -134,6 +143,8 @@ void set_num_threads(int64_t count) {
 int get_num_threads() { return static_cast<int>(thread_setting.get(default_threads)); }
 
 std::string_view version() { return LANEFOLD_VERSION; }
+
+void detail::set_generates_code(bool allowed) { code_setting.set(allowed ? 1 : 0); }
 
 void detail::set_cpu_target(std::string_view name) {
   target_setting.set(static_cast<int64_t>(capped_target("set_cpu_target", name)));

@@ -9,12 +9,19 @@ namespace lanefold::detail {
 /// p and root, the others, and then metric.
 std::vector<AttributeSchema> metric_attributes(Items<AttributeSchema> others = {});
 
+/// Throws ValueError if they are not rows.
+Points points_of(const Call& call);
+
 /// Throws for a bad choice. `p`, if given, stands in for that attribute.
 BoundMetric metric_of(const Call& call, std::optional<double> p = {});
 /// The same for a backward call, which also needs the metric's slopes.
 BoundMetric differentiable_metric_of(const Call& call, std::optional<double> p = {});
 
-/// Every built-in one.
+/// A built-in metric by its name, or a formula by its text. `numbers` are its values and its
+/// settings, which are p and root where it takes those. `metric_from` says what `order` means.
+Metric make_metric(std::string_view description, graph::Numbers numbers, int order = 0);
+
+/// Every built-in one that needs no values.
 std::span<const Metric> named_metrics();
 /// Throws ValueError, in the name of `op`, for an unknown name.
 Metric find_metric(std::string_view op, std::string_view name);

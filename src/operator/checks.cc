@@ -6,6 +6,7 @@
 #include "core/arithmetic.h"
 #include "core/message.h"
 #include "core/tensor/overlap.h"
+#include "operator/metric_family.h"
 
 namespace lanefold::detail {
 namespace {
@@ -143,7 +144,7 @@ std::string_view describe(AttributeSchema::Kind kind) {
                                                 "a number",
                                                 "an integer or None",
                                                 "an integer, a list of integers or None",
-                                                "the name of a metric, or None"};
+                                                "a metric, the name of one, or None"};
   return kKinds[static_cast<int>(kind)];
 }
 
@@ -235,6 +236,10 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
             .outputs = {},
             .schema = &schema};
   call.inputs.resize(schema.inputs.size());
+  if (const MetricFamily* const metric = family_of(call); metric != nullptr && metric->counts &&
+                                                          !converted_to && call.inputs[0] &&
+                                                          !is_among(call.input(0).dtype, kFloats))
+    converted_to = DType::kFloat64;
   check_inputs(schema, call, converted_to);
   call.dtype = converted_to.value_or(call.input(0).dtype);
   call.outputs = schema.shape_rule(call);

@@ -12,19 +12,6 @@ namespace lanefold {
 
 using detail::fail;
 
-namespace {
-
-std::shared_ptr<const void> metric_owner(const Call& call) {
-  for (const Value& value : call.attributes) {
-    const auto* const metric = std::get_if<Metric>(&value);
-    if (metric != nullptr && metric->choice().family != nullptr)
-      return metric->choice().family->shared_from_this();
-  }
-  return nullptr;
-}
-
-}  // namespace
-
 const Value& Call::value(std::string_view attribute_name) const {
   return attributes[detail::attribute_index(*schema, attribute_name)];
 }
@@ -68,10 +55,11 @@ Plan Operator::plan_checked(Call call, const Machine& machine) const {
   auto backend = detail::open_backend(origin_->op, device, machine);
   call.backend = backend.get();
   detail::Planned executable = origin_->planner(call, backend->machine());
+  const detail::MetricFamily* const metric = detail::family_of(call);
   const int64_t bytes = executable->workspace_bytes();
   return Plan(std::make_shared<const detail::PlanState>(detail::PlanState{
       .origin = origin_,
-      .metric = metric_owner(call),
+      .metric = metric != nullptr ? metric->shared_from_this() : nullptr,
       .inputs = std::move(call.inputs),
       .outputs = std::move(call.outputs),
       .dtype = call.dtype,

@@ -14,7 +14,7 @@ detail::Registration::Registration(Listing where, const Operator& (*function)())
 
 std::span<const Operator* const> detail::registered(Listing listing) {
   return made_once([] {
-    std::array<std::vector<const Operator*>, 3> lists;
+    std::array<std::vector<const Operator*>, 2> lists;
     for (const Registration* entry = latest; entry != nullptr; entry = entry->next)
       lists[static_cast<int>(entry->listing)].push_back(&entry->get());
     for (auto& list : lists)

@@ -8,9 +8,7 @@ namespace lanefold::detail {
 enum class Listing : uint8_t {
   kPublic,
   /// For the front ends' own use.
-  kPrivate,
-  /// A `pairwise` operator that is offered as a Metric.
-  kMetric
+  kPrivate
 };
 
 /// It only notes the function, so the operator is still made on first use.

@@ -1,6 +1,7 @@
 #include "operator/shapes.h"
 
 #include "core/message.h"
+#include "operator/metric_family.h"
 #include "schedule/geometry.h"
 
 namespace lanefold::detail {
@@ -80,6 +81,12 @@ std::vector<OptionalSpec> outputs_from_axes(const Call& call) {
   const Schema& schema = *call.schema;
   std::vector<OptionalSpec> outputs(schema.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (schema.outputs[i] == kParameterGradient) {
+      const MetricFamily* const metric = family_of(call);
+      outputs[i].emplace(compute_dtype(call.dtype),
+                         Dims{metric != nullptr ? metric->parameter_count : 0});
+      continue;
+    }
     if (schema.outputs[i].starts_with(kGradient)) {
       outputs[i] = gradient_of(call, schema.outputs[i].substr(kGradient.size()));
       continue;

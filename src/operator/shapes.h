@@ -6,6 +6,9 @@
 
 namespace lanefold::detail {
 
+/// The output for the parameters of the call's metric, in the compute type.
+inline constexpr std::string_view kParameterGradient = "grad_parameters";
+
 /// The shape to which the inputs' batch axes broadcast.
 Dims batch_shape(const Call& call);
 

@@ -1,6 +1,6 @@
 #include "lanefold/ops/fused.h"
-#include "metrics/pair_shapes.h"
-#include "metrics/pair_steps.h"
+#include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
@@ -45,7 +45,7 @@ Planned plan_forward(const Call& call) {
           metric.is_one_fold() ? call.backend->condensed(metric, x, call.output(0)) : nullptr)
     return whole;
 
-  const PairSteps steps(call, metric, x.shape.from_end(1));
+  const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto write = [&](Script& script) {
@@ -54,6 +54,13 @@ Planned plan_forward(const Call& call) {
   };
   slabs->each(choose_slab(shape, steps.distance_limits()), write, true);
   return slabs;
+}
+
+Schema backward_schema() {
+  return {.inputs = {converted("grad", "C"), converted("x", "NM")},
+          .outputs = {"grad_x"},
+          .attributes = metric_attributes(),
+          .dtypes = kFloats};
 }
 
 void check_backward(const Call& call) {
@@ -67,7 +74,7 @@ Planned plan_backward(const Call& call) {
   if (metric.gradient == BoundMetric::Gradient::kZero || call.input(0).count() == 0)
     return plan_zeros(call);
 
-  const PairSteps steps(call, metric, x.shape.from_end(1));
+  const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
   auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto add_parts = [&](Script& script, const Totals& totals) {
@@ -78,7 +85,7 @@ Planned plan_backward(const Call& call) {
     const Window x1 = steps.widened(script, script.part(input_window(call, 1, Role::kRowPoints)));
     const Window x2 =
         steps.widened(script, script.part(input_window(call, 1, Role::kColumnPoints)));
-    const auto parts = steps.gradients(script, g, x1, x2, {}, {true, true}, totals.scaled_down);
+    const auto parts = steps.gradients(script, g, x1, x2, {}, totals);
     Total columns = totals.of[0].value();
     columns.high.role = columns.low.role = Role::kColumnPoints;
     add_to(steps, script, totals.of[0], parts[0]);
@@ -88,7 +95,7 @@ Planned plan_backward(const Call& call) {
   SlabLimits limits = steps.square_limits();
   if (steps.traits().steps_are_cheap)
     limits = {limits.pairs / 2, limits.points, limits.columns * 3 / 4};
-  sum_over_slabs(steps, *slabs, {{output_window(call, 0, Role::kRowPoints)}},
+  sum_over_slabs(steps, *slabs, steps.with_parameters({{output_window(call, 0, Role::kRowPoints)}}),
                  choose_slab(shape, limits), add_parts, true);
   return slabs;
 }
@@ -105,11 +112,6 @@ LANEFOLD_PLANNED(pdist,
                   .autocast = Schema::Autocast::kAlways},
                  check_forward, plan_forward);
 
-LANEFOLD_PLANNED(pdist_backward,
-                 {.inputs = {converted("grad", "C"), converted("x", "NM")},
-                  .outputs = {"grad_x"},
-                  .attributes = metric_attributes(),
-                  .dtypes = kFloats},
-                 check_backward, plan_backward);
+LANEFOLD_BACKWARD(pdist_backward, backward_schema(), check_backward, plan_backward);
 
 }  // namespace lanefold

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "schedule/bound_metric.h"
+#include "schedule/contraction.h"
 #include "schedule/geometry.h"
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
@@ -16,7 +17,7 @@ namespace lanefold::detail {
 
 struct PlanState;
 
-using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest>;
+using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits>;
 
 /// Plans, runs and allocates for one call. Its errors are in the name of the operator `op`.
 ///
@@ -80,6 +81,16 @@ class Backend {
                           bool /*exclude_self*/) const {
     return nullptr;
   }
+
+  // For formulas that are made at run time. Their operands all have one float dtype.
+  virtual MapVariant map_variant(const graph::Kernel& kernel, DType dtype) const = 0;
+  /// The kernel's one result is combined by the reducer.
+  virtual ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
+                                       DType dtype) const = 0;
+  virtual Planned contract(const Contraction& contraction) const = 0;
+  /// () -> these bytes.
+  virtual Planned constants(std::vector<std::byte> bytes) const = 0;
+
   /// A step on a slab. All its buffers, even those only read, come in `RunArgs::outputs`.
   virtual Planned move(const Move& move) const = 0;
 

@@ -6,12 +6,14 @@
 
 namespace lanefold::detail {
 
+struct MetricFormula;
+
 /// A metric at one dtype, with the values of its parameters. Every pairwise schedule takes one.
 struct BoundMetric {
   enum class Gradient : uint8_t { kUnknown, kZero, kGiven };
 
   std::string_view name;
-  /// The kernel from prepared rows to their distance. Null for a metric of several sums.
+  /// The compiled kernel from two rows to their distance, if there is one.
   const FoldVariant* fold = nullptr;
   /// Null unless one pass of this gives the gradient.
   const SlopeVariant* slope = nullptr;
@@ -21,12 +23,10 @@ struct BoundMetric {
   bool root = false;
   Promises promises{};
   Gradient gradient = Gradient::kUnknown;
-  /// The further kernels of a metric that has any.
-  const MetricVariant* parts = nullptr;
+  /// It serves where there is no `fold` or no `slope`.
+  std::shared_ptr<const MetricFormula> formula = nullptr;
 
-  bool is_one_fold() const {
-    return fold != nullptr && (parts == nullptr || parts->prepare.empty());
-  }
+  bool is_one_fold() const { return fold != nullptr; }
   /// Whether rows with no features are known to be 0 apart.
   bool is_zero_without_features() const { return promises.scale_degree != 0; }
   bool slope_reads_distance() const { return slope != nullptr && slope->reads_distance(root); }

@@ -38,10 +38,13 @@ Planned planned(Outline outline, Run run) {
 inline void include(PlanSummary& whole, const PlanSummary& part) {
   whole.threads = std::max(whole.threads, part.threads);
   whole.launches.insert(whole.launches.end(), part.launches.begin(), part.launches.end());
+  if (part.evaluator != "compiled" && whole.evaluator != "interpreter")
+    whole.evaluator = part.evaluator;
 }
 
-inline OperandPointers operand_pointers(const RunArgs& args) {
-  OperandPointers data{};
+template <size_t kMost = kMaxOperands>
+std::array<std::byte*, kMost> operand_pointers(const RunArgs& args) {
+  std::array<std::byte*, kMost> data{};
   std::ranges::transform(args.outputs,
                          std::ranges::transform(args.inputs, data.begin(), bytes_of).out, bytes_of);
   return data;

@@ -221,4 +221,54 @@ struct AddToPoints : ChosenPoints {
   }
 };
 
+/// From rows to 64-bit words of their bits, which are dense. Tensor 0 of `starts` is the rows.
+struct PackBits {
+  const std::byte* points;
+  uint64_t* words;
+  /// A feature is a byte of 8 bits, or else one bit that is set where it is not zero.
+  bool is_packed;
+  int bytes;
+  /// The bits of a feature that count. A float's sign does not.
+  uint64_t mask;
+  Positions starts;
+  int64_t features, feature_stride;
+  int64_t rows;
+
+  LANEFOLD_INLINE int64_t features_in_word() const { return is_packed ? 8 : 64; }
+  LANEFOLD_INLINE int64_t row_length() const {
+    return (features + features_in_word() - 1) / features_in_word();
+  }
+  void aim(const auto& at) {
+    points = static_cast<const std::byte*>(at.outputs[0]);
+    words = static_cast<uint64_t*>(at.outputs[1]);
+  }
+
+  template <class Feature>
+  LANEFOLD_INLINE uint64_t word_at(const std::byte* first, int64_t count) const {
+    uint64_t word = 0;
+    if (is_packed && count == 8 && feature_stride == 1) {
+      memcpy(&word, first, sizeof word);
+      return word;
+    }
+    for (int64_t k = 0; k < count; ++k) {
+      const uint64_t bits = read_at<Feature>(first + (k * feature_stride)) & mask;
+      word |= is_packed ? bits << (8 * k) : static_cast<uint64_t>(bits != 0) << k;
+    }
+    return word;
+  }
+
+  LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
+    const std::byte* const start = points + starts.offset(row, 0);
+    const int64_t length = row_length();
+    const int64_t most = features_in_word();
+    with_word_of(bytes, [&](auto zero) {
+      for (int64_t index = lane; index < length; index += lanes) {
+        const int64_t left = features - (index * most);
+        words[(row * length) + index] = word_at<decltype(zero)>(
+            start + (index * most * feature_stride), left < most ? left : most);
+      }
+    });
+  }
+};
+
 }  // namespace lanefold::detail

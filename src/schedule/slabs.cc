@@ -54,7 +54,7 @@ std::byte* SlabPosition::operator[](const Window& window) const {
                         ? bytes_of(args.inputs[window.place])
                         : bytes_of(args.outputs[window.place]);
   for (int axis = 0; axis < window.steps.size(); ++axis) data += origin[axis] * window.steps[axis];
-  return data;
+  return data + window.offset;
 }
 
 Window Script::part(const Window& whole) const {
@@ -85,8 +85,8 @@ void Script::add(Planned executable, std::vector<Window> inputs, std::vector<Win
 }
 
 void Script::Step::run(const SlabPosition& at) const {
-  std::array<const void*, kMaxOperands> from{};
-  std::array<void*, kMaxOperands> to{};
+  std::array<const void*, kMaxStepOperands> from{};
+  std::array<void*, kMaxStepOperands> to{};
   for (size_t i = 0; i < inputs.size(); ++i) from[i] = at[inputs[i]];
   for (size_t i = 0; i < outputs.size(); ++i) to[i] = at[outputs[i]];
   executable->run({std::span(from.data(), inputs.size()), std::span(to.data(), outputs.size()),

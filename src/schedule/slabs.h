@@ -22,6 +22,8 @@ struct Window {
   int64_t place = 0;
   /// The bytes by which it moves for each position along each axis of the matrix.
   Dims steps = {};
+  /// In bytes, from the start of that memory.
+  int64_t offset = 0;
 
   bool is_present() const { return memory != Memory::kNone; }
   /// With an axis of length 1 put in, `back` places from the end.

@@ -21,7 +21,7 @@ if(lanefold_has_cuda)
   # The test defines the CUDA runtime's functions, so it takes only the toolkit's headers.
   add_executable(lanefold_cuda_runtime_tests cuda_runtime_test.cc ${PROJECT_SOURCE_DIR}/src/backend/cuda/runtime/cuda.cc)
   target_include_directories(lanefold_cuda_runtime_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(lanefold_cuda_runtime_tests PRIVATE lanefold_objects lanefold_test_options)
+  target_link_libraries(lanefold_cuda_runtime_tests PRIVATE lanefold_objects lanefold_nvrtc lanefold_test_options)
   add_test(NAME lanefold_cuda_runtime_tests COMMAND lanefold_cuda_runtime_tests --gtest_brief=1)
 endif()
 
@@ -79,6 +79,7 @@ if(LANEFOLD_EMULATOR)
   target_link_libraries(lanefold_emulated_operators PRIVATE lanefold_internal)
   target_compile_options(lanefold_emulated_operators PRIVATE ${emulated_pass})
   add_executable(lanefold_emulated_tests support.cc)
+  set_target_properties(lanefold_emulated_tests PROPERTIES ENABLE_EXPORTS ON)
   target_compile_definitions(lanefold_emulated_tests PRIVATE LANEFOLD_EMULATED)
   target_link_libraries(lanefold_emulated_tests PRIVATE lanefold_objects lanefold_emulator
     lanefold_test_operators lanefold_emulated_operators lanefold_formula_tests)

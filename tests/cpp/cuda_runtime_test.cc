@@ -85,6 +85,11 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t /*stream*/, cudaStreamCaptureStat
   *status = cards.capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return use_device(current_device());
 }
+cudaError_t cudaMemcpyAsync(void* /*to*/, const void* /*from*/, size_t /*bytes*/,
+                            cudaMemcpyKind /*kind*/, cudaStream_t /*stream*/) {
+  return cudaErrorNotSupported;
+}
+cudaError_t cudaDeviceSynchronize() { return use_device(current_device()); }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "refused by the stand-in"; }
 cudaError_t cudaDriverGetVersion(int* /*version*/) { return cudaErrorNotSupported; }
 cudaError_t cudaDeviceGetAttribute(int* /*value*/, cudaDeviceAttr /*which*/, int /*device*/) {

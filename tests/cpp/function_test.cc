@@ -1,4 +1,4 @@
-// The stated bounds of exp, log, tanh, sqrt, pow and hypot. ulp_sweep.cc searches much further.
+// The stated bounds of the elementary functions. ulp_sweep.cc searches much further.
 #include "ulp.h"
 
 namespace lanefold::test {

@@ -35,7 +35,7 @@ Real bray_curtis(const Point& x, const Point& y) {
   return manhattan(x, y) / sum_of(x, y, [](Real a, Real b) { return std::abs(a + b); });
 }
 
-std::vector<Case> with_slopes() {
+std::vector<Case> in_float64() {
   return {{user::bray_curtis(), DType::kFloat64, bray_curtis},
           {Metric(user::cosine(), {{"scale", 2}}), DType::kFloat64,
            [](const Point& x, const Point& y) {
@@ -58,7 +58,7 @@ std::vector<Case> all_cases() {
            return a == b ? 0 : std::abs(a - b) / (std::abs(a) + std::abs(b));
          });
        }}};
-  std::ranges::copy(with_slopes(), std::back_inserter(cases));
+  std::ranges::copy(in_float64(), std::back_inserter(cases));
   return cases;
 }
 
@@ -186,7 +186,7 @@ TEST(UserMetrics, GiveTheirDistancesAndSoftmin) {
 }
 
 TEST(UserMetrics, AreTheSameAsOperators) {
-  const Sets s(with_slopes()[1], kSizes[0]);
+  const Sets s(in_float64()[1], kSizes[0]);
   for (const Machine& machine : every_machine()) {
     EXPECT_TRUE(same_bits(run_operator(user::cosine(), {s.x1, s.x2}, {{"scale", 2}}, machine)[0],
                           run(ops::cdist(), s.c, {s.x1, s.x2}, machine)[0]));
@@ -249,7 +249,7 @@ TEST(UserMetrics, GiveKnnAStableSortOfCdist) {
 
 // So many features leave room for only a few points in each slab.
 TEST(UserMetrics, SpanSeveralSlabs) {
-  const Sets s(with_slopes()[0], {1, 13, 13, 30000}, true);
+  const Sets s(in_float64()[0], {1, 13, 13, 30000}, true);
   const Machine machine = every_machine().back();
   expect_stable_sort(s.c, s.x2, s.x2, 9, true, machine);
   EXPECT_TRUE(is_near(run(ops::cdist(), s.c, {s.x1, s.x2}, machine)[0], s.distances(), 1e-13));
@@ -263,7 +263,7 @@ void expect_gradients(const std::vector<Tensor>& got, const std::array<Reals, 2>
 }
 
 TEST(UserMetrics, HaveGradientsInEveryCall) {
-  for_each_problem(with_slopes(), [](const Sets& s, const Machine& machine) {
+  for_each_problem(in_float64(), [](const Sets& s, const Machine& machine) {
     const Tensor of_pairs = drawn(s.c.dtype, s.shape(s.columns), 3);
     expect_gradients(run(ops::cdist_backward(), s.c, {of_pairs, s.x1, s.x2}, machine),
                      s.gradients(widened(of_pairs)));
@@ -297,7 +297,7 @@ TEST(UserMetrics, HaveGradientsInEveryCall) {
 }
 
 TEST(UserMetrics, KeepAPointWithNoWeightOutOfTheGradients) {
-  for_each_problem(with_slopes(), [](const Sets& s, const Machine& machine) {
+  for_each_problem(in_float64(), [](const Sets& s, const Machine& machine) {
     const Tensor grad = drawn(s.c.dtype, s.shape(s.columns), 3);
     for (int64_t row = 0; row < s.rows; ++row) grad.values<double>()[row * s.columns] = 0;
     s.x2.values<double>()[0] = std::nan("");
@@ -306,10 +306,29 @@ TEST(UserMetrics, KeepAPointWithNoWeightOutOfTheGradients) {
   });
 }
 
+TEST(BuiltInMetrics, AreMadeFromValuesThatTheyKeep) {
+  const auto of = [](const Reals& row) { return tensor_from(row, DType::kFloat64, {1, 2}); };
+  const auto distance = [&](const NormOptions& options) {
+    return at<double>(cdist(of({3, 13}), of({0, 9}), options), 0);
+  };
+  NormOptions options{.metric = metrics::minkowski(1, {2, 0.5})};
+  EXPECT_EQ(distance(options), 8);
+  options.metric = metrics::periodic({2.5, HUGE_VAL}, 1);
+  EXPECT_EQ(distance(options), 4.5);
+  EXPECT_EQ(distance({.metric = metrics::seuclidean({0.25, 0.25})}), 10);
+  EXPECT_EQ(distance({.metric = metrics::mahalanobis({1, 1, 1, 1})}), 7);
+  EXPECT_EQ(distance({.metric = metrics::minkowski(HUGE_VAL)}), 4);
+  EXPECT_EQ(distance({.metric = "jaccard"}), 0.5);
+  EXPECT_EQ(message_of<ValueError>([] { return metrics::mahalanobis({1, 2, 3}); }),
+            "mahalanobis: VI must be square, got 3 values");
+}
+
 TEST(UserMetrics, AreRefusedWithTheReason) {
   const Tensor x = drawn(DType::kFloat32, {2, 2}, 1);
-  EXPECT_EQ(message_of<ValueError>([&] { cdist_backward(x, x, x, {.metric = user::inner()}); }),
-            "cdist_backward: the metric inner has no slopes, so it has no gradient");
+  EXPECT_EQ(
+      message_of<ValueError>(
+          [&] { cdist_backward(x, x, x, {.metric = user::root_of_largest_gap()}); }),
+      "cdist_backward: the metric root_of_largest_gap uses an operation that has no derivative");
   EXPECT_EQ(message_of<TypeError>([&] { knn(x, x, 1, {.metric = user::cosine()}); }),
             "knn: the metric cosine needs float64, got float32");
   EXPECT_EQ(message_of<ValueError>([&] { pdist(x, {.p = 1, .metric = user::inner()}); }),

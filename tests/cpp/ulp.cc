@@ -16,6 +16,11 @@ constexpr auto kHypot = [](auto x, auto y) {
   const auto root = std::sqrt((x * x) + (y * y));
   return std::isnan(root) ? std::hypot(x, y) : root;
 };
+constexpr auto kFloorMod = [](auto x, auto y) {
+  const auto rest = std::fmod(x, y);
+  if (rest == 0) return std::copysign(rest, y);
+  return (rest < 0) == (y < 0) ? rest : rest + y;
+};
 constexpr Function kFunctions[] = {
     function_of(
         user::exp, [](auto x, auto) { return std::exp(x); }, 1),
@@ -27,7 +32,34 @@ constexpr Function kFunctions[] = {
         user::sqrt, [](auto x, auto) { return std::sqrt(x); }, 0.5),
     function_of(
         user::pow, [](auto x, auto y) { return std::pow(x, y); }, 1.5),
-    function_of(user::hypot, kHypot, 1.5)};
+    function_of(user::hypot, kHypot, 1.5),
+    function_of(
+        user::exp2, [](auto x, auto) { return std::exp2(x); }, 2),
+    function_of(
+        user::expm1, [](auto x, auto) { return std::expm1(x); }, 2),
+    function_of(
+        user::log2, [](auto x, auto) { return std::log2(x); }, 2),
+    function_of(
+        user::log1p, [](auto x, auto) { return std::log1p(x); }, 2),
+    function_of(
+        user::erf, [](auto x, auto) { return std::erf(x); }, 4),
+    function_of(
+        user::sin, [](auto x, auto) { return std::sin(x); }, 2),
+    function_of(
+        user::cos, [](auto x, auto) { return std::cos(x); }, 2),
+    function_of(
+        user::tan, [](auto x, auto) { return std::tan(x); }, 4),
+    function_of(
+        user::asin, [](auto x, auto) { return std::asin(x); }, 2),
+    function_of(
+        user::acos, [](auto x, auto) { return std::acos(x); }, 2),
+    function_of(
+        user::rint, [](auto x, auto) { return std::rint(x); }, 0),
+    function_of(
+        user::floor, [](auto x, auto) { return std::floor(x); }, 0),
+    function_of(
+        user::atan2, [](auto x, auto y) { return std::atan2(x, y); }, 2),
+    function_of(user::floor_mod, kFloorMod, 0.501)};
 
 template <class T>
 class Sampler {
@@ -40,7 +72,23 @@ class Sampler {
     if (kind == 0) return {any(), any()};
     if (name == "exp") return {kind < 5 ? between(kLowest, kHighest) : between(-2, 2), 0};
     if (name == "tanh") return {kind < 3 ? between(-20, 20) : between(-1.5, 1.5), 0};
-    if (name == "hypot") {
+    if (name == "exp2")
+      return {kind < 5 ? between(1.45 * kLowest, 1.45 * kHighest) : between(-2, 2), 0};
+    if (name == "expm1")
+      return {kind < 3 ? between(-40, kHighest) : kind < 6 ? between(-2, 2) : small(), 0};
+    if (name == "log1p")
+      return {kind < 4 ? between(-1, 3) : kind < 7 ? small() : near_one() - 2, 0};
+    if (name == "erf") return {kind < 7 ? between(-6, 6) * between(0, 1) : small(), 0};
+    if (name == "asin" || name == "acos")
+      return {kind < 6 ? between(-1, 1) : kind < 7 ? small() : -near_one(), 0};
+    if (name == "sin" || name == "cos" || name == "tan") return {angle(kind), 0};
+    if (name == "rint" || name == "floor")
+      return {std::round(2 / small()) / 2 * (kind < 4 ? 1 : near_one()), 0};
+    if (name == "floor_mod") {
+      const T y = kind < 3 ? any() : between(-8, 8);
+      return {y * (kind % 2 == 0 ? std::round(1 / small()) : 1 / small()), y};
+    }
+    if (name == "hypot" || name == "atan2") {
       const T x = any();
       return {x, x * between(-2, 2)};
     }
@@ -78,6 +126,18 @@ class Sampler {
   T near_one() {
     const int64_t divisor = int64_t{1} << (random() % std::numeric_limits<T>::digits);
     return 1 + (between(-1, 1) / static_cast<T>(divisor));
+  }
+
+  T small() {
+    return std::ldexp(between(-1, 1),
+                      -static_cast<int>(random() % (std::numeric_limits<T>::digits + 8)));
+  }
+  // Near a multiple of a right angle, nearly all digits cancel.
+  T angle(uint64_t kind) {
+    const T wide = std::ldexp(between(-1, 1), static_cast<int>(random() % 34));
+    return kind < 3   ? between(-7, 7)
+           : kind < 5 ? wide
+                      : static_cast<T>(std::round(wide) * std::acos(0.0L));
   }
 
   uint64_t state_;

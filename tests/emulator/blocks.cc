@@ -109,6 +109,8 @@ Status run_block() {
 
 }  // namespace
 
+Position position;
+
 Controls* lanefold_emulator_controls() { return &controls; }
 
 bool wait_for_block(bool vote, Site site) {

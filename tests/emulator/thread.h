@@ -10,6 +10,10 @@
 #define LANEFOLD_DEVICE inline
 #define LANEFOLD_UNROLL_ALL
 #define LANEFOLD_UNROLL_BY(count)
+#define LANEFOLD_ENTRY(Body)                                                     \
+  extern "C" LANEFOLD_API int lanefold_entry(int64_t blocks, const void* args) { \
+    return launch<Body>(blocks, args, nullptr, nullptr);                         \
+  }
 
 namespace lanefold::emulator {
 
@@ -18,7 +22,8 @@ struct Position {
   int64_t block = 0;
   int64_t blocks = 0;
 };
-inline Position position;
+// Generated kernels are loaded as libraries, which share these with the emulator.
+extern LANEFOLD_API Position position;
 
 /// Where a kernel's source waits. Threads that wait together must do so on the same line.
 struct Site {
@@ -32,9 +37,9 @@ struct Body {
 };
 
 /// Returns 0, or a status for gpu::check.
-int run_grid(const Body& body, int64_t blocks, const void* args);
-bool wait_for_block(bool vote, Site site);
-uint32_t exchange_in_warp(uint32_t value, int distance, Site site);
+LANEFOLD_API int run_grid(const Body& body, int64_t blocks, const void* args);
+LANEFOLD_API bool wait_for_block(bool vote, Site site);
+LANEFOLD_API uint32_t exchange_in_warp(uint32_t value, int distance, Site site);
 
 }  // namespace lanefold::emulator
 
@@ -64,6 +69,8 @@ inline uint64_t multiply_high(uint64_t a, uint64_t b) {
   __extension__ using Wide = unsigned __int128;
   return static_cast<uint64_t>((Wide{a} * b) >> 64);
 }
+
+inline int count_bits(uint64_t word) { return std::popcount(word); }
 
 // PTX passes a NaN through abs.f64 unchanged, and lets abs.f32 and neg give any NaN.
 template <class T>

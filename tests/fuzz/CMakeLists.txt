@@ -6,6 +6,7 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   draw_call.cc
   draw_values.cc
   layout.cc
+  metrics.cc
   operand_memory.cc
   reference_arrays.cc
   reference_pairs.cc

@@ -9,6 +9,7 @@
 #include "lanefold/core/machine.h"
 #include "lanefold/core/parallel.h"
 #include "layout.h"
+#include "metrics.h"
 #include "refusal.h"
 #include "run.h"
 
@@ -58,9 +59,18 @@ OwnedPlan plan_or_refuse(const Call& call, const std::optional<Meaning>& meaning
   attributes.reserve(call.attributes.size());
   for (const Attribute& attribute : call.attributes) attributes.push_back(attribute.attribute());
   forget_last_error();
+  if (call.metric) {
+    const auto& [name, values, p, root] = *call.metric;
+    const lf_status status = lf_metric_create(name.c_str(), values.data(), values.size(), p,
+                                              root ? 1 : 0, &attributes.emplace_back());
+    if ((status == LF_OK) != is_well_made(*call.metric))
+      report_finding(call, "a metric was misjudged");
+    if (status != LF_OK) return {nullptr, lf_plan_destroy};
+  }
   auto* plan = reinterpret_cast<lf_plan*>(&attributes);  // A refusal must clear it.
   const lf_status status = lf_plan_create(call.op.c_str(), &arguments.operands, attributes.data(),
                                           attributes.size(), &plan);
+  if (call.metric) lf_metric_destroy(&attributes.back());
   if (status == LF_OK) {
     if (!valid) report_finding(call, "an invalid call was planned");
   } else {
@@ -93,12 +103,15 @@ void try_one_call(Choices choices) {
   const Signature& signature = draw_operator(choices);
   Call call = draw_call(choices, signature);
   for (bool more = choices.one_in(6); more; more = choices.one_in(3)) damage_call(choices, call);
+  if (signature.is_pairwise() && call.op == signature.name && choices.one_in(3))
+    draw_metric(choices, call);
   const std::optional<Meaning> meaning = interpret(call);
   if (meaning) draw_outputs(choices, *meaning, call);
   if (choices.one_in(16)) damage_operands(choices, call.outputs);
   lf_set_num_threads(choices.pick({1, 2, 3, 8, 64}));
   detail::set_cpu_target(choices.pick({"baseline", "avx2", "avx512"}));
 
+  detail::set_generates_code(!choices.one_in(4));
   Tally& tally = tally_of(signature.name);
   ++tally.calls;
   const OwnedPlan plan = plan_or_refuse(call, meaning);

@@ -64,6 +64,11 @@ void report_finding(const Call& call, const std::string& finding) {
     if (attribute.kind == LF_REAL) std::cerr << ": " << attribute.real;
     if (attribute.kind == LF_INTEGERS) std::cerr << ": " << attribute.integers;
   }
+  if (call.metric) {
+    std::cerr << "\n  metric " << call.metric->name << ", p " << call.metric->p << ", root "
+              << call.metric->root << ":";
+    for (const double value : call.metric->values) std::cerr << " " << value;
+  }
   std::cerr << "\n";
   std::abort();
 }

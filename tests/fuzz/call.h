@@ -37,11 +37,27 @@ struct Attribute {
   lf_attribute attribute() const;
 };
 
+/// The arguments of lf_metric_create.
+struct MetricChoice {
+  std::string name;
+  std::vector<double> values = {};
+  double p = 2;
+  bool root = true;
+
+  bool is_packed() const { return name.starts_with("packed_"); }
+  bool counts() const {
+    return name.ends_with("hamming") || name.ends_with("jaccard") || name == "dice" ||
+           name == "yule" || name == "rogerstanimoto" || name == "russellrao" ||
+           name == "sokalsneath";
+  }
+};
+
 struct Call {
   std::string op;
   Operands inputs = {};
   Operands outputs = {};
   std::vector<Attribute> attributes = {};
+  std::optional<MetricChoice> metric = std::nullopt;
 };
 
 /// Tensors in the form that the C API takes. They point into the call.

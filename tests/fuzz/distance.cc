@@ -24,6 +24,7 @@ Distance::Distance(const Meaning& meaning, const Type& type, std::vector<Real> d
 bool Distance::is_bounded(double p) { return p == 0 || std::isinf(p) || (p >= 0.001 && p <= 1000); }
 
 Allowed Distance::allowed() const {
+  if (given_) return *given_;
   if (!is_power() || largest_ == 0 || !has_finite_differences()) return Allowed::exactly(value_);
   if (!is_bounded(static_cast<double>(p_))) return {0, kInf};
   const Real factor = std::max(root_ ? 1 : p_, 1 / p_);
@@ -31,6 +32,7 @@ Allowed Distance::allowed() const {
 }
 
 Real Distance::slope(size_t feature) const {
+  if (given_) return 0;
   const Real difference = differences_[feature];
   const Real size = std::abs(difference);
   if (p_ == 0 || size == 0 || (p_ == kInf && size != largest_)) return 0;

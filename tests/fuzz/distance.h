@@ -9,6 +9,15 @@ class Distance {
  public:
   Distance(const Meaning& meaning, const Type& type, std::vector<Real> differences);
 
+  /// Of another metric, whose slopes are known only if they are all 0.
+  Distance(const Allowed& allowed, const Type& type, bool is_flat)
+      : p_(0),
+        root_(false),
+        type_(type),
+        largest_(is_flat ? 0 : kNaN),
+        value_(allowed.low),
+        given_(allowed) {}
+
   /// Whether the bounds cover this p.
   static bool is_bounded(double p);
 
@@ -29,6 +38,7 @@ class Distance {
   std::vector<Real> differences_;
   Real largest_ = 0;
   Real value_ = 0;
+  std::optional<Allowed> given_;
 };
 
 }  // namespace lanefold::fuzz

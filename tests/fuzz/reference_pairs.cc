@@ -1,4 +1,5 @@
 #include "gradient_sums.h"
+#include "metrics.h"
 #include "reference.h"
 #include "reference_softmin.h"
 
@@ -35,6 +36,13 @@ class Pairs {
   Distance distance(int64_t row, int64_t column) const {
     const int64_t first = row_place(row);
     const int64_t second = column_place(row, column);
+    if (const auto& metric = meaning_.metric) {
+      const auto row_at = [&](const Array& points, int64_t place) {
+        return std::span(points.values).subspan(place, meaning_.features);
+      };
+      return {allowed_distance(*metric, type(), row_at(x1_, first), row_at(x2_, second)), type(),
+              metric->counts()};
+    }
     std::vector<Real> differences(meaning_.features);
     for (int64_t i = 0; i < meaning_.features; ++i) {
       const Real a = x1_.values[first + i];
@@ -62,10 +70,13 @@ class Pairs {
                      const std::optional<Array>& bias) const {
     std::span<const Real> biases;
     if (bias) biases = std::span(bias->values).subspan(bias_place(*bias, row), columns());
-    return {meaning_, x1_.type, distances, biases};
+    return {meaning_, type(), distances, biases};
   }
 
  private:
+  // Packed bits give float64.
+  const Type& type() const { return x1_.type.is_float() ? x1_.type : kTypes[kFloatTypes - 1]; }
+
   int64_t batch_in(const Shape& part, int64_t row) const {
     return place_in(part, batch_, row / from_end(x1_.shape, 2));
   }
@@ -81,6 +92,7 @@ class Pairs {
 // Whether a stable sort, with NaN last, must put the first before the second.
 bool surely_before(const Allowed& a, int64_t a_index, const Allowed& b, int64_t b_index,
                    const Type& type) {
+  if (!a.promised || !b.promised) return false;
   if (std::isnan(a.low)) return std::isnan(b.low) && a_index < b_index;
   if (std::isnan(b.low)) return true;
   const Real most = type.computed().rounded(a.high);
@@ -186,7 +198,8 @@ class Backward {
       const auto column = static_cast<int64_t>(inputs_[3]->values[place]);
       if (column >= 0 && column < pairs_.columns()) {
         add_pair(row, column, pairs_.distance(row, column), {grad_.values[place]});
-      } else if (meaning_.p != 0 && grad_.values[place] != 0) {
+      } else if (meaning_.p != 0 && !(meaning_.metric && meaning_.metric->counts()) &&
+                 grad_.values[place] != 0) {
         for (int64_t i = 0; i < meaning_.features; ++i)
           sums_[0].demand_nan(pairs_.row_place(row) + i);
       }

@@ -16,7 +16,7 @@ SoftminRow::SoftminRow(const Meaning& meaning, const Type& type,
     if (masked_[j]) continue;
     const Allowed distance = distances[j].allowed();
     has_nan_ |= std::isnan(bias) || std::isnan(distance.low);
-    promised_ &= bias != kInf;
+    promised_ &= bias != kInf && distance.promised && type_.rounded(distance.low) != -kInf;
     const auto cost = [&](Real bound, Real direction) {
       const Real computed = type_.rounded(bound);
       if (std::isinf(computed)) return computed;

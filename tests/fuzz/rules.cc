@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "metrics.h"
+
 namespace lanefold::fuzz {
 namespace {
 
@@ -77,12 +79,16 @@ class Interpreter {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       require(inputs_[i] ? is_well_formed(*inputs_[i]) : i >= signature_.required_inputs);
       const bool is_index = signature_.name == "knn_backward" && i == 3;
-      if (inputs_[i]) require(inputs_[i]->type() == (is_index ? kInt64 : type()));
+      if (inputs_[i])
+        require(inputs_[i]->type() == (is_index      ? kInt64
+                                       : is_packed() ? Type{kDLUInt, 8}
+                                                     : type()));
     }
     require(&type() < kTypes.data() + signature_.types);
   }
 
-  const Type& type() const { return inputs_[0]->type(); }
+  bool is_packed() const { return call_.metric && call_.metric->is_packed(); }
+  const Type& type() const { return is_packed() ? kTypes[kFloatTypes - 1] : inputs_[0]->type(); }
   const Shape& shape(size_t input) const { return inputs_[input]->shape; }
 
   const Attribute* last(std::string_view name) const {
@@ -116,6 +122,10 @@ class Interpreter {
     const Shape batch = must_broadcast(without_last(x1, 2), without_last(x2, 2));
     meaning_.domain = joined(batch, {from_end(x1, 2), from_end(x2, 2)});
     meaning_.features = x1.back();
+    meaning_.metric = call_.metric;
+    if (call_.metric)
+      require(meaning_.p == 2 && meaning_.root && is_well_made(*call_.metric) &&
+              fits(*call_.metric, x1.back()));
     const Shape result = pairwise_result(batch, from_end(x1, 2), from_end(x2, 2));
     if (!signature_.backward) {
       add_output(type(), result);

@@ -52,6 +52,7 @@ struct Meaning {
   bool root = true;
   bool exclude_self = false;
   double temperature = 1;
+  std::optional<MetricChoice> metric;
   /// The axis of `cross`, counted from the end.
   size_t vector_axis = 0;
   /// The shape of a reduction's result with `keepdims`.

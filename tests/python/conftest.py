@@ -1,3 +1,4 @@
+import os
 from collections import Counter
 
 import devices
@@ -101,6 +102,7 @@ def restore_process_settings():
     yield
     _native.set_cpu_target(before["cpu_target"])
     lf.set_num_threads(before["threads"])
+    _native.set_generates_code(os.environ.get("LANEFOLD_JIT") != "0")
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import numpy as np
 from dlpack import Tensor
 
 from lanefold import _calls
-from lanefold._arrays.convert import convert
-from lanefold._schema import SCHEMAS
+from lanefold._arrays.convert import convert, library_of
+from lanefold._schema import SCHEMAS, WITH_METRIC
 
 POISON = 0xFF  # NaN in every floating-point type.
 
@@ -103,26 +103,33 @@ class Device:
 
     def __init__(self, memory):
         self._memory = memory
-        self._run, self._explain = _calls.run, _calls.explain
+        self._run, self._run_schema = _calls.run, _calls.run_schema
+        self._plan = _calls._plan
 
     def take_over(self, monkeypatch):
         monkeypatch.setattr(_calls, "run", self.run)
-        monkeypatch.setattr(_calls, "explain", self.explain)
+        monkeypatch.setattr(_calls, "run_schema", self.run_schema)
+        monkeypatch.setattr(_calls, "_plan", self.plan)
 
-    def explain(self, name, inputs, attributes, out):
-        op = SCHEMAS[name]
+    def plan(self, op, inputs, attributes, out):
         library, operands, output, dtype = convert(op, inputs, out)
         if not _on_host(library):
-            return self._explain(name, inputs, attributes, out)
+            return self._plan(op, inputs, attributes, out)
         tensors = _describe(_legal(op, operands, attributes, output, dtype))
         *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
         return op.native.explain(tuple(capsules), attributes, out, dtype)
 
     def run(self, name, inputs, attributes, out=None, report=None):
-        op = SCHEMAS[name]
+        if not _on_host(library_of(name, [*inputs, out])):
+            return self._run(name, inputs, attributes, out, report)
+        if name in WITH_METRIC:
+            attributes, _ = _calls._with_metric(SCHEMAS[name], inputs, attributes)
+        return self.run_schema(SCHEMAS[name], inputs, attributes, out, report)
+
+    def run_schema(self, op, inputs, attributes, out, report=None):
         library, operands, output, dtype = convert(op, inputs, out)
         if not _on_host(library):
-            return self._run(name, inputs, attributes, out, report)
+            return self._run_schema(op, inputs, attributes, out, report)
         legal = _legal(op, operands, attributes, output, dtype)
         tensors = _describe(legal)
         spans = _spans([t for t in tensors if t and t.count], tensors[-1])

@@ -38,7 +38,7 @@ def _cancelling(g, x1, x2):
 
 @dataclass(frozen=True)
 class Path:
-    op: str
+    op: str | Callable
     shapes: tuple
     launches: str  # A pattern. For float32, and p = 2 unless the keywords say otherwise.
     holds: Callable = lambda plan: True
@@ -47,6 +47,10 @@ class Path:
     # Its rare branch is chosen by a block's vote, which no plan shows.
     votes: bool = False
 
+    @property
+    def function(self):
+        return getattr(lf, self.op) if isinstance(self.op, str) else self.op
+
     def suits(self, dtype):
         return self.prepare in (as_drawn, column_major) or np.dtype(dtype).itemsize > 2
 
@@ -54,7 +58,7 @@ class Path:
         return self.prepare(*(rng.standard_normal(shape).astype(dtype) for shape in self.shapes))
 
     def check_plan(self, inputs):
-        plan = lf.explain(getattr(lf, self.op), *inputs, **self.keywords)
+        plan = lf.explain(self.function, *inputs, **self.keywords)
         assert re.fullmatch(self.launches, " ".join(x.name for x in plan.launches)), str(plan)
         assert self.holds(plan), str(plan)
 
@@ -178,3 +182,23 @@ def _fused():
 def paths(units):
     """For a device with this many multiprocessors."""
     return _forward(units) | _backward() | _reductions() | _maps() | _fused()
+
+
+def generated_paths():
+    """Those that NVRTC compiles."""
+
+    def metric(op, shapes, chosen, launch="contraction"):
+        return Path(op, shapes, f".*{launch}.*", keywords={"metric": chosen})
+
+    def formula(x, y):
+        return np.sin(x * 1e6) / (1 + np.exp(y))
+
+    points = (37, 131), (41, 131)
+    return {
+        "formula": Path(lf.elementwise(formula), ((5003,), (5003,)), "dense_map"),
+        "reduced formula": Path(lf.reduction(formula, "logsumexp"), ((70001,), ()), "fold merge"),
+        "contraction": metric("cdist", points, "braycurtis"),
+        "contraction's gradient": metric("cdist_backward", ((37, 41), *points), "inner"),
+        "uploaded parameters": metric("cdist", points, lf.metrics.mahalanobis(np.eye(131))),
+        "packed bits": metric("cdist", points, "russellrao", "pack_bits"),
+    }

@@ -278,11 +278,3 @@ RECORDS = {
         operator_oracles.expected_vector_norm, {}, {"p": 1}, {"p": 1.5}, {"p": np.inf}, {"p": 3}
     ),
 }
-
-# For each name that `metric` takes, the distance between rows `u` and `v`, which broadcast.
-METRICS = {
-    **dict.fromkeys(["euclidean", "l2", "minkowski"], lambda u, v: np.sqrt(((u - v) ** 2).sum(-1))),
-    **dict.fromkeys(["cityblock", "l1", "manhattan"], lambda u, v: abs(u - v).sum(-1)),
-    "chebyshev": lambda u, v: abs(u - v).max(-1),
-    "sqeuclidean": lambda u, v: ((u - v) ** 2).sum(-1),
-}

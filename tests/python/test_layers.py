@@ -11,6 +11,7 @@ LAYERS = [
     ["lanefold/cpu"],
     ["lanefold/cuda"],
     ["lanefold/plan"],
+    ["graph"],
     ["schedule"],
     ["backend"],
     ["lanefold/ops"],

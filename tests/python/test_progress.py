@@ -131,6 +131,13 @@ def ones(*shape, dtype=np.float32):
 def zeros(*shape):
     return np.broadcast_to(np.float32(0), shape)
 
+def long_formula(x):
+    for _ in range(1000):
+        x = np.sin(x)
+    return x
+
+dense = np.eye(3000) + 1 if "dense" in {call!r} else None
+
 # A process that was started in the background ignores SIGINT.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 lf.set_num_threads(2)
@@ -165,6 +172,11 @@ ENDLESS = [
     "vector_norm(ones(2**50))",
     "knn(ones(10**6, 0), ones(2**36, 0), 1)",
     "softmin(ones(10**6, 0), ones(2**36, 0))",
+    "reduction(long_formula)(ones(2**20, 2**12), axis=0)",
+    "elementwise(long_formula)(ones(2**31, dtype=np.float16), out=untouched)",
+    "cdist(ones(512, 128), ones(512, 128), lambda u, v: long_formula(u - v).sum())",
+    "cdist(ones(4000, 10**4), ones(4000, 10**4), 'jensenshannon')",
+    "metrics.mahalanobis(dense)",
     # Memory limits these two to seconds.
     "knn(ones(1, 1), zeros(2**26, 1), 2**26)",
     "hypot(ones(2**31, dtype=np.float16), 1e-3, out=untouched)",

@@ -43,6 +43,18 @@ SAMPLES = {
     "knn_backward": ([(2, 3, 2), X1, X2, (2, 3, 2)], 3.0, True, True, True),
     "softmin": ([X1, X2, (5,)], 3.0, True, 0.5),
     "softmin_backward": ([(2, 3), X1, X2, None], 3.0, True, 0.5, True, True, False),
+    "metric_cdist": ([X1, X2, (4,)], "periodic", [2.0, 1.0], 0),
+    "metric_cdist_backward": ([PAIRS, X1, X2, None], True, False, False, "cosine", [], 0),
+    "metric_pdist": ([X1, None], "canberra", [], 1),
+    "metric_knn": ([X1, X2, (4,)], 2, False, "periodic", [2.0, 1.0], 0),
+    "metric_softmin": ([X1, X2, (5,), None], 0.5, "inner", [], 0),
+    "elementwise": (
+        [X1, (4,), *[None] * 9],
+        "1 2 0 1 x 0 x 1 number 0 * 0 1 + 3 2 = 2 4 3",
+        [0.5],
+        2,
+    ),
+    "reduction": ([X1, *[None] * 10], [1], False, "1 1 0 0 x 0 sin 0 = 1 1", [], "logsumexp"),
 }
 # Their derivatives in x1 and x2 are not supported, which other tests show.
 LAST_ORDER = {"cdist_second_tangent", "cdist_hessian_product"}
@@ -62,6 +74,8 @@ def test_opcheck(name, device):
     tensors = [shape and next(drawn) for shape in shapes]
     if name == "knn_backward":
         tensors[-1] = (tensors[-1] > 0).long()
+    if "periodic" in attributes:
+        tensors[-1] = tensors[-1].detach().cpu().exp().requires_grad_()
     torch.library.opcheck(PRIMITIVES[name].op, (*tensors, *attributes))
 
 

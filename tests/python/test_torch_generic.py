@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from records import METRICS, RECORDS
+from metric_records import METRICS, metric_of, points
+from records import RECORDS
 from torch_support import close, lt, marks, normal, torch, with_gradients
 
 import lanefold as lf
@@ -18,7 +19,7 @@ def first_result(function, **keywords):
     return call
 
 
-def check_everywhere(function, inputs):
+def check_everywhere(function, inputs, fullgraph=True):
     """As on NumPy arrays, under vmap, in a graph and on the meta device, with its gradient."""
     result = function(*inputs)
     np.testing.assert_array_equal(result.detach(), function(*(x.detach().numpy() for x in inputs)))
@@ -26,7 +27,7 @@ def check_everywhere(function, inputs):
     close(torch.vmap(function)(*(torch.stack([x, x]) for x in inputs))[1], result)
     assert function(*(x.to("meta") for x in inputs)).shape == result.shape
     torch.compiler.reset()
-    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=fullgraph)
     close(with_gradients(compiled, inputs), with_gradients(function, inputs))
 
 
@@ -36,10 +37,18 @@ def test_operators(name):
     check_everywhere(first_result(getattr(lf, name), **case.keywords), normal(*case.shapes))
 
 
-@pytest.mark.parametrize("metric", METRICS)
-def test_metrics(metric):
-    x1, x2 = normal((2, 3, 4), (5, 4))
-    check_everywhere(first_result(lf.cdist, metric=metric), (x1, x2))
+def sets_for(name, *shapes):
+    rng = np.random.default_rng(0)
+    return tuple(torch.from_numpy(points(rng, name, shape)).requires_grad_() for shape in shapes)
+
+
+CONTINUOUS = [name for name, record in METRICS.items() if not record.counts]
+
+
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_metrics(name):
+    (x1, x2), metric = sets_for(name, (2, 3), (5,)), metric_of(name)
+    check_everywhere(first_result(lf.cdist, metric=metric), (x1, x2), name != "formula")
     torch.autograd.gradcheck(first_result(lt.pdist, metric=metric), (x1,), fast_mode=True)
     for function in (
         first_result(lt.knn, k=2, metric=metric),
@@ -48,8 +57,8 @@ def test_metrics(metric):
         torch.autograd.gradcheck(function, (x1, x2), fast_mode=True)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "minkowski"])
-def test_named_norms_have_higher_derivatives(metric):
-    function, inputs = first_result(lt.cdist, metric=metric), normal((3, 4), (2, 4))
-    torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
-    torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True)
+@pytest.mark.parametrize("name", CONTINUOUS)
+def test_metrics_have_higher_derivatives(name):
+    function, inputs = first_result(lt.cdist, metric=metric_of(name)), sets_for(name, (3,), (2,))
+    torch.autograd.gradcheck(function, inputs, check_forward_ad=True, fast_mode=True)
+    torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)

@@ -8,10 +8,9 @@
 #include <string>
 
 #include "lanefold/core/error.h"
+#include "lanefold/core/limits.h"
 
 namespace lanefold {
-
-inline constexpr int kMaxRank = 16;
 
 /// A shape, its strides or a list of axes: up to kMaxRank numbers, held without allocating.
 class Dims {

@@ -30,10 +30,12 @@ struct Machine {
   int64_t l3_bytes = int64_t{32} << 20;
   /// For tensors on a CUDA device. If empty, planning asks that device.
   std::optional<Gpu> gpu = std::nullopt;
+  /// Whether formulas that are made at run time may become machine code, or must be interpreted.
+  bool generates_code = true;
 };
 
-/// This machine, within LANEFOLD_CPU_TARGET and the thread setting. Throws ValueError if
-/// LANEFOLD_CPU_TARGET or LANEFOLD_NUM_THREADS holds a bad value.
+/// This machine, within LANEFOLD_CPU_TARGET, LANEFOLD_JIT and the thread setting. Throws ValueError
+/// if one of those, or LANEFOLD_NUM_THREADS, holds a bad value.
 LANEFOLD_API Machine this_machine();
 
 /// Sets the threads that later plans may use. The default is LANEFOLD_NUM_THREADS, or else what
@@ -45,8 +47,9 @@ LANEFOLD_API int get_num_threads();
 LANEFOLD_API std::string_view version();
 
 namespace detail {
-/// Lets tests visit every supported target in one process.
+// Let tests visit every supported target and evaluator in one process.
 LANEFOLD_API void set_cpu_target(std::string_view name);
+LANEFOLD_API void set_generates_code(bool allowed);
 }  // namespace detail
 
 }  // namespace lanefold

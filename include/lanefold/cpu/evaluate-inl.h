@@ -151,8 +151,8 @@ struct Evaluator<expr::Node<op::Refused, T>> {
   }
 };
 
-template <class Body, class T, class... Operand>
-struct Evaluator<expr::Node<op::Call<Body>, T, Operand...>> {
+template <class Body, Opcode kName, class T, class... Operand>
+struct Evaluator<expr::Node<op::Call<Body, kName>, T, Operand...>> {
   template <class S>
   static Pack<T, S::kLanes, S::kVectors> run(const S& scope) {
     return Evaluator<Body>::run(bind(nullptr, Evaluator<Operand>::run(scope)...));

@@ -187,6 +187,17 @@ using TransposeLoop = void (*)(const void* const* rows, int64_t features, void* 
 /// The first position in [first, end) whose value is below `limit`, or else `end`.
 using ScanLoop = int64_t (*)(const void* values, int64_t first, int64_t end, double limit);
 
+/// Rows of two vectors each. Both distances are in bytes, and are 0 for a value that repeats.
+struct VectorPairs {
+  std::byte* data = nullptr;
+  int32_t pitch = 0;
+  int32_t second = 0;
+};
+
+/// One instruction of the interpreter.
+using PrimitiveLoop = void (*)(VectorPairs a, VectorPairs b, VectorPairs c, VectorPairs result,
+                               int64_t rows);
+
 /// A kernel with the values of its run-time parameters.
 template <class Kernel>
 struct Bound : Kernel {

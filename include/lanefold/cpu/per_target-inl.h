@@ -15,6 +15,7 @@ HWY_BEFORE_NAMESPACE();
 #include "lanefold/cpu/gradient_loop-inl.h"
 #include "lanefold/cpu/transpose_loop-inl.h"
 #include "lanefold/cpu/scan_loop-inl.h"
+#include "lanefold/cpu/primitive_loop-inl.h"
 // clang-format on
 HWY_AFTER_NAMESPACE();
 

@@ -111,9 +111,10 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a) {
     return hn::Not(a);
   } else if constexpr (std::is_same_v<Op, op::BitCast>) {
     return hn::BitCast(Tag<R, N>(), a);
-  } else {
-    static_assert(std::is_same_v<Op, op::Cast>);
+  } else if constexpr (std::is_same_v<Op, op::Cast>) {
     return convert_vector<R, A, N>(a);
+  } else {
+    return lane_by_lane<Op, R, A, N>(a);
   }
 }
 
@@ -155,7 +156,7 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a, Register<A, N> b) {
     return hn::Or(a, b);
   } else if constexpr (std::is_same_v<Op, op::Xor>) {
     return hn::Xor(a, b);
-  } else if constexpr (!kAvxTarget || sizeof(A) < 4) {
+  } else if constexpr (!kAvxTarget || sizeof(A) < 4 || kIsFloat<A>) {
     return lane_by_lane<Op, R, A, N>(a, b);
   } else {
     const auto count = hn::And(b, hn::Set(Tag<A, N>(), (8 * sizeof(A)) - 1));

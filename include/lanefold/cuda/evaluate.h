@@ -68,8 +68,8 @@ struct Evaluator<expr::Node<Op, T, Operand...>> {
   }
 };
 
-template <class Body, class T, class... Operand>
-struct Evaluator<expr::Node<op::Call<Body>, T, Operand...>> {
+template <class Body, Opcode kName, class T, class... Operand>
+struct Evaluator<expr::Node<op::Call<Body, kName>, T, Operand...>> {
   template <class S>
   static LANEFOLD_DEVICE Value<T> run(const S& scope) {
     return Evaluator<Body>::run(cuda::bind(nullptr, Evaluator<Operand>::run(scope)...));

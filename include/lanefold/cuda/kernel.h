@@ -1,7 +1,7 @@
 // The type-erased CUDA kernels and their arguments. This is plain C++, which planning includes.
 #pragma once
 
-#include "lanefold/core/dims.h"
+#include "lanefold/core/limits.h"
 #include "lanefold/core/pair_operand.h"
 #include "lanefold/expr/pairs.h"
 
@@ -44,7 +44,7 @@ struct Space {
 /// All operands are dense and aligned to 16 bytes.
 struct DenseMapArgs {
   std::byte* data[kMaxOperands];
-  Param params[kMaxParams];
+  Param params[kMaxKernelParams];
   int64_t count;
 };
 
@@ -68,7 +68,7 @@ inline constexpr int kReduceRun = 32;
 struct ReduceArgs {
   /// Inputs, then the output.
   std::byte* data[kMaxOperands];
-  Param params[kMaxParams];
+  Param params[kMaxKernelParams];
   Space<kMaxOperands> space;
   AxisGroup kept;
   AxisGroup reduced;
@@ -103,7 +103,7 @@ struct PairArgs {
   DType distance_dtype;
   /// False leaves a norm's root out.
   bool root;
-  Param params[kMaxParams];
+  Param params[kMaxKernelParams];
 };
 
 /// Blocks take tiles of pairs, numbered by batch, then row tile, then column tile.
@@ -165,7 +165,7 @@ inline constexpr int kGradientTeam = kThreads * kGradientSquare / kGradientTile;
 /// A launch gives the rows' gradient. The columns' takes another, with the inputs exchanged.
 /// Tiles are numbered by batch, then row tile, then feature tile, then split of the columns.
 struct GradientArgs : PairArgs {
-  Param slope_params[kMaxParams];
+  Param slope_params[kMaxKernelParams];
   double root_degree;
   /// A power of two, up to kGradientTeam.
   int feature_threads;
@@ -192,6 +192,26 @@ struct GradientKernels {
   /// Sums the splits.
   Kernel close;
 };
+
+/// A thread takes a square of results, whose columns lie `column_groups` apart.
+struct ContractionArgs {
+  /// Inputs, then outputs.
+  std::byte* data[kMaxStepOperands];
+  Param params[kMaxKernelParams];
+  /// In bytes, along the rows, the columns and the depth.
+  int64_t strides[kMaxStepOperands][3];
+  int batch_rank;
+  int64_t batch_extents[kMaxRank - 2];
+  int64_t batch_strides[kMaxRank - 2][kMaxStepOperands];
+  int64_t rows, columns, depth;
+  Divisor row_groups;
+  Divisor column_groups;
+  int64_t threads;
+};
+
+/// The elements that a thread of a map takes at a time, if its operands have elements of this size.
+constexpr int dense_elements(int element_bytes) { return 16 / element_bytes; }
+inline constexpr int kStridedElements = 4;
 
 template <class Request>
 struct KernelsOf;

@@ -76,7 +76,6 @@ struct MapKernel<Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void
     using Args = StridedMapArgs;
     using Shared = NothingShared;
     static constexpr int kBlocks = 1;
-    static constexpr int kElements = 4;
 
     static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
       LANEFOLD_UNROLL_BY(1)
@@ -90,7 +89,7 @@ struct MapKernel<Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void
   };
 
   static constexpr MapKernels kKernels = {kKernelOf<Dense>, kKernelOf<Strided>, kPacket,
-                                          Strided::kElements};
+                                          kStridedElements};
 };
 
 }  // namespace lanefold::detail::cuda

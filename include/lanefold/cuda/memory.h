@@ -52,6 +52,13 @@ LANEFOLD_DEVICE int64_t offset_of(const Space<N>& space, const AxisGroup& axes, 
 
 LANEFOLD_DEVICE bool is_one_axis(const AxisGroup& axes) { return axes.end == axes.first + 1; }
 
+/// How many merges follow leaf number `leaf` of a binary tree, with `depth` values waiting.
+LANEFOLD_DEVICE int merges_after(int64_t leaf, bool is_last, int depth) {
+  int merges = 0;
+  for (; (leaf & 1) != 0; leaf >>= 1) ++merges;
+  return is_last ? depth : merges;
+}
+
 template <class T, int kCount>
 struct Values {
   T at[kCount];

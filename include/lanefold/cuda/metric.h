@@ -5,13 +5,6 @@
 
 namespace lanefold::detail::cuda {
 
-/// How many merges follow leaf number `leaf` of a binary tree, with `depth` values waiting.
-LANEFOLD_DEVICE int merges_after(int64_t leaf, bool is_last, int depth) {
-  int merges = 0;
-  for (; (leaf & 1) != 0; leaf >>= 1) ++merges;
-  return is_last ? depth : merges;
-}
-
 template <class Request>
 struct MetricParts;
 

@@ -1,7 +1,9 @@
 // All that kernels use of CUDA. The tests' emulator defines the same names for the host.
 #pragma once
 
+#ifndef __CUDACC_RTC__
 #include <cuda_runtime.h>
+#endif
 
 #include "lanefold/cuda/kernel.h"
 
@@ -32,6 +34,8 @@ LANEFOLD_DEVICE int take_ticket(int& counter) { return atomicAdd(&counter, 1); }
 
 LANEFOLD_DEVICE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
+LANEFOLD_DEVICE int count_bits(uint64_t word) { return __popcll(word); }
+
 /// These leave the sign of a NaN unspecified. They cost nothing as part of another instruction.
 template <class T>
 LANEFOLD_DEVICE T magnitude(T value) {
@@ -51,6 +55,24 @@ __global__ void __launch_bounds__(kThreads, Body::kBlocks)
   Body::run(args, shared);
 }
 
+#ifdef __CUDACC_RTC__
+
+/// Generated source ends with this, which gives its one kernel a known name.
+#define LANEFOLD_ENTRY(Body)                                            \
+  extern "C" __global__ void __launch_bounds__(kThreads, Body::kBlocks) \
+      lanefold_entry(const __grid_constant__ Body::Args args) {         \
+    __shared__ Body::Shared shared;                                     \
+    Body::run(args, shared);                                            \
+  }
+
+/// The kernels' headers name it, but the host launches that kernel.
+template <class Body>
+int launch(int64_t /*blocks*/, const void* /*args*/, void* /*stream*/, const void* /*context*/) {
+  return 0;
+}
+
+#else
+
 template <class Body>
 int launch(int64_t blocks, const void* args, void* stream, const void* /*context*/) {
   void* arguments[] = {const_cast<void*>(args)};
@@ -58,5 +80,7 @@ int launch(int64_t blocks, const void* args, void* stream, const void* /*context
                           dim3(static_cast<unsigned>(blocks)), dim3(kThreads), arguments, 0,
                           static_cast<cudaStream_t>(stream));
 }
+
+#endif
 
 }  // namespace lanefold::detail::cuda

@@ -135,6 +135,13 @@ constexpr auto on_sign_of_half(A a, uint16_t mask) {
       on_integers<Op>(make_node<op::BitCast, uint16_t>(a), mask));
 }
 
+/// Formulas with a `kName` keep it when they are recorded, and so have a rule for their derivative.
+template <class Formula>
+inline constexpr Opcode kNameOf = Opcode::kNone;
+template <class Formula>
+  requires requires { Formula::kName; }
+inline constexpr Opcode kNameOf<Formula> = Formula::kName;
+
 /// One instruction each, for operands known not to be NaN.
 template <class A, class B>
 constexpr auto quick_min(A a, B b) {
@@ -344,7 +351,8 @@ constexpr auto call(Formula /*formula*/, A... arguments) {
   static_assert(((detail::Parts<TypeOf<A>>::kCount == 1) && ...),
                 "lanefold: call takes real numbers; pass real(z) and imag(z)");
   using Body = detail::Trace<Formula, TypeOf<A>...>;
-  return detail::make_node<detail::op::Call<Body>, TypeOf<Body>>(arguments...);
+  return detail::make_node<detail::op::Call<Body, detail::kNameOf<Formula>>, TypeOf<Body>>(
+      arguments...);
 }
 
 /// Several results of one formula.

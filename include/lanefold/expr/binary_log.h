@@ -98,6 +98,17 @@ constexpr auto two_to_rounded(A rounded) {
   return expr::bit_cast<T>(bits(rounded) << kFractionBits<T>);
 }
 
+/// The inverse of the largest normal power of two within `largest`.
+struct InverseScale {
+  static constexpr Opcode kName = Opcode::kInverseScale;
+  constexpr auto operator()(auto largest) const {
+    using T = TypeOf<decltype(largest)>;
+    constexpr auto kExponent = std::bit_cast<Bits<T>>(kInfinity<T>);
+    const auto normal = quick_min(quick_max(largest, kSmallestNormal<T>), 1 / kSmallestNormal<T>);
+    return expr::bit_cast<T>((2 * std::bit_cast<Bits<T>>(T{1})) - (bits(normal) & kExponent));
+  }
+};
+
 /// factor * 2^(large + small), where `large` is exact. The scale may span the whole range of T, so
 /// it is applied in three parts, and the result is right wherever it can be held.
 struct TimesExp2 {

@@ -9,6 +9,8 @@ namespace lanefold::detail {
 template <class A>
 inline constexpr bool kIsSingle = std::is_same_v<TypeOf<A>, float>;
 
+inline constexpr double kLog2E = 1.4426950408889634;
+
 // ln 2 in two parts. The first has so few digits that its product with any exponent is exact.
 template <class A>
 inline constexpr double kLn2High = kIsSingle<A> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
@@ -52,7 +54,6 @@ struct ExpInReach {
   };
   template <class A>
   constexpr auto operator()(A x, auto tail) const {
-    constexpr double kLog2E = 1.4426950408889634;
     constexpr auto kShift = kRounder<TypeOf<A>>;
     return call(Scaled{}, x, tail, mul_add(x, kLog2E, kShift), mul_add(x, kLog2E / 2, kShift));
   }
@@ -68,6 +69,7 @@ struct ExpWithTail {
 };
 
 struct Exp {
+  static constexpr Opcode kName = Opcode::kExp;
   template <class A>
   constexpr auto operator()(A x) const {
     return call(ExpWithTail{}, x, lift<TypeOf<A>>(0));
@@ -76,6 +78,7 @@ struct Exp {
 
 /// With m = 1 + f and s = f / (2 + f), ln m = 2 atanh s = f - f^2/2 + s (f^2/2 + s^2 series(s^2)).
 struct Log {
+  static constexpr Opcode kName = Opcode::kLog;
   template <class Z>
   static constexpr auto series(Z z) {
     if constexpr (kIsSingle<Z>) {
@@ -94,19 +97,21 @@ struct Log {
       return mul_add(e, kLn2High<A>, f - (half_square - small));
     }
   };
+  template <class Finish>
   struct OfWord {
     constexpr auto operator()(auto word) const {
       const auto m = mantissa_of(word);
-      return call(Sum{}, exponent_of(word), m - 1, (m - 1) / (m + 1));
+      return call(Finish{}, exponent_of(word), m - 1, (m - 1) / (m + 1));
     }
   };
-  template <class A>
-  constexpr auto operator()(A x) const {
+  template <class Finish, class A>
+  static constexpr auto with_special_values(A x) {
     using T = TypeOf<A>;
     constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
-    return where(x > 0 && x < kInfinity<T>, call(OfWord{}, log_word_of(x)),
+    return where(x > 0 && x < kInfinity<T>, call(OfWord<Finish>{}, log_word_of(x)),
                  where(x == 0, -kInfinity<T>, where(x < 0, kNan, x)));
   }
+  constexpr auto operator()(auto x) const { return with_special_values<Sum>(x); }
 };
 
 /// x^y = e^(y ln x), for a finite x > 0. The product multiplies the logarithm's error by up to 745,
@@ -173,6 +178,7 @@ constexpr auto is_whole(A magnitude) {
 }
 
 struct Pow {
+  static constexpr Opcode kName = Opcode::kPow;
   /// The special values of C's pow.
   template <class X, class Y, class P>
   static constexpr auto special(X x, Y y, P power) {
@@ -202,6 +208,7 @@ struct Pow {
 };
 
 struct Tanh {
+  static constexpr Opcode kName = Opcode::kTanh;
   template <class Z>
   static constexpr auto series(Z z) {
     if constexpr (kIsSingle<Z>) {

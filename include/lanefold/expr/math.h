@@ -2,7 +2,9 @@
 // in C. Errors are in units of the last place (ULP) of the exact result.
 #pragma once
 
-#include "lanefold/expr/exp_log.h"
+#include "lanefold/expr/exp_log_kin.h"
+#include "lanefold/expr/rounding.h"
+#include "lanefold/expr/trigonometry.h"
 
 namespace lanefold::detail {
 
@@ -17,6 +19,7 @@ constexpr auto call_on_floats([[maybe_unused]] A... a) {
 }
 
 struct Hypot {
+  static constexpr Opcode kName = Opcode::kHypot;
   struct OfSquares {
     template <class X>
     constexpr auto operator()(X x, auto y, auto squares) const {
@@ -40,12 +43,23 @@ struct Hypot {
 
 template <bool kLarger>
 struct Extreme {
+  static constexpr Opcode kName = kLarger ? Opcode::kMax : Opcode::kMin;
   constexpr auto operator()(auto a, auto b) const {
     if constexpr (kLarger)
       return where(a > b || isnan(a), a, b);
     else
       return where(a < b || isnan(a), a, b);
   }
+};
+
+struct Sign {
+  static constexpr Opcode kName = Opcode::kSign;
+  constexpr auto operator()(auto x) const { return where(x > 0, 1, where(x < 0, -1, x)); }
+};
+
+struct Copysign {
+  static constexpr Opcode kName = Opcode::kCopysign;
+  constexpr auto operator()(auto x, auto y) const { return flip_sign(abs(x), y); }
 };
 
 }  // namespace lanefold::detail
@@ -73,15 +87,14 @@ constexpr auto max(A a, B b) {
 /// 1 or -1. Zero and NaN stay as they are.
 template <Expression A>
 constexpr auto sign(A a) {
-  return call([](auto x) { return where(x > 0, 1, where(x < 0, -1, x)); }, a);
+  return call(detail::Sign{}, a);
 }
 
 /// The magnitude of `a` with the sign bit of `b`.
 template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto copysign(A a, B b) {
-  constexpr auto kFormula = [](auto x, auto y) { return detail::flip_sign(abs(x), y); };
-  return detail::call_on_floats<decltype(kFormula)>(a, b);
+  return detail::call_on_floats<detail::Copysign>(a, b);
 }
 
 template <Expression A>
@@ -119,6 +132,80 @@ template <class A, class B>
   requires detail::Operands<A, B>
 constexpr auto hypot(A a, B b) {
   return detail::call_on_floats<detail::Hypot>(a, b);
+}
+
+// Exact.
+template <Expression A>
+constexpr auto rint(A a) {
+  return detail::call_on_floats<detail::Rint>(a);
+}
+template <Expression A>
+constexpr auto floor(A a) {
+  return detail::call_on_floats<detail::Floor>(a);
+}
+template <Expression A>
+constexpr auto ceil(A a) {
+  return -floor(-a);
+}
+
+/// Python's `a % b`, which has the sign of `b`, correctly rounded.
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto floor_mod(A a, B b) {
+  return detail::call_on_floats<detail::FloorMod>(a, b);
+}
+
+// Within 2 ULP.
+template <Expression A>
+constexpr auto exp2(A a) {
+  return detail::call_on_floats<detail::Exp2>(a);
+}
+template <Expression A>
+constexpr auto expm1(A a) {
+  return detail::call_on_floats<detail::Expm1>(a);
+}
+template <Expression A>
+constexpr auto log2(A a) {
+  return detail::call_on_floats<detail::Log2>(a);
+}
+template <Expression A>
+constexpr auto log1p(A a) {
+  return detail::call_on_floats<detail::Log1p>(a);
+}
+template <Expression A>
+constexpr auto sin(A a) {
+  return detail::call_on_floats<detail::Sin>(a);
+}
+template <Expression A>
+constexpr auto cos(A a) {
+  return detail::call_on_floats<detail::Cos>(a);
+}
+template <Expression A>
+constexpr auto asin(A a) {
+  return detail::call_on_floats<detail::Asin>(a);
+}
+template <Expression A>
+constexpr auto acos(A a) {
+  return detail::call_on_floats<detail::Acos>(a);
+}
+template <class A, class B>
+  requires detail::Operands<A, B>
+constexpr auto atan2(A a, B b) {
+  return detail::call_on_floats<detail::Atan2>(a, b);
+}
+template <Expression A>
+constexpr auto atan(A a) {
+  return atan2(a, 1);
+}
+
+// Within 4 ULP.
+template <Expression A>
+constexpr auto tan(A a) {
+  return detail::call_on_floats<detail::Tan>(a);
+}
+template <Expression A>
+constexpr auto erf(A a) {
+  return detail::call_on_floats<detail::Erf>(a);
 }
 
 }  // namespace lanefold::expr

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "lanefold/core/dtype.h"
+#include "lanefold/expr/opcode.h"
 
 namespace lanefold::detail {
 
@@ -135,8 +136,13 @@ struct ShiftRight {};
 struct Where {};
 struct Cast {};
 struct BitCast {};
-/// Evaluates Body with its placeholders bound to the operands.
-template <class Body>
+/// The C library's, one value at a time, so only for rare branches.
+struct LibrarySin {};
+struct LibraryCos {};
+struct LibraryTan {};
+struct LibraryFmod {};
+/// Evaluates Body with its placeholders bound to the operands. It may be a named function.
+template <class Body, Opcode kName = Opcode::kNone>
 struct Call {};
 /// Where, for a condition so rare that the second operand is worth a branch.
 struct Rarely {};

@@ -43,4 +43,18 @@ struct Min {
   static constexpr auto finish(auto smallest) { return smallest; }
 };
 
+/// log(sum(exp(x))) of floats, with no overflow. Of no values, minus infinity.
+struct LogSumExp {
+  // The state stands for sum * exp(peak).
+  static constexpr auto init(auto x) { return expr::outputs(Max::init(x), Sum::init(x)); }
+  static constexpr auto merge(auto peak, auto sum, auto other_peak, auto other_sum) {
+    // Equal infinities have no difference.
+    const auto ratio = exp(where(peak == other_peak, 0, -abs(peak - other_peak)));
+    return expr::outputs(max(peak, other_peak), where(peak > other_peak, sum + (other_sum * ratio),
+                                                      other_sum + (sum * ratio)));
+  }
+  static constexpr auto step(auto peak, auto sum, auto x) { return merge(peak, sum, x, 1); }
+  static constexpr auto finish(auto peak, auto sum) { return peak + log(sum); }
+};
+
 }  // namespace lanefold::reducers

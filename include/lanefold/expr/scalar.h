@@ -55,6 +55,12 @@ LANEFOLD_INLINE R apply(A a) {
       return a < 0 ? apply<op::Neg, R>(a) : a;
   } else if constexpr (std::is_same_v<Op, op::Sqrt>) {
     return std::sqrt(a);
+  } else if constexpr (std::is_same_v<Op, op::LibrarySin>) {
+    return static_cast<R>(std::sin(double{a}));
+  } else if constexpr (std::is_same_v<Op, op::LibraryCos>) {
+    return static_cast<R>(std::cos(double{a}));
+  } else if constexpr (std::is_same_v<Op, op::LibraryTan>) {
+    return static_cast<R>(std::tan(double{a}));
   } else if constexpr (std::is_same_v<Op, op::Not>) {
     if constexpr (std::is_same_v<A, bool>)
       return !a;
@@ -82,6 +88,8 @@ LANEFOLD_INLINE R apply(A a, A b) {
     return static_cast<R>(wrapping(a) * wrapping(b));
   } else if constexpr (std::is_same_v<Op, op::Div>) {
     return a / b;
+  } else if constexpr (std::is_same_v<Op, op::LibraryFmod>) {
+    return std::fmod(a, b);
   } else if constexpr (std::is_same_v<Op, op::Min>) {  // Min and Max may drop a NaN.
     return a < b ? a : b;
   } else if constexpr (std::is_same_v<Op, op::Max>) {

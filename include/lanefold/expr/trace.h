@@ -160,8 +160,8 @@ inline constexpr size_t kWidest = kLaneBytes<TypeOf<E>>;
 template <class Op, class T, class... Operand>
 inline constexpr size_t kWidest<expr::Node<Op, T, Operand...>> =
     std::max({kLaneBytes<T>, kWidestInside<Op>, kWidest<Operand>...});
-template <class Body>
-inline constexpr size_t kWidestInside<op::Call<Body>> = kWidest<Body>;
+template <class Body, Opcode kName>
+inline constexpr size_t kWidestInside<op::Call<Body, kName>> = kWidest<Body>;
 
 template <class T>
 inline constexpr size_t kElementBytes = kLaneBytes<T> * Parts<T>::kCount;
@@ -177,8 +177,8 @@ inline constexpr size_t kCost<expr::Node<Op, T, Operand...>> =
 template <class T, class Condition, class Rare, class Usual>
 inline constexpr size_t kCost<expr::Node<op::Rarely, T, Condition, Rare, Usual>> =
     kCost<Condition> + kCost<Usual>;
-template <class Body>
-inline constexpr size_t kCostInside<op::Call<Body>> = kCost<Body>;
+template <class Body, Opcode kName>
+inline constexpr size_t kCostInside<op::Call<Body, kName>> = kCost<Body>;
 template <>
 inline constexpr size_t kCostInside<op::BitCast> = 0;
 template <class Inputs, class Params, class Outputs>
@@ -200,6 +200,6 @@ struct Param {
     }
   }
 };
-using Params = std::array<Param, kMaxParams>;
+using Params = std::array<Param, kMaxKernelParams>;
 
 }  // namespace lanefold::detail

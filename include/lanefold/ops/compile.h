@@ -52,12 +52,22 @@ SlopeVariant variant_of(Slope<Term, kWeights, kParams, Weights, Plain, Rest...> 
           [](bool root) { return reads_distance<Weights, Plain>(root); }};
 }
 
-template <class Rules, class T, size_t kParams>
-MetricVariant variant_of(TracedMetric<Rules, T, kParams> metric) {
-  MetricVariant variant{describe_operands(2, Repeat<T, 3>{}, Repeat<Computed<T>, 3>{}),
-                        metric.kPromises};
-  metric.for_each_part(
-      [&](auto member, auto request) { (variant.*member).push_back(variant_of(request)); });
+template <class Rules, class Stored, size_t kParams>
+MetricVariant variant_of(TracedMetric<Rules, Stored, kParams> request) {
+  using Traced = decltype(request);
+  using F = typename Traced::F;
+  using T = Computed<Stored>;
+  MetricVariant variant{describe_operands(2, Repeat<Stored, 3>{}, Repeat<T, 3>{}),
+                        Traced::kPromises};
+  variant.reduction = Traced::kReduction;
+  variant.terms = record<typename F::Terms, T, 2 + kParams>();
+  if constexpr (Traced::kIsOneFold) variant.whole = variant_of(Traced::fold());
+  if constexpr (Traced::kFinishes)
+    variant.finish = record<typename F::Finish, T, Traced::Sums::size() + kParams>();
+  if constexpr (Traced::kPrepares) {
+    variant.row_term = record<typename F::RowTerm, T, 1 + kParams>();
+    variant.prepare = record<typename F::Prepare, T, 2 + kParams>();
+  }
   return variant;
 }
 

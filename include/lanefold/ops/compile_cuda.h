@@ -53,8 +53,8 @@ void attach(Request request) {
   compiled<Request> = {kernels_for(request)};
 }
 template <class Rules, class Stored, size_t kParams>
-void attach(TracedMetric<Rules, Stored, kParams> metric) {
-  metric.for_each_part([](auto /*member*/, auto request) { attach(request); });
+void attach(TracedMetric<Rules, Stored, kParams> metric [[maybe_unused]]) {
+  if constexpr (decltype(metric)::kIsOneFold) attach(metric.fold());
 }
 
 bool attach_all(const auto& definition) {

@@ -10,7 +10,7 @@ struct NotGiven {};
 
 /// A metric derives from this, and redefines the members that it needs. The one that it must add is
 /// `terms(x, y)`: for one feature of the two rows, a value for each of up to four sums. Every
-/// function takes the metric's parameters last.
+/// function takes the metric's parameters last. Gradients are derived from them.
 struct MetricRules {
   using Reducer = reducers::Sum;
   /// (sums...) -> the distance. Without it, the one sum is the distance.
@@ -21,16 +21,6 @@ struct MetricRules {
   static constexpr detail::NotGiven row_term(auto...) { return {}; }
   /// (x, row sum) -> what `terms` gets in place of x.
   static constexpr detail::NotGiven prepare(auto...) { return {}; }
-
-  // A gradient needs the derivative of each function that the metric has.
-  /// (x, y) -> the derivative of each term in x.
-  static constexpr detail::NotGiven slopes(auto...) { return {}; }
-  /// (x, y) -> the same in y, unless the metric is symmetric.
-  static constexpr detail::NotGiven slopes_in_y(auto...) { return {}; }
-  /// (sums...) -> the derivative of the distance in each sum.
-  static constexpr detail::NotGiven finish_slopes(auto...) { return {}; }
-  /// (x, row sum) -> the derivatives of `prepare` in x and in the row sum, and of `row_term`.
-  static constexpr detail::NotGiven prepare_slopes(auto...) { return {}; }
 
   // Promises, which let a schedule save work.
   /// Exchanging x and y changes no term.
@@ -49,9 +39,6 @@ constexpr auto nth(auto result) {
   return unpack(result, [](auto... all) { return slot<I>(Slots<decltype(all)...>{{all}...}); });
 }
 
-/// 0 where the weight is 0, even if the slope is NaN or infinite.
-constexpr auto weighted(auto weight, auto slope) { return where(weight == 0, 0, weight * slope); }
-
 /// The rules in the shapes that kernels call. Adding 0 turns a distance of -0 into 0, so that equal
 /// distances have equal bits, by which searches order them.
 template <class Rules>
@@ -63,10 +50,19 @@ struct MetricFormulas {
       return Rules::terms(all...);
     }
   };
-  template <size_t kSum>
+  struct Finish {
+    constexpr auto operator()(auto... all) const { return Rules::finish(all...); }
+  };
+  struct RowTerm {
+    constexpr auto operator()(auto... all) const { return Rules::row_term(all...); }
+  };
+  struct Prepare {
+    constexpr auto operator()(auto... all) const { return Rules::prepare(all...); }
+  };
+
   struct Step {
     constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto... p) const {
-      return Reducer::step(sum, nth<kSum>(Rules::terms(x, y, p...)));
+      return Reducer::step(sum, nth<0>(Rules::terms(x, y, p...)));
     }
   };
   struct FinishSum {
@@ -74,53 +70,12 @@ struct MetricFormulas {
       return nth<0>(Reducer::finish(sum));
     }
   };
-  struct FinishSums {
-    constexpr auto operator()(auto... sums_and_p) const {
-      return nth<0>(Rules::finish(sums_and_p...)) + 0;
-    }
-  };
   struct FinishWhole {
     constexpr auto operator()(auto sum, [[maybe_unused]] auto... p) const {
       if constexpr (kIsGiven<decltype(Rules::finish(sum, p...))>)
-        return FinishSums{}(FinishSum{}(sum), p...);
+        return nth<0>(Rules::finish(FinishSum{}(sum), p...)) + 0;
       else
         return FinishSum{}(sum) + 0;
-    }
-  };
-  struct RowStep {
-    constexpr auto operator()(auto sum, auto x, auto /*y*/, auto /*scale*/, auto... p) const {
-      return sum + Rules::row_term(x, p...);
-    }
-  };
-  struct Prepare {
-    constexpr auto operator()(auto... all) const { return Rules::prepare(all...); }
-  };
-
-  /// `own` is the feature whose gradient this is.
-  template <size_t kSum, bool kOwnIsY>
-  struct SlopeTerm {
-    constexpr auto operator()(auto own, auto other, auto weight, auto... p) const {
-      if constexpr (kOwnIsY && !Rules::kSymmetric)
-        return weighted(weight, nth<kSum>(Rules::slopes_in_y(other, own, p...)));
-      else
-        return weighted(weight, nth<kSum>(Rules::slopes(own, other, p...)));
-    }
-  };
-  struct FinishBackward {
-    constexpr auto operator()(auto g, auto... sums_and_p) const {
-      return unpack(Rules::finish_slopes(sums_and_p...),
-                    [g](auto... slopes) { return expr::outputs(weighted(g, slopes)...); });
-    }
-  };
-  struct RowSumBackward {
-    constexpr auto operator()(auto g, auto... rest) const {
-      return weighted(g, nth<1>(Rules::prepare_slopes(rest...)));
-    }
-  };
-  struct PrepareBackward {
-    constexpr auto operator()(auto g, auto row_weight, auto... rest) const {
-      const auto slopes = Rules::prepare_slopes(rest...);
-      return weighted(g, nth<0>(slopes)) + weighted(row_weight, nth<2>(slopes));
     }
   };
 };
@@ -151,83 +106,37 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
   template <size_t... kSum>
   static auto finish_of(std::index_sequence<kSum...>)
       -> decltype(Rules::finish(Any<kSum>{}..., Any<kParam>{}...));
-  template <size_t... kSum>
-  static auto finish_slopes_of(std::index_sequence<kSum...>)
-      -> decltype(Rules::finish_slopes(Any<kSum>{}..., Any<kParam>{}...));
+
   static constexpr bool kFinishes = kIsGiven<decltype(finish_of(Sums{}))>;
   static constexpr bool kPrepares = kIsGiven<decltype(Rules::prepare(X{}, X{}, Any<kParam>{}...))>;
-  static constexpr bool kHasSlopes = kIsGiven<decltype(Rules::slopes(X{}, X{}, Any<kParam>{}...))>;
+  static constexpr bool kIsOneFold = Sums::size() == 1 && !kPrepares;
+  static constexpr Opcode kReduction = std::is_same_v<Reducer, reducers::Sum>   ? Opcode::kSum
+                                       : std::is_same_v<Reducer, reducers::Max> ? Opcode::kLargest
+                                       : std::is_same_v<Reducer, reducers::Min> ? Opcode::kSmallest
+                                                                                : Opcode::kNone;
   static_assert(Sums::size() <= kMaxStates && (kFinishes || Sums::size() == 1),
                 "lanefold: a metric has at most 4 sums, and several need a finish");
   static_assert(kPrepares == kIsGiven<decltype(Rules::row_term(X{}, Any<kParam>{}...))>,
                 "lanefold: a metric's row_term and prepare go together");
-  static constexpr bool kHasAllSlopes =
-      kHasSlopes &&
-      (Rules::kSymmetric || kIsGiven<decltype(Rules::slopes_in_y(X{}, X{}, Any<kParam>{}...))>) &&
-      kFinishes == kIsGiven<decltype(finish_slopes_of(Sums{}))> &&
-      kPrepares == kIsGiven<decltype(Rules::prepare_slopes(X{}, X{}, Any<kParam>{}...))>;
-  static_assert(kHasSlopes == kHasAllSlopes,
-                "lanefold: beside slopes, a metric needs slopes_in_y unless it is symmetric, and "
-                "the slopes of its finish and prepare");
-  static_assert(!kHasSlopes || std::is_same_v<Reducer, reducers::Sum>,
-                "lanefold: only a metric that adds its terms can have slopes");
+  static_assert(kIsOneFold || kReduction != Opcode::kNone,
+                "lanefold: a metric that has several sums or prepares rows needs Sum, Max or Min");
 
   static constexpr bool kSumIsDistance =
       !kFinishes && std::is_same_v<Traced<typename F::FinishSum, 1>, X>;
   static constexpr Promises kPromises = {.symmetric = Rules::kSymmetric,
                                          .root_degree = kSumIsDistance ? 1 : Rules::kRootDegree};
 
-  template <class StepFormula, class FinishFormula, class Combiner = Reducer>
+  /// For a metric that `kIsOneFold`.
   static auto fold() {
-    using Initial = Trace<InitOf<Combiner>, T>;
+    using Initial = Trace<InitOf<Reducer>, T>;
     static_assert(kIsConstant<Initial>,
                   "lanefold: a metric's reducer must start from one constant");
-    using Step = Traced<StepFormula, 4>;
-    using Finish = TraceProgram<FinishFormula, List<T>, Repeat<T, kParams>>;
+    using Step = Traced<typename F::Step, 4>;
+    using Finish = TraceProgram<typename F::FinishWhole, List<T>, Repeat<T, kParams>>;
     static_assert(std::is_same_v<TypeOf<Step>, T> && kWidest<Step> == sizeof(T) &&
                       std::is_same_v<decltype(output_types(Finish{})), List<T>>,
                   "lanefold: a metric must stay in the type of its arguments");
-    return Fold<Initial, Step, kParams, TraceProgram<MergeWith<Combiner>, List<T, T>>, Finish>{};
-  }
-  template <size_t kSum, bool kOwnIsY>
-  using SlopeOf = Slope<Traced<typename F::template SlopeTerm<kSum, kOwnIsY>, 3>, 1, kParams, void,
-                        TraceProgram<Itself, List<T>>>;
-  template <class Formula, size_t kInputs>
-  using Map = TraceMapping<Formula, T, kInputs, kParams>;
-
-  /// Calls `visit(member, request)` for each kernel, with its place in a MetricVariant.
-  template <class Visit>
-  static void for_each_part(Visit visit) {
-    visit_sums(visit, Sums{});
-    if constexpr (kPrepares) {
-      visit(&MetricVariant::row_sum, fold<typename F::RowStep, Itself, reducers::Sum>());
-      visit(&MetricVariant::prepare, Map<typename F::Prepare, 2>{});
-    }
-    if constexpr (kPrepares && kHasAllSlopes) {
-      visit(&MetricVariant::row_sum_backward,
-            TraceReduction<typename F::RowSumBackward, reducers::Sum, T, 3, kParams>{});
-      visit(&MetricVariant::prepare_backward, Map<typename F::PrepareBackward, 4>{});
-    }
-  }
-
- private:
-  template <class Visit, size_t... kSum>
-  static void visit_sums(Visit& visit, std::index_sequence<kSum...> /*sums*/) {
-    constexpr size_t kSums = sizeof...(kSum);
-    if constexpr (kSums == 1)
-      visit(&MetricVariant::whole, fold<typename F::template Step<0>, typename F::FinishWhole>());
-    else
-      visit(&MetricVariant::finish, Map<typename F::FinishSums, kSums>{});
-    if constexpr (kSums > 1 || (kFinishes && kHasSlopes)) {
-      (visit(&MetricVariant::sums, fold<typename F::template Step<kSum>, typename F::FinishSum>()),
-       ...);
-    }
-    if constexpr (kHasAllSlopes) {
-      (visit(&MetricVariant::slopes_in_x, SlopeOf<kSum, false>{}), ...);
-      (visit(&MetricVariant::slopes_in_y, SlopeOf<kSum, true>{}), ...);
-      if constexpr (kFinishes)
-        visit(&MetricVariant::finish_backward, Map<typename F::FinishBackward, 1 + kSums>{});
-    }
+    return Fold<Initial, Step, kParams, TraceProgram<MergeWith<Reducer>, List<T, T>>, Finish>{};
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <string_view>
 
 #include "lanefold/core/items.h"
@@ -41,14 +42,39 @@ class LANEFOLD_API Metric {
   Metric(const Operator&& op) = delete;
   Metric(const Operator&& op, Items<Attribute> parameters) = delete;
 
-  explicit Metric(const detail::MetricChoice& choice) : choice_(choice) {}
+  constexpr explicit Metric(const detail::MetricChoice& choice) : choice_(choice) {}
+  explicit Metric(std::shared_ptr<const detail::MetricFamily> owned);
+
+  Metric(const Metric& other);
+  Metric& operator=(const Metric& other);
+  constexpr ~Metric() {
+    if (owner_ != nullptr) release();
+  }
 
   std::string_view name() const { return choice_.name; }
   const detail::MetricChoice& choice() const { return choice_; }
-  bool operator==(const Metric&) const = default;
+  bool operator==(const Metric& other) const { return choice_ == other.choice_; }
 
  private:
+  void release() noexcept;
+
   detail::MetricChoice choice_;
+  // As a plain member it would keep options that hold a Metric from being constexpr.
+  const std::shared_ptr<const detail::MetricFamily>* owner_ = nullptr;
 };
+
+/// The metrics that are made from values, which they copy. Each throws ValueError for a bad one.
+namespace metrics {
+
+/// `w` has a weight for each feature, or is empty.
+LANEFOLD_API Metric minkowski(double p = 2, Items<double> w = {}, bool root = true);
+/// With the variance of each feature.
+LANEFOLD_API Metric seuclidean(Items<double> variances);
+/// With the inverse of the covariance matrix, row by row. It may be singular.
+LANEFOLD_API Metric mahalanobis(Items<double> inverse_covariance);
+/// With one side for all axes, or one for each. An infinite side leaves its axis open.
+LANEFOLD_API Metric periodic(Items<double> box, double p = 2, bool root = true);
+
+}  // namespace metrics
 
 }  // namespace lanefold

@@ -73,8 +73,8 @@ constexpr DTypeSet without_first(DTypeSet dtypes) {
 
 template <class E>
 inline constexpr bool kIsRefused = std::is_same_v<E, op::Refused>;
-template <class Body>
-inline constexpr bool kIsRefused<op::Call<Body>> = kIsRefused<Body>;
+template <class Body, Opcode kName>
+inline constexpr bool kIsRefused<op::Call<Body, kName>> = kIsRefused<Body>;
 template <class Op, class T, class... Operand>
 inline constexpr bool kIsRefused<expr::Node<Op, T, Operand...>> =
     (kIsRefused<Op> || ... || kIsRefused<Operand>);

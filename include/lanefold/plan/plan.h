@@ -32,6 +32,8 @@ struct PlanSummary {
   /// On the host.
   int threads = 1;
   std::vector<LaunchSummary> launches = {};
+  /// What runs a formula that was made at run time: "generated", "interpreter" or "nvrtc".
+  std::string evaluator = "compiled";
 };
 
 /// Is told how many pairs are done, and returns whether to go on.

@@ -3,10 +3,12 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "lanefold/cpu/kernel.h"
 #include "lanefold/cuda/kernel.h"
+#include "lanefold/expr/record.h"
 
 namespace lanefold::detail {
 
@@ -26,6 +28,8 @@ struct Variant {
   std::array<ElementType, kMaxOperands> types{};
   /// What the contexts of its kernels point into, if they were made at run time.
   std::shared_ptr<const void> owner = nullptr;
+  /// As in PlanSummary.
+  const char* evaluator = "compiled";
 
   DType dtype() const { return types[0].stored; }
 };
@@ -80,26 +84,15 @@ struct Promises {
   bool scales_by_power_of_two = false;
 };
 
-/// The kernels of a metric made from MetricRules. A list is empty where it has no such part.
+/// A metric made from MetricRules.
 struct MetricVariant : Variant {
   Promises promises;
-  /// The one sum with its finish.
-  std::vector<FoldVariant> whole = {};
-  /// Each sum alone, and (sums...) -> distance.
-  std::vector<FoldVariant> sums = {};
-  std::vector<MapVariant> finish = {};
-  /// A row's own sum, and (x, row sum) -> prepared x.
-  std::vector<FoldVariant> row_sum = {};
-  std::vector<MapVariant> prepare = {};
-
-  /// (g, sums...) -> the incoming gradient of each sum, which its slopes then take.
-  std::vector<MapVariant> finish_backward = {};
-  std::vector<SlopeVariant> slopes_in_x = {};
-  std::vector<SlopeVariant> slopes_in_y = {};
-  /// From the gradient g of a prepared row: (g, x, row sum) -> that of the row sum, and
-  /// (g, that, x, row sum) -> that of x.
-  std::vector<ReduceVariant> row_sum_backward = {};
-  std::vector<MapVariant> prepare_backward = {};
+  /// For a metric of one sum that prepares nothing: that sum with its finish.
+  std::optional<FoldVariant> whole = std::nullopt;
+  /// kSum, kLargest, kSmallest, or kNone for any other reducer.
+  Opcode reduction = Opcode::kNone;
+  /// The rules, each of which is empty if it was not given.
+  Code terms = {}, finish = {}, row_term = {}, prepare = {};
 };
 
 }  // namespace lanefold::detail

@@ -14,7 +14,7 @@ _INTEGER_KINDS = ("int", "uint", "bool")
 _EARLIER_RESULT = "dist"
 
 
-def _library_of(op: str, arrays: list[Any]) -> Library:
+def library_of(op: str, arrays: list[Any]) -> Library:
     # A tensor can exist only if its library is loaded, so none is ever imported here.
     torch = sys.modules.get("torch")
     cupy = sys.modules.get("cupy")
@@ -51,7 +51,7 @@ def convert(
     op: Schema, inputs: tuple[Any, ...], out: Any
 ) -> tuple[Library, tuple[Any, ...], Any, str]:
     """The library of the results, and the inputs, `out` and dtype as the native call takes them."""
-    library = _library_of(op.name, [*inputs, out])
+    library = library_of(op.name, [*inputs, out])
     arrays, dtype = unify(op, library, inputs)
     operands = tuple(None if x is None else library.export(x) for x in arrays)
     return library, operands, None if out is None else library.export_output(out), dtype

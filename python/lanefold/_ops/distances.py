@@ -3,6 +3,7 @@
 # mypy: disable-error-code="empty-body"
 from typing import Any
 
+from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops import declared
 
 
@@ -10,10 +11,10 @@ from lanefold._ops import declared
 def cdist(
     x1: Any,
     x2: Any,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     *,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
     out: Any = None,
 ) -> Any:
     """The distance between each row of `x1` and each row of `x2`.
@@ -26,7 +27,8 @@ def cdist(
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
         p: From 0, which counts unequal coordinates, to `inf`, which takes the largest difference.
         root: False leaves the root out, which at `p=2` gives squared distances.
-        metric: A name, such as `"cityblock"`, in place of `p` and `root`.
+        metric: In place of `p` and `root`: a name such as `"cosine"`, an object from
+            `lanefold.metrics`, or a formula of two rows. It may also stand where `p` does.
         out: Where to write the result. It may overlap the inputs.
 
     Returns:
@@ -44,11 +46,11 @@ def cdist_backward(
     grad: Any,
     x1: Any,
     x2: Any,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     *,
     dist: Any = None,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
     needs: tuple[bool, bool] = (True, True),
 ) -> tuple[Any, Any]:
     """The gradients of `(grad * cdist(x1, x2, p, root=root)).sum()`.

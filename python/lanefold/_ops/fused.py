@@ -3,13 +3,19 @@
 # mypy: disable-error-code="empty-body"
 from typing import Any
 
+from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops import declared
 from lanefold._progress import Progress
 
 
 @declared
 def pdist(
-    x: Any, p: float = 2.0, *, root: bool = True, metric: str | None = None, out: Any = None
+    x: Any,
+    p: float | MetricArgument = 2.0,
+    *,
+    root: bool = True,
+    metric: MetricArgument = None,
+    out: Any = None,
 ) -> Any:
     """The distances between the rows of `x`, each pair once, with the bits that `cdist` gives.
 
@@ -25,7 +31,12 @@ def pdist(
 
 @declared
 def pdist_backward(
-    grad: Any, x: Any, p: float = 2.0, *, root: bool = True, metric: str | None = None
+    grad: Any,
+    x: Any,
+    p: float | MetricArgument = 2.0,
+    *,
+    root: bool = True,
+    metric: MetricArgument = None,
 ) -> Any:
     """The gradient of `(grad * pdist(x, p, root=root)).sum()`, shaped like `x`."""
 
@@ -35,10 +46,10 @@ def knn(
     x1: Any,
     x2: Any,
     k: int,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     *,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
     exclude_self: bool = False,
     progress: Progress = None,
 ) -> tuple[Any, Any]:
@@ -64,10 +75,10 @@ def knn_backward(
     x1: Any,
     x2: Any,
     index: Any,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     *,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
     needs: tuple[bool, bool] = (True, True),
 ) -> tuple[Any, Any]:
     """The gradients of `(grad * dist).sum()`, where `dist, index = knn(x1, x2, ...)`.
@@ -83,10 +94,10 @@ def knn_backward(
 def softmin(
     x1: Any,
     x2: Any,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     *,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
     temperature: float = 1.0,
     bias: Any = None,
     progress: Progress = None,
@@ -111,10 +122,10 @@ def softmin_backward(
     grad: Any,
     x1: Any,
     x2: Any,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     *,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
     temperature: float = 1.0,
     bias: Any = None,
     needs: tuple[bool, bool, bool] = (True, True, True),

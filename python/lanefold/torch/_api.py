@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.fx import Proxy
 
+from lanefold._formulas.metric_argument import MetricArgument
 from lanefold.torch._calls import call, copy_to
 
 Dims = int | Sequence[int] | None
@@ -18,16 +19,16 @@ _COMPUTE_MODES = (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euc
 def cdist(
     x1: Tensor,
     x2: Tensor,
-    p: float = 2.0,
+    p: float | MetricArgument = 2.0,
     compute_mode: str = _IF_NECESSARY,
     *,
     root: bool = True,
-    metric: str | None = None,
+    metric: MetricArgument = None,
 ) -> Tensor:
     """As `torch.cdist`, but from true differences in every `compute_mode`.
 
-    `root=False` leaves the root out, which at `p=2` gives squared distances. `metric` is a
-    name in place of both.
+    `root=False` leaves the root out, which at `p=2` gives squared distances. `metric` takes the
+    place of both, as in `lanefold.cdist`.
     """
     if compute_mode not in _COMPUTE_MODES:
         raise ValueError(
@@ -36,7 +37,13 @@ def cdist(
     return call("cdist", (x1, x2), (p, root, metric))
 
 
-def pdist(input: Tensor, p: float = 2.0, *, root: bool = True, metric: str | None = None) -> Tensor:
+def pdist(
+    input: Tensor,
+    p: float | MetricArgument = 2.0,
+    *,
+    root: bool = True,
+    metric: MetricArgument = None,
+) -> Tensor:
     """As `torch.pdist`, with any batch dimensions."""
     return call("pdist", (input,), (p, root, metric))
 

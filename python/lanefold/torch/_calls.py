@@ -11,9 +11,10 @@ from torch.fx import Proxy
 
 from lanefold._arrays.convert import unify
 from lanefold._calls import add_to_graph
+from lanefold._formulas import metric_argument
 from lanefold._progress import Report
-from lanefold._schema import SCHEMAS, Schema
-from lanefold.torch import _first_order, _kernel  # noqa: F401 (it registers the operators)
+from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
+from lanefold.torch import _kernel, _metrics
 from lanefold.torch._autograd import is_recorded, unpack_dual
 from lanefold.torch._compat import is_plain
 from lanefold.torch._library import TorchLibrary
@@ -94,7 +95,7 @@ def _is_learned(value: Tensor) -> bool:
     return not is_dynamo_compiling() and unpack_dual(value).tangent is not None
 
 
-def _read_once(op: Schema, attributes: Arguments) -> Arguments:
+def read_once(op: Schema, attributes: Arguments) -> Arguments:
     """Plain values, so that changing a tensor or a list after the call changes no gradient."""
     for attribute, value in zip(op.attributes, attributes, strict=True):
         if isinstance(value, Tensor) and _is_learned(value):
@@ -148,10 +149,19 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
         if isinstance(x, Proxy):
             node: Tensor = add_to_graph(x.tracer, op, inputs, attributes, out)[0]
             return node
+    metric = None
+    if name in WITH_METRIC and (attributes[-1] is not None or type(attributes[0]) is not float):
+        attributes, metric = metric_argument.chosen(op, attributes)
     tensors = inputs if plain else _converted(primitive, inputs, out)
     # The kernel checks plain numbers itself. The dispatcher would coerce them first.
     if not (plain and _SETTLED.issuperset(map(type, attributes))):
-        attributes = _read_once(op, attributes)
+        attributes = read_once(op, attributes)
+    if metric is not None:
+        metric = metric_argument.described(op, metric, tensors)
+        found: Tensor = _metrics.call(
+            op, _autocast(op, tensors) if out is None else tensors, attributes, metric
+        )
+        return found if out is None else copy_to(name, out, found)
     if name in _SPELLINGS:
         attributes = _SPELLINGS[name](tensors, *attributes)
     if out is not None:

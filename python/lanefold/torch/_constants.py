@@ -1,10 +1,16 @@
-"""Attributes under `torch.compile`. Importing this loads the compiler, which takes a second."""
+"""Attributes and formulas under `torch.compile`.
 
+Importing this loads the compiler, which takes a second.
+"""
+
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+from lanefold._formulas import trace
+from lanefold._formulas.placeholder import torch_name
 from lanefold._schema import Schema
 from lanefold.torch._compat import assert_traced
 
@@ -40,9 +46,49 @@ def constants(op: Schema, attributes: tuple[Any, ...]) -> tuple[Any, ...]:
     for attribute, value in zip(op.attributes, values, strict=True):
         name, kind = attribute.name, attribute.kind
         if kind == "metric" and not (value is None or isinstance(value, str)):
-            raise TypeError(f"{op.name}: {name} must be the name of a metric, or None")
+            raise TypeError(f"{op.name}: {name} must be a metric, the name of one, or None")
         if kind == "bool" and (isinstance(value, float) or value not in (0, 1)):
             raise TypeError(f"{op.name}: {name} must be true or false")
         if kind != "bool" and isinstance(value, bool):
             raise TypeError(f"{op.name}: {name} must be a number, got a bool")
     return values
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def torch_name_now(function: Any) -> str:
+    return torch_name(function)
+
+
+def _is_fixed(name: str, value: Any) -> bool:
+    """Whether a global is an import. A function under another name is a variable, and may change."""
+    is_module = isinstance(value, ModuleType)
+    if not is_module and getattr(value, "__name__", None) != name:
+        return False
+    home = str(value.__name__ if is_module else getattr(value, "__module__", "")).partition(".")[0]
+    return isinstance(value, np.ufunc) or home in ("math", "numpy", "scipy", "torch")
+
+
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(
+        *(_names_in(x) for x in code.co_consts if isinstance(x, CodeType))
+    )
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def closed_formula(formula: Any, features: int | None, are_bools: tuple[bool, ...]) -> Any:
+    """The trace of a formula that captures nothing, or else None.
+
+    The compiler cannot follow NumPy's functions on placeholders, but such a trace never changes.
+    """
+    used = _names_in(formula.__code__) & formula.__globals__.keys()
+    is_closed = all(_is_fixed(name, formula.__globals__[name]) for name in used)
+    if formula.__defaults__ or formula.__kwdefaults__ or not is_closed:
+        return None
+    arrays = tuple(np.empty((), bool if flag else float) for flag in are_bools)
+    if features is None:
+        traced = trace.record_elementwise(formula, arrays, {})
+    else:
+        traced = trace.record_metric(formula, features, arrays)
+    if len(traced.arrays) != (len(arrays) if features is None else 0):
+        return None
+    return traced.text, tuple(traced.numbers), tuple(traced.are_conditions), traced.is_tuple

@@ -38,7 +38,7 @@ def _as_norm(attributes: Sequence[Any]) -> Any:
 def _norm(saved: Saved) -> Any:
     if (norm := _as_norm(saved.attributes)) is None:
         raise NotImplementedError(
-            f"cdist: the metric {saved.attributes[-1]} has only a first derivative, in reverse mode"
+            f"cdist: for this derivative of {saved.attributes[-1]}, call lanefold.torch.cdist"
         )
     return norm
 

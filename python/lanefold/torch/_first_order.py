@@ -16,7 +16,7 @@ from lanefold.torch._autograd import Derivatives, Saved
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 
-def _derivatives(op: Schema, backward: Primitive) -> Derivatives:
+def by_backward_operator(op: Schema, backward: Primitive) -> Derivatives:
     tensors = [x.name for x in op.inputs + op.outputs]
     kept = [tensors.index(name) for name in backward.signature.names[1:]]
     values = [a.name for a in op.attributes] + [NEEDS + x.name for x in op.inputs]
@@ -36,8 +36,8 @@ def _derivatives(op: Schema, backward: Primitive) -> Derivatives:
 def _register(op: Schema) -> Primitive:
     if op.name not in PRIMITIVES:
         # A reduction's incoming gradient lacks axes, so it needs a rule of its own.
-        backward = None if op.reduces else (SCHEMAS | PRIVATE_SCHEMAS).get(f"{op.name}_backward")
-        Primitive(op, _derivatives(op, _register(backward)) if backward else Derivatives())
+        backward = None if op.reduces else (PRIVATE_SCHEMAS | SCHEMAS).get(f"{op.name}_backward")
+        Primitive(op, by_backward_operator(op, _register(backward)) if backward else Derivatives())
     return PRIMITIVES[op.name]
 
 

@@ -74,14 +74,20 @@ class TorchLibrary(Library):
         return (first * second).dtype
 
     def promote(self, values: dict[str, Any]) -> str:
-        first, *rest = values.values()
-        dtypes = [getattr(x, "dtype", None) for x in values.values()]
-        if dtypes[0] is not None and dtypes.count(dtypes[0]) == len(dtypes):
-            return self.dtype_name(first)
+        tensors = [x for x in values.values() if isinstance(x, torch.Tensor)]
+        if [x.dtype is tensors[0].dtype for x in tensors].count(True) == len(values):
+            return self.dtype_name(tensors[0])
+        # PyTorch ranks tensors with axes above those without, and those above numbers.
+        first, *rest = (
+            [x for x in tensors if x.dim() > 0]
+            + [x for x in tensors if x.dim() == 0]
+            + [x for x in values.values() if not isinstance(x, torch.Tensor)]
+        )
+        shape = [1] * any([x.dim() > 0 for x in tensors])
         try:
             dtype = self._result_type(first, rest[0] if rest else first)
             for value in rest[1:]:
-                model = torch.empty(1, dtype=dtype, device=self._device)
+                model = torch.empty(shape, dtype=dtype, device=self._device)
                 dtype = self._result_type(model, value)
         except RuntimeError as error:
             names = " and ".join(values)

@@ -77,11 +77,11 @@ class Primitive:
 
     def launch(self, tensors: Sequence[Any], attributes: tuple[Any, ...], out: Any = None) -> Any:
         dtype = dtype_name(call_dtype(tensors)) if self.converts else None
-        return _packed(launch(self.schema, tensors, attributes, out, dtype))
+        return packed(launch(self.schema, tensors, attributes, out, dtype))
 
     def launch_ready(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
         """For tensors that are known to have the call's dtype."""
-        return _packed(launch(self.schema, tensors, attributes))
+        return packed(launch(self.schema, tensors, attributes))
 
     def _autograd(self, keyset: Any, *args: Any) -> Any:
         _register_sharding()
@@ -90,7 +90,10 @@ class Primitive:
         )
 
     def _dtype(self, args: Sequence[Any]) -> Any:
-        return call_dtype(args[: self._count]) if self.converts else args[0].dtype
+        shared = [
+            x for operand, x in zip(self.schema.inputs, args, strict=False) if not operand.dtype
+        ]
+        return call_dtype(shared) if self.converts else args[0].dtype
 
     def _check(self, args: Sequence[Any], shapes: dict[str, Shape]) -> None:
         """Raises what the kernel would for inputs of these shapes, unless one is symbolic."""
@@ -110,14 +113,19 @@ class Primitive:
     def _fake(self, *args: Any) -> Any:
         bound, first = self.signature.bind(args), args[0]
         given = {name: bound[name] for name in self.signature.names if bound[name] is not None}
-        for name, x in given.items():
-            if x.device != first.device:
-                raise TypeError(f"{self.name}: {name} must be on {first.device}, got {x.device}")
+        for operand in self.schema.inputs:
+            if (x := given.get(operand.name, first)).device != first.device and not operand.on_host:
+                raise TypeError(
+                    f"{self.name}: {operand.name} must be on {first.device}, got {x.device}"
+                )
         self._check(args, {name: x.shape for name, x in given.items()})
         dtype = dtype_name(self._dtype(args))
         dtypes = self.schema.dtypes.get(dtype, [dtype] * len(self.schema.outputs))
-        specs = zip(self.signature.shapes(bound), [getattr(torch, t) for t in dtypes], strict=True)
-        return _packed([None if s is None else first.new_empty(s, dtype=t) for s, t in specs])
+        likes = [given.get(name, first) for name in self.signature.results]
+        specs = zip(likes, self.signature.shapes(bound), dtypes, strict=True)
+        return packed(
+            [None if s is None else x.new_empty(s, dtype=getattr(torch, t)) for x, s, t in specs]
+        )
 
     def _vmap(self, info: Any, in_dims: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
         bound, shapes = self.signature.batched(info.batch_size, in_dims, args)
@@ -128,10 +136,10 @@ class Primitive:
                 self.signature.results, listed(self._dispatch(*bound.values())), strict=True
             )
         ]
-        return _packed(results), _packed([None if x is None else 0 for x in results])
+        return packed(results), packed([None if x is None else 0 for x in results])
 
 
-def _packed(results: Sequence[Any]) -> Any:
+def packed(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -24,9 +24,9 @@ def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placem
             labels[operand.name] = [*spread, *operand.core]
     results = [
         (labels[r] if r in labels else signature.result_labels(r, bound, sizes))
-        if signature.is_wanted(r, bound)
+        if r is not None
         else None
-        for r in signature.results
+        for r in signature.wanted(bound)
     ]
 
     whole: list[Label] = []

@@ -22,6 +22,8 @@ _TYPES = {
     "axis": "int",  # An axis of None is settled before the call.
     "axes": "int[]?",
     "metric": "str?",
+    "text": "str",
+    "numbers": "float[]",
 }
 
 
@@ -60,7 +62,7 @@ class Signature:
         given = self._given(bound)
         broadcast: Callable[..., Shape] = torch.broadcast_shapes
         batch = broadcast(*(shape[: len(shape) - len(o.core)] for o, shape in given))
-        sizes: dict[Label, Any] = {None: 1, "k": bound.get("k")}
+        sizes: dict[Label, Any] = {None: 1, "k": bound["k"]} if "k" in bound else {None: 1}
         sizes |= dict(enumerate(batch, -len(batch)))
         for operand, shape in given:
             for letter, size in zip(reversed(operand.core), reversed(shape), strict=False):
@@ -71,8 +73,15 @@ class Signature:
             sizes["C"] = sizes["N"] * (sizes["N"] - 1) // 2
         return sizes
 
-    def is_wanted(self, result: str, bound: dict[str, Any]) -> bool:
-        return bound.get(result, True) is not None and bound.get(f"needs_{result}", True)
+    def wanted(self, bound: dict[str, Any]) -> list[str | None]:
+        """The results, with None for those that the call leaves out."""
+        count = bound.get("results", len(self.results))
+        return [
+            r
+            if i < count and bound.get(r, True) is not None and bound.get(f"needs_{r}", True)
+            else None
+            for i, r in enumerate(self.results)
+        ]
 
     def result_labels(
         self, result: str, bound: dict[str, Any], sizes: dict[Label, Any]
@@ -92,7 +101,7 @@ class Signature:
                 return list(bound[result].shape)
             return [sizes[label] for label in self.result_labels(result, bound, sizes)]
 
-        return [shape(r) if self.is_wanted(r, bound) else None for r in self.results]
+        return [None if r is None else shape(r) for r in self.wanted(bound)]
 
     def batched(
         self, size: int, in_dims: Sequence[int | None], args: Sequence[Any]

@@ -9,6 +9,17 @@
 namespace lanefold::detail::cpu {
 namespace {
 
+void run_row(const auto& move, int64_t row) { move.run(row, 0, 1); }
+
+// Unlike the other moves, it reads a whole input, whose rows may be of any length.
+void run_row(const PackBits& move, int64_t row) {
+  const auto lanes = static_cast<int>(ceil_div(move.row_length(), int64_t{1} << 20));
+  for (int lane = 0; lane < lanes; ++lane) {
+    note_work(0, move.features / lanes);
+    move.run(row, lane, lanes);
+  }
+}
+
 template <class RowMove>
 Planned plan_move(const RowMove& move, const Machine& machine) {
   const double cycles =
@@ -18,7 +29,7 @@ Planned plan_move(const RowMove& move, const Machine& machine) {
     RowMove aimed = move;
     aimed.aim(args);
     run_tasks(workers, aimed.rows, [&](int /*worker*/, TaskQueue& queue) {
-      for (int64_t row = 0; queue.take(row);) aimed.run(row, 0, 1);
+      for (int64_t row = 0; queue.take(row);) run_row(aimed, row);
     });
     note_work(0, aimed.rows * aimed.row_length());
   });
@@ -32,6 +43,12 @@ Planned plan_move(const SelectNearest& select, const Machine& machine) {
 
 Planned CpuBackend::move(const Move& move) const {
   return std::visit([&](const auto& chosen) { return plan_move(chosen, machine_); }, move);
+}
+
+Planned CpuBackend::constants(std::vector<std::byte> bytes) const {
+  return planned({}, [bytes = std::move(bytes)](const RunArgs& args) {
+    std::ranges::copy(bytes, bytes_of(args.outputs[0]));
+  });
 }
 
 std::shared_ptr<std::byte> CpuBackend::allocate(int64_t bytes) const {

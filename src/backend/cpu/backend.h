@@ -35,6 +35,11 @@ class CpuBackend : public Backend {
                     const TensorSpec& result) const override;
   Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
                   bool exclude_self) const override;
+  MapVariant map_variant(const graph::Kernel& kernel, DType dtype) const override;
+  ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
+                               DType dtype) const override;
+  Planned contract(const Contraction& contraction) const override;
+  Planned constants(std::vector<std::byte> bytes) const override;
 };
 
 /// Several tasks for each worker even out threads that start late or run slowly.

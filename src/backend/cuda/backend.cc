@@ -30,6 +30,14 @@ void CudaBackend::require(const Kernel& kernel) const {
     fail<TypeError>(op_, "this operator has no CUDA kernels, since nvcc has not compiled it");
 }
 
+Planned CudaBackend::constants(std::vector<std::byte> bytes) const {
+  const auto kept = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  return planned({}, [kept](const RunArgs& args) {
+    keep_if_captured(kept, args.options.stream);
+    gpu::upload(args.outputs[0], kept->data(), std::ssize(*kept), args.options.stream);
+  });
+}
+
 std::shared_ptr<std::byte> CudaBackend::allocate(int64_t bytes) const {
   const gpu::DeviceScope scope(op_, device_.index);
   void* const memory = gpu::allocate(std::max<int64_t>(bytes, 1));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/cuda/formulas/lazy_kernel.h"
 #include "backend/cuda/launch.h"
 #include "schedule/backend.h"
 
@@ -9,7 +10,8 @@ class CudaBackend : public Backend {
  public:
   CudaBackend(std::string_view op, Device device, const Machine& machine)
       : Backend(op, device, machine),
-        gpu_(machine.gpu ? *machine.gpu : gpu::facts(op, device.index)) {
+        gpu_(machine.gpu ? *machine.gpu : gpu::facts(op, device.index)),
+        is_real_(!machine.gpu) {
     machine_.gpu = gpu_;
   }
 
@@ -33,12 +35,24 @@ class CudaBackend : public Backend {
   Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                     bool scaled_down) const override;
   Planned move(const Move& move) const override;
+  MapVariant map_variant(const graph::Kernel& kernel, DType dtype) const override;
+  ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
+                               DType dtype) const override;
+  Planned contract(const Contraction& contraction) const override;
+  Planned constants(std::vector<std::byte> bytes) const override;
 
  private:
   /// Throws TypeError if nvcc has not compiled the operator.
   void require(const Kernel& kernel) const;
 
+  /// From the cache. The kernel's code is named Formula, and `more` adds to the source. Throws
+  /// TypeError if the device is real and there is no NVRTC.
+  std::shared_ptr<const LazyKernel> lazy_kernel(const graph::Kernel& kernel, DType computed,
+                                                const std::string& body,
+                                                const std::string& more = {}) const;
+
   Gpu gpu_;
+  bool is_real_;
 };
 
 }  // namespace lanefold::detail::cuda

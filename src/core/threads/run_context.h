@@ -65,4 +65,7 @@ class RunContext {
 /// Long loops call this at least every few million terms. It may throw RunContext::Stopped.
 void note_work(int64_t pairs, int64_t terms);
 
+/// How many terms one value counts for, if its formula has this many instructions.
+inline int64_t terms_per_value(int cost) { return 1 + (cost / 256); }
+
 }  // namespace lanefold::detail

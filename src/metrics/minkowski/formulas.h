@@ -23,16 +23,6 @@ struct ScaledStep {
   }
 };
 
-/// The inverse of the largest normal power of two within `largest`.
-struct InverseScale {
-  constexpr auto operator()(auto largest) const {
-    using T = TypeOf<decltype(largest)>;
-    constexpr auto kExponent = std::bit_cast<Bits<T>>(kInfinity<T>);
-    const auto normal = quick_min(quick_max(largest, kSmallestNormal<T>), 1 / kSmallestNormal<T>);
-    return expr::bit_cast<T>((2 * std::bit_cast<Bits<T>>(T{1})) - (bits(normal) & kExponent));
-  }
-};
-
 /// Squares need only be brought near 1, which takes no division.
 template <>
 struct ScaledStep<WholeNorm<2>> {

@@ -44,8 +44,9 @@ void set_powers(BoundMetric& metric, double p, bool is_double) {
 
 struct Minkowski : MetricFamily {
   using MetricFamily::MetricFamily;
-  BoundMetric bind(std::string_view op, DType dtype, const Parameters& values) const override {
-    return p_norm(op, values[0], values[1] != 0, dtype);
+  BoundMetric bind(std::string_view op, const Points& points,
+                   const Parameters& values) const override {
+    return p_norm(op, values[0], values[1] != 0, points.dtype);
   }
 };
 
@@ -93,6 +94,11 @@ std::vector<Metric> named_norms() {
           named("manhattan", 1),
           named("l1", 1),
           named("chebyshev", HUGE_VAL)};
+}
+
+Metric norm_metric(double p, bool root) {
+  p_norm("minkowski", p, root, DType::kFloat64);
+  return Metric(MetricChoice{"minkowski", family(), {p, root ? 1.0 : 0}});
 }
 
 bool is_p_norm(const Metric& metric) { return metric.choice().family == family(); }

@@ -11,6 +11,7 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype);
 
 /// Their parameters are p and root.
 std::vector<Metric> named_norms();
+Metric norm_metric(double p, bool root);
 bool is_p_norm(const Metric& metric);
 
 // The kernels of each norm in Norms. They are in four files, which build in parallel.

@@ -67,7 +67,8 @@ LANEFOLD_KERNELS(MapVariant, copy, Mapped<Itself, 1, 0, kSizes>{});
 LANEFOLD_KERNELS(MapVariant, zero, Mapped<Zero, 1, 0, kUnsignedIntegers>{});
 LANEFOLD_KERNELS(MapVariant, to_float16, Mapped<Cast<Float16>, 1, 0, kSingle>{});
 LANEFOLD_KERNELS(MapVariant, to_bfloat16, Mapped<Cast<BFloat16>, 1, 0, kSingle>{});
-LANEFOLD_KERNELS(MapVariant, to_float32, Mapped<Cast<float>, 1, 0, kIntegers | kHalves>{});
+LANEFOLD_KERNELS(MapVariant, to_float32,
+                 Mapped<Cast<float>, 1, 0, kIntegers | kHalves | DTypeSet{DType::kFloat64}>{});
 LANEFOLD_KERNELS(MapVariant, to_float64,
                  Mapped<Cast<double>, 1, 0, kIntegers | kHalves | kSingle>{});
 LANEFOLD_KERNELS(MapVariant, truth, Mapped<Truth, 1, 0, DTypeSet{DType::kUInt8}>{});

@@ -21,12 +21,13 @@ struct Total {
 };
 
 struct Totals {
+  /// The place of a metric's parameters. The points' gradients come first.
+  static constexpr size_t kParameters = 3;
+
   /// One for each gradient, and empty for one that is absent.
-  std::array<std::optional<Total>, 3> of = {};
+  std::array<std::optional<Total>, 4> of = {};
   /// Whether the parts must be multiplied by kRetryScale.
   bool scaled_down = false;
-
-  std::array<bool, 2> needs_points() const { return {of[0].has_value(), of[1].has_value()}; }
 };
 
 /// Adds a slab's part, summing it first over the axes along which the total repeats.

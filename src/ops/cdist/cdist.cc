@@ -1,7 +1,7 @@
 #include "lanefold/ops/cdist.h"
 
-#include "metrics/pair_shapes.h"
-#include "metrics/pair_steps.h"
+#include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
@@ -18,6 +18,18 @@ Planned plan_forward(const Call& call) { return plan_matrix(call, metric_of(call
 BoundMetric backward_metric(const Call& call) {
   const double p = call.attribute<double>("p");  // Accelerator runtimes write infinity as -1.
   return differentiable_metric_of(call, p == -1 ? HUGE_VAL : p);
+}
+
+Schema backward_schema() {
+  return {.inputs = {converted("grad", "PR"),
+                     converted("x1", "PM"),
+                     converted("x2", "RM"),
+                     {.name = "dist", .optional = true, .core = "PR"}},
+          .outputs = {"grad_x1", "grad_x2"},
+          .attributes = metric_attributes(
+              {flag_attribute("needs_x1", true), flag_attribute("needs_x2", true)}),
+          .dtypes = kFloats,
+          .shards = "PR"};
 }
 
 void check_backward(const Call& call) {
@@ -46,7 +58,7 @@ Planned plan_backward(const Call& call) {
   if (Planned whole = metric.slope != nullptr ? backward_at_once(call, metric) : nullptr)
     return whole;
 
-  const PairSteps steps(call, metric, call.input(1).shape.from_end(1));
+  const PairSteps steps(call, metric);
   const Dims& shape = call.input(0).shape;
   auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto add_parts = [&](Script& script, const Totals& totals) {
@@ -56,14 +68,13 @@ Planned plan_backward(const Call& call) {
     const Window g = part(0, Role::kPairs);
     const Window x1 = part(1, Role::kRowPoints);
     const Window x2 = part(2, Role::kColumnPoints);
-    const auto parts =
-        steps.gradients(script, g, x1, x2, {}, totals.needs_points(), totals.scaled_down);
+    const auto parts = steps.gradients(script, g, x1, x2, {}, totals);
     for (size_t i = 0; i < parts.size(); ++i) add_to(steps, script, totals.of[i], parts[i]);
   };
-  sum_over_slabs(
-      steps, *slabs,
-      {{output_window(call, 0, Role::kRowPoints)}, {output_window(call, 1, Role::kColumnPoints)}},
-      choose_slab(shape, steps.square_limits()), add_parts);
+  sum_over_slabs(steps, *slabs,
+                 steps.with_parameters({{output_window(call, 0, Role::kRowPoints)},
+                                        {output_window(call, 1, Role::kColumnPoints)}}),
+                 choose_slab(shape, steps.square_limits()), add_parts);
   return slabs;
 }
 
@@ -80,16 +91,6 @@ LANEFOLD_PLANNED(cdist,
                   .autocast = Schema::Autocast::kAlways},
                  check_forward, plan_forward);
 
-LANEFOLD_PLANNED(cdist_backward,
-                 {.inputs = {converted("grad", "PR"),
-                             converted("x1", "PM"),
-                             converted("x2", "RM"),
-                             {.name = "dist", .optional = true, .core = "PR"}},
-                  .outputs = {"grad_x1", "grad_x2"},
-                  .attributes = metric_attributes({flag_attribute("needs_x1", true),
-                                                   flag_attribute("needs_x2", true)}),
-                  .dtypes = kFloats,
-                  .shards = "PR"},
-                 check_backward, plan_backward);
+LANEFOLD_BACKWARD(cdist_backward, backward_schema(), check_backward, plan_backward);
 
 }  // namespace lanefold

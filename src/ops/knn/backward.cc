@@ -1,13 +1,25 @@
 // The matrix here is rows by k. Each slab gathers its chosen points, takes the gradient of each row
 // against its own few, and adds the points' shares back where they came from.
 #include "lanefold/ops/fused.h"
-#include "metrics/pair_shapes.h"
-#include "metrics/pair_steps.h"
+#include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {
 namespace {
+
+Schema backward_schema() {
+  return {.inputs = {converted("grad", "Pk"),
+                     converted("x1", "PM"),
+                     converted("x2", "RM"),
+                     {.name = "index", .dtype = DType::kInt64, .core = "Pk"}},
+          .outputs = {"grad_x1", "grad_x2"},
+          .attributes = metric_attributes(
+              {flag_attribute("needs_x1", true), flag_attribute("needs_x2", true)}),
+          .dtypes = kFloats,
+          .shards = "P"};
+}
 
 void check_backward(const Call& call) {
   differentiable_metric_of(call);
@@ -81,8 +93,14 @@ void add_gradients(const Call& call, const PairSteps& steps, Script& script, con
               {chosen, weights.reshaped({rows, k, 1})}, {chosen});
   }
 
-  const auto parts = steps.gradients(script, weights.reshaped({rows, 1, k}), x1, chosen, {},
-                                     totals.needs_points(), totals.scaled_down);
+  const auto parts =
+      steps.gradients(script, weights.reshaped({rows, 1, k}), x1, chosen, {}, totals);
+  // A formula may ignore the NaN that a bad index gathers.
+  if (steps.has_derived_gradient() && totals.of[0]) {
+    const Window marks = script.temporary(steps.computed(), {rows, 1, 1});
+    steps.reduce(script, summed()[steps.computed()], {weights.reshaped({rows, 1, k})}, marks);
+    steps.map(script, nan_where_marked()[steps.computed()], {parts[0], marks}, {parts[0]});
+  }
   add_to(steps, script, totals.of[0], parts[0].reshaped(queries));
   if (const std::optional<Total>& total = totals.of[1]) {
     AddToPoints move{};
@@ -95,15 +113,16 @@ Planned plan_backward(const Call& call) {
   const BoundMetric metric = metric_of(call);
   if (metric.gradient == BoundMetric::Gradient::kZero || call.input(0).count() == 0)
     return plan_zeros(call);
-  const PairSteps steps(call, metric, call.input(1).shape.from_end(1));
+  const PairSteps steps(call, metric);
   const Dims& shape = call.input(0).shape;
   auto slabs = std::make_unique<Slabs>(metric.name, shape);
   // Here every pair has a point of its own.
   const int64_t pairs = steps.square_limits().points / 2;
   sum_over_slabs(
       steps, *slabs,
-      {{output_window(call, 0, Role::kRowPoints)},
-       {.output = output_window(call, 1, Role::kColumnPoints), .dense = true}},
+      steps.with_parameters(
+          {{output_window(call, 0, Role::kRowPoints)},
+           {.output = output_window(call, 1, Role::kColumnPoints), .dense = true}}),
       choose_slab(shape, {pairs, INT64_MAX, pairs}),
       [&](Script& script, const Totals& totals) { add_gradients(call, steps, script, totals); });
   return slabs;
@@ -112,16 +131,6 @@ Planned plan_backward(const Call& call) {
 }  // namespace
 }  // namespace detail
 
-LANEFOLD_PLANNED(knn_backward,
-                 {.inputs = {converted("grad", "Pk"),
-                             converted("x1", "PM"),
-                             converted("x2", "RM"),
-                             {.name = "index", .dtype = DType::kInt64, .core = "Pk"}},
-                  .outputs = {"grad_x1", "grad_x2"},
-                  .attributes = metric_attributes({flag_attribute("needs_x1", true),
-                                                   flag_attribute("needs_x2", true)}),
-                  .dtypes = kFloats,
-                  .shards = "P"},
-                 check_backward, plan_backward);
+LANEFOLD_BACKWARD(knn_backward, backward_schema(), check_backward, plan_backward);
 
 }  // namespace lanefold

@@ -1,6 +1,6 @@
 #include "lanefold/ops/fused.h"
-#include "metrics/pair_shapes.h"
-#include "metrics/pair_steps.h"
+#include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/pair_steps.h"
 
 namespace lanefold {
 namespace detail {
@@ -30,7 +30,7 @@ Planned plan_knn(const Call& call) {
           metric.is_one_fold() ? call.backend->nearest(metric, specs, exclude_self) : nullptr)
     return whole;
 
-  const PairSteps steps(call, metric, call.input(0).shape.from_end(1));
+  const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call, 0);
   const int64_t k = call.attribute<int64_t>("k");
   auto slabs = std::make_unique<Slabs>(metric.name, shape);

@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "lanefold/ops/fused.h"
-#include "metrics/pair_shapes.h"
-#include "metrics/pair_steps.h"
+#include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/pair_steps.h"
 #include "operator/steps/totals.h"
 
 namespace lanefold {
@@ -85,7 +85,7 @@ class Softmin {
         x2_(input_window(call, first + 1, Role::kColumnPoints)),
         has_bias_(call.inputs[first + 2].has_value()),
         bias_(input_window(call, first + 2, Role::kPairs).with_axis(2)),
-        steps_(call, metric_, x1_.spec.shape.from_end(1)),
+        steps_(call, metric_),
         type_(steps_.computed()),
         near_{scale_and_temperature(call.attribute<double>("temperature"), type_)},
         far_(
@@ -120,9 +120,9 @@ class Softmin {
     const Gradient of_bias{.output = output_window(call_, 2, Role::kPairs).with_axis(2),
                            .factor = -1};
     sum_over_slabs(steps_, *slabs_,
-                   {{output_window(call_, 0, Role::kRowPoints)},
-                    {output_window(call_, 1, Role::kColumnPoints)},
-                    of_bias},
+                   steps_.with_parameters({{output_window(call_, 0, Role::kRowPoints)},
+                                           {output_window(call_, 1, Role::kColumnPoints)},
+                                           of_bias}),
                    choose_slab(shape_, limits),
                    [&](Script& script, const Totals& totals) { add_gradients(script, totals); });
     return std::move(slabs_);
@@ -242,10 +242,8 @@ class Softmin {
       steps_.map(script, choose_far()[type_], {rows.least, far, incoming}, {incoming});
       script.free_temporaries_since(before);
     }
-    if (metric_.gradient == BoundMetric::Gradient::kGiven && x1.spec.count() != 0 &&
-        (totals.of[0] || totals.of[1])) {
-      const auto parts = steps_.gradients(script, incoming, x1, x2, distances,
-                                          totals.needs_points(), totals.scaled_down);
+    if (metric_.gradient == BoundMetric::Gradient::kGiven && x1.spec.count() != 0) {
+      const auto parts = steps_.gradients(script, incoming, x1, x2, distances, totals);
       for (size_t i = 0; i < parts.size(); ++i) add_to(steps_, script, totals.of[i], parts[i]);
     }
     if (totals.scaled_down) steps_.multiply(script, incoming, kRetryScale);
@@ -273,6 +271,17 @@ void check_forward(const Call& call) {
 
 Planned plan_forward(const Call& call) { return Softmin(call, 0).forward(); }
 
+Schema backward_schema() {
+  return {.inputs = {converted("grad", "P"), converted("x1", "PM"), converted("x2", "RM"),
+                     converted("bias", "R", true)},
+          .outputs = {"grad_x1", "grad_x2", "grad_bias"},
+          .attributes = metric_attributes({temperature(), flag_attribute("needs_x1", true),
+                                           flag_attribute("needs_x2", true),
+                                           flag_attribute("needs_bias", true)}),
+          .dtypes = kFloats,
+          .shards = "P"};
+}
+
 void check_backward(const Call& call) {
   differentiable_metric_of(call);
   require_shape(call.name, "grad", call.input(0), checked_pairs(call, 1).without_last(1));
@@ -297,15 +306,6 @@ LANEFOLD_PLANNED(softmin,
                   .autocast = Schema::Autocast::kAlways},
                  check_forward, plan_forward);
 
-LANEFOLD_PLANNED(softmin_backward,
-                 {.inputs = {converted("grad", "P"), converted("x1", "PM"), converted("x2", "RM"),
-                             converted("bias", "R", true)},
-                  .outputs = {"grad_x1", "grad_x2", "grad_bias"},
-                  .attributes = metric_attributes({temperature(), flag_attribute("needs_x1", true),
-                                                   flag_attribute("needs_x2", true),
-                                                   flag_attribute("needs_bias", true)}),
-                  .dtypes = kFloats,
-                  .shards = "P"},
-                 check_backward, plan_backward);
+LANEFOLD_BACKWARD(softmin_backward, backward_schema(), check_backward, plan_backward);
 
 }  // namespace lanefold

@@ -31,10 +31,6 @@ struct BrayCurtis : MetricRules {
   static constexpr bool kSymmetric = true;
   static constexpr auto terms(auto x, auto y) { return outputs(abs(x - y), abs(x + y)); }
   static constexpr auto finish(auto apart, auto size) { return apart / size; }
-  static constexpr auto slopes(auto x, auto y) { return outputs(sign(x - y), sign(x + y)); }
-  static constexpr auto finish_slopes(auto apart, auto size) {
-    return outputs(1 / size, -apart / (size * size));
-  }
 };
 
 // Prepared rows, and a parameter in the finish.
@@ -44,18 +40,11 @@ struct Cosine : MetricRules {
   static constexpr auto prepare(auto x, auto squares, auto /*scale*/) { return x / sqrt(squares); }
   static constexpr auto terms(auto x, auto y, auto /*scale*/) { return (x - y) * (x - y); }
   static constexpr auto finish(auto sum, auto scale) { return sum * scale; }
-  static constexpr auto prepare_slopes(auto x, auto squares, auto /*scale*/) {
-    return outputs(1 / sqrt(squares), -x / (2 * squares * sqrt(squares)), 2 * x);
-  }
-  static constexpr auto slopes(auto x, auto y, auto /*scale*/) { return 2 * (x - y); }
-  static constexpr auto finish_slopes(auto /*sum*/, auto scale) { return scale; }
 };
 
 // Often negative, and not symmetric.
 struct Skewed : MetricRules {
   static constexpr auto terms(auto x, auto y, auto tilt) { return (tilt - x) * y; }
-  static constexpr auto slopes(auto /*x*/, auto y, auto /*tilt*/) { return -y; }
-  static constexpr auto slopes_in_y(auto x, auto /*y*/, auto tilt) { return tilt - x; }
 };
 
 // Its sum of 0 finishes as -0.

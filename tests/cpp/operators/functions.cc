@@ -13,4 +13,24 @@ LANEFOLD_OPERATOR(pow, elementwise<kWide>("pow", {"x", "y"},
 LANEFOLD_OPERATOR(hypot, elementwise<kWide>("hypot", {"x", "y"},
                                             [](auto x, auto y) { return expr::hypot(x, y); }));
 
+#define LANEFOLD_FUNCTION(name) \
+  LANEFOLD_OPERATOR(name, elementwise<kWide>(#name, {"x"}, [](auto x) { return expr::name(x); }))
+LANEFOLD_FUNCTION(exp2);
+LANEFOLD_FUNCTION(expm1);
+LANEFOLD_FUNCTION(log2);
+LANEFOLD_FUNCTION(log1p);
+LANEFOLD_FUNCTION(erf);
+LANEFOLD_FUNCTION(sin);
+LANEFOLD_FUNCTION(cos);
+LANEFOLD_FUNCTION(tan);
+LANEFOLD_FUNCTION(asin);
+LANEFOLD_FUNCTION(acos);
+LANEFOLD_FUNCTION(rint);
+LANEFOLD_FUNCTION(floor);
+LANEFOLD_OPERATOR(atan2, elementwise<kWide>("atan2", {"x", "y"},
+                                            [](auto x, auto y) { return expr::atan2(x, y); }));
+LANEFOLD_OPERATOR(floor_mod, elementwise<kWide>("floor_mod", {"x", "y"}, [](auto x, auto y) {
+                    return expr::floor_mod(x, y);
+                  }));
+
 }  // namespace lanefold::test::user

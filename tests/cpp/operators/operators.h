@@ -33,6 +33,20 @@ const Operator& tanh();
 const Operator& sqrt();
 const Operator& pow();
 const Operator& hypot();
+const Operator& exp2();
+const Operator& expm1();
+const Operator& log2();
+const Operator& log1p();
+const Operator& erf();
+const Operator& sin();
+const Operator& cos();
+const Operator& tan();
+const Operator& asin();
+const Operator& acos();
+const Operator& rint();
+const Operator& floor();
+const Operator& atan2();
+const Operator& floor_mod();
 
 // folds.cc
 const Operator& largest();

@@ -1,10 +1,9 @@
-// Expected: beside slopes, a metric needs slopes_in_y
+// Expected: a metric has at most 4 sums, and several need a finish
 #include "lanefold/define.h"
 
-struct Lopsided : lanefold::MetricRules {
-  static constexpr auto terms(auto x, auto y) { return x * y * y; }
-  static constexpr auto slopes(auto /*x*/, auto y) { return y * y; }
+struct Unfinished : lanefold::MetricRules {
+  static constexpr auto terms(auto x, auto y) { return outputs(x * y, y * y); }
 };
 LANEFOLD_OPERATOR(wrong,
                   lanefold::pairwise<lanefold::DTypeSet{lanefold::DType::kFloat32}>("wrong",
-                                                                                    Lopsided{}));
+                                                                                    Unfinished{}));

@@ -17,7 +17,7 @@ class MapWorker {
   }
 
   void run(Range rows, Range columns) {
-    note_work(0, rows.count * columns.count);
+    note_work(0, rows.count * columns.count * terms_per_value(job_.kernel.cost));
     const MapKernel& kernel = job_.kernel;
     const OperandOffsets offsets = job_.rows.at(rows.first);
     MapArgs args{.data = {},
@@ -105,10 +105,11 @@ void run_streaming(const MapJob& job, const OperandPointers& data, Range columns
 }
 
 void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
-  constexpr int64_t kBetweenChecks = int64_t{1} << 21;
-  for (int64_t done = 0; done < columns.count; done += kBetweenChecks) {
-    const Range piece = columns.piece(done, kBetweenChecks);
-    note_work(0, piece.count);
+  const int64_t terms = terms_per_value(job.kernel.cost);
+  const int64_t between_checks = round_up((int64_t{1} << 21) / terms, 256);
+  for (int64_t done = 0; done < columns.count; done += between_checks) {
+    const Range piece = columns.piece(done, between_checks);
+    note_work(0, piece.count * terms);
     if (job.streams)
       run_streaming(job, data, piece);
     else

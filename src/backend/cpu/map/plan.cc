@@ -68,8 +68,10 @@ Planned CpuBackend::map_over(const MapVariant& variant, const OperandAxes& axes,
   const MapJob job = tile_map(variant, axes, params, machine_);
   PlanSummary summary{
       "map", {{"rows", job.row_pieces.size()}, {"columns", job.column_pieces.size()}}, job.workers};
-  return planned({.summary = std::move(summary), .works_in_place = true},
-                 [job](const RunArgs& args) { cpu::run(job, operand_pointers(args)); });
+  summary.evaluator = variant.evaluator;
+  return planned(
+      {.summary = std::move(summary), .works_in_place = true},
+      [job, owner = variant.owner](const RunArgs& args) { cpu::run(job, operand_pointers(args)); });
 }
 
 }  // namespace lanefold::detail::cpu

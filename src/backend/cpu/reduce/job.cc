@@ -52,7 +52,7 @@ class ReduceWorker {
     }
     merge_all(outputs, leaves.count, states, [&](int64_t leaf, std::byte* to) {
       const Range positions = job_.leaves[leaves.first + leaf];
-      note_work(0, outputs.count * positions.count);
+      note_work(0, outputs.count * positions.count * terms_per_value(job_.kernel.cost));
       if (!job_.along) {
         fold_across(data, outputs, positions, to);
       } else if (job_.leaves_at_once == 1) {

@@ -1,5 +1,6 @@
 #include "backend/cpu/backend.h"
 #include "backend/cpu/reduce/job.h"
+#include "core/threads/run_context.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -64,8 +65,12 @@ ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geomet
     // Wide rows stream best a few at a time. Many gathered ones should stay in the nearest cache.
     job.leaves = pieces_of(geometry.reduced, kLeafRows, kLeafRows / 4);
     const int64_t gathered = std::max(step, power_of_two_within(4096 / job.leaves.size()));
+    // A call can stop between leaves, so a long formula gets narrow ones.
+    const int64_t wide =
+        std::max(step, power_of_two_within(4096 / terms_per_value(job.kernel.cost)));
     job.tiles =
-        pieces_of(geometry.kept, scattered > 0 && job.leaves.size() > 4 ? gathered : 4096, step);
+        pieces_of(geometry.kept,
+                  scattered > 0 && job.leaves.size() > 4 ? std::min(gathered, wide) : wide, step);
     job.rows_at_once =
         std::min(job.leaves.size(), kReduceBufferElements / round_up(job.tiles.size(), step));
   }
@@ -91,11 +96,14 @@ Planned CpuBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& g
                        {"values_per_leaf", job.leaves.size()},
                        {"chunks", job.chunks()}},
                       job.workers};
+  summary.evaluator = variant.evaluator;
   const int64_t bytes = std::max(workspace_bytes(job), retry ? workspace_bytes(*retry) : 0);
-  return planned({std::move(summary), bytes}, [job, retry](const RunArgs& args) {
-    const bool overflowed = cpu::run(job, operand_pointers(args), args.workspace);
-    if (overflowed && retry) cpu::run(*retry, operand_pointers(args), args.workspace);
-  });
+  return planned({std::move(summary), bytes},
+                 [job, retry, owner = variant.owner](const RunArgs& args) {
+                   const bool overflowed = cpu::run(job, operand_pointers(args), args.workspace);
+                   if (overflowed && retry)
+                     cpu::run(*retry, operand_pointers(args), args.workspace);
+                 });
 }
 
 }  // namespace lanefold::detail::cpu

@@ -19,16 +19,18 @@ Planned CudaBackend::map_over(const MapVariant& variant, const OperandAxes& axes
   const Launch best =
       is_dense ? Launch{"dense_map", kernels.dense, blocks(kernels.dense_elements)} : strided;
   const int elements = is_dense ? kernels.dense_elements : kernels.strided_elements;
-  PlanSummary summary{"map", {{"elements_per_thread", elements}}, 1, {best.summary()}};
-  return planned({.summary = std::move(summary), .works_in_place = true}, [=](const RunArgs& run) {
-    StridedMapArgs aimed = args;
-    std::ranges::copy(operand_pointers(run), aimed.data);
-    // The dense kernel also needs aligned data, which only a run can tell.
-    const bool aligned = std::ranges::all_of(aimed.data, [](const std::byte* first) {
-      return reinterpret_cast<uintptr_t>(first) % 16 == 0;
-    });
-    (aligned ? best : strided)(&aimed, run.options.stream);
-  });
+  PlanSummary summary{
+      "map", {{"elements_per_thread", elements}}, 1, {best.summary()}, variant.evaluator};
+  return planned({.summary = std::move(summary), .works_in_place = true},
+                 [=, owner = variant.owner](const RunArgs& run) {
+                   StridedMapArgs aimed = args;
+                   std::ranges::copy(operand_pointers(run), aimed.data);
+                   // The dense kernel also needs aligned data, which only a run can tell.
+                   const bool aligned = std::ranges::all_of(aimed.data, [](const std::byte* first) {
+                     return reinterpret_cast<uintptr_t>(first) % 16 == 0;
+                   });
+                   (aligned ? best : strided)(&aimed, run.options.stream);
+                 });
 }
 
 }  // namespace lanefold::detail::cuda

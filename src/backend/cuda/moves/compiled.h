@@ -14,6 +14,7 @@ LANEFOLD_INLINE int lanes_for_row(int64_t length) {
 struct SlabKernels {
   Kernel triangle;
   Kernel gather;
+  Kernel pack_bits;
   Kernel add_to_points;
   Kernel select_float;
   Kernel select_double;

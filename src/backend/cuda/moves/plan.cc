@@ -16,6 +16,9 @@ Launch launch_of(const TriangleMove& move, const Gpu& /*gpu*/) {
 Launch launch_of(const GatherPoints& move, const Gpu& /*gpu*/) {
   return {"gather_points", kernels.gather, blocks_for(move)};
 }
+Launch launch_of(const PackBits& move, const Gpu& /*gpu*/) {
+  return {"pack_bits", kernels.pack_bits, blocks_for(move)};
+}
 Launch launch_of(const AddToPoints& move, const Gpu& gpu) {
   return {"add_to_points", kernels.add_to_points,
           std::min<int64_t>(move.rows, gpu.multiprocessors)};

@@ -70,7 +70,8 @@ Planned CudaBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& 
   PlanSummary summary{args.team_is_adjacent ? "reduce_along" : "reduce_across",
                       {{"threads_per_output", args.team}, {"chunks", args.chunks.value}},
                       1,
-                      {fold.summary()}};
+                      {fold.summary()},
+                      variant.evaluator};
   const int states = kernels.states;
   Arena sizing;
   while (args.chunks.value > 1) {
@@ -81,7 +82,8 @@ Planned CudaBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& 
     passes.emplace_back(merge, args);
     summary.launches.push_back(merge.summary());
   }
-  return planned({std::move(summary), sizing.used()}, [passes, states](const RunArgs& run) {
+  return planned({std::move(summary), sizing.used()}, [passes, states,
+                                                       owner = variant.owner](const RunArgs& run) {
     Arena arena(run.workspace);
     std::byte* earlier[kMaxStates] = {};
     for (auto [launch, aimed] : passes) {  // NOLINT(performance-for-range-copy): it is changed.

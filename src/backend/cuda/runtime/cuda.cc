@@ -1,8 +1,10 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/runtime/runtime.h"
 #include "core/message.h"
+#include "lanefold/cuda/kernel.h"
 
 namespace lanefold {
 
@@ -143,6 +145,67 @@ void release(int device, void* memory) noexcept {
     cudaFree(memory);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down.
   }
+}
+
+void upload(void* to, const void* from, int64_t bytes, void* stream) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, static_cast<cudaStream_t>(stream)),
+        "copying a metric's parameters");
+}
+
+namespace {
+
+constexpr std::string_view kLoading = "loading a formula";
+
+#define LANEFOLD_DRIVER_CALL(name) driver_entry<decltype(&(name))>(kLoading, #name)
+
+class Loaded {
+ public:
+  explicit Loaded(const std::string& source) {
+    check(cudaGetDevice(&device_), kLoading);
+    const std::string image =
+        compile(source, (10 * attribute(kLoading, cudaDevAttrComputeCapabilityMajor, device_)) +
+                            attribute(kLoading, cudaDevAttrComputeCapabilityMinor, device_));
+    check(LANEFOLD_DRIVER_CALL(cuLibraryLoadData)(&library_, image.data(), nullptr, nullptr, 0,
+                                                  nullptr, nullptr, 0),
+          kLoading);
+    check(LANEFOLD_DRIVER_CALL(cuLibraryGetKernel)(&kernel_, library_, "lanefold_entry"), kLoading);
+  }
+  Loaded(const Loaded&) = delete;
+  Loaded& operator=(const Loaded&) = delete;
+
+  ~Loaded() {
+    try {
+      const DeviceScope scope(kLoading, device_);
+      cudaDeviceSynchronize();  // A launch may still be queued.
+      LANEFOLD_DRIVER_CALL(cuLibraryUnload)(library_);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down.
+    }
+  }
+
+  // The driver's statuses have the runtime's numbers.
+  int launch(int64_t blocks, const void* args, void* stream) const {
+    void* arguments[] = {const_cast<void*>(args)};
+    return launch_(reinterpret_cast<CUfunction>(kernel_), static_cast<unsigned>(blocks), 1, 1,
+                   cuda::kThreads, 1, 1, 0, static_cast<CUstream>(stream), arguments, nullptr);
+  }
+
+ private:
+  int device_ = 0;
+  CUlibrary library_ = nullptr;
+  CUkernel kernel_ = nullptr;
+  decltype(&cuLaunchKernel) launch_ = LANEFOLD_DRIVER_CALL(cuLaunchKernel);
+};
+
+}  // namespace
+
+void require_compiler(std::string_view op) { require_nvrtc(op); }
+
+std::shared_ptr<const void> load(const std::string& source) {
+  return std::make_shared<const Loaded>(source);
+}
+
+int launch(const void* loaded, int64_t blocks, const void* args, void* stream) {
+  return static_cast<const Loaded*>(loaded)->launch(blocks, args, stream);
 }
 
 }  // namespace detail::gpu

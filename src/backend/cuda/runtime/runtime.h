@@ -1,7 +1,9 @@
 // What the library asks of the CUDA runtime. A build without CUDA answers that there is none.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "lanefold/core/device.h"
@@ -46,5 +48,15 @@ void check(int status, std::string_view doing);
 void* allocate(int64_t bytes);
 /// Waits for the work that uses the memory.
 void release(int device, void* memory) noexcept;
+
+/// Queues a copy from the host.
+void upload(void* to, const void* from, int64_t bytes, void* stream);
+
+/// Throws TypeError, in the name of `op`, if there is no compiler for `load`.
+void require_compiler(std::string_view op);
+/// Compiles generated source for the current device. Throws DeviceError.
+std::shared_ptr<const void> load(const std::string& source);
+/// Of what `load` returned. Returns CUDA's status.
+int launch(const void* loaded, int64_t blocks, const void* args, void* stream);
 
 }  // namespace lanefold::detail::gpu

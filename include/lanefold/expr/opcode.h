@@ -1,0 +1,99 @@
+// The operations of a formula that is a value rather than a type.
+#pragma once
+
+#include <cstdint>
+
+namespace lanefold::detail {
+
+/// Every value is as wide as the formula's float type. A condition has all its bits set, or none.
+enum class Opcode : uint8_t {
+  // Leaves.
+  kInput,
+  kParam,
+  kConstant,
+  kBits,
+
+  // What an evaluator must offer. scalar.h says what each means.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kNeg,
+  kAbs,
+  kSqrt,
+  kFma,
+  kMulAdd,
+  kQuickMin,
+  kQuickMax,
+  kEqual,
+  kLess,
+  kLessEqual,
+  kAnd,
+  kOr,
+  kXor,
+  kNot,
+  kWhere,
+  kIntegerAdd,
+  kIntegerSub,
+  kShiftLeft,
+  kShiftRight,
+  /// For 64-bit values.
+  kPopCount,
+  /// (condition, usual, arguments of the rare code...)
+  kRarely,
+  // Only rare code has these.
+  kLibrarySin,
+  kLibraryCos,
+  kLibraryTan,
+  kLibraryFmod,
+
+  // Functions with a derivative rule. Each is lowered from its one formula.
+  kMin,
+  kMax,
+  kSign,
+  kCopysign,
+  kRint,
+  kFloor,
+  kFloorMod,
+  kHypot,
+  kPow,
+  kExp,
+  kExp2,
+  kExpm1,
+  kLog,
+  kLog2,
+  kLog1p,
+  kTanh,
+  kErf,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan2,
+  /// The chain rule's product and quotient, in which a factor that is exactly 0 always wins.
+  kTimes,
+  kOver,
+  /// The inverse of the largest normal power of two within a magnitude.
+  kInverseScale,
+  /// From the integer in a value's bits to a float.
+  kCountAsReal,
+  /// (value, surrogate): the value, with the surrogate's derivatives, or with none.
+  kDerivedAs,
+
+  // Along an axis: (term, second factor, where it is needed).
+  kSum,
+  kLargest,
+  kSmallest,
+  kDot,
+  kSquaredDistance,
+  kIntegerSum,
+
+  // From a row to a row.
+  kTransform,
+  kPackBits,
+
+  kNone
+};
+
+}  // namespace lanefold::detail

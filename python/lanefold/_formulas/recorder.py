@@ -1,0 +1,170 @@
+"""Writes down what a formula does, in the text that docs/architecture-formulas.md describes."""
+
+import sys
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+MOST_NODES = 10_000
+
+
+def is_compiling() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
+
+
+class Unsupported(TypeError, AttributeError):
+    """It is an AttributeError too, so that libraries can still probe a placeholder."""
+
+
+def unsupported(what: str, instead: str) -> Unsupported:
+    return Unsupported(f"a formula cannot use {what}; {instead}")
+
+
+class Node:
+    """A line of the text. `length` is that of a row, or None for one value."""
+
+    # Whether it is a slice or has one, so that in NumPy another array would share its memory.
+    is_shared = False
+
+    def __init__(
+        self, recorder: "Recorder", index: int, length: int | None, is_condition: bool
+    ) -> None:
+        self.recorder, self.index = recorder, index
+        self.length, self.is_condition = length, is_condition
+
+
+def holds_bools(array: Any) -> bool:
+    if type(array) is np.ndarray:  # NumPy takes microseconds to name a dtype.
+        return bool(array.dtype == bool)
+    if isinstance(array, (int, float)):
+        return isinstance(array, bool)
+    if isinstance(array, (list, tuple)):
+        return len(array) > 0 and all(map(holds_bools, array))
+    dtypes = [array.dtype] if hasattr(array, "dtype") else list(getattr(array, "dtypes", [""]))
+    return all(str(dtype).lower().endswith(("bool", "boolean")) for dtype in dtypes)
+
+
+class Recorder:
+    """Numbers among `literals` become constants; None means all. Others stay out of the text, so
+    that a new value compiles nothing.
+    """
+
+    def __init__(self, kind: type[Node], is_metric: bool, literals: frozenset[Any] | None) -> None:
+        self._kind, self.is_metric, self._literals = kind, is_metric, literals
+        self._lines: dict[str, int] = {}
+        self._seen: list[tuple[Any, Node]] = []
+        self._number_nodes: dict[int, tuple[Any, Node]] = {}
+        self.numbers: list[float] = []
+        # For an elementwise formula these are all its inputs, and for a metric its parameters.
+        self.arrays: list[Any] = []
+        self.parameter_count = 0
+
+    def line(self, text: str, length: int | None = None, is_condition: bool = False) -> Node:
+        index = self._lines.setdefault(text, len(self._lines))
+        if index >= MOST_NODES:
+            raise ValueError(
+                f"a formula has at most {MOST_NODES} nodes; work on whole rows, not in a loop"
+            )
+        return self._kind(self, index, length, is_condition)
+
+    def copy(self, node: Node) -> Node:
+        return self._kind(self, node.index, node.length, node.is_condition)
+
+    def constant(self, value: float) -> Node:
+        return self.line(f"constant {float(value)!r}")
+
+    def read(self, node: Node, array: Any) -> Node:
+        """Bools arrive as numbers, and are conditions again in the formula."""
+        return self.condition(node) if holds_bools(array) else node
+
+    def input(self, array: Any) -> Node:
+        self.arrays.append(array)
+        return self.read(self.line(f"x {len(self.arrays) - 1}"), array)
+
+    def _plain_number(self, value: Any) -> Node:
+        if self._literals is None or value in self._literals:
+            return self.constant(value)
+        if id(value) not in self._number_nodes:
+            self._number_nodes[id(value)] = value, self.line(f"number {len(self.numbers)}")
+            self.numbers.append(float(value))
+        return self._number_nodes[id(value)][1]
+
+    def _parameter(self, array: Any) -> Node:
+        shape = tuple(array.shape)
+        if len(shape) > 1:
+            raise unsupported(
+                f"an array of shape {shape}",
+                "a metric takes numbers and rows, and lanefold.metrics.mahalanobis a matrix",
+            )
+        whole, start = self.line("parameters").index, self.parameter_count
+        length = int(shape[0]) if shape else 1
+        self.arrays.append(array)
+        self.parameter_count += length
+        if length == 1:
+            return self.read(self.line(f"at {whole} {start}"), array)
+        return self.read(self.line(f"slice {whole} {start} 1 {length}", length), array)
+
+    def _as_array(self, value: Any) -> Any:
+        if not isinstance(value, (list, tuple, np.ndarray)):
+            return value
+        if is_compiling():  # The compiler cannot tell a NumPy array's dtype.
+            return sys.modules["torch"].as_tensor(np.asarray(value))
+        if isinstance(value, np.ma.MaskedArray):
+            raise unsupported("a masked array", "write where(mask, a, b) with its data and mask")
+        return np.asarray(value)
+
+    def node(self, value: Any) -> Node:
+        """Of anything that a formula may hold."""
+        if isinstance(value, Node):
+            if value.recorder is not self:
+                raise unsupported("a value from another call", "pass it as an argument")
+            return value
+        if isinstance(value, (bool, np.bool_)):
+            return self.condition(self.constant(bool(value)))
+        if isinstance(value, (int, float, Real)):
+            return self._plain_number(value)
+        for known, node in self._seen:
+            if known is value:
+                return node
+        array = self._as_array(value)
+        dtype = str(getattr(array, "dtype", type(value).__name__))
+        if not hasattr(array, "shape") or not any(k in dtype for k in ("float", "int", "bool")):
+            raise unsupported(f"a value of type {dtype}", "it takes real numbers and their arrays")
+        node = self._parameter(array) if self.is_metric else self.input(array)
+        self._seen.append((value, node))
+        return node
+
+    def number(self, value: Any) -> Node:
+        node = self.node(value)
+        if not node.is_condition:
+            return node
+        return self.line(
+            f"where {node.index} {self.constant(1).index} {self.constant(0).index}", node.length
+        )
+
+    def condition(self, value: Any) -> Node:
+        node = self.node(value)
+        if node.is_condition:
+            return node
+        zero = self.line(f"== {node.index} {self.constant(0).index}")
+        return self.line(f"not {zero.index}", node.length, True)
+
+    def apply(self, name: str, operands: list[Node], is_condition: bool = False) -> Node:
+        length = None
+        for node in operands:
+            name += f" {node.index}"
+            if node.length is not None and length is not None and node.length != length:
+                raise ValueError(
+                    f"a formula's rows must have the same shape, got ({length},) and "
+                    f"({node.length},)"
+                )
+            length = length if node.length is None else node.length
+        return self.line(name, length, is_condition)
+
+    def text(self, size: int, results: list[Node]) -> str:
+        """`size` counts the inputs, or a metric's features."""
+        header = f"1 {size} {self.parameter_count} {len(self.numbers)}"
+        ends = [str(node.index) for node in results]
+        return " ".join([header, *self._lines, "=", str(len(ends)), *ends])

@@ -1,0 +1,128 @@
+#include <cstring>
+
+#include "backend/cpu/copy.h"
+#include "backend/cpu/formulas/interpreter.h"
+#include "core/memory/arena.h"
+#include "lanefold/core/pair_operand.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+struct InterpretedMap {
+  Interpreter interpreter;
+  int operands;
+  int element_bytes;
+
+  static void run(const MapArgs& args, const Param* params, Flagged& /*flagged*/, Context context) {
+    const auto& [interpreter, operands, element_bytes] =
+        *static_cast<const InterpretedMap*>(context);
+    const int step = 2 * interpreter.vector_bytes();
+    const int64_t bytes = args.length * element_bytes;
+    Interpreter::Frame frame(interpreter, params);
+    for (int64_t row = 0; row < args.rows; ++row) {
+      for (int64_t done = 0, steps = 0; done < bytes; done += steps * step) {
+        done = std::min(done, bytes - step);
+        steps = std::min((bytes - done) / step, interpreter.most_rows());
+        for (int i = 0; i < operands; ++i)
+          frame.operands()[i] = {args.data[i] + (row * args.pitch[i]) + done, step, step / 2};
+        frame.run(steps);
+      }
+    }
+  }
+};
+
+// A block is the strip's rows against one panel, at one depth.
+struct InterpretedStrip {
+  static constexpr int64_t kMostRows = 32;
+
+  Interpreter interpreter;
+  std::vector<Contraction::Role> roles;
+  int size;
+  /// A panel's width of each sum's first value.
+  std::vector<std::array<std::byte, 128>> initial = {};
+
+  static void run(const StripArgs& args, const Param* params, Context context) {
+    const auto& [interpreter, roles, size, initial] =
+        *static_cast<const InterpretedStrip*>(context);
+    const int width = 2 * interpreter.vector_bytes();
+    const int64_t inputs = std::ssize(roles);
+    const int64_t sums = std::ssize(initial);
+    const auto row_pitch =
+        static_cast<int>(std::ranges::count(roles, Contraction::kRow) * kSumBlock * size);
+    const int64_t depth_pitch = std::ranges::count(roles, Contraction::kColumn) * width;
+    Interpreter::Frame frame(interpreter, params);
+    VectorPairs* const operands = frame.operands();
+    alignas(kCacheLine) std::byte totals[kMaxStates][kMostRows * 128];
+    std::array<int64_t, kMaxStepOperands> advance{};
+
+    for (int64_t panel = 0; panel < args.panel_count; ++panel) {
+      std::array<int64_t, 3> seen{};
+      for (int64_t i = 0; i < inputs; ++i) {
+        const int64_t index = seen[roles[i]]++;
+        if (roles[i] == Contraction::kRow) {
+          operands[i] = {bytes_of(args.rows) + (index * kSumBlock * size), row_pitch, 0};
+          advance[i] = size;
+        } else if (roles[i] == Contraction::kColumn) {
+          operands[i] = {
+              bytes_of(args.panels) + (panel * args.depth * depth_pitch) + (index * width), 0,
+              width / 2};
+          advance[i] = depth_pitch;
+        } else {
+          operands[i] = {args.cells[index] + (panel * width),
+                         static_cast<int>(args.cell_pitch[index]), width / 2};
+        }
+      }
+      for (int64_t s = 0; s < sums; ++s) {
+        operands[inputs + s] = operands[inputs + sums + s] = {totals[s], width, width / 2};
+        copy_strided(initial[s].data(), 0, totals[s], width, args.row_count, width);
+      }
+      for (int64_t k = 0; k < args.depth; ++k) {
+        frame.run(args.row_count);
+        for (int64_t i = 0; i < inputs; ++i) operands[i].data += advance[i];
+      }
+      for (int64_t s = 0, cell = seen[Contraction::kCell]; s < sums; ++s, ++cell) {
+        copy_strided(totals[s], width, args.cells[cell] + (panel * width), args.cell_pitch[cell],
+                     args.row_count, width);
+      }
+    }
+  }
+};
+
+}  // namespace
+
+Made<MapKernel> interpret_map(const Program& program) {
+  const int size = size_of(program.computed);
+  const auto loop = std::make_shared<InterpretedMap>(
+      InterpretedMap{Interpreter(program), program.inputs + program.results(), size});
+  MapKernel kernel = describe_map(program, 2 * loop->interpreter.vector_bytes() / size);
+  kernel.loop = {&InterpretedMap::run, loop.get()};
+  kernel.cost *= 4;
+  return {kernel, loop, "interpreter"};
+}
+
+Made<StripKernel> interpret_strip(const Program& program, const Contraction& contraction) {
+  std::vector<bool> single;
+  for (const Contraction::Role role : contraction.roles)
+    single.push_back(role == Contraction::kRow);
+  Program with_sums = program;
+  with_sums.inputs += contraction.sums();
+  const int size = size_of(program.computed);
+  const auto loop = std::make_shared<InterpretedStrip>(
+      InterpretedStrip{Interpreter(with_sums, single), contraction.roles, size});
+  for (const Opcode reduction : contraction.reductions) {
+    const double wide = graph::initial_of(reduction);
+    const auto narrow = static_cast<float>(wide);
+    auto& bytes = loop->initial.emplace_back();
+    copy_strided(size == 8 ? bytes_of(&wide) : bytes_of(&narrow), 0, bytes.data(), size,
+                 std::ssize(bytes) / size, size);
+  }
+  const auto rows =
+      static_cast<int>(std::min(loop->interpreter.most_rows(), InterpretedStrip::kMostRows));
+  return {{{&InterpretedStrip::run, loop.get()},
+           rows,
+           4 * static_cast<int>(program.code.instructions.size())},
+          loop,
+          "interpreter"};
+}
+
+}  // namespace lanefold::detail::cpu

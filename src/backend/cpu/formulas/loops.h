@@ -1,0 +1,74 @@
+// The two loops that an evaluator makes from a formula. All evaluators give the same bits.
+#pragma once
+
+#include "lanefold/cpu/kernel.h"
+#include "schedule/contraction.h"
+
+namespace lanefold::detail::cpu {
+
+/// Lowered code, and where it is to run.
+struct Program {
+  Code code;
+  int inputs;
+  int params;
+  DType computed;
+  CpuTarget target;
+
+  int results() const { return static_cast<int>(code.results.size()); }
+};
+
+/// Some rows against some panels, for one block of the depth.
+struct StripArgs {
+  /// [row][row input][kSumBlock]
+  const std::byte* rows;
+  /// [panel][depth][column input][kPanelVectors vectors]
+  const std::byte* panels;
+  int64_t row_count;
+  int64_t panel_count;
+  /// At least 1.
+  int64_t depth;
+  /// The cell inputs and then the results, with the bytes between their rows.
+  std::array<std::byte*, kMaxStepOperands> cells;
+  std::array<int64_t, kMaxStepOperands> cell_pitch;
+};
+
+struct StripKernel {
+  Loop<const StripArgs&, const Param*> loop;
+  /// The most rows that it takes.
+  int rows = 0;
+  int cost = 0;
+};
+
+/// A kernel, and what its loop's context points to.
+template <class Kernel>
+struct Made {
+  Kernel kernel;
+  std::shared_ptr<const void> owner;
+  const char* evaluator;
+};
+
+inline MapKernel describe_map(const Program& program, int step) {
+  MapKernel kernel{.loop = {},
+                   .step = step,
+                   .inputs = program.inputs,
+                   .operands = program.inputs + program.results(),
+                   .cost = static_cast<int>(program.code.instructions.size())};
+  kernel.element_bytes.fill(size_of(program.computed));
+  return kernel;
+}
+
+Made<MapKernel> interpret_map(const Program& program);
+Made<StripKernel> interpret_strip(const Program& program, const Contraction& contraction);
+
+// Empty where there is no generator for the target, or the system forbids executable memory.
+std::optional<Made<MapKernel>> generate_map(const Program& program);
+std::optional<Made<StripKernel>> generate_strip(const Program& program,
+                                                const Contraction& contraction);
+
+// The best that the machine allows, from the cache.
+std::shared_ptr<const Made<MapKernel>> map_loop(const graph::Kernel& kernel, DType computed,
+                                                const Machine& machine);
+std::shared_ptr<const Made<StripKernel>> strip_loop(const Contraction& contraction,
+                                                    const Machine& machine);
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,85 @@
+#include "backend/cpu/formulas/primitives.h"
+
+#include "lanefold/cpu/dispatch.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+// Adds neighbouring counts of 1, 2 and 4 bits, and then the bytes.
+struct PopCount {
+  static constexpr auto add_bytes(auto counts) {
+    constexpr auto kFold = [](auto x) { return x + (x >> 8); };
+    constexpr auto kAgain = [](auto x) { return x + (x >> 16); };
+    constexpr auto kLast = [](auto x) { return (x + (x >> 32)) & 0x7F; };
+    return call(kLast, call(kAgain, call(kFold, counts)));
+  }
+  constexpr auto operator()(auto word) const {
+    constexpr auto kNibbles = [](auto x) {
+      return (x & 0x3333333333333333U) + ((x >> 2) & 0x3333333333333333U);
+    };
+    constexpr auto kBytes = [](auto x) { return (x + (x >> 4)) & 0x0F0F0F0F0F0F0F0FU; };
+    return add_bytes(call(kBytes, call(kNibbles, word - ((word >> 1) & 0x5555555555555555U))));
+  }
+};
+
+template <Opcode kOp>
+struct OnWords {
+  template <class A>
+  static constexpr auto word(A a, [[maybe_unused]] auto b, [[maybe_unused]] auto c) {
+    using enum Opcode;
+    [[maybe_unused]] constexpr auto kTrue = lift<Bits<TypeOf<A>>>(~Bits<TypeOf<A>>{0});
+    // clang-format off
+    if constexpr (kOp == kAdd) return a + b;
+    else if constexpr (kOp == kSub) return a - b;
+    else if constexpr (kOp == kMul) return a * b;
+    else if constexpr (kOp == kDiv) return a / b;
+    else if constexpr (kOp == kNeg) return -a;
+    else if constexpr (kOp == kAbs) return abs(a);
+    else if constexpr (kOp == kSqrt) return sqrt(a);
+    else if constexpr (kOp == kFma) return fma(a, b, c);
+    else if constexpr (kOp == kMulAdd) return mul_add(a, b, c);
+    else if constexpr (kOp == kQuickMin) return quick_min(a, b);
+    else if constexpr (kOp == kQuickMax) return quick_max(a, b);
+    else if constexpr (kOp == kEqual) return where(a == b, kTrue, 0);
+    else if constexpr (kOp == kLess) return where(a < b, kTrue, 0);
+    else if constexpr (kOp == kLessEqual) return where(a <= b, kTrue, 0);
+    else if constexpr (kOp == kAnd) return bits(a) & bits(b);
+    else if constexpr (kOp == kOr) return bits(a) | bits(b);
+    else if constexpr (kOp == kXor) return bits(a) ^ bits(b);
+    else if constexpr (kOp == kNot) return ~bits(a);
+    else if constexpr (kOp == kWhere) return bits(c) ^ (bits(a) & (bits(b) ^ bits(c)));
+    else if constexpr (kOp == kIntegerAdd) return bits(a) + bits(b);
+    else if constexpr (kOp == kIntegerSub) return bits(a) - bits(b);
+    else if constexpr (kOp == kShiftLeft) return bits(a) << bits(b);
+    else if constexpr (kOp == kShiftRight) return bits(a) >> bits(b);
+    else if constexpr (kOp == kPopCount && !kIsSingle<A>) return PopCount{}(bits(a));
+    else if constexpr (kOp == kLibrarySin) return on_floats<op::LibrarySin>(a);
+    else if constexpr (kOp == kLibraryCos) return on_floats<op::LibraryCos>(a);
+    else if constexpr (kOp == kLibraryTan) return on_floats<op::LibraryTan>(a);
+    else if constexpr (kOp == kLibraryFmod) return on_floats<op::LibraryFmod>(a, b);
+    else return a;
+    // clang-format on
+  }
+  template <class A>
+  constexpr auto operator()(A a, auto b, auto c) const {
+    return expr::bit_cast<TypeOf<A>>(word(a, b, c));
+  }
+};
+
+template <class T, size_t... kOp>
+PrimitiveLoop find(Opcode op, CpuTarget target, std::index_sequence<kOp...> /*opcodes*/) {
+  if (op == Opcode::kParam) return LANEFOLD_KERNEL_FOR(target, Splat<T>);
+  const PrimitiveLoop loops[] = {
+      LANEFOLD_KERNEL_FOR(target, Primitive<Trace<OnWords<static_cast<Opcode>(kOp)>, T, T, T>>)...};
+  return loops[static_cast<size_t>(op)];
+}
+
+}  // namespace
+
+PrimitiveLoop primitive_loop(Opcode op, DType computed, CpuTarget target) {
+  constexpr std::make_index_sequence<static_cast<size_t>(Opcode::kMin)> kOpcodes;
+  return computed == DType::kFloat64 ? find<double>(op, target, kOpcodes)
+                                     : find<float>(op, target, kOpcodes);
+}
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lanefold/cpu/kernel.h"
+
+namespace lanefold::detail::cpu {
+
+/// For an opcode from kAdd to kLibraryFmod, but not kRarely. That of kInput copies, and that of
+/// kParam spreads one value over a vector.
+PrimitiveLoop primitive_loop(Opcode op, DType computed, CpuTarget target);
+
+}  // namespace lanefold::detail::cpu

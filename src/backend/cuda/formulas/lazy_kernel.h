@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "lanefold/cuda/kernel.h"
+
+namespace lanefold::detail::cuda {
+
+/// A captured graph may run at any later time, so what it uses then lasts as long as the process.
+void keep_if_captured(std::shared_ptr<const void> used, void* stream);
+
+/// Generated source, which is compiled at its first launch. A plan holds kernels that it may never
+/// use, and `explain` launches none.
+class LazyKernel : public std::enable_shared_from_this<LazyKernel> {
+ public:
+  explicit LazyKernel(std::string source) : source_(std::move(source)) {}
+  ~LazyKernel() { delete loaded_.load(); }
+  LazyKernel(const LazyKernel&) = delete;
+  LazyKernel& operator=(const LazyKernel&) = delete;
+
+  Kernel kernel(int shared_bytes = 0) const { return {&launch, shared_bytes, this}; }
+
+ private:
+  using Loaded = std::shared_ptr<const void>;
+
+  static int launch(int64_t blocks, const void* args, void* stream, const void* context);
+
+  std::string source_;
+  mutable std::atomic<Loaded*> loaded_ = nullptr;
+};
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,138 @@
+// Formulas as values. Equal parts are one node, and each node knows the axes along which it varies.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <unordered_map>
+
+#include "lanefold/core/items.h"
+#include "lanefold/expr/record.h"
+
+namespace lanefold::detail::graph {
+
+/// An elementwise formula has only the first.
+enum Axis : uint8_t { kRows = 1, kColumns = 2, kFeatures = 4 };
+using AxisMask = uint8_t;
+
+/// What an input node reads.
+enum Source : uint8_t {
+  /// Two lists of numbers that are known when a call is planned. Only the first has gradients.
+  kParameters,
+  kFixed,
+  /// The tensors of an elementwise formula are numbered from here on.
+  kX1,
+  kX2,
+  kIncoming
+};
+
+/// Some of a row's features.
+struct Span {
+  int64_t start = 0;
+  int64_t step = 1;
+  int64_t length = 0;
+
+  bool operator==(const Span&) const = default;
+};
+
+/// The payload of an input is its Source, and that of a reduction its Axis.
+struct Node : Instruction {
+  AxisMask axes = 0;
+  /// False where it follows from constants and single numbers alone.
+  bool reads_memory = false;
+  bool is_condition = false;
+  /// What an input reads. Of any other node, only the length counts.
+  Span span = {};
+
+  bool operator==(const Node&) const = default;
+  bool has(Axis axis) const { return (axes & axis) != 0; }
+  bool is_reduction() const { return op >= Opcode::kSum && op <= Opcode::kIntegerSum; }
+  bool is_elementwise() const { return op < Opcode::kSum; }
+  double value() const { return std::bit_cast<double>(payload); }
+};
+
+/// The operand of a reduction that says where its result is needed. Elsewhere it is unspecified.
+inline constexpr int kWhereNeeded = 2;
+/// In the payload of a kTransform, beside the Source of its square matrix.
+inline constexpr uint64_t kTransposed = 256;
+
+/// The operands that are there.
+inline auto operands_of(const Instruction& instruction) {
+  struct Present {
+    std::array<Id, 5> ids{};
+    size_t count = 0;
+    const Id* begin() const { return ids.data(); }
+    const Id* end() const { return ids.data() + count; }
+  } present;
+  for (const Id id : instruction.operands) {
+    if (id != kAbsent) present.ids[present.count++] = id;
+  }
+  return present;
+}
+
+/// Nodes are only ever added. Simplifying them on the way in changes no value.
+class Graph {
+ public:
+  /// It is a copy, since adding a node may move the others.
+  Node operator[](Id id) const { return nodes_[id]; }
+  Id size() const { return static_cast<Id>(nodes_.size()); }
+
+  Id constant(double value);
+  /// Without kFeatures among the axes, it is the one value at `span.start`.
+  Id input(int source, AxisMask axes, Span span = {});
+  Id apply(Opcode op, Items<Id> operands, uint64_t payload = 0);
+  /// A node like `model`, perhaps of another graph, on other operands.
+  Id like(const Node& model, const std::array<Id, 5>& operands);
+
+  /// `length` is that of the features, which `term` may not depend on.
+  Id reduce(Opcode op, Axis axis, Id term, int64_t length, Id second = kAbsent,
+            Id needed = kAbsent);
+  /// Some features of `row`, or without `keeps_axis` just the first of them.
+  Id slice(Id row, Span span, bool keeps_axis = true);
+  /// Adds recorded code, with these in the place of its inputs, and returns its results.
+  std::vector<Id> splice(const Code& code, Items<Id> inputs);
+
+  /// The nodes that `roots` need, in order. It does not look below one where `stops`.
+  template <class Stops>
+  std::vector<Id> below(Items<Id> roots, Stops stops) const;
+  std::vector<Id> below(Items<Id> roots) const {
+    return below(roots, [](Id) { return false; });
+  }
+
+  bool is_constant(Id id, double value) const;
+
+ private:
+  struct Hash {
+    size_t operator()(const Node& node) const;
+  };
+
+  Id intern(const Node& node);
+  Id simplified(const Node& node);
+  Id power(Id base, double exponent);
+
+  std::vector<Node> nodes_;
+  std::unordered_map<Node, Id, Hash> known_;
+};
+
+template <class Stops>
+std::vector<Id> Graph::below(Items<Id> roots, Stops stops) const {
+  std::vector<bool> seen(nodes_.size());
+  std::vector<Id> found;
+  const auto visit = [&](Id id) {
+    if (!seen[id]) found.push_back(id);
+    seen[id] = true;
+  };
+  for (const Id root : roots) visit(root);
+  for (size_t next = 0; next < found.size(); ++next) {
+    if (stops(found[next])) continue;
+    for (const Id operand : operands_of(nodes_[found[next]])) visit(operand);
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+struct Formula {
+  Graph graph;
+  std::vector<Id> results;
+};
+
+}  // namespace lanefold::detail::graph

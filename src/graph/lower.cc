@@ -1,0 +1,159 @@
+#include "graph/lower.h"
+
+#include <cmath>
+
+#include "graph/functions.h"
+
+namespace lanefold::detail::graph {
+namespace {
+
+// Lists the nodes depth first, which keeps few values alive at a time.
+class Lister {
+ public:
+  explicit Lister(const Graph& graph) : graph_(graph) {}
+
+  void place(Id id, Id at) { placed_[id] = at; }
+
+  /// `rewrite` may change each instruction.
+  template <class Rewrite>
+  Id list(Id root, Code& code, Rewrite rewrite) {
+    for (std::vector<Id> path = {root}; !placed_.contains(root);) {
+      Node node = graph_[path.back()];
+      const auto* const next =
+          std::ranges::find_if(node.operands, [&](Id id) { return !placed_.contains(id); });
+      if (next != node.operands.end()) {
+        path.push_back(*next);
+        continue;
+      }
+      for (Id& operand : node.operands) operand = placed_[operand];
+      placed_[path.back()] = code.add(rewrite(node));
+      path.pop_back();
+    }
+    return placed_[root];
+  }
+
+ private:
+  const Graph& graph_;
+  std::unordered_map<Id, Id> placed_ = {{kAbsent, kAbsent}};
+};
+
+Instruction constant(double value) {
+  return {.op = Opcode::kConstant, .payload = std::bit_cast<uint64_t>(value)};
+}
+
+}  // namespace
+
+Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers) {
+  Kernel kernel{.code = {}, .inputs = static_cast<int>(inputs.size())};
+  Code& code = kernel.code;
+  Lister lister(graph);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Id id = code.add({.op = Opcode::kInput, .payload = i});
+    if (inputs[i] == kAbsent) continue;
+    if (graph[inputs[i]].is_condition)
+      id = code.add({Opcode::kLess, {code.add(constant(0)), id, kAbsent, kAbsent, kAbsent}});
+    lister.place(inputs[i], id);
+  }
+  const auto with_params = [&](const Node& node) -> Instruction {
+    if (node.op != Opcode::kInput) return node;
+    const double value = numbers.at(node.payload).at(node.span.start);
+    if (kernel.param_count == kMaxKernelParams) return constant(value);
+    kernel.params[kernel.param_count].real = value;
+    return {.op = Opcode::kParam, .payload = static_cast<uint64_t>(kernel.param_count++)};
+  };
+  for (const Id result : results) {
+    Id id = lister.list(result, code, with_params);
+    if (graph[result].is_condition) {
+      const Id one = code.add(constant(1));
+      id = code.add({Opcode::kWhere, {id, one, code.add(constant(0)), kAbsent, kAbsent}});
+    }
+    code.results.push_back(id);
+  }
+  return kernel;
+}
+
+Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
+                    const Numbers& numbers) {
+  std::vector<Id> factors;
+  for (const Id id : reductions) {
+    const Node node = graph[id];
+    factors.insert(factors.end(),
+                   {node.operands[0], node.operands[node.op == Opcode::kDot ? 1 : 0]});
+  }
+  Kernel kernel = extract(graph, inputs, factors, numbers);
+  Code& code = kernel.code;
+  factors = std::exchange(code.results, {});
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    const Opcode op = graph[reductions[i]].op;
+    const Id sum = code.add({.op = Opcode::kInput, .payload = inputs.size() + i});
+    const Id term = factors[2 * i];
+    code.results.push_back(
+        op == Opcode::kDot
+            ? code.add({Opcode::kMulAdd, {term, factors[(2 * i) + 1], sum, kAbsent, kAbsent}})
+            : code.add({merge_of(op), {sum, term, kAbsent, kAbsent, kAbsent}}));
+  }
+  return kernel;
+}
+
+Opcode merge_of(Opcode reduction) {
+  if (reduction == Opcode::kLargest) return Opcode::kMax;
+  if (reduction == Opcode::kSmallest) return Opcode::kMin;
+  return reduction == Opcode::kIntegerSum ? Opcode::kIntegerAdd : Opcode::kAdd;
+}
+
+double initial_of(Opcode reduction) {
+  return reduction == Opcode::kLargest ? -HUGE_VAL : reduction == Opcode::kSmallest ? HUGE_VAL : 0;
+}
+
+Code lower(const Code& code, bool is_double) {
+  Graph graph;
+  std::vector<Id> placed;
+  placed.reserve(code.instructions.size());
+  for (Instruction instruction : code.instructions) {
+    for (Id& operand : instruction.operands)
+      operand = operand == kAbsent ? kAbsent : placed[operand];
+    placed.push_back(
+        instruction.op >= Opcode::kMin
+            ? graph.splice(primitives_of(instruction.op, is_double), instruction.operands)[0]
+            : graph.like({instruction}, instruction.operands));
+  }
+  const auto with_bits = [&](const Node& node) -> Instruction {
+    if (node.op != Opcode::kConstant) return node;
+    return {.op = Opcode::kBits,
+            .payload = is_double ? node.payload
+                                 : std::bit_cast<uint32_t>(static_cast<float>(node.value()))};
+  };
+  Code lowered;
+  Lister lister(graph);
+  for (const Id result : code.results)
+    lowered.results.push_back(lister.list(placed[result], lowered, with_bits));
+  return lowered;
+}
+
+std::vector<bool> conditions_in(const Code& code) {
+  std::vector<bool> found;
+  for (const Instruction& instruction : code.instructions) {
+    const Opcode op = instruction.op;
+    found.push_back((op >= Opcode::kEqual && op <= Opcode::kLessEqual) ||
+                    (op >= Opcode::kAnd && op <= Opcode::kNot && found[instruction.operands[0]]));
+  }
+  return found;
+}
+
+std::string key_of(const Code& code) {
+  std::string key;
+  const auto add = [&](const auto& value) {
+    key.append(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  add(code.instructions.size());
+  for (const Instruction& instruction : code.instructions) {
+    add(instruction.op);
+    add(instruction.operands);
+    add(instruction.payload);
+  }
+  add(code.results.size());
+  for (const Id result : code.results) add(result);
+  return key;
+}
+
+}  // namespace lanefold::detail::graph

@@ -1,0 +1,46 @@
+// From part of a graph to the code of one kernel, and from that to primitives.
+#pragma once
+
+#include <string>
+
+#include "graph/graph.h"
+
+namespace lanefold::detail::graph {
+
+/// The values of Source::kParameters and Source::kFixed.
+using Numbers = std::array<std::vector<double>, 2>;
+
+/// A kernel's code does not hold the values of its numbers, so new values need no new kernel.
+struct Kernel {
+  Code code;
+  int inputs = 0;
+  int param_count = 0;
+  Params params{};
+};
+
+/// The elementwise code from `inputs` to `results`. A condition is 1 or 0 in memory.
+Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers);
+
+/// One step of these reductions. Their sums so far follow the inputs.
+Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
+                    const Numbers& numbers);
+/// What joins two partial results of a reduction, and its result for no terms.
+Opcode merge_of(Opcode reduction);
+double initial_of(Opcode reduction);
+
+/// The same code in primitives, for float64 or float32. Constants become kBits.
+Code lower(const Code& code, bool is_double);
+
+/// That of a kRarely in lowered code. It needs lowering too.
+inline const Code& rare_code(const Instruction& choice) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return *reinterpret_cast<const Code*>(choice.payload);
+}
+
+/// For each instruction, whether it gives a condition.
+std::vector<bool> conditions_in(const Code& code);
+
+/// Bytes that are equal only for equal code.
+std::string key_of(const Code& code);
+
+}  // namespace lanefold::detail::graph

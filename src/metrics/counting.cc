@@ -1,0 +1,75 @@
+// The metrics that count features. Any value but 0 is true, and rows become bits, 64 to a word.
+
+#include "metrics/engine/recipe.h"
+
+namespace lanefold::detail {
+namespace {
+
+Term count(Term words) {
+  return apply(Opcode::kCountAsReal,
+               {reduced(Opcode::kIntegerSum, apply(Opcode::kPopCount, {words}))});
+}
+
+// How many features are true in both rows, in each alone, in just one, and in neither.
+struct Counts {
+  Term all, both, only_u, only_v, differ, neither;
+};
+
+Counts counts_of(Pair& pair, bool is_packed = false) {
+  for (const DType dtype : pair.points.stored) {
+    if (is_packed && dtype != DType::kUInt8)
+      fail<TypeError>(pair.op, "a packed metric needs rows of uint8, as packbits gives, got ",
+                      dtype);
+  }
+  pair.widen();
+  const int64_t bits = pair.features * (is_packed ? 8 : 1);
+  graph::Node packing{{.op = Opcode::kPackBits, .payload = is_packed ? 1U : 0U}};
+  packing.span.length = ceil_div(bits, int64_t{64});
+  const auto words = [&](Term row) {
+    return Term(row.graph(),
+                row.graph().like(packing, {row.id(), kAbsent, kAbsent, kAbsent, kAbsent}));
+  };
+  const Term all = pair.number(static_cast<double>(bits));
+  const Term both = count(words(pair.u) && words(pair.v));
+  const Term only_u = count(words(pair.u)) - both;
+  const Term only_v = count(words(pair.v)) - both;
+  return {all, both, only_u, only_v, only_u + only_v, all - (both + (only_u + only_v))};
+}
+
+Term share_that_differs(const Counts& n) { return n.differ / n.all; }
+
+// It alone compares the values themselves.
+Term hamming(Pair& pair) {
+  if (pair.points.stored == std::array{DType::kBool, DType::kBool})
+    return share_that_differs(counts_of(pair));
+  if (pair.features > 1 << 24) pair.widen();
+  return sum(where(pair.u != pair.v, 1, 0)) / pair.number(static_cast<double>(pair.features));
+}
+
+Term jaccard(const Counts& n) { return n.differ / max(n.both + n.differ, 1); }
+Term dice(const Counts& n) { return n.differ / ((2 * n.both) + n.differ); }
+Term rogerstanimoto(const Counts& n) { return 2 * n.differ / (n.all + n.differ); }
+Term russellrao(const Counts& n) { return (n.all - n.both) / n.all; }
+Term sokalsneath(const Counts& n) { return 2 * n.differ / (n.both + (2 * n.differ)); }
+Term yule(const Counts& n) {
+  return 2 * (n.only_u * n.only_v) / max((n.both * n.neither) + (n.only_u * n.only_v), 1);
+}
+
+template <Term (*kFormula)(const Counts&), bool kIsPacked = false>
+Term counted(Pair& pair) {
+  return kFormula(counts_of(pair, kIsPacked));
+}
+
+}  // namespace
+
+LANEFOLD_METRIC("hamming", hamming, nullptr, true);
+LANEFOLD_METRIC("jaccard", counted<jaccard>, nullptr, true);
+LANEFOLD_METRIC("dice", counted<dice>, nullptr, true);
+LANEFOLD_METRIC("rogerstanimoto", counted<rogerstanimoto>, nullptr, true);
+LANEFOLD_METRIC("russellrao", counted<russellrao>, nullptr, true);
+LANEFOLD_METRIC("sokalsneath", counted<sokalsneath>, nullptr, true);
+LANEFOLD_METRIC("yule", counted<yule>, nullptr, true);
+LANEFOLD_METRIC("packed_hamming", counted<share_that_differs, true>, nullptr, true);
+LANEFOLD_METRIC("packed_jaccard", counted<jaccard, true>, nullptr, true);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,63 @@
+#include "metrics/engine/norm.h"
+
+namespace lanefold::detail {
+
+Norm::Norm(Pair& pair, double p, bool root)
+    : pair_(pair),
+      p_(p),
+      root_(root),
+      exponent_(p == std::floor(p) && p <= 4 ? Term(p) : pair.number(p)) {
+  // There a rounding is magnified by 1 / p or by p, and float32 might not hold p itself.
+  if (p < 0.25 || (p > 32 && p != HUGE_VAL)) pair.widen();
+}
+
+void Norm::check_settings(std::string_view name, const std::vector<double>& settings) {
+  if (settings.size() != 2) fail<ValueError>(name, "it needs p and root");
+  if (!(settings[0] > 0)) fail<ValueError>(name, "p must be above 0, got ", settings[0]);
+}
+
+Term Norm::power(Term x) const { return pow(abs(x), exponent_); }
+
+Term Norm::sum_of_powers(Term row, Id needed) const {
+  return p_ == 2 ? reduced(Opcode::kDot, row, row.id(), needed)
+                 : reduced(Opcode::kSum, power(row), kAbsent, needed);
+}
+
+// `surrogate` gives the sum of powers from a function that scales differences.
+Term Norm::of(Term row,
+              const std::function<Term(const std::function<Term(Term)>&)>& surrogate) const {
+  if (pair_.features == 0) return pair_.constant(0);
+  if (p_ == HUGE_VAL) return largest(abs(row));
+  const Term plain = sum_of_powers(row);
+  if (!root_ || p_ == 1) return derived_as(plain, surrogate([](Term x) { return x; }));
+
+  // The rounding of 1 / p counts for more the further a sum is from 1.
+  const double limit = std::exp2((pair_.is_double() ? 8 : 1) * (p_ == 2 ? 100 : 30));
+  const Term is_far = !(plain >= 1 / limit && plain <= limit);
+  const Term top = reduced(Opcode::kLargest, abs(row), kAbsent, is_far.id());
+  const Term unit = held(where(is_far && top > 0 && isfinite(top), top, 1));
+  // A power of two spares a division, but leaves the largest term up to 4^p.
+  const Term factor = inverse_scale(unit);
+  const auto scale = [&](Term x) { return p_ <= 4 ? x * factor : x / unit; };
+  const Term total =
+      derived_as(where(is_far, sum_of_powers(scale(row), is_far.id()), plain), surrogate(scale));
+  const Term root = p_ == 2 ? sqrt(total) : pow(total, pair_.number(1 / p_));
+  return p_ <= 4 ? root / factor : root * unit;
+}
+
+Term Norm::operator()(Term row) const {
+  return of(row, [&](const auto& scale) { return sum_of_powers(scale(row)); });
+}
+
+Term Norm::weighted(Term scaled, Term differences, Term weights) const {
+  return of(scaled,
+            [&](const auto& scale) { return sum(times(weights, power(scale(differences)))); });
+}
+
+Term one_less_cosine(Term a, Term b) {
+  const auto unit = [](Term row) { return row * (1 / sqrt(dot(row, row))); };
+  const Term half = 0.5 * squared_distance(unit(a), unit(b));
+  return derived_as(min(half, 2), half);
+}
+
+}  // namespace lanefold::detail

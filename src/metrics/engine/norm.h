@@ -1,0 +1,44 @@
+// What several metrics are made of.
+#pragma once
+
+#include "metrics/engine/recipe.h"
+
+namespace lanefold::detail {
+
+/// Powers of p, and their sum or largest, with no overflow or underflow on the way to the root.
+class Norm {
+ public:
+  /// It may widen the pair, so it comes before anything that depends on the type.
+  Norm(Pair& pair, double p, bool root);
+
+  /// The first two settings of a metric that takes p and root.
+  static void check_settings(std::string_view name, const std::vector<double>& settings);
+
+  /// Of a row of differences.
+  Term operator()(Term row) const;
+  /// `scaled` is the differences times the weights' roots. Its own slope in a weight of 0 is
+  /// infinite, so the gradient comes from the other two.
+  Term weighted(Term scaled, Term differences, Term weights) const;
+
+ private:
+  Term of(Term row, const std::function<Term(const std::function<Term(Term)>&)>& surrogate) const;
+  Term power(Term x) const;
+  Term sum_of_powers(Term row, Id needed = kAbsent) const;
+
+  Pair& pair_;
+  double p_;
+  bool root_;
+  Term exponent_;
+};
+
+/// Whether float32 holds a parameter, with room to multiply by it.
+inline bool is_moderate(double value) { return std::abs(std::log2(value)) < 60; }
+
+/// The row times a power of two that brings its largest magnitude near 1.
+inline Term near_one(Term row) { return row * inverse_scale(largest(abs(row))); }
+
+/// One less the cosine of the angle between two rows whose squares are in range. As half the
+/// squared distance of unit vectors, it keeps its digits near 0.
+Term one_less_cosine(Term a, Term b);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,172 @@
+#include "metrics/engine/pair_steps.h"
+
+#include "metrics/engine/pair_shapes.h"
+
+namespace lanefold::detail {
+
+namespace {
+
+bool has_output(const Call& call, std::string_view name) {
+  const std::vector<std::string>& names = call.schema->outputs;
+  const auto index = static_cast<size_t>(std::ranges::find(names, name) - names.begin());
+  // An empty gradient of the parameters needs no work. The others' shapes are for the schedules to
+  // judge.
+  return index < names.size() && call.outputs[index] &&
+         (name != kParameterGradient || call.output(index).count() != 0);
+}
+
+}  // namespace
+
+Planned plan_matrix(const Call& call, const BoundMetric& metric) {
+  if (call.input(0).count() == 0 && metric.is_zero_without_features()) return plan_zeros(call);
+  const TensorSpec& matrix = call.output(0);
+  if (metric.is_one_fold()) {
+    const PairGeometry pairs = make_geometry({&call.input(0), &call.input(1), &matrix}, call.dtype);
+    if (Planned whole = call.backend->distances(metric, pairs, call.dtype)) return whole;
+  }
+  const PairSteps steps(call, metric);
+  auto slabs = std::make_unique<Slabs>(metric.name, matrix.shape);
+  slabs->each(choose_slab(matrix.shape, steps.distance_limits()), [&](Script& script) {
+    steps.distances_into(script, script.part(input_window(call, 0, Role::kRowPoints)),
+                         script.part(input_window(call, 1, Role::kColumnPoints)),
+                         script.part(output_window(call, 0, Role::kPairs)));
+  });
+  return slabs;
+}
+
+Schema with_parameter_gradient(Schema schema) {
+  schema.outputs.emplace_back(kParameterGradient);
+  return schema;
+}
+
+PairSteps::PairSteps(const Call& call, const BoundMetric& metric)
+    : Steps(call),
+      call_(call),
+      metric_(metric),
+      features_(std::max<int64_t>(points_of(call).features, 1)),
+      converts_points_(!metric.is_one_fold() ||
+                       (!traits().converts_inputs &&
+                        std::ranges::any_of(call.inputs,
+                                            [&](const OptionalSpec& input) {
+                                              return input && input->dtype != call.dtype;
+                                            }))),
+      needed_{has_output(call, "grad_x1") || has_output(call, "grad_x"),
+              has_output(call, "grad_x2") || has_output(call, "grad_x"),
+              has_output(call, kParameterGradient)} {
+  if (!metric.is_one_fold()) forward_.emplace(call.name, metric.formula);
+  if (metric.slope == nullptr && metric.gradient == BoundMetric::Gradient::kGiven &&
+      needed_ != std::array<bool, 3>{})
+    backward_.emplace(call.name, metric.formula, needed_);
+}
+
+int64_t PairSteps::plane_pairs() const {
+  int64_t bytes = size_of(computed_);
+  for (const auto* staged : {&forward_, &backward_})
+    bytes = std::max(bytes, *staged ? (*staged)->pair_bytes() : 0);
+  return std::max<int64_t>(traits().slab_bytes / bytes, 1);
+}
+
+int64_t PairSteps::plane_points() const {
+  int64_t bytes = size_of(computed_);
+  for (const auto* staged : {&forward_, &backward_})
+    bytes = std::max(bytes, *staged ? (*staged)->feature_bytes() : 0);
+  // Each slab transforms its points again, which only many points repay. They take the room of a
+  // few matrices.
+  const int64_t fewest = forward_ && forward_->transforms() ? 8 * features_ : 2;
+  return std::max(traits().slab_bytes / bytes / features_, fewest);
+}
+
+Dims PairSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
+  const int64_t pairs = plane_pairs();
+  const int64_t rows = traits().steps_are_cheap && !forward_ ? 128 : 512;
+  // The rows are limited even where points are not copied, since each row keeps some state.
+  const int64_t points = converts_points_ ? plane_points() : pairs / 4;
+  return choose_slab(
+      shape,
+      {pairs, points, std::max({pairs / rows, shape.from_end(1) / kSlabsPerRow, kept_per_row})});
+}
+
+SlabLimits PairSteps::distance_limits() const {
+  if (forward_)
+    return {plane_pairs(), plane_points(), static_cast<int64_t>(std::sqrt(plane_pairs()))};
+  SlabLimits limits = square_limits();
+  if (!converts_points_) limits.points = std::max<int64_t>(limits.pairs / 2, 2);
+  return limits;
+}
+
+SlabLimits PairSteps::square_limits() const {
+  // Such a pass holds distances and weights, and the points, their gradients and sums of those.
+  const int64_t pairs = std::max<int64_t>(plane_pairs() / 2, 1);
+  return {pairs, std::max<int64_t>(plane_points() / (backward_ ? 1 : 4), 2),
+          static_cast<int64_t>(std::sqrt(pairs))};
+}
+
+Window PairSteps::fold(Script& script, const Window& x1, const Window& x2, DType result) const {
+  const Window slab =
+      script.temporary(result, pair_shape(call_.name, x1.spec.shape, x2.spec.shape));
+  const DType dtype = x1.spec.dtype == computed_ && x2.spec.dtype == computed_ ? computed_ : dtype_;
+  const Window rows = converts_points_ ? in_dtype(script, x1, dtype) : x1;
+  const Window columns = converts_points_ ? in_dtype(script, x2, dtype) : x2;
+  const PairGeometry geometry = make_geometry({&rows.spec, &columns.spec, &slab.spec}, dtype);
+  script.add(backend_.distances(metric_, geometry, result), {rows, columns}, {slab});
+  return slab;
+}
+
+Window PairSteps::distances(Script& script, const Window& x1, const Window& x2,
+                            DType result) const {
+  if (!forward_) return fold(script, x1, x2, result);
+  const Window slab =
+      script.temporary(result, pair_shape(call_.name, x1.spec.shape, x2.spec.shape));
+  distances_into(script, x1, x2, slab);
+  return slab;
+}
+
+Window PairSteps::distances_of(Script& script, size_t rows, size_t columns, DType result) const {
+  return distances(script, script.part(input_window(call_, rows, Role::kRowPoints)),
+                   script.part(input_window(call_, columns, Role::kColumnPoints)), result);
+}
+
+void PairSteps::distances_into(Script& script, const Window& x1, const Window& x2,
+                               const Window& to) const {
+  const Arena before = script.temporaries();
+  if (forward_)
+    forward_->distances(*this, script, x1, x2, to);
+  else
+    convert(script, fold(script, x1, x2, to.spec.dtype), to);
+  script.free_temporaries_since(before);
+}
+
+std::vector<Gradient> PairSteps::with_parameters(std::vector<Gradient> gradients) const {
+  gradients.resize(Totals::kParameters);
+  if (needed_[2])
+    gradients.push_back({output_window(call_, call_.outputs.size() - 1, Role::kFixed)});
+  return gradients;
+}
+
+std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incoming, const Window& x1,
+                                           const Window& x2, const Window& distances,
+                                           const Totals& totals) const {
+  if (backward_) {
+    const Window weights =
+        totals.scaled_down ? script.temporary(computed_, incoming.spec.shape) : incoming;
+    if (totals.scaled_down)
+      map(script, multiplied()[computed_], {incoming}, {weights}, {Param{kRetryScale}});
+    const std::array parts = backward_->gradients(*this, script, weights, x1, x2);
+    add_to(*this, script, totals.of[Totals::kParameters], parts[2]);
+    return {parts[0], parts[1]};
+  }
+  std::array<Window, 2> results;
+  if (!needed_[0] && !needed_[1]) return results;
+  PairSpecs specs{&x1.spec, &x2.spec, &incoming.spec};
+  if (distances.is_present() && metric_.slope_reads_distance()) specs[kDistances] = &distances.spec;
+  for (const int side : {0, 1}) {
+    if (!needed_[side]) continue;
+    results[side] = script.temporary(computed_, (side == 0 ? x1 : x2).spec.shape);
+    specs[kRowGradient + side] = &results[side].spec;
+  }
+  script.add(backend_.gradients(metric_, specs, totals.scaled_down), {incoming, x1, x2, distances},
+             {results[0], results[1]});
+  return results;
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,127 @@
+#include "metrics/engine/staged_metric.h"
+
+namespace lanefold::detail {
+namespace {
+
+using graph::kColumns;
+using graph::kFeatures;
+using graph::kRows;
+
+constexpr int kSources[] = {graph::kX1, graph::kX2, graph::kParameters};
+constexpr graph::AxisMask kAxes[] = {kRows | kFeatures, kColumns | kFeatures, kFeatures};
+
+size_t side_of(int source) { return std::ranges::find(kSources, source) - kSources; }
+
+}  // namespace
+
+StagedMetric::StagedMetric(std::string_view op, std::shared_ptr<const MetricFormula> formula,
+                           std::array<bool, 3> needed)
+    : formula_(std::move(formula)), needed_(needed) {
+  graph::Graph graph = formula_->graph;
+  const Id distance = formula_->distance;
+  std::vector<Id> results;
+  if (needed == std::array<bool, 3>{}) {
+    // Adding 0 turns -0 into 0, so that equal distances have equal bits, by which searches order
+    // them.
+    results = {graph[distance].op == Opcode::kSum
+                   ? distance
+                   : graph.apply(Opcode::kAdd, {distance, graph.constant(0)})};
+  } else {
+    const auto is_wanted = [&](int source) {
+      return side_of(source) < needed.size() && needed[side_of(source)];
+    };
+    const graph::Adjoint start{distance, graph.input(graph::kIncoming, kRows | kColumns)};
+    for (const auto& [id, gradient] : graph::pull(graph, {start}, is_wanted)) {
+      const graph::Node leaf = graph[id];
+      shares_[side_of(static_cast<int>(leaf.payload & ~graph::kTransposed))].push_back(
+          {leaf, results.size()});
+      results.push_back(gradient);
+      if (leaf.op == Opcode::kTransform) results.push_back(leaf.operands[0]);
+    }
+  }
+  staged_ = graph::cut_into_stages(op, graph, results);
+}
+
+int64_t StagedMetric::bytes_along(graph::AxisMask axes) const {
+  int64_t planes = 0;
+  for (const graph::Stage& stage : staged_.stages) {
+    const graph::Node node = staged_.graph[stage.outputs[0]];
+    if ((node.axes | kFeatures) == (axes | kFeatures) && node.op != Opcode::kPackBits)
+      planes += std::ssize(stage.outputs);
+  }
+  return std::max<int64_t>(planes, 1) * size_of(formula_->type);
+}
+
+int64_t StagedMetric::feature_bytes() const {
+  int64_t planes = 0;
+  for (const graph::Stage& stage : staged_.stages) {
+    const graph::Node node = staged_.graph[stage.outputs[0]];
+    if (node.has(kFeatures) && node.op != Opcode::kPackBits) planes += std::ssize(stage.outputs);
+  }
+  // Half of them are for each side.
+  return std::max<int64_t>(ceil_div(planes, int64_t{2}), 1) * size_of(formula_->type);
+}
+
+bool StagedMetric::transforms() const {
+  return std::ranges::any_of(staged_.stages, [&](const graph::Stage& stage) {
+    return staged_.graph[stage.outputs[0]].op == Opcode::kTransform;
+  });
+}
+
+void StagedMetric::distances(const Steps& steps, Script& script, const Window& x1, const Window& x2,
+                             const Window& to) const {
+  StageSteps stages(steps, script, staged_, formula_->numbers, formula_->type, {x1, x2});
+  const bool is_direct = stages.aim(0, to, kRows | kColumns);
+  stages.run();
+  if (!is_direct)
+    steps.convert(script, stages.narrowed(stages.result(0).view(kRows | kColumns)), to);
+}
+
+std::array<Window, 3> StagedMetric::gradients(const Steps& steps, Script& script,
+                                              const Window& incoming, const Window& x1,
+                                              const Window& x2) const {
+  const DType type = formula_->type;
+  StageSteps stages(steps, script, staged_, formula_->numbers, type, {x1, x2, incoming});
+  std::array<Window, 3> totals;
+  std::array<bool, 3> is_done{};
+  for (size_t side = 0; side < totals.size(); ++side) {
+    if (!needed_[side]) continue;
+    Dims shape = {1, std::ssize(formula_->numbers[graph::kParameters])};
+    if (side < 2) {
+      shape = incoming.spec.shape.without_last(2);
+      for (const int back : {2, 1})
+        shape.push_back((side == 0 ? x1 : x2).spec.shape.from_end(back));
+    }
+    totals[side] = script.temporary(type, shape);
+    const std::vector<Share>& shares = shares_[side];
+    is_done[side] = side < 2 && shares.size() == 1 &&
+                    shares[0].leaf.span == graph::Span{0, 1, shape.from_end(1)} &&
+                    stages.aim(shares[0].result, totals[side], kAxes[side]);
+  }
+  stages.run();
+
+  for (size_t side = 0; side < totals.size(); ++side) {
+    if (!needed_[side]) continue;
+    if (!is_done[side]) steps.map(script, filled()[type], {totals[side]}, {totals[side]});
+    for (const auto& [leaf, result] : is_done[side] ? std::vector<Share>{} : shares_[side]) {
+      graph::Span span = leaf.span;
+      Window share = stages.result(result).view(kAxes[side]);
+      if (leaf.op == Opcode::kTransform) {
+        span.length *= span.length;
+        share = stages.outer_products(stages.result(result), stages.result(result + 1), leaf.axes);
+      } else if (side == 2 && share.spec.rank() > 2 && share.spec.count() != 0) {
+        const Window each =
+            std::exchange(share, script.temporary(type, {1, share.spec.shape.from_end(1)}));
+        steps.reduce(script, summed()[type], {each}, share);
+      }
+      const Window part = StageSteps::Placed::of(totals[side], kAxes[side])
+                              .part(span, leaf.has(kFeatures))
+                              .view(kAxes[side]);
+      steps.map(script, added()[type], {part, share}, {part});
+    }
+    totals[side] = stages.narrowed(totals[side]);
+  }
+  return totals;
+}
+
+}  // namespace lanefold::detail

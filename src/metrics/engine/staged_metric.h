@@ -1,0 +1,54 @@
+// The distances and gradients of a metric that is a formula, on one slab.
+#pragma once
+
+#include "graph/derive.h"
+#include "metrics/engine/stage_steps.h"
+
+namespace lanefold::detail {
+
+/// A metric at one dtype and row length.
+struct MetricFormula {
+  graph::Graph graph;
+  Id distance = kAbsent;
+  graph::Numbers numbers;
+  /// The call's compute type, or float64.
+  DType type = DType::kFloat32;
+};
+
+class StagedMetric {
+ public:
+  /// With any of `needed` it gives those gradients: of x1, x2 and the parameters. Otherwise it
+  /// gives the distances.
+  StagedMetric(std::string_view op, std::shared_ptr<const MetricFormula> formula,
+               std::array<bool, 3> needed = {});
+
+  /// What a slab holds for each pair and for each feature of a point, in bytes.
+  int64_t pair_bytes() const { return bytes_along(graph::kRows | graph::kColumns); }
+  int64_t feature_bytes() const;
+  /// Whether it multiplies rows by a square matrix.
+  bool transforms() const;
+
+  /// `to` has the shape of the pairs.
+  void distances(const Steps& steps, Script& script, const Window& x1, const Window& x2,
+                 const Window& to) const;
+
+  /// Temporaries in the compute type, or absent ones. Those of the points have the pairs' batch.
+  std::array<Window, 3> gradients(const Steps& steps, Script& script, const Window& incoming,
+                                  const Window& x1, const Window& x2) const;
+
+ private:
+  /// The gradient of one slice of an input, or of one matrix, and where its results start.
+  struct Share {
+    graph::Node leaf;
+    size_t result;
+  };
+
+  int64_t bytes_along(graph::AxisMask axes) const;
+
+  std::shared_ptr<const MetricFormula> formula_;
+  std::array<bool, 3> needed_;
+  std::array<std::vector<Share>, 3> shares_;
+  graph::Staged staged_;
+};
+
+}  // namespace lanefold::detail

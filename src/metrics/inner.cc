@@ -1,0 +1,21 @@
+#include "metrics/engine/recipe.h"
+
+namespace lanefold::detail {
+namespace {
+
+// Products that overflow may still cancel, so such a pair is summed again in smaller units.
+Term inner(Pair& pair) {
+  const double unit = pair.is_double() ? 0x1p540 : 0x1p80;
+  const Term plain = dot(pair.u, pair.v);
+  const Term overflows = !isfinite(plain);
+  const Term small =
+      reduced(Opcode::kDot, pair.u * (1 / unit), (pair.v * (1 / unit)).id(), overflows.id());
+  // Scaling can turn a tiny factor of an infinity into 0.
+  return -derived_as(where(overflows && !isnan(small), small * unit * unit, plain), plain);
+}
+
+}  // namespace
+
+LANEFOLD_METRIC("inner", inner);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,36 @@
+#include "metrics/engine/norm.h"
+
+namespace lanefold::detail {
+namespace {
+
+void check_box(std::string_view name, std::span<const double> box, std::vector<double>& settings) {
+  Norm::check_settings(name, settings);
+  for (const double side : box) {
+    if (!(side > 0))
+      fail<ValueError>(name, "box must be above 0, or inf for an open axis, got ", side);
+  }
+}
+
+// The image within half a side of 0. Every step is exact.
+Term nearest_image(Term x, Term side) {
+  const Term is_open = !isfinite(side);
+  const Term rest = apply(Opcode::kFloorMod, {where(x < 0, -x, x), where(is_open, 1, side)});
+  const Term centred = where(rest > 0.5 * side, rest - side, rest);
+  return where(is_open, x, where(x < 0, -centred, centred));
+}
+
+Term periodic(Pair& pair) {
+  if (!std::ranges::all_of(pair.values(),
+                           [](double side) { return side == HUGE_VAL || is_moderate(side); }))
+    pair.widen();
+  const Norm norm(pair, pair.setting(0), pair.setting(1) != 0);
+  const Term side = pair.values().size() == 1 ? pair.parameter(0) : pair.parameters("box");
+  const Term difference = nearest_image(pair.u, side) - nearest_image(pair.v, side);
+  return norm(where(abs(difference) > 0.5 * side, side - abs(difference), difference));
+}
+
+}  // namespace
+
+LANEFOLD_METRIC("periodic", periodic, check_box);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,28 @@
+#include "metrics/engine/norm.h"
+
+namespace lanefold::detail {
+namespace {
+
+void check_variances(std::string_view name, std::span<const double> variances,
+                     std::vector<double>& /*settings*/) {
+  for (const double variance : variances) {
+    if (!(variance >= 0)) fail<ValueError>(name, "V must be 0 or more, got ", variance);
+  }
+}
+
+Term seuclidean(Pair& pair) {
+  const Term variances = pair.parameters("V");
+  if (!std::ranges::all_of(pair.values(),
+                           [](double value) { return std::abs(std::log2(value)) < 100; }))
+    pair.widen();
+  const Term scaled = (pair.u - pair.v) * (1 / sqrt(variances));
+  // An infinite variance is a weight of 0.
+  const bool drops = std::ranges::count(pair.values(), HUGE_VAL) != 0;
+  return Norm(pair, 2, true)(drops ? where(isfinite(variances), scaled, 0) : scaled);
+}
+
+}  // namespace
+
+LANEFOLD_METRIC("seuclidean", seuclidean, check_variances);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,43 @@
+#include "metrics/engine/norm.h"
+
+namespace lanefold::detail {
+namespace {
+
+void check_weights(std::string_view name, std::span<const double> weights,
+                   std::vector<double>& settings) {
+  Norm::check_settings(name, settings);
+  for (const double weight : weights) {
+    if (!(weight >= 0 && weight < HUGE_VAL))
+      fail<ValueError>(name, "w must be finite and 0 or more, got ", weight);
+  }
+}
+
+// Weights multiply the differences. Weighted rows would lose their digits at a large offset.
+Term minkowski(Pair& pair) {
+  const double p = pair.setting(0);
+  const bool root = pair.setting(1) != 0;
+  const Term weights = pair.parameters("w");
+  const Term differences = pair.u - pair.v;
+  if (p < 1) {
+    // A weight's root may be out of range, but the sum is in range wherever its root is.
+    pair.widen();
+    const Term total = sum(times(weights, pow(abs(differences), pair.number(p))));
+    return root ? pow(total, pair.number(1 / p)) : total;
+  }
+  const Norm norm(pair, p, root);
+  std::vector<double> roots;
+  for (const double weight : pair.values())
+    roots.push_back(weight == 0 ? 0 : std::pow(weight, 1 / p));
+  if (!std::ranges::all_of(roots, [](double scale) { return scale == 0 || is_moderate(scale); }))
+    pair.widen();
+  const Term scales = pair.row_of(roots);
+  const Term scaled = scales * differences;
+  return norm.weighted(std::ranges::count(roots, 0) != 0 ? where(scales == 0, 0, scaled) : scaled,
+                       differences, weights);
+}
+
+}  // namespace
+
+LANEFOLD_METRIC("minkowski", minkowski, check_weights);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,94 @@
+#include "ops/formula/formula.h"
+
+#include "graph/text.h"
+#include "operator/built_in.h"
+#include "operator/steps/formulas.h"
+
+namespace lanefold::detail {
+
+const ReduceVariants& least_value();
+const ReduceVariants& greatest_value();
+const ReduceVariants& log_sum_exp();
+
+namespace {
+
+struct Reducer {
+  std::string_view name;
+  std::string_view type;
+  const ReduceVariants& (*of_values)();
+};
+
+constexpr Reducer kReducers[] = {{"sum", "Sum", summed},
+                                 {"min", "Min", least_value},
+                                 {"max", "Max", greatest_value},
+                                 {"logsumexp", "LogSumExp", log_sum_exp}};
+
+// A formula has no more numbers than nodes, and front ends allow 10,000 of those.
+constexpr int64_t kMostNumbers = 10'000;
+
+struct Written {
+  graph::Parsed formula;
+  std::vector<Id> inputs = {};
+
+  graph::Kernel kernel(const Call& call) const {
+    graph::Numbers numbers;
+    for (const Value& value : std::span(call.attributes).last(formula.numbers[graph::kFixed]))
+      numbers[graph::kFixed].push_back(std::get<double>(value));
+    return graph::extract(formula.graph, inputs, formula.results, numbers);
+  }
+};
+
+Planned plan_map(const Call& call, const graph::Kernel& kernel) {
+  std::vector<TensorSpec> operands;
+  for (const auto* specs : {&call.inputs, &call.outputs}) {
+    for (const OptionalSpec& spec : *specs) operands.push_back(spec.value());
+  }
+  return call.backend->map(call.backend->map_variant(kernel, call.dtype), operands, kernel.params);
+}
+
+Planned plan_reduction(const Call& call, const graph::Kernel& kernel, const Reducer& reducer) {
+  const Combiner combiner{reducer.type, reducer.of_values()[compute_dtype(call.dtype)]};
+  return call.backend->reduce(call.backend->reduce_variant(kernel, combiner, call.dtype),
+                              reduce_geometry(call), kernel.params, nullptr);
+}
+
+}  // namespace
+
+Operator formula_operator(std::string_view name, std::string_view text, std::string_view reducer) {
+  const auto written = std::make_shared<Written>(Written{graph::parse(text, false)});
+  graph::Parsed& formula = written->formula;
+  const auto* const found = std::ranges::find(kReducers, reducer, &Reducer::name);
+  const bool reduces = found != std::end(kReducers);
+  if (!reduces && !reducer.empty())
+    fail<ValueError>(name, "reduce must be sum, min, max or logsumexp, got '", reducer, "'");
+  if (reduces && formula.results.size() != 1)
+    fail<ValueError>(name, "a reduction's formula must give one value, got ",
+                     formula.results.size());
+  if (formula.numbers[graph::kFixed] > kMostNumbers)
+    fail<ValueError>(name, "it has more than ", kMostNumbers, " numbers");
+  if (const int64_t arrays = formula.inputs + std::ssize(formula.results); arrays > kMaxOperands) {
+    fail<ValueError>(name, "a formula reads and writes at most ", kMaxOperands, " arrays, got ",
+                     arrays, "; captured arrays count, and so does each order of a derivative");
+  }
+
+  Schema schema{.inputs = {}, .outputs = {}, .attributes = {}, .dtypes = kFloats};
+  for (int i = 0; i < formula.inputs; ++i) {
+    schema.inputs.push_back({join("x", i)});
+    written->inputs.push_back(formula.graph.input(graph::kX1 + i, graph::kRows));
+  }
+  for (size_t i = 0; i < formula.results.size(); ++i)
+    schema.outputs.push_back(formula.results.size() == 1 ? "out" : join("out", i));
+  if (reduces) {
+    schema.attributes = reduction_attributes();
+    schema.reduces = Schema::Reduces::kOtherwise;
+  }
+  for (int64_t i = 0; i < formula.numbers[graph::kFixed]; ++i)
+    schema.attributes.push_back({join("n", i), AttributeSchema::Kind::kReal, 0.0});
+  return built_in(std::string(name).c_str(), std::move(schema), nullptr,
+                  [written, reduces, found](const Call& call) {
+                    return reduces ? plan_reduction(call, written->kernel(call), *found)
+                                   : plan_map(call, written->kernel(call));
+                  });
+}
+
+}  // namespace lanefold::detail
