@@ -383,7 +383,7 @@ DEFAULT_SUITES = {
     "formulas": suite(
         "Python formulas and the other metrics, each against the usual tool for it",
         "Formulas and metrics",
-        "JAX, NumKong and KeOps come with --all-peers. An interpreted case is as with LANEFOLD_JIT=0.",
+        "JAX, NumKong and KeOps come with --all-peers. Interpreted is as with LANEFOLD_JIT=0.",
         FORMULAS,
     ),
     "fused": suite(

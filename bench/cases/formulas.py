@@ -109,7 +109,7 @@ class Swiglu(Case):
 
 
 def new_formula(xp: Any, number: int) -> Callable[[Operand], Operand]:
-    """30 nodes, whose signs spell `number`, so that no cache can know it. All give about the same."""
+    """30 nodes, whose signs spell `number`, so that no cache knows it. All give about the same."""
 
     def formula(x: Operand) -> Operand:
         step, total = xp.exp(-(x * x)) * 1e-12, xp.sqrt(x * x + 2)

@@ -30,7 +30,7 @@ def _array(op: str, name: str, value: Any, ranks: tuple[int, ...], wanted: str) 
 
 
 def _flag(op: str, name: str, value: Any) -> bool:
-    if isinstance(value, float) or getattr(value, "ndim", 0) or value not in (False, True):
+    if isinstance(value, float) or getattr(value, "ndim", 0) != 0 or value not in (False, True):
         raise TypeError(f"{op}: {name} must be true or false, got {value!r}")
     return bool(value)
 

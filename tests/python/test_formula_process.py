@@ -16,7 +16,8 @@ pytestmark = pytest.mark.cpu_only
 FORMULA = """
     import numpy as np, lanefold as lf
     op, x = lf.elementwise(lambda x: np.exp(x) / 3), np.linspace(-1, 1, 99)
-    print(lf.explain(op, x).evaluator, op(x).tobytes().hex(), lf.pdist(x.reshape(9, 11), "cosine").sum())
+    print(lf.explain(op, x).evaluator, op(x).tobytes().hex())
+    print(lf.pdist(x.reshape(9, 11), "cosine").sum())
 """
 
 

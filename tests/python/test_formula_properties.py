@@ -1,4 +1,4 @@
-"""Random formulas and their derivatives, on every evaluator and against dual numbers in long double."""
+"""Random formulas and their derivatives, on every evaluator and against long double duals."""
 
 from pathlib import Path
 
@@ -60,7 +60,7 @@ STEPS = [
 
 
 class RandomFormula:
-    """A chain of steps, each on two earlier values. All add to the result, so many are alive at once."""
+    """A chain of steps, each on two earlier values. All add to the result, so many stay alive."""
 
     def __init__(self, rng, length):
         self.steps = [

@@ -1,4 +1,4 @@
-"""Formulas, and metrics with parameters, on tensors. PyTorch running the same function is the oracle."""
+"""Formulas, and metrics with parameters, on tensors. PyTorch itself is the oracle."""
 
 import io
 from functools import partial
@@ -95,7 +95,7 @@ def test_a_factor_of_0_wins():
 
 def test_many_inputs_and_results():
     def formula(*x):
-        return tuple(x[i] * torch.sin(x[i - 1]) for i in range(5)) + (x[5] > 0,)
+        return *(x[i] * torch.sin(x[i - 1]) for i in range(5)), x[5] > 0
 
     inputs, op = normal(*[(2,)] * 6), lf.elementwise(formula)
     close(op(*inputs), formula(*inputs))

@@ -132,7 +132,7 @@ def _norm(r: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: bool
     if ord is None or ord == 2:
         return _sqrt(r, _dot(r, row, row))
     if ord in (inf, -inf):
-        return _reduced(r, "max" if ord > 0 else "min", _abs(r, row))
+        return _reduced(r, "max" if ord == inf else "min", _abs(r, row))
     if ord == 0:
         return _reduced(r, "sum", r.number(r.condition(row)))
     p = float(ord)
@@ -205,9 +205,9 @@ _INSTEAD = {
     "all": "write sum(~condition) == 0",
 }
 _OFFERED = (
-    "write it with + - * / ** %, comparisons, where, clip, minimum, maximum, abs, sign, floor, ceil, "
-    "round, sqrt, hypot, exp, expm1, log, log1p, tanh, erf, sin, cos, tan and their inverses, and on "
-    "rows with sum, mean, max, min, dot and linalg.norm"
+    "write it with + - * / ** %, comparisons, where, clip, minimum, maximum, abs, sign, floor, "
+    "ceil, round, sqrt, hypot, exp, expm1, log, log1p, tanh, erf, sin, cos, tan and their "
+    "inverses, and on rows with sum, mean, max, min, dot and linalg.norm"
 )
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import lru_cache, update_wrapper
-from typing import Any
+from typing import Any, cast
 
 from lanefold import _calls, _native
 from lanefold._formulas import trace
@@ -28,7 +28,7 @@ class FormulaOperator:
         self._kind = "reduction" if reducer else "elementwise"
         if not callable(formula):
             raise TypeError(f"{self._kind}: the formula must be a function, got {formula!r}")
-        update_wrapper(self, formula, updated=())
+        update_wrapper(cast(Any, self), formula, updated=())
         self._formula, self._reducer = formula, reducer
 
     def __repr__(self) -> str:

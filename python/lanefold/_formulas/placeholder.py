@@ -61,7 +61,7 @@ class Placeholder(Node):
         if (
             isinstance(key, (Node, bool))
             or not hasattr(key, "__index__")
-            or getattr(key, "ndim", 0)
+            or getattr(key, "ndim", 0) != 0
         ):
             raise unsupported(
                 "this index", "use a constant or a slice, and where(keep, x, 0) for a mask"
@@ -143,10 +143,10 @@ def _in_place(name: str) -> Callable[..., Node]:
     return method
 
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()
-for _name in (*_ARITHMETIC, *"eq ne lt le gt ge neg pos abs invert round".split()):
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+for _name in f"{_ARITHMETIC} eq ne lt le gt ge neg pos abs invert round".split():
     setattr(Placeholder, f"__{_name}__", _method(_name))
-for _name in _ARITHMETIC:
+for _name in _ARITHMETIC.split():
     setattr(Placeholder, f"__r{_name}__", _reflected(_name))
     setattr(Placeholder, f"__i{_name}__", _in_place(_name))
 for _name in functions.FUNCTIONS.keys() - {"where"}:

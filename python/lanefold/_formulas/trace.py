@@ -39,7 +39,7 @@ def record_elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[s
     recorder = _recorder(formula, False)
     # Numbers beside an array keep their digits and need no broadcast. A compiled graph takes them
     # as inputs, so that they may change.
-    captures = not is_compiling() and not all([type(x) in (int, float) for x in args])
+    captures = not is_compiling() and not all(type(x) in (int, float) for x in args)
     given = [
         recorder.copy(recorder.node(x))
         if captures and type(x) in (int, float)

@@ -60,7 +60,7 @@ def torch_name_now(function: Any) -> str:
 
 
 def _is_fixed(name: str, value: Any) -> bool:
-    """Whether a global is an import. A function under another name is a variable, and may change."""
+    """Whether a global is an import. A function under another name may be rebound."""
     is_module = isinstance(value, ModuleType)
     if not is_module and getattr(value, "__name__", None) != name:
         return False

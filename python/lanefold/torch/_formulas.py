@@ -1,7 +1,7 @@
 """Elementwise formulas and reductions on tensors.
 
-A derivative is the same formula with a few more words at the end of its text, so these two operators
-are their own derivatives, to any order.
+A derivative is the same formula with a few more words at the end of its text, so these two
+operators are their own derivatives, to any order.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def _present(tensors: Sequence[Any]) -> list[Tensor]:
 def _padded(tensors: Sequence[Any]) -> list[Any]:
     if len(tensors) > len(_INPUTS):
         raise NotImplementedError(
-            f"a formula reads at most {len(_INPUTS)} arrays, and this derivative needs {len(tensors)}"
+            f"a formula reads at most {len(_INPUTS)} arrays; this derivative needs {len(tensors)}"
         )
     return [*tensors, *[None] * (len(_INPUTS) - len(tensors))]
 

@@ -83,7 +83,7 @@ class TorchLibrary(Library):
             + [x for x in tensors if x.dim() == 0]
             + [x for x in values.values() if not isinstance(x, torch.Tensor)]
         )
-        shape = [1] * any([x.dim() > 0 for x in tensors])
+        shape = [1] * any(x.dim() > 0 for x in tensors)
         try:
             dtype = self._result_type(first, rest[0] if rest else first)
             for value in rest[1:]:

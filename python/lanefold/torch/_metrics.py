@@ -1,7 +1,8 @@
 """The pairwise operators with any metric but a p-norm. Its parameters are one more input.
 
-A distance's derivative along tangents is another metric, of rows that hold the points and then their
-tangents. `order` counts how often that has happened, so these operators are their own derivatives.
+A distance's derivative along tangents is another metric, of rows that hold the points and then
+their tangents. `order` counts how often that has happened, so these operators are their own
+derivatives.
 """
 
 from collections.abc import Sequence
