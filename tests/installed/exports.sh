@@ -22,7 +22,7 @@ soname=$(readelf --dynamic "$library" | sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p')
 # A member counts as its class. A symbol from outside lanefold keeps its full name, so it differs.
 exported=$(nm --dynamic --defined-only --demangle "$library" | cut -d ' ' -f 3- |
   sed -E 's/^(typeinfo name|typeinfo|vtable) for //
-          s/^lanefold::(ops::|detail::)?(\w+)(::(~?\w+|operator\W+))?(\[abi:\w+\])?(\(.*)?$/\2/' |
+          s/^lanefold::(ops::|detail::|metrics::)?(\w+)(::(~?\w+|operator\W+))?(\[abi:\w+\])?(\(.*)?$/\2/' |
   sort -u)
 declared=$(find "$headers" -name '*.h' -exec sed -En '
     s/^(class|struct) LANEFOLD_API (\w+).*/\2/p
