@@ -9,6 +9,7 @@ from pathlib import Path
 
 import lanefold as lf
 
+from .chart.neighbours import neighbours_chart
 from .chart.suites import chart
 from .limits import measure_limits
 from .oracle import WrongResultError
@@ -21,7 +22,11 @@ from .sweep.suites import sweep
 
 TABLES = DEFAULT_SUITES | NAMED_SUITES
 # These write files.
-PLOTS: dict[str, Callable[[Settings], Iterable[Table]]] = {"sweep": sweep, "chart": chart}
+PLOTS: dict[str, Callable[[Settings], Iterable[Table]]] = {
+    "sweep": sweep,
+    "chart": chart,
+    "neighbours_chart": neighbours_chart,
+}
 SUITES = {name: suite.summary for name, suite in TABLES.items()}
 SUITES |= {name: plot.__doc__ or "" for name, plot in PLOTS.items()}
 

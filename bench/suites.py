@@ -7,18 +7,22 @@ from math import inf
 from .cases.cdist import Autograd, Cdist
 from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
 from .cases.fused import Fused, knn, pdist, softmin
+from .cases.neighbours import Search
 from .cases.operators import IN_CACHE, Expression, Operation
 from .peers.fused import TREE_FEATURES
+from .peers.neighbours import methods_for
 from .peers.registry import (
     BUILT_IN,
     COMPILED,
     CPP,
+    FAISS,
     GENERATED,
     JAX,
     KEOPS,
     NUMEXPR,
     NUMKONG,
     NUMPY,
+    PYKDTREE,
     SCIPY,
 )
 from .report import Section, planned_thread_cells, scratch_cells
@@ -214,6 +218,43 @@ FORMULAS = [
     ),
     Row(MetricMatrix("packed_jaccard", features=2048, is_interpreted=True), 0.2, (GENERATED,)),
 ]
+TREES = (PYKDTREE, SCIPY)
+SCAN = Search(100_000, 100_000, 3)
+# The screen's targets are those for a processor without VNNI.
+NEIGHBOURS = [
+    Row(SCAN, 2.5, TREES),
+    Row(replace(SCAN, data="clusters"), 2.5, TREES),
+    Row(replace(SCAN, data="surface"), 2.5, TREES),
+    Row(Search(10**6, 10**6, 3), 4, (PYKDTREE,), without=(SCIPY,)),
+    Row(Search(50_000, 50_000, 8), 3, TREES, without=(FAISS,)),
+    Row(Search(16384, 16384, 3, 1, clouds=48), 3, (PYKDTREE,), without=(SCIPY,)),
+    Row(Search(1024, 1024, 3, 20, clouds=32), 3, (PYKDTREE,), without=(SCIPY,)),
+    Row(Search(200_000, 200_000, 3, data="cube", within=30), 2, (SCIPY,)),
+    Row(Search(2000, 100_000, 128, 10), 1.8, (FAISS,)),
+    Row(Search(2000, 100_000, 128, 10, data="clusters"), None, (FAISS,)),
+    Row(Search(16384, 4096, 128, 1), 1.8, (FAISS,)),
+    Row(Search(1000, 100_000, 768, 10), 1.8, (FAISS,)),
+    Row(Search(1797, 1797, 64, 10, data="digits"), None, (FAISS,)),
+    Row(Search(1, 8000, 384, 10), 1, (FAISS,)),
+    Row(Search(1, 100_000, 768, 10, is_indexed=True), 3, (FAISS,)),
+    Row(Search(1, 8000, 384, 10, is_indexed=True), 2, (FAISS,)),
+]
+CHOICES = [
+    Row(replace(case, compares_methods=True), 0.8, methods_for(case))
+    for case in (
+        *(Search(20_000, 20_000, features) for features in (3, 8, 12, 16, 32)),
+        Search(20_000, 20_000, 32, data="clusters"),
+        Search(20_000, 20_000, 32, data="surface"),
+        Search(10_000, 10_000, 128, data="surface"),
+        Search(10_000, 10_000, 64, data="digits"),
+        Search(2000, 20_000, 128, data="one wide feature"),
+        Search(2000, 20_000, 3, data="helix"),
+        Search(100, 100_000, 3),
+        Search(16, 20_000, 128),
+        Search(10**6, 8, 3, 1),
+        Search(1024, 1024, 64, 20, clouds=32),
+    )
+]
 FUSED = [
     Row(knn(Cdist(20000, 10000, 3, 2), 4), 20),
     Row(knn(Cdist(16384, 4096, 128, 2), 1), 2.5),
@@ -401,6 +442,13 @@ DEFAULT_SUITES = {
 }
 # These take minutes or need a card.
 NAMED_SUITES = {
+    "neighbours": Suite(
+        "knn, radius and Index against k-d trees and Faiss, and auto against each method",
+        [
+            Section("Neighbours", "pykdtree and Faiss come with --all-peers.", NEIGHBOURS),
+            Section("The choice of a method", "lanefold's time is that of auto.", CHOICES),
+        ],
+    ),
     "fused_memory": Suite(
         "peak memory of knn and softmin where the matrix would take 160 GB",
         [

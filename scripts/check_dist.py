@@ -15,6 +15,8 @@ ROOT = Path(__file__).parents[1]
 SYSTEM_LIBRARY = re.compile(r"(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux[\w-]*)\.so\.\d+")
 EXTENSION = re.compile(r"lanefold/_native\.[\w-]+\.so")
 METADATA = re.compile(r"lanefold-[^/]+\.dist-info/(METADATA|RECORD|WHEEL)")
+# Where pip puts NVRTC, beside the package.
+NVRTC_FOLDERS = "$ORIGIN/../nvidia/"
 TYPING = {"lanefold/py.typed", "lanefold/_native.pyi"}
 
 
@@ -43,7 +45,8 @@ def extension_problems(extension: Path) -> Iterator[str]:
         if not SYSTEM_LIBRARY.fullmatch(library):
             yield f"the extension needs {library}"
     for path in re.findall(r"\((?:RPATH|RUNPATH)\).*\[(.*)\]", dynamic):
-        yield f"the extension searches {path}"
+        if not all(folder.startswith(NVRTC_FOLDERS) for folder in path.split(":")):
+            yield f"the extension searches {path}"
     symbols = output_of("nm", "--dynamic", "--defined-only", extension)
     exported = {line.split()[-1] for line in symbols.splitlines()}
     yield from differences("extension's symbol table", exported, {"PyInit__native"})

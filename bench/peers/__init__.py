@@ -1,3 +1,3 @@
 """Each case as each library's users would write it. Importing a module here registers its ways."""
 
-from . import cdist, compilers, expression, formulas, fused, operators  # noqa: F401
+from . import cdist, compilers, expression, formulas, fused, neighbours, operators  # noqa: F401

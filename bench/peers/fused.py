@@ -93,7 +93,7 @@ def _torch(case: Fused, inputs: Points, settings: Settings) -> Runner:
     return Runner(torch_contender(call, settings), lambda: [convert(tensor) for tensor in call()])
 
 
-def _openmp_runner(call: Callable[[], Any], settings: Settings) -> Runner:
+def openmp_runner(call: Callable[[], Any], settings: Settings) -> Runner:
     limit = importlib.import_module("threadpoolctl").threadpool_limits  # comes with scikit-learn
     return Runner(Contender(call, lambda: limit(settings.threads), OPENMP_SPIN_SECONDS), call)
 
@@ -103,7 +103,7 @@ def _sklearn(case: Fused, inputs: Points, settings: Settings) -> Runner:
     from sklearn.neighbors import NearestNeighbors
 
     search = NearestNeighbors(n_neighbors=case.k, n_jobs=settings.threads)
-    return _openmp_runner(lambda: search.fit(inputs.x2).kneighbors(inputs.x1), settings)
+    return openmp_runner(lambda: search.fit(inputs.x2).kneighbors(inputs.x1), settings)
 
 
 @runs(TREE, Fused, lambda case: _is_search(case) and case.matrix.features <= TREE_FEATURES, "scipy")
@@ -133,7 +133,7 @@ def _faiss(case: Fused, inputs: Points, settings: Settings) -> Runner:
         squares, index = faiss.knn(inputs.x1, inputs.x2, case.k)
         return np.sqrt(squares), index
 
-    return _openmp_runner(call, settings)
+    return openmp_runner(call, settings)
 
 
 @runs(KEOPS, Fused, lambda case: _is_search(case) or (_is_plain(case) and case.op == "softmin"))
@@ -150,4 +150,4 @@ def _keops(case: Fused, inputs: Points, settings: Settings) -> Runner:
         nearest, index = squares.Kmin_argKmin(case.k, dim=1)
         return np.sqrt(nearest), index
 
-    return _openmp_runner(call, settings)
+    return openmp_runner(call, settings)

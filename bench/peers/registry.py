@@ -16,9 +16,17 @@ from ..timing import Contender
 LANEFOLD, TORCH, TORCH_EXACT, COMPILED = "lanefold", "PyTorch", "PyTorch exact", "torch.compile"
 NUMPY, SCIPY, JAX, NUMKONG, NUMEXPR = "NumPy", "SciPy", "JAX", "NumKong", "numexpr"
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
+PYKDTREE = "pykdtree"
 BUILT_IN, CPP, GENERATED = "the built-in", "C++", "generated code"
 # Those that need not be installed.
-PACKAGES = {JAX: "jax", NUMKONG: "numkong", SKLEARN: "sklearn", FAISS: "faiss", KEOPS: "pykeops"}
+PACKAGES = {
+    JAX: "jax",
+    NUMKONG: "numkong",
+    SKLEARN: "sklearn",
+    FAISS: "faiss",
+    KEOPS: "pykeops",
+    PYKDTREE: "pykdtree",
+}
 
 # LLVM's and Intel's OpenMP workers spin for 200 ms after a call.
 OPENMP_SPIN_SECONDS = 0.25

@@ -62,6 +62,22 @@ LF_API lf_status lf_metric_create(const char* name, const double* values, size_t
 /* It leaves any other attribute as it is. NULL is allowed. */
 LF_API void lf_metric_destroy(lf_attribute* attribute);
 
+/* The values of the attribute "method". */
+enum { LF_AUTO = 0, LF_BRUTE = 1, LF_TREE = 2, LF_SCREEN = 3 };
+
+/* A copy of some points, prepared once for any number of searches from any threads. */
+typedef struct lf_index lf_index;
+
+/* The attributes may be p, root, metric and method. On failure, *index is NULL. */
+LF_API lf_status lf_index_create(const DLTensor* points, const lf_attribute* attributes,
+                                 size_t attribute_count, lf_index** index);
+
+/* Fills in x2 and the attribute "metric" for a search of the index. Both belong to the index. */
+LF_API lf_status lf_index_operands(const lf_index* index, DLTensor* points, lf_attribute* metric);
+
+/* NULL is allowed. */
+LF_API void lf_index_destroy(lf_index* index);
+
 /* An operator's tensors, in its order. The lists may stop early. An entry is NULL for an optional
  * input that is left out, or for an output that is not needed. */
 typedef struct lf_operands {

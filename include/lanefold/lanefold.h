@@ -7,3 +7,4 @@
 #include "lanefold/ops/fused.h"
 #include "lanefold/ops/reductions.h"
 #include "lanefold/ops/registry.h"
+#include "lanefold/ops/search.h"

@@ -5,9 +5,18 @@ import sys as _sys
 from lanefold import _native, _ops, metrics
 from lanefold._explain import Explanation, Launch, OutputSpec, explain
 from lanefold._formulas.operators import elementwise, reduction
+from lanefold._index import Index
 from lanefold._ops.distances import cdist, cdist_backward
 from lanefold._ops.elementwise import abs, cross, hypot, neg
-from lanefold._ops.fused import knn, knn_backward, pdist, pdist_backward, softmin, softmin_backward
+from lanefold._ops.fused import pdist, pdist_backward, softmin, softmin_backward
+from lanefold._ops.neighbours import (
+    NeighbourRows,
+    Neighbours,
+    knn,
+    knn_backward,
+    radius,
+    radius_backward,
+)
 from lanefold._ops.reductions import sum, vector_norm
 from lanefold._settings import CudaInfo, Info, get_num_threads, info, set_num_threads
 
@@ -16,8 +25,11 @@ __version__ = _native.version()
 __all__ = [
     "CudaInfo",
     "Explanation",
+    "Index",
     "Info",
     "Launch",
+    "NeighbourRows",
+    "Neighbours",
     "OutputSpec",
     "abs",
     "cdist",
@@ -34,6 +46,8 @@ __all__ = [
     "neg",
     "pdist",
     "pdist_backward",
+    "radius",
+    "radius_backward",
     "reduction",
     "set_num_threads",
     "softmin",

@@ -7,6 +7,8 @@ from typing import Any
 
 from lanefold import _calls
 from lanefold._formulas.operators import FormulaOperator
+from lanefold._index import Index
+from lanefold._ops.neighbours import CALLS
 from lanefold._schema import SCHEMAS
 
 
@@ -50,6 +52,8 @@ class Explanation:
     evaluator: str = "compiled"
     # A Python formula, as it was simplified.
     formula: str | None = None
+    # For a search: "brute", "tree", "screen", or "tree or" another, as a sample decides.
+    method: str | None = None
 
     def __str__(self) -> str:
         rows = {
@@ -59,6 +63,8 @@ class Explanation:
             "threads": self.threads,
             "workspace": f"{self.workspace_bytes} bytes",
         }
+        if self.method is not None:
+            rows["method"] = self.method
         if self.formula is not None:
             rows["formula"] = self.formula
         if self.evaluator != "compiled":
@@ -67,20 +73,30 @@ class Explanation:
         return "\n".join(f"{label:<10} {value}" for label, value in lines)
 
 
+def _arguments(function: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return {name: value for name, value in bound.arguments.items() if name != "progress"}
+
+
 def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
     """The plan for `op(*args, **kwargs)`, which raises what that call would but computes nothing.
 
     Args:
-        op: One of lanefold's operators, such as `lanefold.cdist` or what `elementwise` made.
+        op: One of lanefold's operators, such as `lanefold.cdist` or what `elementwise` made, or a
+            method of an `Index`. For `radius` it is the plan of the pass that counts.
     """
     if isinstance(op, FormulaOperator):
         plan = op._plan(*args, **kwargs)
+    elif isinstance(index := getattr(op, "__self__", None), Index):
+        plan = index._plan(op.__name__, _arguments(op, args, kwargs))
     elif any(op is known for known in _calls.FUNCTIONS.values()):
-        bound = inspect.signature(op).bind(*args, **kwargs)
-        bound.apply_defaults()
-        schema = SCHEMAS[op.__name__]
-        inputs, attributes = _calls.in_schema_order(schema, bound.arguments)
-        plan = _calls.explain(schema, inputs, attributes, bound.arguments.get("out"))
+        name, arguments = op.__name__, _arguments(op, args, kwargs)
+        if op in CALLS:
+            name, inputs, attributes = CALLS[op](**arguments)
+        else:
+            inputs, attributes = _calls.in_schema_order(SCHEMAS[name], arguments)
+        plan = _calls.explain(SCHEMAS[name], inputs, attributes, arguments.get("out"))
     else:
         raise TypeError(f"explain: op must be one of lanefold's operators, got {op!r}")
     outputs = tuple(spec and OutputSpec(*spec) for spec in plan.pop("outputs"))

@@ -9,6 +9,7 @@
 #include "interpreter_lock.h"
 #include "lanefold/core/limits.h"
 #include "operator/checks.h"
+#include "ops/search/search.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -162,7 +163,8 @@ bool is_same(const Value& a, const Value& b) {
   return std::bit_cast<uint64_t>(*first) == std::bit_cast<uint64_t>(*second);
 }
 
-void run_unlocked(const detail::PreparedCall& call, RunOptions options, nb::handle progress) {
+// Calls `run(options)`, with the lock taken back only for progress and signals.
+void run_unlocked(const auto& run, RunOptions options, nb::handle progress) {
   using Clock = std::chrono::steady_clock;
   // The report at the end of a short call is not worth a wait for the lock.
   const Clock::time_point worth_a_check = Clock::now() + std::chrono::milliseconds(50);
@@ -176,7 +178,7 @@ void run_unlocked(const detail::PreparedCall& call, RunOptions options, nb::hand
     return true;
   };
   options.progress = std::ref(report);
-  call.run(options);
+  run(options);
 }
 
 }  // namespace
@@ -223,7 +225,7 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
     call.run(options);
     return results.list();
   }
-  run_unlocked(call, options, progress);
+  run_unlocked([&](const RunOptions& given) { call.run(given); }, options, progress);
   return results.list();
 }
 
@@ -239,6 +241,21 @@ nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& at
   }
   if (!out.is_none() && !plain_dtype(out)) return nb::none();
   return run(inputs, attributes, out, nb::none(), 0, 0, nb::none(), nb::none());
+}
+
+Metric BoundOperator::index(const nb::tuple& inputs, const nb::tuple& attributes, int threads,
+                            nb::handle dtype) const {
+  const Converted converted(schema(), inputs, attributes, nb::none(), dtype);
+  const detail::Arguments arguments = converted.arguments();
+  Machine machine = this_machine();
+  if (threads > 0) machine.threads = threads;
+  std::optional<Metric> metric;
+  const auto prepare = [&](const RunOptions& options) {
+    metric = detail::indexed_metric(arguments.inputs[0].value(), arguments.attributes,
+                                    arguments.dtype, false, machine, options);
+  };
+  run_unlocked(prepare, {.parallel_for = threads > 0 ? torch_pool() : nullptr}, nb::none());
+  return metric.value();
 }
 
 nb::tuple BoundOperator::read_attributes(const nb::tuple& attributes) const {
@@ -280,6 +297,8 @@ nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attrib
   result["threads"] = summary.threads;
   result["workspace_bytes"] = plan.workspace_bytes();
   result["launches"] = launches;
+  result["method"] =
+      summary.method.empty() ? nb::none() : nb::cast(std::string_view(summary.method));
   result["evaluator"] = std::string_view(summary.evaluator);
   return result;
 }

@@ -33,6 +33,11 @@ class BoundOperator {
                nb::handle allocate, uintptr_t stream, int threads, nb::handle progress,
                nb::handle dtype);
 
+  BoundOperator with_own_plans() const { return BoundOperator(op_); }
+  /// From a search's arguments, to its metric with a structure for searches of x1.
+  Metric index(const nb::tuple& inputs, const nb::tuple& attributes, int threads,
+               nb::handle dtype) const;
+
   /// The attributes, checked, as plain numbers and tuples.
   nb::tuple read_attributes(const nb::tuple& attributes) const;
 

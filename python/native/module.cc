@@ -15,6 +15,7 @@
 #include "metrics/metric.h"
 #include "metrics/minkowski/minkowski.h"
 #include "ops/formula/formula.h"
+#include "ops/search/search.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -90,6 +91,8 @@ void define_operator(nb::module_& module) {
       .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
            nb::arg("threads") = 0, nb::arg("progress").none() = nb::none(), dtype)
       .def("read_attributes", &BoundOperator::read_attributes)
+      .def("index", &BoundOperator::index)
+      .def("with_own_plans", &BoundOperator::with_own_plans)
       .def("infer", &BoundOperator::infer)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe, dtype);
 
@@ -100,6 +103,10 @@ void define_operator(nb::module_& module) {
   module.def("metrics",
              [] { return list_of(detail::named_metrics(), std::mem_fn(&Metric::name)); });
   module.def("as_norm", as_norm);
+  module.def("prepared_bytes", detail::prepared_bytes);
+  module.def("require_room", [](std::string_view op, int64_t pairs, int64_t distance_bytes) {
+    detail::require_room(op, pairs, distance_bytes, {});
+  });
 }
 
 using Values = nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;

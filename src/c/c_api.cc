@@ -8,7 +8,7 @@
 #include "core/threads/thread_exit.h"
 #include "lanefold/core/limits.h"
 #include "lanefold/lanefold.h"
-#include "metrics/metric.h"
+#include "ops/search/search.h"
 
 using namespace lanefold;
 using detail::fail;
@@ -20,13 +20,22 @@ struct lf_plan {  // NOLINT(readability-identifier-naming)
   std::vector<Dims> strides;
 };
 
+struct lf_index {  // NOLINT(readability-identifier-naming)
+  Tensor points;
+  Metric metric;
+  Dims strides;
+};
+
 namespace {
 
 // In place of a named metric's number, where `integers` points to a Metric.
 constexpr int64_t kMadeMetric = INT64_MIN + 0x6C66;
+// The same for one that an index owns.
+constexpr int64_t kIndexMetric = kMadeMetric + 1;
 
 const Metric* made_metric(const lf_attribute& attribute) {
-  const bool is_made = attribute.kind == LF_METRIC && attribute.integer == kMadeMetric;
+  const bool is_made = attribute.kind == LF_METRIC &&
+                       (attribute.integer == kMadeMetric || attribute.integer == kIndexMetric);
   return is_made ? reinterpret_cast<const Metric*>(attribute.integers) : nullptr;
 }
 
@@ -139,6 +148,17 @@ Dims element_strides(const OptionalSpec& spec) {
   return strides;
 }
 
+// Its shape and strides point into the arguments.
+DLTensor described(void* data, const TensorSpec& spec, const Dims& strides) {
+  return {.data = data,
+          .device = {spec.device.is_cuda() ? kDLCUDA : kDLCPU, spec.device.index},
+          .ndim = spec.rank(),
+          .dtype = detail::to_dlpack(spec.dtype),
+          .shape = const_cast<int64_t*>(spec.shape.begin()),
+          .strides = const_cast<int64_t*>(strides.begin()),
+          .byte_offset = 0};
+}
+
 }  // namespace
 
 const char* lf_last_error() { return last_error; }
@@ -184,10 +204,43 @@ lf_status lf_metric_create(const char* name, const double* values, size_t count,
 }
 
 void lf_metric_destroy(lf_attribute* attribute) {
-  if (attribute == nullptr || made_metric(*attribute) == nullptr) return;
+  if (attribute == nullptr || made_metric(*attribute) == nullptr ||
+      attribute->integer == kIndexMetric)
+    return;
   delete made_metric(*attribute);
   attribute->integers = nullptr;
 }
+
+lf_status lf_index_create(const DLTensor* points, const lf_attribute* attributes,
+                          size_t attribute_count, lf_index** index) {
+  return guarded([&] {
+    constexpr std::string_view kFunction = "lf_index_create";
+    require(static_cast<const void*>(index), kFunction, "index");
+    *index = nullptr;
+    require(points, kFunction, "points");
+    if (attribute_count != 0) require(attributes, kFunction, "attributes");
+    std::vector<Attribute> values;
+    for (const lf_attribute& given : std::span(attributes, attribute_count))
+      values.push_back(attribute_of(kFunction, given));
+    const Tensor copy = detail::copy_points(
+        {detail::data_of(*points), detail::spec_of(*points, kFunction, "points")});
+    *index = new lf_index{copy, detail::indexed_metric(copy, values, {}, true, this_machine(), {}),
+                          element_strides(copy.spec)};
+  });
+}
+
+lf_status lf_index_operands(const lf_index* index, DLTensor* points, lf_attribute* metric) {
+  return guarded([&] {
+    require(index, "lf_index_operands", "index");
+    require(points, "lf_index_operands", "points");
+    require(metric, "lf_index_operands", "metric");
+    *points = described(index->points.data, index->points.spec, index->strides);
+    *metric = {
+        "metric", LF_METRIC, kIndexMetric, 0, reinterpret_cast<const int64_t*>(&index->metric), 0};
+  });
+}
+
+void lf_index_destroy(lf_index* index) { delete index; }
 
 lf_status lf_plan_create(const char* op, const lf_operands* operands,
                          const lf_attribute* attributes, size_t attribute_count, lf_plan** plan) {
@@ -224,14 +277,7 @@ lf_status lf_plan_output(const lf_plan* plan, size_t index, DLTensor* output) {
     const std::vector<OptionalSpec>& specs = plan->plan.outputs();
     if (index >= specs.size() || !specs[index])
       fail<ValueError>(plan->schema.name, "the plan does not compute an output ", index);
-    const TensorSpec& spec = specs[index].value();
-    *output = {.data = nullptr,
-               .device = {spec.device.is_cuda() ? kDLCUDA : kDLCPU, spec.device.index},
-               .ndim = spec.rank(),
-               .dtype = detail::to_dlpack(spec.dtype),
-               .shape = const_cast<int64_t*>(spec.shape.begin()),
-               .strides = const_cast<int64_t*>(plan->strides[index].begin()),
-               .byte_offset = 0};
+    *output = described(nullptr, specs[index].value(), plan->strides[index]);
   });
 }
 

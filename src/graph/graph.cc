@@ -188,6 +188,7 @@ std::vector<Id> Graph::splice(const Code& code, Items<Id> inputs) {
                                                       : like({instruction}, instruction.operands));
   }
   std::vector<Id> results;
+  results.reserve(code.results.size());
   for (const Id result : code.results) results.push_back(placed[result]);
   return results;
 }

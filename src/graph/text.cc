@@ -160,7 +160,7 @@ class Parser {
 
   Id tensor(int64_t index) { return graph_.input(kX1 + static_cast<int>(index), kRows); }
   Id new_tensor() {
-    require(parsed_.inputs < 2 * kMaxOperands);
+    require(parsed_.inputs < int64_t{2} * kMaxOperands);
     return tensor(parsed_.inputs++);
   }
   std::vector<int> chosen_of(int64_t count) {
@@ -200,6 +200,7 @@ class Parser {
     std::vector<Adjoint> roots;
     const std::vector<int> given = chosen_of(std::ssize(parsed_.results));
     const std::vector<int> wanted = chosen_of(parsed_.inputs);
+    roots.reserve(given.size());
     for (const int result : given) roots.push_back({parsed_.results[result], new_tensor()});
     const auto place_of = [&](int source) {
       return std::ranges::find(wanted, source - kX1) - wanted.begin();

@@ -12,6 +12,7 @@ Term centred(Term row, Term count) {
 }
 
 Term correlation(Pair& pair) {
+  pair.promise(sphere_embedding(pair.points, true));
   if (pair.features == 0) return pair.constant(NAN);
   const Term count = pair.number(static_cast<double>(pair.features));
   return one_less_cosine(centred(pair.u, count), centred(pair.v, count));

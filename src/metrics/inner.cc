@@ -5,6 +5,10 @@ namespace {
 
 // Products that overflow may still cancel, so such a pair is summed again in smaller units.
 Term inner(Pair& pair) {
+  pair.formula().is_never_negative = false;
+  pair.promise({.norm = Embedding::Norm::kInner,
+                .slack = promised_error(pair.points.dtype),
+                .dimensions = pair.features});
   const double unit = pair.is_double() ? 0x1p540 : 0x1p80;
   const Term plain = dot(pair.u, pair.v);
   const Term overflows = !isfinite(plain);

@@ -49,10 +49,32 @@ void whiten(std::string_view name, std::span<const double> vi, std::vector<doubl
   if (!std::ranges::all_of(rest, [](double left) { return std::abs(left) < 1e-4; })) refuse();
 }
 
+Embedding whitening(const Pair& pair, std::vector<double> factor) {
+  Embedding embedding = norm_embedding(pair.points, 2, true);
+  embedding.place_terms = pair.features * pair.features;
+  embedding.place = [factor = std::move(factor), n = pair.features](const double* row,
+                                                                    double* point) {
+    double size = 0;
+    for (int64_t i = 0; i < n; ++i) {
+      point[i] = 0;
+      for (int64_t j = 0; j < n; ++j) {
+        point[i] += factor[(i * n) + j] * row[j];
+        size += std::abs(factor[(i * n) + j] * row[j]);
+      }
+    }
+    // The kernel's sums and these each round, in their own order.
+    const bool is_finite =
+        std::all_of(row, row + n, [](double value) { return std::isfinite(value); });
+    return is_finite ? (size * static_cast<double>(n + 2) * 0x1p-52) + 0x1p-1000 : 0;
+  };
+  return embedding;
+}
+
 Term mahalanobis(Pair& pair) {
   if (const int64_t side = side_of(pair.values()); side != pair.features)
     fail<ValueError>(pair.op, "VI must have shape ", Dims{pair.features, pair.features}, ", got ",
                      Dims{side, side});
+  pair.promise(whitening(pair, pair.formula().numbers[graph::kFixed]));
   if (pair.features == 0) return pair.constant(0);
   pair.widen();
   const auto whitened = [&](Term row) { return pair.transformed(graph::kFixed, 0, row); };

@@ -32,13 +32,8 @@ Metric::Metric(std::shared_ptr<const detail::MetricFamily> owned)
 Metric::Metric(const Metric& other)
     : choice_(other.choice_), owner_(other.owner_ != nullptr ? new auto(*other.owner_) : nullptr) {}
 
-Metric& Metric::operator=(
-    const Metric& other) {  // NOLINT(*-self-assignment, cert-oop54-cpp): it copies first.
-  Metric copy(other);
-  std::swap(choice_, copy.choice_);
-  std::swap(owner_, copy.owner_);
-  return *this;
-}
+// NOLINTNEXTLINE(*-self-assignment, cert-oop54-cpp): it copies first.
+Metric& Metric::operator=(const Metric& other) { return *this = Metric(other); }
 
 void Metric::release() noexcept { delete owner_; }
 

@@ -19,12 +19,31 @@ Term nearest_image(Term x, Term side) {
   return where(is_open, x, where(x < 0, -centred, centred));
 }
 
+Embedding wrapped(const Pair& pair) {
+  Embedding embedding = norm_embedding(pair.points, pair.setting(0), pair.setting(1) != 0);
+  for (size_t i = 0; std::cmp_less(i, pair.features); ++i) {
+    const double side = pair.values()[pair.values().size() == 1 ? 0 : i];
+    embedding.periods.push_back(pair.is_double() ? side : static_cast<float>(side));
+    if (side != HUGE_VAL) embedding.slack += side * (pair.is_double() ? 0x1p-50 : 0x1p-22);
+  }
+  embedding.place = [sides = embedding.periods](const double* row, double* point) {
+    for (size_t i = 0; i < sides.size(); ++i) {
+      point[i] = std::abs(row[i]) < sides[i] || sides[i] == HUGE_VAL ? row[i]
+                                                                     : std::fmod(row[i], sides[i]);
+      if (point[i] < 0 && sides[i] != HUGE_VAL) point[i] += sides[i];
+    }
+    return 0.0;
+  };
+  return embedding;
+}
+
 Term periodic(Pair& pair) {
   if (!std::ranges::all_of(pair.values(),
                            [](double side) { return side == HUGE_VAL || is_moderate(side); }))
     pair.widen();
   const Norm norm(pair, pair.setting(0), pair.setting(1) != 0);
   const Term side = pair.values().size() == 1 ? pair.parameter(0) : pair.parameters("box");
+  pair.promise(wrapped(pair));
   const Term difference = nearest_image(pair.u, side) - nearest_image(pair.v, side);
   return norm(where(abs(difference) > 0.5 * side, side - abs(difference), difference));
 }

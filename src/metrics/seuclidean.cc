@@ -15,6 +15,9 @@ Term seuclidean(Pair& pair) {
   if (!std::ranges::all_of(pair.values(),
                            [](double value) { return std::abs(std::log2(value)) < 100; }))
     pair.widen();
+  std::vector<double> scales;
+  for (const double variance : pair.values()) scales.push_back(1 / std::sqrt(variance));
+  pair.promise(with_scales(norm_embedding(pair.points, 2, true), std::move(scales)));
   const Term scaled = (pair.u - pair.v) * (1 / sqrt(variances));
   // An infinite variance is a weight of 0.
   const bool drops = std::ranges::count(pair.values(), HUGE_VAL) != 0;

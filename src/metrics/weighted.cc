@@ -18,6 +18,13 @@ Term minkowski(Pair& pair) {
   const bool root = pair.setting(1) != 0;
   const Term weights = pair.parameters("w");
   const Term differences = pair.u - pair.v;
+  std::vector<double> roots;
+  Embedding embedding = norm_embedding(pair.points, p, root);
+  for (const double weight : pair.values()) {
+    roots.push_back(weight == 0 ? 0 : std::pow(weight, 1 / p));
+    if (weight != 0 && !std::isnormal(roots.back())) embedding.slack = HUGE_VAL;
+  }
+  pair.promise(with_scales(std::move(embedding), roots));
   if (p < 1) {
     // A weight's root may be out of range, but the sum is in range wherever its root is.
     pair.widen();
@@ -25,9 +32,6 @@ Term minkowski(Pair& pair) {
     return root ? pow(total, pair.number(1 / p)) : total;
   }
   const Norm norm(pair, p, root);
-  std::vector<double> roots;
-  for (const double weight : pair.values())
-    roots.push_back(weight == 0 ? 0 : std::pow(weight, 1 / p));
   if (!std::ranges::all_of(roots, [](double scale) { return scale == 0 || is_moderate(scale); }))
     pair.widen();
   const Term scales = pair.row_of(roots);

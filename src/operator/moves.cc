@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "backend/backends.h"
 #include "operator/steps/formulas.h"
 
 namespace lanefold::detail {
@@ -27,6 +28,11 @@ Planned plan_zeros(const Call& call) {
     for (const auto& [index, fill] : fills)
       fill->run({{args.outputs[index]}, {args.outputs[index]}, nullptr, args.options});
   });
+}
+
+std::unique_ptr<const Backend> backend_for(std::string_view op, Device device,
+                                           const Machine& machine) {
+  return open_backend(op, device, machine);
 }
 
 Plan plan_copy(const TensorSpec& from, const TensorSpec& to) {

@@ -36,6 +36,11 @@ Dims after_reducing(const Call& call, const Dims& shape) {
 
 int64_t core_length(const Call& call, char letter) {
   if (letter == 'C') return core_length(call, 'N') * (core_length(call, 'N') - 1) / 2;
+  if (letter == 'T') return call.attribute<int64_t>("total");
+  if (letter == 'S')
+    return saturating_add(
+        saturating_mul(TensorSpec(call.dtype, batch_shape(call)).count(), core_length(call, 'P')),
+        1);
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const std::string& core = call.schema->inputs[i].core;
     if (const size_t place = core.find(letter); place != std::string::npos)
@@ -93,8 +98,9 @@ std::vector<OptionalSpec> outputs_from_axes(const Call& call) {
     }
     Dims shape = batch_shape(call);
     if (schema.reduces != Schema::Reduces::kNothing) shape = after_reducing(call, shape);
-    for (const char letter : i < schema.output_cores.size() ? schema.output_cores[i] : "")
-      shape.push_back(core_length(call, letter));
+    const std::string core = i < schema.output_cores.size() ? schema.output_cores[i] : "";
+    if (core == "S" || core == "T") shape = {};
+    for (const char letter : core) shape.push_back(core_length(call, letter));
     outputs[i].emplace(schema.output_dtype ? schema.output_dtype(call.dtype, i) : call.dtype,
                        shape);
   }

@@ -37,13 +37,6 @@ Tensor pdist_backward(const ConstView& grad, const ConstView& x, NormOptions opt
   return ops::pdist_backward()({grad, x}, with_metric(options))[0].value();
 }
 
-Neighbours knn(const ConstView& x1, const ConstView& x2, int64_t k, const KnnOptions& options) {
-  const auto results =
-      ops::knn()({x1, x2}, with_metric(options, {{"k", k}, {"exclude_self", options.exclude_self}}),
-                 {.progress = options.progress});
-  return {results[0].value(), results[1].value()};
-}
-
 PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                            const ConstView& index, KnnBackwardOptions options) {
   const auto results = ops::knn_backward()(

@@ -8,6 +8,7 @@
 #include "schedule/geometry.h"
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
+#include "schedule/search.h"
 
 namespace lanefold {
 struct Call;
@@ -17,7 +18,8 @@ namespace lanefold::detail {
 
 struct PlanState;
 
-using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits>;
+using Move =
+    std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits, FindOwners>;
 
 /// Plans, runs and allocates for one call. Its errors are in the name of the operator `op`.
 ///
@@ -48,6 +50,10 @@ class Backend {
   virtual Traits traits() const = 0;
   /// Unset memory, or null if there is not enough.
   virtual std::shared_ptr<std::byte> allocate(int64_t bytes) const = 0;
+  /// Whether this many bytes more could be filled, as far as is known before allocating them.
+  virtual bool has_room(int64_t /*bytes*/) const { return true; }
+  /// Waits for the work on the default stream, and gives a value in the device's memory.
+  virtual int64_t read(const int64_t* value) const { return *value; }
   /// Makes the checks that only this device needs, and runs the plan's executable.
   virtual void run(const PlanState& plan, const RunArgs& args) const = 0;
 
@@ -81,6 +87,13 @@ class Backend {
                           bool /*exclude_self*/) const {
     return nullptr;
   }
+
+  /// For any metric.
+  virtual Planned search(const Search& search, const SearchSteps& steps) const = 0;
+  /// For searches of these points that are like this one. Null if there is nothing to prepare.
+  virtual std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
+                                                  const void* points,
+                                                  const RunOptions& options) const = 0;
 
   // For formulas that are made at run time. Their operands all have one float dtype.
   virtual MapVariant map_variant(const graph::Kernel& kernel, DType dtype) const = 0;

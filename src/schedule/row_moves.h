@@ -54,6 +54,20 @@ LANEFOLD_INLINE void write_at(std::byte* to, T value) {
 #endif
 }
 
+/// How many of the numbers from 0 up to `end` pass a test that only the lower ones pass.
+template <class Test>
+LANEFOLD_INLINE int64_t count_while(int64_t end, Test passes) {
+  int64_t count = 0;
+  while (count < end) {
+    const int64_t middle = (count + end) / 2;
+    if (passes(middle))
+      count = middle + 1;
+    else
+      end = middle;
+  }
+  return count;
+}
+
 template <class Visit>
 LANEFOLD_INLINE void with_word_of(int bytes, Visit visit) {
   if (bytes == 1)
@@ -138,14 +152,40 @@ struct TriangleMove : SlabRows {
   }
 };
 
+/// For compressed rows: the number of the row that each of a slab's pairs belongs to. The operands
+/// are those numbers and the rows' starts, which may hold anything.
+struct FindOwners {
+  int64_t* owners;
+  const std::byte* starts;
+  int64_t stride, owner_count;
+  int64_t first_pair;
+  int64_t rows;
+
+  LANEFOLD_INLINE int64_t row_length() const { return 1; }
+  void aim(const auto& at) {
+    owners = static_cast<int64_t*>(at.outputs[0]);
+    starts = static_cast<const std::byte*>(at.outputs[1]);
+    first_pair = at.first_row;
+  }
+  LANEFOLD_INLINE void run(int64_t pair, int lane, int /*lanes*/) const {
+    if (lane != 0) return;
+    owners[pair] = count_while(owner_count - 1, [&](int64_t row) {
+      return read_at<int64_t>(starts + ((row + 1) * stride)) <= first_pair + pair;
+    });
+  }
+};
+
 /// The points that a list of indices chooses. Tensor 0 of `pairs` is the indices, and tensor 1 is
-/// the batch of the points.
+/// the batch of the points. With `owners`, its positions are theirs, and the indices are a plain
+/// list. Without indices, each pair chooses the point at that position.
 struct ChosenPoints {
   const std::byte* indices;
   std::byte* points;
   std::byte* slab;
+  const int64_t* owners;
   int bytes;
   Positions pairs;
+  int64_t index_stride;
   int64_t point_count, point_stride;
   int64_t features, feature_stride;
   int64_t rows;
@@ -155,18 +195,24 @@ struct ChosenPoints {
     slab = static_cast<std::byte*>(at.outputs[0]);
     indices = static_cast<std::byte*>(at.outputs[1]);
     points = static_cast<std::byte*>(at.outputs[2]);
+    owners = static_cast<const int64_t*>(at.outputs[4]);
+  }
+  LANEFOLD_INLINE int64_t index_of(int64_t pair) const {
+    if (indices == nullptr) return 0;
+    return read_at<int64_t>(indices +
+                            (owners != nullptr ? pair * index_stride : pairs.offset(pair, 0)));
   }
   /// Whether the pair's index is in range. If so, `offset` is that of its point.
   LANEFOLD_INLINE bool find(int64_t pair, int64_t& offset) const {
-    const auto index = read_at<int64_t>(indices + pairs.offset(pair, 0));
+    const int64_t index = index_of(pair);
     if (index < 0 || index >= point_count) return false;
-    offset = pairs.offset(pair, 1) + (index * point_stride);
+    offset = pairs.offset(owners != nullptr ? owners[pair] : pair, 1) + (index * point_stride);
     return true;
   }
 };
 
 /// Copies them to a slab. A pair whose index is out of range gets a point with every bit set, which
-/// is NaN in a float, and a weight of NaN unless that is 0.
+/// is NaN in a float, and a weight of NaN unless that is 0. For -1, an empty slot, the weight is 0.
 struct GatherPoints : ChosenPoints {
   std::byte* weights;
   int weight_bytes;
@@ -182,7 +228,8 @@ struct GatherPoints : ChosenPoints {
       with_word_of(weight_bytes, [&](auto zero) {
         using Word = decltype(zero);
         Word& weight = reinterpret_cast<Word*>(weights)[pair];
-        if (static_cast<Word>(weight << 1) != 0) weight = static_cast<Word>(~zero);
+        if (static_cast<Word>(weight << 1) != 0)
+          weight = index_of(pair) == -1 ? zero : static_cast<Word>(~zero);
       });
     }
     with_word_of(bytes, [&](auto zero) {

@@ -19,6 +19,22 @@ int followed_axis(Window::Role role, int back) {
 
 }  // namespace
 
+Positions positions_of(const Axes<2>& axes) {
+  Positions positions{.rank = axes.rank()};
+  for (int axis = 0; axis < axes.rank(); ++axis) {
+    positions.extents[axis] = axes.extent(axis);
+    std::copy_n(axes.strides(axis).begin(), 2, positions.strides[axis]);
+  }
+  return positions;
+}
+
+Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second) {
+  Axes<2> merged;
+  for (int axis = 0; axis < axes; ++axis)
+    merged.push(extents[axis], {first.steps[axis], second.steps[axis]});
+  return positions_of(merged);
+}
+
 Window Window::with_axis(int back) const {
   Window result = *this;
   result.spec.shape = result.spec.byte_strides = {};
@@ -147,7 +163,8 @@ void Slabs::for_each_row_block(const Pass& pass, Visit visit) const {
   }
 }
 
-void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const {
+void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args,
+                       const Wanted& is_wanted) const {
   const int last = shape_.size() - 1;
   for (size_t sweep = 0; sweep < pass.scripts[0].sweeps_.size(); ++sweep) {
     // Only steps notice a request to stop, so an empty sweep over a vast row could not be ended.
@@ -155,9 +172,12 @@ void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args)
     if (std::all_of(pass.scripts.begin(), pass.scripts.end(), is_idle)) continue;
     Dims origin = first;
     do {
-      const Script::Steps& work = script_at(pass, origin).sweeps_[sweep];
-      for (const auto& step : work.steps)
-        step.run({args, origin, args.workspace + temporaries_end_});
+      const Script& script = script_at(pass, origin);
+      const Script::Steps& work = script.sweeps_[sweep];
+      if (!is_wanted || pass.slab == shape_ || is_wanted(origin, script.extents())) {
+        for (const auto& step : work.steps)
+          step.run({args, origin, args.workspace + temporaries_end_});
+      }
       if (work.kind == Script::Sweep::kOnce) break;
       origin[last] += pass.slab[last];
     } while (origin[last] < shape_[last]);
@@ -216,10 +236,11 @@ PlanSummary Slabs::summary() const {
   return summary;
 }
 
-void Slabs::run(const RunArgs& args) const {
+void Slabs::run(const RunArgs& args, const Wanted& is_wanted) const {
   const auto run_passes = [&](const std::vector<Pass>& passes) {
     for (const Pass& pass : passes)
-      for_each_row_block(pass, [&](const Dims& origin) { sweep_rows(pass, origin, args); });
+      for_each_row_block(pass,
+                         [&](const Dims& origin) { sweep_rows(pass, origin, args, is_wanted); });
   };
   run_passes(passes_);
   if (is_done_ && !is_done_({args, {}, nullptr})) run_passes(rare_passes_);

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "schedule/planned.h"
+#include "schedule/row_moves.h"
 
 namespace lanefold::detail {
 
@@ -33,6 +34,20 @@ struct Window {
   /// With its last two axes exchanged.
   Window transposed() const;
 };
+
+Positions positions_of(const Axes<2>& axes);
+/// The positions of a slab's first `axes` axes in two windows that are parts of it.
+Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second);
+
+/// A move that takes the rows of `slab`, a temporary of the script's own extents.
+template <class RowMove>
+RowMove move_over(const Window& slab) {
+  RowMove move{};
+  move.slab_rows = slab.spec.shape.from_end(2);
+  move.slab_columns = slab.spec.shape.from_end(1);
+  move.rows = slab.spec.count() / move.slab_columns;
+  return move;
+}
 
 /// Where the windows of one run are, at one slab.
 struct SlabPosition {
@@ -90,6 +105,7 @@ class Script {
 class Slabs : public Executable {
  public:
   using Writer = std::function<void(Script&)>;
+  using Wanted = std::function<bool(const Dims& origin, const Dims& extents)>;
 
   /// `shape` is that of the matrix, with no extent of 0 if there is to be a pass.
   Slabs(std::string_view name, const Dims& shape) : name_(name), shape_(shape) {}
@@ -108,7 +124,9 @@ class Slabs : public Executable {
   }
   int64_t pairs() const override;
   PlanSummary summary() const override;
-  void run(const RunArgs& args) const override;
+  void run(const RunArgs& args) const override { run(args, nullptr); }
+  /// In passes of several slabs, leaves out those that are not wanted.
+  void run(const RunArgs& args, const Wanted& is_wanted) const;
 
  private:
   struct Pass {
@@ -121,7 +139,8 @@ class Slabs : public Executable {
   const Script& script_at(const Pass& pass, const Dims& origin) const;
   template <class Visit>
   void for_each_row_block(const Pass& pass, Visit visit) const;
-  void sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args) const;
+  void sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args,
+                  const Wanted& is_wanted) const;
   int64_t pairs_in_row_block(const Pass& pass, Dims origin) const;
 
   std::string name_;

@@ -36,6 +36,7 @@ add_library(lanefold_threaded_tests OBJECT
   progress_test.cc
   support.cc
   thread_failure_test.cc
+  search_test.cc
   threads_test.cc
   throwing_callback_test.cc)
 target_link_libraries(lanefold_threaded_tests PUBLIC lanefold_test_options)

@@ -34,6 +34,24 @@ TEST(Allocation, NoneInAnyLayout) {
   }
 }
 
+TEST(Allocation, NoneInASearch) {
+  const Inputs inputs({{300, 3}, {900, 3}});
+  const Tensor distances(DType::kFloat32, {300, 4});
+  const Tensor indices(DType::kInt64, {300, 4});
+  for (const int64_t method : {1, 2, 3}) {
+    const Plan plan = ops::nearest().plan(
+        {inputs.x1.spec, inputs.x2.spec},
+        {{"k", 4}, {"max_distance", 0.5}, {"method", method}, {"metric", Metric("cosine")}}, {},
+        with_threads(1));
+    std::vector<std::byte> workspace(plan.workspace_bytes());
+    const auto run = [&] {
+      plan.run({inputs.x1.data, inputs.x2.data, nullptr, nullptr, nullptr, nullptr},
+               {distances.data, indices.data}, workspace);
+    };
+    EXPECT_EQ(allocations_in(run), 0) << method;
+  }
+}
+
 // Subnormal points take the scaled sums and the general gradient; an infinite one takes the retry.
 TEST(Allocation, NoneOnTheRarePathsOfAnyNorm) {
   for (const double p : kEveryNorm) {

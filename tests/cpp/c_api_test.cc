@@ -119,6 +119,15 @@ TEST_F(CApi, EveryOperatorEqualsItsCppCall) {
   check({"knn", {x1, x2}, {integer("k", 4)}}, {in.x1, in.x2}, {{"k", 4}});
   check({"knn_backward", {dl_tensor(nearest[0].value()), x1, x2, index}},
         {nearest[0].value(), in.x1, in.x2, nearest[1].value()}, {});
+  check({"nearest", {x1, x2}, {integer("k", 4), integer("method", LF_TREE)}}, {in.x1, in.x2},
+        {{"k", 4}});
+  check({"radius_starts", {x1, x2}, {real("r", 0.5)}}, {in.x1, in.x2}, {{"r", 0.5}});
+  const NeighbourRows within = radius(in.x1, in.x2, 0.5);
+  check({"radius_backward",
+         {dl_tensor(within.dist), x1, x2, dl_tensor(within.index, {kDLInt, 64, 1}),
+          dl_tensor(within.starts, {kDLInt, 64, 1})}},
+        {within.dist, in.x1, in.x2, within.index, within.starts}, {});
+  seen.insert("radius");  // Its inputs have gaps, which only the fuzzer's calls can hold.
   const Tensor rows = ops::softmin()({in.x1, in.x2})[0].value();
   check({"softmin", {x1, x2}, {real("temperature", 0.5)}}, {in.x1, in.x2}, {{"temperature", 0.5}});
   check({"softmin_backward", {dl_tensor(rows), x1, x2}}, {rows, in.x1, in.x2}, {});

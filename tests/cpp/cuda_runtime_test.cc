@@ -89,6 +89,7 @@ cudaError_t cudaMemcpyAsync(void* /*to*/, const void* /*from*/, size_t /*bytes*/
                             cudaMemcpyKind /*kind*/, cudaStream_t /*stream*/) {
   return cudaErrorNotSupported;
 }
+cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaErrorNotSupported; }
 cudaError_t cudaDeviceSynchronize() { return use_device(current_device()); }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "refused by the stand-in"; }
 cudaError_t cudaDriverGetVersion(int* /*version*/) { return cudaErrorNotSupported; }

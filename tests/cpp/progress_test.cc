@@ -64,7 +64,9 @@ TEST_P(Reporting, FalseCancels) {
   const ConstView x = points(kManyPoints);
   const ConstView grad(line_.data(), {kManyPoints});
   const std::function<void(const Progress&)> calls[] = {
-      [&](const Progress& progress) { knn(x, x, 1, {.progress = progress}); },
+      [&](const Progress& progress) {
+        knn(x, x, 1, {.progress = progress, .method = SearchMethod::kBrute});
+      },
       [&](const Progress& progress) { softmin(x, x, {.progress = progress}); },
       [&](const Progress& progress) { softmin_backward(grad, x, x, {.progress = progress}); }};
   for (const auto& call : calls) {

@@ -91,6 +91,26 @@ constexpr SmallCall kSmallCalls[] = {
        return holds(knn_backward(ones({3, 1}), points(), points(), index, {.p = 1}).x2.value(),
                     {-1, -1, 0, 0, 0, 0});
      }},
+    {"nearest",
+     [] {
+       return holds(Index(points(), {.method = SearchMethod::kTree}).knn(points(), 2).dist,
+                    {0, 5, 0, 5, 0, 5});
+     }},
+    {"radius_starts",
+     [] { return radius(points(), points(), 5).starts.values<int64_t>()[3] == 7; }},
+    {"radius",
+     [] {
+       return holds(radius(points(), points(), 1, {.method = SearchMethod::kScreen}).dist,
+                    {0, 0, 0});
+     }},
+    {"radius_backward",
+     [] {
+       constexpr int64_t kStarts[] = {0, 1, 2, 3};
+       const PairGradients found =
+           radius_backward(ones({3}), points(), points(), ConstView(kNearest, {3}),
+                           ConstView(kStarts, {4}), {.p = 1});
+       return holds(found.x2.value(), {-1, -1, 0, 0, 0, 0});
+     }},
     {"softmin",
      [] { return holds(softmin(points(), points(), {.temperature = 1e-3}), {0, 0, 0}); }},
     {"softmin_backward",

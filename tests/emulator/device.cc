@@ -70,6 +70,10 @@ void upload(void* to, const void* from, int64_t bytes, void* /*stream*/) {
   std::memcpy(to, from, bytes);
 }
 
+void download(void* to, const void* from, int64_t bytes, void* /*stream*/) {
+  std::memcpy(to, from, bytes);
+}
+
 extern "C" LANEFOLD_API void* lanefold_emulator_allocate(int64_t bytes) { return allocate(bytes); }
 extern "C" LANEFOLD_API void lanefold_emulator_release(void* memory) { release(0, memory); }
 

@@ -12,6 +12,7 @@
 #include "metrics.h"
 #include "refusal.h"
 #include "run.h"
+#include "searches.h"
 
 namespace lanefold::fuzz {
 namespace {
@@ -100,6 +101,11 @@ void adopt_outputs(const lf_plan* plan, const Meaning& meaning, Call& call) {
 }
 
 void try_one_call(Choices choices) {
+  lf_set_num_threads(choices.pick({1, 2, 3, 8, 64}));
+  detail::set_cpu_target(choices.pick({"baseline", "avx2", "avx512"}));
+  detail::set_generates_code(!choices.one_in(4));
+  if (choices.random_below(16) == 0) return try_searches(choices);
+
   const Signature& signature = draw_operator(choices);
   Call call = draw_call(choices, signature);
   for (bool more = choices.one_in(6); more; more = choices.one_in(3)) damage_call(choices, call);
@@ -108,10 +114,6 @@ void try_one_call(Choices choices) {
   const std::optional<Meaning> meaning = interpret(call);
   if (meaning) draw_outputs(choices, *meaning, call);
   if (choices.one_in(16)) damage_operands(choices, call.outputs);
-  lf_set_num_threads(choices.pick({1, 2, 3, 8, 64}));
-  detail::set_cpu_target(choices.pick({"baseline", "avx2", "avx512"}));
-
-  detail::set_generates_code(!choices.one_in(4));
   Tally& tally = tally_of(signature.name);
   ++tally.calls;
   const OwnedPlan plan = plan_or_refuse(call, meaning);

@@ -198,8 +198,8 @@ class Backward {
       const auto column = static_cast<int64_t>(inputs_[3]->values[place]);
       if (column >= 0 && column < pairs_.columns()) {
         add_pair(row, column, pairs_.distance(row, column), {grad_.values[place]});
-      } else if (meaning_.p != 0 && !(meaning_.metric && meaning_.metric->counts()) &&
-                 grad_.values[place] != 0) {
+      } else if (column != -1 && meaning_.p != 0 &&
+                 !(meaning_.metric && meaning_.metric->counts()) && grad_.values[place] != 0) {
         for (int64_t i = 0; i < meaning_.features; ++i)
           sums_[0].demand_nan(pairs_.row_place(row) + i);
       }

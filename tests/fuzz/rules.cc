@@ -1,5 +1,7 @@
 #include "rules.h"
 
+#include "searches.h"
+
 #include <cmath>
 
 #include "metrics.h"
@@ -254,7 +256,7 @@ const std::vector<const Signature*>& fuzzed_operators() {
     for (size_t i = 0; const char* const name = lf_operator_name(i); ++i) {
       if (const Signature* const signature = find_signature(name))
         all->push_back(signature);
-      else if (!takes_numbers(name))
+      else if (!is_search(name) && !takes_numbers(name))
         report_finding({name}, "the fuzzer has no rules for this operator");
     }
     return all;

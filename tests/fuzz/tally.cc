@@ -33,6 +33,11 @@ bool report_tallies() {
     thorough &=
         tally.refused > 0 && 2 * tally.ran > tally.calls && 4 * tally.compared > tally.values;
   }
+  const Tally& searches = tally_of("searches");
+  std::fprintf(stderr,
+               "%" PRId64 " sets of points had %" PRId64 " searches, with %" PRId64 " neighbours\n",
+               searches.calls, searches.ran, searches.compared);
+  thorough &= 2 * searches.ran > searches.calls;
   if (thorough || calls < kCallsToJudge) return true;
   std::fprintf(stderr,
                "Each operator must refuse some calls, run most, and have many values compared.\n");

@@ -7,6 +7,7 @@ import dataclasses
 import importlib
 import inspect
 import re
+from math import inf
 from pathlib import Path
 
 from lanefold._schema import SCHEMAS
@@ -71,7 +72,9 @@ def source_lines(root):
 
 
 def _python_accepts(old, new):
-    old, new = (inspect.signature(eval(f"lambda {text[1:-1]}: None")) for text in (old, new))
+    old, new = (
+        inspect.signature(eval(f"lambda {text[1:-1]}: None", {"inf": inf})) for text in (old, new)
+    )
     places = list(new.parameters)
     for place, was in enumerate(old.parameters.values()):
         by_position = was.kind is was.POSITIONAL_ONLY

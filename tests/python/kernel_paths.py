@@ -159,6 +159,11 @@ def _with_indices(g, x1, x2):
     return g, x1, x2, (np.abs(g.astype(np.float64)) * 4).astype(np.int64) % len(x2)
 
 
+def _rounded(*inputs):
+    """No pair is so near the radius that devices could disagree."""
+    return [np.round(x) for x in inputs]
+
+
 def _fused():
     def fused(op, shapes, launch, prepare=as_drawn, **keywords):
         votes = op == "knn_backward" or keywords.get("k", 1) > 1
@@ -169,6 +174,10 @@ def _fused():
         "nearest one": fused("knn", points, "select", k=1),
         "nearest few": fused("knn", points, "select", k=7),
         "nearest many": fused("knn", points, "select", k=700),
+        "nearest within": fused("knn", points, "merge_lists", k=7, max_distance=9.0),
+        "radius": Path(
+            "radius", points, "open_lists.*sum_sizes", keywords={"r": 1.5}, prepare=_rounded
+        ),
         "chosen points": fused(
             "knn_backward", ((40, 9), (40, 5), (23, 5)), "gather.*add_to", _with_indices
         ),

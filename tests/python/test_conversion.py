@@ -157,7 +157,7 @@ def test_a_mask_is_no_bias(mask):
     ("call", "message"),
     [
         (lambda x: lf.cdist(x, x, root="no"), "root must be true or false, got 'no'"),
-        (lambda x: lf.cdist(x, x, np.str_("3")), "p must be a real number, got .*'3'"),
+        (lambda x: lf.vector_norm(x, np.str_("3")), "p must be a real number, got .*'3'"),
         (lambda x: lf.cdist(x, x, np.array("3")), "p must be a real number, got .*'3'"),
         (lambda x: lf.knn(x, x, "1"), "k must be an integer, got '1'"),
         (lambda x: lf.sum(x, "all"), "axis must be an integer, a list .* got 'all'"),

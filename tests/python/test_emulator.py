@@ -13,6 +13,7 @@ from dlpack import Tensor
 from emulator import FORWARD, REVERSE, SHUFFLED, Memory
 from kernel_paths import paths
 from records import RECORDS
+from search_support import assert_lists, assert_rows, sorted_rows
 from support import DTYPES, KERNEL_PS, all_outputs, assert_same_outputs, every_kernel, problem
 
 import lanefold as lf
@@ -38,6 +39,11 @@ def run(path, inputs, **more):
 
 
 def check(path, inputs, results, **more):
+    if (limit := path.keywords.get("r", path.keywords.get("max_distance"))) is not None:
+        rows = sorted_rows(*inputs, limit=limit)
+        if path.op == "radius":
+            return assert_rows(lf.NeighbourRows(*results), rows)
+        return assert_lists(lf.Neighbours(*results), rows, path.keywords["k"])
     if path.op == "cdist":
         more = {"p": 2} | more
     wanted = RECORDS[path.op].expect(*inputs, **more | path.keywords)

@@ -95,7 +95,7 @@ def test_bad_p_is_refused_with_nothing_to_compute():
 
 
 @both_operators
-@pytest.mark.parametrize("p", [None, "euclidean", 2j])
+@pytest.mark.parametrize("p", [None, b"2", 2j])
 def test_p_is_not_a_real_number(op, p):
     with refused(TypeError, op, "p"):
         call(op, p=p)

@@ -14,3 +14,11 @@ def test_example_matches_scikit_learn(capsys, name):
     pytest.importorskip("sklearn")
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert "match scikit-learn" in capsys.readouterr().out
+
+
+@pytest.mark.cpu_only
+def test_neighbour_graph(capsys, tmp_path):
+    pytest.importorskip("matplotlib")
+    runpy.run_path(str(ROOT / "examples" / "neighbour_graph.py"))["main"](tmp_path / "graph.png")
+    assert "6,000,000 edges" in capsys.readouterr().out
+    assert (tmp_path / "graph.png").stat().st_size > 50_000

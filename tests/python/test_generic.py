@@ -77,10 +77,12 @@ def reachable(arrays):
 
 
 def test_every_operator_has_a_record():
-    assert sorted(SCHEMAS) == sorted(RECORDS)
+    # Their tables must agree with their points, so they have test_search_*.py instead.
+    searches = ["nearest", "radius", "radius_backward", "radius_starts"]
+    assert sorted(SCHEMAS) == sorted([*RECORDS, *searches])
 
 
-@pytest.mark.parametrize("name", SCHEMAS)
+@pytest.mark.parametrize("name", NAMES)
 def test_function_follows_the_schema(name):
     assert name in lf.__all__
     parameters = inspect.signature(getattr(lf, name)).parameters

@@ -215,7 +215,7 @@ def test_index_may_have_any_integer_dtype(rng):
         lf.knn_backward(g, x1, x2, index.astype(np.float32))
 
 
-@pytest.mark.parametrize("bad", [-1, 5, 2**32, 2**63 - 1, -(2**63)])
+@pytest.mark.parametrize("bad", [-2, 5, 2**32, 2**63 - 1, -(2**63)])
 @pytest.mark.parametrize("p", [1, 2, 3, np.inf])
 def test_index_outside_x2_spoils_only_its_row(rng, target, bad, p):
     g, x1, x2 = points(rng, (4, 2), (4, 3), (5, 3))

@@ -136,6 +136,7 @@ def long_formula(x):
         x = np.sin(x)
     return x
 
+many = np.random.default_rng(0).random((10**6, 32), np.float32) if "many" in {call!r} else None
 dense = np.eye(3000) + 1 if "dense" in {call!r} else None
 
 # A process that was started in the background ignores SIGINT.
@@ -176,6 +177,9 @@ ENDLESS = [
     "elementwise(long_formula)(ones(2**31, dtype=np.float16), out=untouched)",
     "cdist(ones(512, 128), ones(512, 128), lambda u, v: long_formula(u - v).sum())",
     "cdist(ones(4000, 10**4), ones(4000, 10**4), 'jensenshannon')",
+    "radius(ones(10**6, 3), zeros(10**7, 3), 1)",
+    "knn(many, many, 3, method='tree')",
+    "Index(many, method='screen').radius(many, 1)",
     "metrics.mahalanobis(dense)",
     # Memory limits these two to seconds.
     "knn(ones(1, 1), zeros(2**26, 1), 2**26)",

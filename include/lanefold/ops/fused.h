@@ -1,6 +1,9 @@
 // Distances that are reduced as they are computed, so that their matrix never exists.
 #pragma once
 
+#include <cmath>
+
+#include "lanefold/core/search_method.h"
 #include "lanefold/ops/cdist.h"
 
 namespace lanefold {
@@ -34,6 +37,14 @@ struct KnnOptions {
   bool exclude_self = false;
   Progress progress = nullptr;
   std::optional<Metric> metric = std::nullopt;
+  /// With this, lengths or offsets, k may exceed the points. A slot with no neighbour holds
+  /// infinity and -1.
+  double max_distance = HUGE_VAL;
+  SearchMethod method = SearchMethod::kAuto;
+  /// For padded clouds: the rows of x1 and of x2 that count, as int64 in the batch's shape.
+  std::array<OptionalInput, 2> lengths = {};
+  /// For packed clouds: where each starts in x1 and in x2, and where the last ends, as int64.
+  std::array<OptionalInput, 2> offsets = {};
 };
 
 /// Both are [..., P, k], nearest first. Ties go to the lower index, and NaN goes last.

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <string_view>
+#include <utility>
 
 #include "lanefold/core/items.h"
 #include "lanefold/core/limits.h"
@@ -47,6 +48,17 @@ class LANEFOLD_API Metric {
 
   Metric(const Metric& other);
   Metric& operator=(const Metric& other);
+  /// `other` stays usable: it takes this one's metric in exchange.
+  Metric& operator=(Metric&& other) noexcept {
+    std::swap(choice_, other.choice_);
+    std::swap(owner_, other.owner_);
+    return *this;
+  }
+  /// `other` stays usable, as the default metric.
+  constexpr Metric(Metric&& other) noexcept
+      : choice_(other.choice_), owner_(std::exchange(other.owner_, nullptr)) {
+    if (owner_ != nullptr) other.choice_ = {};
+  }
   constexpr ~Metric() {
     if (owner_ != nullptr) release();
   }

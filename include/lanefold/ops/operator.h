@@ -99,7 +99,8 @@ struct Schema {
   std::function<std::vector<OptionalSpec>(const Call&)> shape_rule = nullptr;
 
   /// The core axes of each output, which has none if this stops early. `k` is the attribute of that
-  /// name, and `C` counts the pairs among `N`. An output "grad_x" is shaped like the input x
+  /// name, and `C` counts the pairs among `N`. Compressed rows have no batch: `S` is one more than
+  /// all the rows `P`, and `T` the attribute "total". An output "grad_x" is shaped like the input x
   /// instead, and an attribute "needs_x" can leave it out.
   std::vector<std::string> output_cores = {};
   /// From the call's dtype and the output's number. By default it is the call's.

@@ -34,6 +34,9 @@ struct PlanSummary {
   std::vector<LaunchSummary> launches = {};
   /// What runs a formula that was made at run time: "generated", "interpreter" or "nvrtc".
   std::string evaluator = "compiled";
+  /// For a search: "brute", "tree", "screen", or two of those that a sample of the data decides
+  /// between.
+  std::string method = {};
 };
 
 /// Is told how many pairs are done, and returns whether to go on.

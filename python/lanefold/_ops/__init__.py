@@ -53,14 +53,21 @@ def declared(declaration: _Function) -> _Function:
     return cast(_Function, update_wrapper(function, declaration, ("__doc__", "__annotations__")))
 
 
+def _plain_function(op: Schema) -> Any:
+    inputs = [_P(x.name, _P.POSITIONAL_OR_KEYWORD) for x in op.inputs]
+    keywords = {a.name: a.default for a in op.attributes}
+    keywords |= {"out": None} if len(op.outputs) == 1 else {}
+    others = [_P(name, _P.KEYWORD_ONLY, default=value) for name, value in keywords.items()]
+    return _function(op, inspect.Signature(inputs + others))
+
+
+def internal(name: str, module: str) -> Any:
+    """For an operator that only other functions call. `torch.fx` finds it in `module`."""
+    function = _plain_function(SCHEMAS[name])
+    function.__module__ = module
+    return function
+
+
 def undeclared() -> dict[str, Callable[..., Any]]:
     """The functions of the operators that have no declaration."""
-
-    def function(op: Schema) -> Any:
-        inputs = [_P(x.name, _P.POSITIONAL_OR_KEYWORD) for x in op.inputs]
-        keywords = {a.name: a.default for a in op.attributes}
-        keywords |= {"out": None} if len(op.outputs) == 1 else {}
-        others = [_P(name, _P.KEYWORD_ONLY, default=value) for name, value in keywords.items()]
-        return _function(op, inspect.Signature(inputs + others))
-
-    return {name: function(op) for name, op in SCHEMAS.items() if name not in FUNCTIONS}
+    return {name: _plain_function(op) for name, op in SCHEMAS.items() if name not in FUNCTIONS}

@@ -42,55 +42,6 @@ def pdist_backward(
 
 
 @declared
-def knn(
-    x1: Any,
-    x2: Any,
-    k: int,
-    p: float | MetricArgument = 2.0,
-    *,
-    root: bool = True,
-    metric: MetricArgument = None,
-    exclude_self: bool = False,
-    progress: Progress = None,
-) -> tuple[Any, Any]:
-    """The `k` nearest rows of `x2` for each row of `x1`: a stable sort of `cdist`, cut at `k`.
-
-    Args:
-        x1: Shape `[..., P, M]`.
-        x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
-        k: From 0 to `R`.
-        p, root, metric: As in `cdist`.
-        exclude_self: Whether row `i` skips row `i`. It needs `P == R` and `k < R`.
-        progress: True shows a tqdm bar. A callable gets the pairs done and their total.
-
-    Returns:
-        `(dist, index)`, each `[..., P, k]`, nearest first. Ties go to the lower index, and NaN
-        goes last. The indices are int64.
-    """
-
-
-@declared
-def knn_backward(
-    grad: Any,
-    x1: Any,
-    x2: Any,
-    index: Any,
-    p: float | MetricArgument = 2.0,
-    *,
-    root: bool = True,
-    metric: MetricArgument = None,
-    needs: tuple[bool, bool] = (True, True),
-) -> tuple[Any, Any]:
-    """The gradients of `(grad * dist).sum()`, where `dist, index = knn(x1, x2, ...)`.
-
-    An index outside `x2` puts NaN in that row of `grad_x1`, and adds nothing to `grad_x2`.
-
-    Returns:
-        `(grad_x1, grad_x2)`, shaped like `x1` and `x2`, with None for one that is not needed.
-    """
-
-
-@declared
 def softmin(
     x1: Any,
     x2: Any,

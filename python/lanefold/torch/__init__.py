@@ -2,11 +2,14 @@
 
 from lanefold import metrics
 from lanefold._formulas.operators import elementwise, reduction
-from lanefold._ops.fused import knn, softmin
+from lanefold._index import Index
+from lanefold._ops.fused import softmin
+from lanefold._ops.neighbours import knn, radius
 from lanefold.torch import _formulas  # noqa: F401 (an exported program needs its operators)
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
 
 __all__ = [
+    "Index",
     "abs",
     "cdist",
     "cross",
@@ -16,6 +19,7 @@ __all__ = [
     "metrics",
     "neg",
     "pdist",
+    "radius",
     "reduction",
     "softmin",
     "sum",

@@ -16,6 +16,10 @@ from lanefold.torch._autograd import Derivatives, Saved
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 
+def backward_name(name: str) -> str:
+    return "knn_backward" if name == "nearest" else f"{name}_backward"
+
+
 def by_backward_operator(op: Schema, backward: Primitive) -> Derivatives:
     tensors = [x.name for x in op.inputs + op.outputs]
     kept = [tensors.index(name) for name in backward.signature.names[1:]]
@@ -28,7 +32,8 @@ def by_backward_operator(op: Schema, backward: Primitive) -> Derivatives:
 
     def gradients(saved: Saved, grad: Tensor, *of_indices: None) -> list[Any]:
         known = *saved.attributes, *map(saved.needs, range(len(op.inputs)))
-        return listed(backward(grad, *saved.tensors, *(known[i] for i in passed)))
+        found = iter(listed(backward(grad, *saved.tensors, *(known[i] for i in passed))))
+        return [None if x.dtype == "int64" else next(found) for x in op.inputs]
 
     return Derivatives(gradients, saves=saves)
 
@@ -36,7 +41,7 @@ def by_backward_operator(op: Schema, backward: Primitive) -> Derivatives:
 def _register(op: Schema) -> Primitive:
     if op.name not in PRIMITIVES:
         # A reduction's incoming gradient lacks axes, so it needs a rule of its own.
-        backward = None if op.reduces else (PRIVATE_SCHEMAS | SCHEMAS).get(f"{op.name}_backward")
+        backward = None if op.reduces else (PRIVATE_SCHEMAS | SCHEMAS).get(backward_name(op.name))
         Primitive(op, by_backward_operator(op, _register(backward)) if backward else Derivatives())
     return PRIMITIVES[op.name]
 

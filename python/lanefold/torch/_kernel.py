@@ -17,6 +17,8 @@ from lanefold.torch._library import TorchLibrary
 
 # A callable cannot be an argument of a PyTorch operator, so it travels beside the call.
 progress: ContextVar[Report | None] = ContextVar("progress", default=None)
+# The same for an Index, whose operators take the place of those with their names.
+stand_ins: ContextVar[dict[str, Schema] | None] = ContextVar("stand_ins", default=None)
 # A second pool would compete with PyTorch's workers, which spin after each of its calls.
 _native.use_torch_pool(parallel_for_address())
 
@@ -38,6 +40,9 @@ def launch(
     report = progress.get()
     if report is not None:
         progress.set(None)  # Or it would report to itself on any call that it makes.
+    if (others := stand_ins.get()) is not None:
+        stand_ins.set(None)
+        op = others.get(op.name, op)
     return op.native.run(
         tuple([None if tensor is None else to_dlpack(tensor) for tensor in tensors]),
         attributes,

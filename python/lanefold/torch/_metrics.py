@@ -17,7 +17,7 @@ from torch import Tensor
 from lanefold._formulas.metric_argument import Metric, host_values, native
 from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Attribute, Operand, Schema
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
-from lanefold.torch._first_order import by_backward_operator
+from lanefold.torch._first_order import backward_name, by_backward_operator
 from lanefold.torch._kernel import launch
 from lanefold.torch._library import call_dtype, dtype_name
 from lanefold.torch._primitive import Primitive, listed, packed
@@ -132,7 +132,7 @@ def _forward(name: str, saved: Saved, *tangents: Any) -> Any:
 
 
 OPERATORS: dict[str, Primitive] = {}
-for _name in "cdist", "pdist", "knn", "softmin":
+for _name in "cdist", "pdist", "knn", "radius", "softmin":
     _every_order = _name.endswith("dist")
     _rules = Derivatives(
         partial(_backward_of_backward, _name), partial(_forward_of_backward, _name), saves_inputs
@@ -144,6 +144,9 @@ for _name in "cdist", "pdist", "knn", "softmin":
     OPERATORS[_name] = _primitive(
         SCHEMAS[_name], replace(_rules, forward=partial(_forward, _name) if _every_order else None)
     )
+_rules = by_backward_operator(_schema(SCHEMAS["nearest"]), OPERATORS[backward_name("nearest")])
+OPERATORS["nearest"] = _primitive(SCHEMAS["nearest"], _rules)
+OPERATORS["radius_starts"] = _primitive(SCHEMAS["radius_starts"], Derivatives())
 
 
 def _flat(array: Any) -> Tensor:

@@ -128,6 +128,10 @@ class Primitive:
         )
 
     def _vmap(self, info: Any, in_dims: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
+        if self.signature.is_compressed:
+            raise NotImplementedError(
+                "radius: vmap needs results of one shape; give it the batch as leading axes"
+            )
         bound, shapes = self.signature.batched(info.batch_size, in_dims, args)
         self._check(args, shapes)  # Or vmap's axis could pass for one that a sample lacks.
         results = [

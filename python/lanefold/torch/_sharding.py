@@ -40,6 +40,8 @@ def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placem
         )
     if bound.get("exclude_self"):
         whole = ["P"]  # A shard does not know its rows' numbers.
+    if signature.is_compressed:
+        whole = [*batch]
 
     def place(axes: list[Label] | None, split: Label, otherwise: Placement) -> Placement | None:
         if axes is None or split is None:

@@ -1,6 +1,7 @@
 """An operator's schema in PyTorch's terms, and the shapes that follow from it."""
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import Any
 
 import torch
@@ -40,6 +41,8 @@ class Signature:
         self.attributes = [a.name for a in op.attributes]
         # A gradient goes by the name of its input, and any other result by its core axes.
         self.results = [x.name[5:] if x.name.startswith("grad_") else x.core for x in op.outputs]
+        # Compressed rows run on through the batch, so a call with them cannot be cut along it.
+        self.is_compressed = any(x.core == "S" for x in op.inputs + op.outputs)
         tensors = [f"Tensor{'?' * x.optional} {x.name}" for x in op.inputs]
         declared = [
             f"{_TYPES[a.kind]} {a.name}{'=None' * (a.kind == 'metric')}" for a in op.attributes
@@ -69,6 +72,9 @@ class Signature:
                 is_same = sizes.setdefault(letter, size) == size
                 if assert_traced is not None:
                     assert_traced(is_same)
+        if self.is_compressed:
+            sizes.setdefault("S", prod(batch) * sizes["P"] + 1)
+            sizes.setdefault("T", bound.get("total"))
         if "N" in sizes:
             sizes["C"] = sizes["N"] * (sizes["N"] - 1) // 2
         return sizes
@@ -88,6 +94,8 @@ class Signature:
     ) -> list[Label]:
         """For a result that is no gradient."""
         batch: list[Label] = [label for label in sizes if isinstance(label, int)]
+        if self.is_compressed:
+            return [result]
         if self.reduces:
             for axis in reversed(reduced_axes(bound["axis"], len(batch))):
                 batch[axis : axis + 1] = [None] * bound["keepdims"]

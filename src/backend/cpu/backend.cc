@@ -2,6 +2,7 @@
 
 #include "backend/cpu/nearest/select.h"
 #include "core/memory/blocks.h"
+#include "core/memory/free_memory.h"
 #include "core/message.h"
 #include "core/threads/tasks.h"
 #include "schedule/backend.h"
@@ -55,18 +56,26 @@ std::shared_ptr<std::byte> CpuBackend::allocate(int64_t bytes) const {
   return {static_cast<std::byte*>(acquire_block(bytes)), release_block};
 }
 
+bool CpuBackend::has_room(int64_t bytes) const {
+  return bytes < int64_t{kRecycledBytes} || bytes < free_host_bytes();
+}
+
 void CpuBackend::run(const PlanState& plan, const RunArgs& args) const {
   if (!is_supported(machine_.target))
     fail<ValueError>(op_, "the plan is for ", target(), ", which this machine cannot run");
-  const RunOptions& options = args.options;
+  const auto work = [&] { plan.executable->run(args); };
+  supervise(args.options, args.options.progress ? plan.executable->pairs() : 0, std::ref(work));
+}
+
+void CpuBackend::supervise(const RunOptions& options, int64_t pairs,
+                           const std::function<void()>& work) const {
   std::optional<RunContext> context;
   if (options.progress || options.parallel_for != nullptr)
-    context.emplace(options.progress, options.progress ? plan.executable->pairs() : 0,
-                    options.parallel_for);
+    context.emplace(options.progress, pairs, options.parallel_for);
   const RunContext::Scope scope(context ? &*context : nullptr);
   const DefaultFloatMode mode;
   try {
-    plan.executable->run(args);
+    work();
   } catch (const RunContext::Stopped&) {
     if (context->failure()) std::rethrow_exception(context->failure());
     fail<Cancelled>(op_, "the progress callback stopped the run");

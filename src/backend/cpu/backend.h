@@ -19,6 +19,7 @@ class CpuBackend : public Backend {
             .sees_results = true};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
+  bool has_room(int64_t bytes) const override;
   void run(const PlanState& plan, const RunArgs& args) const override;
 
   // Each is defined in the folder of its schedule.
@@ -35,11 +36,19 @@ class CpuBackend : public Backend {
                     const TensorSpec& result) const override;
   Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
                   bool exclude_self) const override;
+  Planned search(const Search& search, const SearchSteps& steps) const override;
+  std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
+                                          const void* points,
+                                          const RunOptions& options) const override;
   MapVariant map_variant(const graph::Kernel& kernel, DType dtype) const override;
   ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
                                DType dtype) const override;
   Planned contract(const Contraction& contraction) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
+
+ private:
+  /// Calls `work` with a run's progress, pool and floating-point mode.
+  void supervise(const RunOptions& options, int64_t pairs, const std::function<void()>& work) const;
 };
 
 /// Several tasks for each worker even out threads that start late or run slowly.

@@ -46,6 +46,13 @@ std::shared_ptr<std::byte> CudaBackend::allocate(int64_t bytes) const {
           [index = device_.index](void* block) { gpu::release(index, block); }};
 }
 
+int64_t CudaBackend::read(const int64_t* value) const {
+  const gpu::DeviceScope scope(op_, device_.index);
+  int64_t copy = 0;
+  gpu::download(&copy, value, sizeof copy, nullptr);
+  return copy;
+}
+
 void CudaBackend::run(const PlanState& plan, const RunArgs& args) const {
   const gpu::DeviceScope scope(op_, device_.index, gpu::DeviceScope::Use::kQueuesOnly);
   // Memory that a graph allocates does not exist until the graph runs.

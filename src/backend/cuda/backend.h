@@ -23,6 +23,7 @@ class CudaBackend : public Backend {
             .sees_results = false};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
+  int64_t read(const int64_t* value) const override;
   void run(const PlanState& plan, const RunArgs& args) const override;
 
   // Each is defined in the folder of its schedule.
@@ -35,6 +36,10 @@ class CudaBackend : public Backend {
   Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                     bool scaled_down) const override;
   Planned move(const Move& move) const override;
+  Planned search(const Search& search, const SearchSteps& steps) const override;
+  std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
+                                          const void* points,
+                                          const RunOptions& options) const override;
   MapVariant map_variant(const graph::Kernel& kernel, DType dtype) const override;
   ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
                                DType dtype) const override;
@@ -44,6 +49,16 @@ class CudaBackend : public Backend {
  private:
   /// Throws TypeError if nvcc has not compiled the operator.
   void require(const Kernel& kernel) const;
+
+  /// A step on a slab, whose arguments take their operands with `aim`.
+  Planned step(const Launch& launch, const auto& arguments) const {
+    require(launch.kernel);
+    return planned({{{}, {}, 1, {launch.summary()}}}, [arguments, launch](const RunArgs& run) {
+      auto aimed = arguments;
+      aimed.aim(run);
+      launch(&aimed, run.options.stream);
+    });
+  }
 
   /// From the cache. The kernel's code is named Formula, and `more` adds to the source. Throws
   /// TypeError if the device is real and there is no NVRTC.

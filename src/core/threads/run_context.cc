@@ -15,6 +15,7 @@ struct Tally {
   RunContext* context = nullptr;
   int64_t pairs = 0;
   int64_t terms = 0;
+  bool is_inner = false;
 };
 constinit thread_local Tally tally;
 
@@ -28,6 +29,9 @@ RunContext::Scope::~Scope() {
   if (tally.context != previous_) tally = {previous_};
 }
 
+RunContext::Inner::Inner() : previous_(std::exchange(tally.is_inner, true)) {}
+RunContext::Inner::~Inner() { tally.is_inner = previous_; }
+
 RunContext::RunContext(const Report& report, int64_t total, ParallelFor parallel_for)
     : report_(report),
       total_(total),
@@ -37,6 +41,7 @@ RunContext::RunContext(const Report& report, int64_t total, ParallelFor parallel
 RunContext* RunContext::current() { return tally.context; }
 
 void RunContext::work(void (*work)(void*), void* argument) {
+  if (tally.is_inner && tally.context == this) return work(argument);
   const Scope scope(this);
   const Clock::time_point start = Clock::now();
   ++busy_;
@@ -73,7 +78,7 @@ void note_work(int64_t pairs, int64_t terms) {
   constexpr int64_t kLeastTerms = 256;
   Tally& mine = tally;
   if (mine.context == nullptr) return;
-  mine.pairs += pairs;
+  mine.pairs += mine.is_inner ? 0 : pairs;
   mine.terms += pairs + terms + kLeastTerms;
   if (mine.terms < kTermsBetweenChecks) return;
   RunContext& context = *mine.context;

@@ -30,6 +30,18 @@ class RunContext {
     RunContext* previous_;
   };
 
+  /// While it lives, this thread's tasks are part of the one that it is in, and count no pairs.
+  class Inner {
+   public:
+    Inner();
+    ~Inner();
+    Inner(const Inner&) = delete;
+    Inner& operator=(const Inner&) = delete;
+
+   private:
+    bool previous_;
+  };
+
   /// `report` may be empty, and `parallel_for` null.
   RunContext(const Report& report, int64_t total, ParallelFor parallel_for);
 

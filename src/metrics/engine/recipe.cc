@@ -48,9 +48,12 @@ class WrittenMetric : public MetricFamily {
     if (counts) formula->distance = held({formula->graph, formula->distance}).id();
     for (int done = 0; done < order_; ++done)
       differentiate(*formula, plain.features << done, parameter_count >> (order_ - done));
+    if (order_ != 0) formula->embedding.reset();
+    const bool is_never_negative = formula->is_never_negative && order_ == 0;
     return {.name = name,
             .gradient = counts ? BoundMetric::Gradient::kZero : BoundMetric::Gradient::kGiven,
-            .formula = std::move(formula)};
+            .formula = std::move(formula),
+            .is_never_negative = is_never_negative};
   }
 
  private:
@@ -134,6 +137,7 @@ Metric metric_from_text(std::string_view text, graph::Numbers numbers, int order
       fail<ValueError>(pair.op, "the formula is for rows of shape ", Dims{parsed.inputs}, ", got ",
                        Dims{pair.features});
     pair.formula().graph = parsed.graph;
+    pair.formula().is_never_negative = false;
     return parsed.results[0];
   };
   return Metric(std::make_shared<WrittenMetric>("formula", std::move(write), std::move(numbers),

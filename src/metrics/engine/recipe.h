@@ -3,6 +3,7 @@
 
 #include "core/message.h"
 #include "graph/term.h"
+#include "metrics/engine/embeddings.h"
 #include "metrics/engine/staged_metric.h"
 #include "operator/metric_family.h"
 
@@ -38,6 +39,8 @@ class Pair {
   /// Has the formula computed in float64 at every dtype.
   void widen() { formula_.type = DType::kFloat64; }
   bool is_double() const { return formula_.type == DType::kFloat64; }
+  /// Lets searches use a tree or a screen.
+  void promise(Embedding embedding) { formula_.embedding = std::move(embedding); }
   MetricFormula& formula() { return formula_; }
 
   const std::string_view op;

@@ -175,6 +175,7 @@ void StageSteps::run() {
 void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {
   const graph::AxisMask axes = graph_[stage.outputs[0]].axes;
   std::vector<Window> inputs;
+  inputs.reserve(stage.inputs.size());
   for (const Id id : stage.inputs) inputs.push_back(value(id).view(axes));
   // A map needs an input. This one never reads it, so the output stands in.
   if (inputs.empty()) inputs.push_back(to.view(axes));

@@ -3,6 +3,7 @@
 
 #include "graph/derive.h"
 #include "metrics/engine/stage_steps.h"
+#include "schedule/embedding.h"
 
 namespace lanefold::detail {
 
@@ -13,6 +14,8 @@ struct MetricFormula {
   graph::Numbers numbers;
   /// The call's compute type, or float64.
   DType type = DType::kFloat32;
+  std::optional<Embedding> embedding;
+  bool is_never_negative = true;
 };
 
 class StagedMetric {

@@ -61,6 +61,7 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype) {
   const bool is_double = dtype == DType::kFloat64;
   const int norm = norm_for(p);
   const bool has_root = norm != kL0 && norm != kL1 && norm != kMax;
+  const double given = p;
   // Past these limits nothing changes in the compute type, but p times an exponent would overflow.
   const double limit = is_double ? 1e300 : 1e30;
   p = std::clamp(p, 1 / limit, limit);
@@ -77,7 +78,9 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype) {
                    .of_differences = true,
                    .lifts_tiny_points = norm == kL1 || (has_root && p >= 2),
                    .scales_by_power_of_two = norm == kL2},
-      .gradient = norm == kL0 ? BoundMetric::Gradient::kZero : BoundMetric::Gradient::kGiven};
+      .gradient = norm == kL0 ? BoundMetric::Gradient::kZero : BoundMetric::Gradient::kGiven,
+      .is_never_negative = true,
+      .p = given};
   set_powers(metric, p, is_double);
   return metric;
 }

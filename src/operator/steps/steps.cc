@@ -27,18 +27,6 @@ Window output_window(const Call& call, size_t index, Role role) {
   return {call.output(index), role, Window::Memory::kOutput, static_cast<int64_t>(index)};
 }
 
-Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second) {
-  Axes<2> merged;
-  for (int axis = 0; axis < axes; ++axis)
-    merged.push(extents[axis], {first.steps[axis], second.steps[axis]});
-  Positions positions{.rank = merged.rank()};
-  for (int axis = 0; axis < merged.rank(); ++axis) {
-    positions.extents[axis] = merged.extent(axis);
-    std::copy_n(merged.strides(axis).begin(), 2, positions.strides[axis]);
-  }
-  return positions;
-}
-
 void Steps::map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
                 std::vector<Window> outputs, const Params& params) const {
   Planned step = backend_.map(variant, specs_of(inputs, outputs), params);

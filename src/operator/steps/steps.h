@@ -13,19 +13,6 @@ using Role = Window::Role;
 Window input_window(const Call& call, size_t index, Role role);
 Window output_window(const Call& call, size_t index, Role role);
 
-/// The positions of a slab's first `axes` axes in two windows that are parts of it.
-Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second);
-
-/// A move that takes the rows of `slab`, a temporary of the script's own extents.
-template <class RowMove>
-RowMove move_over(const Window& slab) {
-  RowMove move{};
-  move.slab_rows = slab.spec.shape.from_end(2);
-  move.slab_columns = slab.spec.shape.from_end(1);
-  move.rows = slab.spec.count() / move.slab_columns;
-  return move;
-}
-
 class Steps {
  public:
   explicit Steps(const Call& call)

@@ -102,6 +102,7 @@ Made<MapKernel> interpret_map(const Program& program) {
 
 Made<StripKernel> interpret_strip(const Program& program, const Contraction& contraction) {
   std::vector<bool> single;
+  single.reserve(contraction.roles.size());
   for (const Contraction::Role role : contraction.roles)
     single.push_back(role == Contraction::kRow);
   Program with_sums = program;

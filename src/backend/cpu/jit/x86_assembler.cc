@@ -51,7 +51,7 @@ void Assembler::end_function() {
 // The rare branch is in rdi. With its return address, the stack is aligned here.
 void Assembler::emit_call_out() {
   const auto saved = [&](int index) {
-    return ptr[call_area_.value() + static_cast<size_t>((kCallVectors + index) * vector_bytes())];
+    return ptr[call_area_.value() + (static_cast<size_t>(vector_bytes()) * (kCallVectors + index))];
   };
   L(call_out_);
   for (int i = 0; i < registers(); ++i) vmovaps(saved(i), vector(i));

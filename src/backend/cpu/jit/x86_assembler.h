@@ -45,7 +45,7 @@ class Assembler : public Xbyak::CodeGenerator {
 
   Xbyak::RegExp constant(uint64_t bits);
   /// A vector in the frame that lasts for the whole function.
-  Xbyak::RegExp new_slot() { return rbp + static_cast<size_t>(slots_++ * vector_bytes()); }
+  Xbyak::RegExp new_slot() { return rbp + (static_cast<size_t>(vector_bytes()) * slots_++); }
 
   /// Adds `instruction`, whose operands are in the block, in its cheapest form.
   Id add(Block& block, const Instruction& instruction);

@@ -184,9 +184,9 @@ class GeneratedMap : public Generated {
               });
     begin_function();
     tile.hoist();
-    std::vector<Cell> cells;
+    std::vector<Cell> cells(vectors_);
     std::vector<Id> results;
-    for (int vector = 0; vector < vectors_; ++vector) cells.push_back({0, vector});
+    for (int vector = 0; vector < vectors_; ++vector) cells[vector] = {0, vector};
     tile.add(cells);
     for (const Id result : program.code.results) {
       for (const Cell cell : cells) results.push_back(tile.at(result, cell));
@@ -347,8 +347,8 @@ class GeneratedStrip : public Generated {
       if (role != Contraction::kCell) varies[i] = role == Contraction::kRow ? kByRow : kByVector;
       numbers.push_back(seen[role]++);
     }
-    std::vector<Xbyak::RegExp> cell_slots;
-    for (int i = 0; i < cell_inputs_ * rows * kPanelVectors; ++i) cell_slots.push_back(new_slot());
+    std::vector<Xbyak::RegExp> cell_slots(static_cast<size_t>(cell_inputs_) * rows * kPanelVectors);
+    for (Xbyak::RegExp& slot : cell_slots) slot = new_slot();
     const auto cell_slot = [&](int number, Cell cell) {
       return cell_slots[(((number * rows) + cell.row) * kPanelVectors) + cell.vector];
     };
@@ -367,9 +367,8 @@ class GeneratedStrip : public Generated {
     begin_function();
     tile.hoist();
     const Id one = Assembler::add(tile.block, {.op = Opcode::kBits, .payload = bits_of(1)});
-    std::vector<Cell> cells;
-    for (int i = 0; i < rows * kPanelVectors; ++i)
-      cells.push_back({i / kPanelVectors, i % kPanelVectors});
+    std::vector<Cell> cells(static_cast<size_t>(rows) * kPanelVectors);
+    for (int i = 0; i < std::ssize(cells); ++i) cells[i] = {i / kPanelVectors, i % kPanelVectors};
     const size_t together = is_heavy ? cells.size() : 1;
     for (size_t first = 0; first < cells.size(); first += together)
       tile.add(std::span(cells).subspan(first, together));

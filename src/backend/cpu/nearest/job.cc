@@ -61,6 +61,7 @@ class NearestWorker {
         degree_(job.distances.promises.root_degree),
         // Twice the error bound of a float32 root.
         margin_(1 + (2e-5 * std::max(1.0, 1 / degree_))),
+        sum_margin_(std::pow(margin_, degree_) - 1),
         folder_(job.distances, arena),
         tile_(job.distances, arena),
         results_(arena.take<T>(job.distances.tile_columns)),
@@ -116,10 +117,11 @@ class NearestWorker {
   }
 
  private:
+  static constexpr double kAboveUnderflow = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
+
   // No pair whose sum reaches this can enter the list. It is kept above the sums that may have
   // underflowed, since their true distances are unknown until they are finished.
   T sum_limit(const Shortlist<T>& list) const {
-    constexpr double kAboveUnderflow = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
     if (list.size < length_ || degree_ == 0) return kInfinity<T>;
     if (list.entries[0].distance() < 0) return list.entries[0].distance();
     const double worst = list.entries[0].distance() * margin_;
@@ -130,19 +132,43 @@ class NearestWorker {
                                    : kInfinity<T>;
   }
 
+  // The same from a tile's sums alone. Each of some interleaved groups has a least sum, and k of
+  // those are within the k-th. This keeps the work low where each column is nearer than the last.
+  T tile_limit(const T* sums, int64_t count) const {
+    constexpr int64_t kLanes = 16;
+    const int64_t needed = length_ + (job_.self_period != 0 ? 1 : 0);
+    const int64_t groups = round_up(needed + (needed / 2), kLanes);
+    std::array<T, 16 * kLanes> least;  // NOLINT(*-member-init)
+    // Below degree 1 the roots of unequal sums may overflow or underflow, and then tie.
+    if (degree_ < 1 || groups > std::ssize(least) || 3 * groups > count) return kInfinity<T>;
+    std::fill_n(least.begin(), groups, kInfinity<T>);
+    for (int64_t at = 0; at < count; at += groups) {
+      for (int64_t i = 0, end = std::min(groups, count - at); i < end; ++i)
+        least[i] = sums[at + i] < least[i] ? sums[at + i] : least[i];
+    }
+    std::nth_element(least.begin(), least.begin() + needed - 1, least.begin() + groups);
+    const double sum = least[needed - 1];
+    const double limit = sum + (std::abs(sum) * sum_margin_) + kAboveUnderflow;
+    return limit < kLargest<T> / 4 ? static_cast<T>(limit) : kInfinity<T>;
+  }
+
   // Most sums are too large, and never have their root taken.
   void screen_row(Shortlist<T>& list, PairBlock row, T* sums) {
     const Range columns = row.columns;
     const int64_t width = job_.distances.panel_width();
-    for (int64_t at = 0; at < columns.count; at += row.columns.count) {
+    const int64_t many_runs = list.size < length_ ? 0 : 2 + (length_ / 4);
+    T own_limit = kInfinity<T>;
+    for (int64_t at = 0, runs = 0; at < columns.count; at += row.columns.count) {
+      if (runs++ == many_runs) own_limit = tile_limit(sums, columns.count);
+      const T limit = std::min(list.sum_limit, own_limit);
       // Early in a row most columns get into the list, so they are finished in longer runs.
-      const bool early = list.seen + at < 4 * width * length_;
-      if (list.sum_limit != kInfinity<T>) {
-        at = job_.scan(sums, at, columns.count, list.sum_limit);
+      const bool early = own_limit == kInfinity<T> && list.seen + at < 4 * width * length_;
+      if (limit != kInfinity<T>) {
+        at = job_.scan(sums, at, columns.count, limit);
         if (at == columns.count) break;
         at &= -width;
       }
-      row.columns = columns.piece(at, early || list.sum_limit == kInfinity<T> ? 8 * width : width);
+      row.columns = columns.piece(at, early || limit == kInfinity<T> ? 8 * width : width);
       tile_.finish(row, {sums + at, 0}, {results_, 0}, folder_);
       offer_row(list, results_, row.rows.first, row.columns);
       list.sum_limit = sum_limit(list);
@@ -167,6 +193,7 @@ class NearestWorker {
   int64_t length_;
   double degree_;
   double margin_;
+  double sum_margin_;
   PairFolder<T> folder_;
   DistanceTile<T> tile_;
   T* results_;

@@ -26,7 +26,8 @@ void select_row(const SelectNearest& select, int64_t row, ScanLoop scan, void* m
       if (column == select.slab_columns) break;
     }
     pool[count] = Neighbour<T>::of(slab[column], select.first_column + column);
-    if (column == skipped || pool[count].key >= worst || ++count < capacity) continue;
+    if (column == skipped || pool[count].key >= worst) continue;
+    if (++count < capacity) continue;
     sort_nearest(pool, count, select.k);
     count = select.k;
     worst = pool[count - 1].key;

@@ -1,6 +1,8 @@
-// The type-erased kernels of the moves in row_moves.h.
+// The type-erased kernels of the moves in row_moves.h, and of searches.
 #pragma once
 
+#include "backend/cuda/search/arguments.h"
+#include "core/arithmetic.h"
 #include "lanefold/cuda/kernel.h"
 #include "schedule/row_moves.h"
 
@@ -11,13 +13,22 @@ LANEFOLD_INLINE int lanes_for_row(int64_t length) {
   return length <= 8 ? 4 : length <= 1024 ? 32 : kThreads;
 }
 
+int64_t blocks_for(const auto& move) {
+  return ceil_div(move.rows * lanes_for_row(move.row_length()), kThreads);
+}
+
 struct SlabKernels {
   Kernel triangle;
   Kernel gather;
   Kernel pack_bits;
+  Kernel find_owners;
   Kernel add_to_points;
   Kernel select_float;
   Kernel select_double;
+  Kernel open_lists;
+  Kernel merge_float;
+  Kernel merge_double;
+  Kernel sum_sizes;
 };
 
 /// Filled in at start-up by the file that nvcc compiled.

@@ -1,5 +1,5 @@
+#include "backend/cuda/search/kernels.h"
 #include "backend/cuda/moves/move_kernels.h"
-#include "backend/cuda/moves/select_kernel.h"
 
 namespace lanefold::detail::cuda {
 
@@ -7,9 +7,14 @@ namespace lanefold::detail::cuda {
   compiled_slab_kernels = {.triangle = kKernelOf<MoveKernel<TriangleMove>>,
                            .gather = kKernelOf<MoveKernel<GatherPoints>>,
                            .pack_bits = kKernelOf<MoveKernel<PackBits>>,
+                           .find_owners = kKernelOf<MoveKernel<FindOwners>>,
                            .add_to_points = kKernelOf<AddToPointsKernel>,
                            .select_float = kKernelOf<SelectKernel<float>>,
-                           .select_double = kKernelOf<SelectKernel<double>>};
+                           .select_double = kKernelOf<SelectKernel<double>>,
+                           .open_lists = kKernelOf<MoveKernel<OpenLists>>,
+                           .merge_float = kKernelOf<MergeListsKernel<float>>,
+                           .merge_double = kKernelOf<MergeListsKernel<double>>,
+                           .sum_sizes = kKernelOf<SumSizesKernel>};
   return true;
 }();
 

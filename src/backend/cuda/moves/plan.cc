@@ -6,10 +6,6 @@ namespace {
 
 const SlabKernels& kernels = compiled_slab_kernels;
 
-int64_t blocks_for(const auto& move) {
-  return ceil_div(move.rows * lanes_for_row(move.row_length()), kThreads);
-}
-
 Launch launch_of(const TriangleMove& move, const Gpu& /*gpu*/) {
   return {"triangle", kernels.triangle, blocks_for(move)};
 }
@@ -18,6 +14,9 @@ Launch launch_of(const GatherPoints& move, const Gpu& /*gpu*/) {
 }
 Launch launch_of(const PackBits& move, const Gpu& /*gpu*/) {
   return {"pack_bits", kernels.pack_bits, blocks_for(move)};
+}
+Launch launch_of(const FindOwners& move, const Gpu& /*gpu*/) {
+  return {"find_owners", kernels.find_owners, blocks_for(move)};
 }
 Launch launch_of(const AddToPoints& move, const Gpu& gpu) {
   return {"add_to_points", kernels.add_to_points,
@@ -30,16 +29,8 @@ Launch launch_of(const SelectNearest& move, const Gpu& /*gpu*/) {
 }  // namespace
 
 Planned CudaBackend::move(const Move& move) const {
-  const auto plan = [&](const auto& chosen) {
-    const Launch launch = launch_of(chosen, gpu_);
-    require(launch.kernel);
-    return planned({{{}, {}, 1, {launch.summary()}}}, [chosen, launch](const RunArgs& run) {
-      auto aimed = chosen;
-      aimed.aim(run);
-      launch(&aimed, run.options.stream);
-    });
-  };
-  return std::visit(plan, move);
+  return std::visit([&](const auto& chosen) { return step(launch_of(chosen, gpu_), chosen); },
+                    move);
 }
 
 }  // namespace lanefold::detail::cuda

@@ -33,11 +33,17 @@ struct SelectKernel {
     int64_t self;
     /// The entries in the list.
     int64_t size;
+    int64_t k;
+    /// Only the slab's columns from `first` up to `end`, with keys up to the last, may enter.
+    int64_t first;
+    int64_t end;
+    Key last_key = Order::kNan;
   };
 
-  static LANEFOLD_DEVICE Key key_at(const Args& args, const Row& row, int column) {
-    if (column >= args.slab_columns || column == row.self) return kNone;
-    return Order::of(row.slab[column]);
+  static LANEFOLD_DEVICE Key key_at(const Row& row, int column) {
+    if (column < row.first || column >= row.end || column == row.self) return kNone;
+    const Key key = Order::of(row.slab[column]);
+    return key <= row.last_key ? key : kNone;
   }
 
   static LANEFOLD_DEVICE void order(Shared& shared, int first, int second) {
@@ -90,7 +96,7 @@ struct SelectKernel {
       const int candidate = thread_index() + (i * kThreads);
       places[i] = candidate < count
                       ? candidate + rank(row.distances, row.size, shared.keys[candidate] + 1)
-                      : args.k;
+                      : row.k;
     }
     // Entries only move back, so going from the end, none is overwritten before it is read.
     for (int64_t end = row.size; end > 0; end -= kThreads) {
@@ -99,27 +105,27 @@ struct SelectKernel {
       const int64_t index = entry >= 0 ? row.indices[entry] : 0;
       const int64_t place = entry + rank(shared.keys, count, key);
       if (!barrier_any(place != entry)) break;
-      if (place == entry || place >= args.k) continue;
+      if (place == entry || place >= row.k) continue;
       row.distances[place] = Order::distance(key);
       row.indices[place] = index;
     }
     LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
-      if (places[i] >= args.k) continue;
+      if (places[i] >= row.k) continue;
       row.distances[places[i]] = Order::distance(shared.keys[thread_index() + (i * kThreads)]);
       row.indices[places[i]] = args.first_column + shared.columns[thread_index() + (i * kThreads)];
     }
-    row.size = smaller(row.size + count, args.k);
+    row.size = smaller(row.size + count, row.k);
   }
 
   static LANEFOLD_DEVICE void select_many(const Args& args, Row& row, Shared& shared) {
-    for (int first = 0; first < args.slab_columns;) {
+    for (auto first = static_cast<int>(row.first); first < row.end;) {
       if (thread_index() == 0) shared.count = 0;
       barrier();
-      const Key limit = row.size == args.k ? key_of(row.distances[args.k - 1]) : kNone;
-      for (bool full = false; !full && first < args.slab_columns; first += kStep) {
+      const Key limit = row.size == row.k ? key_of(row.distances[row.k - 1]) : kNone;
+      for (bool full = false; !full && first < row.end; first += kStep) {
         Key keys[kPerThread];
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kPerThread; ++i) keys[i] =
-            key_at(args, row, first + thread_index() + (i * kThreads));
+            key_at(row, first + thread_index() + (i * kThreads));
         int place = 0;
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kPerThread; ++i) {
           if (keys[i] >= limit) continue;
@@ -141,7 +147,7 @@ struct SelectKernel {
     int best_column = 0;
     LANEFOLD_UNROLL_BY(8)
     for (int column = thread_index(); column < args.slab_columns; column += kThreads) {
-      const Key key = key_at(args, row, column);
+      const Key key = key_at(row, column);
       best_column = key < best ? column : best_column;
       best = smaller(best, key);
     }
@@ -163,8 +169,12 @@ struct SelectKernel {
     for (int64_t index = block_index(); index < args.rows; index += block_count()) {
       Row row{reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
               reinterpret_cast<T*>(args.distances) + (index * args.k),
-              reinterpret_cast<int64_t*>(args.indices) + (index * args.k), args.skipped(index),
-              args.listed(index)};
+              reinterpret_cast<int64_t*>(args.indices) + (index * args.k),
+              args.skipped(index),
+              args.listed(index),
+              args.k,
+              0,
+              args.slab_columns};
       if (args.k == 1)
         select_one(args, row, shared);
       else

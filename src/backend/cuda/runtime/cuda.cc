@@ -152,6 +152,12 @@ void upload(void* to, const void* from, int64_t bytes, void* stream) {
         "copying a metric's parameters");
 }
 
+void download(void* to, const void* from, int64_t bytes, void* stream) {
+  const auto queue = static_cast<cudaStream_t>(stream);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, queue), "copying to the host");
+  check(cudaStreamSynchronize(queue), "copying to the host");
+}
+
 namespace {
 
 constexpr std::string_view kLoading = "loading a formula";

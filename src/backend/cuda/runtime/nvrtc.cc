@@ -18,7 +18,7 @@ struct Header {
 };
 
 constexpr Header kHeaders[] = {
-#include "headers.inc"
+#include <headers.inc>
 };
 
 // NVRTC has no standard library, so each of these is standard.cuh.

@@ -51,6 +51,8 @@ void release(int device, void* memory) noexcept;
 
 /// Queues a copy from the host.
 void upload(void* to, const void* from, int64_t bytes, void* stream);
+/// Copies to the host, after the stream's work.
+void download(void* to, const void* from, int64_t bytes, void* stream);
 
 /// Throws TypeError, in the name of `op`, if there is no compiler for `load`.
 void require_compiler(std::string_view op);

@@ -1,0 +1,102 @@
+"""Searches for neighbours, on normal data and on data with the shapes that real sets have."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..arrays import DTYPES, Array, Normal, Operand, widen
+from ..limits import Limits
+from ..oracle import Reference, error_bound, spread
+from . import Case, Oracle, Points
+
+Data = Literal["normal", "cube", "clusters", "surface", "helix", "digits", "one wide feature"]
+Method = Literal["auto", "brute", "tree", "screen"]
+
+
+def _points(data: Data, shape: tuple[int, ...], normal: Normal) -> Array:
+    x: Array = normal(shape, "float32")
+    rows, features = shape[-2:]
+    fixed = np.random.default_rng(1)
+    if data == "cube":
+        x = fixed.random(shape, np.float32)
+    elif data == "clusters":
+        centres, sizes = (
+            fixed.normal(size=(100, features)),
+            10 ** fixed.uniform(-2.5, -0.5, (100, 1)),
+        )
+        which = np.arange(rows) * 37 % 100
+        x = (centres[which] + sizes[which] * x).astype(np.float32)
+    elif data == "surface":  # A wavy sheet, in the order of a scanner's lines.
+        side = int(rows**0.5)
+        place = np.stack(np.divmod(np.arange(rows), side), 1) / side + x[:, :2] / side / 3
+        x = np.sin(place @ fixed.normal(size=(2, features)) * 2 + np.arange(features)).astype(
+            np.float32
+        )
+    elif data == "helix":
+        turns = np.linspace(0, 60, rows)
+        x = np.stack([np.cos(turns), np.sin(turns), turns], 1).astype(np.float32)
+    elif data == "digits":  # Each image several times, with a little noise.
+        from sklearn.datasets import load_digits
+
+        x = (np.resize(load_digits().data, shape) + x * (rows > 1797)).astype(np.float32)
+    elif data == "one wide feature":
+        x[..., 0] *= 100
+    return x
+
+
+@dataclass(frozen=True)
+class Search(Case):
+    queries: int
+    points: int
+    features: int
+    k: int = 8
+    clouds: int = 1
+    data: Data = "normal"
+    # For `radius`, on a set with itself: about how many neighbours each point has.
+    within: int = 0
+    is_indexed: bool = False
+    method: Method = "auto"
+    # Whether the other methods are its peers.
+    compares_methods: bool = False
+
+    @property
+    def name(self) -> str:
+        call = "Index" if self.is_indexed else "radius" if self.within else "knn"
+        clouds = f"{self.clouds} of " if self.clouds > 1 else ""
+        parts = [
+            f"{call} {clouds}{self.queries}×{self.points}×{self.features}",
+            f"about {self.within} each" if self.within else f"k={self.k}",
+            self.data if self.data != "normal" else "",
+            self.method if self.method != "auto" else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+    @property
+    def r(self) -> float:
+        return float((self.within / self.points / (4 / 3 * np.pi)) ** (1 / 3))
+
+    def make_inputs(self, normal: Normal) -> Points:
+        batch = (self.clouds,) if self.clouds > 1 else ()
+        x2 = _points(self.data, (*batch, self.points, self.features), normal)
+        if self.within:
+            return Points(x2, x2, None)
+        return Points(_points(self.data, (*batch, self.queries, self.features), normal), x2, None)
+
+    def oracle(self, inputs: Points) -> Oracle:
+        """For the distances of some rows of the last cloud. For `radius`, for their counts."""
+        rows = spread(self.queries, 8)
+        x1, x2 = (x[-1] if self.clouds > 1 else x for x in (inputs.x1, inputs.x2))
+        exact = np.stack([np.sqrt(np.square(widen(x2) - row).sum(1)) for row in x1[rows]])
+        exact = (exact <= self.r).sum(1) * 1.0 if self.within else np.sort(exact)[:, : self.k]
+        index = (rows,) if self.clouds == 1 else (np.full(len(rows), -1), rows)
+        expected = [Reference(index, exact, exact, error_bound(DTYPES["float32"], 1), True)]
+
+        def references(outputs: Sequence[Operand]) -> Sequence[Reference]:
+            return expected
+
+        return references
+
+    def floor_seconds(self, limits: Limits) -> None:
+        return None

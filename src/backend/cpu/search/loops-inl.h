@@ -1,0 +1,36 @@
+// Highway includes this once for each instruction set, so it has no include guard.
+
+#include <hwy/highway.h>
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == LANEFOLD_BASELINE_TARGET
+
+HWY_BEFORE_NAMESPACE();
+namespace lanefold::detail::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// One bit for each lane, from the lowest.
+template <class D>
+HWY_INLINE uint32_t bits_of(D d, hn::Mask<D> mask) {
+  uint8_t bytes[8] = {};
+  hn::StoreMaskBits(d, mask, bytes);
+  return bytes[0] | (hn::MaxLanes(d) > 8 ? uint32_t{bytes[1]} << 8 : 0);
+}
+
+}  // namespace lanefold::detail::cpu::HWY_NAMESPACE
+
+#include "backend/cpu/search/screen_loops-inl.h"
+#include "backend/cpu/search/tree_loops-inl.h"
+HWY_AFTER_NAMESPACE();
+
+namespace lanefold::detail::cpu {
+#if HWY_TARGET == HWY_AVX3
+namespace avx512 = HWY_NAMESPACE;
+#elif HWY_TARGET == HWY_AVX2
+namespace avx2 = HWY_NAMESPACE;
+#else
+namespace baseline = HWY_NAMESPACE;
+#endif
+}  // namespace lanefold::detail::cpu
+
+#endif

@@ -1,0 +1,53 @@
+#include "backend/cpu/search/loops.h"
+
+#include <cstring>
+
+#include "core/arithmetic.h"
+#include "core/threads/run_context.h"
+#include "lanefold/cpu/targets.h"
+
+#define HWY_TARGET_INCLUDE "backend/cpu/search/loops-inl.h"
+// clang-format off: the last pass, for the static target, must follow the others.
+#include <hwy/foreach_target.h>
+#include "backend/cpu/search/loops-inl.h"
+// clang-format on
+
+namespace lanefold::detail::cpu {
+namespace {
+
+using Norm = Embedding::Norm;
+
+template <class U, Norm kNorm>
+TreeLoops<U> loops_of_norm(const Embedding& embedding, CpuTarget target) {
+  if (!embedding.periods.empty()) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, 0>);
+  if constexpr (kNorm == Norm::kSquares) {
+    if (embedding.dimensions == 2) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 2>);
+    if (embedding.dimensions == 3) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 3>);
+  }
+  return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 0>);
+}
+
+}  // namespace
+
+template <class U>
+TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target) {
+  if (embedding.norm == Norm::kSum) return loops_of_norm<U, Norm::kSum>(embedding, target);
+  if (embedding.norm == Norm::kLargest) return loops_of_norm<U, Norm::kLargest>(embedding, target);
+  return loops_of_norm<U, Norm::kSquares>(embedding, target);
+}
+
+template <class T>
+ScreenLoops<T> screen_loops(CpuTarget target) {
+#if defined(__x86_64__) && LANEFOLD_WIDEST_TARGET == 2
+  if (target == CpuTarget::kAvx512 && __builtin_cpu_supports("avx512vnni"))
+    return avx512::Screening<T, true>::kKernel;
+#endif
+  return LANEFOLD_KERNEL_FOR(target, Screening<T, false>);
+}
+
+template TreeLoops<float> tree_loops(const Embedding&, CpuTarget);
+template TreeLoops<double> tree_loops(const Embedding&, CpuTarget);
+template ScreenLoops<float> screen_loops(CpuTarget);
+template ScreenLoops<double> screen_loops(CpuTarget);
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,267 @@
+// Why no pair that matters is discarded.
+//
+// Quick sums give each pair bounds on length_at(D), where D is the exact kernel's result. They
+// cover their own rounding, and through the Embedding the kernel's. `reach` is the k-th least upper
+// bound so far, so a pair whose lower bound is above it comes after k others.
+//
+// Let x and y be two points less the centre, X and Y their codes times their steps, and a and b the
+// errors |x - X| and |y - Y|. The codes' product is a whole number, so X.Y is known exactly.
+// - Euclidean: |x - y| >= |X - Y| - a - b. A pair matters only if |x - y| <= n, the norm that
+//   `reach` allows. So it is discarded if |X|^2 + |Y|^2 - 2 X.Y > (n + a + b)^2.
+// - Inner product, where only y is centred, on c: x.y <= X.Y + |x| b + a |Y|, and the kernel's
+//   result is at least -x.y - x.c - slack |x| (|y| + |c|). It is discarded if that exceeds `reach`.
+// NaN fails every such test, so a row that is not finite or out of range is never discarded.
+#include <numeric>
+
+#include "backend/cpu/search/screen.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+constexpr int64_t kPoints = PanelEnd::kPoints;
+// The points that all queries meet before the next are read.
+constexpr int64_t kBlock = 16 * kPoints;
+
+}  // namespace
+
+template <class T>
+ScreenFilter<T>::ScreenFilter(const SearchJob& job, Arena& arena)
+    : job_(job),
+      embedding_(job.embedding()),
+      rows_(job, arena),
+      is_inner_(embedding_.norm == Embedding::Norm::kInner),
+      slack_(embedding_.slack + (embedding_.length_at(least_trusted(job)) / embedding_.low) +
+             (is_inner_ ? rows_.rounding
+                        : static_cast<double>(rows_.dimensions) * std::sqrt(least_trusted(job)))),
+      safe_(longest_trusted(job)),
+      pitch_(round_up(rows_.dimensions, kMostLanes)),
+      states_(arena.take<State>(job.group_rows())),
+      values_(arena.take<T>(job.group_rows() * pitch_)),
+      codes_(arena.take<uint8_t>(job.group_rows() * pitch_)),
+      highs_(arena.take<double>(job.group_entries())),
+      pools_(arena.take<Candidate>(job.group_entries())) {}
+
+template <class T>
+void ScreenFilter<T>::open(State& state, int64_t place, const Codes* codes) {
+  const auto row = rows_.read(job_.queries, state.query->row);
+  T* const values = values_ + (place * pitch_);
+  std::copy_n(row.values, rows_.dimensions, values);
+  state.values = values;
+  state.slack = slack_ + row.slack;
+  state.length = std::sqrt(double{rows_.loops.products(values, values, rows_.dimensions)[1]});
+  if (is_inner_)
+    state.length = (state.length * (1 + rows_.rounding)) + std::sqrt(least_trusted(job_));
+  state.reach = embedding_.length_at(job_.search.limit.value_or(HUGE_VAL));
+  state.query->needs_all_columns = !(state.length < HUGE_VAL && state.slack < HUGE_VAL) ||
+                                   (embedding_.normalises && state.length < 0x1p-40);
+  if (codes == nullptr) return;
+  state.coded = rows_.code({values, row.slack}, rows_.loops.shift - 1);
+  for (int64_t i = 0; i < pitch_; ++i)
+    codes_[(place * pitch_) + i] = static_cast<uint8_t>(rows_.codes[i] + rows_.loops.shift);
+  for (int64_t i = 0; is_inner_ && i < rows_.dimensions; ++i)
+    state.along_centre += values[i] * codes->centre[i];
+}
+
+template <class T>
+ScreenRow ScreenFilter<T>::test_of(const State& state) const {
+  const uint8_t* const codes = codes_ + (state.values - values_);
+  const auto& [rounded, length, error] = state.coded;
+  const auto narrow = [](double value) { return static_cast<float>(value); };
+  if (state.query->needs_all_columns) return {codes, 0, 0, 0, -1};
+  if (is_inner_) {
+    const double own = (length + error) * (1 + kSpare);
+    const double limit = state.reach + state.along_centre;
+    return {
+        codes, narrow(-(error + ((slack_ + kSpare) * own)) * (1 + kSpare)), narrow(-own),
+        -rounded.step,
+        narrow(limit + (kSpare * std::abs(limit)) + (2 * slack_ * own * centre_length_) + 0x1p-90)};
+  }
+  const double norm = ((state.reach / embedding_.low) + state.slack + error) * (1 + kSpare);
+  return {codes, 1, narrow(-2 * norm), -2 * rounded.step,
+          narrow((norm * norm) - (length * length * (1 - kSpare)))};
+}
+
+template <class T>
+typename ScreenFilter<T>::Sums ScreenFilter<T>::sums_of(const State& state, int64_t column) {
+  const std::byte* const stored = cloud_->points.at(column, 0).data;
+  const auto row = reads_directly_
+                       ? typename ScreenRows<T>::Row{reinterpret_cast<const T*>(stored), 0}
+                       : rows_.read(job_.points, stored);
+  if (!is_inner_ && !embedding_.normalises)
+    return {rows_.loops.differences(state.values, row.values, rows_.dimensions), row.slack};
+  const auto [product, squares] = rows_.loops.products(state.values, row.values, rows_.dimensions);
+  const double lengths = state.length * std::sqrt(squares + least_trusted(job_));
+  if (!(lengths < most_trusted(job_)) || (!is_inner_ && !(squares > 0x1p-70))) return {NAN, 0};
+  if (is_inner_) return {-product, (2 * slack_ * lengths) + least_trusted(job_)};
+  return {2 - (2 * product / lengths), 0};
+}
+
+template <class T>
+typename ScreenFilter<T>::Bounds ScreenFilter<T>::bounds_of(const State& state, Sums sums) const {
+  constexpr Bounds kUnknown = {-HUGE_VAL, HUGE_VAL};
+  const auto [value, own_slack] = sums;
+  if (is_inner_) return std::isnan(value) ? kUnknown : Bounds{value - own_slack, value + own_slack};
+  const double slack = state.slack + own_slack;
+  const double error = embedding_.normalises ? 4 * rows_.rounding : value * rows_.rounding;
+  const double high = embedding_.high * (std::sqrt(value + error) + slack);
+  if (!(high < safe_)) return kUnknown;
+  return {embedding_.low * (std::sqrt(std::max(value - error, 0.0)) - slack), high};
+}
+
+// The sums come first, and all at once, so that they overlap. Few pairs need more.
+template <class T>
+void ScreenFilter<T>::compare(State& state, int64_t first, std::span<uint8_t> places) {
+  std::array<Sums, kBlock> sums;  // NOLINT(*-member-init)
+  const double norm = (state.reach / embedding_.low) + state.slack;
+  const double square = (norm * norm) + (embedding_.normalises ? 4 * rows_.rounding
+                                                               : 2 * norm * norm * rows_.rounding);
+  // A quick sum that overflowed says nothing, so it must not be beyond the limit.
+  const bool is_trusted = !is_inner_ && state.reach < safe_ / 4 && square < most_trusted(job_);
+  const double beyond = is_trusted ? square * (1 + kSpare) : HUGE_VAL;
+  size_t kept = 0;
+  for (const uint8_t place : places) {
+    const Sums found = sums_of(state, first + place);
+    sums[kept] = found;
+    places[kept] = place;
+    kept += static_cast<size_t>(!(found.value > beyond)) | static_cast<size_t>(found.slack != 0);
+  }
+  for (size_t i = 0; i < kept; ++i) consider(state, first + places[i], bounds_of(state, sums[i]));
+}
+
+template <class T>
+void ScreenFilter<T>::consider(State& state, int64_t column, Bounds bounds) {
+  Query& query = *state.query;
+  const auto [low, high] = bounds;
+  if (low > state.reach || column == query.self) return;
+  if (query.entries == nullptr) {
+    if (high < state.reach)
+      ++query.size;
+    else
+      exact_->add(query, *cloud_, column);
+    state.compared += high < state.reach ? 0 : 4;
+    return;
+  }
+  if (high < state.reach && query.k > 0) lower_reach(state, high);
+  state.pool[state.pool_count++] = {low, column};
+  if (state.pool_count == Query::capacity_for(query.k)) settle(state, false);
+}
+
+template <class T>
+void ScreenFilter<T>::lower_reach(State& state, double high) const {
+  constexpr int64_t kShort = 32;
+  const int64_t k = state.query->k;
+  double* const highs = state.highs;
+  if (k <= kShort) {
+    // A list in falling order is a heap too, and takes no branch to keep.
+    if (state.high_count == 0) std::fill_n(highs, state.high_count = k, state.reach);
+    for (int64_t i = 0; i + 1 < k; ++i) highs[i] = std::min(highs[i], std::max(highs[i + 1], high));
+    highs[k - 1] = std::min(highs[k - 1], high);
+  } else {
+    if (state.high_count == k) std::pop_heap(highs, highs + state.high_count--);
+    highs[state.high_count++] = high;
+    std::push_heap(highs, highs + state.high_count);
+  }
+  if (state.high_count == k) state.reach = highs[0];
+}
+
+// Candidates wait, since `reach` will pass most of them.
+template <class T>
+void ScreenFilter<T>::settle(State& state, bool is_last) {
+  const auto is_passed = [&](const Candidate& candidate) { return candidate.low > state.reach; };
+  state.pool_count =
+      std::remove_if(state.pool, state.pool + state.pool_count, is_passed) - state.pool;
+  if (!is_last && 4 * state.pool_count < 3 * Query::capacity_for(state.query->k)) return;
+  state.compared += 4 * state.pool_count;
+  for (; state.pool_count > 0; --state.pool_count)
+    exact_->add(*state.query, *cloud_, state.pool[state.pool_count - 1].column);
+}
+
+// `columns` count from the cloud's first.
+template <class T>
+void ScreenFilter<T>::screen(const Codes& codes, Range columns, std::span<State> states) {
+  constexpr int64_t kRows = ScreenArgs::kRows;
+  const int64_t panels = ceil_div(columns.count, kPoints);
+  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
+    const int64_t rows = std::min(kRows, std::ssize(states) - first);
+    std::array<ScreenRow, kRows> tests{};
+    std::array<uint16_t, kRows * kBlock / kPoints> masks{};
+    for (int64_t row = 0; row < rows; ++row) tests[row] = states[first + row].test;
+    rows_.loops.screen({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
+                        codes.runs, masks.data()});
+    for (int64_t row = 0; row < rows; ++row) {
+      State& state = states[first + row];
+      std::array<uint64_t, kBlock / 64> words{};
+      std::memcpy(words.data(), &masks[row * panels], sizeof words);
+      std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
+      size_t count = 0;
+      for (int64_t done = 0; done < columns.count; done += 64) {
+        uint64_t word =
+            words[done / 64] & (~uint64_t{0} >> std::max<int64_t>(done + 64 - columns.count, 0));
+        for (; word != 0; word &= word - 1)
+          places[count++] = static_cast<uint8_t>(done + std::countr_zero(word));
+      }
+      if (count == 0 || state.query->needs_all_columns) continue;
+      state.compared += static_cast<int64_t>(count);
+      compare(state, cloud_->columns.first + columns.first, {places.data(), count});
+      state.test = test_of(state);
+    }
+    note_work(0, rows * columns.count * rows_.dimensions / 4);
+  }
+}
+
+template <class T>
+void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range columns,
+                          std::span<Query> queries, Exact& exact) {
+  cloud_ = &cloud;
+  exact_ = &exact;
+  reads_directly_ =
+      (!embedding_.place || embedding_.normalises) && job_.points.is_direct(cloud.points);
+  std::optional<Codes> codes;
+  if (structures != nullptr) {
+    const double* const centre = codes.emplace(job_, cloud, structures).centre;
+    rows_.set_centre(is_inner_ ? nullptr : centre);
+    centre_length_ =
+        is_inner_
+            ? std::sqrt(std::inner_product(centre, centre + rows_.dimensions, centre, 0x1p-900))
+            : 0;
+  }
+  std::span<State> states(states_, queries.size());
+  for (int64_t i = 0, used = 0; i < std::ssize(states); ++i) {
+    states[i] = {.query = &queries[i], .highs = highs_ + used, .pool = pools_ + used};
+    used += queries[i].entries != nullptr ? Query::capacity_for(queries[i].k) : 0;
+    open(states[i], i, codes ? &*codes : nullptr);
+    if (codes) states[i].test = test_of(states[i]);
+  }
+
+  // In ordered data each block might beat the last, so they are visited in strides.
+  const int64_t blocks = ceil_div(columns.count, kBlock);
+  int64_t stride = codes ? (blocks * 5 / 8) + 1 : 1;
+  while (blocks > 0 && std::gcd(stride, blocks) != 1) ++stride;
+  int64_t seen = 0;
+  for (int64_t done = 0, block = 0; done < blocks; ++done, block = (block + stride) % blocks) {
+    // The test is only as good as `reach`, which at first improves quickly.
+    const Range whole = columns.piece(block * kBlock, kBlock);
+    for (Range part{whole.first, 0}; part.end() < whole.end(); seen += part.count) {
+      part = whole.piece(part.end() - whole.first, std::max(round_down(seen, kPoints), kPoints));
+      if (codes) screen(*codes, {part.first - cloud.columns.first, part.count}, states);
+      for (State& state : codes ? std::span<State>{} : states) {
+        std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
+        std::iota(places.begin(), places.end(), 0);
+        compare(state, part.first, std::span(places).first(part.count));
+        note_work(0, part.count * rows_.dimensions);
+      }
+    }
+    // A query gives way to the tiled kernel once the screen has let too many pairs through.
+    const auto gives_way = [&](const State& state) {
+      return state.query->needs_all_columns |=
+             state.compared > (seen / 8) + (48 * state.query->k) + (8 * kBlock);
+    };
+    states = states.first(std::remove_if(states.begin(), states.end(), gives_way) - states.begin());
+  }
+  for (State& state : states) settle(state, true);
+}
+
+template class ScreenFilter<float>;
+template class ScreenFilter<double>;
+
+}  // namespace lanefold::detail::cpu

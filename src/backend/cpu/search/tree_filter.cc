@@ -1,0 +1,251 @@
+// The tree discards a pair only if its distance is surely above the k-th. By the Embedding, a pair
+// of norm n has length_at(D) from low * (n - slack) to high * (n + slack), once the tree's own
+// roundings are counted into those three. If the k-th least norm is n, then k pairs are within
+// high * (n + slack), so none matters whose norm is above (high / low) * (n + slack) + slack.
+#include "backend/cpu/search/tree.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+// A longer list would cost more to keep in order than the pairs that it saves.
+constexpr int64_t kLongestList = 255;
+// Queries share a packet if their leaves are in one subtree of this height.
+constexpr int kPacketLevels = 3;
+
+template <class U>
+constexpr double kEpsilon = std::numeric_limits<U>::epsilon();
+// Coordinates and norms between these have squares that neither underflow nor overflow.
+template <class U>
+constexpr double kTiny = sizeof(U) == 4 ? 0x1p-55 : 0x1p-480;
+template <class U>
+constexpr double kHuge = sizeof(U) == 4 ? 0x1p55 : 0x1p480;
+
+}  // namespace
+
+template <class U>
+TreeFilter<U>::TreeFilter(const SearchJob& job, Arena& arena)
+    : job_(job),
+      embedding_(job.embedding()),
+      loops_(tree_loops<U>(embedding_, job.target)),
+      placer_(job, arena),
+      is_squared_(embedding_.norm == Embedding::Norm::kSquares),
+      coordinates_(arena.take<U>(embedding_.dimensions * loops_.lanes)),
+      periods_(arena.take<U>(embedding_.dimensions)),
+      slacks_(arena.take<U>(loops_.lanes)),
+      certain_(arena.take<U>(loops_.lanes)),
+      packet_{.coordinates = coordinates_,
+              .periods = periods_,
+              .limits = arena.take<U>(loops_.lanes),
+              .values = arena.take<U>(Packet<U>::kBatch * loops_.lanes),
+              .positions = arena.take<Word>(Packet<U>::kBatch * loops_.lanes),
+              .k = job.most_kept() + (job.search.exclude_self ? 1 : 0),
+              .slacks = slacks_,
+              .masks = arena.take<uint32_t>(Packet<U>::kBatch),
+              .certain = certain_,
+              .counts = arena.take<Word>(loops_.lanes)} {
+  static_assert(kLongestList < Packet<U>::kBatch);
+}
+
+template <class U>
+void TreeFilter<U>::open(const Cloud& cloud, std::byte* structures) {
+  cloud_ = &cloud;
+  const Tree<U>& tree = tree_.emplace(job_, cloud, structures);
+  const double scale = tree.header->scale;
+  const auto dimensions = static_cast<double>(tree.dimensions);
+  const double rounding = 1 + ((dimensions + 16) * kEpsilon<U>);
+  const double low = embedding_.low / rounding;
+  const double high = embedding_.high * rounding;
+  const auto length = [&](double distance) { return scale * embedding_.length_at(distance); };
+  slack_ = (scale * (embedding_.slack + tree.header->slack)) + (length(least_trusted(job_)) / low) +
+           (dimensions * kTiny<U>);
+  for (size_t axis = 0; axis < embedding_.periods.size(); ++axis) {
+    periods_[axis] = static_cast<U>(scale * embedding_.periods[axis]);
+    if (std::isfinite(periods_[axis])) slack_ += 4 * kEpsilon<U> * periods_[axis];
+  }
+  for (int64_t axis = 0; embedding_.place && axis < tree.dimensions; ++axis)
+    slack_ += 2 * kEpsilon<double> * std::abs(tree.centre[axis]);
+  stretch_ = high / low;
+  packet_.stretch = static_cast<U>(stretch_);
+  safe_ = std::min(kHuge<U>, scale * (longest_trusted(job_) / high / 4));
+  outer_ = length(job_.search.limit.value_or(HUGE_VAL)) / low;
+  inner_ = std::min(safe_, outer_ / stretch_);
+  gives_bits_ = tree.is_exact() && embedding_.kernel != Embedding::Kernel::kOther;
+}
+
+template <class U>
+void TreeFilter<U>::add_lane(Query& query) {
+  const Tree<U>& tree = tree_.value();
+  U* const point = coordinates_ + used_;
+  double slack =
+      tree.header->scale * tree.locate(placer_, job_.queries, query.row, point, loops_.lanes);
+  double size = 0;
+  for (int64_t axis = 0; axis < tree.dimensions; ++axis)
+    size += std::abs(point[axis * loops_.lanes]);
+  slack = 1.01 * (slack + slack_ + (tree.is_exact() ? 0 : 4 * kEpsilon<U> * size));
+  query.needs_all_columns = !(size < kHuge<U> && slack < safe_) || tree.count == 0;
+  if (query.needs_all_columns) return;
+  slacks_[used_] = static_cast<U>(slack * (stretch_ + 1));
+  packet_.limits[used_] = value_of(outer_ + slack);
+  certain_[used_] = inner_ > slack ? value_of(inner_ - slack) : -1;
+  lanes_[used_++] = {&query, slack, 0};
+}
+
+template <class U>
+void TreeFilter<U>::offer(int lane, U value, int64_t position) {
+  const Tree<U>& tree = tree_.value();
+  Query& query = *lanes_[lane].query;
+  const int64_t column = cloud_->columns.first + tree.row(position);
+  bool is_exact = gives_bits_ && value >= (sizeof(U) == 4 ? 0x1p-70 : 0x1p-900) && value < INFINITY;
+  if (gives_bits_ && value == 0) {
+    is_exact = true;
+    for (int64_t axis = 0; axis < tree.dimensions; ++axis)
+      is_exact =
+          is_exact && tree.record(position)[axis] == coordinates_[(axis * loops_.lanes) + lane];
+  }
+  if (is_exact)
+    return query.offer(
+        embedding_.kernel == Embedding::Kernel::kGivesRoot ? std::sqrt(value) : value, column);
+  // One by one, a pair costs many times what it does in a tile.
+  if (++lanes_[lane].candidates > (tree.count / 16) + (16 * query.k) + 256) {
+    query.needs_all_columns = true;
+    packet_.limits[lane] = -1;
+  } else {
+    exact_->add(query, *cloud_, column);
+  }
+}
+
+// Whether the list holds every candidate.
+template <class U>
+bool TreeFilter<U>::take_nearest(int lane) {
+  const U limit = packet_.limits[lane];
+  if (!(limit < value_of(safe_) && packet_.values[(packet_.k * loops_.lanes) + lane] > limit))
+    return false;
+  for (int64_t at = lane; packet_.values[at] <= limit; at += loops_.lanes)
+    offer(lane, packet_.values[at], packet_.positions[at]);
+  return true;
+}
+
+// The norm to the far corner of the least subtree that holds the query's leaf and k points.
+template <class U>
+double TreeFilter<U>::reach_of_subtree(int lane) const {
+  const Tree<U>& tree = tree_.value();
+  int64_t node = lanes_[lane].query->leaf;
+  while (node > 0 && tree.start(node, 1) - tree.start(node) < packet_.k) node /= 2;
+  if (node == 0) return HUGE_VAL;
+  double total = 0;
+  for (int64_t axis = 0; axis < tree.dimensions; ++axis) {
+    const double own = coordinates_[(axis * loops_.lanes) + lane];
+    const double gap =
+        std::max(own - tree.box(node)[axis], tree.box(node)[tree.dimensions + axis] - own);
+    total = embedding_.norm == Embedding::Norm::kLargest ? std::max(total, gap)
+                                                         : total + (is_squared_ ? gap * gap : gap);
+  }
+  return is_squared_ ? std::sqrt(total) : total;
+}
+
+template <class U>
+void TreeFilter<U>::collect() {
+  const Tree<U>& tree = tree_.value();
+  const bool counts = job_.search.keeps == Search::Keeps::kCounts;
+  packet_.most_copies = counts ? tree.count : 1;
+  for (int lane = 0; lane < used_; ++lane) {
+    packet_.most_copies = std::max(packet_.most_copies, lanes_[lane].query->k + 1);
+    U& limit = packet_.limits[lane];
+    if (limit < value_of(safe_)) continue;
+    const bool has_strays = tree.count < cloud_->columns.count;
+    lanes_[lane].query->needs_all_columns = has_strays;
+    limit = has_strays ? -1 : INFINITY;
+  }
+  packet_.context = this;
+  packet_.hand_over = [](void* context, int64_t count) {
+    TreeFilter& self = *static_cast<TreeFilter*>(context);
+    const Packet<U>& packet = self.packet_;
+    for (int64_t i = 0; i < count; ++i) {
+      for (uint32_t mask = packet.masks[i]; mask != 0; mask &= mask - 1) {
+        const int lane = std::countr_zero(mask);
+        self.offer(lane, packet.values[(i * self.loops_.lanes) + lane], packet.positions[i]);
+      }
+    }
+    note_work(0, 64 * count);
+  };
+  (counts ? loops_.count : loops_.within)(tree, packet_);
+  for (int lane = 0; lane < used_; ++lane) lanes_[lane].query->size += packet_.counts[lane];
+}
+
+template <class U>
+void TreeFilter<U>::search_packet() {
+  if (used_ == 0) return;
+  for (int lane = used_; lane < loops_.lanes; ++lane) {
+    for (int64_t axis = 0; axis < embedding_.dimensions; ++axis)
+      coordinates_[(axis * loops_.lanes) + lane] = coordinates_[axis * loops_.lanes];
+    packet_.limits[lane] = certain_[lane] = -1;
+    slacks_[lane] = 0;
+  }
+  const bool seeks_k = job_.search.keeps == Search::Keeps::kNearest && packet_.k > 0;
+  const bool lists = seeks_k && packet_.k <= kLongestList;
+  if (lists) loops_.nearest(tree_.value(), packet_);
+  bool is_done = lists;
+  for (int lane = 0; seeks_k && lane < used_; ++lane) {
+    U& limit = packet_.limits[lane];
+    if (!lists)
+      limit = std::min(limit, value_of((reach_of_subtree(lane) * stretch_) + slacks_[lane]));
+    else if (take_nearest(lane))
+      limit = -1;
+    else
+      is_done = false;
+  }
+  if (!is_done) collect();
+  note_work(0, std::exchange(packet_.work, 0) * embedding_.dimensions * 8);
+  used_ = 0;
+}
+
+template <class U>
+void TreeFilter<U>::run(const Cloud& cloud, std::byte* structures, std::span<Query> queries,
+                        Exact& exact) {
+  exact_ = &exact;
+  open(cloud, structures);
+  for (Query& query : queries) {
+    if (used_ == loops_.lanes ||
+        (used_ > 0 && (query.leaf ^ lanes_[0].query->leaf) >> kPacketLevels != 0))
+      search_packet();
+    add_lane(query);
+  }
+  search_packet();
+}
+
+template <class U>
+double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures) {
+  open(cloud, structures);
+  const Tree<U>& tree = tree_.value();
+  const int64_t apart =
+      std::max<int64_t>(tree.count / std::max<int64_t>(cloud.positions.count, 1), 1);
+  const int64_t used = std::clamp<int64_t>((24 << kPacketLevels) / apart, 1, loops_.lanes);
+  const int64_t walks = std::clamp<int64_t>(cloud.positions.count / 256, 4, 16);
+  if (tree.count < 2 * walks * used * apart && tree.count < 256) return 0;
+  Packet<U> packet = packet_;
+  packet.k =
+      job_.search.keeps == Search::Keeps::kNearest ? std::min(packet.k + 1, kLongestList) : 8;
+  for (int64_t walk = 0; walk < walks; ++walk) {
+    for (int64_t lane = 0; lane < loops_.lanes; ++lane) {
+      const int64_t position =
+          (((2 * walk) + 1) * tree.count / (2 * walks)) + (lane % used * apart);
+      for (int64_t axis = 0; axis < tree.dimensions; ++axis)
+        coordinates_[(axis * loops_.lanes) + lane] = tree.record(position % tree.count)[axis];
+      packet.limits[lane] = INFINITY;
+      slacks_[lane] = 0;
+    }
+    loops_.nearest(tree, packet);
+  }
+  const auto dimensions = static_cast<double>(tree.dimensions);
+  const double walking = static_cast<double>(packet.work) / static_cast<double>(walks * used);
+  // Where the norm only resembles the metric, there is a second walk, which has more to offer.
+  const double candidates =
+      static_cast<double>(packet.k) * std::pow(stretch_, std::min(dimensions, 8.0));
+  return (walking * (1 + (1.6 * dimensions)) * (stretch_ > 1.01 ? 2 * stretch_ : 1)) +
+         (candidates * (gives_bits_ ? 30 : 100));
+}
+
+template class TreeFilter<float>;
+template class TreeFilter<double>;
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,201 @@
+// Walks a tree with one query in each lane. Included once for each target, by loops-inl.h.
+
+namespace lanefold::detail::cpu::HWY_NAMESPACE {
+
+/// kFixed, unless it is 0, is the number of dimensions.
+template <class U, Embedding::Norm kNorm, bool kWraps, int64_t kFixed>
+class TreeWalk {
+  using D = hn::ScalableTag<U>;
+  using V = hn::Vec<D>;
+  using Word = typename TreeView<U>::Word;
+  using Words = hn::RebindToSigned<D>;
+  static constexpr int64_t kLanes = hn::MaxLanes(D{});
+  static constexpr bool kSquares = kNorm == Embedding::Norm::kSquares;
+
+  static HWY_INLINE V at(const U* vectors, int64_t i) {
+    return hn::Load(D{}, vectors + (i * kLanes));
+  }
+  static HWY_INLINE V all(U value) { return hn::Set(D{}, value); }
+  static HWY_INLINE bool any(hn::Mask<D> mask) { return !hn::AllFalse(D{}, mask); }
+
+  // The steps and their order are those of the p-norms' own kernels. Each step rises with its
+  // operands, rounding included, so no point's value is below that of its box.
+  static HWY_INLINE V step(V sum, V difference) {
+    if constexpr (kSquares) return hn::MulAdd(difference, difference, sum);
+    if constexpr (kNorm == Embedding::Norm::kSum) return hn::Add(sum, hn::Abs(difference));
+    return hn::Max(sum, hn::Abs(difference));
+  }
+  static HWY_INLINE int64_t dimensions_of(const TreeView<U>& tree) {
+    return kFixed != 0 ? kFixed : tree.dimensions;
+  }
+  static HWY_INLINE V fold(const TreeView<U>& tree, auto term) {
+    V sum = hn::Zero(D{});
+    for (int64_t i = 0; i < dimensions_of(tree); ++i) sum = step(sum, term(i));
+    return sum;
+  }
+
+  /// Calls `visit(value, position)` for some points. Several sums at once hide their latency.
+  static HWY_INLINE void each_point(const TreeView<U>& tree, const Packet<U>& packet, int64_t first,
+                                    int64_t end, auto visit) {
+    const int64_t width = dimensions_of(tree) + 1;
+    const auto take = [&]<int64_t kCount>() HWY_ATTR {
+      const U* const points = tree.records + (first * width);
+      V sums[kCount];
+      LANEFOLD_UNROLL for (V& sum : sums) sum = hn::Zero(D{});
+      for (int64_t i = 0; i < width - 1; ++i) {
+        const V own = at(packet.coordinates, i);
+        LANEFOLD_UNROLL for (int64_t j = 0; j < kCount; ++j) {
+          V d = hn::Sub(own, all(points[(j * width) + i]));
+          if constexpr (kWraps)
+            d = hn::Min(hn::Abs(d), hn::Sub(all(packet.periods[i]), hn::Abs(d)));
+          sums[j] = step(sums[j], d);
+        }
+      }
+      LANEFOLD_UNROLL for (const V& sum : sums) visit(sum, first++);
+    };
+    while (first + 4 <= end) take.template operator()<4>();
+    while (first < end) take.template operator()<1>();
+  }
+
+  /// The least value in a box, or with kFar at least the greatest.
+  template <bool kFar = false>
+  static HWY_INLINE V to_box(const TreeView<U>& tree, const Packet<U>& packet, const U* box) {
+    return fold(tree, [&](int64_t i) HWY_ATTR {
+      const V below = hn::Sub(all(box[i]), at(packet.coordinates, i));
+      const V above = hn::Sub(at(packet.coordinates, i), all(box[tree.dimensions + i]));
+      if constexpr (kFar) return hn::Min(below, above);
+      V gap = hn::Max(below, above);
+      if constexpr (kWraps)
+        gap = hn::Min(gap, hn::Add(all(packet.periods[i]), hn::Min(below, above)));
+      return hn::Max(gap, hn::Zero(D{}));
+    });
+  }
+
+  /// `enters(node)` says whether to go on into a node. The side of the first query comes first.
+  static HWY_INLINE void walk(const TreeView<U>& tree, Packet<U>& packet, auto enters) {
+    int64_t stack[64];
+    int64_t size = 0;
+    int64_t boxes = 0;
+    for (int64_t node = 1;;) {
+      if (++boxes % 4096 == 0) note_work(0, 4096 * 16 * tree.dimensions);
+      if (enters(node)) {
+        const int64_t axis = std::max<int64_t>(tree.axis(node), 0);
+        const bool is_high =
+            packet.coordinates[axis * kLanes] > tree.field(node, TreeView<U>::kSplit);
+        node = (2 * node) + (is_high ? 1 : 0);
+        stack[size++] = node ^ 1;
+      } else if (size > 0) {
+        node = stack[--size];
+      } else {
+        break;
+      }
+    }
+    packet.work += 3 * boxes;
+  }
+
+  static HWY_INLINE void insert(const Packet<U>& packet, V value, Word position) {
+    auto place = hn::Set(Words{}, position);
+    U* values = packet.values;
+    Word* positions = packet.positions;
+    for (int64_t i = 0; i <= packet.k; ++i, values += kLanes, positions += kLanes) {
+      const V listed = hn::Load(D{}, values);
+      const auto listed_place = hn::Load(Words{}, positions);
+      const auto swaps = hn::And(hn::Xor(place, listed_place),
+                                 hn::BitCast(Words{}, hn::VecFromMask(D{}, hn::Lt(value, listed))));
+      hn::Store(hn::Min(value, listed), D{}, values);
+      hn::Store(hn::Xor(listed_place, swaps), Words{}, positions);
+      value = hn::Max(value, listed);
+      place = hn::Xor(place, swaps);
+    }
+  }
+
+  static HWY_FLATTEN void nearest(const TreeView<U>& given, Packet<U>& result) {
+    const TreeView<U> tree = given;
+    const Packet<U> packet = result;
+    for (int64_t i = 0; i <= packet.k; ++i)
+      hn::Store(all(INFINITY), D{}, packet.values + (i * kLanes));
+    V limit = at(packet.limits, 0);
+    V cut = limit;
+    walk(tree, result, [&](int64_t node) HWY_ATTR {
+      if (!any(hn::Lt(to_box(tree, packet, tree.box(node)), cut))) return false;
+      if (!tree.is_leaf(node)) return true;
+      // Few points get in, and which ones is hard to predict. So they are first picked out with no
+      // branch.
+      HWY_ALIGN U values[kMostLeafPoints * kLanes];
+      Word positions[kMostLeafPoints];
+      int64_t count = 0;
+      const int64_t first = tree.start(node);
+      const int64_t end = tree.start(node, 1);
+      each_point(tree, packet, first, end, [&](V value, int64_t position) HWY_ATTR {
+        hn::Store(value, D{}, values + (count * kLanes));
+        positions[count] = static_cast<Word>(position);
+        count += any(hn::Lt(value, cut)) ? 1 : 0;
+      });
+      result.work += end - first;
+      if (count == 0) return false;
+      for (int64_t i = 0; i < count; ++i) insert(packet, at(values, i), positions[i]);
+      const V last = at(packet.values, packet.k - 1);
+      const V norm =
+          hn::MulAdd(kSquares ? hn::Sqrt(last) : last, all(packet.stretch), at(packet.slacks, 0));
+      limit = hn::Min(limit, kSquares ? hn::Mul(norm, norm) : norm);
+      cut = hn::Min(limit, at(packet.values, packet.k));
+      return false;
+    });
+    hn::Store(limit, D{}, packet.limits);
+  }
+
+  template <bool kCounts>
+  static HWY_FLATTEN void within(const TreeView<U>& given, Packet<U>& result) {
+    const TreeView<U> tree = given;
+    const Packet<U> packet = result;
+    const V certain = at(packet.certain, 0);
+    auto counts = hn::Zero(Words{});
+    const auto count_where = [&](hn::Mask<D> mask, int64_t points) HWY_ATTR {
+      counts = hn::Add(counts, hn::And(hn::BitCast(Words{}, hn::VecFromMask(D{}, mask)),
+                                       hn::Set(Words{}, static_cast<Word>(points))));
+    };
+    int64_t listed = 0;
+    walk(tree, result, [&](int64_t node) HWY_ATTR {
+      const auto reaches = hn::Le(to_box(tree, packet, tree.box(node)), at(packet.limits, 0));
+      if (!any(reaches)) return false;
+      int64_t position = tree.start(node);
+      int64_t end = tree.start(node, 1);
+      if (kCounts && end - position > 4 * kMostLeafPoints &&
+          !any(hn::AndNot(hn::Le(to_box<true>(tree, packet, tree.box(node)), certain), reaches))) {
+        count_where(reaches, end - position);
+        return false;
+      }
+      if (tree.axis(node) < 0)
+        end = std::min(end, position + packet.most_copies);
+      else if (!tree.is_leaf(node))
+        return true;
+      result.work += end - position;
+      for (; position < end; position += kMostLeafPoints) {
+        const V limit = at(packet.limits, 0);
+        each_point(tree, packet, position, std::min(end, position + kMostLeafPoints),
+                   [&](V value, int64_t place) HWY_ATTR {
+                     auto is_listed = hn::Le(value, limit);
+                     if constexpr (kCounts) {
+                       count_where(hn::Le(value, certain), 1);
+                       is_listed = hn::AndNot(hn::Le(value, certain), is_listed);
+                     }
+                     const uint32_t mask = bits_of(D{}, is_listed);
+                     hn::Store(value, D{}, packet.values + (listed * kLanes));
+                     packet.positions[listed] = static_cast<Word>(place);
+                     packet.masks[listed] = mask;
+                     listed += mask != 0 ? 1 : 0;
+                   });
+        if (listed + kMostLeafPoints > Packet<U>::kBatch)
+          packet.hand_over(packet.context, std::exchange(listed, 0));
+      }
+      return false;
+    });
+    packet.hand_over(packet.context, listed);
+    hn::Store(counts, Words{}, packet.counts);
+  }
+
+ public:
+  static constexpr TreeLoops<U> kKernel = {&nearest, &within<false>, &within<true>, kLanes};
+};
+
+}  // namespace lanefold::detail::cpu::HWY_NAMESPACE

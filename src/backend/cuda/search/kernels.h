@@ -1,0 +1,77 @@
+#pragma once
+
+#include "backend/cuda/moves/select_kernel.h"
+
+namespace lanefold::detail::cuda {
+
+template <class T>
+struct MergeListsKernel {
+  using Args = MergeLists;
+  using Select = SelectKernel<T>;
+  using Shared = typename Select::Shared;
+  static constexpr int kBlocks = 1;
+
+  static LANEFOLD_DEVICE void count(const Args& args, typename Select::Row& row, Shared& shared) {
+    int found = 0;
+    for (int column = thread_index(); column < args.slab_columns; column += kThreads)
+      found += Select::key_at(row, column) != Select::kNone ? 1 : 0;
+    shared.columns[thread_index()] = found;
+    for (int half = kThreads / 2; half > 0; half /= 2) {
+      barrier();
+      if (thread_index() < half)
+        shared.columns[thread_index()] += shared.columns[thread_index() + half];
+    }
+    if (thread_index() == 0) row.size += shared.columns[0];
+  }
+
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
+    for (int64_t index = block_index(); index < args.rows; index += block_count()) {
+      RowList& list =
+          *reinterpret_cast<RowList*>(args.lists + args.list_positions.offset(index, 0));
+      const int64_t last = args.first_column + args.slab_columns;
+      typename Select::Row row{
+          .slab = reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
+          .distances = reinterpret_cast<T*>(args.distances) + list.start,
+          .indices = reinterpret_cast<int64_t*>(args.indices) + list.start,
+          .self = args.skipped(index),
+          .size = list.size,
+          .k = list.capacity,
+          .first = OpenLists::within(list.first, args.first_column, last) - args.first_column,
+          .end = OpenLists::within(list.end, args.first_column, last) - args.first_column};
+      if (args.has_limit) row.last_key = Select::Order::of(static_cast<T>(args.limit));
+      if (row.first >= row.end || (row.k == 0 && !args.counts)) continue;
+      if (args.counts)
+        count(args, row, shared);
+      else
+        Select::select_many(args, row, shared);
+      if (thread_index() == 0) list.size = row.size;
+      barrier();
+    }
+  }
+};
+
+/// One block. Each thread takes a run of the rows.
+struct SumSizesKernel {
+  using Args = SumSizes;
+  static constexpr int kBlocks = 1;
+  struct Shared {
+    int64_t totals[kThreads];
+  };
+
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
+    const int64_t length = (args.rows + kThreads - 1) / kThreads;
+    const int64_t first = smaller(thread_index() * length, args.rows);
+    const int64_t end = smaller(first + length, args.rows);
+    int64_t total = 0;
+    for (int64_t row = first; row < end; ++row) total += args.lists[row].size;
+    shared.totals[thread_index()] = total;
+    barrier();
+    total = 0;
+    for (int earlier = 0; earlier < thread_index(); ++earlier) total += shared.totals[earlier];
+    if (thread_index() == 0) write_at(args.starts, total);
+    for (int64_t row = first; row < end; ++row)
+      write_at(args.starts + ((row + 1) * args.stride), total += args.lists[row].size);
+  }
+};
+
+}  // namespace lanefold::detail::cuda

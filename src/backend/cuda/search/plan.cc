@@ -1,0 +1,184 @@
+// Searches by brute force, on slabs.
+#include "backend/cuda/backend.h"
+#include "backend/cuda/moves/compiled.h"
+#include "core/message.h"
+
+namespace lanefold::detail::cuda {
+namespace {
+
+using Role = Window::Role;
+using Keeps = Search::Keeps;
+
+void require_brute_force(const Search& search) {
+  if (search.method == SearchMethod::kTree || search.method == SearchMethod::kScreen) {
+    fail<ValueError>(search.op, "the method ",
+                     search.method == SearchMethod::kTree ? "tree" : "screen",
+                     " cannot serve a CUDA device; use auto or brute");
+  }
+}
+
+Window window_of(const Search& search, Search::Operand operand, Role role = Role::kFixed) {
+  if (!search.has(operand)) return {};
+  const int first_output = search.keeps == Keeps::kCounts ? Search::kStarts : Search::kDistances;
+  if (operand < first_output) return {search.spec(operand), role, Window::Memory::kInput, operand};
+  return {search.spec(operand), role, Window::Memory::kOutput, operand - first_output};
+}
+
+// The batch of two of the tables, which have `core` more axes.
+Positions batch_positions(const Search& search, int first, int core) {
+  Axes<2> axes;
+  for (int back = search.shape.size() - 2; back > 0; --back) {
+    const auto stride = [&](int operand) {
+      const OptionalSpec& spec = search.specs[operand];
+      return spec ? broadcast_stride(*spec, back + core) : 0;
+    };
+    axes.push(search.shape.from_end(back + 2), {stride(first), stride(first + 1)});
+  }
+  return positions_of(axes);
+}
+
+OpenLists opening(const Search& search, int64_t entries) {
+  const auto last_stride = [&](Search::Operand operand) {
+    return search.has(operand) ? search.spec(operand).byte_strides.from_end(1) : 0;
+  };
+  OpenLists open{};
+  open.lengths = batch_positions(search, Search::kLengths1, 0);
+  open.offsets = batch_positions(search, Search::kOffsets1, 1);
+  open.offset_strides[0] = last_stride(Search::kOffsets1);
+  open.offset_strides[1] = last_stride(Search::kOffsets2);
+  open.start_stride = last_stride(Search::kStarts);
+  open.clouds =
+      search.has(Search::kOffsets1) ? search.spec(Search::kOffsets1).shape.from_end(1) - 1 : 0;
+  open.batch_rows = search.shape.from_end(2);
+  open.columns = search.shape.from_end(1);
+  open.k = search.keeps == Keeps::kNearest ? search.k : 0;
+  open.entries = entries;
+  open.is_double = search.dtype == DType::kFloat64;
+  open.rows = search.all_rows();
+  return open;
+}
+
+// Copies of the tables on the host, since bad entries must be named.
+class HostTables {
+ public:
+  HostTables(const Search& search, const RunArgs& args) : search_(search) {
+    // A graph cannot wait for them. The kernels stay within their arrays whatever those hold.
+    if (gpu::is_capturing(args.options.stream)) return;
+    const Search::Pointers on_device = search.pointers(args);
+    for (size_t i = 0; i < on_device.size(); ++i) {
+      const OptionalSpec& spec = search.specs[i];
+      if (!search.tables()[i] || !spec || spec->count() == 0) continue;
+      std::array<int64_t, 2> reach = {0, sizeof(int64_t)};
+      for (int axis = 0; axis < spec->rank(); ++axis)
+        reach[spec->byte_strides[axis] > 0 ? 1 : 0] +=
+            (spec->shape[axis] - 1) * spec->byte_strides[axis];
+      copies_[i].resize(reach[1] - reach[0]);
+      gpu::download(copies_[i].data(), on_device[i] + reach[0], reach[1] - reach[0],
+                    args.options.stream);
+      data_[i] = copies_[i].data() - reach[0];
+    }
+    search.check_tables(data_);
+  }
+
+  /// False if no cloud has both rows and columns in the slab.
+  bool meet_in(const Dims& origin, const Dims& extents) const {
+    if (data_[Search::kOffsets1] == nullptr || search_.spec(Search::kOffsets1).rank() > 1 ||
+        search_.spec(Search::kOffsets2).rank() > 1)
+      return true;
+    const auto offset = [&](Search::Operand table, int64_t cloud) {
+      return read_at<int64_t>(data_[table] + (cloud * search_.spec(table).byte_strides[0]));
+    };
+    const auto cloud_of = [&](int64_t row) {
+      return count_while(search_.spec(Search::kOffsets1).shape[0],
+                         [&](int64_t cloud) { return offset(Search::kOffsets1, cloud) <= row; }) -
+             1;
+    };
+    return offset(Search::kOffsets2, cloud_of(origin.from_end(2))) <
+               origin.from_end(1) + extents.from_end(1) &&
+           offset(Search::kOffsets2, cloud_of(origin.from_end(2) + extents.from_end(2) - 1) + 1) >
+               origin.from_end(1);
+  }
+
+ private:
+  const Search& search_;
+  std::array<std::vector<std::byte>, Search::kOperands> copies_;
+  Search::Pointers data_{};
+};
+
+}  // namespace
+
+Planned CudaBackend::search(const Search& search, const SearchSteps& steps) const {
+  require_brute_force(search);
+  if (search.is_plain()) return steps.brute_force();
+  const SlabKernels& kernels = compiled_slab_kernels;
+  const DType computed = compute_dtype(search.dtype);
+  const bool counts = search.keeps == Keeps::kCounts;
+  const Dims results = counts ? Dims{0} : search.spec(Search::kIndices).shape;
+  Dims some = search.shape;
+  for (int axis = 0; axis < some.size(); ++axis) some[axis] = std::max<int64_t>(some[axis], 1);
+  auto slabs = std::make_shared<Slabs>(search.metric.name, some);
+  Dims list_shape = search.shape;
+  list_shape[list_shape.size() - 1] = sizeof(RowList) / sizeof(int64_t);
+  const Window lists = slabs->keep(DType::kInt64, list_shape, Role::kRowPoints);
+  const Window distances = slabs->keep(computed, results, Role::kFixed);
+  const Window indices = slabs->keep(DType::kInt64, results, Role::kFixed);
+
+  slabs->once([&](Script& script) {
+    if (search.all_rows() == 0) return;
+    const OpenLists open = opening(search, indices.spec.count());
+    script.add(step({"open_lists", kernels.open_lists, blocks_for(open)}, open), {},
+               {lists, distances, indices, window_of(search, Search::kLengths1),
+                window_of(search, Search::kLengths2), window_of(search, Search::kOffsets1),
+                window_of(search, Search::kOffsets2),
+                counts ? Window{} : window_of(search, Search::kStarts)});
+  });
+  const auto merge_slab = [&](Script& script) {
+    const Dims& extents = script.extents();
+    const Window slab = script.temporary(computed, extents);
+    steps.distances(*this, script,
+                    script.part(window_of(search, Search::kQueries, Role::kRowPoints)),
+                    script.part(window_of(search, Search::kPoints, Role::kColumnPoints)), slab);
+    const Window own = script.part(lists);
+    auto merge = move_over<MergeLists>(slab);
+    merge.exclude_self = search.exclude_self;
+    merge.list_positions = positions_of(extents, extents.size() - 1, own, own);
+    merge.has_limit = search.limit.has_value();
+    merge.limit = search.limit.value_or(0);
+    merge.counts = counts;
+    script.add(
+        step({"merge_lists",
+              computed == DType::kFloat64 ? kernels.merge_double : kernels.merge_float, merge.rows},
+             merge),
+        {}, {slab, distances, indices, own});
+  };
+  if (search.pairs() != 0) slabs->each(steps.slab(1), merge_slab);
+  slabs->once([&](Script& script) {
+    if (counts) {
+      const SumSizes sum{nullptr, nullptr, search.spec(Search::kStarts).byte_strides[0],
+                         search.all_rows()};
+      return script.add(step({"sum_sizes", kernels.sum_sizes, 1}, sum), {},
+                        {lists, window_of(search, Search::kStarts)});
+    }
+    steps.convert(script, distances, window_of(search, Search::kDistances));
+    steps.convert(script, indices, window_of(search, Search::kIndices));
+  });
+  PlanSummary summary = slabs->summary();
+  summary.method = "brute";
+  return planned({std::move(summary), slabs->workspace_bytes(), search.pairs()},
+                 [search, slabs](const RunArgs& args) {
+                   const HostTables tables(search, args);
+                   slabs->run(args, [&](const Dims& origin, const Dims& extents) {
+                     return tables.meet_in(origin, extents);
+                   });
+                 });
+}
+
+std::shared_ptr<PreparedPoints> CudaBackend::prepare(const Search& search,
+                                                     const SearchSteps& /*steps*/,
+                                                     const void* /*points*/,
+                                                     const RunOptions& /*options*/) const {
+  require_brute_force(search);
+  return nullptr;
+}
+
+}  // namespace lanefold::detail::cuda

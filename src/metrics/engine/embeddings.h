@@ -1,0 +1,24 @@
+// The Embeddings that several metrics share.
+#pragma once
+
+#include "operator/metric_family.h"
+#include "schedule/embedding.h"
+
+namespace lanefold::detail {
+
+/// The relative error that the metrics promise.
+inline double promised_error(DType dtype) { return dtype == DType::kFloat64 ? 1e-13 : 1e-5; }
+
+/// For a p-norm of the points' differences, with p above 0.
+Embedding norm_embedding(const Points& points, double p, bool root);
+
+/// The same, where each feature is first multiplied by its scale. A scale of 0 drops it.
+Embedding with_scales(Embedding embedding, std::vector<double> scales);
+
+/// For half the squared distance of unit vectors. With `centres`, each row's mean is taken away.
+Embedding sphere_embedding(const Points& points, bool centres);
+
+/// Empty if the metric promises nothing.
+std::optional<Embedding> embedding_of(const BoundMetric& metric, const Points& points);
+
+}  // namespace lanefold::detail

@@ -1,0 +1,252 @@
+#include "ops/search/search.h"
+
+#include "core/threads/float_mode.h"
+#include "lanefold/ops/search.h"
+#include "metrics/engine/embeddings.h"
+#include "metrics/minkowski/minkowski.h"
+#include "operator/checks.h"
+#include "operator/moves.h"
+
+namespace lanefold::detail {
+namespace {
+
+Planned plan_brute_force(const Call& call, const BoundMetric& metric) {
+  const bool exclude_self = call.attribute<bool>("exclude_self");
+  const PairSpecs specs{&call.input(0), &call.input(1), &call.output(0), &call.output(1)};
+  if (Planned whole =
+          metric.is_one_fold() ? call.backend->nearest(metric, specs, exclude_self) : nullptr)
+    return whole;
+
+  const PairSteps steps(call, metric);
+  const Dims shape = pair_shape(call, 0);
+  const int64_t k = call.attribute<int64_t>("k");
+  auto slabs = std::make_unique<Slabs>(metric.name, shape);
+  slabs->each(steps.wide_slab(shape, k), [&](Script& script) {
+    Dims lists = script.extents();
+    lists[lists.size() - 1] = k;
+    const Window distances = script.temporary(steps.computed(), lists);
+    const Window indices = script.temporary(DType::kInt64, lists);
+    const Window slab = steps.distances_of(script, 0, 1, steps.computed());
+    auto select = move_over<SelectNearest>(slab);
+    select.is_double = steps.computed() == DType::kFloat64;
+    select.k = k;
+    select.exclude_self = exclude_self;
+    steps.move(script, select, {slab, distances, indices});
+    script.begin(Script::Sweep::kOnce);
+    steps.convert(script, distances, script.part(output_window(call, 0, Role::kRowPoints)));
+    steps.convert(script, indices, script.part(output_window(call, 1, Role::kRowPoints)));
+  });
+  return slabs;
+}
+
+class StepsOfCall : public SearchSteps {
+ public:
+  StepsOfCall(const Call& call, const BoundMetric& metric) : call_(call), metric_(metric) {}
+
+  void distances(const Backend& backend, Script& script, const Window& x1, const Window& x2,
+                 const Window& to) const override {
+    if (metric_.is_one_fold() && backend.traits().converts_inputs) {
+      const PairGeometry pairs = make_geometry({&x1.spec, &x2.spec, &to.spec}, call_.dtype);
+      return script.add(backend.distances(metric_, pairs, to.spec.dtype), {x1, x2}, {to});
+    }
+    Call elsewhere = call_;
+    elsewhere.backend = &backend;
+    PairSteps(elsewhere, metric_).distances_into(script, x1, x2, to);
+  }
+  void convert(Script& script, const Window& from, const Window& to) const override {
+    Steps(call_).convert(script, from, to);
+  }
+  Planned brute_force() const override {
+    Planned plan = plan_brute_force(call_, metric_);
+    Outline outline{plan->summary(), plan->workspace_bytes(), plan->pairs()};
+    outline.summary.method = "brute";
+    return planned(std::move(outline),
+                   [plan = std::move(plan)](const RunArgs& args) { plan->run(args); });
+  }
+  Dims slab(int64_t kept_per_row) const override {
+    return PairSteps(call_, metric_).wide_slab(pair_shape(call_, 0), kept_per_row);
+  }
+
+ private:
+  const Call& call_;
+  const BoundMetric& metric_;
+};
+
+class IndexedMetric : public MetricFamily {
+ public:
+  IndexedMetric(const Metric& base, std::shared_ptr<const PreparedPoints> points)
+      : MetricFamily(base.name(), base.choice().family->parameter_count,
+                     base.choice().family->counts),
+        prepared(std::move(points)),
+        base_(base) {}
+
+  BoundMetric bind(std::string_view op, const Points& points,
+                   const Parameters& /*values*/) const override {
+    BoundMetric metric = base_.choice().family->bind(op, points, base_.choice().parameters);
+    metric.prepared = prepared;
+    return metric;
+  }
+
+  const std::shared_ptr<const PreparedPoints> prepared;
+
+ private:
+  Metric base_;
+};
+
+const OptionalSpec& input_or_none(const Call& call, size_t index) {
+  static const OptionalSpec kNone;
+  return index < call.inputs.size() ? call.inputs[index] : kNone;
+}
+
+void check_clouds(const Call& call, const Dims& batch) {
+  const auto has = [&](size_t index) { return input_or_none(call, index).has_value(); };
+  for (size_t i = Search::kLengths1; i <= Search::kOffsets2; ++i) {
+    if (!has(i)) continue;
+    const Dims& shape = call.input(i).shape;
+    const std::string& name = call.schema->inputs[i].name;
+    const int core = i >= Search::kOffsets1 ? 1 : 0;
+    if (core == 1 && (shape.size() == 0 || shape.from_end(1) == 0))
+      fail<ValueError>(call.name, name,
+                       " needs one row number more than there are clouds, got shape ", shape);
+    if (broadcast_shapes(batch, shape.without_last(core)) != batch) {
+      fail<ValueError>(call.name, name, " must have the batch's shape ", batch,
+                       core == 1 ? " and one more axis" : "", ", got ", shape);
+    }
+  }
+  if (has(Search::kOffsets1) != has(Search::kOffsets2))
+    fail<ValueError>(call.name, "offsets are needed for both x1 and x2, or for neither");
+  if (!has(Search::kOffsets1)) return;
+  if (has(Search::kLengths1) || has(Search::kLengths2))
+    fail<ValueError>(
+        call.name,
+        "clouds come either padded, with lengths, or packed, with offsets, and it got both");
+  const Dims& first = call.input(Search::kOffsets1).shape;
+  const Dims& second = call.input(Search::kOffsets2).shape;
+  if (first.from_end(1) != second.from_end(1))
+    fail<ValueError>(call.name, "offsets1 and offsets2 must list as many clouds, got shapes ",
+                     first, " and ", second);
+}
+
+SearchMethod method_of(const Call& call) {
+  if (std::ranges::count(call.schema->attributes, "method", &AttributeSchema::name) == 0)
+    return SearchMethod::kAuto;
+  const int64_t method = call.attribute<int64_t>("method");
+  if (method < 0 || method > static_cast<int64_t>(SearchMethod::kScreen))
+    fail<ValueError>(call.name,
+                     "method must be 0 for auto, 1 for brute, 2 for tree or 3 for screen, got ",
+                     method);
+  return static_cast<SearchMethod>(method);
+}
+
+Search search_of(const Call& call, Search::Keeps keeps, int64_t k, std::optional<double> limit) {
+  Search search{.op = std::string(call.name),
+                .keeps = keeps,
+                .specs = {},
+                .shape = pair_shape(call, 0),
+                .dtype = call.dtype,
+                .metric = metric_of(call),
+                .embedding = {},
+                .method = method_of(call),
+                .k = k,
+                .limit = limit,
+                .exclude_self = call.attribute<bool>("exclude_self")};
+  search.embedding = embedding_of(search.metric, points_of(call));
+  // No distance is -0, which would come before 0.
+  if (limit)
+    search.limit = (call.dtype == DType::kFloat64 ? *limit : static_cast<float>(*limit)) + 0.0;
+  std::ranges::copy(call.inputs, search.specs.begin());
+  std::ranges::copy(call.outputs,
+                    search.specs.begin() +
+                        (keeps == Search::Keeps::kCounts ? Search::kStarts : Search::kDistances));
+  return search;
+}
+
+}  // namespace
+
+std::vector<InputSchema> search_inputs() {
+  const auto table = [](const char* name, const char* core) {
+    return InputSchema{.name = name, .optional = true, .dtype = DType::kInt64, .core = core};
+  };
+  return {converted("x1", "PM"), converted("x2", "RM"),  table("lengths1", ""),
+          table("lengths2", ""), table("offsets1", "B"), table("offsets2", "B")};
+}
+
+std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own) {
+  own.push_back(flag_attribute("exclude_self", false));
+  own.push_back({"method", AttributeSchema::Kind::kInteger, int64_t{0}});
+  return metric_attributes(own);
+}
+
+Dims check_search(const Call& call) {
+  metric_of(call);
+  method_of(call);
+  const Dims shape = countable_pair_shape(call.name, call.input(0).shape, call.input(1).shape);
+  check_clouds(call, shape.without_last(2));
+  if (call.attribute<bool>("exclude_self") && shape.from_end(2) != shape.from_end(1)) {
+    fail<ValueError>(call.name, "exclude_self needs as many rows in x1 as in x2, got ",
+                     call.input(0).shape, " and ", call.input(1).shape);
+  }
+  return shape;
+}
+
+void check_limit(const Call& call, std::string_view name) {
+  const double limit = call.attribute<double>(name);
+  if (std::isnan(limit)) fail<ValueError>(call.name, name, " must not be NaN");
+  if (limit < 0 && metric_of(call).is_never_negative)
+    fail<ValueError>(call.name, name, " must be 0 or more, got ", limit);
+}
+
+void require_starts(const Call& call, const TensorSpec& starts, const Dims& pairs) {
+  const Dims shape = {saturating_add(TensorSpec(call.dtype, pairs.without_last(1)).count(), 1)};
+  if (starts.shape != shape)
+    fail<ValueError>(call.name, "starts must have one more entry than x1 has rows, shape ", shape,
+                     ", got ", starts.shape);
+}
+
+Planned plan_search(const Call& call, Search::Keeps keeps, int64_t k, std::optional<double> limit) {
+  const Search search = search_of(call, keeps, k, limit);
+  return call.backend->search(search, StepsOfCall(call, search.metric));
+}
+
+void require_room(std::string_view op, int64_t pairs, int64_t distance_bytes, Device device) {
+  const int64_t bytes = saturating_mul(pairs, distance_bytes + size_of(DType::kInt64));
+  if (!backend_for(op, device)->has_room(bytes))
+    fail<MemoryError>(op, "the ", pairs, " pairs within r would take ", bytes,
+                      " bytes, which is more than is free");
+}
+
+Metric indexed_metric(const ConstView& points, Items<Attribute> attributes,
+                      std::optional<DType> dtype, bool is_guarded, const Machine& machine,
+                      const RunOptions& options) {
+  const DefaultFloatMode mode;
+  Schema schema = ops::nearest().schema();
+  schema.name = "Index";
+  schema.inputs[0].name = schema.inputs[1].name = "points";
+  schema.shape_rule = [](const Call& call) {
+    require_rows(call.name, "points", call.input(0).shape);
+    check_search(call);
+    return std::vector<OptionalSpec>(2);
+  };
+  // The structure is chosen for searches like this one.
+  std::vector<Attribute> all = {{"k", int64_t{8}}};
+  all.insert(all.end(), attributes.begin(), attributes.end());
+  Call call = check_call(schema, {points.spec, points.spec}, all, {}, dtype);
+  const std::unique_ptr<const Backend> backend = backend_for(call.name, call.device(), machine);
+  call.backend = backend.get();
+  const Search search = search_of(call, Search::Keeps::kNearest, 8, {});
+  const std::shared_ptr<PreparedPoints> prepared =
+      backend->prepare(search, StepsOfCall(call, search.metric), points.data, options);
+  if (prepared != nullptr && is_guarded) prepared->data = points.data;
+  const auto* const given = std::get_if<Metric>(&call.value("metric"));
+  const bool is_norm = given == nullptr || given->choice().family == nullptr;
+  return Metric(std::make_shared<IndexedMetric>(
+      is_norm ? norm_metric(call.attribute<double>("p"), call.attribute<bool>("root")) : *given,
+      prepared));
+}
+
+int64_t prepared_bytes(const Metric& indexed) {
+  const auto& family = dynamic_cast<const IndexedMetric&>(*indexed.choice().family);
+  return family.prepared != nullptr ? family.prepared->bytes : 0;
+}
+
+}  // namespace lanefold::detail

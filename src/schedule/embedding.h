@@ -1,0 +1,50 @@
+// What a metric promises a search: its rows as points in a space with a simple norm.
+#pragma once
+
+#include <cmath>
+#include <functional>
+#include <vector>
+
+namespace lanefold::detail {
+
+/// Let N be the exact norm between two rows' points, and D the distance that the metric's kernel
+/// gives them. Wherever D is far from overflow and underflow,
+///
+///   low * (N - slack) <= length_at(D) <= high * (N + slack).
+///
+/// A row whose point is not finite is at no finite distance from a row whose point is.
+struct Embedding {
+  /// For kInner, D is minus the product of the points, within `slack` times their lengths.
+  enum class Norm : uint8_t { kSum, kSquares, kLargest, kInner };
+
+  Norm norm = Norm::kSquares;
+  double low = 1;
+  double high = 1;
+  double slack = 0;
+  /// It rises.
+  std::function<double(double distance)> length_at = std::identity{};
+
+  /// Without it, rows are their own points. It returns what this row adds to the slack, beyond one
+  /// rounding of each coordinate.
+  std::function<double(const double* row, double* point)> place = nullptr;
+  int64_t dimensions = 0;
+  /// The multiply-adds of one `place`, where they are many more than the dimensions.
+  int64_t place_terms = 0;
+  /// The least factor by which `place` stretches a feature. The kernel's differences may overflow
+  /// before they are scaled.
+  double least_scale = 1;
+  /// Whether `place` only divides the row by its length.
+  bool normalises = false;
+  /// For axes that wrap around, where points lie from 0 to the period. Infinity leaves one open.
+  std::vector<double> periods = {};
+
+  /// Set where the kernel adds the norm's own terms, so that a search that adds them in the same
+  /// order has its bits.
+  enum class Kernel : uint8_t { kOther, kGivesSum, kGivesRoot } kernel = Kernel::kOther;
+
+  bool is_euclidean() const {
+    return norm == Norm::kSquares && periods.empty() && high < 1.01 * low;
+  }
+};
+
+}  // namespace lanefold::detail

@@ -1,0 +1,339 @@
+#include "searches.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "draw_values.h"
+#include "layout.h"
+#include "metrics.h"
+#include "operand_memory.h"
+#include "tally.h"
+
+namespace lanefold::fuzz {
+namespace {
+
+struct Held {
+  Operand operand;
+  Memory memory;
+
+  DLTensor tensor() const {
+    DLTensor described = operand.tensor();
+    described.data = memory.data();
+    return described;
+  }
+  std::vector<Real> values() const { return memory.read().values; }
+};
+using Inputs = std::vector<std::optional<DLTensor>>;
+
+lf_attribute integer(const char* name, int64_t value) {
+  return {name, LF_INTEGER, value, 0, nullptr, 0};
+}
+lf_attribute real(const char* name, double value) { return {name, LF_REAL, 0, value, nullptr, 0}; }
+
+struct Entry {
+  Real distance;
+  int64_t column;
+};
+
+class Searches {
+ public:
+  explicit Searches(Choices& choices)
+      : choices_(choices),
+        type_(kTypes[choices.between(2, 3)]),
+        batch_(choices.pick({1, 1, 2})),
+        columns_(choices.pick({0, 1, 17, 33, 100, 280})),
+        exclude_self_(columns_ < 100 && choices.one_in(3)),
+        rows_(exclude_self_ ? columns_ : choices.pick({0, 1, 5, 20})),
+        features_(choices.pick({0, 1, 2, 2, 3, 3, 5, 18})),
+        method_(choices.below(4)) {}
+  Searches(const Searches&) = delete;
+  Searches& operator=(const Searches&) = delete;
+  ~Searches() {
+    lf_index_destroy(index_);
+    for (lf_attribute& attribute : metric_) lf_metric_destroy(&attribute);
+  }
+
+  void check() {
+    ValueDrawer drawer(choices_, type_);
+    const Held x1 =
+        hold(type_, {batch_, rows_, features_}, drawer.draw(batch_ * rows_ * features_));
+    const int64_t sets = choices_.pick({int64_t{1}, batch_});
+    const Held x2 =
+        hold(type_, {sets, columns_, features_}, drawer.draw(sets * columns_ * features_));
+    call_.inputs = {x1.operand, x2.operand};
+    if (!draw_a_metric()) return;
+    inputs_ = {x1.tensor(), x2.tensor(), {}, {}, {}, {}};
+    const std::vector<Held> matrix = run("cdist", {inputs_[0], inputs_[1]}, metric_, true);
+    if (matrix.empty()) return;
+    distances_ = matrix[0].values();
+    draw_clouds();
+    if (choices_.one_in(3) && !use_index()) return;
+    const Real drawn =
+        distances_.empty() ? 1 : distances_[choices_.random_below(std::ssize(distances_))];
+    const auto r = static_cast<double>(drawn >= 0 ? drawn : kInf);
+    check_nearest(r);
+    check_radius(r);
+  }
+
+ private:
+  Held hold(const Type& type, const Shape& shape, const std::vector<Real>& values) {
+    Operand operand{to_dlpack(type), shape};
+    if (choices_.one_in(3)) draw_strides(choices_, operand, false);
+    if (!Memory::can_hold(operand)) operand.strides.reset();
+    Held held{operand, Memory(operand, choices_.one_in(8) ? 1 : 0)};
+    if (!values.empty()) held.memory.write(values);
+    return held;
+  }
+
+  // Gives no outputs if the call was refused, which it must be if a table is damaged.
+  std::vector<Held> run(const char* op, const Inputs& inputs, std::vector<lf_attribute> attributes,
+                        bool may_refuse) {
+    call_.op = op;
+    std::vector<const DLTensor*> pointers;
+    for (const std::optional<DLTensor>& input : inputs)
+      pointers.push_back(input ? &*input : nullptr);
+    lf_operands operands{pointers.data(), pointers.size(), nullptr, 0};
+    lf_plan* plan = nullptr;
+    lf_status status = lf_plan_create(op, &operands, attributes.data(), attributes.size(), &plan);
+    std::vector<Held> outputs;
+    for (DLTensor made; status == LF_OK && lf_plan_output(plan, outputs.size(), &made) == LF_OK;)
+      outputs.push_back(
+          hold(*find_type(made.dtype), Shape(made.shape, made.shape + made.ndim), {}));
+    lf_plan_destroy(plan);
+    if (status == LF_OK) status = run_into(outputs, operands, attributes);
+    const bool reads_tables = is_search(op) && inputs.size() > 5 && !outputs.empty() &&
+                              count_of(outputs[0].operand.shape) != 0;
+    if (status == LF_OK && is_damaged_ && reads_tables)
+      report_finding(call_, "a bad table was taken");
+    if (status == LF_OK) return outputs;
+    if (status != LF_VALUE_ERROR && status != LF_TYPE_ERROR) report_finding(call_, lf_last_error());
+    if (!may_refuse && !is_damaged_ && !cannot_serve()) report_finding(call_, lf_last_error());
+    return {};
+  }
+
+  lf_status run_into(const std::vector<Held>& outputs, lf_operands operands,
+                     const std::vector<lf_attribute>& attributes) const {
+    std::array<DLTensor, 2> tensors{};
+    std::ranges::transform(outputs, tensors.begin(), &Held::tensor);
+    const std::array<const DLTensor*, 2> pointers = {tensors.data(), &tensors[1]};
+    operands.outputs = pointers.data();
+    operands.output_count = outputs.size();
+    lf_plan* plan = nullptr;
+    size_t bytes = 0;
+    lf_status status =
+        lf_plan_create(call_.op.c_str(), &operands, attributes.data(), attributes.size(), &plan);
+    if (status != LF_OK) return status;
+    lf_plan_workspace_size(plan, &bytes);
+    std::vector<std::byte> workspace(bytes, std::byte{0xA5});
+    status = lf_plan_run(plan, &operands, workspace.data(), bytes, nullptr);
+    lf_plan_destroy(plan);
+    for (const Held& output : outputs) {
+      if (!output.memory.gaps_are_untouched()) report_finding(call_, "it wrote between elements");
+    }
+    return status;
+  }
+
+  bool cannot_serve() const {
+    return method_ >= LF_TREE &&
+           std::string_view(lf_last_error()).find("cannot serve") != std::string_view::npos;
+  }
+
+  bool draw_a_metric() {
+    if (choices_.one_in(2)) {
+      metric_ = {real("p", choices_.pick({2.0, 2.0, 1.0, HUGE_VAL, 0.5, 3.0, 0.0})),
+                 integer("root", choices_.below(2))};
+      return true;
+    }
+    draw_metric(choices_, call_);
+    if (!call_.metric) return false;
+    const auto& [name, values, p, root] = *call_.metric;
+    return lf_metric_create(name.c_str(), values.data(), values.size(), p, root ? 1 : 0,
+                            &metric_.emplace_back()) == LF_OK;
+  }
+
+  void draw_clouds() {
+    const int64_t kind = choices_.below(3);
+    const int64_t count = kind == 1 ? batch_ : choices_.between(2, 5);
+    for (size_t side = 0; kind != 0 && side < 2; ++side) {
+      if (kind == 1 && choices_.one_in(3)) continue;
+      const int64_t end = side == 0 ? rows_ : columns_;
+      std::vector<Real>& table = (kind == 1 ? lengths_ : offsets_)[side];
+      for (int64_t i = 0; i < count; ++i) table.push_back(choices_.random_below(end + 1));
+      if (kind == 2) {
+        table[0] = 0;
+        table[1] = end;
+        std::ranges::sort(table);
+      }
+      if (choices_.one_in(16)) {
+        choices_.among(table) = choices_.pick({int64_t{-1}, end + 1, INT64_MAX, INT64_MIN});
+        is_damaged_ = true;
+      }
+      tables_[side] = hold(kInt64, {count}, table);
+      inputs_[(2 * kind) + side] = tables_[side]->tensor();
+    }
+  }
+
+  bool use_index() {
+    call_.op = "lf_index_create";
+    std::vector<lf_attribute> attributes = metric_;
+    attributes.push_back(integer("method", method_));
+    if (lf_index_create(&*inputs_[1], attributes.data(), attributes.size(), &index_) != LF_OK) {
+      if (!cannot_serve()) report_finding(call_, lf_last_error());
+      return false;
+    }
+    for (lf_attribute& attribute : metric_) lf_metric_destroy(&attribute);
+    metric_.resize(1);
+    return lf_index_operands(index_, &*inputs_[1], metric_.data()) == LF_OK;
+  }
+
+  std::vector<lf_attribute> with(std::vector<lf_attribute> own) const {
+    own.insert(own.end(), metric_.begin(), metric_.end());
+    own.push_back(integer("method", method_));
+    own.push_back(integer("exclude_self", exclude_self_ ? 1 : 0));
+    return own;
+  }
+
+  // `position` counts the rows of all the batch.
+  std::vector<Entry> neighbours(int64_t position, std::optional<double> limit) const {
+    const std::array<int64_t, 2> place = {position / rows_, position % rows_};
+    const auto cloud_of = [&](size_t side, int64_t row) {
+      return std::ranges::upper_bound(offsets_[side], static_cast<Real>(row)) -
+             offsets_[side].begin();
+    };
+    std::vector<Entry> found;
+    for (int64_t column = 0; column < columns_; ++column) {
+      const Real distance = distances_[(position * columns_) + column];
+      const bool is_padding = (!lengths_[0].empty() && place[1] >= lengths_[0][place[0]]) ||
+                              (!lengths_[1].empty() && column >= lengths_[1][place[0]]);
+      if (!is_padding && cloud_of(0, place[1]) == cloud_of(1, column) &&
+          !(exclude_self_ && column == place[1]) && (!limit || distance <= *limit))
+        found.push_back({distance, column});
+    }
+    std::ranges::stable_sort(found, [](const Entry& a, const Entry& b) {
+      return a.distance < b.distance || (!std::isnan(a.distance) && std::isnan(b.distance));
+    });
+    return found;
+  }
+
+  void expect(const std::vector<Held>& outputs, const std::vector<Entry>& wanted) const {
+    const std::vector<Real> distances = outputs[0].values();
+    const std::vector<Real> indices = outputs[1].values();
+    if (distances.size() != wanted.size()) report_finding(call_, "the count is wrong");
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const bool is_same = distances[i] == wanted[i].distance ||
+                           (std::isnan(distances[i]) && std::isnan(wanted[i].distance));
+      if (!is_same || indices[i] != wanted[i].column)
+        report_finding(call_, "entry " + std::to_string(i) + " is not that of a sorted cdist");
+    }
+    Tally& tally = tally_of("searches");
+    ++tally.ran;
+    tally.values += std::ssize(wanted);
+    tally.compared += std::ssize(wanted);
+  }
+
+  void check_nearest(double r) {
+    const bool cuts = r < HUGE_VAL && choices_.one_in(2);
+    const int64_t k = std::min(choices_.pick({1, 3, 20, 270}) * int64_t{1},
+                               cuts ? 300 : columns_ - (exclude_self_ ? 1 : 0));
+    if (k < 0) return;
+    const auto outputs =
+        run("nearest", inputs_, with({integer("k", k), real("max_distance", cuts ? r : HUGE_VAL)}),
+            false);
+    if (outputs.empty() || is_damaged_) return;
+    std::vector<Entry> wanted;
+    for (int64_t position = 0; position < batch_ * rows_; ++position) {
+      std::vector<Entry> row = neighbours(position, cuts ? std::optional(r) : std::nullopt);
+      row.resize(k, {kInf, -1});
+      wanted.insert(wanted.end(), row.begin(), row.end());
+    }
+    expect(outputs, wanted);
+  }
+
+  void check_radius(double r) {
+    std::vector<Held> starts = run("radius_starts", inputs_, with({real("r", r)}), false);
+    if (starts.empty()) return;
+    std::vector<Entry> wanted;
+    std::vector<Real> wanted_starts = {0};
+    for (int64_t position = 0; position < batch_ * rows_; ++position) {
+      std::ranges::copy(neighbours(position, r), std::back_inserter(wanted));
+      wanted_starts.push_back(wanted.size());
+    }
+    if (starts[0].values() != wanted_starts) report_finding(call_, "the starts are wrong");
+    Inputs inputs = inputs_;
+    inputs.emplace_back(starts[0].tensor());
+    const auto attributes = with({real("r", r), integer("total", std::ssize(wanted))});
+    const std::vector<Held> outputs = run("radius", inputs, attributes, false);
+    if (outputs.empty()) return;
+    expect(outputs, wanted);
+    check_gradient(outputs[1], starts[0]);
+
+    choices_.among(wanted_starts) = choices_.pick({int64_t{-1}, std::ssize(wanted) + 1, INT64_MAX});
+    starts[0].memory.write(wanted_starts);
+    is_damaged_ = true;
+    run("radius", inputs, attributes, false);
+    run("radius_backward",
+        {outputs[0].tensor(), inputs[0], inputs[1], outputs[1].tensor(), inputs[6]}, metric_,
+        false);
+  }
+
+  // With one pair's weight, no sum has an order.
+  void check_gradient(const Held& indices, const Held& starts) {
+    const int64_t total = indices.operand.shape[0];
+    if (total == 0) return;
+    const int64_t pair = choices_.random_below(total);
+    const std::vector<Real> firsts = starts.values();
+    const int64_t row =
+        std::ranges::upper_bound(firsts, static_cast<Real>(pair)) - firsts.begin() - 1;
+    std::vector<Real> listed(total);
+    std::vector<Real> dense(distances_.size());
+    listed[pair] = dense[(row * columns_) + static_cast<int64_t>(indices.values()[pair])] = 1;
+    const Held of_list = hold(type_, {total}, listed);
+    const Held of_matrix = hold(type_, {batch_, rows_, columns_}, dense);
+    const auto wanted =
+        run("cdist_backward", {of_matrix.tensor(), inputs_[0], inputs_[1]}, metric_, false);
+    const auto found =
+        run("radius_backward",
+            {of_list.tensor(), inputs_[0], inputs_[1], indices.tensor(), starts.tensor()}, metric_,
+            false);
+    for (size_t side = 0; side < 2; ++side) {
+      const std::vector<Real> theirs = wanted.at(side).values();
+      const std::vector<Real> ours = found.at(side).values();
+      Real largest = type_.least_normal() * 0x1p30;
+      for (const Real value : theirs)
+        largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : kInf;
+      for (size_t i = 0; i < ours.size() && largest < kInf; ++i) {
+        if (!(std::abs(ours[i] - theirs[i]) <= 8 * type_.tolerance() * largest))
+          report_finding(call_, "a gradient is not that of cdist");
+      }
+    }
+  }
+
+  Choices& choices_;
+  Type type_;
+  int64_t batch_;
+  int64_t columns_;
+  bool exclude_self_;
+  int64_t rows_;
+  int64_t features_;
+  int64_t method_;
+  Call call_{"cdist"};
+  std::vector<lf_attribute> metric_;
+  lf_index* index_ = nullptr;
+  Inputs inputs_;
+  std::array<std::vector<Real>, 2> lengths_;
+  std::array<std::vector<Real>, 2> offsets_;
+  std::array<std::optional<Held>, 2> tables_;
+  bool is_damaged_ = false;
+  std::vector<Real> distances_;
+};
+
+}  // namespace
+
+bool is_search(std::string_view op) { return op == "nearest" || op.starts_with("radius"); }
+
+void try_searches(Choices& choices) {
+  ++tally_of("searches").calls;
+  Searches(choices).check();
+}
+
+}  // namespace lanefold::fuzz
