@@ -18,6 +18,14 @@ import lanefold as lf
 pytestmark = pytest.mark.cpu_only
 
 
+@pytest.fixture
+def avx2():
+    """The choice of a method depends on the instruction set."""
+    if "avx2" not in targets():
+        pytest.skip("it needs AVX2")
+    use_target("avx2")
+
+
 def check_drawn_case(rng, name, kind):
     make, served = METRICS[name]
     features = 2 if name == "haversine" else rng.choice([1, 2, 3, 5, 17, 40, 131])
@@ -64,17 +72,16 @@ def test_every_method_gives_a_stable_sort_of_cdist(name):
         (((5, 3), (9, 3)), "l2", "brute"),
     ],
 )
-def test_auto_chooses_from_the_shapes(rng, shapes, metric, method):
+def test_auto_chooses_from_the_shapes(rng, avx2, shapes, metric, method):
     x1, x2 = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
     plan = lf.explain(lf.knn, x1, x2, 4, metric)
-    if targets()[-1] != "baseline":
-        assert plan.method == method
+    assert plan.method == method
     assert f"method     {plan.method}" in str(plan)
     found = lf.knn(x1, x2, 4, metric)
     assert_lists(lf.Neighbours(*(x[::50] for x in found)), sorted_rows(x1[::50], x2, p=metric), 4)
 
 
-def test_a_tree_that_cannot_prune_gives_way(rng):
+def test_a_tree_that_cannot_prune_gives_way(rng, avx2):
     x = rng.normal(size=(12000, 24)).astype(np.float32)
     assert lf.explain(lf.knn, x, x, 3).method.startswith("tree or ")
     found = lf.knn(x, x, 3)
@@ -112,7 +119,7 @@ def test_steps_that_overflow_on_the_way_to_a_distance(rng, dtype, scale, r, metr
         assert_lists(lf.knn(x, x, 150, method=method, **metric), sorted_rows(x, x, **metric), 150)
 
 
-def test_auto_expects_uneven_clouds_and_counts_the_cost_of_whitening():
+def test_auto_expects_uneven_clouds_and_counts_the_cost_of_whitening(avx2):
     x, offsets = np.ones((90_000, 3), np.float32), [0, *range(50_000, 90_001, 20)]
     assert lf.explain(lf.knn, x, x, 32, offsets=(offsets, offsets)).method == "tree"
     x, metric = np.ones((30_000, 128), np.float32), lf.metrics.mahalanobis(np.eye(128))

@@ -1,6 +1,10 @@
 // The inner loops of the tree and the screen, for each instruction set.
 #pragma once
 
+#include <array>
+#include <bit>
+#include <cstddef>
+
 #include "lanefold/core/machine.h"
 #include "schedule/embedding.h"
 
