@@ -27,7 +27,8 @@ target_link_options(lanefold_python PRIVATE
 # Where pip puts the NVRTC that PyTorch and CuPy bring. The newer kind of tag would hide Python's own
 # search path, and with it the libstdc++ of a conda environment.
 target_link_options(lanefold_python PRIVATE LINKER:--disable-new-dtags)
-set_target_properties(lanefold_python PROPERTIES
+# Room for it in the build folder's copy would be empty entries, which name the current folder.
+set_target_properties(lanefold_python PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")
 install(TARGETS lanefold_python LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
 if(LANEFOLD_EMULATOR)
