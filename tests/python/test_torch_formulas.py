@@ -186,6 +186,8 @@ def test_counting_metrics_take_bools_and_give_no_gradient():
     (x,) = normal((3, 16))
     packed = torch.from_numpy(np.packbits((x > 0).numpy(), -1))
     close(lt.cdist(packed, packed, lf.metrics.jaccard(True)), lt.cdist(x > 0, x > 0, "jaccard"))
+    with torch.autograd.forward_ad.dual_level():
+        assert not lt.pdist(packed[[0, 0]], lf.metrics.jaccard(True)).any()
     assert not torch.autograd.grad(lt.pdist(x, "hamming").sum(), x)[0].any()
 
 

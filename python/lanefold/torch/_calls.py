@@ -81,10 +81,13 @@ def _converted(primitive: Primitive, inputs: Arguments, out: Any) -> Arguments:
     tensors, dtype = unify(op, library, inputs)
     if not primitive.converts or is_dynamo_compiling() or not is_recorded(tensors):
         return tensors
+
+    def copy(name: str, x: Tensor) -> Any:
+        # To a packed metric, bytes are bits and not numbers.
+        return x.clone() if x.dtype is torch.uint8 else library.cast(name, x, dtype)
+
     return tuple(
-        library.cast(i.name, x, dtype)
-        if i.converts and x is not None and _is_saved_as_copy(x)
-        else x
+        copy(i.name, x) if i.converts and x is not None and _is_saved_as_copy(x) else x
         for i, x in zip(op.inputs, tensors, strict=True)
     )
 
