@@ -17,6 +17,7 @@ std::vector<Attribute> with_metric(const auto& options, Items<Attribute> others 
 
 }  // namespace
 
+// NOLINTBEGIN(performance-unnecessary-value-param): programs link to these signatures.
 Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options) {
   return ops::cdist()({x1, x2}, with_metric(options))[0].value();
 }
@@ -44,6 +45,8 @@ PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const Con
       with_metric(options, {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
   return {results[0], results[1]};
 }
+
+// NOLINTEND(performance-unnecessary-value-param)
 
 Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options) {
   return ops::softmin()({x1, x2, options.bias},

@@ -14,7 +14,7 @@ bool is_well_made(const MetricChoice& metric);
 bool fits(const MetricChoice& metric, int64_t features);
 
 /// `type` is that of the result.
-Allowed allowed_distance(const MetricChoice& metric, const Type& type, std::span<const Real> u,
-                         std::span<const Real> v);
+Allowed allowed_distance(const MetricChoice& metric, const Type& type, std::span<const Real> first,
+                         std::span<const Real> second);
 
 }  // namespace lanefold::fuzz

@@ -113,9 +113,8 @@ class Searches {
 
   lf_status run_into(const std::vector<Held>& outputs, lf_operands operands,
                      const std::vector<lf_attribute>& attributes) const {
-    std::array<DLTensor, 2> tensors{};
-    std::ranges::transform(outputs, tensors.begin(), &Held::tensor);
-    const std::array<const DLTensor*, 2> pointers = {tensors.data(), &tensors[1]};
+    const std::array tensors = {outputs.front().tensor(), outputs.back().tensor()};
+    const std::array pointers = {tensors.data(), &tensors[1]};
     operands.outputs = pointers.data();
     operands.output_count = outputs.size();
     lf_plan* plan = nullptr;

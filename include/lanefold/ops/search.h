@@ -47,7 +47,7 @@ LANEFOLD_API NeighbourRows radius(const ConstView& x1, const ConstView& x2, doub
 LANEFOLD_API PairGradients radius_backward(const ConstView& grad, const ConstView& x1,
                                            const ConstView& x2, const ConstView& index,
                                            const ConstView& starts,
-                                           KnnBackwardOptions options = {});
+                                           const KnnBackwardOptions& options = {});
 
 struct IndexOptions {
   double p = 2;

@@ -77,7 +77,7 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
 
 PairGradients radius_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                               const ConstView& index, const ConstView& starts,
-                              KnnBackwardOptions options) {
+                              const KnnBackwardOptions& options) {
   const auto results = ops::radius_backward()(
       {grad, x1, x2, index, starts},
       attributes_of(options, {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));

@@ -105,7 +105,7 @@ void check_clouds(const Call& call, const Dims& batch) {
     const Dims& shape = call.input(i).shape;
     const std::string& name = call.schema->inputs[i].name;
     const int core = i >= Search::kOffsets1 ? 1 : 0;
-    if (core == 1 && (shape.size() == 0 || shape.from_end(1) == 0))
+    if (core == 1 && (shape.empty() || shape.from_end(1) == 0))
       fail<ValueError>(call.name, name,
                        " needs one row number more than there are clouds, got shape ", shape);
     if (broadcast_shapes(batch, shape.without_last(core)) != batch) {

@@ -51,10 +51,11 @@ class TreeWalk {
           sums[j] = step(sums[j], d);
         }
       }
-      LANEFOLD_UNROLL for (const V& sum : sums) visit(sum, first++);
+      int64_t position = first;
+      LANEFOLD_UNROLL for (const V& sum : sums) visit(sum, position++);
     };
-    while (first + 4 <= end) take.template operator()<4>();
-    while (first < end) take.template operator()<1>();
+    for (; first + 4 <= end; first += 4) take.template operator()<4>();
+    for (; first < end; ++first) take.template operator()<1>();
   }
 
   /// The least value in a box, or with kFar at least the greatest.
