@@ -205,7 +205,7 @@ TEST(Parameters, TakeTheComputeType) {
 }
 
 TEST(Parameters, AreChecked) {
-  const auto plan = [](DType dtype, Attribute attribute) {
+  const auto plan = [](DType dtype, const Attribute& attribute) {
     return [=] { user::affine().plan({TensorSpec(dtype, {3})}, {attribute}); };
   };
   EXPECT_EQ(message_of<ValueError>(plan(DType::kInt8, {"scale", 128})),

@@ -88,7 +88,7 @@ std::vector<long double> widened(const Tensor& tensor);
 
 /// The message of the `Kind` that `call` throws.
 template <class Kind, class Call>
-std::string message_of(Call call) {
+std::string message_of(const Call& call) {
   try {
     call();
   } catch (const Kind& error) {
