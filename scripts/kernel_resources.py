@@ -22,10 +22,12 @@ KINDS = {
     r"ThinKernel": "thin",
     r"TileKernel.*Li4EE+v": "tile 64",
     r"TileKernel.*Li8EE+v": "tile 128",
+    r"NearestKernel": "nearest",
+    r"TinyGradientKernel": "tiny gradient",
     r"GradientKernel": "gradient",
     r"CloseKernel": "close",
     r"SelectKernel": "select",
-    r"MoveKernel|AddToPointsKernel": "row move",
+    r"MoveKernel|ScatterKernel": "row move",
 }
 
 

@@ -39,7 +39,11 @@ int main() try {
   const lf::Tensor pairs = lf::pdist(x2, {.p = 1});
   const lf::Tensor of_pairs = lf::pdist_backward(lf::ConstView(ones, {3}), x2, {.p = 1});
 
-  const bool right = holds(near.dist, {5, 5}) && holds(of_near.x1.value(), {-0.6, -1.8}) &&
+  const lf::KernelOptions wide{.kernel = lf::KernelFunction::kExponential, .lengthscale = 5};
+  const lf::Tensor smooth = lf::kernel_matmul(x1, x2, lf::ConstView(ones, {3}), wide);
+
+  const bool right = holds(smooth, {std::exp(-2) + (2 * std::exp(-1))}) &&
+                     holds(near.dist, {5, 5}) && holds(of_near.x1.value(), {-0.6, -1.8}) &&
                      holds(soft, {5 - (0.01 * std::log(2))}) &&
                      holds(of_soft.x1.value(), {-0.3, -0.9}) && holds(pairs, {7, 9, 4}) &&
                      holds(of_pairs, {2, 2, 0, -2, -2, 0});

@@ -5,6 +5,7 @@
 #include "lanefold/ops/cdist.h"
 #include "lanefold/ops/elementwise.h"
 #include "lanefold/ops/fused.h"
+#include "lanefold/ops/kernel_matmul.h"
 #include "lanefold/ops/reductions.h"
 #include "lanefold/ops/registry.h"
 #include "lanefold/ops/search.h"

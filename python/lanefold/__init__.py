@@ -5,10 +5,12 @@ import sys as _sys
 from lanefold import _native, _ops, metrics
 from lanefold._explain import Explanation, Launch, OutputSpec, explain
 from lanefold._formulas.operators import elementwise, reduction
+from lanefold._formulas.pairs import pair_reduce
 from lanefold._index import Index
 from lanefold._ops.distances import cdist, cdist_backward
 from lanefold._ops.elementwise import abs, cross, hypot, neg
 from lanefold._ops.fused import pdist, pdist_backward, softmin, softmin_backward
+from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import (
     NeighbourRows,
     Neighbours,
@@ -40,10 +42,12 @@ __all__ = [
     "get_num_threads",
     "hypot",
     "info",
+    "kernel_matmul",
     "knn",
     "knn_backward",
     "metrics",
     "neg",
+    "pair_reduce",
     "pdist",
     "pdist_backward",
     "radius",

@@ -57,6 +57,11 @@ def has_tensor(values: Sequence[Any]) -> bool:
     return False
 
 
+def is_proxy(value: Any) -> bool:
+    """Whether it stands for a tensor in a trace of `torch.fx`."""
+    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.fx.Proxy)
+
+
 def _with_metric(
     op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...]
 ) -> tuple[tuple[Any, ...], Any]:

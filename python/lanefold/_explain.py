@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanefold import _calls
+from lanefold._formulas import pairs
 from lanefold._formulas.operators import FormulaOperator
 from lanefold._index import Index
+from lanefold._ops import kernels
 from lanefold._ops.neighbours import CALLS
 from lanefold._schema import SCHEMAS
 
@@ -90,6 +92,10 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
         plan = op._plan(*args, **kwargs)
     elif isinstance(index := getattr(op, "__self__", None), Index):
         plan = index._plan(op.__name__, _arguments(op, args, kwargs))
+    elif op is pairs.pair_reduce:
+        plan = pairs.plan(**_arguments(op, args, kwargs))
+    elif op is kernels.kernel_matmul:
+        plan = kernels.plan(**_arguments(op, args, kwargs))
     elif any(op is known for known in _calls.FUNCTIONS.values()):
         name, arguments = op.__name__, _arguments(op, args, kwargs)
         if op in CALLS:

@@ -15,6 +15,7 @@
 #include "metrics/metric.h"
 #include "metrics/minkowski/minkowski.h"
 #include "ops/formula/formula.h"
+#include "ops/pair_reduce/pair_reduce.h"
 #include "ops/search/search.h"
 #include "torch_pool.h"
 
@@ -135,6 +136,13 @@ void define_formulas(nb::module_& module) {
              [](std::string_view name, std::string_view text, std::string_view reducer) {
                return BoundOperator(detail::formula_operator(name, text, reducer));
              });
+  module.def("pair_operator",
+             [](std::string_view name, std::string_view text, std::string_view reducer) {
+               return BoundOperator(detail::pair_operator(name, text, reducer));
+             });
+  module.def("simplified_pairs", [](std::string_view text, const std::vector<double>& numbers) {
+    return detail::graph::to_text(detail::pair_formula(text, DType::kFloat64), numbers);
+  });
   module.def("simplified", [](std::string_view text, std::vector<double> numbers, bool is_metric) {
     return detail::graph::to_text(detail::graph::parse(text, is_metric), {{{}, std::move(numbers)}},
                                   is_metric);

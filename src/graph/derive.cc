@@ -106,6 +106,7 @@ Term times_slope(Graph& graph, Id id, int i, Term seed) {
     case Opcode::kExp:
       return times(seed, y);
     case Opcode::kExp2:
+    case Opcode::kQuickExp2:
       return times(seed, y * std::numbers::ln2);
     case Opcode::kExpm1:
       return times(seed, exp(a));
@@ -133,6 +134,8 @@ Term times_slope(Graph& graph, Id id, int i, Term seed) {
       return over(node.op == Opcode::kAsin ? seed : -seed, sqrt((1 - a) * (1 + a)));
     case Opcode::kAtan2:
       return times(seed, over(over(i == 0 ? b : -a, hypot(a, b)), hypot(a, b)));
+    case Opcode::kDerivedAs:
+      return node.operands[2] == kAbsent ? seed : times(seed, {graph, node.operands[2]});
     case Opcode::kSquaredDistance:
       return times(2 * seed, own - other);
     case Opcode::kLargest:
@@ -209,7 +212,7 @@ std::vector<Id> push(Graph& graph, Items<Id> roots, const std::function<Id(Id)>&
 }
 
 std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
-                          const std::function<bool(int source)>& is_wanted) {
+                          const std::function<bool(int source)>& is_wanted, AxisMask summed) {
   // A node's shares are added first, and then summed over the axes that their users have beyond it.
   using Domain = std::pair<AxisMask, int64_t>;
   std::vector<std::map<Domain, Id>> shares(graph.size());
@@ -241,7 +244,7 @@ std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
     Id total = kAbsent;
     for (auto [domain, share] : shares[*place]) {
       for (const Axis axis : {kFeatures, kColumns, kRows}) {
-        if (share != kAbsent && (domain.first & axis) != 0 && !node.has(axis))
+        if (share != kAbsent && (domain.first & summed & axis) != 0 && !node.has(axis))
           share = graph.reduce(Opcode::kSum, axis, share, domain.second);
       }
       total = plus(graph, total, share);

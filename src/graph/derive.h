@@ -16,12 +16,14 @@ std::vector<Id> push(Graph& graph, Items<Id> roots, const std::function<Id(Id)>&
 
 struct Adjoint {
   Id node;
-  /// It varies along no axis that the node does not, and may lack the features.
+  /// It may lack the features.
   Id gradient;
 };
 
-/// Reverse mode. It gives the gradients of the inputs and transforms whose Source is wanted.
+/// Reverse mode. It gives the gradients of the inputs and transforms whose Source is wanted. Along
+/// axes that are not `summed`, it gives their terms.
 std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
-                          const std::function<bool(int source)>& is_wanted);
+                          const std::function<bool(int source)>& is_wanted,
+                          AxisMask summed = kRows | kColumns | kFeatures);
 
 }  // namespace lanefold::detail::graph

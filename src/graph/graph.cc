@@ -178,18 +178,37 @@ Id Graph::slice(Id row, Span span, bool keeps_axis) {
   return sliced[row];
 }
 
-std::vector<Id> Graph::splice(const Code& code, Items<Id> inputs) {
-  std::vector<Id> placed;
-  placed.reserve(code.instructions.size());
-  for (Instruction instruction : code.instructions) {
-    for (Id& operand : instruction.operands)
-      operand = operand == kAbsent ? kAbsent : placed[operand];
-    placed.push_back(instruction.op == Opcode::kInput ? inputs[instruction.payload]
-                                                      : like({instruction}, instruction.operands));
+std::vector<Id> Graph::copy(const Graph& from, Items<Id> roots,
+                            const std::function<Id(Id)>& replace) {
+  std::unordered_map<Id, Id> copies = {{kAbsent, kAbsent}};
+  const auto is_replaced = [&](Id id) { return (copies[id] = replace(id)) != kAbsent; };
+  for (const Id id : from.below(roots, is_replaced)) {
+    if (copies[id] != kAbsent) continue;
+    Node node = from[id];
+    for (Id& operand : node.operands) operand = copies[operand];
+    copies[id] = like(node, node.operands);
   }
   std::vector<Id> results;
-  results.reserve(code.results.size());
-  for (const Id result : code.results) results.push_back(placed[result]);
+  for (const Id root : roots) results.push_back(copies[root]);
+  return results;
+}
+
+std::vector<std::vector<Id>> Graph::splice_each(const Code& code, Items<Items<Id>> inputs) {
+  std::vector<std::vector<Id>> placed(inputs.size());
+  for (const Instruction& written : code.instructions) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Instruction instruction = written;
+      for (Id& operand : instruction.operands)
+        operand = operand == kAbsent ? kAbsent : placed[i][operand];
+      placed[i].push_back(instruction.op == Opcode::kInput
+                              ? inputs[i][instruction.payload]
+                              : like({instruction}, instruction.operands));
+    }
+  }
+  std::vector<std::vector<Id>> results(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (const Id result : code.results) results[i].push_back(placed[i][result]);
+  }
   return results;
 }
 

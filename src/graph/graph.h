@@ -1,6 +1,7 @@
 // Formulas as values. Equal parts are one node, and each node knows the axes along which it varies.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -19,10 +20,11 @@ enum Source : uint8_t {
   /// Two lists of numbers that are known when a call is planned. Only the first has gradients.
   kParameters,
   kFixed,
-  /// The tensors of an elementwise formula are numbered from here on.
+  kIncoming,
+  /// The tensors of an elementwise formula are numbered from here on. Those of a formula over pairs
+  /// are by turns of the rows and of the columns.
   kX1,
-  kX2,
-  kIncoming
+  kX2
 };
 
 /// Some of a row's features.
@@ -88,8 +90,15 @@ class Graph {
             Id needed = kAbsent);
   /// Some features of `row`, or without `keeps_axis` just the first of them.
   Id slice(Id row, Span span, bool keeps_axis = true);
+  /// Adds the parts of another graph that `roots` need, and returns those. `replace` gives the node
+  /// that stands for one, as it must for an input, or else kAbsent.
+  std::vector<Id> copy(const Graph& from, Items<Id> roots, const std::function<Id(Id)>& replace);
   /// Adds recorded code, with these in the place of its inputs, and returns its results.
-  std::vector<Id> splice(const Code& code, Items<Id> inputs);
+  std::vector<Id> splice(const Code& code, Items<Id> inputs) {
+    return splice_each(code, {inputs})[0];
+  }
+  /// The same for several lists of inputs, which take each instruction in turn.
+  std::vector<std::vector<Id>> splice_each(const Code& code, Items<Items<Id>> inputs);
 
   /// The nodes that `roots` need, in order. It does not look below one where `stops`.
   template <class Stops>

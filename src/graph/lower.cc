@@ -7,7 +7,6 @@
 namespace lanefold::detail::graph {
 namespace {
 
-// Lists the nodes depth first, which keeps few values alive at a time.
 class Lister {
  public:
   explicit Lister(const Graph& graph) : graph_(graph) {}
@@ -32,6 +31,14 @@ class Lister {
     return placed_[root];
   }
 
+  /// Leaves still wait for their first use.
+  template <class Rewrite>
+  void list_as_written(Items<Id> roots, Code& code, Rewrite rewrite) {
+    for (const Id id : graph_.below(roots, [&](Id one) { return placed_.contains(one); })) {
+      if (graph_[id].operands[0] != kAbsent) list(id, code, rewrite);
+    }
+  }
+
  private:
   const Graph& graph_;
   std::unordered_map<Id, Id> placed_ = {{kAbsent, kAbsent}};
@@ -43,7 +50,8 @@ Instruction constant(double value) {
 
 }  // namespace
 
-Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers) {
+Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers,
+               Order order) {
   Kernel kernel{.code = {}, .inputs = static_cast<int>(inputs.size())};
   Code& code = kernel.code;
   Lister lister(graph);
@@ -61,6 +69,7 @@ Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Nu
     kernel.params[kernel.param_count].real = value;
     return {.op = Opcode::kParam, .payload = static_cast<uint64_t>(kernel.param_count++)};
   };
+  if (order == Order::kAsWritten) lister.list_as_written(results, code, with_params);
   for (const Id result : results) {
     Id id = lister.list(result, code, with_params);
     if (graph[result].is_condition) {
@@ -105,17 +114,35 @@ double initial_of(Opcode reduction) {
   return reduction == Opcode::kLargest ? -HUGE_VAL : reduction == Opcode::kSmallest ? HUGE_VAL : 0;
 }
 
-Code lower(const Code& code, bool is_double) {
+Code lower(const Code& code, bool is_double, Order order) {
   Graph graph;
   std::vector<Id> placed;
   placed.reserve(code.instructions.size());
-  for (Instruction instruction : code.instructions) {
-    for (Id& operand : instruction.operands)
-      operand = operand == kAbsent ? kAbsent : placed[operand];
-    placed.push_back(
-        instruction.op >= Opcode::kMin
-            ? graph.splice(primitives_of(instruction.op, is_double), instruction.operands)[0]
-            : graph.like({instruction}, instruction.operands));
+  const auto placed_operands = [&](size_t id) {
+    std::array<Id, 5> operands = code.instructions[id].operands;
+    for (Id& operand : operands) operand = operand == kAbsent ? kAbsent : placed[operand];
+    return operands;
+  };
+  while (placed.size() < code.instructions.size()) {
+    const size_t first = placed.size();
+    const Instruction& instruction = code.instructions[first];
+    if (instruction.op < Opcode::kMin) {
+      placed.push_back(graph.like({instruction}, placed_operands(first)));
+      continue;
+    }
+    // A function is a long chain, so two neighbouring calls of one take turns. More would spill.
+    std::vector<std::array<Id, 5>> calls = {placed_operands(first)};
+    for (size_t id = first + 1;
+         order == Order::kAsWritten && id < code.instructions.size() && calls.size() < 2; ++id) {
+      if (code.instructions[id].op != instruction.op ||
+          std::cmp_greater_equal(std::ranges::max(code.instructions[id].operands), first))
+        break;
+      calls.push_back(placed_operands(id));
+    }
+    const std::vector<Items<Id>> inputs(calls.begin(), calls.end());
+    for (const std::vector<Id>& results :
+         graph.splice_each(primitives_of(instruction.op, is_double), inputs))
+      placed.push_back(results[0]);
   }
   const auto with_bits = [&](const Node& node) -> Instruction {
     if (node.op != Opcode::kConstant) return node;
@@ -125,8 +152,9 @@ Code lower(const Code& code, bool is_double) {
   };
   Code lowered;
   Lister lister(graph);
-  for (const Id result : code.results)
-    lowered.results.push_back(lister.list(placed[result], lowered, with_bits));
+  for (const Id result : code.results) lowered.results.push_back(placed[result]);
+  if (order == Order::kAsWritten) lister.list_as_written(lowered.results, lowered, with_bits);
+  for (Id& result : lowered.results) result = lister.list(result, lowered, with_bits);
   return lowered;
 }
 

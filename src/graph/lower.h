@@ -18,8 +18,12 @@ struct Kernel {
   Params params{};
 };
 
+/// Depth first keeps few values alive. A graph whose chains were interleaved on purpose stays so.
+enum class Order : uint8_t { kDepthFirst, kAsWritten };
+
 /// The elementwise code from `inputs` to `results`. A condition is 1 or 0 in memory.
-Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers);
+Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers,
+               Order order = Order::kDepthFirst);
 
 /// One step of these reductions. Their sums so far follow the inputs.
 Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
@@ -29,7 +33,7 @@ Opcode merge_of(Opcode reduction);
 double initial_of(Opcode reduction);
 
 /// The same code in primitives, for float64 or float32. Constants become kBits.
-Code lower(const Code& code, bool is_double);
+Code lower(const Code& code, bool is_double, Order order = Order::kDepthFirst);
 
 /// That of a kRarely in lowered code. It needs lowering too.
 inline const Code& rare_code(const Instruction& choice) {

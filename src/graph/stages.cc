@@ -3,7 +3,6 @@
 #include <functional>
 #include <map>
 
-#include "core/message.h"
 #include "graph/term.h"
 
 namespace lanefold::detail::graph {
@@ -25,8 +24,6 @@ Ids united(const Ids& a, const Ids& b) {
 // Copies a formula's values, without their surrogates, and notes which stored nodes each one reads.
 class Cutter {
  public:
-  explicit Cutter(std::string_view op) : op_(op) {}
-
   Staged cut(const Graph& from, Items<Id> results) && {
     std::vector<bool> is_needed(from.size());
     for (const Id result : results) is_needed[result] = true;
@@ -109,11 +106,9 @@ class Cutter {
       sum = graph_.reduce(model.op, axis, term, length, model.operands[1],
                           model.operands[kWhereNeeded]);
       note_new_nodes();
-      if (reads_[sum].size() <= kMostTermInputs) continue;
-      if (model.op != Opcode::kSum || graph_[term].op != Opcode::kAdd) {
-        fail<ValueError>(op_, "one term of the metric, or of its derivative, reads more than ",
-                         kMostTermInputs, " different rows and values; write it as several sums");
-      }
+      if (reads_[sum].size() <= kMostTermInputs || model.op != Opcode::kSum ||
+          graph_[term].op != Opcode::kAdd)
+        continue;
       sum = kAbsent;
       for (const Id part : operands_of(graph_[term])) sums.try_emplace(part, kAbsent);
     }
@@ -181,7 +176,7 @@ class Cutter {
         reads = united(reads, own);
       }
       if (domain == kAllAxes) {
-        if (node.is_reduction() && reads.size() > kMostTermInputs) reads = fewer_reads(node);
+        if (node.is_reduction() && reads.size() > kMostTermInputs) return fewer_reads(node);
         reads.resize(std::min(reads.size(), kMostTermInputs + 1));  // That is enough to tell.
         return reads;
       }
@@ -228,6 +223,31 @@ class Cutter {
     return true;
   }
 
+  std::vector<Stage> parts_of(Id reduction) const {
+    const Ids& inputs = reads_[reduction];
+    if (inputs.size() <= kMostTermInputs) return {};
+    const auto is_input = [&](Id id) { return std::ranges::binary_search(inputs, id); };
+    const Node node = graph_[reduction];
+    Ids factors = {node.operands[0]};
+    if (node.op == Opcode::kDot && node.operands[1] != factors[0])
+      factors.push_back(node.operands[1]);
+    std::vector<Stage> parts;
+    std::unordered_map<Id, Ids> reads;
+    const auto store = [&](Id id) { parts.push_back({std::exchange(reads[id], {id}), {id}}); };
+    for (const Id id : graph_.below(factors, is_input)) {
+      const auto operands = operands_of(graph_[id]);
+      Ids& own = reads[id] = is_input(id) ? Ids{id} : Ids{};
+      while (!is_input(id)) {
+        own.clear();
+        for (const Id operand : operands) own = united(own, reads[operand]);
+        if (own.size() <= kMostMapInputs) break;
+        store(*std::ranges::max_element(operands, {}, [&](Id one) { return reads[one].size(); }));
+      }
+    }
+    std::ranges::for_each(factors, store);
+    return parts;
+  }
+
   void list_stages() {
     const auto needs = [&](Id id) {
       return mask_of(id) == kAbsent ? reads_[id] : united(reads_[id], {mask_of(id)});
@@ -246,13 +266,12 @@ class Cutter {
       // Looking at the latest few keeps the time linear.
       const auto first = stages.end() - std::min<ptrdiff_t>(std::ssize(stages), 8);
       if (std::none_of(first, stages.end(), [&](Stage& stage) { return joins(stage, id); }))
-        stages.push_back({reads_[id], {id}});
+        stages.push_back({reads_[id], {id}, parts_of(id)});
     }
     for (auto& [level, stages] : by_level)
       std::ranges::move(stages, std::back_inserter(staged_.stages));
   }
 
-  std::string_view op_;
   Staged staged_;
   Graph& graph_ = staged_.graph;
   std::vector<Ids> reads_;
@@ -266,8 +285,14 @@ bool is_euclidean(const Graph& graph, Id id) {
   return graph[node.op == Opcode::kSqrt ? node.operands[0] : id].op == Opcode::kSquaredDistance;
 }
 
-Staged cut_into_stages(std::string_view op, const Graph& graph, Items<Id> results) {
-  return Cutter(op).cut(graph, results);
+int64_t values_in_parts(const Graph& graph, const Stage& stage) {
+  int64_t features = 1;
+  for (const Id id : stage.inputs) features = std::max(features, graph[id].span.length);
+  return std::ssize(stage.parts) * features;
+}
+
+Staged cut_into_stages(const Graph& graph, Items<Id> results) {
+  return Cutter().cut(graph, results);
 }
 
 }  // namespace lanefold::detail::graph

@@ -1,6 +1,6 @@
 // Cuts a formula over rows, columns and features into the kernels that compute it. What varies
-// along fewer axes than its user is computed once and stored. Nothing that varies along all three
-// is.
+// along fewer axes than its user is computed once and stored. What varies along all three is
+// stored only as a last resort.
 #pragma once
 
 #include "graph/graph.h"
@@ -11,7 +11,13 @@ namespace lanefold::detail::graph {
 struct Stage {
   std::vector<Id> inputs;
   std::vector<Id> outputs;
+  /// For a reduction that reads more values than a kernel can: elementwise kernels that store its
+  /// operands along all three axes. High derivatives need that.
+  std::vector<Stage> parts = {};
 };
+
+/// The values that a stage's parts store for each pair.
+int64_t values_in_parts(const Graph& graph, const Stage& stage);
 
 /// Each result is an input node or the output of a stage.
 struct Staged : Formula {
@@ -19,8 +25,7 @@ struct Staged : Formula {
   std::vector<Stage> stages;
 };
 
-/// Throws ValueError, in the name of `op`, if one reduction reads too many stored values.
-Staged cut_into_stages(std::string_view op, const Graph& graph, Items<Id> results);
+Staged cut_into_stages(const Graph& graph, Items<Id> results);
 
 /// Whether it is a kSquaredDistance or the root of one, which the tuned kernel computes.
 bool is_euclidean(const Graph& graph, Id id);

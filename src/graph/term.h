@@ -60,11 +60,13 @@ inline Term mul_add(Term a, Term b, Term c) { return apply(Opcode::kMulAdd, {a, 
 inline Term min(Term a, Term b) { return apply(Opcode::kMin, {a, b}); }
 inline Term max(Term a, Term b) { return apply(Opcode::kMax, {a, b}); }
 inline Term pow(Term a, Term b) { return apply(Opcode::kPow, {a, b}); }
+inline Term quick_min(Term a, Term b) { return apply(Opcode::kQuickMin, {a, b}); }
 inline Term hypot(Term a, Term b) { return apply(Opcode::kHypot, {a, b}); }
 inline Term abs(Term a) { return apply(Opcode::kAbs, {a}); }
 inline Term sqrt(Term a) { return apply(Opcode::kSqrt, {a}); }
 inline Term sign(Term a) { return apply(Opcode::kSign, {a}); }
 inline Term exp(Term a) { return apply(Opcode::kExp, {a}); }
+inline Term quick_exp2(Term a) { return apply(Opcode::kQuickExp2, {a}); }
 inline Term log(Term a) { return apply(Opcode::kLog, {a}); }
 inline Term sin(Term a) { return apply(Opcode::kSin, {a}); }
 inline Term cos(Term a) { return apply(Opcode::kCos, {a}); }
@@ -78,6 +80,10 @@ inline Term over(Term a, Term b) { return apply(Opcode::kOver, {a, b}); }
 /// `value`, with the derivatives of `surrogate`, which is the same in exact arithmetic.
 inline Term derived_as(Term value, Term surrogate) {
   return apply(Opcode::kDerivedAs, {value, surrogate});
+}
+/// `value`, whose derivative in `argument` is `slope`. It depends on nothing else.
+inline Term with_slope(Term value, Term argument, Term slope) {
+  return apply(Opcode::kDerivedAs, {value, argument, slope});
 }
 /// `value`, with no derivatives.
 inline Term held(Term value) { return apply(Opcode::kDerivedAs, {value}); }

@@ -18,5 +18,8 @@ Parsed parse(std::string_view text, bool is_metric);
 
 /// As "t0 = x0 - x1; t0 * t0". A part that is used twice gets a name.
 std::string to_text(const Formula& formula, const Numbers& numbers, bool is_metric);
+std::string to_text(const Formula& formula, const std::function<std::string(const Node&)>& input);
+/// As "u[0:3]".
+std::string part_text(std::string_view name, const Node& input);
 
 }  // namespace lanefold::detail::graph

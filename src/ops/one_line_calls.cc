@@ -50,7 +50,8 @@ PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const Con
 
 Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options) {
   return ops::softmin()({x1, x2, options.bias},
-                        with_metric(options, {{"temperature", options.temperature}}),
+                        with_metric(options, {{"temperature", options.temperature},
+                                              {"exclude_self", options.exclude_self}}),
                         {.progress = options.progress})[0]
       .value();
 }
@@ -62,7 +63,8 @@ SoftminGradients softmin_backward(const ConstView& grad, const ConstView& x1, co
                               with_metric(options, {{"temperature", options.temperature},
                                                     {"needs_x1", options.needs_x1},
                                                     {"needs_x2", options.needs_x2},
-                                                    {"needs_bias", options.needs_bias}}),
+                                                    {"needs_bias", options.needs_bias},
+                                                    {"exclude_self", options.exclude_self}}),
                               {.progress = options.progress});
   return {results[0], results[1], results[2]};
 }

@@ -6,6 +6,7 @@
 #include "schedule/bound_metric.h"
 #include "schedule/contraction.h"
 #include "schedule/geometry.h"
+#include "schedule/pair_fold.h"
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
 #include "schedule/search.h"
@@ -18,8 +19,8 @@ namespace lanefold::detail {
 
 struct PlanState;
 
-using Move =
-    std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits, FindOwners>;
+using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits,
+                          FindOwners, FillDiagonal>;
 
 /// Plans, runs and allocates for one call. Its errors are in the name of the operator `op`.
 ///
@@ -37,6 +38,8 @@ class Backend {
     bool converts_inputs;
     /// Whether a run can look at its results, without waiting, and choose to do more.
     bool sees_results;
+    /// The most features on a side that repay unrolling for a PairFold.
+    int64_t unrolled_features;
   };
 
   Backend(std::string_view op, Device device, const Machine& machine)
@@ -101,8 +104,17 @@ class Backend {
   virtual ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
                                        DType dtype) const = 0;
   virtual Planned contract(const Contraction& contraction) const = 0;
+  virtual Planned fold(const PairFold& fold) const = 0;
+  /// Whether such formulas run about as fast as compiled ones.
+  virtual bool compiles_formulas() const = 0;
   /// () -> these bytes.
   virtual Planned constants(std::vector<std::byte> bytes) const = 0;
+
+  /// (dense values) -> (). `check` sees them on the host, unless a graph is being captured.
+  virtual Planned inspect(int64_t /*bytes*/, std::function<void(const std::byte*)> check) const {
+    return planned(
+        {}, [check = std::move(check)](const RunArgs& args) { check(bytes_of(args.inputs[0])); });
+  }
 
   /// A step on a slab. All its buffers, even those only read, come in `RunArgs::outputs`.
   virtual Planned move(const Move& move) const = 0;

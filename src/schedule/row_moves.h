@@ -268,6 +268,22 @@ struct AddToPoints : ChosenPoints {
   }
 };
 
+/// Sets the pairs of each row with the column of the same number.
+struct FillDiagonal : SlabRows {
+  bool is_double;
+  double value;
+
+  LANEFOLD_INLINE int64_t row_length() const { return 1; }
+  LANEFOLD_INLINE void run(int64_t row, int lane, int /*lanes*/) const {
+    const int64_t column = first_row + (row % slab_rows) - first_column;
+    if (lane != 0 || column < 0 || column >= slab_columns) return;
+    if (is_double)
+      reinterpret_cast<double*>(slab)[(row * slab_columns) + column] = value;
+    else
+      reinterpret_cast<float*>(slab)[(row * slab_columns) + column] = static_cast<float>(value);
+  }
+};
+
 /// From rows to 64-bit words of their bits, which are dense. Tensor 0 of `starts` is the rows.
 struct PackBits {
   const std::byte* points;

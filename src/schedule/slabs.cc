@@ -229,6 +229,7 @@ PlanSummary Slabs::summary() const {
   PlanSummary summary{.kernel = name_, .tiles = {}};
   for (const Pass& pass : passes_) {
     include(summary, pass.scripts[0].summary_);
+    if (summary.tiles.empty()) summary.tiles = pass.scripts[0].summary_.tiles;
     if (summary.tiles.empty() || pass.slab != shape_)
       summary.tiles = {{"slab_rows", pass.slab.from_end(2)},
                        {"slab_columns", pass.slab.from_end(1)}};

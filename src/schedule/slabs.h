@@ -78,6 +78,8 @@ class Script {
   void free_temporaries_since(const Arena& earlier) { arena_ = earlier; }
 
   void add(Planned executable, std::vector<Window> inputs, std::vector<Window> outputs);
+  /// For a step on whole tensors, whose tiles say more than the slab's.
+  void show_tiles_of(const Executable& step) { summary_.tiles = step.summary().tiles; }
 
  private:
   friend class Slabs;

@@ -32,6 +32,7 @@ target_link_libraries(lanefold_formula_tests PUBLIC lanefold_test_options)
 # What ThreadSanitizer runs.
 add_library(lanefold_threaded_tests OBJECT
   float_mode_test.cc
+  kernel_test.cc
   processes.cc
   progress_test.cc
   support.cc

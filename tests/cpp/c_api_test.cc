@@ -130,6 +130,8 @@ TEST_F(CApi, EveryOperatorEqualsItsCppCall) {
   seen.insert("radius");  // Its inputs have gaps, which only the fuzzer's calls can hold.
   const Tensor rows = ops::softmin()({in.x1, in.x2})[0].value();
   check({"softmin", {x1, x2}, {real("temperature", 0.5)}}, {in.x1, in.x2}, {{"temperature", 0.5}});
+  check({"kernel_matmul", {x1, x2, x2}, {integer("kernel", 2), real("lengthscale", 9)}},
+        {in.x1, in.x2, in.x2}, {{"kernel", 2}, {"lengthscale", 9.0}});
   check({"softmin_backward", {dl_tensor(rows), x1, x2}}, {rows, in.x1, in.x2}, {});
   lf_attribute metric{};
   ASSERT_EQ(lf_metric_attribute("chebyshev", &metric), LF_OK);

@@ -119,6 +119,10 @@ constexpr SmallCall kSmallCalls[] = {
        return holds(softmin_backward(ones({3}), points(), points(), cold).bias.value(),
                     {-1, -1, -1});
      }},
+    {"kernel_matmul",
+     [] {
+       return holds(kernel_matmul(points(), points(), ones({3}), {.lengthscale = 0.01}), {1, 1, 1});
+     }},
     {"hypot",
      [] { return holds(hypot(ConstView(&kPoints[2], {1}), ConstView(&kPoints[3], {1})), {5}); }},
     {"abs", [] { return holds(abs(points()), {0, 0, 3, 4, 6, 8}); }},

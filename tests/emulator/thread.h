@@ -65,6 +65,14 @@ inline uint32_t shuffle_down(uint32_t value, int distance, const char* file = __
 
 inline int take_ticket(int& counter) { return counter++; }
 
+inline void atomic_add(uint64_t& word, uint64_t value) { word += value; }
+inline void atomic_max(uint64_t& word, uint64_t value) { word = word < value ? value : word; }
+inline uint32_t claim(uint32_t& word, uint32_t value) {
+  const uint32_t before = word;
+  if (before == 0) word = value;
+  return before;
+}
+
 inline uint64_t multiply_high(uint64_t a, uint64_t b) {
   __extension__ using Wide = unsigned __int128;
   return static_cast<uint64_t>((Wide{a} * b) >> 64);

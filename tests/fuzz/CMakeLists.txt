@@ -5,6 +5,7 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   distance.cc
   draw_call.cc
   draw_values.cc
+  kernels.cc
   layout.cc
   metrics.cc
   operand_memory.cc

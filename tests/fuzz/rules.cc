@@ -256,7 +256,8 @@ const std::vector<const Signature*>& fuzzed_operators() {
     for (size_t i = 0; const char* const name = lf_operator_name(i); ++i) {
       if (const Signature* const signature = find_signature(name))
         all->push_back(signature);
-      else if (!is_search(name) && !takes_numbers(name))
+      else if (!is_search(name) && name != std::string_view("kernel_matmul") &&
+               !takes_numbers(name))
         report_finding({name}, "the fuzzer has no rules for this operator");
     }
     return all;

@@ -4,31 +4,14 @@
 #include <cmath>
 
 #include "draw_values.h"
-#include "layout.h"
+#include "held.h"
 #include "metrics.h"
-#include "operand_memory.h"
 #include "tally.h"
 
 namespace lanefold::fuzz {
 namespace {
 
-struct Held {
-  Operand operand;
-  Memory memory;
-
-  DLTensor tensor() const {
-    DLTensor described = operand.tensor();
-    described.data = memory.data();
-    return described;
-  }
-  std::vector<Real> values() const { return memory.read().values; }
-};
 using Inputs = std::vector<std::optional<DLTensor>>;
-
-lf_attribute integer(const char* name, int64_t value) {
-  return {name, LF_INTEGER, value, 0, nullptr, 0};
-}
-lf_attribute real(const char* name, double value) { return {name, LF_REAL, 0, value, nullptr, 0}; }
 
 struct Entry {
   Real distance;
@@ -56,10 +39,10 @@ class Searches {
   void check() {
     ValueDrawer drawer(choices_, type_);
     const Held x1 =
-        hold(type_, {batch_, rows_, features_}, drawer.draw(batch_ * rows_ * features_));
+        hold(choices_, type_, {batch_, rows_, features_}, drawer.draw(batch_ * rows_ * features_));
     const int64_t sets = choices_.pick({int64_t{1}, batch_});
-    const Held x2 =
-        hold(type_, {sets, columns_, features_}, drawer.draw(sets * columns_ * features_));
+    const Held x2 = hold(choices_, type_, {sets, columns_, features_},
+                         drawer.draw(sets * columns_ * features_));
     call_.inputs = {x1.operand, x2.operand};
     if (!draw_a_metric()) return;
     inputs_ = {x1.tensor(), x2.tensor(), {}, {}, {}, {}};
@@ -76,15 +59,6 @@ class Searches {
   }
 
  private:
-  Held hold(const Type& type, const Shape& shape, const std::vector<Real>& values) {
-    Operand operand{to_dlpack(type), shape};
-    if (choices_.one_in(3)) draw_strides(choices_, operand, false);
-    if (!Memory::can_hold(operand)) operand.strides.reset();
-    Held held{operand, Memory(operand, choices_.one_in(8) ? 1 : 0)};
-    if (!values.empty()) held.memory.write(values);
-    return held;
-  }
-
   // Gives no outputs if the call was refused, which it must be if a table is damaged.
   std::vector<Held> run(const char* op, const Inputs& inputs, std::vector<lf_attribute> attributes,
                         bool may_refuse) {
@@ -98,7 +72,7 @@ class Searches {
     std::vector<Held> outputs;
     for (DLTensor made; status == LF_OK && lf_plan_output(plan, outputs.size(), &made) == LF_OK;)
       outputs.push_back(
-          hold(*find_type(made.dtype), Shape(made.shape, made.shape + made.ndim), {}));
+          hold(choices_, *find_type(made.dtype), Shape(made.shape, made.shape + made.ndim), {}));
     lf_plan_destroy(plan);
     if (status == LF_OK) status = run_into(outputs, operands, attributes);
     const bool reads_tables = is_search(op) && inputs.size() > 5 && !outputs.empty() &&
@@ -167,7 +141,7 @@ class Searches {
         choices_.among(table) = choices_.pick({int64_t{-1}, end + 1, INT64_MAX, INT64_MIN});
         is_damaged_ = true;
       }
-      tables_[side] = hold(kInt64, {count}, table);
+      tables_[side] = hold(choices_, kInt64, {count}, table);
       inputs_[(2 * kind) + side] = tables_[side]->tensor();
     }
   }
@@ -286,8 +260,8 @@ class Searches {
     std::vector<Real> listed(total);
     std::vector<Real> dense(distances_.size());
     listed[pair] = dense[(row * columns_) + static_cast<int64_t>(indices.values()[pair])] = 1;
-    const Held of_list = hold(type_, {total}, listed);
-    const Held of_matrix = hold(type_, {batch_, rows_, columns_}, dense);
+    const Held of_list = hold(choices_, type_, {total}, listed);
+    const Held of_matrix = hold(choices_, type_, {batch_, rows_, columns_}, dense);
     const auto wanted =
         run("cdist_backward", {of_matrix.tensor(), inputs_[0], inputs_[1]}, metric_, false);
     const auto found =

@@ -38,6 +38,10 @@ bool report_tallies() {
                "%" PRId64 " sets of points had %" PRId64 " searches, with %" PRId64 " neighbours\n",
                searches.calls, searches.ran, searches.compared);
   thorough &= 2 * searches.ran > searches.calls;
+  const Tally& kernels = tally_of("kernel_matmul");
+  std::fprintf(stderr, "%" PRId64 " of %" PRId64 " kernel sums were compared\n", kernels.compared,
+               kernels.values);
+  thorough &= 4 * kernels.compared > kernels.values;
   if (thorough || calls < kCallsToJudge) return true;
   std::fprintf(stderr,
                "Each operator must refuse some calls, run most, and have many values compared.\n");

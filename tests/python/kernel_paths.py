@@ -111,6 +111,9 @@ def _backward():
             **more,
         )
 
+    def tiny(launches, **more):
+        return Path("cdist_backward", ((40, 3, 4), (40, 3, 3), (40, 4, 3)), launches, **more)
+
     both = "gradient general_gradient"
     repaired = {"prepare": _subnormal, "votes": True}
     retried = {"keywords": {"p": 1}, "prepare": _cancelling, "votes": True}
@@ -122,6 +125,10 @@ def _backward():
         "gradient repaired": gradient(37, 40, 3, f"few_features {both}", **repaired),
         "gradient repaired in splits": gradient(
             5, 300, 3, f"few_features {both} close", **repaired
+        ),
+        "tiny gradient": tiny("few_features tiny_gradient tiny_gradient"),
+        "tiny gradient repaired": tiny(
+            "few_features tiny_gradient tiny_gradient", prepare=_subnormal
         ),
         "gradient retried": gradient(3, 120, 40, "gradient", **retried),
         "gradient retried in splits": gradient(3, 400, 40, "gradient close", **retried),
@@ -166,7 +173,7 @@ def _rounded(*inputs):
 
 def _fused():
     def fused(op, shapes, launch, prepare=as_drawn, **keywords):
-        votes = op == "knn_backward" or keywords.get("k", 1) > 1
+        votes = keywords.get("k", 1) > 1 and "nearest" not in launch
         return Path(op, shapes, f".*{launch}.*", prepare=prepare, keywords=keywords, votes=votes)
 
     points = (3, 5), (1300, 5)
@@ -174,6 +181,10 @@ def _fused():
         "nearest one": fused("knn", points, "select", k=1),
         "nearest few": fused("knn", points, "select", k=7),
         "nearest many": fused("knn", points, "select", k=700),
+        "nearest fused": fused("knn", ((2, 40, 3), (300, 3)), "^nearest$", k=7),
+        "nearest fused in splits": fused(
+            "knn", ((33, 11), (1300, 11)), "nearest merge_splits", k=32, p=1
+        ),
         "nearest within": fused("knn", points, "merge_lists", k=7, max_distance=9.0),
         "radius": Path(
             "radius", points, "open_lists.*sum_sizes", keywords={"r": 1.5}, prepare=_rounded
@@ -209,5 +220,9 @@ def generated_paths():
         "contraction": metric("cdist", points, "braycurtis"),
         "contraction's gradient": metric("cdist_backward", ((37, 41), *points), "inner"),
         "uploaded parameters": metric("cdist", points, lf.metrics.mahalanobis(np.eye(131))),
+        "fold over pairs": Path("kernel_matmul", ((2, 37, 3), (301, 3), (301, 2)), "fold"),
+        "fold in splits": Path(
+            "kernel_matmul", ((37, 3), (1301, 3), (1301, 2)), "fold merge_splits"
+        ),
         "packed bits": metric("cdist", points, "russellrao", "pack_bits"),
     }

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import fused_oracles
+import kernel_oracles
 import numpy as np
 import operator_oracles
 import oracle
@@ -234,6 +235,28 @@ RECORDS = {
             Case((4,), (4, 3), (5, 3), temperature=0),
         ],
         parallel=[Case((261,), (261, 33), (259, 33), (259,))],
+    ),
+    "kernel_matmul": Record(
+        kernel_oracles.expected_kernel_matmul,
+        cases=[
+            Case((9, 3), (7, 3), (7,)),
+            Case(
+                (2, 1, 5, 3), (3, 5, 3), (5, 2), kernel="matern52", lengthscale=2, exclude_self=True
+            ),
+        ],
+        empty=[
+            Case((3, 3), (0, 3), (0,)),
+            Case((0, 3), (4, 3), (4,)),
+            Case((2, 3), (4, 3), (4, 0)),
+            Case((5, 0), (2, 0), (2,)),
+        ],
+        refused=[
+            Case((4, 3), (5, 2), (5,)),
+            Case((4, 3), (5, 3), ()),
+            Case((4, 3), (5, 3), (4, 5)),
+            Case((2, 4, 3), (5, 3), (3, 5, 1)),
+        ],
+        parallel=[Case((261, 3), (2590, 3), (2590,))],
     ),
     "hypot": Record(
         operator_oracles.expected_hypot,

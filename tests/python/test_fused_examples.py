@@ -1,4 +1,4 @@
-"""The examples of knn run as written."""
+"""The examples of knn and kernel_matmul run as written."""
 
 import runpy
 from pathlib import Path
@@ -22,3 +22,12 @@ def test_neighbour_graph(capsys, tmp_path):
     runpy.run_path(str(ROOT / "examples" / "neighbour_graph.py"))["main"](tmp_path / "graph.png")
     assert "6,000,000 edges" in capsys.readouterr().out
     assert (tmp_path / "graph.png").stat().st_size > 50_000
+
+
+@pytest.mark.cpu_only
+def test_gaussian_process(tmp_path):
+    for package in "matplotlib", "scipy", "tqdm":
+        pytest.importorskip(package)
+    main = runpy.run_path(str(ROOT / "examples" / "gaussian_process.py"))["main"]
+    assert main(tmp_path / "fit.png", count=4000) < 0.06
+    assert (tmp_path / "fit.png").stat().st_size > 50_000

@@ -87,7 +87,8 @@ def test_function_follows_the_schema(name):
     assert name in lf.__all__
     parameters = inspect.signature(getattr(lf, name)).parameters
     for x in SCHEMAS[name].inputs:
-        assert (parameters[x.name].default is None) == x.optional, x
+        if x.name != "lengthscales":  # Python takes them in the place of the attribute.
+            assert (parameters[x.name].default is None) == x.optional, x
     for attribute in SCHEMAS[name].attributes:
         if not attribute.name.startswith("needs_") and attribute.kind != "integer":
             assert parameters[attribute.name].default == attribute.default, attribute

@@ -98,3 +98,20 @@ def test_pdist(rng, p, padding):
     oracle.assert_same_bits(
         lf.pdist_backward(g, padded(x, 4, padding), p), lf.pdist_backward(g, x, p)
     )
+
+
+@pytest.mark.sampled
+@every_kernel
+@pytest.mark.parametrize("shapes", [((70, 3), (50, 3)), ((20, 35), (40, 35)), ((90, 2, 3),) * 2])
+def test_a_nan_gradient_reaches_just_the_coordinates_that_differ(rng, p, shapes):
+    x1, x2 = (rng.integers(0, 3, shape).astype(np.float32) for shape in shapes)
+    differences = x1[..., None, :] - x2[..., None, :, :]
+    is_nan = rng.random(differences.shape[:-1]) < 0.04
+    is_nan[..., 1, :] = True
+    clean = lf.cdist_backward(np.where(is_nan, 0, 1).astype(np.float32), x1, x2, p)
+    got = lf.cdist_backward(np.where(is_nan, NAN, 1).astype(np.float32), x1, x2, p)
+    sizes = np.abs(differences)
+    counts = (sizes > 0) & (sizes == sizes.max(-1, keepdims=True) if p == INF else p != 0)
+    for own, plain, axis in zip(got, clean, (-2, -3), strict=True):
+        want = np.where((counts & is_nan[..., None]).any(axis), NAN, plain)
+        np.testing.assert_allclose(own, want, rtol=1e-5, atol=1e-5)

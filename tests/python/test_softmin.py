@@ -167,7 +167,8 @@ def test_finite_differences(rng, target, p, root):
 
 
 def slab_of(op, *shapes):
-    tiles = lf.explain(op, *map(phantom, shapes)).tiles
+    """At p=inf, which no fold serves."""
+    tiles = lf.explain(op, *map(phantom, shapes), np.inf).tiles
     return tiles["slab_rows"], tiles["slab_columns"]
 
 
@@ -182,8 +183,8 @@ def test_forward_over_several_slabs(rng):
     some = [0, slab[0] - 1, slab[0], len(x1) - 1]
     for name in each_target():
         for t in (1e-4, 1):
-            want = RECORDS["softmin"].expect(x1[some], x2, temperature=t, bias=bias)
-            want.check(lf.softmin(x1, x2, temperature=t, bias=bias)[some], f"{name} t={t}")
+            want = RECORDS["softmin"].expect(x1[some], x2, np.inf, temperature=t, bias=bias)
+            want.check(lf.softmin(x1, x2, np.inf, temperature=t, bias=bias)[some], f"{name} t={t}")
 
 
 @pytest.mark.large
@@ -198,7 +199,9 @@ def test_backward_over_several_slabs(rng):
     pull = g[:, None] * weights / weights.sum(axis=1, keepdims=True)
     terms = [(pull * np.sign(d), 1), (-pull * np.sign(d), 0), (-pull, 0)]
     for name in each_target():
-        for got, (term, axis) in zip(lf.softmin_backward(g, x1, x2, bias=bias), terms, strict=True):
+        for got, (term, axis) in zip(
+            lf.softmin_backward(g, x1, x2, np.inf, bias=bias), terms, strict=True
+        ):
             want = oracle.Expected(got.dtype, term.sum(axis), 1e-5 * np.abs(term).sum(axis))
             want.check(got.ravel(), name)
 

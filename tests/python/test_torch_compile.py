@@ -47,7 +47,17 @@ SAMPLES = {
     "metric_cdist_backward": ([PAIRS, X1, X2, None], True, False, False, "cosine", [], 0),
     "metric_pdist": ([X1, None], "canberra", [], 1),
     "metric_knn": ([X1, X2, (4,)], 2, False, "periodic", [2.0, 1.0], 0),
-    "metric_softmin": ([X1, X2, (5,), None], 0.5, "inner", [], 0),
+    "metric_softmin": ([X1, X2, (5,), None], 0.5, False, "inner", [], 0),
+    "kernel_matmul": ([X1, X2, (5, 2), None], 3, 2.0, False),
+    "pair_reduce": (
+        [X1, *[None] * 4, X2, *[None] * 4],
+        "1 0 0 0 row 0 4 column 0 4 dot 0 1 = 1 2",
+        [],
+        "logsumexp",
+        1,
+        1,
+        False,
+    ),
     "elementwise": (
         [X1, (4,), *[None] * 9],
         "1 2 0 1 x 0 x 1 number 0 * 0 1 + 3 2 = 2 4 3",
@@ -56,9 +66,6 @@ SAMPLES = {
     ),
     "reduction": ([X1, *[None] * 10], [1], False, "1 1 0 0 x 0 sin 0 = 1 1", [], "logsumexp"),
 }
-# Their derivatives in x1 and x2 are not supported, which other tests show.
-LAST_ORDER = {"cdist_second_tangent", "cdist_hessian_product"}
-LAST_ORDER |= {"pdist_backward", "knn_backward", "softmin_backward"}
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +77,7 @@ def fresh_compiler():
 @pytest.mark.parametrize("name", SAMPLES)
 def test_opcheck(name, device):
     shapes, *attributes = SAMPLES[name]
-    drawn = iter(normal(*filter(None, shapes), device=device, grad=name not in LAST_ORDER))
+    drawn = iter(normal(*filter(None, shapes), device=device))
     tensors = [shape and next(drawn) for shape in shapes]
     if name == "knn_backward":
         tensors[-1] = (tensors[-1] > 0).long()

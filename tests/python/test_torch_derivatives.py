@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from torch_support import (
     CASES,
-    FUSED,
-    TWICE_DIFFERENTIABLE,
     close,
     every_device,
     lt,
@@ -25,7 +23,7 @@ import lanefold as lf
 
 pytestmark = marks
 func = torch.func
-REAL = [name for name, case in TWICE_DIFFERENTIABLE.items() if not case.dtype.is_complex]
+REAL = [name for name, case in CASES.items() if not case.dtype.is_complex]
 
 
 @every_device
@@ -36,7 +34,7 @@ def test_values_and_gradients_are_pytorchs(case, device):
 
 
 @every_device
-@over(TWICE_DIFFERENTIABLE)
+@over(CASES)
 def test_gradcheck_to_second_order(case, device):
     inputs = case.inputs(device)
     batched = {"check_batched_grad": True}
@@ -44,12 +42,6 @@ def test_gradcheck_to_second_order(case, device):
         case.ours, inputs, check_forward_ad=True, check_batched_forward_grad=True, **batched
     )
     torch.autograd.gradgradcheck(case.ours, inputs, check_fwd_over_rev=True, **batched)
-
-
-@every_device
-@over(FUSED)
-def test_gradcheck_of_fused_distances(case, device):
-    torch.autograd.gradcheck(case.ours, case.inputs(device), check_batched_grad=True)
 
 
 @every_device
@@ -99,33 +91,9 @@ def test_hessian_products_by_repeated_backward(product, device):
 @needs_private_names
 @pytest.mark.parametrize("outer", [func.jacfwd, func.jacrev])
 @pytest.mark.parametrize("inner", [func.jacfwd, func.jacrev])
-def test_third_derivatives_raise(outer, inner):
+def test_third_derivatives(outer, inner):
     x1, x2 = normal((2, 2), (2, 2), grad=False)
-    with pytest.raises(NotImplementedError, match="above the second order"):
-        outer(inner(inner(lt.cdist)))(x1, x2)
-
-
-@needs_private_names
-def test_third_derivative_by_autograd_raises():
-    x1, x2 = normal((2, 2), (2, 2))
-    value = lt.cdist(x1, x2)
-    for _ in range(2):
-        (value,) = torch.autograd.grad(value.sum(), x1, create_graph=True)
-    with pytest.raises(NotImplementedError, match="above the second order"):
-        torch.autograd.grad(value.sum(), x1, retain_graph=True)
-    with pytest.raises(NotImplementedError, match="above the second order"):
-        value.sum().backward()
-
-
-@over(FUSED)
-def test_other_derivatives_of_fused_distances_raise(case):
-    inputs = case.inputs()
-    first = torch.autograd.grad(case.ours(*inputs).sum(), inputs[0], create_graph=True)[0]
-    with pytest.raises(NotImplementedError, match="not supported"):
-        first.sum().backward()
-    for transform in (func.jacfwd(case.ours), func.hessian(case.ours)):
-        with pytest.raises(NotImplementedError, match="not supported"):
-            transform(*inputs)
+    close(*(outer(inner(inner(cdist)))(x1, x2) for cdist in (lt.cdist, plain_cdist)))
 
 
 @every_device

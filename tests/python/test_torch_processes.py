@@ -107,3 +107,7 @@ def test_sinkhorn_example():
     shift, marginal_error = example("sinkhorn")(points=200)
     assert shift == pytest.approx([1, -2], abs=0.02)
     assert marginal_error < 0.01
+
+
+def test_n_body_example():
+    assert example("n_body")(count=500) < 0.01

@@ -180,8 +180,6 @@ def test_bad_arguments():
         lt.sum(x, 2)
     with pytest.raises(ValueError, match=r"^cross: .* some axis"):
         lf.cross(x[:, :2], x[:, :2], None)
-    with pytest.raises(TypeError, match=r"^softmin: temperature has no derivative"):
-        lt.softmin(x, x, temperature=x[0, 0])
     with pytest.raises(TypeError, match=r"^cdist: p has no derivative"):
         lt.cdist(x, x, x[0, 0])
     with pytest.raises(TypeError, match=r"^hypot: x2"):

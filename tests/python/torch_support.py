@@ -62,7 +62,7 @@ def _cross(x1, x2, dim=-1):
 
 _norm, _complex = torch.linalg.vector_norm, torch.complex128
 
-TWICE_DIFFERENTIABLE = {
+CASES = {
     **{
         f"cdist-{p}-{'root' if root else 'noroot'}": Case(
             lt.cdist, plain_cdist, (3, 4), (2, 4), p=p, root=root
@@ -89,8 +89,6 @@ TWICE_DIFFERENTIABLE = {
     "norm-all": Case(lt.vector_norm, _norm, (2, 3), ord=1.5),
     "norm-axes": Case(lt.vector_norm, _norm, (2, 2, 3), dim=(2, 0), keepdim=True),
     "norm-complex": Case(lt.vector_norm, _norm, (3,), dtype=_complex),
-}
-FUSED = {
     "pdist": Case(lt.pdist, plain_pdist, (2, 4, 3), p=1.5),
     "knn": Case(
         lambda x1, x2: lt.knn(x1, x2, 2)[0],
@@ -107,7 +105,6 @@ FUSED = {
         (4,),
     ),
 }
-CASES = TWICE_DIFFERENTIABLE | FUSED
 # One case for each set of rules, for the slow tests.
 ONE_EACH = ["cdist-broadcast", "hypot", "abs-complex", "neg", "cross", "sum-axes", "norm-axes"]
 ONE_EACH += ["pdist", "knn", "softmin-bias"]

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "lanefold/cuda/contraction_kernel.h"
+#include "lanefold/cuda/fold_kernel.h"
 #include "lanefold/cuda/map_kernel.h"
 #include "lanefold/cuda/reduce_kernel.h"
 #include "lanefold/expr/reducers.h"

@@ -145,6 +145,23 @@ struct ThinArgs : PairArgs {
   std::byte* scales;
 };
 
+/// A thread keeps one row's nearest `k`. kPairData holds the distances and kDistances the indices,
+/// with the ranks as their columns. Blocks are numbered by batch, then row tile, then split.
+inline constexpr int kMostNearest = 32;
+inline constexpr int kMostNearestFeatures = 16;
+struct NearestArgs : PairArgs {
+  int k;
+  bool exclude_self;
+  /// Whether this launch merges the lists of the splits.
+  bool merges;
+  Divisor row_tiles;
+  Divisor splits;
+  int64_t split_columns;
+  /// With several splits: [split][rank][batch][row].
+  std::byte* partial_distances;
+  int64_t* partial_indices;
+};
+
 struct MetricKernels {
   Kernel few;
   Kernel thin;
@@ -153,6 +170,8 @@ struct MetricKernels {
   Kernel large_tile;
   bool rescales = false;
   int cost = 0;
+  /// For the lightest formulas.
+  Kernel nearest = {};
 };
 
 /// A block sums the terms of kGradientTile rows, over that many columns at a time.
@@ -191,6 +210,8 @@ struct GradientKernels {
   Kernel repair;
   /// Sums the splits.
   Kernel close;
+  /// For batches of a few pairs each. It takes the place of all three.
+  Kernel tiny = {};
 };
 
 /// A thread takes a square of results, whose columns lie `column_groups` apart.
@@ -207,6 +228,35 @@ struct ContractionArgs {
   Divisor row_groups;
   Divisor column_groups;
   int64_t threads;
+};
+
+/// A thread folds one row. Blocks are numbered by batch, then row tile, then split of the columns.
+struct FoldArgs {
+  struct Array {
+    DType stored;
+    int width;
+    int64_t point_stride;
+    int64_t feature_stride;
+  };
+
+  /// As in a PairFold.
+  std::byte* data[kMaxOperands];
+  Array arrays[kMaxOperands];
+  int ends[3];
+  DType dtype;
+  double numbers[kMaxKernelParams];
+  int number_count;
+  Space<kMaxOperands> space;
+  AxisGroup batch;
+  int64_t rows, columns;
+  bool exclude_self;
+  /// Whether this launch merges the totals of the splits.
+  bool merges;
+  Divisor row_tiles;
+  Divisor splits;
+  int64_t split_columns;
+  /// With several splits: [split][total][batch][row].
+  std::byte* partials;
 };
 
 /// The elements that a thread of a map takes at a time, if its operands have elements of this size.

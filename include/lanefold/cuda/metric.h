@@ -159,6 +159,14 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
     return flags;
   }
 
+  /// The distance of a flagged pair.
+  static LANEFOLD_DEVICE T rescaled(const PairArgs& args, const Pair& pair) {
+    const T largest = Norm::largest_difference(args, pair);
+    const Distance distance = Norm::settle(largest);
+    if (!distance.flagged) return distance.value;
+    return Norm::rescale(args, largest, Norm::scaled_sum(args, pair, 0, blocks(args), largest));
+  }
+
   /// Computes a flagged pair again, alone, and stores it. It runs once the registers are free.
   static LANEFOLD_DEVICE void redo([[maybe_unused]] const PairArgs& args,
                                    [[maybe_unused]] int64_t batch, [[maybe_unused]] int64_t row,
@@ -166,13 +174,7 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
     if constexpr (kRescales) {
       // The first result was stored as part of a word, which the compiler takes for another type.
       asm volatile("" ::: "memory");
-      const Pair pair(args, batch, row, column);
-      const T largest = Norm::largest_difference(args, pair);
-      Distance distance = Norm::settle(largest);
-      if (distance.flagged)
-        distance.value =
-            Norm::rescale(args, largest, Norm::scaled_sum(args, pair, 0, blocks(args), largest));
-      store_value(distance.value,
+      store_value(rescaled(args, Pair(args, batch, row, column)),
                   batch_start(args, batch, kPairData) + row_offset(args, row, kPairData) +
                       column_offset(args, column, kPairData),
                   args.distance_dtype);

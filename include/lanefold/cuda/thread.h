@@ -32,6 +32,18 @@ LANEFOLD_DEVICE uint32_t shuffle_down(uint32_t value, int distance) {
 /// Counts up a number in shared memory, and returns what it was.
 LANEFOLD_DEVICE int take_ticket(int& counter) { return atomicAdd(&counter, 1); }
 
+// On global memory. Integers give the same result in any order.
+LANEFOLD_DEVICE void atomic_add(uint64_t& word, uint64_t value) {
+  atomicAdd(reinterpret_cast<unsigned long long*>(&word), value);
+}
+LANEFOLD_DEVICE void atomic_max(uint64_t& word, uint64_t value) {
+  atomicMax(reinterpret_cast<unsigned long long*>(&word), value);
+}
+/// Sets a word that is still 0, and returns what it was.
+LANEFOLD_DEVICE uint32_t claim(uint32_t& word, uint32_t value) {
+  return atomicCAS(&word, 0U, value);
+}
+
 LANEFOLD_DEVICE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
 LANEFOLD_DEVICE int count_bits(uint64_t word) { return __popcll(word); }

@@ -23,6 +23,7 @@ enum class Opcode : uint8_t {
   kSqrt,
   kFma,
   kMulAdd,
+  /// Unlike in compiled code, a NaN in either operand gives the second.
   kQuickMin,
   kQuickMax,
   kEqual,
@@ -78,7 +79,10 @@ enum class Opcode : uint8_t {
   kInverseScale,
   /// From the integer in a value's bits to a float.
   kCountAsReal,
-  /// (value, surrogate): the value, with the surrogate's derivatives, or with none.
+  /// 2^x up to x = 127, a few ULP less accurate than kExp2, and 0 soon below the normal range.
+  kQuickExp2,
+  /// (value, surrogate): the value, with the surrogate's derivatives, or with none. With a third
+  /// operand, they are multiplied by that.
   kDerivedAs,
 
   // Along an axis: (term, second factor, where it is needed).

@@ -4,9 +4,11 @@
 #include "lanefold/cuda/few_kernel.h"
 #include "lanefold/cuda/gradient_kernel.h"
 #include "lanefold/cuda/map_kernel.h"
+#include "lanefold/cuda/nearest_kernel.h"
 #include "lanefold/cuda/reduce_kernel.h"
 #include "lanefold/cuda/thin_kernel.h"
 #include "lanefold/cuda/tile_kernel.h"
+#include "lanefold/cuda/tiny_gradient_kernel.h"
 #include "lanefold/ops/definition.h"
 
 namespace lanefold::detail::cuda {
@@ -33,6 +35,7 @@ constexpr MetricKernels kernels_for(Fold<Initial, Step, kParams, Rest...> reques
   // Only beside a few float32 instructions do the loads from shared memory matter.
   if constexpr (kCost<Step> <= 6 && sizeof(TypeOf<Step>) == 4)
     kernels.large_tile = kKernelOf<TileKernel<Request, 8>>;
+  if constexpr (kCost<Step> <= 4) kernels.nearest = kKernelOf<NearestKernel<Request>>;
   return kernels;
 }
 
@@ -43,8 +46,13 @@ constexpr GradientKernels kernels_for(
   using Request = decltype(request);
   GradientKernels kernels{
       kKernelOf<GradientKernel<Request>>, {}, kKernelOf<CloseKernel<TypeOf<Term>>>};
-  if constexpr (SlopeParts<Request>::kRaisesFlags)
-    kernels.repair = kKernelOf<GradientKernel<typename Repairer::template AsSlope<kParams>>>;
+  if constexpr (SlopeParts<Request>::kRaisesFlags) {
+    using Repair = typename Repairer::template AsSlope<kParams>;
+    kernels.repair = kKernelOf<GradientKernel<Repair>>;
+    kernels.tiny = kKernelOf<TinyGradientKernel<Request, Repair>>;
+  } else {
+    kernels.tiny = kKernelOf<TinyGradientKernel<Request, void>>;
+  }
   return kernels;
 }
 

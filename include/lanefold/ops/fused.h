@@ -18,10 +18,10 @@ LANEFOLD_API const Operator& pdist_backward();
 LANEFOLD_API const Operator& knn();
 /// (grad, x1, x2, index) -> (grad_x1, grad_x2), with needs_x1 and needs_x2.
 LANEFOLD_API const Operator& knn_backward();
-/// (x1, x2, optional bias) -> out, with temperature.
+/// (x1, x2, optional bias) -> out, with temperature and exclude_self.
 LANEFOLD_API const Operator& softmin();
 /// (grad, x1, x2, optional bias) -> (grad_x1, grad_x2, grad_bias), with temperature, needs_x1,
-/// needs_x2 and needs_bias.
+/// needs_x2, needs_bias and exclude_self.
 LANEFOLD_API const Operator& softmin_backward();
 }  // namespace ops
 
@@ -83,6 +83,8 @@ struct SoftminOptions {
   bool needs_bias = true;
   // For softmin and softmin_backward.
   std::optional<Metric> metric = std::nullopt;
+  /// Whether row i of x1 skips row i of x2.
+  bool exclude_self = false;
 };
 
 /// -t log(sum over j of exp((bias[j] - distance[i, j]) / t)), shaped [..., P].

@@ -32,6 +32,9 @@ class CuPyLibrary(NumPyLibrary):
             compact = without_repeats(array, array.strides).astype(dtype)
             return self._cupy.broadcast_to(compact, array.shape)
 
+    def repeated(self, row: Any, count: int) -> Any:
+        return self._cupy.broadcast_to(row, (count, *row.shape))
+
     def export(self, array: Any) -> Any:
         # DLPack writes the default stream as 1.
         with array.device:

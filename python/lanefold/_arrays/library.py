@@ -32,6 +32,10 @@ class Library(ABC):
         return self.cast(name, adopted, dtype)
 
     @abstractmethod
+    def repeated(self, row: Any, count: int) -> Any:
+        """A view with `count` rows that are all this one."""
+
+    @abstractmethod
     def export(self, array: Any) -> Any:
         """A NumPy array or a DLPack capsule over the same memory."""
 

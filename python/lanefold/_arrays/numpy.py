@@ -43,6 +43,9 @@ class NumPyLibrary(Library):
             return array
         return np.broadcast_to(without_repeats(array, array.strides).astype(dtype), array.shape)
 
+    def repeated(self, row: Any, count: int) -> Any:
+        return np.broadcast_to(row, (count, len(row)))
+
     def export(self, array: Any) -> Any:
         return array
 

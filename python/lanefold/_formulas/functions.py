@@ -121,8 +121,12 @@ def _extreme(name: str) -> Function:
 
 def _dot(r: Recorder, a: Any, b: Any) -> Node:
     rows = [_row(r, "dot", x, None, False) for x in (a, b)]
-    product = r.apply("*", rows)
-    return product if None in (rows[0].length, rows[1].length) else _reduced(r, "dot", *rows)
+    product, (first, second) = r.apply("*", rows), [row.length for row in rows]
+    if first is None or second is None:
+        return product
+    if first != second:
+        raise ValueError(f"dot needs rows of the same shape, got ({first},) and ({second},)")
+    return _reduced(r, "dot", *rows)
 
 
 def _norm(r: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:

@@ -153,7 +153,10 @@ class Recorder:
 
     def apply(self, name: str, operands: list[Node], is_condition: bool = False) -> Node:
         length = None
+        broadcasts = any(node.length not in (None, 1) for node in operands)
         for node in operands:
+            if broadcasts and node.length == 1:
+                node = self.line(f"at {node.index} 0", None, node.is_condition)
             name += f" {node.index}"
             if node.length is not None and length is not None and node.length != length:
                 raise ValueError(

@@ -10,6 +10,8 @@ from lanefold._formulas.placeholder import Placeholder
 from lanefold._formulas.recorder import Recorder, holds_bools, is_compiling, unsupported
 
 Formula = Callable[..., Any]
+# The features of the arrays of rows, and of those of columns.
+Widths = tuple[tuple[int, ...], ...]
 
 
 class Traced(NamedTuple):
@@ -19,6 +21,8 @@ class Traced(NamedTuple):
     arrays: list[Any]
     are_conditions: list[bool]
     is_tuple: bool
+    # Of a formula over pairs that gives a vector.
+    length: int | None = None
 
 
 @lru_cache(maxsize=256)
@@ -70,7 +74,25 @@ def record_metric(formula: Formula, features: int, points: tuple[Any, ...]) -> T
     )
 
 
-def _as_constant(formula: Formula, features: int | None, arrays: tuple[Any, ...]) -> Traced | None:
+def record_pairs(formula: Formula, widths: Widths, arrays: tuple[Any, ...]) -> Traced:
+    recorder = _recorder(formula, True)
+    rows = [
+        recorder.line(f"{side} {i} {width}", width)
+        for side, own in zip(("row", "column"), widths, strict=True)
+        for i, width in enumerate(own)
+    ]
+    result = formula(*[recorder.read(row, x) for row, x in zip(rows, arrays, strict=True)])
+    if isinstance(result, tuple):
+        raise TypeError("pair_reduce: f must return one number or one vector, got a tuple")
+    value = recorder.number(result)
+    return Traced(
+        recorder.text(0, [value]), recorder.numbers, recorder.arrays, [False], False, value.length
+    )
+
+
+def _as_constant(
+    formula: Formula, features: int | Widths | None, arrays: tuple[Any, ...]
+) -> Traced | None:
     from lanefold.torch._constants import closed_formula
 
     if not isinstance(formula, FunctionType) or formula.__code__.co_freevars:
@@ -78,9 +100,9 @@ def _as_constant(formula: Formula, features: int | None, arrays: tuple[Any, ...]
     found = closed_formula(formula, features, tuple([holds_bools(x) for x in arrays]))
     if found is None:
         return None
-    text, numbers, are_conditions, is_tuple = found
+    text, numbers, are_conditions, *others = found
     inputs = list(arrays) if features is None else []
-    return Traced(text, list(numbers), inputs, list(are_conditions), is_tuple)
+    return Traced(text, list(numbers), inputs, list(are_conditions), *others)
 
 
 def elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
@@ -93,3 +115,9 @@ def metric(formula: Formula, points: tuple[Any, ...]) -> Traced:
     features = operator.index(points[0].shape[-1])
     found = _as_constant(formula, features, points) if is_compiling() else None
     return record_metric(formula, features, points) if found is None else found
+
+
+def pairs(formula: Formula, rows: tuple[Any, ...], columns: tuple[Any, ...]) -> Traced:
+    widths = tuple([tuple([operator.index(x.shape[-1]) for x in side]) for side in (rows, columns)])
+    found = _as_constant(formula, widths, rows + columns) if is_compiling() else None
+    return record_pairs(formula, widths, rows + columns) if found is None else found

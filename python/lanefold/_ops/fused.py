@@ -49,8 +49,9 @@ def softmin(
     *,
     root: bool = True,
     metric: MetricArgument = None,
-    temperature: float = 1.0,
+    temperature: Any = 1.0,
     bias: Any = None,
+    exclude_self: bool = False,
     progress: Progress = None,
 ) -> Any:
     """`-t * log(sum_j exp((bias[j] - dist[i, j]) / t))`, which is stable at any temperature `t`.
@@ -59,8 +60,9 @@ def softmin(
         x1: Shape `[..., P, M]`.
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
         p, root, metric: As in `cdist`.
-        temperature: Finite and above 0.
+        temperature: Finite and above 0. A tensor gets its gradient.
         bias: Shape `[..., R]`. `-inf` masks a point.
+        exclude_self: Whether row `i` skips row `i`. It needs `P == R`.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 
     Returns:
@@ -79,6 +81,7 @@ def softmin_backward(
     metric: MetricArgument = None,
     temperature: float = 1.0,
     bias: Any = None,
+    exclude_self: bool = False,
     needs: tuple[bool, bool, bool] = (True, True, True),
     progress: Progress = None,
 ) -> tuple[Any, Any, Any]:

@@ -2,8 +2,10 @@
 
 from lanefold import metrics
 from lanefold._formulas.operators import elementwise, reduction
+from lanefold._formulas.pairs import pair_reduce
 from lanefold._index import Index
 from lanefold._ops.fused import softmin
+from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import knn, radius
 from lanefold.torch import _formulas  # noqa: F401 (an exported program needs its operators)
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
@@ -15,9 +17,11 @@ __all__ = [
     "cross",
     "elementwise",
     "hypot",
+    "kernel_matmul",
     "knn",
     "metrics",
     "neg",
+    "pair_reduce",
     "pdist",
     "radius",
     "reduction",

@@ -54,6 +54,12 @@ class Derivatives:
     forward: Callable[..., Any] | None = None
     # Chooses the tensors to save, given the inputs, the attributes and the result.
     saves: Callable[..., Sequence[Any]] = lambda inputs, attributes, result: ()
+    # Whether `forward` runs a transform of its own, which it cannot do within the dispatcher.
+    transforms: bool = False
+
+
+# For an operator that gives only integers.
+NO_SLOPE = Derivatives(forward=lambda saved, *tangents: None)
 
 
 def saves_inputs(inputs: Sequence[Any], attributes: Any, result: Any) -> Sequence[Any]:
@@ -156,6 +162,13 @@ def around_operator(
 
     # For exported programs, which hold the bare operator.
     torch.library.register_autograd(op, node.backward, setup_context=save_operator, lib=library)
+    call = as_function(op, node, vmap)
+    torch.compiler.allow_in_graph(call)  # type: ignore[no-untyped-call]
+    return call
+
+
+def as_function(op: Any, node: Node, vmap: Callable[..., Any]) -> Callable[..., Any]:
+    """The operator within a `torch.autograd.Function`."""
     function = node.as_function(
         torch.autograd.Function,
         forward=staticmethod(lambda *args: op(*args[:-1], *args[-1].values)),
@@ -168,5 +181,4 @@ def around_operator(
     def call(*args: Any) -> Any:
         return function.apply(*args[: node.count], _Attributes(args[node.count :]))
 
-    torch.compiler.allow_in_graph(call)  # type: ignore[no-untyped-call]
     return call

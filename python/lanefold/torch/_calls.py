@@ -14,16 +14,15 @@ from lanefold._calls import add_to_graph
 from lanefold._formulas import metric_argument
 from lanefold._progress import Report
 from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
-from lanefold.torch import _kernel, _metrics
+from lanefold.torch import _kernel, _metrics, _twins
 from lanefold.torch._autograd import is_recorded, unpack_dual
 from lanefold.torch._compat import is_plain
-from lanefold.torch._library import TorchLibrary
+from lanefold.torch._library import HALVES, TorchLibrary, autocast
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
 _SETTLED = {float, bool, int, type(None)}
 _MOST_COPIED_ELEMENTS = 2**21
-_HALVES = torch.float16, torch.bfloat16
 
 
 def _cross_axis(tensors: Arguments, axis: Any) -> Arguments:
@@ -113,14 +112,6 @@ def read_once(op: Schema, attributes: Arguments) -> Arguments:
     return op.native.read_attributes(tuple(values))
 
 
-def _autocast(op: Schema, tensors: Arguments) -> Arguments:
-    device = tensors[0].device.type
-    applies = device == "cuda" if op.autocast == "on accelerators" else op.autocast == "always"
-    if not applies or device == "meta" or not torch.is_autocast_enabled(device):
-        return tensors
-    return tuple(x.float() if x is not None and x.dtype in _HALVES else x for x in tensors)
-
-
 def copy_to(name: str, out: Any, result: Tensor) -> Tensor:
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}: out must be a tensor, got {type(out).__name__}")
@@ -143,6 +134,27 @@ def _write(primitive: Primitive, tensors: Arguments, attributes: Arguments, out:
     return out
 
 
+def _with_learned_temperature(
+    op: Schema, tensors: Arguments, attributes: Arguments, metric: Any
+) -> Tensor:
+    temperature = attributes[2]
+    if temperature.numel() != 1:
+        raise ValueError(
+            f"softmin: temperature must be one number, got shape {tuple(temperature.shape)}"
+        )
+    signature = PRIMITIVES[op.name].signature
+    others = read_once(op, (*attributes[:2], 1.0, *attributes[3:]))
+    if not is_dynamo_compiling():
+        PRIMITIVES[op.name].check(*tensors, *others)
+    known = signature.bind((*autocast(op, tensors), *others)) | {"temperature": temperature}
+    if metric is not None:
+        metric = metric_argument.described(op, metric, tensors)
+        known |= {"metric": metric.description, "settings": list(metric.settings)}
+        known["parameters"] = _metrics.parameters_of(metric)
+    result: Tensor = _twins.softmin(known)
+    return result
+
+
 def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -> Tensor:
     """The operator's result, or a tuple if it has several."""
     primitive = PRIMITIVES[name]
@@ -156,21 +168,23 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
     if name in WITH_METRIC and (attributes[-1] is not None or type(attributes[0]) is not float):
         attributes, metric = metric_argument.chosen(op, attributes)
     tensors = inputs if plain else _converted(primitive, inputs, out)
+    if name == "softmin" and isinstance(attributes[2], Tensor) and _is_learned(attributes[2]):
+        return _with_learned_temperature(op, tensors, attributes, metric)
     # The kernel checks plain numbers itself. The dispatcher would coerce them first.
     if not (plain and _SETTLED.issuperset(map(type, attributes))):
         attributes = read_once(op, attributes)
     if metric is not None:
         metric = metric_argument.described(op, metric, tensors)
         found: Tensor = _metrics.call(
-            op, _autocast(op, tensors) if out is None else tensors, attributes, metric
+            op, autocast(op, tensors) if out is None else tensors, attributes, metric
         )
         return found if out is None else copy_to(name, out, found)
     if name in _SPELLINGS:
         attributes = _SPELLINGS[name](tensors, *attributes)
     if out is not None:
         return _write(primitive, tensors, attributes, out)
-    if not plain or tensors[0].dtype in _HALVES:
-        tensors = _autocast(op, tensors)
+    if not plain or tensors[0].dtype in HALVES:
+        tensors = autocast(op, tensors)
     result: Tensor = (
         primitive.on_plain(tensors, attributes, primitive.launch_ready)
         if plain
@@ -182,11 +196,8 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
 def run(
     name: str, inputs: Arguments, attributes: Arguments, out: Any, report: Report | None
 ) -> list[Any]:
-    """For the top-level functions. A compiled graph reports no progress."""
-    if report is None or is_dynamo_compiling():
+    """For the top-level functions."""
+    if report is None:
         return listed(call(name, inputs, attributes, out))
-    token = _kernel.progress.set(report)
-    try:
+    with _kernel.reporting(report):
         return listed(call(name, inputs, attributes, out))
-    finally:
-        _kernel.progress.reset(token)

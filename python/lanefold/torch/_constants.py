@@ -75,7 +75,9 @@ def _names_in(code: CodeType) -> set[str]:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def closed_formula(formula: Any, features: int | None, are_bools: tuple[bool, ...]) -> Any:
+def closed_formula(
+    formula: Any, features: int | trace.Widths | None, are_bools: tuple[bool, ...]
+) -> Any:
     """The trace of a formula that captures nothing, or else None.
 
     The compiler cannot follow NumPy's functions on placeholders, but such a trace never changes.
@@ -87,8 +89,16 @@ def closed_formula(formula: Any, features: int | None, are_bools: tuple[bool, ..
     arrays = tuple(np.empty((), bool if flag else float) for flag in are_bools)
     if features is None:
         traced = trace.record_elementwise(formula, arrays, {})
+    elif isinstance(features, tuple):
+        traced = trace.record_pairs(formula, features, arrays)
     else:
         traced = trace.record_metric(formula, features, arrays)
     if len(traced.arrays) != (len(arrays) if features is None else 0):
         return None
-    return traced.text, tuple(traced.numbers), tuple(traced.are_conditions), traced.is_tuple
+    return (
+        traced.text,
+        tuple(traced.numbers),
+        tuple(traced.are_conditions),
+        traced.is_tuple,
+        traced.length,
+    )

@@ -2,13 +2,14 @@
 
 A direction `u` is a pair of tensors shaped like `x1` and `x2`. `push` differentiates the distances
 along its directions. `pull` is the gradient of that, weighted by `grad`. Each is linear in `grad`
-and in every direction, so the two are each other's derivatives, up to the second order in `x`.
+and in every direction, so the two are each other's derivatives. Above the second order in `x`
+they are those of the norm as a formula, whose rows hold the points and then the directions.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from math import inf, nan
+from math import inf
 from typing import Any
 
 import torch
@@ -16,17 +17,13 @@ from torch import Tensor
 
 from lanefold import _native
 from lanefold._schema import SCHEMAS, Schema
-from lanefold.torch import _curvature
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._compat import pass_reaches
 from lanefold.torch._library import call_dtype
-from lanefold.torch._primitive import Primitive
+from lanefold.torch._primitive import PRIMITIVES, Primitive
 
 Pair = Sequence[Any]
-
-
-def _third_order() -> NotImplementedError:
-    return NotImplementedError("cdist: derivatives above the second order are not supported")
+_broadcast: Any = torch.broadcast_tensors
 
 
 def _as_norm(attributes: Sequence[Any]) -> Any:
@@ -43,9 +40,45 @@ def _norm(saved: Saved) -> Any:
     return norm
 
 
+def _as_formula(x: Pair, directions: Sequence[Pair], norm: Sequence[Any]) -> tuple[Any, ...]:
+    """The rows, the parameters, and the metric as the operators of any metric describe it."""
+    dtype = call_dtype([*x, *directions[0]])
+    rows = [side.to(dtype) for side in x]
+    for direction in directions:
+        for side, u in enumerate(direction):
+            width = rows[side].shape[-1]
+            padded = torch.nn.functional.pad(u.to(dtype), (0, width - u.shape[-1]))
+            rows[side] = torch.cat(_broadcast(rows[side], padded), -1)
+    return *rows, None, "p_norm", [norm[0], float(norm[1])], len(directions)
+
+
+def _pushed(x: Pair, directions: Sequence[Pair], norm: Sequence[Any]) -> Any:
+    return PRIMITIVES["metric_cdist"](*_as_formula(x, directions, norm))
+
+
+def _pulled(
+    grad: Tensor, x: Pair, directions: Sequence[Pair], norm: Sequence[Any], needs: Pair
+) -> Any:
+    given = _as_formula(x, directions, norm)
+    found = PRIMITIVES["metric_cdist_backward"](grad, *given[:3], *needs, False, *given[3:])
+    return tuple(
+        None if g is None else g[..., : own.shape[-1]].sum_to_size(own.shape).contiguous()
+        for g, own in zip(found, x, strict=False)
+    )
+
+
+def _tangent_kernel(*args: Any) -> Any:
+    x, *directions = _pairs(args[:-2])
+    return _pushed(x, directions, args[-2:])
+
+
+def _hessian_kernel(grad: Tensor, *args: Any) -> Any:
+    return _pulled(grad, args[:2], [args[2:4]], args[4:6], args[6:])
+
+
 def push(x: Pair, directions: Sequence[Pair], norm: Sequence[Any]) -> Any:
     if len(directions) > 2:
-        raise _third_order()
+        return _pushed(x, directions, norm)
     primitive = _TANGENT if len(directions) == 1 else _SECOND_TANGENT
     return primitive(*x, *(u for pair in directions for u in pair), *norm)
 
@@ -63,7 +96,7 @@ def pull(
     if not directions:
         return CDIST_BACKWARD(grad, *x, dist, *norm, *needs, None)
     if len(directions) > 1:
-        raise _third_order()
+        return _pulled(grad, x, directions, norm, needs)
     return _HESSIAN_PRODUCT(grad, *x, *directions[0], *norm, *needs)
 
 
@@ -85,12 +118,9 @@ def _variations(x: Pair, directions: list[Pair], tangents: Sequence[Any]) -> lis
     ]
 
 
-def _third_order_gradient(saved: Saved, index: int, x: Tensor) -> Tensor | None:
-    """An input may require a gradient that this very pass does not lead to, which is no error."""
-    is_asked_for = saved.needs(index) and pass_reaches(saved.node.next_functions[index][0])
-    if is_asked_for:
-        raise _third_order()
-    return torch.full_like(x, nan) if is_asked_for is None else None
+def _is_reached(saved: Saved, index: int) -> bool:
+    """An input may require a gradient that this very pass does not lead to."""
+    return saved.needs(index) and pass_reaches(saved.node.next_functions[index][0]) is not False
 
 
 def _pull_each(
@@ -101,10 +131,8 @@ def _pull_each(
     for place in range(len(directions) + 1):
         others = [u for i, u in enumerate(directions, 1) if i != place] + added
         indices = first + 2 * place, first + 2 * place + 1
-        if len(others) > 1:
-            grads += [_third_order_gradient(saved, *pair) for pair in zip(indices, x, strict=True)]
-        else:
-            grads += pull(grad, x, others, _norm(saved), [saved.needs(i) for i in indices])
+        needs = [_is_reached(saved, i) if len(others) > 1 else saved.needs(i) for i in indices]
+        grads += pull(grad, x, others, _norm(saved), needs)
     return grads
 
 
@@ -168,10 +196,8 @@ def _along(op: Primitive, name: str, directions: str) -> Schema:
 
 CDIST = Primitive(SCHEMAS["cdist"], Derivatives(_cdist_backward, _push_forward, _cdist_saves))
 CDIST_BACKWARD = Primitive(SCHEMAS["cdist_backward"], _PULL)
-_TANGENT = Primitive(_along(CDIST, "cdist_tangent", "u"), _PUSH, _curvature.tangent)
-_SECOND_TANGENT = Primitive(
-    _along(CDIST, "cdist_second_tangent", "uv"), _PUSH, _curvature.second_tangent
-)
+_TANGENT = Primitive(_along(CDIST, "cdist_tangent", "u"), _PUSH, _tangent_kernel)
+_SECOND_TANGENT = Primitive(_along(CDIST, "cdist_second_tangent", "uv"), _PUSH, _tangent_kernel)
 _HESSIAN_PRODUCT = Primitive(
-    _along(CDIST_BACKWARD, "cdist_hessian_product", "u"), _PULL, _curvature.hessian_product
+    _along(CDIST_BACKWARD, "cdist_hessian_product", "u"), _PULL, _hessian_kernel
 )

@@ -1,6 +1,7 @@
 """Native operators on tensors that are nothing but memory, with PyTorch's allocator and threads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -21,6 +22,22 @@ progress: ContextVar[Report | None] = ContextVar("progress", default=None)
 stand_ins: ContextVar[dict[str, Schema] | None] = ContextVar("stand_ins", default=None)
 # A second pool would compete with PyTorch's workers, which spin after each of its calls.
 _native.use_torch_pool(parallel_for_address())
+
+
+def reporting(report: Report | None) -> AbstractContextManager[None]:
+    """The next launch within it reports its progress. A compiled graph reports none."""
+    return (
+        nullcontext() if report is None or torch.compiler.is_dynamo_compiling() else _set_to(report)
+    )
+
+
+@contextmanager
+def _set_to(report: Report) -> Iterator[None]:
+    token = progress.set(report)
+    try:
+        yield
+    finally:
+        progress.reset(token)
 
 
 @cache

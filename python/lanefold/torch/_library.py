@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from lanefold._arrays.library import Allocator, Library, without_repeats
 from lanefold._arrays.numpy import host_values
+from lanefold._formulas import metric_argument
+from lanefold._schema import Schema
 from lanefold.torch import _compat
+
+HALVES = torch.float16, torch.bfloat16
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -22,6 +27,30 @@ def call_dtype(tensors: Sequence[Any]) -> torch.dtype:
         if tensor is not None and tensor.dtype is not dtype and tensor.dtype.is_floating_point:
             dtype = tensor.dtype if dtype is None else torch.promote_types(dtype, tensor.dtype)
     return torch.float64 if dtype is None else dtype
+
+
+def autocast(op: Schema, tensors: tuple[Any, ...]) -> tuple[Any, ...]:
+    device = tensors[0].device.type
+    applies = device == "cuda" if op.autocast == "on accelerators" else op.autocast == "always"
+    if not applies or device == "meta" or not torch.is_autocast_enabled(device):
+        return tensors
+    return tuple(None if x is None else widened(x) for x in tensors)
+
+
+def widened(x: torch.Tensor) -> torch.Tensor:
+    return x.float() if x.dtype in HALVES else x
+
+
+def flat_values(array: Any) -> torch.Tensor:
+    """Of an array that a formula or a metric holds."""
+    if not isinstance(array, torch.Tensor):
+        # The compiler knows NumPy's arrays, but not how they are asked what they are.
+        is_numpy = isinstance(array, np.ndarray)
+        array = torch.from_numpy(
+            array.astype(np.float64) if is_numpy else metric_argument.host_values(array).copy()
+        )
+    flat: torch.Tensor = array.reshape(-1)
+    return flat
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
@@ -107,6 +136,9 @@ class TorchLibrary(Library):
         if self.dtype_name(adopted) == dtype:
             return adopted
         return torch.as_tensor(value, dtype=getattr(torch, dtype), device=self._device)
+
+    def repeated(self, row: Any, count: int) -> Any:
+        return row.expand(count, -1)
 
     def export(self, array: Any) -> Any:
         if array.is_meta:

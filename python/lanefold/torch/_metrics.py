@@ -10,16 +10,15 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from lanefold._formulas.metric_argument import Metric, host_values, native
+from lanefold._formulas.metric_argument import Metric, native
 from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Attribute, Operand, Schema
-from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
-from lanefold.torch._first_order import backward_name, by_backward_operator
+from lanefold.torch._autograd import NO_SLOPE, Derivatives, Saved, saves_inputs
+from lanefold.torch._first_order import backward_name, by_backward_operator, rules_without_backward
 from lanefold.torch._kernel import launch
-from lanefold.torch._library import call_dtype, dtype_name
+from lanefold.torch._library import call_dtype, dtype_name, flat_values
 from lanefold.torch._primitive import Primitive, listed, packed
 
 # They stay on the host, where calls are planned.
@@ -133,40 +132,41 @@ def _forward(name: str, saved: Saved, *tangents: Any) -> Any:
 
 OPERATORS: dict[str, Primitive] = {}
 for _name in "cdist", "pdist", "knn", "radius", "softmin":
-    _every_order = _name.endswith("dist")
+    _op = SCHEMAS[_name + "_backward"]
     _rules = Derivatives(
         partial(_backward_of_backward, _name), partial(_forward_of_backward, _name), saves_inputs
     )
-    _backward = OPERATORS[_name + "_backward"] = _primitive(
-        SCHEMAS[_name + "_backward"], _rules if _every_order else Derivatives()
+    _own_derivative = _name.endswith("dist")
+    _backward = OPERATORS[_op.name] = _primitive(
+        _op, _rules if _own_derivative else rules_without_backward(_schema(_op))
     )
     _rules = by_backward_operator(_schema(SCHEMAS[_name]), _backward)
     OPERATORS[_name] = _primitive(
-        SCHEMAS[_name], replace(_rules, forward=partial(_forward, _name) if _every_order else None)
+        SCHEMAS[_name],
+        replace(_rules, forward=partial(_forward, _name), transforms=False)
+        if _own_derivative
+        else _rules,
     )
 _rules = by_backward_operator(_schema(SCHEMAS["nearest"]), OPERATORS[backward_name("nearest")])
 OPERATORS["nearest"] = _primitive(SCHEMAS["nearest"], _rules)
-OPERATORS["radius_starts"] = _primitive(SCHEMAS["radius_starts"], Derivatives())
+OPERATORS["radius_starts"] = _primitive(SCHEMAS["radius_starts"], NO_SLOPE)
 
 
-def _flat(array: Any) -> Tensor:
-    if not isinstance(array, Tensor):
-        # The compiler knows NumPy's arrays, but not how they are asked what they are.
-        is_numpy = isinstance(array, np.ndarray)
-        array = torch.from_numpy(
-            array.astype(np.float64) if is_numpy else host_values(array).copy()
-        )
-    flat: Tensor = array.to("meta" if array.is_meta else "cpu", torch.float64).reshape(-1)
-    return flat
+def parameters_of(metric: Metric) -> Tensor | None:
+    """It is a copy, so changing a parameter after the call changes no gradient."""
+    parts = [flat_values(x) for x in metric.parameters]
+    return (
+        torch.cat([x.to("meta" if x.is_meta else "cpu", torch.float64) for x in parts])
+        if parts
+        else None
+    )
 
 
 def call(op: Schema, tensors: Sequence[Any], attributes: Sequence[Any], metric: Metric) -> Any:
     """From the arguments of the operator `op`, to its results."""
-    # `cat` copies, so changing a parameter after the call changes no gradient.
-    parameters = torch.cat([_flat(x) for x in metric.parameters]) if metric.parameters else None
     points = [x for operand, x in zip(op.inputs, tensors, strict=True) if operand.name != "dist"]
     others = [*attributes[2:-1], *[False] * _is_backward(op)]
     results = OPERATORS[op.name](
-        *points, parameters, *others, metric.description, list(metric.settings), 0
+        *points, parameters_of(metric), *others, metric.description, list(metric.settings), 0
     )
     return packed(listed(results)[: len(op.outputs)])

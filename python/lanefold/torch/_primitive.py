@@ -47,7 +47,10 @@ class Primitive:
         library.impl(name, self._kernel, "CPU")
         library.impl(name, self._kernel, "CUDA")
         node = _autograd.Node(name, self._count, derivatives)
+        self._in_forward_mode = None
         if _compat.RECORDS_SINGLE_LEVELS:
+            if derivatives.transforms:
+                self._in_forward_mode = _autograd.as_function(self.op, node, self._vmap)
             self._dispatch, self._record = self.op, _autograd.single_level(node)
             library.impl(name, self._autograd, "Autograd", with_keyset=True)
         else:
@@ -64,6 +67,11 @@ class Primitive:
             return self.on_plain(tensors, args[self._count :], self._run)
         if not is_dynamo_compiling():
             _register_sharding()
+        return self._dispatched(*args)
+
+    def _dispatched(self, *args: Any) -> Any:
+        if self._in_forward_mode and not is_dynamo_compiling() and _compat.may_have_tangents():
+            return self._in_forward_mode(*args)
         return self._dispatch(*args)
 
     def on_plain(self, tensors: Sequence[Any], attributes: tuple[Any, ...], run: Run) -> Any:
@@ -110,6 +118,11 @@ class Primitive:
             )
             self.schema.native.infer(specs, tuple(args[self._count :]))
 
+    def check(self, *args: Any) -> None:
+        """Raises what the call would."""
+        given = zip(self.signature.names, args, strict=False)
+        self._check(args, {name: x.shape for name, x in given if x is not None})
+
     def _fake(self, *args: Any) -> Any:
         bound, first = self.signature.bind(args), args[0]
         given = {name: bound[name] for name in self.signature.names if bound[name] is not None}
@@ -137,7 +150,7 @@ class Primitive:
         results = [
             x.reshape(info.batch_size, *shapes[name]) if x is not None and name in shapes else x
             for name, x in zip(
-                self.signature.results, listed(self._dispatch(*bound.values())), strict=True
+                self.signature.results, listed(self._dispatched(*bound.values())), strict=True
             )
         ]
         return packed(results), packed([None if x is None else 0 for x in results])

@@ -44,15 +44,24 @@ class Signature:
         # Compressed rows run on through the batch, so a call with them cannot be cut along it.
         self.is_compressed = any(x.core == "S" for x in op.inputs + op.outputs)
         tensors = [f"Tensor{'?' * x.optional} {x.name}" for x in op.inputs]
+        # Exported programs hold these calls, so what an operator gained since has a default.
+        gained = ("metric", "exclude_self") if op.name.startswith("softmin") else ("metric",)
+        self._defaults = {
+            a.name: a.default for a in op.attributes if a.name in gained and a.kind != "text"
+        }
         declared = [
-            f"{_TYPES[a.kind]} {a.name}{'=None' * (a.kind == 'metric')}" for a in op.attributes
+            f"{_TYPES[a.kind]} {a.name}" + f"={a.default}" * (a.name in self._defaults)
+            for a in op.attributes
         ]
         returns = ", ".join(["Tensor"] * len(self.results))
         self.schema = f"({', '.join(tensors + declared)}) -> ({returns})"
 
     def complete(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        """The dispatcher leaves out a last argument that has its default, which is None."""
-        return (*args, *[None] * (len(self.names) + len(self.attributes) - len(args)))
+        """The dispatcher leaves out last arguments that have their defaults."""
+        return (
+            *args,
+            *[self._defaults.get(name) for name in self.attributes[len(args) - len(self.names) :]],
+        )
 
     def bind(self, args: Sequence[Any]) -> dict[str, Any]:
         return dict(zip(self.names + self.attributes, self.complete(args), strict=True))
@@ -65,7 +74,7 @@ class Signature:
         given = self._given(bound)
         broadcast: Callable[..., Shape] = torch.broadcast_shapes
         batch = broadcast(*(shape[: len(shape) - len(o.core)] for o, shape in given))
-        sizes: dict[Label, Any] = {None: 1, "k": bound["k"]} if "k" in bound else {None: 1}
+        sizes: dict[Label, Any] = {None: 1, **{name: bound[name] for name in "kE" if name in bound}}
         sizes |= dict(enumerate(batch, -len(batch)))
         for operand, shape in given:
             for letter, size in zip(reversed(operand.core), reversed(shape), strict=False):

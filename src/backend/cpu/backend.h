@@ -16,7 +16,8 @@ class CpuBackend : public Backend {
     return {.slab_bytes = int64_t{4} << 20,
             .steps_are_cheap = true,
             .converts_inputs = true,
-            .sees_results = true};
+            .sees_results = true,
+            .unrolled_features = 160};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   bool has_room(int64_t bytes) const override;
@@ -44,6 +45,9 @@ class CpuBackend : public Backend {
   ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
                                DType dtype) const override;
   Planned contract(const Contraction& contraction) const override;
+  Planned fold(const PairFold& fold) const override;
+  /// A system that forbids generated code must get the same bits, so it has no say in this.
+  bool compiles_formulas() const override { return machine_.target != CpuTarget::kBaseline; }
   Planned constants(std::vector<std::byte> bytes) const override;
 
  private:

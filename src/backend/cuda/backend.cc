@@ -38,6 +38,24 @@ Planned CudaBackend::constants(std::vector<std::byte> bytes) const {
   });
 }
 
+Planned CudaBackend::inspect(int64_t bytes, std::function<void(const std::byte*)> check) const {
+  return planned({}, [bytes, check = std::move(check)](const RunArgs& args) {
+    if (gpu::is_capturing(args.options.stream)) return;
+    std::vector<std::byte> copy(bytes);
+    gpu::download(copy.data(), args.inputs[0], bytes, args.options.stream);
+    check(copy.data());
+  });
+}
+
+bool CudaBackend::compiles_formulas() const {
+  try {
+    if (is_real_) gpu::require_compiler(op_);
+  } catch (const TypeError&) {
+    return false;
+  }
+  return true;
+}
+
 std::shared_ptr<std::byte> CudaBackend::allocate(int64_t bytes) const {
   const gpu::DeviceScope scope(op_, device_.index);
   void* const memory = gpu::allocate(std::max<int64_t>(bytes, 1));

@@ -20,7 +20,8 @@ class CudaBackend : public Backend {
     return {.slab_bytes = std::min(gpu_.l2_bytes / 2, int64_t{32} << 20),
             .steps_are_cheap = false,
             .converts_inputs = false,
-            .sees_results = false};
+            .sees_results = false,
+            .unrolled_features = 72};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   int64_t read(const int64_t* value) const override;
@@ -35,6 +36,8 @@ class CudaBackend : public Backend {
                     DType result) const override;
   Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                     bool scaled_down) const override;
+  Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
+                  bool exclude_self) const override;
   Planned move(const Move& move) const override;
   Planned search(const Search& search, const SearchSteps& steps) const override;
   std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
@@ -44,11 +47,16 @@ class CudaBackend : public Backend {
   ReduceVariant reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
                                DType dtype) const override;
   Planned contract(const Contraction& contraction) const override;
+  Planned fold(const PairFold& fold) const override;
+  bool compiles_formulas() const override;
+  Planned inspect(int64_t bytes, std::function<void(const std::byte*)> check) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
 
  private:
   /// Throws TypeError if nvcc has not compiled the operator.
   void require(const Kernel& kernel) const;
+
+  Planned add_to_points(const AddToPoints& move) const;
 
   /// A step on a slab, whose arguments take their operands with `aim`.
   Planned step(const Launch& launch, const auto& arguments) const {

@@ -6,7 +6,7 @@
 #include "backend/cuda/runtime/runtime.h"
 #include "core/tensor/axes.h"
 #include "lanefold/cuda/kernel.h"
-#include "lanefold/plan/plan.h"
+#include "schedule/planned.h"
 
 namespace lanefold::detail::cuda {
 
@@ -26,6 +26,36 @@ struct Launch {
     gpu::check(kernel.launch(grid(), args, stream, kernel.context), name);
   }
 };
+
+/// `launches(arena, launch)` cuts its buffers from the arena, and calls `launch(Launch, args)` for
+/// each kernel. Planning calls it with no memory, to learn the workspace and the summary.
+/// `aim(args, run)` gives a kernel a run's operands.
+template <class Launches, class Aim>
+Planned plan_aimed_launches(Outline outline, Launches launches, Aim aim) {
+  Arena sizing;
+  launches(sizing, [&](const Launch& launch, const auto& /*args*/) {
+    outline.summary.launches.push_back(launch.summary());
+  });
+  outline.workspace_bytes = sizing.used();
+  return planned(std::move(outline), [=](const RunArgs& run) {
+    Arena arena(run.workspace);
+    launches(arena, [&](const Launch& launch, auto args) {
+      aim(args, run);
+      launch(&args, run.options.stream);
+    });
+  });
+}
+
+/// For kernels in which a thread has a row: the columns of a split, so that enough blocks find work
+/// and the splits' results, of `bytes` each, stay small.
+inline int64_t split_columns_for(int64_t row_tiles, int64_t columns, int64_t bytes,
+                                 const Gpu& gpu) {
+  constexpr int64_t kPartialBytes = int64_t{32} << 20;
+  constexpr int64_t kShortestSplit = 1024;
+  const int64_t splits = std::clamp<int64_t>(kPartialBytes / bytes, 1,
+                                             ceil_div(int64_t{4} * gpu.multiprocessors, row_tiles));
+  return round_up(std::max(ceil_div(columns, splits), kShortestSplit), kThreads);
+}
 
 /// The threads that keep a device's memory busy.
 inline int64_t busy_threads(const Gpu& gpu) { return int64_t{gpu.multiprocessors} * 2048; }

@@ -23,14 +23,15 @@ Term Norm::sum_of_powers(Term row, Id needed) const {
                  : reduced(Opcode::kSum, power(row), kAbsent, needed);
 }
 
-// `surrogate` gives the sum of powers from a function that scales differences.
-Term Norm::of(Term row,
-              const std::function<Term(const std::function<Term(Term)>&)>& surrogate) const {
+Term Norm::of(Term row, const Surrogate& surrogate) const {
   if (pair_.features == 0) return pair_.constant(0);
   if (p_ == HUGE_VAL) return largest(abs(row));
-  const Term plain = sum_of_powers(row);
-  if (!root_ || p_ == 1) return derived_as(plain, surrogate([](Term x) { return x; }));
+  if (root_ && p_ != 1) return rooted(row, surrogate).value;
+  return derived_as(sum_of_powers(row), surrogate([](Term x) { return x; }));
+}
 
+Norm::Rooted Norm::rooted(Term row, const Surrogate& surrogate) const {
+  const Term plain = sum_of_powers(row);
   // The rounding of 1 / p counts for more the further a sum is from 1.
   const double limit = std::exp2((pair_.is_double() ? 8 : 1) * (p_ == 2 ? 100 : 30));
   const Term is_far = !(plain >= 1 / limit && plain <= limit);
@@ -38,15 +39,32 @@ Term Norm::of(Term row,
   const Term unit = held(where(is_far && top > 0 && isfinite(top), top, 1));
   // A power of two spares a division, but leaves the largest term up to 4^p.
   const Term factor = inverse_scale(unit);
-  const auto scale = [&](Term x) { return p_ <= 4 ? x * factor : x / unit; };
+  const auto scale = [=, this](Term x) { return p_ <= 4 ? x * factor : x / unit; };
   const Term total =
       derived_as(where(is_far, sum_of_powers(scale(row), is_far.id()), plain), surrogate(scale));
   const Term root = p_ == 2 ? sqrt(total) : pow(total, pair_.number(1 / p_));
-  return p_ <= 4 ? root / factor : root * unit;
+  return {scale, total, root, p_ <= 4 ? root / factor : root * unit};
 }
 
 Term Norm::operator()(Term row) const {
   return of(row, [&](const auto& scale) { return sum_of_powers(scale(row)); });
+}
+
+Term Norm::with_scale_free_slopes(Term row) const {
+  const bool is_even = std::fmod(p_, 2) == 0;
+  const auto flat_at_zero = [](Term x) { return derived_as(x, where(x == 0, 0, x)); };
+  if (!is_even) row = flat_at_zero(row);
+  if (!root_ || p_ == 1 || pair_.features == 0) return (*this)(row);
+
+  const auto [scale, total, root, value] =
+      rooted(row, [&](const auto& scale) { return sum_of_powers(scale(row)); });
+  const Term x = scale(row);
+  const auto power = [&](double q) {
+    return pow(abs(x), q == std::floor(q) && q <= 4 ? Term(q) : pair_.number(q));
+  };
+  const Term slope = is_even ? x * power(p_ - 2) : times(sign(x), power(p_ - 1));
+  const Term along = sum(with_slope(row, row, slope));
+  return flat_at_zero(with_slope(value, along, p_ == 2 ? 1 / root : root / total));
 }
 
 Term Norm::weighted(Term scaled, Term differences, Term weights) const {

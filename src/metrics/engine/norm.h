@@ -19,9 +19,23 @@ class Norm {
   /// `scaled` is the differences times the weights' roots. Its own slope in a weight of 0 is
   /// infinite, so the gradient comes from the other two.
   Term weighted(Term scaled, Term differences, Term weights) const;
+  /// The same value as the call. Its derivatives hold where the norm itself leaves the range, since
+  /// the scale never meets a tangent. Those that do not exist, at 0, are 0. For a finite p.
+  Term with_scale_free_slopes(Term row) const;
 
  private:
-  Term of(Term row, const std::function<Term(const std::function<Term(Term)>&)>& surrogate) const;
+  using Scale = std::function<Term(Term)>;
+  /// Gives the sum of powers from a function that scales differences.
+  using Surrogate = std::function<Term(const Scale&)>;
+  struct Rooted {
+    Scale scale;
+    /// Both are of the scaled row.
+    Term total, root;
+    Term value;
+  };
+
+  Rooted rooted(Term row, const Surrogate& surrogate) const;
+  Term of(Term row, const Surrogate& surrogate) const;
   Term power(Term x) const;
   Term sum_of_powers(Term row, Id needed = kAbsent) const;
 

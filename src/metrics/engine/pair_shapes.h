@@ -34,11 +34,25 @@ inline Dims pair_shape(const Call& call, size_t x1) {
 }
 
 /// For calls whose result is smaller than the matrix, so that its size is not checked otherwise.
+inline Dims countable_pairs(std::string_view op, Dims batch, int64_t rows, int64_t columns) {
+  batch.push_back(rows);
+  batch.push_back(columns);
+  if (TensorSpec(DType::kBool, batch).count() >= int64_t{1} << 60)
+    fail<MemoryError>(op, "the pairs of shape ", batch, " are too many to count");
+  return batch;
+}
+
 inline Dims countable_pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
   const Dims shape = pair_shape(op, x1, x2);
-  if (TensorSpec(DType::kBool, shape).count() >= int64_t{1} << 60)
-    fail<MemoryError>(op, "the pairs of shape ", shape, " are too many to count");
-  return shape;
+  return countable_pairs(op, shape.without_last(2), shape.from_end(2), shape.from_end(1));
+}
+
+/// `shape` is that of the pairs.
+inline void require_square_to_exclude_self(const Call& call, const Dims& shape, size_t x1 = 0) {
+  if (call.attribute<bool>("exclude_self") && shape.from_end(2) != shape.from_end(1)) {
+    fail<ValueError>(call.name, "exclude_self needs as many rows in x1 as in x2, got ",
+                     call.input(x1).shape, " and ", call.input(x1 + 1).shape);
+  }
 }
 
 inline void require_shape(std::string_view op, std::string_view name, const TensorSpec& spec,

@@ -53,10 +53,10 @@ PairSteps::PairSteps(const Call& call, const BoundMetric& metric)
       needed_{has_output(call, "grad_x1") || has_output(call, "grad_x"),
               has_output(call, "grad_x2") || has_output(call, "grad_x"),
               has_output(call, kParameterGradient)} {
-  if (!metric.is_one_fold()) forward_.emplace(call.name, metric.formula);
+  if (!metric.is_one_fold()) forward_.emplace(metric.formula);
   if (metric.slope == nullptr && metric.gradient == BoundMetric::Gradient::kGiven &&
       needed_ != std::array<bool, 3>{})
-    backward_.emplace(call.name, metric.formula, needed_);
+    backward_.emplace(metric.formula, needed_);
 }
 
 int64_t PairSteps::plane_pairs() const {

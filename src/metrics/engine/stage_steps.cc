@@ -20,9 +20,29 @@ std::array<int, 2> shown(graph::AxisMask axes) {
   return {(axes & kColumns) != 0 ? kColumnAxis : kRowAxis, kFeatureAxis};
 }
 
+// The axes that are the rows, the columns and the depth of a reduction's contraction.
+std::array<int, 3> contracted_axes(const graph::Node& reduction) {
+  if (reduction.payload == kFeatures) return {kRowAxis, kColumnAxis, kFeatureAxis};
+  if (reduction.payload == kColumns) return {kRowAxis, kFeatureAxis, kColumnAxis};
+  return {kColumnAxis, kFeatureAxis, kRowAxis};
+}
+
+// With one of its three axes as the last of its batch.
+Placed with_batch_axis(Placed placed, int axis) {
+  placed.batch.spec.shape.push_back(std::exchange(placed.extents[axis], 1));
+  placed.batch.spec.byte_strides.push_back(std::exchange(placed.strides[axis], 0));
+  return placed;
+}
+
+Window along_all_axes(Placed placed) {
+  for (const int axis : {kRowAxis, kColumnAxis, kFeatureAxis})
+    placed = with_batch_axis(placed, axis);
+  return placed.batch;
+}
+
 graph::AxisMask axes_of_source(int source) {
   if (source == graph::kIncoming) return kRows | kColumns;
-  return kFeatures | (source == graph::kX2 ? kColumns : kRows);
+  return kFeatures | (source >= graph::kX2 && (source - graph::kX2) % 2 == 0 ? kColumns : kRows);
 }
 
 Dims appended(Dims dims, int64_t first, int64_t second) {
@@ -68,30 +88,33 @@ Placed Placed::part(const graph::Span& span, bool keeps_axis) const {
 }
 
 StageSteps::StageSteps(const Steps& steps, Script& script, const graph::Staged& staged,
-                       const graph::Numbers& numbers, DType type, std::vector<Window> sources)
+                       const graph::Numbers& numbers, DType type, std::vector<Window> sources,
+                       const Window& incoming)
     : Steps(steps),
       script_(script),
       staged_(staged),
       numbers_(numbers),
       type_(type),
-      given_(std::move(sources)) {}
+      given_(std::move(sources)),
+      incoming_(incoming) {}
 
 const Placed& StageSteps::source(int index) {
-  std::optional<Placed>& placed = sources_[index];
-  if (placed) return *placed;
+  if (const auto found = sources_.find(index); found != sources_.end()) return found->second;
   Window window;
-  if (index < graph::kX1) {
+  if (index < graph::kIncoming) {
     const std::vector<double>& list = numbers_[index];
     window = script_.temporary(type_, {1, std::ssize(list)});
     if (!list.empty())
       script_.add(backend_.constants(type_ == DType::kFloat64 ? bytes_as<double>(list)
                                                               : bytes_as<float>(list)),
                   {}, {window});
-  } else if (window = widened(script_, given_[index - graph::kX1]); type_ != computed_) {
+  } else if (window = widened(script_,
+                              index == graph::kIncoming ? incoming_ : given_[index - graph::kX1]);
+             type_ != computed_) {
     const Window narrow = std::exchange(window, script_.temporary(type_, window.spec.shape));
     map(script_, to_float64()[computed_], {narrow}, {window});
   }
-  return placed.emplace(Placed::of(window, axes_of_source(index)));
+  return sources_[index] = Placed::of(window, axes_of_source(index));
 }
 
 const Placed& StageSteps::value(Id id) {
@@ -158,6 +181,8 @@ void StageSteps::run() {
       add_euclidean(stage, to);
     else if (node.is_elementwise())
       add_map(stage, to);
+    else if (!stage.parts.empty())
+      add_in_parts(stage, to);
     else if (node.is_reduction())
       add_reductions(stage, batch);
     else if (node.op == Opcode::kTransform)
@@ -177,12 +202,15 @@ void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {
   std::vector<Window> inputs;
   inputs.reserve(stage.inputs.size());
   for (const Id id : stage.inputs) inputs.push_back(value(id).view(axes));
+  add_map(stage, std::move(inputs), to.view(axes));
+}
+
+void StageSteps::add_map(const graph::Stage& stage, std::vector<Window> inputs, const Window& to) {
   // A map needs an input. This one never reads it, so the output stands in.
-  if (inputs.empty()) inputs.push_back(to.view(axes));
+  if (inputs.empty()) inputs.push_back(to);
   const graph::Kernel kernel = graph::extract(
       graph_, stage.inputs.empty() ? std::vector{kAbsent} : stage.inputs, stage.outputs, numbers_);
-  map(script_, backend_.map_variant(kernel, type_), std::move(inputs), {to.view(axes)},
-      kernel.params);
+  map(script_, backend_.map_variant(kernel, type_), std::move(inputs), {to}, kernel.params);
 }
 
 // `axes` says which of the operands' axes are the contraction's rows, columns and depth.
@@ -211,10 +239,7 @@ void StageSteps::contract(Contraction form, const std::array<int, 3>& axes,
 
 void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
   const graph::Node first = graph_[stage.outputs[0]];
-  const std::array<int, 3> axes =
-      first.payload == kFeatures  ? std::array<int, 3>{kRowAxis, kColumnAxis, kFeatureAxis}
-      : first.payload == kColumns ? std::array<int, 3>{kRowAxis, kFeatureAxis, kColumnAxis}
-                                  : std::array<int, 3>{kColumnAxis, kFeatureAxis, kRowAxis};
+  const std::array<int, 3> axes = contracted_axes(first);
   Contraction form;
   std::vector<Id> inputs = stage.inputs;
   std::vector<Placed> operands;
@@ -239,9 +264,47 @@ void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
   contract(std::move(form), axes, operands);
 }
 
+void StageSteps::add_in_parts(const graph::Stage& stage, const Placed& to) {
+  std::unordered_map<Id, Placed> known;
+  std::array<int64_t, 3> extents = to.extents;
+  for (const Id id : stage.inputs) {
+    const Placed& input = known[id] = value(id);
+    for (size_t axis = 0; axis < extents.size(); ++axis)
+      extents[axis] = input.extents[axis] != 1 ? input.extents[axis] : extents[axis];
+  }
+  Dims shape = to.batch.spec.shape;
+  for (const int64_t extent : extents) shape.push_back(extent);
+  const Arena before = script_.temporaries();
+  for (const graph::Stage& part : stage.parts) {
+    const Window whole = script_.temporary(type_, shape);
+    std::vector<Window> inputs;
+    inputs.reserve(part.inputs.size());
+    for (const Id id : part.inputs) inputs.push_back(along_all_axes(known.at(id)));
+    add_map(part, std::move(inputs), whole);
+    const Dims& strides = whole.spec.byte_strides;
+    Placed& placed = known[part.outputs[0]] = {
+        whole, extents, {strides.from_end(3), strides.from_end(2), strides.from_end(1)}};
+    placed.batch.spec.shape = shape.without_last(3);
+    placed.batch.spec.byte_strides = strides.without_last(3);
+  }
+  // A contraction's input lacks one of its axes, so its columns become a part of its batch.
+  const graph::Node node = graph_[stage.outputs[0]];
+  const std::array<int, 3> axes = contracted_axes(node);
+  const std::vector<Id> factors = {node.operands[0],
+                                   node.operands[node.op == Opcode::kDot ? 1 : 0]};
+  contract({.step = graph::extract_step(graph_, factors, stage.outputs, numbers_),
+            .roles = {Contraction::kRow, Contraction::kRow},
+            .reductions = {node.op}},
+           axes,
+           {with_batch_axis(known.at(factors[0]), axes[1]),
+            with_batch_axis(known.at(factors[1]), axes[1]), with_batch_axis(to, axes[1])});
+  script_.free_temporaries_since(before);
+}
+
 void StageSteps::add_euclidean(const graph::Stage& stage, const Placed& to) {
-  const Window rows = value(stage.inputs[0]).view(kRows | kFeatures);
-  const Window columns = value(stage.inputs[1]).view(kColumns | kFeatures);
+  const size_t of_rows = graph_[stage.inputs[0]].has(kColumns) ? 1 : 0;
+  const Window rows = value(stage.inputs[of_rows]).view(kRows | kFeatures);
+  const Window columns = value(stage.inputs[1 - of_rows]).view(kColumns | kFeatures);
   const Window matrix = to.view(kRows | kColumns);
   const BoundMetric norm = p_norm({}, 2, graph_[stage.outputs[0]].op == Opcode::kSqrt, type_);
   script_.add(backend_.distances(

@@ -25,9 +25,10 @@ class StageSteps : public Steps {
     Placed part(const graph::Span& span, bool keeps_axis) const;
   };
 
-  /// `sources` are x1, x2 and, for a gradient, the incoming one. `type` is that of the formula.
+  /// `sources` are those from kX1 on. `type` is that of the formula.
   StageSteps(const Steps& steps, Script& script, const graph::Staged& staged,
-             const graph::Numbers& numbers, DType type, std::vector<Window> sources);
+             const graph::Numbers& numbers, DType type, std::vector<Window> sources,
+             const Window& incoming = {});
 
   /// Before `run`: has result number `index` written straight to a window over `axes`, if it can
   /// be.
@@ -50,6 +51,8 @@ class StageSteps : public Steps {
   void multiply_matrices(const Placed& left, const Placed& right, const Placed& product) const;
 
   void add_map(const graph::Stage& stage, const Placed& to);
+  void add_map(const graph::Stage& stage, std::vector<Window> inputs, const Window& to);
+  void add_in_parts(const graph::Stage& stage, const Placed& to);
   void add_reductions(const graph::Stage& stage, const Dims& batch);
   void add_euclidean(const graph::Stage& stage, const Placed& to);
   void add_transform(const graph::Stage& stage, const Placed& to);
@@ -61,7 +64,8 @@ class StageSteps : public Steps {
   const graph::Numbers& numbers_;
   DType type_;
   std::vector<Window> given_;
-  std::array<std::optional<Placed>, graph::kIncoming + 1> sources_;
+  Window incoming_;
+  std::unordered_map<int, Placed> sources_;
   std::unordered_map<Id, Placed> values_;
   bool counts_pairs_ = false;
 };

@@ -14,8 +14,7 @@ size_t side_of(int source) { return std::ranges::find(kSources, source) - kSourc
 
 }  // namespace
 
-StagedMetric::StagedMetric(std::string_view op, std::shared_ptr<const MetricFormula> formula,
-                           std::array<bool, 3> needed)
+StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed)
     : formula_(std::move(formula)), needed_(needed) {
   graph::Graph graph = formula_->graph;
   const Id distance = formula_->distance;
@@ -39,17 +38,19 @@ StagedMetric::StagedMetric(std::string_view op, std::shared_ptr<const MetricForm
       if (leaf.op == Opcode::kTransform) results.push_back(leaf.operands[0]);
     }
   }
-  staged_ = graph::cut_into_stages(op, graph, results);
+  staged_ = graph::cut_into_stages(graph, results);
 }
 
 int64_t StagedMetric::bytes_along(graph::AxisMask axes) const {
   int64_t planes = 0;
+  int64_t in_parts = 0;
   for (const graph::Stage& stage : staged_.stages) {
     const graph::Node node = staged_.graph[stage.outputs[0]];
+    in_parts = std::max(in_parts, graph::values_in_parts(staged_.graph, stage));
     if ((node.axes | kFeatures) == (axes | kFeatures) && node.op != Opcode::kPackBits)
       planes += std::ssize(stage.outputs);
   }
-  return std::max<int64_t>(planes, 1) * size_of(formula_->type);
+  return std::max<int64_t>(planes + in_parts, 1) * size_of(formula_->type);
 }
 
 int64_t StagedMetric::feature_bytes() const {
@@ -81,7 +82,7 @@ std::array<Window, 3> StagedMetric::gradients(const Steps& steps, Script& script
                                               const Window& incoming, const Window& x1,
                                               const Window& x2) const {
   const DType type = formula_->type;
-  StageSteps stages(steps, script, staged_, formula_->numbers, type, {x1, x2, incoming});
+  StageSteps stages(steps, script, staged_, formula_->numbers, type, {x1, x2}, incoming);
   std::array<Window, 3> totals;
   std::array<bool, 3> is_done{};
   for (size_t side = 0; side < totals.size(); ++side) {

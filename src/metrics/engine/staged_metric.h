@@ -22,8 +22,7 @@ class StagedMetric {
  public:
   /// With any of `needed` it gives those gradients: of x1, x2 and the parameters. Otherwise it
   /// gives the distances.
-  StagedMetric(std::string_view op, std::shared_ptr<const MetricFormula> formula,
-               std::array<bool, 3> needed = {});
+  StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed = {});
 
   /// What a slab holds for each pair and for each feature of a point, in bytes.
   int64_t pair_bytes() const { return bytes_along(graph::kRows | graph::kColumns); }

@@ -43,6 +43,40 @@ void Steps::reduce(Script& script, const ReduceVariant& variant, std::vector<Win
   script.add(backend_.reduce(variant, geometry, params, nullptr), std::move(inputs), {output});
 }
 
+void Steps::fold(Script& script, const graph::FoldRecipe& recipe, const PairArrays& given,
+                 const std::vector<Window>& results) const {
+  PairFold fold{.code = graph::fold_code(recipe, computed_ == DType::kFloat64),
+                .numbers = given.numbers,
+                .dtype = dtype_,
+                .rows = given.shape.from_end(2),
+                .columns = given.shape.from_end(1),
+                .exclude_self = given.exclude_self};
+  std::vector<Window> inputs = given.windows[graph::kRowSide];
+  fold.ends[0] = static_cast<int>(inputs.size());
+  std::ranges::copy(given.windows[graph::kColumnSide], std::back_inserter(inputs));
+  const std::vector<TensorSpec> specs = specs_of(inputs, results);
+  fold.ends[1] = static_cast<int>(inputs.size());
+  fold.ends[2] = static_cast<int>(specs.size()) - (fold.code->gives_index ? 1 : 0);
+  for (const TensorSpec& spec : specs)
+    fold.arrays.push_back(
+        {spec.dtype, spec.shape.from_end(1), broadcast_stride(spec, 2), broadcast_stride(spec, 1)});
+  for (int back = given.shape.size(); back > 2; --back) {
+    Axes<kMaxOperands>::Offsets strides{};
+    for (size_t i = 0; i < specs.size(); ++i) strides.at(i) = broadcast_stride(specs[i], back);
+    fold.batch.push(given.shape.from_end(back), strides);
+  }
+  Planned step = backend_.fold(fold);
+  script.show_tiles_of(*step);
+  script.add(std::move(step), std::move(inputs), results);
+}
+
+void Steps::fill_diagonal(Script& script, const Window& slab, double value) const {
+  auto diagonal = move_over<FillDiagonal>(slab);
+  diagonal.is_double = computed_ == DType::kFloat64;
+  diagonal.value = value;
+  move(script, diagonal, {slab});
+}
+
 void Steps::convert(Script& script, const Window& from, const Window& to) const {
   const DType target = to.spec.dtype;
   Window source = from;

@@ -13,6 +13,16 @@ using Role = Window::Role;
 Window input_window(const Call& call, size_t index, Role role);
 Window output_window(const Call& call, size_t index, Role role);
 
+/// What a formula over pairs is called on.
+struct PairArrays {
+  /// By Side, as [..., points, features].
+  std::array<std::vector<Window>, 2> windows;
+  std::vector<double> numbers;
+  /// The batch, the rows and the columns.
+  Dims shape;
+  bool exclude_self;
+};
+
 class Steps {
  public:
   explicit Steps(const Call& call)
@@ -29,9 +39,18 @@ class Steps {
   void move(Script& script, const Move& move, std::vector<Window> operands) const {
     script.add(backend_.move(move), {}, std::move(operands));
   }
+  /// For a recipe that `can_unroll`, on whole tensors. The results are [..., rows, features],
+  /// and end with the index if there is one.
+  void fold(Script& script, const graph::FoldRecipe& recipe, const PairArrays& given,
+            const std::vector<Window>& results) const;
+  bool can_unroll(const graph::FoldRecipe& recipe) const {
+    return recipe.can_unroll(traits().unrolled_features);
+  }
   void fill(Script& script, const Window& window, double value) const {
     map(script, filled()[computed_], {window}, {window}, {Param{value}});
   }
+  /// `slab` is a temporary of the script's own extents.
+  void fill_diagonal(Script& script, const Window& slab, double value) const;
   void multiply(Script& script, const Window& window, double factor) const {
     map(script, multiplied()[computed_], {window}, {window}, {Param{factor}});
   }

@@ -182,10 +182,7 @@ Dims check_search(const Call& call) {
   method_of(call);
   const Dims shape = countable_pair_shape(call.name, call.input(0).shape, call.input(1).shape);
   check_clouds(call, shape.without_last(2));
-  if (call.attribute<bool>("exclude_self") && shape.from_end(2) != shape.from_end(1)) {
-    fail<ValueError>(call.name, "exclude_self needs as many rows in x1 as in x2, got ",
-                     call.input(0).shape, " and ", call.input(1).shape);
-  }
+  require_square_to_exclude_self(call, shape);
   return shape;
 }
 

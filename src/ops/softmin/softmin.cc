@@ -4,6 +4,7 @@
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
 #include "operator/steps/totals.h"
+#include "ops/softmin/folded.h"
 
 namespace lanefold {
 namespace detail {
@@ -31,6 +32,7 @@ Dims checked_pairs(const Call& call, size_t first) {
     fail<ValueError>(call.name, "temperature must be finite and above 0, got ", t);
   const Dims shape =
       countable_pair_shape(call.name, call.input(first).shape, call.input(first + 1).shape);
+  require_square_to_exclude_self(call, shape, first);
   if (const OptionalSpec& bias = call.inputs[first + 2]) {
     Dims columns = shape.without_last(2);
     columns.push_back(shape.from_end(1));
@@ -166,7 +168,13 @@ class Softmin {
       return copy;
     };
     const Window x1 = scaled(x1_);
-    return steps_.distances(script, x1, scaled(x2_), type_);
+    return distances_of(script, x1, scaled(x2_));
+  }
+
+  Window distances_of(Script& script, const Window& x1, const Window& x2) const {
+    const Window distances = steps_.distances(script, x1, x2, type_);
+    if (call_.attribute<bool>("exclude_self")) steps_.fill_diagonal(script, distances, HUGE_VAL);
+    return distances;
   }
 
   // A rounded cost is within the bound of the result, but weights need `exact_costs`.
@@ -232,7 +240,7 @@ class Softmin {
     script.begin(Script::Sweep::kEverySlab);
     const Window x1 = steps_.widened(script, script.part(x1_));
     const Window x2 = steps_.widened(script, script.part(x2_));
-    const Window distances = steps_.distances(script, x1, x2, type_);
+    const Window distances = distances_of(script, x1, x2);
     const Window incoming = script.temporary(type_, script.extents());
     weigh(script, distances, incoming, rows, near_, can_rescale ? std::nan("") : 0);
     if (is_retry) {
@@ -269,15 +277,18 @@ void check_forward(const Call& call) {
   checked_pairs(call, 0);
 }
 
-Planned plan_forward(const Call& call) { return Softmin(call, 0).forward(); }
+Planned plan_forward(const Call& call) {
+  Planned folded = folded_softmin(call, metric_of(call));
+  return folded ? std::move(folded) : Softmin(call, 0).forward();
+}
 
 Schema backward_schema() {
   return {.inputs = {converted("grad", "P"), converted("x1", "PM"), converted("x2", "RM"),
                      converted("bias", "R", true)},
           .outputs = {"grad_x1", "grad_x2", "grad_bias"},
-          .attributes = metric_attributes({temperature(), flag_attribute("needs_x1", true),
-                                           flag_attribute("needs_x2", true),
-                                           flag_attribute("needs_bias", true)}),
+          .attributes = metric_attributes(
+              {temperature(), flag_attribute("needs_x1", true), flag_attribute("needs_x2", true),
+               flag_attribute("needs_bias", true), flag_attribute("exclude_self", false)}),
           .dtypes = kFloats,
           .shards = "P"};
 }
@@ -289,22 +300,23 @@ void check_backward(const Call& call) {
 
 Planned plan_backward(const Call& call) {
   if (call.input(0).count() == 0 || call.input(2).shape.from_end(2) == 0) return plan_zeros(call);
-  return Softmin(call, 1).backward();
+  return folded_softmin_backward(call, metric_of(call),
+                                 [&] { return Softmin(call, 1).backward(); });
 }
 
 }  // namespace
 }  // namespace detail
 
-LANEFOLD_PLANNED(softmin,
-                 {.inputs = {converted("x1", "PM"), converted("x2", "RM"),
-                             converted("bias", "R", true)},
-                  .outputs = {"out"},
-                  .attributes = metric_attributes({temperature()}),
-                  .dtypes = kFloats,
-                  .output_cores = {"P"},
-                  .shards = "P",
-                  .autocast = Schema::Autocast::kAlways},
-                 check_forward, plan_forward);
+LANEFOLD_PLANNED(
+    softmin,
+    {.inputs = {converted("x1", "PM"), converted("x2", "RM"), converted("bias", "R", true)},
+     .outputs = {"out"},
+     .attributes = metric_attributes({temperature(), flag_attribute("exclude_self", false)}),
+     .dtypes = kFloats,
+     .output_cores = {"P"},
+     .shards = "P",
+     .autocast = Schema::Autocast::kAlways},
+    check_forward, plan_forward);
 
 LANEFOLD_BACKWARD(softmin_backward, backward_schema(), check_backward, plan_backward);
 

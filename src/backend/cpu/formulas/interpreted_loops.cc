@@ -88,7 +88,33 @@ struct InterpretedStrip {
   }
 };
 
+struct InterpretedLanes {
+  Interpreter interpreter;
+  int64_t pairs_of_vectors;
+  int advance;
+
+  static void run(const LaneBlocks& blocks, int64_t count, Context context) {
+    const auto& [interpreter, pairs, advance] = *static_cast<const InterpretedLanes*>(context);
+    const int step = 2 * interpreter.vector_bytes();
+    Interpreter::Frame frame(interpreter, nullptr);
+    for (int64_t first = 0; first < pairs; first += interpreter.most_rows()) {
+      for (int i = 0; i < LanePlace::kSingles; ++i)
+        frame.operands()[i] = {blocks[i] + (first * step), step, step / 2};
+      for (int64_t done = 0; done < count; ++done) {
+        frame.operands()[LanePlace::kSingles] = {blocks[LanePlace::kSingles] + (done * advance)};
+        frame.run(std::min(pairs - first, interpreter.most_rows()));
+      }
+    }
+  }
+};
+
 }  // namespace
+
+Made<LaneKernel> interpret_lanes(const LaneProgram& program) {
+  const auto loop = std::make_shared<InterpretedLanes>(
+      InterpretedLanes{Interpreter(program), program.vectors / 2, program.advance});
+  return {{&InterpretedLanes::run, loop.get()}, loop, "interpreter"};
+}
 
 Made<MapKernel> interpret_map(const Program& program) {
   const int size = size_of(program.computed);

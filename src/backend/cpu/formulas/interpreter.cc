@@ -19,7 +19,30 @@ std::vector<Id> last_uses(const Code& code) {
 
 }  // namespace
 
+Interpreter::Operands Interpreter::own_places(const Program& program,
+                                              const std::vector<bool>& single) {
+  Operands operands{{}, single, std::vector<bool>(program.results())};
+  operands.single.resize(program.inputs);
+  for (int i = 0; i < program.inputs + program.results(); ++i)
+    operands.locations.push_back({kFirstOperand + i, 0});
+  return operands;
+}
+
+Interpreter::Operands Interpreter::in_blocks(const LaneProgram& program) {
+  Operands operands{{}, {}, program.late_results()};
+  for (const auto& [block, offset] : program.places) {
+    operands.locations.push_back({kFirstOperand + block, offset});
+    operands.single.push_back(block == LanePlace::kSingles);
+  }
+  return operands;
+}
+
 Interpreter::Interpreter(const Program& program, const std::vector<bool>& single)
+    : Interpreter(program, own_places(program, single)) {}
+
+Interpreter::Interpreter(const LaneProgram& program) : Interpreter(program, in_blocks(program)) {}
+
+Interpreter::Interpreter(const Program& program, const Operands& operands)
     : is_double_(program.computed == DType::kFloat64),
       vector_bytes_(lanes_of(program.computed, program.target) * size_of(program.computed)),
       params_(program.params),
@@ -28,7 +51,7 @@ Interpreter::Interpreter(const Program& program, const std::vector<bool>& single
   const auto loop_of = [&](Opcode op) {
     return primitive_loop(op, program.computed, program.target);
   };
-  const int first_result = kFirstOperand + program.inputs;
+  const auto results = std::span(operands.locations).subspan(program.inputs);
   const std::vector<Id> last_use = last_uses(code);
   std::vector<Location> locations(code.instructions.size());
   std::vector<int64_t> free_slots = {0};
@@ -50,8 +73,8 @@ Interpreter::Interpreter(const Program& program, const std::vector<bool>& single
     } else if (instruction.op == Opcode::kParam) {
       location = {kParams, int64_t{index} * vector_bytes_};
     } else if (instruction.op == Opcode::kInput) {
-      location = {kFirstOperand + index, 0};
-      if (index >= std::ssize(single) || !single[index]) continue;
+      location = operands.locations[index];
+      if (!operands.single[index]) continue;
       const Location spread{kSplats, take_slot()};
       steps_.push_back({splat_, {std::exchange(location, spread)}, spread});
     } else {
@@ -71,15 +94,15 @@ Interpreter::Interpreter(const Program& program, const std::vector<bool>& single
           free_slots.push_back(locations[operand].offset);
       }
       const auto result = std::ranges::find(code.results, id) - code.results.begin();
-      step.result = location = result < program.results()
-                                   ? Location{first_result + static_cast<int>(result), 0}
+      step.result = location = result < program.results() && !operands.is_late[result]
+                                   ? results[result]
                                    : Location{kSlots, take_slot()};
       steps_.push_back(std::move(step));
     }
   }
   for (int i = 0; i < program.results(); ++i) {
-    if (const Location& location = locations[code.results[i]]; location.place != first_result + i)
-      steps_.push_back({loop_of(Opcode::kInput), {location}, {first_result + i, 0}});
+    if (const Location& location = locations[code.results[i]]; location != results[i])
+      steps_.push_back({loop_of(Opcode::kInput), {location}, results[i]});
   }
 
   // Each slot holds a whole block, whose size is known only now.
@@ -101,8 +124,8 @@ Interpreter Interpreter::for_choice(const Instruction& choice, DType computed, C
   const Id usual = code.add({.op = Opcode::kInput, .payload = 1});
   code.results = {
       code.add({Opcode::kWhere, {condition, code.results[0], usual, kAbsent, kAbsent}})};
-  return Interpreter({graph::lower(code, computed == DType::kFloat64),
-                      static_cast<int>(choice.operands.size()), 0, computed, target});
+  return Interpreter(Program{graph::lower(code, computed == DType::kFloat64),
+                             static_cast<int>(choice.operands.size()), 0, computed, target});
 }
 
 // NOLINTNEXTLINE(*-member-init): clearing the buffers would outlast a short call.

@@ -11,6 +11,9 @@ class Interpreter {
   /// The inputs that are `single` hold one value for each row, rather than vectors.
   explicit Interpreter(const Program& program, const std::vector<bool>& single = {});
 
+  /// Its operands are the three blocks.
+  explicit Interpreter(const LaneProgram& program);
+
   /// For a kRarely, whose operands are the inputs.
   static Interpreter for_choice(const Instruction& choice, DType computed, CpuTarget target);
 
@@ -42,6 +45,8 @@ class Interpreter {
   struct Location {
     int place = kSlots;
     int64_t offset = 0;
+
+    bool operator==(const Location&) const = default;
   };
   struct Step {
     PrimitiveLoop loop = nullptr;
@@ -49,6 +54,16 @@ class Interpreter {
     Location result = {};
     std::shared_ptr<const Interpreter> rare = nullptr;
   };
+
+  struct Operands {
+    /// The inputs, and then the results.
+    std::vector<Location> locations;
+    std::vector<bool> single;
+    std::vector<bool> is_late;
+  };
+  static Operands own_places(const Program& program, const std::vector<bool>& single);
+  static Operands in_blocks(const LaneProgram& program);
+  Interpreter(const Program& program, const Operands& operands);
 
   void choose(const Step& step, const std::array<VectorPairs, 6>& operands, int64_t rows) const;
 

@@ -1,4 +1,4 @@
-// The two loops that an evaluator makes from a formula. All evaluators give the same bits.
+// The loops that an evaluator makes from a formula. All evaluators give the same bits.
 #pragma once
 
 #include "lanefold/cpu/kernel.h"
@@ -39,6 +39,35 @@ struct StripKernel {
   int cost = 0;
 };
 
+/// Where a value of a LaneProgram is: some bytes into one of the three blocks that a call gets.
+struct LanePlace {
+  /// The last block has one number where the others have a number for each lane.
+  static constexpr int kSingles = 2;
+  int block;
+  int64_t offset;
+
+  bool operator==(const LanePlace&) const = default;
+};
+using LaneBlocks = std::array<std::byte*, 3>;
+
+/// Code with any number of operands. It is run several times on the same lanes, each time
+/// `advance` bytes further into the singles. Results may take the places of inputs.
+struct LaneProgram : Program {
+  /// The inputs, and then the results.
+  std::vector<LanePlace> places;
+  /// Even.
+  int vectors;
+  int advance;
+
+  const LanePlace& result_place(size_t index) const { return places[inputs + index]; }
+  /// For each result, whether it must wait until all are computed: it is a copy, or the input in
+  /// its place is still needed.
+  std::vector<bool> late_results() const;
+};
+
+/// It takes the blocks, and a count of at least 1.
+using LaneKernel = Loop<const LaneBlocks&, int64_t>;
+
 /// A kernel, and what its loop's context points to.
 template <class Kernel>
 struct Made {
@@ -59,11 +88,13 @@ inline MapKernel describe_map(const Program& program, int step) {
 
 Made<MapKernel> interpret_map(const Program& program);
 Made<StripKernel> interpret_strip(const Program& program, const Contraction& contraction);
+Made<LaneKernel> interpret_lanes(const LaneProgram& program);
 
 // Empty where there is no generator for the target, or the system forbids executable memory.
 std::optional<Made<MapKernel>> generate_map(const Program& program);
 std::optional<Made<StripKernel>> generate_strip(const Program& program,
                                                 const Contraction& contraction);
+std::optional<Made<LaneKernel>> generate_lanes(const LaneProgram& program);
 
 // The best that the machine allows, from the cache.
 std::shared_ptr<const Made<MapKernel>> map_loop(const graph::Kernel& kernel, DType computed,

@@ -38,8 +38,8 @@ struct OnWords {
     else if constexpr (kOp == kSqrt) return sqrt(a);
     else if constexpr (kOp == kFma) return fma(a, b, c);
     else if constexpr (kOp == kMulAdd) return mul_add(a, b, c);
-    else if constexpr (kOp == kQuickMin) return quick_min(a, b);
-    else if constexpr (kOp == kQuickMax) return quick_max(a, b);
+    else if constexpr (kOp == kQuickMin) return where(a < b, a, b);
+    else if constexpr (kOp == kQuickMax) return where(b < a, a, b);
     else if constexpr (kOp == kEqual) return where(a == b, kTrue, 0);
     else if constexpr (kOp == kLess) return where(a < b, kTrue, 0);
     else if constexpr (kOp == kLessEqual) return where(a <= b, kTrue, 0);

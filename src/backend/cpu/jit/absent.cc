@@ -10,4 +10,8 @@ std::optional<Made<StripKernel>> generate_strip(const Program& /*program*/,
   return std::nullopt;
 }
 
+std::optional<Made<LaneKernel>> generate_lanes(const LaneProgram& /*program*/) {
+  return std::nullopt;
+}
+
 }  // namespace lanefold::detail::cpu

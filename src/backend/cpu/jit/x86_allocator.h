@@ -24,7 +24,7 @@ class Assembler::Allocator {
     }
   }
 
-  bool is_needed(Id id) const { return !states_[id].uses.empty(); }
+  bool is_needed(Id id) const { return !states_[id].uses.empty() || block_[id].destination; }
   bool is_held(Id id) const { return states_[id].held_in >= 0; }
   /// Whether the current operation may overwrite its register.
   bool ends_here(Id id) const { return is_held(id) && states_[id].uses.front() == now_; }

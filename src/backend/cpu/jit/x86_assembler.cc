@@ -143,6 +143,11 @@ void Assembler::emit(Block block, Items<Id> results, int reserved,
     const Vector& node = block[id];
     if (!values.is_needed(id) || node.home || values.is_held(id)) continue;
     values.begin(id);
+    if (node.destination) {
+      vmovups(ptr[*node.destination], values.in_register(node.operands[0]));
+      values.used(node.operands[0]);
+      continue;
+    }
     if (node.op == Opcode::kInput) {
       const Xbyak::Ymm loaded = values.result();
       vmovups(loaded, ptr[node.find()]);

@@ -22,6 +22,8 @@ struct Vector : Instruction {
   std::function<Xbyak::RegExp()> find = nullptr;
   /// For a comparison, or a kWhere that makes its own from operands 3 and 4.
   int predicate = -1;
+  /// For a kNone: where it stores its operand.
+  std::optional<Xbyak::RegExp> destination = std::nullopt;
 };
 
 class Assembler : public Xbyak::CodeGenerator {
@@ -81,5 +83,20 @@ class Assembler : public Xbyak::CodeGenerator {
   std::optional<Xbyak::RegExp> call_area_;
   std::map<uint64_t, Interpreter> rare_branches_;
 };
+
+/// Null where there is no generator for the target, or the system forbids executable memory.
+template <class Loop, class Source, class... More>
+std::shared_ptr<const Loop> generate(const Source& program, const More&... more) {
+  // The frame is on the stack. A formula that keeps more values at once is interpreted.
+  constexpr int64_t kMostFrameBytes = 32768;
+  if (program.target == CpuTarget::kBaseline) return nullptr;
+  try {
+    auto made = std::make_shared<const Loop>(program, more...);
+    return made->frame_bytes() <= kMostFrameBytes ? made : nullptr;
+  } catch (const Xbyak::Error& error) {
+    if (error != Xbyak::ERR_CANT_PROTECT && error != Xbyak::ERR_CANT_ALLOC) throw;
+    return nullptr;
+  }
+}
 
 }  // namespace lanefold::detail::cpu

@@ -10,9 +10,6 @@ namespace {
 
 using namespace Xbyak::util;  // NOLINT(*-using-namespace): the registers' names.
 
-// The frame is on the stack. A formula that keeps more values at once is interpreted.
-constexpr int64_t kMostFrameBytes = 32768;
-
 // What generated code reads. It moves the pointers on as it goes.
 struct Arguments {
   std::byte* data[kMaxStepOperands];
@@ -428,18 +425,6 @@ class GeneratedStrip : public Generated {
   int rows_ = 0;
   size_t single_row_ = 0;
 };
-
-template <class Loop, class... More>
-std::shared_ptr<const Loop> generate(const Program& program, const More&... more) {
-  if (program.target == CpuTarget::kBaseline) return nullptr;
-  try {
-    auto made = std::make_shared<const Loop>(program, more...);
-    return made->frame_bytes() <= kMostFrameBytes ? made : nullptr;
-  } catch (const Xbyak::Error& error) {
-    if (error != Xbyak::ERR_CANT_PROTECT && error != Xbyak::ERR_CANT_ALLOC) throw;
-    return nullptr;
-  }
-}
 
 }  // namespace
 

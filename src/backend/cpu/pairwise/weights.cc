@@ -21,6 +21,38 @@ bool starts_with_many_tiny(const T* row, int64_t length) {
   return int64_t{tiny - zeros} * kSample > count;
 }
 
+// One NaN can spread to a whole incoming gradient, which the repair kernel would take far too long
+// over. Such a pair's term is NaN unless its difference is 0, so a sum's first one settles it.
+template <class T>
+void add_nan_terms(const GradientArgs& args, int64_t depth, const Flagged& box, auto is_nan_pair) {
+  const auto settle = [&](int64_t own, int64_t first, int64_t end, bool is_row) {
+    const auto counts = [&](int64_t other) {
+      return is_row ? is_nan_pair(own, other) : is_nan_pair(other, own);
+    };
+    while (first < end && !counts(first)) ++first;
+    for (int64_t slab = 0; slab < args.slab_count && first < end; ++slab) {
+      for (int64_t lane = 0; lane < depth; ++lane) {
+        const int64_t feature = (slab * depth) + lane;
+        const auto in_slabs = [&](int64_t column) {
+          return (slab * args.slab_pitch) + (column * depth) + lane;
+        };
+        T& sum = is_row ? static_cast<T*>(args.row_sums)[(own * args.row_sum_pitch) + feature]
+                        : static_cast<T*>(args.slab_sums)[in_slabs(own)];
+        for (int64_t other = first; other < end && !std::isnan(sum); ++other) {
+          const T x =
+              static_cast<const T*>(args.rows)[((is_row ? own : other) * args.row_pitch) + feature];
+          const T y = static_cast<const T*>(args.slabs)[in_slabs(is_row ? other : own)];
+          if (x - y != 0 && counts(other)) sum = std::numeric_limits<T>::quiet_NaN();
+        }
+      }
+    }
+  };
+  for (int64_t row = box.row_begin; row < box.row_end; ++row)
+    settle(row, box.column_begin, box.column_end, true);
+  for (int64_t column = box.column_begin; column < box.column_end; ++column)
+    settle(column, box.row_begin, box.row_end, false);
+}
+
 }  // namespace
 
 template <class T>
@@ -138,11 +170,16 @@ void PairWeights<T>::add_flagged_terms(int exponent, const PairBlock& block,
   Params params = job_.params;
   params[kRepairExponentParam].real += exponent;
   const int64_t group = job_.depth > 1 ? 1 : job_.distances.kernels.fold.lanes;
+  const auto lacks_weight = [&](int64_t row, int64_t column) {
+    return weights_[(row * args.weight_pitch) + column] == 0 && incoming.row(row)[column] != 0 &&
+           (!job_.needs_distance || distances.row(row)[column] > 0);
+  };
+  add_nan_terms<T>(args, job_.depth, box, [&](int64_t row, int64_t column) {
+    return std::isnan(incoming.row(row)[column]) && lacks_weight(row, column);
+  });
   for (int64_t row = box.row_begin; row < box.row_end; ++row) {
-    const T* const given = weights_ + (row * args.weight_pitch);
     const auto is_flagged = [&](int64_t column) {
-      return given[column] == 0 && incoming.row(row)[column] != 0 &&
-             (!job_.needs_distance || distances.row(row)[column] > 0);
+      return !std::isnan(incoming.row(row)[column]) && lacks_weight(row, column);
     };
     for (int64_t column = box.column_begin; column < box.column_end; ++column) {
       if (!is_flagged(column)) continue;

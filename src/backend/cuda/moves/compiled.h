@@ -17,12 +17,33 @@ int64_t blocks_for(const auto& move) {
   return ceil_div(move.rows * lanes_for_row(move.row_length()), kThreads);
 }
 
+/// AddToPoints in four launches. The terms of each value are added as integers, in units that
+/// follow from the largest of them, so that their order cannot matter.
+struct ScatterSums : AddToPoints {
+  enum class Phase : uint8_t { kClear, kMeasure, kAdd, kFinish };
+  struct Sum {
+    /// The bits of a magnitude, as a double.
+    uint64_t largest;
+    /// Or, beside an infinite term, how many of each sign there are.
+    uint64_t high, low;
+  };
+
+  Phase phase;
+  /// A hash table from a point to one more than its leader, the pair that collects its terms.
+  uint32_t* leaders;
+  int64_t slots;
+  /// [pair][feature]
+  Sum* sums;
+};
+
 struct SlabKernels {
   Kernel triangle;
   Kernel gather;
   Kernel pack_bits;
   Kernel find_owners;
-  Kernel add_to_points;
+  Kernel fill_diagonal;
+  Kernel add_to_point;
+  Kernel scatter_sums;
   Kernel select_float;
   Kernel select_double;
   Kernel open_lists;

@@ -6,31 +6,53 @@ namespace {
 
 const SlabKernels& kernels = compiled_slab_kernels;
 
-Launch launch_of(const TriangleMove& move, const Gpu& /*gpu*/) {
+Launch launch_of(const TriangleMove& move) {
   return {"triangle", kernels.triangle, blocks_for(move)};
 }
-Launch launch_of(const GatherPoints& move, const Gpu& /*gpu*/) {
+Launch launch_of(const GatherPoints& move) {
   return {"gather_points", kernels.gather, blocks_for(move)};
 }
-Launch launch_of(const PackBits& move, const Gpu& /*gpu*/) {
+Launch launch_of(const PackBits& move) {
   return {"pack_bits", kernels.pack_bits, blocks_for(move)};
 }
-Launch launch_of(const FindOwners& move, const Gpu& /*gpu*/) {
+Launch launch_of(const FindOwners& move) {
   return {"find_owners", kernels.find_owners, blocks_for(move)};
 }
-Launch launch_of(const AddToPoints& move, const Gpu& gpu) {
-  return {"add_to_points", kernels.add_to_points,
-          std::min<int64_t>(move.rows, gpu.multiprocessors)};
+Launch launch_of(const FillDiagonal& move) {
+  return {"fill_diagonal", kernels.fill_diagonal, blocks_for(move)};
 }
-Launch launch_of(const SelectNearest& move, const Gpu& /*gpu*/) {
+Launch launch_of(const AddToPoints& move) {
+  return {"add_to_point", kernels.add_to_point, blocks_for(move)};
+}
+Launch launch_of(const SelectNearest& move) {
   return {"select", move.is_double ? kernels.select_double : kernels.select_float, move.rows};
 }
 
 }  // namespace
 
+Planned CudaBackend::add_to_points(const AddToPoints& move) const {
+  using Phase = ScatterSums::Phase;
+  require(kernels.scatter_sums);
+  const auto launches = [move](Arena& arena, auto launch) {
+    const int64_t values = move.rows * move.features;
+    ScatterSums args{move, Phase::kClear, nullptr, power_of_two_from(2 * move.rows), nullptr};
+    args.leaders = arena.take<uint32_t>(args.slots);
+    args.sums = arena.take<ScatterSums::Sum>(values);
+    for (const std::string_view name :
+         {"clear_sums", "measure_terms", "add_terms", "add_to_points"}) {
+      launch(Launch{name, kernels.scatter_sums, ceil_div(values, kThreads)}, args);
+      args.phase = static_cast<Phase>(static_cast<int>(args.phase) + 1);
+    }
+  };
+  return plan_aimed_launches({}, launches, [](auto& args, const RunArgs& run) { args.aim(run); });
+}
+
 Planned CudaBackend::move(const Move& move) const {
-  return std::visit([&](const auto& chosen) { return step(launch_of(chosen, gpu_), chosen); },
-                    move);
+  // A lone pair meets no other, and its row may be too long for the sums' scratch.
+  if (const auto* const adding = std::get_if<AddToPoints>(&move);
+      adding != nullptr && adding->rows > 1 && adding->features > 0)
+    return add_to_points(*adding);
+  return std::visit([&](const auto& chosen) { return step(launch_of(chosen), chosen); }, move);
 }
 
 }  // namespace lanefold::detail::cuda

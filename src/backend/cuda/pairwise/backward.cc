@@ -18,6 +18,20 @@ Planned plan_gradient(const PairGeometry& geometry, const BoundMetric& metric, b
                             std::abs(geometry.columns.inner_strides()[kPairData]);
   args.row_count = divisor_of(args.rows.size);
   args.feature_count = divisor_of(args.features.size);
+  const auto pointers = [exchanged](const RunArgs& run) {
+    const PairPointers data = gradient_pointers(run);
+    return exchanged ? PairGeometry::exchange(data) : data;
+  };
+  // A block for each such batch entry would be nearly idle.
+  if (args.batch.size >= 8 && args.rows.size * args.columns.size <= 2 * kSumBlock &&
+      args.columns.size <= kSumBlock) {
+    const Launch tiny{"tiny_gradient", metric.slope->cuda->tiny, ceil_div(values, kThreads)};
+    return plan_launches(
+        {{std::string(metric.name), {{exchanged ? "x1_splits" : "x2_splits", 1}}},
+         0,
+         geometry.pairs()},
+        [=](Arena& /*arena*/, auto launch) { launch(tiny, args); }, pointers);
+  }
   args.row_tiles = divisor_of(ceil_div(args.rows.size, kGradientTile));
   args.feature_tiles = divisor_of(ceil_div(args.features.size, feature_threads * kGradientSquare));
   const int64_t tiles = args.batch.size * args.row_tiles.value * args.feature_tiles.value;
@@ -47,11 +61,7 @@ Planned plan_gradient(const PairGeometry& geometry, const BoundMetric& metric, b
                       {{"rows", kGradientTile},
                        {"features", feature_threads * kGradientSquare},
                        {exchanged ? "x1_splits" : "x2_splits", args.splits.value}}};
-  return plan_launches({std::move(summary), 0, geometry.pairs()}, launches,
-                       [exchanged](const RunArgs& run) {
-                         const PairPointers data = gradient_pointers(run);
-                         return exchanged ? PairGeometry::exchange(data) : data;
-                       });
+  return plan_launches({std::move(summary), 0, geometry.pairs()}, launches, pointers);
 }
 
 Planned plan_gradients(const PairSpecs& specs, const BoundMetric& metric, const Gpu& gpu) {

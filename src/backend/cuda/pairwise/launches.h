@@ -26,21 +26,11 @@ inline std::byte* take_values(Arena& arena, const PairArgs& args, int64_t count)
   return arena.take<std::byte>(saturating_mul(count, size_of(compute_dtype(args.dtype))));
 }
 
-/// `launches(arena, launch)` cuts its buffers from the arena, and calls `launch(Launch, args)` for
-/// each kernel. Planning calls it with no memory, to learn the workspace and the summary.
+/// `plan_aimed_launches`, for kernels whose `data` is what `pointers(run)` gives.
 template <class Launches, class Pointers>
 Planned plan_launches(Outline outline, Launches launches, Pointers pointers) {
-  Arena sizing;
-  launches(sizing, [&](const Launch& launch, const PairArgs& /*args*/) {
-    outline.summary.launches.push_back(launch.summary());
-  });
-  outline.workspace_bytes = sizing.used();
-  return planned(std::move(outline), [=](const RunArgs& run) {
-    Arena arena(run.workspace);
-    launches(arena, [&](const Launch& launch, auto args) {
-      std::ranges::copy(pointers(run), args.data);
-      launch(&args, run.options.stream);
-    });
+  return plan_aimed_launches(std::move(outline), launches, [=](auto& args, const RunArgs& run) {
+    std::ranges::copy(pointers(run), args.data);
   });
 }
 

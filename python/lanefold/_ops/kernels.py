@@ -1,0 +1,96 @@
+"""A kernel matrix times values."""
+
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from lanefold import _calls
+from lanefold._arrays.convert import library_of
+from lanefold._progress import Progress, reporter
+from lanefold._schema import SCHEMAS
+
+Kernel = Literal["gaussian", "exponential", "matern32", "matern52"]
+KERNELS = ("gaussian", "exponential", "matern32", "matern52")
+_NAME = "kernel_matmul"
+
+
+def _lengthscales(value: Any, points: Any) -> tuple[Any, Any]:
+    """As the operator's input, or else as its attribute."""
+    if _calls.has_tensor([value]):
+        if value.dim() > 0:
+            return value, 1.0
+        # As anywhere in PyTorch, a tensor without axes does not widen the call.
+        is_narrow = _calls.has_tensor([points]) and points.is_floating_point()
+        return (value.to(points) if is_narrow else value).reshape(1), 1.0
+    if isinstance(value, Real) or value is None or isinstance(value, str):
+        return None, value
+    return (None, float(value)) if np.ndim(value) == 0 else (value, 1.0)
+
+
+def _operator_call(
+    x1: Any, x2: Any, values: Any, kernel: Any, lengthscale: Any, exclude_self: Any
+) -> tuple[tuple[Any, ...], tuple[Any, ...], bool]:
+    """The inputs, the attributes, and whether `values` is one vector."""
+    if not isinstance(kernel, str) or kernel not in KERNELS:
+        raise ValueError(f"{_NAME}: kernel must be one of {', '.join(KERNELS)}, got {kernel!r}")
+    array = library_of(_NAME, [x1, x2, values]).adopt("values", values)
+    if is_vector := array.ndim == 1:
+        # A list stays one, to be converted straight to the call's dtype.
+        values = (
+            [[x] for x in values]
+            if isinstance(values, (list, tuple)) and values
+            else array[:, None]
+        )
+    lengthscales, number = _lengthscales(lengthscale, x1)
+    return (x1, x2, values, lengthscales), (KERNELS.index(kernel), number, exclude_self), is_vector
+
+
+def kernel_matmul(
+    x1: Any,
+    x2: Any,
+    values: Any,
+    kernel: Kernel = "gaussian",
+    *,
+    lengthscale: Any = 1.0,
+    exclude_self: bool = False,
+    progress: Progress = None,
+) -> Any:
+    """`K @ values` without `K`, which is a function of `(x1[i] - x2[j]) / lengthscale`.
+
+    Args:
+        x1: Shape `[..., P, M]`.
+        x2: Shape `[..., R, M]`. All leading dimensions broadcast.
+        values: Shape `[R]` or `[..., R, E]`.
+        kernel: `"gaussian"`, `"exponential"`, `"matern32"` or `"matern52"`.
+        lengthscale: A number, or one for each feature. It is finite and above 0.
+        exclude_self: Whether row `i` skips row `i`. It needs `P == R`.
+        progress: True shows a tqdm bar. A callable gets the pairs done and their total.
+
+    Returns:
+        Shape `[..., P]` or `[..., P, E]`.
+    """
+    for x in x1, x2, values, lengthscale:
+        if _calls.is_proxy(x):
+            keywords = {"lengthscale": lengthscale, "exclude_self": exclude_self}
+            return x.tracer.create_proxy(
+                "call_function", kernel_matmul, (x1, x2, values, kernel), keywords
+            )
+    inputs, attributes, is_vector = _operator_call(
+        x1, x2, values, kernel, lengthscale, exclude_self
+    )
+    with reporter(_NAME, progress) as report:
+        (result,) = _calls.run(_NAME, inputs, attributes, None, report)
+    return result[..., 0] if is_vector else result
+
+
+kernel_matmul.__module__ = "lanefold"
+_calls.FUNCTIONS[_NAME] = kernel_matmul
+
+
+def plan(**arguments: Any) -> dict[str, Any]:
+    """For `explain`."""
+    inputs, attributes, is_vector = _operator_call(**arguments)
+    found = _calls.explain(SCHEMAS[_NAME], inputs, attributes, None)
+    ((shape, dtype),) = found["outputs"]
+    return found | {"outputs": [(shape[:-1] if is_vector else shape, dtype)]}

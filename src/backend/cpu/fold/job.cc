@@ -1,0 +1,250 @@
+#include "backend/cpu/fold/job.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "core/range.h"
+#include "core/threads/tasks.h"
+#include "lanefold/core/long_sum.h"
+#include "lanefold/core/pair_operand.h"
+#include "schedule/row_moves.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+using graph::FoldCode;
+using graph::kColumnsAtOnce;
+
+int64_t total_bytes(const FoldJob& job) {
+  return job.fold.code->count(FoldCode::kTotal) * job.loops->slot_bytes;
+}
+
+// The totals of each split, as [tile][split][chunk].
+int64_t partial_bytes(const FoldJob& job) {
+  if (job.splits() == 1) return 0;
+  return round_up(
+      job.tiles() * job.splits() * (job.tile_rows / job.loops->width) * total_bytes(job),
+      kCacheLine);
+}
+
+template <class T>
+class FoldWorker {
+ public:
+  FoldWorker(const FoldJob& job, Arena& arena)
+      : job_(job),
+        fold_(job.fold),
+        code_(*fold_.code),
+        loops_(*job.loops),
+        kept_(arena.take<std::byte>(job.tile_rows / loops_.width *
+                                    loops_.block_bytes[FoldLoops::kKept])),
+        shared_(arena.take<std::byte>(loops_.block_bytes[FoldLoops::kShared])),
+        first_state_(arena.take<T>(std::ssize(code_.first_state) * loops_.width)),
+        panel_(arena.take<std::byte>((code_.open_column.inputs + code_.column_values()) *
+                                     loops_.panel_pitch)) {}
+
+  void fold(const FoldPointers& data, int64_t task, std::byte* partials) {
+    const int64_t split = task % job_.splits();
+    open_tile(data, task / job_.splits());
+    const Range columns =
+        Range{0, fold_.columns}.piece(split * job_.split_columns, job_.split_columns);
+    for (int64_t done = 0; done < columns.count; done += loops_.panel_columns) {
+      const Range panel = columns.piece(done, loops_.panel_columns);
+      open_columns(panel);
+      for_each_chunk([&](Range rows) {
+        for (int64_t first = 0; first < panel.count; first += kSumBlock)
+          fold_block(rows, panel.piece(first, kSumBlock), first);
+        note_work(rows.count * panel.count, loops_.width * panel.count * (1 + (loops_.cost / 8)));
+      });
+    }
+    for_each_chunk([&](Range rows) {
+      if (job_.splits() == 1) return finish(rows);
+      std::memcpy(partial(partials, task, rows), part(FoldCode::kTotal), total_bytes(job_));
+    });
+  }
+
+  void merge(const FoldPointers& data, int64_t tile, std::byte* partials) {
+    open_tile(data, tile);
+    for_each_chunk([&](Range rows) {
+      for (int64_t split = 0; split < job_.splits(); ++split) {
+        std::memcpy(part(FoldCode::kLaterTotal),
+                    partial(partials, (tile * job_.splits()) + split, rows), total_bytes(job_));
+        call(loops_.merge);
+      }
+      finish(rows);
+    });
+  }
+
+ private:
+  static constexpr int64_t kSize = sizeof(T);
+
+  T* part(FoldCode::Part which) const {
+    const auto [block, offset] = loops_.parts[which];
+    return reinterpret_cast<T*>((block == FoldLoops::kKept ? chunk_ : shared_) + offset);
+  }
+
+  std::byte* partial(std::byte* partials, int64_t task, Range rows) const {
+    return partials + (((task * job_.tile_rows) + rows.first - tile_.first) / loops_.width *
+                       total_bytes(job_));
+  }
+
+  void call(const Made<LaneKernel>& loop, int64_t first_column = 0, int64_t steps = 1) const {
+    std::byte* const values = panel_ + (code_.open_column.inputs * loops_.panel_pitch);
+    if (steps > 0) loop.kernel({chunk_, shared_, values + (first_column * kSize)}, steps);
+  }
+
+  template <class Visit>
+  void for_each_chunk(Visit visit) {
+    chunk_ = kept_;
+    for (int64_t done = 0; done < tile_.count; done += loops_.width) {
+      visit(tile_.piece(done, loops_.width));
+      chunk_ += loops_.block_bytes[FoldLoops::kKept];
+    }
+  }
+
+  void fill(const std::vector<double>& values, T* to) const {
+    for (const double value : values) to = std::fill_n(to, loops_.width, static_cast<T>(value));
+  }
+
+  // As [feature][point], and then the numbers. Idle lanes repeat the last point, so they meet no
+  // value that a real result does not.
+  void load(int first_array, int end_array, Range points, std::byte* to, int64_t pitch) const {
+    const int64_t lanes = round_up(points.count, loops_.width);
+    for (int i = first_array; i < end_array; ++i) {
+      const PairFold::Array& array = fold_.arrays[i];
+      if (array.width == 0) continue;
+      job_.codecs[i].load({data_[i] + (points.first * array.point_stride), array.feature_stride,
+                           array.point_stride},
+                          to, pitch, array.width, points.count);
+      for (int64_t k = 0; k < array.width; ++k, to += pitch) {
+        T* const values = reinterpret_cast<T*>(to);
+        std::fill(values + points.count, values + lanes, values[points.count - 1]);
+      }
+    }
+    for (const double number : fold_.numbers)
+      std::fill_n(reinterpret_cast<T*>(std::exchange(to, to + pitch)), lanes,
+                  static_cast<T>(number));
+  }
+
+  void open_tile(const FoldPointers& data, int64_t tile) {
+    if (data_[0] == nullptr) fill(code_.first_state, first_state_);
+    tile_ = take_piece(tile, fold_.rows, job_.tile_rows);
+    const auto offsets = fold_.batch.at(tile);
+    for (size_t i = 0; i < fold_.arrays.size(); ++i) data_[i] = data[i] + offsets[i];
+    for_each_chunk([&](Range rows) {
+      load(0, fold_.ends[0], rows, bytes_of(part(FoldCode::kRawRow)), loops_.slot_bytes);
+      call(loops_.open_row);
+      fill(code_.first_total, part(FoldCode::kTotal));
+    });
+    note_work(0, job_.tile_rows * loops_.cost);
+  }
+
+  void open_columns(Range columns) const {
+    load(fold_.ends[0], fold_.ends[1], columns, panel_, loops_.panel_pitch);
+    const int64_t padded = round_up(columns.count, kColumnsAtOnce);
+    for (int64_t first = 0; first < padded; first += loops_.width)
+      loops_.open_column.kernel({panel_ + (first * kSize), shared_, shared_}, 1);
+    T* const places = reinterpret_cast<T*>(
+        panel_ + ((code_.open_column.inputs + code_.column_values() - 1) * loops_.panel_pitch));
+    for (int i = 0; i < padded; ++i)
+      places[i] = static_cast<T>(i < columns.count ? i % kSumBlock : -1);
+  }
+
+  // Whether a sum is not finite, and its total not NaN already.
+  bool needs_care() const {
+    const T* const sums = part(FoldCode::kState);
+    const T* const totals = part(FoldCode::kTotal);
+    int any = 0;
+    for (int64_t i = 0; i < code_.checked * loops_.width; ++i)
+      any |= static_cast<int>(!is_finite(sums[i])) & static_cast<int>(!std::isnan(totals[i]));
+    return any != 0;
+  }
+
+  // `first` is the block's place in the panel.
+  void fold_block(Range rows, Range columns, int64_t first) const {
+    const auto start = [&] {
+      std::copy_n(first_state_, std::ssize(code_.first_state) * loops_.width,
+                  part(FoldCode::kState));
+    };
+    const auto careful_from = [&](int64_t step) {
+      for (int64_t lane = 0; lane < loops_.width; ++lane) {
+        const int64_t place = fold_.exclude_self ? rows.first + lane - columns.first : -1;
+        part(FoldCode::kSelf)[lane] = static_cast<T>(std::clamp<int64_t>(place, -1, kSumBlock));
+      }
+      call(loops_.careful, first + (step * kColumnsAtOnce),
+           ceil_div(columns.count, kColumnsAtOnce) - step);
+    };
+    const bool meets_self =
+        fold_.exclude_self && rows.first < columns.end() && columns.first < rows.end();
+    const int64_t quick_steps = meets_self ? 0 : columns.count / kColumnsAtOnce;
+    start();
+    call(loops_.quick, first, quick_steps);
+    if (quick_steps * kColumnsAtOnce < columns.count) careful_from(quick_steps);
+    if (quick_steps > 0 && needs_care()) {
+      start();
+      careful_from(0);
+    }
+    if (code_.gives_index) {
+      std::fill_n(part(FoldCode::kBlock), loops_.width,
+                  std::bit_cast<T>(static_cast<Bits<T>>(columns.first / kSumBlock)));
+    }
+    call(loops_.absorb);
+  }
+
+  void finish(Range rows) const {
+    call(loops_.finish);
+    const T* from = part(FoldCode::kResult);
+    for (int i = fold_.ends[1]; i < fold_.ends[2]; from += fold_.arrays[i++].width * loops_.width) {
+      const PairFold::Array& array = fold_.arrays[i];
+      if (array.width == 0) continue;
+      job_.codecs[i].store(
+          bytes_of(from), loops_.slot_bytes,
+          {data_[i] + (rows.first * array.point_stride), array.feature_stride, array.point_stride},
+          array.width, rows.count);
+    }
+    for (int64_t lane = 0; code_.gives_index && lane < rows.count; ++lane) {
+      const auto block = static_cast<int64_t>(std::bit_cast<Bits<T>>(from[lane]));
+      write_at(data_[fold_.ends[2]] + ((rows.first + lane) * fold_.arrays.back().point_stride),
+               (block * kSumBlock) + static_cast<int64_t>(from[loops_.width + lane]));
+    }
+  }
+
+  const FoldJob& job_;
+  const PairFold& fold_;
+  const FoldCode& code_;
+  const FoldLoops& loops_;
+  std::byte* kept_;
+  std::byte* shared_;
+  T* first_state_;
+  std::byte* panel_;
+
+  // The current task's.
+  FoldPointers data_{};
+  Range tile_{0, 0};
+  std::byte* chunk_ = nullptr;
+};
+
+template <class T>
+void run_as(const FoldJob& job, const FoldPointers& data, std::byte* workspace) {
+  using Worker = FoldWorker<T>;
+  std::byte* const scratch = workspace + partial_bytes(job);
+  run_with_workers<Worker>(
+      job, job.tiles() * job.splits(), scratch,
+      [&](Worker& worker, int64_t task) { worker.fold(data, task, workspace); });
+  run_with_workers<Worker>(
+      job, job.splits() > 1 ? job.tiles() : 0, scratch,
+      [&](Worker& worker, int64_t tile) { worker.merge(data, tile, workspace); });
+}
+
+}  // namespace
+
+int64_t workspace_bytes(const FoldJob& job) {
+  return partial_bytes(job) + (job.workers * (job.fold.dtype == DType::kFloat64
+                                                  ? bytes_taken_by<FoldWorker<double>>(job)
+                                                  : bytes_taken_by<FoldWorker<float>>(job)));
+}
+
+void run(const FoldJob& job, const FoldPointers& data, std::byte* workspace) {
+  (job.fold.dtype == DType::kFloat64 ? run_as<double> : run_as<float>)(job, data, workspace);
+}
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,40 @@
+// The kernels of a FoldCode as loops, and where their values lie. Rows fill the lanes, so each has
+// its own sums, and a column's values are broadcast.
+#pragma once
+
+#include "backend/cpu/formulas/loops.h"
+#include "graph/fold_code.h"
+
+namespace lanefold::detail::cpu {
+
+struct FoldLoops {
+  using Part = graph::FoldCode::Part;
+  /// The blocks of a call. A chunk of rows keeps the first, and all chunks share the second.
+  enum Block : uint8_t { kKept, kShared };
+
+  /// The rows of a chunk, and the bytes of one value for all of them.
+  int64_t width = 0;
+  int64_t slot_bytes = 0;
+  /// A panel holds this many columns, as [value][column] with this many bytes between values. The
+  /// raw features come first, then the values that steps read, and last the place.
+  int64_t panel_columns = 0;
+  int64_t panel_pitch = 0;
+  std::array<LanePlace, Part::kColumn> parts{};
+  std::array<int64_t, 2> block_bytes{};
+
+  Made<LaneKernel> open_column = {};
+  Made<LaneKernel> open_row = {};
+  Made<LaneKernel> quick = {};
+  Made<LaneKernel> careful = {};
+  Made<LaneKernel> absorb = {};
+  Made<LaneKernel> merge = {};
+  Made<LaneKernel> finish = {};
+  /// The instructions of a step for each pair.
+  int64_t cost = 0;
+};
+
+/// From the cache.
+std::shared_ptr<const FoldLoops> fold_loops(const graph::FoldCode& code, DType computed,
+                                            const Machine& machine);
+
+}  // namespace lanefold::detail::cpu

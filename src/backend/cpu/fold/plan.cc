@@ -1,0 +1,61 @@
+#include "backend/cpu/backend.h"
+#include "backend/cpu/fold/job.h"
+#include "lanefold/core/pair_operand.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+// With few rows, the columns are split so that many threads find work.
+int64_t split_columns_for(const PairFold& fold) {
+  constexpr int64_t kWantedTasks = 64;
+  constexpr int64_t kShortestSplit = 4096;
+  const int64_t splits = ceil_div(kWantedTasks, fold.batch.size() * ceil_div(fold.rows, 64));
+  return round_up(std::max(ceil_div(fold.columns, splits), kShortestSplit), kSumBlock);
+}
+
+// A tile loads every column once, which more rows repay better.
+void choose_tile(FoldJob& job, const Machine& machine) {
+  constexpr int64_t kMostRows = 1024;
+  const int64_t width = job.loops->width;
+  const int64_t chunks = machine.l2_bytes / 2 / job.loops->block_bytes[FoldLoops::kKept];
+  int64_t most = std::clamp(chunks * width, width, kMostRows);
+  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  for (;; most /= 2) {
+    job.tile_rows = even_piece(job.fold.rows, most, width);
+    const int64_t tasks = job.tiles() * job.splits();
+    if (tasks >= wanted || most < 2 * width || (most <= 128 && tasks >= job.workers)) break;
+  }
+  job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.tiles() * job.splits()));
+}
+
+}  // namespace
+
+Planned CpuBackend::fold(const PairFold& fold) const {
+  const DType computed = compute_dtype(fold.dtype);
+  FoldJob job{.fold = fold,
+              .loops = fold_loops(*fold.code, computed, machine_),
+              .split_columns = split_columns_for(fold)};
+  for (int i = 0; i < fold.ends[2]; ++i) {
+    const DType stored = fold.arrays[i].stored;
+    job.codecs.push_back(stored == computed || stored == fold.dtype
+                             ? Codec(stored, computed, machine_.target)
+                             : Codec::converting(stored, fold.dtype, machine_.target));
+  }
+  const double chunks =
+      static_cast<double>(fold.batch.size() * ceil_div(fold.rows, job.loops->width));
+  job.workers = workers_for(
+      chunks * static_cast<double>(fold.columns + 32) * static_cast<double>(job.loops->cost) / 2,
+      machine_);
+  choose_tile(job, machine_);
+  PlanSummary summary{.kernel = "fold",
+                      .tiles = {{"rows", job.tile_rows}, {"splits", job.splits()}},
+                      .threads = job.workers,
+                      .evaluator = job.loops->quick.evaluator};
+  const int64_t bytes = workspace_bytes(job);
+  return planned({std::move(summary), bytes, fold.pairs()},
+                 [job = std::move(job)](const RunArgs& args) {
+                   cpu::run(job, operand_pointers(args), args.workspace);
+                 });
+}
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,66 @@
+#include <cmath>
+
+#include "backend/cuda/pairwise/launches.h"
+
+namespace lanefold::detail::cuda {
+namespace {
+
+// Every batch entry has its own lists, so no axis joins the rows or the columns.
+PairGeometry geometry_of(const PairSpecs& specs) {
+  const auto strides = [&](const std::array<int, 4>& backs) {
+    PairOffsets result{};
+    for (size_t i = 0; i < backs.size(); ++i)
+      result[i] = backs[i] != 0 ? broadcast_stride(*specs[i], backs[i]) : 0;
+    return result;
+  };
+  const Dims& shape = specs[kPairData]->shape;
+  PairGeometry geometry;
+  geometry.dtype = specs[kPairData]->dtype;
+  for (int back = shape.size(); back > 2; --back)
+    geometry.batch.push(shape.from_end(back), strides({back, back, back, back}));
+  geometry.rows.push(shape.from_end(2), strides({2, 0, 2, 2}));
+  geometry.columns.push(specs[kColumnData]->shape.from_end(2), strides({0, 2, 1, 1}));
+  geometry.features.push(specs[kRowData]->shape.from_end(1), strides({1, 1, 0, 0}));
+  return geometry;
+}
+
+}  // namespace
+
+Planned CudaBackend::nearest(const BoundMetric& metric, const PairSpecs& specs,
+                             bool exclude_self) const {
+  // With fewer rows most threads would idle, and slabs spread the columns over them.
+  constexpr int64_t kFewestRows = 32;
+  const PairGeometry geometry = geometry_of(specs);
+  const Kernel kernel = metric.fold->cuda->nearest;
+  const int64_t k = specs[kPairData]->shape.from_end(1);
+  const int64_t features = geometry.features.size();
+  if (kernel.launch == nullptr || (metric.p != 1 && metric.p != 2 && metric.p != HUGE_VAL) ||
+      k > kMostNearest || features == 0 || features > kMostNearestFeatures ||
+      geometry.rows.size() < kFewestRows || specs[kRowData]->dtype != geometry.dtype ||
+      specs[kColumnData]->dtype != geometry.dtype)
+    return nullptr;
+
+  auto args = args_for<NearestArgs>(geometry, geometry.dtype, metric);
+  args.k = static_cast<int>(k);
+  args.exclude_self = exclude_self;
+  args.row_tiles = divisor_of(ceil_div(args.rows.size, kThreads));
+  const int64_t tiles = args.batch.size * args.row_tiles.value;
+  const int64_t entries = specs[kPairData]->count();
+  args.split_columns =
+      split_columns_for(tiles, args.columns.size, saturating_mul(entries, 16), gpu_);
+  args.splits = divisor_of(ceil_div(args.columns.size, args.split_columns));
+  const auto launches = [=](Arena& arena, auto launch) {
+    const int64_t splits = args.splits.value;
+    NearestArgs given = args;
+    given.partial_distances = take_values(arena, args, splits > 1 ? splits * entries : 0);
+    given.partial_indices = arena.take<int64_t>(splits > 1 ? splits * entries : 0);
+    launch(Launch{"nearest", kernel, tiles * splits}, given);
+    given.merges = true;
+    if (splits > 1) launch(Launch{"merge_splits", kernel, tiles}, given);
+  };
+  return plan_launches(
+      {{std::string(metric.name), {{"splits", args.splits.value}}}, 0, geometry.pairs()}, launches,
+      [](const RunArgs& run) { return operand_pointers<4>(run); });
+}
+
+}  // namespace lanefold::detail::cuda

@@ -1,0 +1,110 @@
+// A reduction over pairs as a few pieces of straight code, which a back end only has to call in
+// the right order. Each row of the call has all the values below.
+#pragma once
+
+#include "graph/unroll.h"
+
+namespace lanefold::detail::graph {
+
+/// A step takes this many columns, whose chains of instructions overlap.
+inline constexpr int kColumnsAtOnce = 4;
+
+/// What to do with the pairs of each row.
+struct FoldRecipe : PairFormula {
+  enum class Kind : uint8_t {
+    /// Sums the pieces.
+    kSum,
+    /// Finds the least key and its column.
+    kLeast,
+    /// Sums the weights 2^((key - reference) * rate), and the pieces times those. The reference is
+    /// a key near the least.
+    kSoft
+  };
+
+  Kind kind = Kind::kSum;
+  Id key = kAbsent;
+  /// Optional: what rounding took from the key.
+  Id key_low = kAbsent;
+  /// It is below 0, and does not vary with the column.
+  Id rate = kAbsent;
+  /// Optional: a factor of all pieces of kSoft.
+  Id common = kAbsent;
+  /// Cheaper twins of some nodes. They give the same value, or else a sum that is not finite.
+  std::unordered_map<Id, Id> quick_twins = {};
+  /// What the other steps take for some nodes.
+  std::unordered_map<Id, Id> careful_twins = {};
+  /// What a row gives, from its own arrays and the totals below.
+  std::vector<Piece> results = {};
+
+  /// All `width` sums of the pieces.
+  Term sums() { return total(kFeatures, {3, 1, width}); }
+  /// The least key, or the reference and its low part.
+  Term reference() { return total(0, {0}); }
+  Term reference_low() { return total(0, {1}); }
+  Term total_weight() { return total(0, {2}); }
+
+  /// Whether its code is short enough, and reads no more than `most_features` on a side.
+  bool can_unroll(int64_t most_features) const;
+
+ private:
+  Term total(AxisMask axes, Span span) {
+    return {graph, graph.input(kTotals, axes | kRows | kColumns, span)};
+  }
+};
+
+struct FoldCode {
+  /// Every kernel but `open_column` takes all of these as its inputs, and gives one part.
+  enum Part : uint8_t {
+    /// The features of the row's arrays, and then the numbers.
+    kRawRow,
+    /// What follows from those alone.
+    kRow,
+    /// The place in this block of the column that the row leaves out, or -1.
+    kSelf,
+    /// The number of this block, as the bits of an integer.
+    kBlock,
+    /// Of the blocks so far, and of another run of blocks after those.
+    kTotal,
+    kLaterTotal,
+    /// Of this block's columns so far.
+    kState,
+    /// For kLeast they end with the winner's block and its place there, which is -1 if there is
+    /// none.
+    kResult,
+    /// For each of the step's columns, what follows from its features, and then its place in the
+    /// block. That is -1 past the last column.
+    kColumn,
+    kParts
+  };
+
+  /// From a column's features and the numbers. It leaves out the place.
+  Kernel open_column;
+  /// Gives kRow.
+  Kernel open_row;
+  /// Both give kState, with the same bits wherever the first `checked` of those are finite. The
+  /// quick one does not look for columns to leave out, and a factor of 0 does not win in it.
+  Kernel quick;
+  Kernel careful;
+  /// They add kState, and kLaterTotal, to kTotal.
+  Kernel absorb;
+  Kernel merge;
+  /// Gives kResult.
+  Kernel finish;
+
+  std::array<int, kParts + 1> starts{};
+  std::vector<double> first_state = {};
+  std::vector<double> first_total = {};
+  /// These first states are sums. Once the total in the same place is NaN, it stays so.
+  int checked = 0;
+  bool gives_index = false;
+  /// It tells codes apart.
+  std::string key = {};
+
+  int count(Part part) const { return starts[part + 1] - starts[part]; }
+  int column_values() const { return count(kColumn) / kColumnsAtOnce; }
+};
+
+/// From the cache. The recipe `can_unroll`.
+std::shared_ptr<const FoldCode> fold_code(const FoldRecipe& recipe, bool is_double);
+
+}  // namespace lanefold::detail::graph

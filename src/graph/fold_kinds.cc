@@ -1,0 +1,258 @@
+#include "graph/fold_kinds.h"
+
+#include <cfloat>
+
+#include "lanefold/core/long_sum.h"
+
+namespace lanefold::detail::graph {
+namespace {
+
+struct Compensated {
+  Term high;
+  Term low;
+
+  Compensated operator*(Term factor) const { return {high * factor, low * factor}; }
+  Compensated operator+(const Compensated& other) const {
+    const Term sum = high + other.high;
+    return {sum, (low + other.low) + rounded_away(high, other.high, sum)};
+  }
+  Term value() const { return where(isfinite(high), high + low, high); }
+};
+
+// The two factors of a term, which are both 0 where it must add nothing.
+std::pair<Term, Term> guarded(Term a, Term b, bool zero_wins, const StepTerms& terms, int column) {
+  if (!terms.keeps) return {a, b};
+  Term keeps = (*terms.keeps)[column];
+  if (zero_wins) keeps = keeps && a != 0 && b != 0;
+  return {where(keeps, a, 0), where(keeps, b, 0)};
+}
+
+// States: the sums, and then the same scaled down, which only the careful step computes.
+// Totals: the high parts, the low parts, and the units. A unit drops once a block's sum is huge, so
+// nothing overflows on the way to a result that fits.
+class Sum : public FoldKind {
+ public:
+  Sum(size_t sums, bool is_double) : huge_(is_double ? 0x1p960 : 0x1p96) {
+    checked = sums;
+    first_state.assign(2 * sums, 0);
+    first_total.assign(2 * sums, 0);
+    first_total.resize(3 * sums, 1);
+  }
+
+  Terms step(FoldWriter& writer, const Terms& state, const StepTerms& terms) const override {
+    Terms next = state;
+    for (size_t i = 0; i < checked; ++i) {
+      const auto& [first, second, is_guarded] = terms.summands[i];
+      const Several a = writer.of_pairs(first);
+      const Several b = second != kAbsent ? writer.of_pairs(second) : a;
+      for (int column = 0; column < kColumnsAtOnce; ++column) {
+        const auto [x, y] = guarded(a[column], b[column], is_guarded, terms, column);
+        next[i] = second != kAbsent ? mul_add(x, y, next[i]) : next[i] + x;
+        Term& scaled = next[checked + i];
+        if (terms.keeps)
+          scaled = second != kAbsent ? mul_add(x * kSmallUnit, y, scaled)
+                                     : mul_add(x, kSmallUnit, scaled);
+      }
+    }
+    return next;
+  }
+
+  Terms as_total(FoldWriter& writer, const Terms& state) const override {
+    Terms total(3 * checked, writer.constant(0));
+    for (size_t i = 0; i < checked; ++i) {
+      const Term unit = total[(2 * checked) + i] = where(abs(state[i]) < huge_, 1, kSmallUnit);
+      total[i] = where(isfinite(state[i]), state[i] * unit, state[checked + i]);
+    }
+    return total;
+  }
+
+  Terms merge(FoldWriter& /*writer*/, const Terms& earlier, const Terms& later) const override {
+    Terms total = earlier;
+    for (size_t i = 0; i < checked; ++i) {
+      const size_t low = checked + i;
+      const size_t unit = low + checked;
+      total[unit] = quick_min(earlier[unit], later[unit]);
+      const auto in_unit = [&](const Terms& one) {
+        return Compensated{one[i], one[low]} * where(one[unit] == total[unit], 1, kSmallUnit);
+      };
+      const Compensated first = in_unit(earlier);
+      const Compensated sum = first + in_unit(later);
+      total[i] = sum.high;
+      total[low] = sum.low;
+    }
+    return total;
+  }
+
+  Closed close(const Terms& total) const override {
+    Closed closed;
+    for (size_t i = 0; i < checked; ++i)
+      closed.sums.push_back(
+          {Compensated{total[i], total[checked + i]}.value(), total[(2 * checked) + i]});
+    return closed;
+  }
+
+ private:
+  static constexpr double kSmallUnit = 0x1p-48;
+  double huge_;
+};
+
+// States: the key and its place. Totals: those and the block. Ties go to the earlier, NaN goes
+// last.
+class Least : public FoldKind {
+ public:
+  Least() {
+    first_state = {NAN, -1};
+    first_total = {NAN, -1, 0};
+  }
+
+  Terms step(FoldWriter& writer, const Terms& state, const StepTerms& terms) const override {
+    Terms next = state;
+    const Several keys = writer.of_pairs(terms.key);
+    for (int column = 0; column < kColumnsAtOnce; ++column) {
+      Term wins = beats(keys[column], next);
+      if (terms.keeps) wins = wins && (*terms.keeps)[column];
+      next = {where(wins, keys[column], next[0]), where(wins, writer.place(column), next[1])};
+    }
+    return next;
+  }
+
+  Terms as_total(FoldWriter& writer, const Terms& state) const override {
+    return {state[0], state[1], writer.input(FoldCode::kBlock)};
+  }
+
+  Terms merge(FoldWriter& /*writer*/, const Terms& earlier, const Terms& later) const override {
+    const Term wins = beats(later[0], earlier) && later[1] >= 0;
+    Terms total;
+    for (size_t i = 0; i < earlier.size(); ++i) total.push_back(where(wins, later[i], earlier[i]));
+    return total;
+  }
+
+  Closed close(const Terms& total) const override {
+    return {.others = {where(total[1] < 0, HUGE_VAL, total[0]), 0, 0},
+            .index = {total[2], total[1]}};
+  }
+
+ private:
+  static Term beats(Term key, const Terms& best) {
+    return (!(best[0] <= key) && !isnan(key)) || best[1] < 0;
+  }
+};
+
+// States: the total weight, the sums, the reference and its low part. Totals: those, and then the
+// sums' low parts.
+class Soft : public FoldKind {
+ public:
+  Soft(size_t sums, Id rate, bool is_double) : rate_(rate) {
+    checked = sums + 1;
+    first_state.assign(checked, 0);
+    // Unlike infinity, it can be taken from an infinite key.
+    first_state.insert(first_state.end(), {is_double ? DBL_MAX : FLT_MAX, 0});
+    first_total = first_state;
+    first_total.resize(first_state.size() + checked, 0);
+  }
+
+  Terms step(FoldWriter& writer, const Terms& state, const StepTerms& terms) const override {
+    Terms next = state;
+    const Several weights = weigh(writer, next, terms);
+    const Term rescale = next[0];
+    Several factors = weights;
+    next[0] = state[0] * rescale;
+    for (const Term& weight : weights) next[0] = next[0] + weight;
+    for (int column = 0; column < kColumnsAtOnce && terms.common != kAbsent; ++column) {
+      factors[column] = apply(terms.keeps ? Opcode::kTimes : Opcode::kMul,
+                              {weights[column], writer.of_pairs(terms.common)[column]});
+    }
+    for (size_t i = 1; i < checked; ++i) {
+      const Several values = writer.of_pairs(terms.summands[i - 1].a);
+      next[i] = state[i] * rescale;
+      for (int column = 0; column < kColumnsAtOnce; ++column) {
+        const auto [x, y] = guarded(factors[column], values[column], true, terms, column);
+        next[i] = mul_add(x, y, next[i]);
+      }
+    }
+    return next;
+  }
+
+  Terms as_total(FoldWriter& writer, const Terms& state) const override {
+    Terms total = state;
+    total.resize(first_total.size(), writer.constant(0));
+    return total;
+  }
+
+  // The reference moves only by a good step, or each of many small ones would round the total.
+  Terms merge(FoldWriter& writer, const Terms& earlier, const Terms& later) const override {
+    const size_t low = checked + 1;
+    const Term rise = ((above(later[checked], earlier[checked]) + later[low]) - earlier[low]) *
+                      writer.of_row(rate_);
+    const Term moves = rise > 1;
+    const Term factor = quick_exp2(where(moves, -rise, rise));
+    const Term first_factor = where(moves, factor, 1);
+    const Term second_factor = where(moves, 1, factor);
+    Terms total = earlier;
+    for (size_t i = 0; i < checked; ++i) {
+      const Compensated first = Compensated{earlier[i], earlier[low + 1 + i]} * first_factor;
+      const Compensated sum = first + (Compensated{later[i], later[low + 1 + i]} * second_factor);
+      total[i] = sum.high;
+      total[low + 1 + i] = sum.low;
+    }
+    for (const size_t i : {checked, low}) total[i] = where(moves, later[i], earlier[i]);
+    return total;
+  }
+
+  Closed close(const Terms& total) const override {
+    const auto value = [&](size_t i) {
+      return Compensated{total[i], total[checked + 2 + i]}.value();
+    };
+    Closed closed{.others = {total[checked], total[checked + 1], value(0)}};
+    for (size_t i = 1; i < checked; ++i) closed.sums.push_back({value(i), 1});
+    return closed;
+  }
+
+ private:
+  // The test keeps an infinite reference from giving NaN.
+  static Term above(Term key, Term reference) {
+    return where(key == reference, 0, key - reference);
+  }
+
+  // Sets the new reference in `state`, and as its first value the factor for the sums so far.
+  Several weigh(FoldWriter& writer, Terms& state, const StepTerms& terms) const {
+    Several keys = writer.of_pairs(terms.key);
+    for (int column = 0; column < kColumnsAtOnce && terms.keeps; ++column)
+      keys[column] = where((*terms.keeps)[column], keys[column], HUGE_VAL);
+    // The old reference is weighed as one more key.
+    keys.push_back(state[checked]);
+    const auto least_of = [](const Several& all) {
+      const Term first = quick_min(all[0], all[1]);
+      return quick_min(quick_min(first, quick_min(all[2], all[3])), all[4]);
+    };
+    static_assert(kColumnsAtOnce == 4);
+    const Term reference = state[checked] = least_of(keys);
+    for (Term& key : keys) key = terms.keeps ? above(key, reference) : key - reference;
+    if (terms.key_low != kAbsent) {
+      Several lows = writer.of_pairs(terms.key_low);
+      lows.push_back(state[checked + 1]);
+      for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys[i] + lows[i];
+      const Term low = state[checked + 1] = least_of(keys);
+      for (Term& key : keys) key = key - low;
+    }
+    const Term rate = writer.of_row(rate_);
+    for (Term& key : keys) key = key * rate;
+    for (Term& key : keys) key = quick_exp2(key);
+    state[0] = keys.back();
+    keys.pop_back();
+    return keys;
+  }
+
+  Id rate_;
+};
+
+}  // namespace
+
+std::unique_ptr<FoldKind> fold_kind(const FoldRecipe& recipe, size_t sums, Id rate,
+                                    bool is_double) {
+  if (recipe.kind == FoldRecipe::Kind::kSum) return std::make_unique<Sum>(sums, is_double);
+  if (recipe.kind == FoldRecipe::Kind::kLeast) return std::make_unique<Least>();
+  return std::make_unique<Soft>(sums, rate, is_double);
+}
+
+}  // namespace lanefold::detail::graph

@@ -1,0 +1,60 @@
+// The arithmetic of each kind of fold: its states, and how blocks of columns add up.
+#pragma once
+
+#include "graph/fold_writer.h"
+
+namespace lanefold::detail::graph {
+
+using Terms = std::vector<Term>;
+
+/// One sum, of `a` or of `a * b`. These are nodes of the unrolled formula.
+struct Summand {
+  Id a;
+  Id b = kAbsent;
+  /// Whether a factor of 0 wins.
+  bool is_guarded = false;
+};
+
+/// What a step reads of a FoldRecipe, once that is unrolled.
+struct StepTerms {
+  std::vector<Summand> summands;
+  Id key = kAbsent;
+  Id key_low = kAbsent;
+  Id common = kAbsent;
+  /// In the careful step: for each column, whether it counts.
+  std::optional<Several> keeps = std::nullopt;
+};
+
+/// A total is `sum * (1 / unit)`.
+struct ScaledSum {
+  Term sum;
+  Term unit;
+};
+
+struct Closed {
+  std::vector<ScaledSum> sums = {};
+  /// As FoldRecipe names them: the reference, its low part, and the total weight.
+  std::array<Term, 3> others = {0, 0, 0};
+  /// The block and the place of a winner.
+  Terms index = {};
+};
+
+class FoldKind {
+ public:
+  virtual ~FoldKind() = default;
+
+  virtual Terms step(FoldWriter& writer, const Terms& state, const StepTerms& terms) const = 0;
+  /// The total of one block.
+  virtual Terms as_total(FoldWriter& writer, const Terms& state) const = 0;
+  virtual Terms merge(FoldWriter& writer, const Terms& earlier, const Terms& later) const = 0;
+  virtual Closed close(const Terms& total) const = 0;
+
+  std::vector<double> first_state;
+  std::vector<double> first_total;
+  size_t checked = 0;
+};
+
+/// `rate` is a node of the unrolled formula.
+std::unique_ptr<FoldKind> fold_kind(const FoldRecipe& recipe, size_t sums, Id rate, bool is_double);
+
+}  // namespace lanefold::detail::graph

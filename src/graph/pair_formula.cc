@@ -1,0 +1,211 @@
+#include "graph/pair_formula.h"
+
+#include "core/message.h"
+#include "graph/derive.h"
+#include "graph/text.h"
+#include "graph/text_reader.h"
+
+namespace lanefold::detail::graph {
+namespace {
+
+// So that a mask can name them.
+constexpr size_t kMostArrays = 32;
+
+AxisMask axis_of(Side side) { return side == kRowSide ? kRows : kColumns; }
+
+class PairParser : TextReader {
+ public:
+  PairParser(std::string_view text, const NamedCalls& calls) : TextReader(text), calls_(calls) {}
+
+  PairFormula parse() && {
+    integer(0, 0);
+    parameters_ = integer(0, kHuge);
+    formula_.numbers = integer(0, kHuge);
+    for (std::string_view name = word(); name != "="; name = word()) read_node(name);
+    integer(1, 1);
+    const Entry result = operand('n');
+    formula_.is_vector = result.length != kScalar;
+    formula_.width = formula_.is_vector ? result.length : 1;
+    formula_.pieces = {{result.id, {0, 1, formula_.width}}};
+    while (!rest_.empty()) read_derivation(word());
+    formula_.graph = std::move(graph_);
+    return std::move(formula_);
+  }
+
+ private:
+  // Returns its Source.
+  int add_array(Side side, int64_t width) {
+    std::vector<int64_t>& widths = formula_.widths[side];
+    require(widths.size() < kMostArrays && width <= kHuge);
+    widths.push_back(width);
+    return PairFormula::source_of(side, widths.size() - 1);
+  }
+
+  void read_array(Side side, int64_t width) {
+    entries_.push_back(
+        {graph_.input(add_array(side, width), axis_of(side) | kFeatures, {0, 1, width}), width});
+  }
+
+  void read_node(std::string_view name) {
+    if (name == "row" || name == "column") {
+      const Side side = name == "row" ? kRowSide : kColumnSide;
+      integer(std::ssize(formula_.widths[side]), std::ssize(formula_.widths[side]));
+      read_array(side, integer(0, kHuge));
+    } else if (name == "parameters") {
+      read_array(kRowSide, parameters_);
+    } else if (name == "number") {
+      entries_.push_back({graph_.input(kFixed, 0, {integer(0, formula_.numbers - 1)})});
+    } else if (name == "call") {
+      read_call();
+    } else {
+      read_computed(name);
+    }
+  }
+
+  void read_call() {
+    NamedCall call;
+    for (int64_t left = integer(1, kHuge); left > 0; --left)
+      call.description += join(word(), left > 1 ? " " : "");
+    for (int64_t left = integer(0, kHuge); left > 0; --left) call.settings.push_back(real());
+    for (int64_t left = integer(2, kMostArrays); left > 0; --left) {
+      const Entry row = operand('n');
+      require(row.length != kScalar && graph_[row.id].op == Opcode::kInput);
+      call.rows.emplace_back(graph_, row.id);
+      call.lengths.push_back(row.length);
+    }
+    const Id result = calls_(call).id();
+    for (const Id id : graph_.below({result})) {
+      const Node node = graph_[id];
+      require(node.op != Opcode::kInput || node.payload != kFixed ||
+              node.span.start < formula_.numbers);
+    }
+    entries_.push_back({result});
+  }
+
+  void read_derivation(std::string_view name) {
+    if (name == "push") return read_push();
+    if (name == "pull") return read_pull();
+    if (name == "join") return join_arrays();
+    require(name == "softness" && !formula_.is_vector);
+    const Term term(graph_, formula_.pieces[0].term);
+    const Term peak = held({graph_, graph_.input(add_array(kRowSide, 1), kRows)});
+    formula_.pieces[0].term = exp(where(term == -HUGE_VAL, term, term - peak)).id();
+  }
+
+  void set_terms(const std::vector<Id>& terms) {
+    for (size_t i = 0; i < terms.size(); ++i) formula_.pieces[i].term = terms[i];
+  }
+
+  void read_push() {
+    std::unordered_map<uint64_t, int> tangents;
+    for (const Side side : {kRowSide, kColumnSide}) {
+      for (const int array : chosen_of(std::ssize(formula_.widths[side]), 0))
+        tangents[PairFormula::source_of(side, array)] =
+            add_array(side, formula_.widths[side][array]);
+    }
+    set_terms(push(graph_, formula_.terms(), [&](Id id) {
+      const Node input = graph_[id];
+      const auto found = tangents.find(input.payload);
+      return found != tangents.end() ? graph_.input(found->second, input.axes, input.span)
+                                     : kAbsent;
+    }));
+  }
+
+  // The gradients of some arrays of one side lie side by side in the result.
+  void read_pull() {
+    const auto side = static_cast<Side>(integer(0, 1));
+    std::unordered_map<uint64_t, int64_t> starts;
+    int64_t width = 0;
+    for (const int array : chosen_of(std::ssize(formula_.widths[side])))
+      starts[PairFormula::source_of(side, array)] =
+          std::exchange(width, width + formula_.widths[side][array]);
+    const int incoming = add_array(kRowSide, formula_.width);
+    std::vector<Adjoint> roots;
+    for (const auto& [term, span] : std::exchange(formula_.pieces, {})) {
+      const bool is_row = graph_[term].has(kFeatures) || span.length != 1;
+      if (span.length != 0)
+        roots.push_back({term, graph_.input(incoming, is_row ? kRows | kFeatures : kRows, span)});
+    }
+    const auto is_wanted = [&](int source) { return starts.contains(source); };
+    for (const auto& [id, gradient] : pull(graph_, roots, is_wanted, kFeatures)) {
+      const Node input = graph_[id];
+      formula_.pieces.push_back({gradient,
+                                 {starts[input.payload] + input.span.start, input.span.step,
+                                  input.has(kFeatures) ? input.span.length : 1}});
+    }
+    formula_.width = width;
+    formula_.is_vector = true;
+    if (side == kColumnSide) exchange_sides();
+  }
+
+  // `moved` changes an input that reads an array.
+  template <class Moved>
+  void move_inputs(Moved moved) {
+    const Graph from = std::exchange(graph_, {});
+    set_terms(graph_.copy(from, formula_.terms(), [&](Id id) {
+      Node node = from[id];
+      if (node.op != Opcode::kInput) return kAbsent;
+      if (node.payload != kFixed) moved(node);
+      return graph_.input(static_cast<int>(node.payload), node.axes, node.span);
+    }));
+  }
+
+  void exchange_sides() {
+    move_inputs([](Node& input) {
+      const Side other = PairFormula::side_of(input) == kRowSide ? kColumnSide : kRowSide;
+      input.payload = PairFormula::source_of(other, PairFormula::array_of(input));
+      input.axes ^= kRows | kColumns;
+    });
+    std::swap(formula_.widths[kRowSide], formula_.widths[kColumnSide]);
+  }
+
+  void join_arrays() {
+    const auto features_before = [&](Side side, size_t array) {
+      int64_t total = 0;
+      for (size_t i = 0; i < array; ++i) total += formula_.widths[side][i];
+      return total;
+    };
+    move_inputs([&](Node& input) {
+      const Side side = PairFormula::side_of(input);
+      input.span.start += features_before(side, PairFormula::array_of(input));
+      input.payload = PairFormula::source_of(side, 0);
+    });
+    for (const Side side : {kRowSide, kColumnSide})
+      formula_.widths[side] = {features_before(side, formula_.widths[side].size())};
+  }
+
+  const NamedCalls& calls_;
+  PairFormula formula_;
+  int64_t parameters_ = 0;
+};
+
+}  // namespace
+
+Term PairFormula::add_array(Side side, int64_t features) {
+  widths[side].push_back(features);
+  return {graph, graph.input(source_of(side, widths[side].size() - 1), axis_of(side) | kFeatures,
+                             {0, 1, features})};
+}
+
+std::vector<Id> PairFormula::terms() const {
+  std::vector<Id> ids;
+  ids.reserve(pieces.size());
+  for (const Piece& piece : pieces) ids.push_back(piece.term);
+  return ids;
+}
+
+PairFormula parse_pairs(std::string_view text, const NamedCalls& calls) {
+  PairFormula formula = PairParser(text, calls).parse();
+  TextReader::require(!formula.widths[kRowSide].empty() && !formula.widths[kColumnSide].empty());
+  return formula;
+}
+
+std::string to_text(const PairFormula& formula, const std::vector<double>& numbers) {
+  return to_text({formula.graph, formula.terms()}, [&](const Node& input) {
+    if (input.payload == kFixed) return join(numbers.at(input.span.start));
+    const bool is_row = PairFormula::side_of(input) == kRowSide;
+    return part_text(join(is_row ? "row" : "column", PairFormula::array_of(input)), input);
+  });
+}
+
+}  // namespace lanefold::detail::graph

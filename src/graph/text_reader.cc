@@ -1,0 +1,137 @@
+#include "graph/text_reader.h"
+
+#include <charconv>
+
+#include "core/message.h"
+
+namespace lanefold::detail::graph {
+namespace {
+
+struct Spelling {
+  std::string_view name;
+  Opcode op;
+  /// A letter for each operand: a number, or a condition.
+  std::string_view takes;
+};
+
+// Names that are no words are printed between their operands.
+constexpr Spelling kSpellings[] = {
+    {"+", Opcode::kAdd, "nn"},         {"-", Opcode::kSub, "nn"},
+    {"*", Opcode::kMul, "nn"},         {"/", Opcode::kDiv, "nn"},
+    {"%", Opcode::kFloorMod, "nn"},    {"**", Opcode::kPow, "nn"},
+    {"==", Opcode::kEqual, "nn"},      {"<", Opcode::kLess, "nn"},
+    {"<=", Opcode::kLessEqual, "nn"},  {"&", Opcode::kAnd, "cc"},
+    {"|", Opcode::kOr, "cc"},          {"^", Opcode::kXor, "cc"},
+    {"not", Opcode::kNot, "c"},        {"where", Opcode::kWhere, "cnn"},
+    {"negative", Opcode::kNeg, "n"},   {"abs", Opcode::kAbs, "n"},
+    {"sqrt", Opcode::kSqrt, "n"},      {"sign", Opcode::kSign, "n"},
+    {"minimum", Opcode::kMin, "nn"},   {"maximum", Opcode::kMax, "nn"},
+    {"rint", Opcode::kRint, "n"},      {"floor", Opcode::kFloor, "n"},
+    {"hypot", Opcode::kHypot, "nn"},   {"exp", Opcode::kExp, "n"},
+    {"exp2", Opcode::kExp2, "n"},      {"expm1", Opcode::kExpm1, "n"},
+    {"log", Opcode::kLog, "n"},        {"log2", Opcode::kLog2, "n"},
+    {"log1p", Opcode::kLog1p, "n"},    {"tanh", Opcode::kTanh, "n"},
+    {"erf", Opcode::kErf, "n"},        {"sin", Opcode::kSin, "n"},
+    {"cos", Opcode::kCos, "n"},        {"tan", Opcode::kTan, "n"},
+    {"arcsin", Opcode::kAsin, "n"},    {"arccos", Opcode::kAcos, "n"},
+    {"arctan2", Opcode::kAtan2, "nn"}, {"sum", Opcode::kSum, "n"},
+    {"max", Opcode::kLargest, "n"},    {"min", Opcode::kSmallest, "n"},
+    {"dot", Opcode::kDot, "nn"},       {"times", Opcode::kTimes, "nn"}};
+
+template <class T>
+T number_in(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  TextReader::require(error == std::errc() && end == text.end());
+  return value;
+}
+
+}  // namespace
+
+std::string_view spelling_of(Opcode op) {
+  const auto* const found = std::ranges::find(kSpellings, op, &Spelling::op);
+  return found != std::end(kSpellings) && op != Opcode::kTimes ? found->name : "*";
+}
+
+TextReader::TextReader(std::string_view text) : rest_(text) {
+  if (word() != "1")
+    fail<ValueError>("formula",
+                     "its text is not in format 1, the only one that this release reads");
+}
+
+void TextReader::require(bool holds) {
+  if (!holds) fail<ValueError>("formula", "its text is damaged");
+}
+
+std::string_view TextReader::word() {
+  require(!rest_.empty());
+  const std::string_view next = rest_.substr(0, rest_.find(' '));
+  rest_.remove_prefix(std::min(next.size() + 1, rest_.size()));
+  return next;
+}
+
+double TextReader::real() { return number_in<double>(word()); }
+
+int64_t TextReader::integer(int64_t least, int64_t most) {
+  const auto value = number_in<int64_t>(word());
+  require(value >= least && value <= most);
+  return value;
+}
+
+std::vector<int> TextReader::chosen_of(int64_t count, int64_t least_mask) {
+  const int64_t mask = integer(least_mask, (int64_t{1} << count) - 1);
+  std::vector<int> chosen;
+  for (int i = 0; i < count; ++i) {
+    if (((mask >> i) & 1) != 0) chosen.push_back(i);
+  }
+  return chosen;
+}
+
+const TextReader::Entry& TextReader::operand(char kind) {
+  const Entry& entry = entries_[integer(0, std::ssize(entries_) - 1)];
+  require(kind == '?' || graph_[entry.id].is_condition == (kind == 'c'));
+  return entry;
+}
+
+void TextReader::read_computed(std::string_view name) {
+  if (name == "constant")
+    entries_.push_back({graph_.constant(real())});
+  else if (name == "slice" || name == "at")
+    read_slice(name == "slice");
+  else
+    read_operation(name);
+}
+
+void TextReader::read_slice(bool keeps_axis) {
+  const Entry row = operand('?');
+  Span span{integer(0, row.length), 1, 1};
+  if (keeps_axis)
+    span = {span.start, integer(-row.length - 1, row.length + 1), integer(0, row.length)};
+  const double last = static_cast<double>(span.start) +
+                      (static_cast<double>(span.step) * static_cast<double>(span.length - 1));
+  require(span.step != 0 && (span.length == 0 || (span.start < row.length && last >= 0 &&
+                                                  last < static_cast<double>(row.length))));
+  entries_.push_back({graph_.slice(row.id, span, keeps_axis), keeps_axis ? span.length : kScalar});
+}
+
+void TextReader::read_operation(std::string_view name) {
+  const auto* const found = std::ranges::find(kSpellings, name, &Spelling::name);
+  require(found != std::end(kSpellings));
+  std::vector<Id> ids;
+  int64_t length = kScalar;
+  for (const char kind : found->takes) {
+    const Entry& entry = operand(kind);
+    require(entry.length == kScalar || length == kScalar || entry.length == length);
+    length = std::max(length, entry.length);
+    ids.push_back(entry.id);
+  }
+  if (found->op < Opcode::kSum) {
+    entries_.push_back({graph_.apply(found->op, ids), length});
+    return;
+  }
+  require(length != kScalar);
+  ids.push_back(kAbsent);
+  entries_.push_back({graph_.reduce(found->op, kFeatures, ids[0], length, ids[1])});
+}
+
+}  // namespace lanefold::detail::graph

@@ -1,0 +1,148 @@
+#include "lanefold/ops/kernel_matmul.h"
+
+#include <cfloat>
+
+#include "metrics/engine/pair_shapes.h"
+#include "operator/built_in.h"
+#include "ops/pair_reduce/kernels.h"
+#include "ops/pair_reduce/pair_reduce.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+enum Input : uint8_t { kRowPoints, kColumnPoints, kValues, kLengthscales };
+
+void check_lengthscale(std::string_view op, double value, DType dtype) {
+  if (!(value > 0 && value < HUGE_VAL))
+    fail<ValueError>(op, "lengthscale must be finite and above 0, got ", value);
+  if (dtype == DType::kFloat64 ? value < DBL_MIN : value < FLT_MIN || value > FLT_MAX)
+    fail<ValueError>(op, "lengthscale must be a normal number of ", compute_dtype(dtype), ", got ",
+                     value);
+}
+
+Dims checked_shape(const Call& call) {
+  if (const auto kernel = call.attribute<int64_t>("kernel");
+      kernel < 0 || kernel >= std::ssize(kKernelNames))
+    fail<ValueError>(
+        call.name,
+        "kernel must be 0 for gaussian, 1 for exponential, 2 for matern32 or 3 for matern52, got ",
+        kernel);
+  check_lengthscale(call.name, call.attribute<double>("lengthscale"), call.dtype);
+  const Dims pairs = pair_shape(call, kRowPoints);
+  require_square_to_exclude_self(call, pairs);
+  const Dims& values = call.input(kValues).shape;
+  if (values.size() < 2 || values.from_end(2) != pairs.from_end(1)) {
+    fail<ValueError>(call.name, "values must have a row for each of the ", pairs.from_end(1),
+                     " rows of x2, got shape ", values);
+  }
+  if (const OptionalSpec& scales = call.inputs[kLengthscales]) {
+    const int64_t features = call.input(kRowPoints).shape.from_end(1);
+    if (scales->rank() == 0 ||
+        (scales->shape.from_end(1) != 1 && scales->shape.from_end(1) != features)) {
+      fail<ValueError>(call.name, "lengthscale must be one number, or one for each of the ",
+                       features, " features, got shape ", scales->shape);
+    }
+    if (call.attribute<double>("lengthscale") != 1)
+      fail<ValueError>(call.name, "lengthscale must keep its default beside lengthscales");
+  }
+  return countable_pairs(call.name, batch_shape(call), pairs.from_end(2), pairs.from_end(1));
+}
+
+// `rest` runs once the lengthscales have passed.
+Planned after_checking(const Call& call, const Dims& shape, Planned rest) {
+  const Steps steps(call);
+  auto check = std::make_shared<Slabs>("", shape);
+  check->once([&](Script& script) {
+    const Window given = input_window(call, kLengthscales, Role::kFixed);
+    const Window dense = script.temporary(steps.computed(), given.spec.shape);
+    steps.convert(script, given, dense);
+    const int64_t count = dense.spec.count();
+    const auto check_all = [count, dtype = steps.computed()](const std::byte* values) {
+      for (int64_t i = 0; i < count; ++i, values += size_of(dtype)) {
+        check_lengthscale(
+            "kernel_matmul",
+            dtype == DType::kFloat64 ? read_at<double>(values) : read_at<float>(values), dtype);
+      }
+    };
+    script.add(call.backend->inspect(count * size_of(steps.computed()), check_all), {dense}, {});
+  });
+  Outline outline{rest->summary(), std::max(rest->workspace_bytes(), check->workspace_bytes()),
+                  rest->pairs()};
+  include(outline.summary, check->summary());
+  return planned(std::move(outline), [check, rest = std::move(rest)](const RunArgs& args) {
+    check->run(args);
+    rest->run(args);
+  });
+}
+
+Planned plan(const Call& call) {
+  graph::PairFormula formula;
+  PairArrays arrays{{}, {}, checked_shape(call), call.attribute<bool>("exclude_self")};
+  const auto row_of = [&](graph::Side side, Input input) {
+    Window window =
+        input_window(call, input, side == graph::kRowSide ? Role::kRowPoints : Role::kColumnPoints);
+    if (input == kLengthscales) window = window.with_axis(2);
+    arrays.windows[side].push_back(window);
+    const graph::Term row = formula.add_array(side, window.spec.shape.from_end(1));
+    return input == kLengthscales && row.length() == 1 ? row[0] : row;
+  };
+  const graph::Term u = row_of(graph::kRowSide, kRowPoints);
+  const graph::Term v = row_of(graph::kColumnSide, kColumnPoints);
+  const graph::Term values = row_of(graph::kColumnSide, kValues);
+  const bool has_scales = call.inputs[kLengthscales] && call.input(kLengthscales).count() != 0;
+  if (!has_scales) arrays.numbers = {call.attribute<double>("lengthscale")};
+  const graph::Term scale =
+      has_scales ? row_of(graph::kRowSide, kLengthscales) : formula.add_number();
+  const graph::Term column_scale =
+      has_scales && scale.length() == 0 ? row_of(graph::kColumnSide, kLengthscales) : scale;
+  const auto kernel = static_cast<KernelFunction>(call.attribute<int64_t>("kernel"));
+  formula.width = values.length();
+  formula.is_vector = true;
+  formula.pieces = {
+      {times(kernel_entry(kernel, u, v, scale, column_scale), values).id(), {0, 1, formula.width}}};
+  Planned sums = plan_pair_reduce(call, formula, PairReducer::kSum, arrays);
+  return has_scales ? after_checking(call, arrays.shape, std::move(sums)) : std::move(sums);
+}
+
+// The same view, with a last axis of length 1.
+ConstView as_column(ConstView view) {
+  view.spec.shape.push_back(1);
+  view.spec.byte_strides.push_back(size_of(view.spec.dtype));
+  return view;
+}
+
+}  // namespace
+}  // namespace detail
+
+LANEFOLD_PLANNED(kernel_matmul,
+                 {.inputs = {converted("x1", "PM"), converted("x2", "RM"),
+                             converted("values", "RE"), converted("lengthscales", "L", true)},
+                  .outputs = {"out"},
+                  .attributes = {{"kernel", AttributeSchema::Kind::kInteger, int64_t{0}},
+                                 {"lengthscale", AttributeSchema::Kind::kReal, 1.0},
+                                 flag_attribute("exclude_self", false)},
+                  .dtypes = kFloats,
+                  .output_cores = {"PE"},
+                  .shards = "P",
+                  .autocast = Schema::Autocast::kAlways},
+                 checked_shape, plan);
+
+Tensor kernel_matmul(const ConstView& x1, const ConstView& x2, const ConstView& values,
+                     const KernelOptions& options) {
+  const std::array<Attribute, 3> attributes = {{{"kernel", static_cast<int64_t>(options.kernel)},
+                                                {"lengthscale", options.lengthscale},
+                                                {"exclude_self", options.exclude_self}}};
+  const bool is_one_vector = values.spec.rank() == 1;
+  Tensor result = ops::kernel_matmul()({x1, x2, is_one_vector ? detail::as_column(values) : values,
+                                        options.lengthscales},
+                                       attributes, {.progress = options.progress})[0]
+                      .value();
+  if (is_one_vector) {
+    result.spec.shape = result.spec.shape.without_last(1);
+    result.spec.byte_strides = result.spec.byte_strides.without_last(1);
+  }
+  return result;
+}
+
+}  // namespace lanefold

@@ -1,0 +1,168 @@
+#include "ops/pair_reduce/pair_reduce.h"
+
+#include "graph/text.h"
+#include "graph/text_reader.h"
+#include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/staged_metric.h"
+#include "metrics/metric.h"
+#include "ops/pair_reduce/kernels.h"
+
+namespace lanefold::detail {
+namespace {
+
+using graph::NamedCall;
+using graph::Side;
+using graph::Term;
+constexpr auto require = graph::TextReader::require;
+
+// In the order of PairReducer.
+constexpr std::string_view kReducers[] = {"sum", "min", "max", "logsumexp"};
+// A formula has no more numbers than nodes, and front ends allow 10,000 of those.
+constexpr int64_t kMostNumbers = 10'000;
+// That leaves room for two results.
+constexpr size_t kMostArrays = kMaxOperands - 2;
+
+// The call's rows take the places of u, v and the parameters. With no `numbers`, those of the
+// metric are the calling formula's own.
+Term spliced(const graph::Graph& metric, Id distance, const NamedCall& call,
+             const std::vector<double>* numbers) {
+  graph::Graph& graph = call.rows[0].graph();
+  const auto replace = [&](Id id) {
+    const graph::Node node = metric[id];
+    require(node.op < Opcode::kIntegerSum);
+    if (node.op != Opcode::kInput) return kAbsent;
+    if (node.payload == graph::kFixed) {
+      require(!node.has(graph::kFeatures));
+      return numbers != nullptr ? graph.constant(numbers->at(node.span.start))
+                                : graph.input(graph::kFixed, 0, node.span);
+    }
+    const size_t row = node.payload == graph::kParameters ? 2 : node.payload - graph::kX1;
+    require(row < call.rows.size());
+    return graph.slice(call.rows[row].id(), node.span, node.has(graph::kFeatures));
+  };
+  return {graph, graph.copy(metric, {distance}, replace)[0]};
+}
+
+Term called(const NamedCall& call, DType dtype) {
+  const int64_t features = call.lengths[0];
+  require(call.lengths[1] == features);
+  if (const auto* const kernel = std::ranges::find(kKernelNames, call.description);
+      kernel != std::end(kKernelNames)) {
+    require(call.rows.size() == 4 && call.lengths[2] == call.lengths[3] &&
+            (call.lengths[2] == 1 || call.lengths[2] == features));
+    const auto scale = [&](int i) { return call.lengths[i] == 1 ? call.rows[i][0] : call.rows[i]; };
+    return kernel_entry(static_cast<KernelFunction>(kernel - kKernelNames), call.rows[0],
+                        call.rows[1], scale(2), scale(3));
+  }
+  if (call.description.find(' ') != std::string::npos) {
+    const graph::Parsed parsed = graph::parse(call.description, true);
+    require(parsed.inputs == features &&
+            parsed.numbers[graph::kParameters] == (call.rows.size() > 2 ? call.lengths[2] : 0));
+    return spliced(parsed.graph, parsed.results[0], call, nullptr);
+  }
+  const Metric metric = make_metric(call.description, {{{}, call.settings}});
+  require(metric.choice().family != nullptr);
+  const BoundMetric bound = metric.choice().family->bind(
+      "formula", {dtype, {dtype, dtype}, features}, metric.choice().parameters);
+  require(bound.formula != nullptr);
+  return spliced(bound.formula->graph, bound.formula->distance, call,
+                 &bound.formula->numbers[graph::kFixed]);
+}
+
+// The widths are those that the formula was written for.
+Dims checked_shape(const Call& call, const std::array<std::vector<int64_t>, 2>& widths) {
+  std::array<int64_t, 2> counts{};
+  size_t input = 0;
+  for (const Side side : {graph::kRowSide, graph::kColumnSide}) {
+    const size_t first = input;
+    for (const int64_t width : widths[side]) {
+      const std::string& name = call.schema->inputs[input].name;
+      const Dims& shape = call.input(input++).shape;
+      require_rows(call.name, name, shape);
+      counts[side] = call.input(first).shape.from_end(2);
+      if (shape.from_end(2) != counts[side]) {
+        fail<ValueError>(call.name, call.schema->inputs[first].name, " and ", name,
+                         " need as many rows, got shapes ", call.input(first).shape, " and ",
+                         shape);
+      }
+      if (shape.from_end(1) != width)
+        fail<ValueError>(call.name, "the formula needs ", width, " features in ", name,
+                         ", got shape ", shape);
+    }
+  }
+  if (call.attribute<bool>("exclude_self") && counts[0] != counts[1])
+    fail<ValueError>(call.name, "exclude_self needs as many rows as columns, got ", counts[0],
+                     " and ", counts[1]);
+  return countable_pairs(call.name, batch_shape(call), counts[0], counts[1]);
+}
+
+Schema schema_for(const graph::PairFormula& formula, PairReducer reducer) {
+  const char* const core = formula.is_vector ? "PE" : "P";
+  Schema schema{
+      .inputs = {},
+      .outputs = {"out"},
+      .attributes = {flag_attribute("exclude_self", false)},
+      .dtypes = kFloats,
+      .output_cores = {core, core},
+      .output_dtype = [](DType dtype, size_t i) { return i == 0 ? dtype : DType::kInt64; }};
+  if (reducer == PairReducer::kMin || reducer == PairReducer::kMax)
+    schema.outputs.emplace_back("index");
+  for (const Side side : {graph::kRowSide, graph::kColumnSide}) {
+    const bool is_row = side == graph::kRowSide;
+    for (size_t i = 0; i < formula.widths[side].size(); ++i) {
+      const std::string place = formula.widths[side].size() > 1 ? join("[", i, "]") : "";
+      schema.inputs.push_back(
+          converted(join(is_row ? "rows" : "columns", place).c_str(), is_row ? "PL" : "RL"));
+    }
+  }
+  for (int64_t i = 0; i < formula.numbers; ++i)
+    schema.attributes.push_back({join("n", i), AttributeSchema::Kind::kReal, 0.0});
+  schema.attributes.push_back({"E", AttributeSchema::Kind::kInteger, formula.width});
+  return schema;
+}
+
+Planned plan(const Call& call, const std::string& text, PairReducer reducer) {
+  const graph::PairFormula formula = pair_formula(text, call.dtype);
+  PairArrays arrays{
+      {}, {}, checked_shape(call, formula.widths), call.attribute<bool>("exclude_self")};
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const bool is_row = i < formula.widths[graph::kRowSide].size();
+    arrays.windows[is_row ? graph::kRowSide : graph::kColumnSide].push_back(
+        input_window(call, i, is_row ? Role::kRowPoints : Role::kColumnPoints));
+  }
+  for (int64_t i = 0; i < formula.numbers; ++i)
+    arrays.numbers.push_back(call.attribute<double>(i + 1));
+  return plan_pair_reduce(call, formula, reducer, arrays);
+}
+
+}  // namespace
+
+graph::PairFormula pair_formula(std::string_view text, DType dtype) {
+  return graph::parse_pairs(text, [dtype](const NamedCall& call) { return called(call, dtype); });
+}
+
+Operator pair_operator(std::string_view name, std::string_view text, std::string_view reducer) {
+  const auto* const found = std::ranges::find(kReducers, reducer);
+  if (found == std::end(kReducers))
+    fail<ValueError>(name, "reduce must be sum, min, max or logsumexp, got '", reducer, "'");
+  const auto chosen = static_cast<PairReducer>(found - kReducers);
+  const graph::PairFormula formula = pair_formula(text, DType::kFloat64);
+  if (formula.is_vector && chosen != PairReducer::kSum) {
+    fail<ValueError>(name, "with reduce='", reducer,
+                     "' f must return one number, got a vector of shape ", Dims{formula.width},
+                     "; only 'sum' takes vectors");
+  }
+  if (formula.numbers > kMostNumbers)
+    fail<ValueError>(name, "it has more than ", kMostNumbers, " numbers");
+  if (const size_t arrays = formula.widths[0].size() + formula.widths[1].size();
+      arrays > kMostArrays) {
+    fail<ValueError>(name, "rows and columns hold at most ", kMostArrays, " arrays together, got ",
+                     arrays, "; all captured arrays count as one more");
+  }
+  return built_in(
+      std::string(name).c_str(), schema_for(formula, chosen),
+      [widths = formula.widths](const Call& call) { checked_shape(call, widths); },
+      [kept = std::string(text), chosen](const Call& call) { return plan(call, kept, chosen); });
+}
+
+}  // namespace lanefold::detail
