@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import inf
 
+import lanefold as lf
+
 from .cases.cdist import Autograd, Cdist
 from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
 from .cases.fused import Fused, knn, pdist, softmin
+from .cases.kernels import KernelSum
 from .cases.neighbours import Search
 from .cases.operators import IN_CACHE, Expression, Operation
 from .peers.fused import TREE_FEATURES
@@ -264,6 +267,33 @@ FUSED = [
 ]
 
 
+def sum_rows() -> Iterable[Row]:
+    # KeOps gains nothing from wider vectors.
+    scale = 1 if lf.info()["cpu_target"] == "avx512" else 2 / 3
+    small = KernelSum(10_000, 3)
+    yield Row(small, 15 * scale, (KEOPS,))
+    yield Row(replace(small, backward=True), 15 * scale, (KEOPS,))
+    yield Row(replace(small, as_formula=True), 0.8, (BUILT_IN,))
+    yield Row(KernelSum(4096, 64), 8)
+    yield Row(KernelSum(8192, 8, vectors=16), 8)
+    for points, features, both, least in (
+        (10_000, 3, False, 20),
+        (10_000, 3, True, 20),
+        (4096, 64, False, 20),
+        (4096, 64, True, 25),
+    ):
+        yield Row(
+            softmin(Cdist(points, points, features, 2, both, root=False)), least * scale, (KEOPS,)
+        )
+
+
+def softmin_cliff_rows() -> Iterable[Row]:
+    for features in 3, 64:
+        twin = softmin(Cdist(2000, 2000, features, 2, backward=True))
+        yield Row(replace(twin, temperature=0.02), twin=twin, most=3)
+        yield Row(softmin(replace(twin.matrix, data="one NaN row")), twin=twin, most=3)
+
+
 def fused_shape_rows() -> Iterable[Row]:
     for case in real_fused():
         too_slow = (KEOPS,) if case.matrix.terms() > 2**31 else ()
@@ -288,6 +318,9 @@ def card_sections() -> list[Section]:
         *(Row(replace(flat_points, p=p), share=0.7) for p in (1, 2)),
         Row(backward, 10),
         *(Row(Cdist(7200, 176, 4, 1), 1, (COMPILED,), graph=graph) for graph in (False, True)),
+        *(Row(softmin(Cdist(50_000, 50_000, 3, 2, both, root=False))) for both in (False, True)),
+        *(Row(KernelSum(50_000, 3, backward=both)) for both in (False, True)),
+        Row(knn(Cdist(100_000, 100_000, 3, 2), 8)),
     ]
     others = [
         *(Operation("hypot", flat, dtype) for dtype in dtypes),
@@ -447,6 +480,21 @@ NAMED_SUITES = {
         [
             Section("Neighbours", "pykdtree and Faiss come with --all-peers.", NEIGHBOURS),
             Section("The choice of a method", "lanefold's time is that of auto.", CHOICES),
+        ],
+    ),
+    "sums": Suite(
+        "kernel_matmul, pair_reduce and softmin against KeOps and PyTorch",
+        [
+            Section(
+                "Sums over pairs",
+                "KeOps comes with --all-peers. PyTorch stores the matrix.",
+                list(sum_rows()),
+            ),
+            Section(
+                "Cliffs of softmin",
+                "The twin has normal data and temperature 1.",
+                list(softmin_cliff_rows()),
+            ),
         ],
     ),
     "fused_memory": Suite(

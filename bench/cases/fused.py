@@ -17,12 +17,13 @@ from .fused_oracle import references
 @dataclass(frozen=True)
 class Fused(PairwiseCase):
     op: Literal["knn", "softmin", "pdist"]
-    # The distances that are never stored. softmin takes them at temperature 1, with no bias.
+    # The distances that are never stored. softmin takes them with no bias.
     matrix: Cdist
     k: int = 0
     channel_first: bool = False
     # Again with the inputs exchanged, as a loss does. Needs a square, backward case.
     both_ways: bool = False
+    temperature: float = 1.0
 
     @property
     def name(self) -> str:
@@ -33,6 +34,8 @@ class Fused(PairwiseCase):
             f"{self.op} {batch}{'×'.join(map(str, [*rows, matrix.features]))}",
             f"k={self.k}" if self.op == "knn" else "",
             "" if matrix.root else "no root",
+            "" if self.temperature == 1 else f"temperature {self.temperature}",
+            "one NaN row" if matrix.data == "one NaN row" else "",
             "channel-first" if self.channel_first else "",
             "both ways" if self.both_ways else "",
             "backward" if matrix.backward else "",
@@ -56,13 +59,17 @@ class Fused(PairwiseCase):
             return partial(lf.pdist, points.x1)
         if self.op == "knn":
             return partial(lf.knn, points.x1, points.x2, self.k, root=self.matrix.root)
-        return partial(lf.softmin, points.x1, points.x2, root=self.matrix.root)
+        return partial(
+            lf.softmin, points.x1, points.x2, root=self.matrix.root, temperature=self.temperature
+        )
 
     def backward_call(self, points: Points, results: Sequence[Operand]) -> Call:
         arguments = points.grad, points.x1, points.x2
         if self.op == "knn":
             return partial(lf.knn_backward, *arguments, results[1], root=self.matrix.root)
-        return partial(lf.softmin_backward, *arguments, root=self.matrix.root)
+        return partial(
+            lf.softmin_backward, *arguments, root=self.matrix.root, temperature=self.temperature
+        )
 
     def oracle(self, inputs: Points) -> Oracle:
         return partial(references, self, inputs)

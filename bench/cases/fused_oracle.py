@@ -63,26 +63,26 @@ def _knn_gradients(first: Sample, second: Sample, grad: Operand, index: Operand)
     return [first.gradient(by_row), second.gradient(by_column)]
 
 
-def _softmin(sample: Sample) -> Reference:
+def _softmin(sample: Sample, t: float) -> Reference:
     distances = sample.distances()
     xp = library_of(distances)
     least = xp.amin(distances, -1)
-    exact = least - xp.log(xp.exp(least[:, None] - distances).sum(-1))
+    exact = least - t * xp.log(xp.exp((least[:, None] - distances) / t).sum(-1))
     # The documented bound takes the computed distances as given, so theirs comes on top.
     bound = error_bound(DTYPES[sample.case.dtype], 1) + sample.distance_bound()
-    return Reference(sample.index, exact, 1 + least, bound, True)
+    return Reference(sample.index, exact, t + least, bound, True)
 
 
 def _softmin_gradients(
-    first: Sample, second: Sample, grad: Operand, result: Operand
+    first: Sample, second: Sample, grad: Operand, result: Operand, t: float
 ) -> list[Reference]:
     """The weights rest on the computed result, since an exact one for every row is out of reach."""
 
     def gradient(sample: Sample, incoming: Operand, soft: Operand) -> Reference:
         distances = sample.distances()
-        weights = incoming * library_of(distances).exp(soft - distances)
+        weights = incoming * library_of(distances).exp((soft - distances) / t)
         # An absolute error in an exponent is a relative one in its weight.
-        return sample.gradient(weights, weights * (1 + distances + abs(soft)))
+        return sample.gradient(weights, weights * (1 + (distances + abs(soft)) / t))
 
     own = (first.batches, first.rows)
     return [
@@ -105,7 +105,7 @@ def _one_way(case: Fused, inputs: Points, outputs: Sequence[Operand]) -> list[Re
     first = take_sample(matrix, inputs.x1, inputs.x2, SAMPLED_ROWS)
     if case.op == "pdist":
         return [_pdist(first)]
-    found = _knn(case, first) if case.op == "knn" else [_softmin(first)]
+    found = _knn(case, first) if case.op == "knn" else [_softmin(first, case.temperature)]
     if inputs.grad is None:
         return found
     second = take_sample(matrix, inputs.x2, inputs.x1, SAMPLED_ROWS)
@@ -113,7 +113,7 @@ def _one_way(case: Fused, inputs: Points, outputs: Sequence[Operand]) -> list[Re
     if case.op == "knn":
         return found + _knn_gradients(first, second, grad, with_batch_axis(matrix, outputs[1]))
     result = with_batch_axis(matrix, widen(outputs[0]))
-    return found + _softmin_gradients(first, second, grad, result)
+    return found + _softmin_gradients(first, second, grad, result, case.temperature)
 
 
 def _add(first: Reference, second: Reference) -> Reference:

@@ -2,7 +2,6 @@
 
 import importlib
 import operator
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..cases.fused import Fused
 from ..cases.fused_oracle import join_ways
 from ..settings import Settings
 from ..timing import Contender
+from .kernels import keops_tensor
 from .registry import (
     FAISS,
     KEOPS,
@@ -136,18 +136,33 @@ def _faiss(case: Fused, inputs: Points, settings: Settings) -> Runner:
     return openmp_runner(call, settings)
 
 
-@runs(KEOPS, Fused, lambda case: _is_search(case) or (_is_plain(case) and case.op == "softmin"))
+@runs(KEOPS, Fused, _is_search)
 def _keops(case: Fused, inputs: Points, settings: Settings) -> Runner:
-    # It would report each compilation on standard output.
-    os.environ.update(KEOPS_VERBOSE="0", PYKEOPS_VERBOSE="0")
-    lazy = importlib.import_module("pykeops.numpy").LazyTensor
+    lazy, x1, x2 = keops_tensor(), to_tensor(inputs.x1), to_tensor(inputs.x2)
 
     def call() -> Sequence[Operand]:
-        squares = lazy(inputs.x1[:, None, :]).sqdist(lazy(inputs.x2[None, :, :]))
-        if case.op == "softmin":
-            dist = squares.sqrt() if case.matrix.root else squares
-            return [-(-dist).logsumexp(dim=1)[:, 0]]
-        nearest, index = squares.Kmin_argKmin(case.k, dim=1)
-        return np.sqrt(nearest), index
+        nearest, index = lazy(x1[:, None]).sqdist(lazy(x2[None])).Kmin_argKmin(case.k, dim=1)
+        return nearest.sqrt().numpy(), index.numpy()
 
     return openmp_runner(call, settings)
+
+
+@runs(
+    KEOPS,
+    Fused,
+    lambda case: case.op == "softmin" and case.matrix.batch == 1 and not case.both_ways,
+)
+def _keops_softmin(case: Fused, inputs: Points, settings: Settings) -> Runner:
+    import torch
+
+    lazy = keops_tensor()
+    x1, x2 = (to_tensor(x).requires_grad_(case.matrix.backward) for x in (inputs.x1, inputs.x2))
+
+    def call() -> Sequence[Operand]:
+        squares = lazy(x1[:, None]).sqdist(lazy(x2[None]))
+        result = -(-(squares.sqrt() if case.matrix.root else squares)).logsumexp(dim=1)[:, 0]
+        if inputs.grad is None:
+            return [result]
+        return [result, *torch.autograd.grad(result, (x1, x2), to_tensor(inputs.grad))]
+
+    return Runner(torch_contender(call, settings), lambda: [to_host(x) for x in call()])

@@ -1,0 +1,57 @@
+"""A Gaussian kernel matrix, of lengthscale `sqrt(features) / 2`, times some vectors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..arrays import Normal, Operand, library_of, widen
+from ..limits import Limits
+from ..oracle import Reference, spread
+from . import Case, Oracle
+
+
+@dataclass(frozen=True)
+class KernelSum(Case):
+    points: int
+    features: int
+    vectors: int = 1
+    # With the gradient for x1.
+    backward: bool = False
+    as_formula: bool = False
+
+    @property
+    def name(self) -> str:
+        parts = [
+            f"Gaussian {self.points}×{self.points}×{self.features}",
+            f"{self.vectors} vectors" if self.vectors > 1 else "",
+            "as a formula in pair_reduce" if self.as_formula else "",
+            "backward" if self.backward else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+    @property
+    def lengthscale(self) -> float:
+        return float(self.features**0.5 / 2)
+
+    def make_inputs(self, normal: Normal) -> list[Operand]:
+        """x1, x2, the values and the incoming gradient."""
+        widths = self.features, self.features, self.vectors, self.vectors
+        return [normal((self.points, width), "float32") for width in widths]
+
+    def oracle(self, inputs: Any) -> Oracle:
+        rows = spread(self.points, 16)
+        x1, x2, values, grad = map(widen, inputs)
+        scaled = (x1[rows][:, None] - x2) / self.lengthscale
+        exponents = (scaled**2).sum(-1) / 2
+        entries = library_of(x1).exp(-exponents)
+        sizes = entries * (1 + exponents)
+        found = [Reference((rows,), entries @ values, sizes @ abs(values), 1e-5, True)]
+        if self.backward:
+            slopes = -scaled / self.lengthscale
+            exact = ((entries * (grad[rows] @ values.T))[..., None] * slopes).sum(1)
+            scale = ((sizes * (abs(grad[rows]) @ abs(values.T)))[..., None] * abs(slopes)).sum(1)
+            found.append(Reference((rows,), exact, scale, 1e-5, False))
+        return lambda outputs: found
+
+    def floor_seconds(self, limits: Limits) -> float:
+        """Forming each squared difference once."""
+        return self.points**2 * self.features / limits.square_terms
