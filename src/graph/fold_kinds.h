@@ -1,6 +1,9 @@
 // The arithmetic of each kind of fold: its states, and how blocks of columns add up.
 #pragma once
 
+#include <memory>
+#include <optional>
+
 #include "graph/fold_writer.h"
 
 namespace lanefold::detail::graph {

@@ -273,6 +273,7 @@ struct FillDiagonal : SlabRows {
   bool is_double;
   double value;
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): moves are used as templates.
   LANEFOLD_INLINE int64_t row_length() const { return 1; }
   LANEFOLD_INLINE void run(int64_t row, int lane, int /*lanes*/) const {
     const int64_t column = first_row + (row % slab_rows) - first_column;

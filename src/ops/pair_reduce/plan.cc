@@ -54,6 +54,7 @@ Planned plan_pair_reduce(const Call& call, const graph::PairFormula& formula, Pa
     graph::shorten_exponentials(recipe);
 
   std::vector<Window> results;
+  results.reserve(call.outputs.size());
   for (size_t i = 0; i < call.outputs.size(); ++i)
     results.push_back(result_window(call, i, formula));
   auto whole = std::make_unique<Slabs>("fused", arrays.shape);

@@ -169,6 +169,7 @@ class StagedPairs : Steps {
     graph::Graph graph;
     std::vector<Id> ids;
     std::vector<Term> terms;
+    terms.reserve(inputs.size());
     for (int i = 0; i < std::ssize(inputs); ++i)
       terms.emplace_back(graph, ids.emplace_back(graph.input(graph::kX1 + i, kRows)));
     const Id result = formula(terms).id();
