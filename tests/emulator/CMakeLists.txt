@@ -10,11 +10,12 @@ set_source_files_properties(${lanefold_device_sources} PROPERTIES COMPILE_OPTION
 target_link_options(lanefold_emulator PUBLIC -fsanitize=address,alignment)
 
 # Generated source gets the same pass while the tests run, with its one header compiled beforehand.
+# Optimising it would take longer than running it.
 set(prelude ${CMAKE_CURRENT_BINARY_DIR}/prelude.h)
 file(CONFIGURE OUTPUT ${prelude}
   CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/thread.h\"\n#include \"lanefold/cuda/generated.h\"\n")
 set(compiler ${CMAKE_CXX_COMPILER} -std=c++20 -fPIC -fvisibility=hidden -ffp-contract=off -Wno-psabi
-  -I${PROJECT_SOURCE_DIR}/include ${emulated_pass})
+  -I${PROJECT_SOURCE_DIR}/include ${emulated_pass} -O0)
 list(REMOVE_ITEM compiler -include ${CMAKE_CURRENT_SOURCE_DIR}/thread.h)
 add_custom_command(OUTPUT ${prelude}.gch DEPFILE ${prelude}.d
   COMMAND ${compiler} -MD -MF ${prelude}.d -x c++-header ${prelude} -o ${prelude}.gch)

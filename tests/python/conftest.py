@@ -37,6 +37,7 @@ def pytest_addoption(parser):
         default="cpu",
         help="where calls on host arrays run",
     )
+    parser.addoption("--sampled", action="store_true", help="obey the marker `sampled` anywhere")
     parser.addoption("--unsampled", action="store_true", help="ignore the marker `sampled`")
     parser.addoption("--public-torch", action="store_true", help="hide PyTorch's private names")
 
@@ -63,7 +64,9 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    sampling = support.backend == "emulator" and not config.getoption("unsampled")
+    sampling = config.getoption("sampled") or (
+        support.backend == "emulator" and not config.getoption("unsampled")
+    )
     seen = Counter()
     kept, dropped = [], []
     for item in items:
