@@ -3,6 +3,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
+# XLA's headers come with jaxlib. Without them the module serves everything but JAX's tracing.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
+  OUTPUT_VARIABLE jaxlib_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_path(LANEFOLD_XLA_DIR xla/ffi/api/ffi.h HINTS ${jaxlib_folder}/include)
+if(LANEFOLD_XLA_DIR)
+  set_source_files_properties(native/xla_call.cc PROPERTIES
+    COMPILE_DEFINITIONS LANEFOLD_HAS_XLA COMPILE_OPTIONS "-isystem;${LANEFOLD_XLA_DIR}")
+endif()
+
 # Builds an importable package in `folder`, whose Python files are links to the sources. The further
 # arguments are the libraries that hold lanefold itself.
 function(lanefold_add_package target folder)

@@ -12,8 +12,6 @@ from lanefold._ops.elementwise import abs, cross, hypot, neg
 from lanefold._ops.fused import pdist, pdist_backward, softmin, softmin_backward
 from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import (
-    NeighbourRows,
-    Neighbours,
     knn,
     knn_backward,
     radius,
@@ -21,6 +19,7 @@ from lanefold._ops.neighbours import (
 )
 from lanefold._ops.reductions import sum, vector_norm
 from lanefold._settings import CudaInfo, Info, get_num_threads, info, set_num_threads
+from lanefold._typing import NeighbourRows, Neighbours
 
 __version__ = _native.version()
 

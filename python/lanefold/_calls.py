@@ -8,6 +8,7 @@ from numpy import ndarray
 
 from lanefold import _native
 from lanefold._arrays.convert import convert, library_of, unify
+from lanefold._arrays.deferred import any_is_lazy, any_needs_xla, needs_xla
 from lanefold._formulas import metric_argument
 from lanefold._progress import Report
 from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
@@ -15,6 +16,8 @@ from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
 # The public function of each operator. Its argument `needs` holds all flags with this prefix.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 NEEDS = "needs_"
+# The operators that leave Dask arrays lazy.
+LAZY = ("cdist", "knn", "nearest", "softmin", "kernel_matmul")
 _NUMBERS = (float, int)
 
 
@@ -65,7 +68,7 @@ def is_proxy(value: Any) -> bool:
 def _with_metric(
     op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...]
 ) -> tuple[tuple[Any, ...], Any]:
-    """The attributes as the native operator takes them, and the metric unless it is a p-norm."""
+    """The attributes with a p-norm in them, and the metric's description if it is any other."""
     attributes, metric = metric_argument.chosen(op, attributes)
     if metric is None:
         return attributes, None
@@ -73,7 +76,11 @@ def _with_metric(
         if not all(type(x) is ndarray for x in metric_argument.points_of(op, inputs)):
             inputs = unify(op, library_of(op.name, [*inputs]), inputs)[0]
         metric = metric_argument.described(op, metric, inputs)
-    return (*attributes[:-1], metric_argument.native(metric)), metric
+    return attributes, metric
+
+
+def _for_native(attributes: tuple[Any, ...], metric: Any) -> tuple[Any, ...]:
+    return attributes if metric is None else (*attributes[:-1], metric_argument.native(metric))
 
 
 def run(
@@ -88,7 +95,12 @@ def run(
         attributes[-1] is None and type(attributes[0]) in _NUMBERS
     )
     # The test of the type keeps torch.compile away from the native call, which it cannot trace.
-    if is_ready and report is None and type(inputs[0]) is ndarray:
+    if (
+        is_ready
+        and report is None
+        and type(inputs[0]) is ndarray
+        and not (name == "softmin" and needs_xla(attributes[2]))
+    ):
         results = op.native.run_plain(inputs, attributes, out)
         if results is not None:
             return results
@@ -105,9 +117,20 @@ def run(
 
             return tensors.run(name, inputs, attributes, out, report)
 
-    if is_ready:
-        return _run_converted(op, inputs, attributes, out, report)
-    return run_schema(op, inputs, _with_metric(op, inputs, attributes)[0], out, report)
+    if name in LAZY and out is None and any_is_lazy(inputs):
+        from lanefold import _dask
+
+        return _dask.run(op, inputs, attributes)
+    if not any_needs_xla(inputs + attributes):
+        if is_ready:
+            return _run_converted(op, inputs, attributes, out, report)
+        attributes, metric = _with_metric(op, inputs, attributes)
+        if metric is None or not any_needs_xla(metric.parameters):
+            return run_schema(op, inputs, _for_native(attributes, metric), out, report)
+        attributes = *attributes[:-1], metric
+    from lanefold import _jax
+
+    return _jax.run(op, inputs, attributes, out)
 
 
 def run_schema(
@@ -159,7 +182,7 @@ def explain(
     attributes, metric = (
         _with_metric(op, inputs, attributes) if op.name in WITH_METRIC else (attributes, None)
     )
-    plan = _plan(op, inputs, attributes, out)
+    plan = _plan(op, inputs, _for_native(attributes, metric), out)
     if metric is not None and " " in metric.description:
         plan["formula"] = _native.simplified(metric.description, list(metric.settings), True)
     return plan

@@ -1,21 +1,37 @@
 """Points that are prepared once, for many searches."""
 
+# mypy: disable-error-code="overload-overlap"
 from dataclasses import replace
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, overload
 
 import numpy as np
 
 from lanefold import _calls, _index_format, _native
 from lanefold._arrays.convert import convert, library_of
 from lanefold._formulas import metric_argument
-from lanefold._formulas.metric_argument import Metric, MetricArgument
+from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops import neighbours
-from lanefold._ops.neighbours import Call, Method, NeighbourRows, Neighbours, Pair
+from lanefold._ops.neighbours import Call, Method, Pair
 from lanefold._progress import Progress, Report, reporter
 from lanefold._schema import SCHEMAS, Schema
+from lanefold._typing import A, Host, NeighbourRows, Neighbours, Own
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _NEAREST = SCHEMAS["nearest"]
+
+
+class _Options(TypedDict, total=False):
+    exclude_self: bool
+    lengths: Pair
+    offsets: Pair
+    progress: Progress
+
+
+class _KnnOptions(_Options, total=False):
+    max_distance: float
 
 
 class _Prepared:
@@ -79,9 +95,7 @@ class Index:
         inputs = self._points, self._points, *[None] * 4
         (p, root, *_, name), other = metric_argument.chosen(op, (p, root, metric))
         if other is not None:
-            other = metric_argument.described(op, other, inputs)
-            values = tuple(metric_argument.host_values(x).copy() for x in other.parameters)
-            other = Metric(other.description, values, other.settings)
+            other = metric_argument.copied(metric_argument.described(op, other, inputs))
         library, operands, _, dtype = convert(op, inputs, None)
         if self._points.dtype.itemsize <= 2 and dtype == "float64":
             dtype = "float32"  # It holds such integers exactly, and serves queries of both types.
@@ -162,6 +176,12 @@ class Index:
         )
         return _calls.explain(self._schemas[name], inputs, attributes, None)
 
+    @overload
+    def knn(self, x1: NoReturn, k: int, **keywords: "Unpack[_KnnOptions]") -> Any: ...
+    @overload
+    def knn(self, x1: Own[A], k: int, **keywords: "Unpack[_KnnOptions]") -> "Neighbours[A]": ...
+    @overload
+    def knn(self, x1: object, k: int, **keywords: "Unpack[_KnnOptions]") -> "Neighbours[Host]": ...
     def knn(
         self,
         x1: Any,
@@ -179,6 +199,16 @@ class Index:
             run_as = neighbours.outside_graph(neighbours.run_as)
             return Neighbours(*run_as("knn", self._run, call, report))
 
+    @overload
+    def radius(self, x1: NoReturn, r: float, **keywords: "Unpack[_Options]") -> Any: ...
+    @overload
+    def radius(
+        self, x1: Own[A], r: float, **keywords: "Unpack[_Options]"
+    ) -> "NeighbourRows[A]": ...
+    @overload
+    def radius(
+        self, x1: object, r: float, **keywords: "Unpack[_Options]"
+    ) -> "NeighbourRows[Host]": ...
     def radius(
         self,
         x1: Any,

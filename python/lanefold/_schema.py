@@ -52,3 +52,7 @@ WITH_METRIC = frozenset(
 )
 # A backward operator is here too, with one more output: the gradient of its metric's parameters.
 PRIVATE_SCHEMAS = {schema.name: schema for schema in map(read_schema, _native.operators(False))}
+
+
+def backward_name(name: str) -> str:
+    return "knn_backward" if name == "nearest" else f"{name}_backward"

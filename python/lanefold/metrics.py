@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lanefold._arrays.deferred import needs_xla
 from lanefold._arrays.numpy import NumPyLibrary
 from lanefold._formulas.metric_argument import Metric, native
 from lanefold._formulas.recorder import is_compiling
@@ -17,7 +18,9 @@ __all__ = ["Metric", "hamming", "jaccard", "mahalanobis", "minkowski", "periodic
 
 
 def _array(op: str, name: str, value: Any, ranks: tuple[int, ...], wanted: str) -> Any:
-    is_elsewhere = hasattr(value, "detach") or hasattr(value, "__cuda_array_interface__")
+    is_elsewhere = (
+        needs_xla(value) or hasattr(value, "detach") or hasattr(value, "__cuda_array_interface__")
+    )
     if is_compiling() and not is_elsewhere:
         value, is_elsewhere = sys.modules["torch"].as_tensor(np.asarray(value)), True
     array = value if is_elsewhere else NumPyLibrary(op).adopt(name, value)
@@ -43,7 +46,9 @@ def _norm(op: str, p: Any, root: Any) -> tuple[float, float]:
 
 def _checked(metric: Metric) -> Metric:
     """A tensor may be a stand-in with no values yet, so it is checked at the call."""
-    if not is_compiling() and not any(hasattr(x, "detach") for x in metric.parameters):
+    if not is_compiling() and not any(
+        hasattr(x, "detach") or needs_xla(x) for x in metric.parameters
+    ):
         native(metric)
     return metric
 

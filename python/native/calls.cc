@@ -40,19 +40,11 @@ nb::list describe(const std::vector<OptionalSpec>& specs) {
   return described;
 }
 
-DType dtype_named(std::string_view op, nb::handle given) {
-  const auto name = nb::cast<std::string_view>(given);
-  for (int i = 0; i < kDTypeCount; ++i) {
-    if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
-  }
-  detail::fail<TypeError>(op, "there is no dtype ", name);
-}
-
 class Converted {
  public:
   Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out,
             nb::handle dtype) {
-    if (!dtype.is_none()) dtype_ = dtype_named(schema.name, dtype);
+    if (!dtype.is_none()) dtype_ = dtype_named(schema.name, nb::cast<std::string_view>(dtype));
     if (inputs.size() != schema.inputs.size())
       detail::fail<ValueError>(schema.name, "expected every input");
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -273,7 +265,7 @@ nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attribut
     if (item(inputs, i).is_none()) continue;
     Dims shape;
     for (const nb::handle extent : inputs[i][0]) shape.push_back(nb::cast<int64_t>(extent));
-    specs[i].emplace(dtype_named(schema().name, inputs[i][1]), shape);
+    specs[i].emplace(dtype_named(schema().name, nb::cast<std::string_view>(inputs[i][1])), shape);
   }
   return describe(op_.infer(specs, attributes_of(schema(), attributes)));
 }

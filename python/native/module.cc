@@ -18,6 +18,7 @@
 #include "ops/pair_reduce/pair_reduce.h"
 #include "ops/search/search.h"
 #include "torch_pool.h"
+#include "xla_call.h"
 
 namespace lanefold::python {
 namespace {
@@ -163,6 +164,7 @@ void define(nb::module_& module) {
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
   module.def("use_torch_pool", use_torch_pool);
+  module.def("xla_handlers", xla_handlers);
   module.def("version", version);
   module.def("set_cpu_target", detail::set_cpu_target);
   module.def("cpu_target", [] { return name_of(this_machine().target); });

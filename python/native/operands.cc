@@ -109,6 +109,13 @@ std::optional<DType> plain_dtype(nb::handle object) {
   return PyArray_CheckExact(object.ptr()) ? dtype_of(as_array(object)) : std::nullopt;
 }
 
+DType dtype_named(std::string_view op, std::string_view name) {
+  for (int i = 0; i < kDTypeCount; ++i) {
+    if (name_of(static_cast<DType>(i)) == name) return static_cast<DType>(i);
+  }
+  fail<TypeError>(op, "there is no dtype ", name);
+}
+
 View view_of(nb::handle object, std::string_view op, std::string_view name, bool written) {
   if (!PyArray_Check(object.ptr())) {
     const auto* managed =

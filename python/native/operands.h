@@ -14,6 +14,8 @@ void import_numpy();
 /// The dtype of a plain NumPy array that needs no conversion. Empty for anything else.
 std::optional<DType> plain_dtype(nb::handle object);
 
+DType dtype_named(std::string_view op, std::string_view name);
+
 /// `object` is a NumPy array, or a DLPack capsule that outlives the view.
 View view_of(nb::handle object, std::string_view op, std::string_view name, bool written);
 

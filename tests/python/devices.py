@@ -123,7 +123,7 @@ class Device:
         if not _on_host(library_of(name, [*inputs, out])):
             return self._run(name, inputs, attributes, out, report)
         if name in WITH_METRIC:
-            attributes, _ = _calls._with_metric(SCHEMAS[name], inputs, attributes)
+            attributes = _calls._for_native(*_calls._with_metric(SCHEMAS[name], inputs, attributes))
         return self.run_schema(SCHEMAS[name], inputs, attributes, out, report)
 
     def run_schema(self, op, inputs, attributes, out, report=None):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -61,9 +62,9 @@ def test_samples_print_what_their_comments_say(page):
     code = GIVEN.get(page, "") + PROGRAMS[page]
     if 'device="cuda"' in code and (problem := lf.info()["cuda"]["problem"]):
         pytest.skip(f"needs a GPU: {problem}")
-    for library in ("torch", "cupy"):
-        if f"import {library}" in code:
-            pytest.importorskip(library)
+    for library in ("torch", "cupy", "jax"):
+        if f"import {library}" in code and find_spec(library) is None:
+            pytest.skip(f"needs {library}")
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr
     promised = re.findall(r"^print\(.*\)  # (.*)$", code, re.MULTILINE)

@@ -74,6 +74,47 @@ def check_all():
         check(lambda x, dim=dim: lt.vector_norm(lt.abs(x), 3, dim), (x1,), (FIRST,))
 
 
+def check_sharded_columns():
+    x1, x2, values, batch = normal((5, 3), (5, 3), (5, 2), (3, 5, 3))
+    for own in False, True:
+        calls = [
+            lambda a, b, own=own: lt.knn(a, b, 4, exclude_self=own)[0],
+            lambda a, b, own=own: lt.softmin(a, b, "cosine", bias=b[..., 0], exclude_self=own),
+            lambda a, b, own=own: lt.kernel_matmul(a, b, b * b, exclude_self=own),
+        ]
+        for call in calls:
+            check(call, (x1, x2), (WHOLE, FIRST))
+            check(call, (x1, batch), (WHOLE, SECOND))
+    check(lt.kernel_matmul, (x1, x2, values), (WHOLE, FIRST, WHOLE), order=2)
+    check(lt.softmin, (x1, x2[:1]), (WHOLE, FIRST))  # One process has no column.
+
+    tied = torch.tensor([[0.0], [torch.nan], [1], [1], [0], [torch.inf], [1]]).half()
+    found = lt.knn(*sharded((tied, tied), (WHOLE, FIRST)), 7)
+    close(
+        [x.full_tensor() for x in found], [*lt.knn(tied, tied, 7)], rtol=0, atol=0, equal_nan=True
+    )
+
+    queries, points = sharded(normal((2, 3), (1000, 3)), (WHOLE, FIRST))
+    with ExchangedValues() as exchanged:
+        lt.knn(queries, points, 4)
+        lt.softmin(queries, points)
+        lt.kernel_matmul(queries, points, points)
+    assert exchanged.counts == [2 * 4, 2 * 4, 2, 2 * 3]
+
+
+class ExchangedValues(CommDebugMode):
+    def __init__(self):
+        super().__init__()
+        self.counts = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        before = self.get_total_counts()
+        result = super().__torch_dispatch__(function, types, args, kwargs)
+        if self.get_total_counts() > before:
+            self.counts.append(args[0].numel())
+        return result
+
+
 def check_backward_stays_local():
     x1, x2 = normal((5, 3), (4, 3))
     # Given a gradient in the result's layout, the backward pass does not communicate either.
@@ -94,6 +135,7 @@ if __name__ == "__main__":
     )
     mesh = init_device_mesh("cpu", (2,))
     check_all()
+    check_sharded_columns()
     if RULES:
         check_backward_stays_local()
     dist.barrier()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lanefold._arrays import tables
+from lanefold._arrays.deferred import needs_xla
 from lanefold._arrays.numpy import NumPyLibrary
 
 
@@ -28,6 +29,11 @@ class ArrayApiLibrary(NumPyLibrary):
 
     def adopt(self, name: str, value: Any) -> Any:
         tables.refuse_sparse(self.op, name, value)
+        if needs_xla(value):
+            raise TypeError(
+                f"{self.op}: {name} must be on the CPU and have values, which under JAX's "
+                "transformations it has not; Index and explain work only outside them"
+            )
         if self.owns(value):
             if hasattr(value, "__dlpack_device__") and self._device_kind(name, value) != 1:
                 raise TypeError(

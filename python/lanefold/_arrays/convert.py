@@ -1,10 +1,12 @@
 """Brings arrays as people hold them to one library and one dtype."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from lanefold._arrays.array_api import ArrayApiLibrary
 from lanefold._arrays.cupy import CuPyLibrary
+from lanefold._arrays.deferred import is_lazy, needs_xla
 from lanefold._arrays.library import Library
 from lanefold._arrays.numpy import NumPyLibrary
 from lanefold._schema import Schema
@@ -29,6 +31,13 @@ def library_of(op: str, arrays: list[Any]) -> Library:
         if ArrayApiLibrary.owns(array):
             return ArrayApiLibrary(op, array)
     return NumPyLibrary(op)
+
+
+def with_shape(op: str, name: str, value: Any, others: Sequence[Any]) -> Any:
+    """`value` as an array. One that a front end of its own will read is left as it is."""
+    if is_lazy(value) or needs_xla(value):
+        return value
+    return library_of(op, [value, *others]).adopt(name, value)
 
 
 def _check_dtype(op: Schema, name: str, dtype: str) -> None:

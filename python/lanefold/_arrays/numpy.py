@@ -1,10 +1,12 @@
 """NumPy, and whatever it can read."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
 from lanefold._arrays import tables
+from lanefold._arrays.deferred import is_lazy
 from lanefold._arrays.library import Library, without_repeats
 
 
@@ -16,6 +18,12 @@ class NumPyLibrary(Library):
     def adopt(self, name: str, value: Any) -> Any:
         self._refuse_masked(name, value)
         tables.refuse_sparse(self.op, name, value)
+        if is_lazy(value):
+            warnings.warn(
+                f"{self.op}: the Dask array {name} is loaded whole; pass {name}.compute() if that "
+                "is what you want",
+                stacklevel=1,
+            )
         # One dtype for all columns is the quick case, and needs no copy.
         if tables.is_frame(value) and not tables.has_one_plain_dtype(value):
             return tables.frame_values(self.op, name, value)

@@ -1,6 +1,6 @@
 """From what a call is given as its metric to what the native operator takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -69,6 +69,19 @@ def host_values(array: Any) -> Any:
     elif hasattr(array, "__cuda_array_interface__"):
         array = array.get()
     return np.asarray(array, np.float64).ravel()
+
+
+def copied(metric: Metric) -> Metric:
+    """With the values that its arrays hold now."""
+    return replace(metric, parameters=tuple(host_values(x).copy() for x in metric.parameters))
+
+
+def as_formula(p: float, root: bool, metric: str | Metric | None) -> Metric:
+    """From what `chosen` gives. A p-norm becomes the formula that has all of its derivatives."""
+    if isinstance(metric, Metric):
+        return metric
+    p, root = _native.as_norm(metric or "minkowski", p, root) or (p, root)
+    return Metric("p_norm", (), (p, float(root)))
 
 
 @lru_cache(maxsize=16)

@@ -3,14 +3,16 @@
 import sys
 from collections.abc import Callable
 from functools import lru_cache, update_wrapper
-from typing import Any, cast
+from typing import Any, cast, overload
 
 from lanefold import _calls, _native
+from lanefold._arrays.deferred import any_needs_xla
 from lanefold._formulas import trace
 from lanefold._formulas.recorder import Node
 from lanefold._formulas.trace import Formula, Traced
 from lanefold._ops.reductions import Axes
 from lanefold._schema import Schema, read_schema
+from lanefold._typing import FormulaFunction
 
 _REDUCERS = ("sum", "min", "max", "logsumexp")
 MOST_ARRAYS = 12
@@ -60,6 +62,10 @@ class FormulaOperator:
             from lanefold.torch import _formulas as tensors
 
             return tensors.run(traced, self._reducer, options, out)
+        if any_needs_xla(arrays):
+            from lanefold import _jax
+
+            return _jax.run_formula(traced, self._reducer, options, out)
         op = schema_of(traced.text, self._reducer)
         return _calls.run_schema(op, arrays, (*options, *traced.numbers), out)
 
@@ -125,6 +131,10 @@ class Reduction(FormulaOperator):
         return self._run(self._trace(args, keywords), (axis, keepdims), None)[0]
 
 
+@overload
+def elementwise(f: Callable[..., tuple[Any, ...]]) -> Callable[..., Any]: ...
+@overload
+def elementwise(f: Formula) -> FormulaFunction: ...
 def elementwise(f: Formula) -> Callable[..., Any]:
     """Makes `f` one fused operator over broadcast arrays and numbers. It can be a decorator.
 
@@ -138,7 +148,7 @@ def elementwise(f: Formula) -> Callable[..., Any]:
     return Elementwise(f)
 
 
-def reduction(f: Formula, reduce: str = "sum") -> Callable[..., Any]:
+def reduction(f: Formula, reduce: str = "sum") -> FormulaFunction:
     """As `elementwise`, with the values combined as they are computed.
 
     Args:

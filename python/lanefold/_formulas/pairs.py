@@ -1,21 +1,31 @@
 """A Python formula over pairs of rows, reduced over the columns."""
 
+# mypy: disable-error-code="overload-overlap"
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, overload
 
 from lanefold import _calls, _native
-from lanefold._arrays.convert import library_of, unify
+from lanefold._arrays.convert import library_of, unify, with_shape
+from lanefold._arrays.deferred import any_is_lazy, any_needs_xla
 from lanefold._formulas import trace
 from lanefold._formulas.metric_argument import host_values
 from lanefold._formulas.trace import Formula, Traced
-from lanefold._progress import Progress, reporter
+from lanefold._progress import Progress, Report, reporter
 from lanefold._schema import Schema, read_schema
+from lanefold._typing import A, Host, Lazy, Own
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_Total = Literal["sum", "logsumexp"]
+_Winner = Literal["min", "max"]
+_T = TypeVar("_T")
+_Side: TypeAlias = tuple[_T, ...] | _T
 Reducer = Literal["sum", "min", "max", "logsumexp"]
 Arrays = tuple[Any, ...]
 _NAME = "pair_reduce"
-_MOST_ARRAYS = 10
+MOST_ARRAYS = 10
 
 
 @lru_cache(maxsize=256)
@@ -30,8 +40,10 @@ def names_of(side: str, arrays: Arrays) -> list[str]:
 def _with_shapes(side: str, given: Arrays, others: Arrays) -> Arrays:
     if not given:
         raise ValueError(f"{_NAME}: {side} needs at least one array")
-    library, names = library_of(_NAME, [*given, *others]), names_of(side, given)
-    arrays = tuple([library.adopt(name, x) for name, x in zip(names, given, strict=True)])
+    names = names_of(side, given)
+    arrays = tuple(
+        [with_shape(_NAME, name, x, given + others) for name, x in zip(names, given, strict=True)]
+    )
     for name, x in zip(names, arrays, strict=True):
         if x.ndim < 2:
             raise ValueError(
@@ -61,9 +73,9 @@ def _traced(f: Formula, rows: Any, columns: Any, reduce: Any) -> tuple[Traced, A
             f"{_NAME}: with reduce={reduce!r} f must return one number, got a vector of shape "
             f"({traced.length},); only 'sum' takes vectors"
         )
-    if (count := len(rows) + len(columns) + bool(traced.arrays)) > _MOST_ARRAYS:
+    if (count := len(rows) + len(columns) + bool(traced.arrays)) > MOST_ARRAYS:
         raise ValueError(
-            f"{_NAME}: rows and columns hold at most {_MOST_ARRAYS} arrays together, got {count}; "
+            f"{_NAME}: rows and columns hold at most {MOST_ARRAYS} arrays together, got {count}; "
             "all captured arrays count as one more"
         )
     return traced, rows, columns
@@ -86,6 +98,74 @@ def _inputs(op: Schema, traced: Traced, rows: Arrays, columns: Arrays) -> tuple[
     ), None if dtype == wide else dtype
 
 
+def run(
+    traced: Traced,
+    rows: Arrays,
+    columns: Arrays,
+    reduce: str,
+    exclude_self: Any,
+    report: Report | None = None,
+) -> list[Any]:
+    """For arrays whose values it can read."""
+    op = schema_of(traced.text, reduce)
+    inputs, dtype = _inputs(op, traced, rows, columns)
+    values, *index = _calls.run_schema(op, inputs, (exclude_self, *traced.numbers), None, report)
+    return [values if dtype is None else values.astype(dtype), *index]
+
+
+class _Options(TypedDict, total=False):
+    exclude_self: bool
+    progress: Progress
+
+
+@overload
+def pair_reduce(
+    f: Formula,
+    rows: _Side[Own[A]],
+    columns: object,
+    reduce: _Total = ...,
+    **keywords: "Unpack[_Options]",
+) -> A: ...
+@overload
+def pair_reduce(
+    f: Formula,
+    rows: _Side[Own[A]],
+    columns: object,
+    reduce: _Winner,
+    **keywords: "Unpack[_Options]",
+) -> tuple[A, A]: ...
+@overload
+def pair_reduce(
+    f: Formula,
+    rows: _Side[Lazy],
+    columns: object,
+    reduce: _Total = ...,
+    **keywords: "Unpack[_Options]",
+) -> Lazy: ...
+@overload
+def pair_reduce(
+    f: Formula, rows: _Side[Lazy], columns: object, reduce: _Winner, **keywords: "Unpack[_Options]"
+) -> tuple[Lazy, Lazy]: ...
+@overload
+def pair_reduce(
+    f: Formula,
+    rows: _Side[Host],
+    columns: _Side[Host],
+    reduce: _Total = ...,
+    **keywords: "Unpack[_Options]",
+) -> Host: ...
+@overload
+def pair_reduce(
+    f: Formula,
+    rows: _Side[Host],
+    columns: _Side[Host],
+    reduce: _Winner,
+    **keywords: "Unpack[_Options]",
+) -> tuple[Host, Host]: ...
+@overload
+def pair_reduce(
+    f: Formula, rows: object, columns: object, reduce: Reducer = ..., **keywords: "Unpack[_Options]"
+) -> Any: ...
 def pair_reduce(
     f: Formula,
     rows: Any,
@@ -116,11 +196,16 @@ def pair_reduce(
             from lanefold.torch import _pairs as tensors
 
             results = tensors.run(traced, rows, columns, reduce, exclude_self, report)
+        elif any_needs_xla((*rows, *columns, *traced.arrays)):
+            from lanefold import _jax
+
+            results = _jax.run_pairs(traced, rows, columns, reduce, exclude_self)
+        elif any_is_lazy((*rows, *columns)):
+            from lanefold import _dask
+
+            results = _dask.run_pairs(traced, rows, columns, reduce, exclude_self)
         else:
-            op = schema_of(traced.text, reduce)
-            inputs, dtype = _inputs(op, traced, rows, columns)
-            results = _calls.run_schema(op, inputs, (exclude_self, *traced.numbers), None, report)
-            results[0] = results[0] if dtype is None else results[0].astype(dtype)
+            results = run(traced, rows, columns, reduce, exclude_self, report)
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -131,7 +216,12 @@ def plan(
     f: Formula, rows: Any, columns: Any, reduce: Reducer, exclude_self: bool
 ) -> dict[str, Any]:
     """For `explain`."""
-    traced, rows, columns = _traced(f, rows, columns, reduce)
+    return plan_traced(*_traced(f, rows, columns, reduce), reduce, exclude_self)
+
+
+def plan_traced(
+    traced: Traced, rows: Arrays, columns: Arrays, reduce: str, exclude_self: bool
+) -> dict[str, Any]:
     op = schema_of(traced.text, reduce)
     inputs, dtype = _inputs(op, traced, rows, columns)
     found = _calls.explain(op, inputs, (exclude_self, *traced.numbers), None)

@@ -1,6 +1,7 @@
 """Calls a formula on placeholders. That happens at every call, so captured values are current."""
 
 import operator
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -39,6 +40,18 @@ def _recorder(formula: Formula, is_metric: bool) -> Recorder:
     return Recorder(Placeholder, is_metric, _literals_of(code) if code else frozenset())
 
 
+def _called(formula: Formula, /, *args: Any, **keywords: Any) -> Any:
+    if "jax" not in sys.modules or is_compiling():
+        return formula(*args, **keywords)
+    try:
+        return formula(*args, **keywords)
+    except TypeError as error:
+        # JAX's functions cannot be overridden, and refuse a placeholder in words of their own.
+        if f"{Placeholder}" not in str(error):
+            raise
+        raise unsupported("JAX's functions", "write NumPy's, as in np.exp") from error
+
+
 def record_elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
     recorder = _recorder(formula, False)
     # Numbers beside an array keep their digits and need no broadcast. A compiled graph takes them
@@ -50,7 +63,7 @@ def record_elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[s
         else recorder.input(x)
         for x in args
     ]
-    result = formula(*given, **keywords)
+    result = _called(formula, *given, **keywords)
     is_tuple = isinstance(result, tuple)
     nodes = [recorder.node(x) for x in (result if is_tuple else [result])]
     if not nodes:
@@ -65,7 +78,7 @@ def record_elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[s
 def record_metric(formula: Formula, features: int, points: tuple[Any, ...]) -> Traced:
     recorder = _recorder(formula, True)
     u = recorder.read(recorder.line("u", features), points[0])
-    result = formula(u, recorder.read(recorder.line("v", features), points[-1]))
+    result = _called(formula, u, recorder.read(recorder.line("v", features), points[-1]))
     distance = None if isinstance(result, tuple) else recorder.number(result)
     if distance is None or distance.length is not None:
         raise TypeError("a metric must return one number, as in sum(abs(u - v))")
@@ -81,7 +94,7 @@ def record_pairs(formula: Formula, widths: Widths, arrays: tuple[Any, ...]) -> T
         for side, own in zip(("row", "column"), widths, strict=True)
         for i, width in enumerate(own)
     ]
-    result = formula(*[recorder.read(row, x) for row, x in zip(rows, arrays, strict=True)])
+    result = _called(formula, *[recorder.read(row, x) for row, x in zip(rows, arrays, strict=True)])
     if isinstance(result, tuple):
         raise TypeError("pair_reduce: f must return one number or one vector, got a tuple")
     value = recorder.number(result)

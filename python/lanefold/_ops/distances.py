@@ -5,8 +5,10 @@ from typing import Any
 
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops import declared
+from lanefold._typing import of_gradients, of_pairs
 
 
+@of_pairs
 @declared
 def cdist(
     x1: Any,
@@ -41,6 +43,7 @@ def cdist(
     """
 
 
+@of_gradients
 @declared
 def cdist_backward(
     grad: Any,

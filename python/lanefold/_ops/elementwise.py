@@ -3,8 +3,10 @@
 from typing import Any
 
 from lanefold._ops import declared
+from lanefold._typing import of_one, of_two
 
 
+@of_two
 @declared
 def hypot(x1: Any, x2: Any, *, out: Any = None) -> Any:
     """`sqrt(x1**2 + x2**2)`, within 1 ULP and with no overflow or underflow on the way.
@@ -16,6 +18,7 @@ def hypot(x1: Any, x2: Any, *, out: Any = None) -> Any:
     """
 
 
+@of_one
 @declared
 def abs(x: Any, *, out: Any = None) -> Any:
     """The magnitude of each element.
@@ -27,6 +30,7 @@ def abs(x: Any, *, out: Any = None) -> Any:
     """
 
 
+@of_one
 @declared
 def neg(x: Any, *, out: Any = None) -> Any:
     """Each element with the other sign, so `0.0` gives `-0.0`.
@@ -37,6 +41,7 @@ def neg(x: Any, *, out: Any = None) -> Any:
     """
 
 
+@of_two
 @declared
 def cross(x1: Any, x2: Any, axis: int | None = -1, *, out: Any = None) -> Any:
     """The cross products of 3-vectors. Real floats keep their digits under cancellation.

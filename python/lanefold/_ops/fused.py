@@ -6,8 +6,10 @@ from typing import Any
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops import declared
 from lanefold._progress import Progress
+from lanefold._typing import of_gradient, of_gradients, of_one, of_pairs
 
 
+@of_one
 @declared
 def pdist(
     x: Any,
@@ -29,6 +31,7 @@ def pdist(
     """
 
 
+@of_gradient
 @declared
 def pdist_backward(
     grad: Any,
@@ -41,6 +44,7 @@ def pdist_backward(
     """The gradient of `(grad * pdist(x, p, root=root)).sum()`, shaped like `x`."""
 
 
+@of_pairs
 @declared
 def softmin(
     x1: Any,
@@ -70,6 +74,7 @@ def softmin(
     """
 
 
+@of_gradients
 @declared
 def softmin_backward(
     grad: Any,

@@ -6,9 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from lanefold import _calls
-from lanefold._arrays.convert import library_of
+from lanefold._arrays.convert import with_shape
+from lanefold._arrays.deferred import needs_xla
 from lanefold._progress import Progress, reporter
 from lanefold._schema import SCHEMAS
+from lanefold._typing import of_pairs
 
 Kernel = Literal["gaussian", "exponential", "matern32", "matern52"]
 KERNELS = ("gaussian", "exponential", "matern32", "matern52")
@@ -23,6 +25,8 @@ def _lengthscales(value: Any, points: Any) -> tuple[Any, Any]:
         # As anywhere in PyTorch, a tensor without axes does not widen the call.
         is_narrow = _calls.has_tensor([points]) and points.is_floating_point()
         return (value.to(points) if is_narrow else value).reshape(1), 1.0
+    if needs_xla(value):
+        return value.reshape(value.shape or 1), 1.0
     if isinstance(value, Real) or value is None or isinstance(value, str):
         return None, value
     return (None, float(value)) if np.ndim(value) == 0 else (value, 1.0)
@@ -34,7 +38,7 @@ def _operator_call(
     """The inputs, the attributes, and whether `values` is one vector."""
     if not isinstance(kernel, str) or kernel not in KERNELS:
         raise ValueError(f"{_NAME}: kernel must be one of {', '.join(KERNELS)}, got {kernel!r}")
-    array = library_of(_NAME, [x1, x2, values]).adopt("values", values)
+    array = with_shape(_NAME, "values", values, [x1, x2])
     if is_vector := array.ndim == 1:
         # A list stays one, to be converted straight to the call's dtype.
         values = (
@@ -46,6 +50,7 @@ def _operator_call(
     return (x1, x2, values, lengthscales), (KERNELS.index(kernel), number, exclude_self), is_vector
 
 
+@of_pairs
 def kernel_matmul(
     x1: Any,
     x2: Any,

@@ -4,13 +4,14 @@
 import sys
 from collections.abc import Callable
 from math import inf
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from lanefold import _calls, _native
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._formulas.recorder import is_compiling
 from lanefold._ops import declared, internal
 from lanefold._progress import Progress, Report, reporter
+from lanefold._typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients
 
 Method = Literal["auto", "brute", "tree", "screen"]
 METHODS = ("auto", "brute", "tree", "screen")
@@ -20,22 +21,6 @@ Call = tuple[str, tuple[Any, ...], tuple[Any, ...]]
 Run = Callable[[str, tuple[Any, ...], tuple[Any, ...], None, Report | None], list[Any]]
 
 
-class Neighbours(NamedTuple):
-    """Both are `[..., P, k]`, nearest first."""
-
-    distances: Any
-    indices: Any
-
-
-class NeighbourRows(NamedTuple):
-    """Row `i` of `x1`, counted in C order, has the entries `starts[i]:starts[i + 1]`."""
-
-    distances: Any
-    indices: Any
-    starts: Any
-
-
-Neighbours.__module__ = NeighbourRows.__module__ = "lanefold"
 nearest, radius_starts = internal("nearest", __name__), internal("radius_starts", __name__)
 
 
@@ -88,6 +73,7 @@ def _knn_call(
     return "nearest", inputs_of("knn", x1, x2, lengths, offsets), attributes
 
 
+@as_knn
 def knn(
     x1: Any,
     x2: Any,
@@ -172,6 +158,7 @@ def count_and_fill(run: Run, counting: Call, progress: Progress) -> NeighbourRow
     return NeighbourRows(distances, indices, starts)
 
 
+@as_radius
 def radius(
     x1: Any,
     x2: Any,
@@ -206,6 +193,7 @@ _calls.FUNCTIONS |= {"knn": knn, "radius": radius}
 CALLS: dict[Any, Callable[..., Call]] = {knn: _knn_call, radius: _counting_call}
 
 
+@of_gradients
 @declared
 def knn_backward(
     grad: Any,
@@ -228,6 +216,7 @@ def knn_backward(
     """
 
 
+@of_gradients
 @declared
 def radius_backward(
     grad: Any,

@@ -3,10 +3,12 @@
 from typing import Any
 
 from lanefold._ops import declared
+from lanefold._typing import of_one
 
 Axes = int | tuple[int, ...] | list[int] | None
 
 
+@of_one
 @declared
 def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """The sum of the elements. Its error does not grow with their number.
@@ -18,6 +20,7 @@ def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """
 
 
+@of_one
 @declared
 def vector_norm(x: Any, p: float = 2.0, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """The p-norm distance from the origin, with no overflow or underflow on the way.

@@ -17,11 +17,12 @@ from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
 from lanefold.torch import _kernel, _metrics, _twins
 from lanefold.torch._autograd import is_recorded, unpack_dual
 from lanefold.torch._compat import is_plain
-from lanefold.torch._library import HALVES, TorchLibrary, autocast
+from lanefold.torch._library import HALVES, TorchLibrary, autocast, call_dtype
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
 _SETTLED = {float, bool, int, type(None)}
+_REDUCED_OVER_COLUMNS = ("knn", "softmin", "kernel_matmul")
 _MOST_COPIED_ELEMENTS = 2**21
 
 
@@ -155,6 +156,24 @@ def _with_learned_temperature(
     return result
 
 
+def _over_sharded_columns(
+    primitive: Primitive, tensors: Arguments, attributes: Arguments, metric: Any
+) -> Any:
+    """None where DTensor must bring the inputs together."""
+    from lanefold.torch import _sharded_columns
+
+    op = primitive.schema
+    is_learned = metric is not None and any(
+        isinstance(x, Tensor) and _is_learned(x) for x in metric.parameters
+    )
+    exclude_self = primitive.signature.bind((*tensors, *attributes))["exclude_self"]
+    if is_learned or is_dynamo_compiling() or not _sharded_columns.applies(tensors, exclude_self):
+        return None
+    primitive.check(*tensors, *attributes)
+    given = attributes if metric is None else (*attributes[:-1], metric)
+    return _sharded_columns.call(op, tensors, given, call_dtype(tensors), call)
+
+
 def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -> Tensor:
     """The operator's result, or a tuple if it has several."""
     primitive = PRIMITIVES[name]
@@ -175,6 +194,13 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
         attributes = read_once(op, attributes)
     if metric is not None:
         metric = metric_argument.described(op, metric, tensors)
+    if not plain and name in _REDUCED_OVER_COLUMNS and hasattr(tensors[1], "placements"):
+        merged: Tensor | None = _over_sharded_columns(
+            primitive, autocast(op, tensors), attributes, metric
+        )
+        if merged is not None:
+            return merged
+    if metric is not None:
         found: Tensor = _metrics.call(
             op, autocast(op, tensors) if out is None else tensors, attributes, metric
         )

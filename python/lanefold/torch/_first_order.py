@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 
 from lanefold._calls import NEEDS
-from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Schema
+from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Schema, backward_name
 from lanefold.torch import (  # noqa: F401 (theirs are registered first)
     _distances,
     _operators,
@@ -21,10 +21,6 @@ from lanefold.torch._autograd import NO_SLOPE, Derivatives, Saved
 from lanefold.torch._higher_order import backward_rules, forward_rule
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 from lanefold.torch._twins import TWINS
-
-
-def backward_name(name: str) -> str:
-    return "knn_backward" if name == "nearest" else f"{name}_backward"
 
 
 def by_backward_operator(op: Schema, backward: Primitive) -> Derivatives:

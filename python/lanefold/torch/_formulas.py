@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lanefold._arrays.convert import unify
 from lanefold._formulas.operators import MOST_ARRAYS, schema_of
+from lanefold._formulas.texts import mask
 from lanefold._formulas.trace import Traced
 from lanefold._schema import SCHEMAS, Attribute, Operand, Schema
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
@@ -43,16 +44,12 @@ def _padded(tensors: Sequence[Any]) -> list[Any]:
     return [*tensors, *[None] * (len(_INPUTS) - len(tensors))]
 
 
-def _mask(places: Sequence[int]) -> int:
-    return sum([1 << place for place in places])
-
-
 def _map(tensors: Sequence[Tensor], text: str, numbers: Any, count: int) -> list[Tensor]:
     most = max(min(_MOST_RESULTS, MOST_ARRAYS - len(tensors)), 1)
     results: list[Tensor] = []
     for first in range(0, count, most):
         kept = range(first, min(first + most, count))
-        part = text if count <= most else f"{text} keep {_mask(kept)}"
+        part = text if count <= most else f"{text} keep {mask(kept)}"
         results += _MAP(*_padded(tensors), part, numbers, len(kept))[: len(kept)]
     return results
 
@@ -78,9 +75,9 @@ def _pull(
     whole = [i for i in wanted if inputs[i].shape == shape]
     totals: list[Any] = [None] * len(_INPUTS)
     for given in _groups([i for i, grad in enumerate(grads) if grad is not None], len(inputs)):
-        tensors, start = inputs + [grads[i] for i in given], f"{text} pull {_mask(given)}"
+        tensors, start = inputs + [grads[i] for i in given], f"{text} pull {mask(given)}"
         parts = dict(
-            zip(whole, _map(tensors, f"{start} {_mask(whole)}", numbers, len(whole)), strict=True)
+            zip(whole, _map(tensors, f"{start} {mask(whole)}", numbers, len(whole)), strict=True)
         )
         # A broadcast input's gradient is summed as it is computed.
         for i in (i for i in wanted if i not in whole):
@@ -98,7 +95,7 @@ def _pushes(
     """The inputs and the text of each part of the derivative along the tangents."""
     groups = _groups([i for i, tangent in enumerate(tangents) if tangent is not None], len(inputs))
     return [
-        (inputs + [tangents[i].to(inputs[0].dtype) for i in group], f"{text} push {_mask(group)}")
+        (inputs + [tangents[i].to(inputs[0].dtype) for i in group], f"{text} push {mask(group)}")
         for group in groups
     ]
 

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from lanefold._formulas.metric_argument import Metric, native
-from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Attribute, Operand, Schema
+from lanefold._schema import PRIVATE_SCHEMAS, SCHEMAS, Attribute, Operand, Schema, backward_name
 from lanefold.torch._autograd import NO_SLOPE, Derivatives, Saved, saves_inputs
-from lanefold.torch._first_order import backward_name, by_backward_operator, rules_without_backward
+from lanefold.torch._first_order import by_backward_operator, rules_without_backward
 from lanefold.torch._kernel import launch
 from lanefold.torch._library import call_dtype, dtype_name, flat_values
 from lanefold.torch._primitive import Primitive, listed, packed

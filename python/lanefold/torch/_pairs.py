@@ -16,6 +16,7 @@ from torch import Tensor
 
 from lanefold._arrays.convert import unify
 from lanefold._formulas.pairs import names_of, schema_of
+from lanefold._formulas.texts import kernel_terms, mask
 from lanefold._formulas.trace import Traced
 from lanefold._ops.kernels import KERNELS
 from lanefold._progress import Report
@@ -28,10 +29,6 @@ from lanefold.torch._primitive import Primitive
 # For each side. More arrays are joined into one.
 _SLOTS = 5
 _broadcast: Any = torch.broadcast_shapes
-
-
-def _mask(places: Sequence[int]) -> int:
-    return sum([1 << place for place in places])
 
 
 def _joined(arrays: Sequence[Tensor], dtype: torch.dtype) -> list[Tensor]:
@@ -87,7 +84,7 @@ class Pairs:
             sides = [*self.rows, grad], self.columns
             widths = [arrays[i].shape[-1] for i in wanted]
             total = self._derived(
-                sides[side], sides[1 - side], f"pull {side} {_mask(wanted)}", sum(widths)
+                sides[side], sides[1 - side], f"pull {side} {mask(wanted)}", sum(widths)
             )
             for i, part in zip(wanted, total.split(widths, -1), strict=True):
                 found[i] = part.sum_to_size(arrays[i].shape)
@@ -96,8 +93,7 @@ class Pairs:
     def push(self, of_rows: Sequence[Any], of_columns: Sequence[Any]) -> Any:
         """The derivative of the sum along tangents, of which None is zero."""
         masks = [
-            _mask([i for i, t in enumerate(side) if t is not None])
-            for side in (of_rows, of_columns)
+            mask([i for i, t in enumerate(side) if t is not None]) for side in (of_rows, of_columns)
         ]
         rows, columns = _present([*self.rows, *of_rows]), _present([*self.columns, *of_columns])
         return self._derived(rows, columns, f"push {masks[0]} {masks[1]}", self.width)
@@ -284,10 +280,7 @@ def _kernel_pairs(saved: Saved) -> Pairs:
     scales = scales.unsqueeze(-2)
     own, other = (scales.expand(*scales.shape[:-2], x.shape[-2], -1) for x in (x1, x2))
     features, count, width = [operator.index(x.shape[-1]) for x in (x1, scales, values)]
-    text = (
-        f"1 0 0 0 row 0 {features} row 1 {count} column 0 {features} column 1 {width} "
-        f"column 2 {count} call 1 {KERNELS[kernel]} 0 4 0 2 1 4 times 5 3 = 1 6"
-    )
+    text = kernel_terms(KERNELS[kernel], features, count, width)
     return Pairs([x1, own], [x2, values, other.detach()], text, [], width, exclude_self)
 
 

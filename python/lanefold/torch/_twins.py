@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from lanefold import _native
+from lanefold._formulas import texts
 from lanefold._schema import SCHEMAS
 from lanefold.torch._autograd import Derivatives
 from lanefold.torch._library import call_dtype, widened
@@ -21,20 +22,6 @@ from lanefold.torch._pairs import Pairs, places_of
 from lanefold.torch._primitive import PRIMITIVES, Primitive
 
 Call = dict[str, Any]
-# The named metrics that a formula over pairs can call. The others read values when they are
-# planned, or need a wider type or whole rows.
-_CALLABLE = frozenset(
-    {
-        "p_norm",
-        "braycurtis",
-        "canberra",
-        "correlation",
-        "cosine",
-        "inner",
-        "jensenshannon",
-        "nan_euclidean",
-    }
-)
 
 
 def _described(call: Call) -> tuple[Any, str, list[float]]:
@@ -88,8 +75,7 @@ def _exponents(call: Call, bias: Tensor, shift: Tensor, temperature: Tensor, red
     """Reduces `(bias + shift - distance) / temperature`, to `[..., P, 1]`."""
     x1, x2, exclude_self = call["x1"], call["x2"], call["exclude_self"]
     parameters, description, settings = _described(call)
-    is_formula = " " in description
-    if not (is_formula or description in _CALLABLE):
+    if not texts.can_call(description):
         left_out = (bias == -inf).unsqueeze(-2)
         if exclude_self:
             left_out = left_out | torch.eye(x1.shape[-2], dtype=torch.bool, device=x1.device)
@@ -104,15 +90,8 @@ def _exponents(call: Call, bias: Tensor, shift: Tensor, temperature: Tensor, red
     rows.append(
         captured.to(shift.dtype).unsqueeze(-2).expand(*captured.shape[:-1], x1.shape[-2], -1)
     )
-    words = [len(description.split()), description]
-    words += [0] if is_formula else [len(settings), *settings]
     features, count = [operator.index(x.shape[-1]) for x in (x1, captured)]
-    numbers = settings if is_formula else []
-    text = (
-        f"1 0 {count} {len(numbers)} row 0 {features} row 1 1 row 2 1 parameters "
-        f"column 0 {features} column 1 1 call {' '.join([str(word) for word in words])} 3 0 4 3 "
-        "at 1 0 at 2 0 at 5 0 + 9 7 - 10 6 / 11 8 constant -inf == 9 13 where 14 13 12 = 1 15"
-    )
+    text, numbers = texts.softmin_exponents(description, settings, features, count)
     return Pairs(rows, [x2, bias.unsqueeze(-1)], text, numbers, 1, exclude_self).reduced(reducer)[0]
 
 

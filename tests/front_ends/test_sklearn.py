@@ -1,0 +1,181 @@
+"""lanefold.sklearn against scikit-learn."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import clone, config_context, neighbors
+from sklearn.cluster import DBSCAN
+from sklearn.datasets import make_blobs
+from sklearn.exceptions import NotFittedError
+from sklearn.manifold import TSNE, Isomap
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
+
+import lanefold as lf
+from lanefold import sklearn as ours
+
+each_class = pytest.mark.parametrize("name", ours.__all__)
+
+
+def both(name, **parameters):
+    return [getattr(module, name)(**parameters) for module in (ours, neighbors)]
+
+
+def assert_same_graph(got, want):
+    assert (type(got), got.shape, got.dtype) == (type(want), want.shape, want.dtype)
+    got, want = got.sorted_indices(), want.sorted_indices()
+    np.testing.assert_array_equal(got.indptr, want.indptr)
+    np.testing.assert_array_equal(got.indices, want.indices)
+    np.testing.assert_allclose(got.data, want.data, rtol=1e-9, atol=1e-7)
+
+
+@each_class
+def test_check_estimator(name):
+    check_estimator(getattr(ours, name)(), on_skip=None)
+
+
+@each_class
+def test_parameters_are_scikit_learns(name):
+    first, second = both(name)
+    assert first.get_params() == second.get_params()
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"p": 1},
+        {"p": 3, "metric_params": {"w": np.array([1, 0.5])}},
+        *({"metric": name} for name in ("l1", "chebyshev", "cosine", "canberra", "haversine")),
+        {"metric": "sqeuclidean"},
+        {"metric": "seuclidean", "metric_params": {"V": np.array([1, 2.0])}},
+        {"metric": "mahalanobis", "metric_params": {"VI": np.array([[2, 1], [1, 2.0]])}},
+        {"metric": "mahalanobis", "metric_params": {"V": np.array([[2, 1], [1, 2.0]])}},
+        {"metric": lambda u, v, a: abs(u - v).sum() * a, "metric_params": {"a": 0.5}},
+    ],
+    ids=str,
+)
+def test_searches(rng, parameters):
+    points, queries = rng.random((60, 2)), rng.random((20, 2))
+    got, want = (x.fit(points) for x in both("NearestNeighbors", radius=0.2, **parameters))
+    assert got.effective_metric_ == want.effective_metric_
+    for x in queries, None:
+        np.testing.assert_allclose(got.kneighbors(x), want.kneighbors(x), atol=1e-12)
+        np.testing.assert_array_equal(got.kneighbors(x, 2, False), want.kneighbors(x, 2, False))
+        found = [search.radius_neighbors(x, sort_results=True) for search in (got, want)]
+        for first, second in zip(*found, strict=True):
+            assert (first.dtype, first.shape) == (second.dtype, second.shape)
+            np.testing.assert_allclose(np.concatenate(first), np.concatenate(second), atol=1e-12)
+        for mode in "connectivity", "distance":
+            for method in "kneighbors_graph", "radius_neighbors_graph":
+                assert_same_graph(*(getattr(s, method)(x, mode=mode) for s in (got, want)))
+
+
+@pytest.mark.parametrize("interface", ["spmatrix", "sparray"])
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+@pytest.mark.parametrize("name", ["KNeighborsTransformer", "RadiusNeighborsTransformer"])
+def test_graphs_keep_their_zeros(rng, name, mode, interface):
+    points = 4 * rng.random((50, 3), np.float32)
+    with config_context(sparse_interface=interface):
+        got, want = (x.fit_transform(points) for x in both(name, mode=mode))
+    assert_same_graph(got, want)
+    assert np.count_nonzero(got.data == 0) == (50 if mode == "distance" else 0)
+
+
+def test_duplicates_are_neighbours_at_distance_zero():
+    graph = (
+        ours.NearestNeighbors(radius=0).fit([[1], [1], [2]]).radius_neighbors_graph(mode="distance")
+    )
+    assert (graph.data.tolist(), graph.indices.tolist()) == ([0, 0], [1, 0])
+
+
+def test_a_zero_row_is_at_a_right_angle_to_all():
+    points = np.array([[0.0, 0], [1, 2], [0, 0], [2, 1]])
+    got, want = (x.fit(points) for x in both("NearestNeighbors", n_neighbors=3, metric="cosine"))
+    for x in points, None:
+        np.testing.assert_allclose(got.kneighbors(x)[0], want.kneighbors(x)[0], atol=1e-15)
+
+
+def test_missing_values_and_lanefolds_own_metrics(rng):
+    points = np.where(rng.random((30, 6)) < 0.1, np.nan, rng.random((30, 6)))
+    got, want = (
+        x.fit(points).kneighbors() for x in both("NearestNeighbors", metric="nan_euclidean")
+    )
+    np.testing.assert_allclose(got, want, atol=1e-12)
+    ring = clone(ours.NearestNeighbors(n_neighbors=1, metric=lf.metrics.periodic(10)))
+    assert ring.fit([[1], [6]]).kneighbors([[9]])[0] == 2
+
+
+@each_class
+def test_data_frames_clones_and_pickles(rng, name):
+    frame = pd.DataFrame({"a": rng.random(30), "b": pd.array(range(30), "Int64")})
+    fitted = getattr(ours, name)(metric="cityblock").fit(frame)
+    method = "radius_neighbors_graph" if name.startswith("Radius") else "kneighbors_graph"
+    want = getattr(both(name, metric="cityblock")[1].fit(frame), method)(frame)
+    for copy in pickle.loads(pickle.dumps(fitted)), clone(fitted).fit(frame):
+        assert list(copy.feature_names_in_) == ["a", "b"]
+        assert_same_graph(getattr(copy, method)(frame), want)
+    with pytest.raises(ValueError, match="feature names"):
+        getattr(fitted, method)(frame[["b", "a"]])
+    with pytest.raises(NotFittedError):
+        getattr(clone(fitted), method)(frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "last"),
+    [
+        ("KNeighborsTransformer", {}, neighbors.KNeighborsClassifier(metric="precomputed")),
+        ("RadiusNeighborsTransformer", {"radius": 1.5}, DBSCAN(1.5, metric="precomputed")),
+        (
+            "KNeighborsTransformer",
+            {"n_neighbors": 40},
+            Isomap(n_neighbors=40, metric="precomputed", eigen_solver="dense"),
+        ),
+        (
+            "KNeighborsTransformer",
+            {"n_neighbors": 16},
+            TSNE(perplexity=5, metric="precomputed", init="random", max_iter=250, random_state=0),
+        ),
+    ],
+    ids=lambda x: type(x).__name__,
+)
+def test_pipelines(name, parameters, last):
+    points, labels = make_blobs(90, 4, random_state=0)
+
+    def result(first):
+        pipeline = make_pipeline(first, clone(last))
+        if hasattr(last, "predict"):
+            return pipeline.fit(points[::2], labels[::2]).predict(points[1::2])
+        return (pipeline.fit_predict if hasattr(last, "fit_predict") else pipeline.fit_transform)(
+            points
+        )
+
+    np.testing.assert_allclose(*map(result, both(name, **parameters)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "error", "message"),
+    [
+        ({"metric": "precomputed"}, ValueError, "metric must be a formula or one of"),
+        ({"metric": "seuclidean"}, ValueError, "needs V in metric_params"),
+        ({"metric_params": {"q": 1}}, TypeError, "takes no keyword 'q'"),
+        ({"metric": lambda u, v: max(u - v)}, TypeError, "a formula cannot use"),
+        ({"n_neighbors": 0}, ValueError, "n_neighbors must be 1 or more"),
+        ({"n_neighbors": 1.5}, TypeError, "n_neighbors must be an integer"),
+        ({"n_neighbors": 3}, ValueError, "must be below n_samples_fit = 3"),
+        ({"radius": -1}, ValueError, "radius must be"),
+        ({"algorithm": "lsh"}, ValueError, "algorithm must be one of"),
+    ],
+)
+def test_bad_parameters(parameters, error, message):
+    with pytest.raises(error, match=message):
+        ours.NearestNeighbors(**parameters).fit(np.eye(3)).kneighbors()
+
+
+@each_class
+def test_sparse_input_is_refused(name):
+    with pytest.raises(TypeError, match=r"needs dense data.*X\.toarray"):
+        getattr(ours, name)().fit(sparse.csr_array(np.eye(9)))
