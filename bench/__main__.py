@@ -43,7 +43,7 @@ def tables_of(name: str, settings: Settings) -> Iterable[Table]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:14}{summary}" for name, summary in SUITES.items())
+    listing = "\n".join(f"  {name:18}{summary}" for name, summary in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Time lanefold beside its peers and print Markdown tables.",

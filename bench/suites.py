@@ -8,6 +8,7 @@ import lanefold as lf
 
 from .cases.cdist import Autograd, Cdist
 from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
+from .cases.front_ends import COUNTING, ScipyCall, Through
 from .cases.fused import Fused, knn, pdist, softmin
 from .cases.kernels import KernelSum
 from .cases.neighbours import Search
@@ -27,6 +28,7 @@ from .peers.registry import (
     NUMPY,
     PYKDTREE,
     SCIPY,
+    SKLEARN,
 )
 from .report import Section, planned_thread_cells, scratch_cells
 from .runner import ONE_THREAD, Row
@@ -294,6 +296,34 @@ def softmin_cliff_rows() -> Iterable[Row]:
         yield Row(softmin(replace(twin.matrix, data="one NaN row")), twin=twin, most=3)
 
 
+def front_end_sections() -> list[Section]:
+    metrics = "braycurtis canberra chebyshev cityblock correlation cosine euclidean jensenshannon"
+    metrics += " mahalanobis minkowski seuclidean sqeuclidean"
+    searches = Search(100_000, 100_000, 3), Search(20_000, 20_000, 16), Search(5000, 50_000, 128)
+    large = MetricMatrix("cosine", 4096, 768), Search(8000, 100_000, 128), KernelSum(50_000, 3)
+    return [
+        Section(
+            "lanefold.scipy.cdist",
+            "On float64, or for the counting metrics on bools.",
+            [Row(ScipyCall(name), 5, (SCIPY,)) for name in (*metrics.split(), *COUNTING)],
+        ),
+        Section(
+            "NearestNeighbors",
+            "fit and kneighbors, against the fastest of scikit-learn's algorithms.",
+            [Row(Through("NearestNeighbors", case), 2, (SKLEARN,)) for case in searches],
+        ),
+        Section(
+            "JAX and Dask",
+            "The twin is the call on NumPy arrays. Dask has two chunks on each side.",
+            [
+                Row(Through("jax.jit", case), twin=Through("NumPy", case), most=1.2)
+                for case in (MetricMatrix("cosine"), *large)
+            ]
+            + [Row(Through("Dask", case), twin=Through("NumPy", case), most=1.2) for case in large],
+        ),
+    ]
+
+
 def fused_shape_rows() -> Iterable[Row]:
     for case in real_fused():
         too_slow = (KEOPS,) if case.matrix.terms() > 2**31 else ()
@@ -496,6 +526,9 @@ NAMED_SUITES = {
                 list(softmin_cliff_rows()),
             ),
         ],
+    ),
+    "front_ends": Suite(
+        "the front ends for SciPy, scikit-learn, JAX and Dask", front_end_sections()
     ),
     "fused_memory": Suite(
         "peak memory of knn and softmin where the matrix would take 160 GB",

@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     compilers,
     expression,
     formulas,
+    front_ends,
     fused,
     kernels,
     neighbours,
