@@ -54,6 +54,7 @@ _OF_COUNTS: dict[str, Callable[..., Any]] = {
 
 
 def _weighted(name: str, w: Any, u: Any, v: Any) -> Any:
+    u, v = 1.0 * u, 1.0 * v  # The sum of two bools would be a bool.
     if name == "braycurtis":
         return np.sum(w * abs(u - v)) / np.sum(w * abs(u + v))
     if name == "canberra":

@@ -27,19 +27,22 @@ def _points(op: str, name: str, value: Any) -> Any:
     return array if array.dtype.kind in "biu" else array.astype(np.float64, copy=False)
 
 
+@np.errstate(invalid="ignore")
 def _estimate(op: str, name: str, sets: list[Any]) -> Any:
     rows = np.concatenate(sets, dtype=np.float64)
     if name == "seuclidean":
-        return rows.var(0, ddof=1)
+        return rows.var(0, ddof=1) if len(rows) > 1 else np.nan
     if len(rows) > rows.shape[1]:
         covariance = np.atleast_2d(np.cov(rows, rowvar=False))
+        if not np.isfinite(covariance).all():
+            return covariance
         scales = np.sqrt(np.diag(covariance))
         if np.all(scales > 0) and np.linalg.cond(covariance / np.outer(scales, scales)) < 1e13:
             return np.linalg.inv(covariance)
     # SciPy goes on where rounding hides that, and its distances are then noise.
     raise (ValueError if len(rows) <= rows.shape[1] else np.linalg.LinAlgError)(
         f"{op}: the covariance of these {len(rows)} points with {rows.shape[1]} features is "
-        "singular or not finite; pass VI, such as its pseudo-inverse"
+        "singular; pass VI, such as its pseudo-inverse"
     )
 
 
@@ -61,6 +64,8 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], sets: list[Any]) -> 
     estimated = {"seuclidean": "V", "mahalanobis": "VI"}.get(name)
     if estimated and keywords.get(estimated) is None:
         keywords[estimated] = _estimate(op, name, sets)
+        if not np.isfinite(keywords[estimated]).all():
+            return lambda u, v: np.nan
     chosen = metric_of(op, name, keywords, sets[0].shape[1])
     # SciPy's dice multiplies the values, where its other counting metrics ask whether they are 0.
     return _dice_of_values if chosen == "dice" and any(x.dtype != bool for x in sets) else chosen

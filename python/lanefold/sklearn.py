@@ -47,9 +47,13 @@ class _Search(BaseEstimator):
                 f"{type(self).__name__} needs dense data, and got sparse X; pass X.toarray(), or "
                 "use scikit-learn's own class"
             )
+        if isinstance(X, BaseEstimator):
+            raise TypeError(f"{type(self).__name__} needs the points as X, and got an estimator")
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
         points = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=finite)
-        if self.metric != "cosine":
+        if reset:
+            self._is_cosine = self.metric == "cosine"
+        if not self._is_cosine:
             return points
         # To scikit-learn a zero row is at a right angle to all rows. So the fitted ones get an axis
         # of their own, and the queries another.
@@ -61,11 +65,11 @@ class _Search(BaseEstimator):
         if X is not None:
             return self._checked(X, False)
         points = self._index._points
-        return (
-            np.concatenate([points[:, :-2], points[:, :-3:-1]], 1)
-            if self.metric == "cosine"
-            else points
-        )
+        return np.concatenate([points[:, :-2], points[:, :-3:-1]], 1) if self._is_cosine else points
+
+    def _takes_no_keywords(self) -> bool:
+        names = "cosine", "haversine", "nan_euclidean"
+        return isinstance(self.metric, Metric) or self.metric in names
 
     def _metric(self) -> Any:
         name, keywords = type(self).__name__, dict(self.metric_params or {})
@@ -73,7 +77,9 @@ class _Search(BaseEstimator):
             if getattr(self.metric, "__module__", None) != "scipy.spatial.distance":
                 return partial(self.metric, **keywords) if keywords else self.metric
             known = self.metric.__name__
-        elif isinstance(self.metric, Metric) or self.metric in ("haversine", "nan_euclidean"):
+        elif keywords and self._takes_no_keywords():
+            raise TypeError(f"{name}: this metric takes no metric_params, got {sorted(keywords)}")
+        elif self._takes_no_keywords():
             return self.metric
         elif (known := _ALIASES.get(self.metric)) is None:
             names = ", ".join(sorted({*NAMES.values(), "haversine", "nan_euclidean"}))
@@ -87,8 +93,6 @@ class _Search(BaseEstimator):
         needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(known)
         if needed and needed not in keywords:
             raise ValueError(f"{name}: {known} needs {needed} in metric_params")
-        if self.metric == "cosine" and keywords:
-            raise TypeError(f"{name}: cosine takes no metric_params, got {sorted(keywords)}")
         return metric_of(name, known, keywords, self.n_features_in_)
 
     def fit(self: _Self, X: Any, y: Any = None) -> _Self:

@@ -125,6 +125,14 @@ def test_mixed_inputs_and_values_that_change_after_the_call():
     assert_same(found, want)
 
 
+def test_packed_bits_beside_a_narrow_bias():
+    bits, call = (
+        np.uint8([[1, 7], [255, 0], [3, 3]]),
+        partial(lf.softmin, metric="packed_hamming", bias=np.zeros(3, "f2")),
+    )
+    assert_close(call(bits, lazy(bits, 2)), call(bits, bits))
+
+
 def never_loaded(*shape):
     return da.from_delayed(dask.delayed(pytest.fail)("it was loaded"), shape, float)
 

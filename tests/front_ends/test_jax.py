@@ -292,6 +292,7 @@ def test_dtypes_follow_jax():
     ints, halves = jnp.int32([[0, 0], [3, 4]]), jnp.float16([[0, 0]])
     assert jax.jit(lf.cdist)(ints, ints).dtype == jnp.float32
     assert jax.jit(lambda x: lf.cdist(x, [[3.0, 4]]))(ints).tolist() == [[5], [0]]
+    assert jax.jit(lf.cdist)(20_000 * ints, halves).tolist() == [[0], [100_000]]
     assert jax.jit(lambda x: lf.hypot(x, 2.0))(halves).dtype == jnp.float16
     assert jax.grad(lambda x: lf.cdist(x, 1.0 * ints).sum())(halves).dtype == jnp.float16
     assert jax.grad(lambda x: lf.softmin(x, ints)[0])(halves).dtype == jnp.float16
@@ -356,6 +357,17 @@ def test_several_devices():
         split = jax.shard_map(lf.softmin, mesh=mesh, **specs)
         got = jax.jit(jax.grad(lambda a, b: split(a, b).sum(), (0, 1)))(x, x + 1)
         np.testing.assert_allclose(got, lf.softmin_backward(np.ones(6), x, x + 1)[:2], 1e-5, 1e-6)
+
+        def loss(a):
+            return lf.knn(a, a + 1, 2)[0].sum() + lf.hypot(a, 1).sum()
+
+        def derivatives(a):
+            return jax.jvp(jax.grad(loss), (a,), (a,))
+
+        want = jax.jit(derivatives)(x)
+        with jax.set_mesh(jax.make_mesh((2,), ("rows",))):
+            got = jax.jit(derivatives)(jax.device_put(x, jax.P("rows")))
+        np.testing.assert_allclose(got, want, 1e-5, 1e-6)
     """
     run_python(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="2")
 
@@ -387,6 +399,11 @@ def test_bad_arguments(call, error, message):
         jax.block_until_ready(jax.jit(call)(jnp.ones((3, 2))))
 
 
-def test_a_traced_temperature_that_is_not_above_zero_gives_nan():
-    x = jnp.ones((3, 2))
-    assert jnp.isnan(jax.jit(lambda t: lf.softmin(x, x, temperature=t))(-1.0)).all()
+@pytest.mark.parametrize("bad", [-1.0, np.nan])
+def test_a_bad_value_that_is_not_refused_gives_nan(bad):
+    x = jnp.eye(3)
+    found = jax.jit(jax.value_and_grad(lambda t: lf.softmin(x, x, temperature=t).sum()))(bad)
+    assert np.isnan(found).all()
+    assert np.isnan(
+        jax.jit(jax.grad(lambda s: lf.kernel_matmul(x, x, x, lengthscale=s).sum()))(bad)
+    )

@@ -51,9 +51,11 @@ def test_every_metric(rng, metric, dtype):
 
 @pytest.mark.parametrize("metric", WEIGHTED)
 def test_weights(rng, metric):
-    dtype = bool if metric == "dice" else np.float64
-    w = np.array([1, 2, 0.5, 0, 3, 0.25, 7])
-    assert_same(points(rng, 11, dtype), points(rng, 9, dtype), metric, w=w)
+    w = np.array([1, 2, 0.5, 0.125, 3, 0.25, 7])
+    assert_same(points(rng, 11, bool), points(rng, 9, bool), metric, w=w)
+    if metric != "dice":
+        w[3] = 0
+        assert_same(points(rng, 11, float), points(rng, 9, float), metric, w=w)
 
 
 def test_aliases_and_functions(rng):
@@ -82,6 +84,14 @@ def test_input_as_people_hold_it():
         np.testing.assert_allclose(ours.cdist(XA=held, XB=held), want, rtol=1e-15)
     assert ours.cdist(X[:0], X).shape == (0, 4)
     assert ours.pdist(X[:1]).shape == (0,)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_an_estimate_from_nan_gives_nan(rng, metric):
+    a = points(rng, 12, float)
+    a[3, 2] = np.nan
+    assert_same(a, a, metric)
+    assert ours.pdist(a[:1], "seuclidean").shape == (0,)
 
 
 def test_out():

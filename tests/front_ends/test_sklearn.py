@@ -95,8 +95,15 @@ def test_duplicates_are_neighbours_at_distance_zero():
 def test_a_zero_row_is_at_a_right_angle_to_all():
     points = np.array([[0.0, 0], [1, 2], [0, 0], [2, 1]])
     got, want = (x.fit(points) for x in both("NearestNeighbors", n_neighbors=3, metric="cosine"))
-    for x in points, None:
+    # Given the very array that it was fitted on, scikit-learn sets the diagonal to 0.
+    for x in points.copy(), None:
         np.testing.assert_allclose(got.kneighbors(x)[0], want.kneighbors(x)[0], atol=1e-15)
+
+
+def test_the_fitted_metric_holds_until_the_next_fit(rng):
+    search = ours.NearestNeighbors().fit(rng.random((14, 3)))
+    want = search.kneighbors()
+    np.testing.assert_array_equal(search.set_params(metric="cosine").kneighbors(), want)
 
 
 def test_missing_values_and_lanefolds_own_metrics(rng):
@@ -161,6 +168,7 @@ def test_pipelines(name, parameters, last):
     [
         ({"metric": "precomputed"}, ValueError, "metric must be a formula or one of"),
         ({"metric": "seuclidean"}, ValueError, "needs V in metric_params"),
+        ({"metric": "nan_euclidean", "metric_params": {"squared": True}}, TypeError, "squared"),
         ({"metric_params": {"q": 1}}, TypeError, "takes no keyword 'q'"),
         ({"metric": lambda u, v: max(u - v)}, TypeError, "a formula cannot use"),
         ({"n_neighbors": 0}, ValueError, "n_neighbors must be 1 or more"),

@@ -88,6 +88,10 @@ def check_sharded_columns():
     check(lt.kernel_matmul, (x1, x2, values), (WHOLE, FIRST, WHOLE), order=2)
     check(lt.softmin, (x1, x2[:1]), (WHOLE, FIRST))  # One process has no column.
 
+    weights = torch.tensor([1, 2, 3], dtype=x1.dtype)
+    inputs, placements = (x1, x2, weights), (WHOLE, FIRST, WHOLE)
+    check(lambda a, b, w: lt.softmin(a, b, lt.metrics.minkowski(2, w)), inputs, placements, order=0)
+
     tied = torch.tensor([[0.0], [torch.nan], [1], [1], [0], [torch.inf], [1]]).half()
     found = lt.knn(*sharded((tied, tied), (WHOLE, FIRST)), 7)
     close(

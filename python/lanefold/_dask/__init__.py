@@ -45,10 +45,13 @@ def _blank(x: Any) -> Any:
 
 
 def _widened(arrays: Sequence[Any], dtype: str) -> list[Any]:
-    """A 16-bit call is rounded once, after its parts are merged. Indices stay as they are."""
+    """A 16-bit call is rounded once, after its parts are merged. Bytes may be packed bits."""
     if np.dtype(dtype).itemsize > 2:
         return list(arrays)
-    return [x if x is None else x.astype(dtype).astype(np.float32) for x in arrays]
+    return [
+        x if x is None or x.dtype == np.uint8 else x.astype(dtype).astype(np.float32)
+        for x in arrays
+    ]
 
 
 def _distances(attributes: tuple[Any, ...], block: Block) -> Any:

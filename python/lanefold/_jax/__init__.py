@@ -13,7 +13,7 @@ from lanefold._formulas.trace import Traced
 from lanefold._jax import ffi, twins
 from lanefold._jax.built_in import BuiltIn
 from lanefold._jax.formulas import Pairs, Terms, widened
-from lanefold._jax.library import JaxLibrary, held_dtype
+from lanefold._jax.library import JaxLibrary, gathered, held_dtype
 from lanefold._schema import WITH_METRIC, Operand, Schema
 
 
@@ -31,7 +31,10 @@ def _unified(op: Schema, inputs: Sequence[Any], out: Any = None) -> tuple[list[A
 
 
 def _joined(parameters: Sequence[Any]) -> Any:
-    flat = [jnp.ravel(x) if needs_xla(x) else metric_argument.host_values(x) for x in parameters]
+    flat = [
+        jnp.ravel(gathered(x)) if needs_xla(x) else metric_argument.host_values(x)
+        for x in parameters
+    ]
     return jnp.concatenate(flat, dtype=held_dtype("float64"))
 
 

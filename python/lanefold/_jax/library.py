@@ -14,12 +14,26 @@ def held_dtype(dtype: str) -> str:
     return str(jax.dtypes.canonicalize_dtype(jnp.dtype(dtype)).name)
 
 
+def gathered(array: Any) -> Any:
+    """Where a mesh's axes are part of an array's type, XLA does not gather it unasked."""
+    sharding = jax.typeof(array).sharding
+    if not any(sharding.spec):
+        return array
+    return jax.sharding.reshard(array, jax.NamedSharding(sharding.mesh, jax.P()))
+
+
 class JaxLibrary(NumPyLibrary):
     def adopt(self, name: str, value: Any) -> Any:
-        return value if isinstance(value, jax.Array) else super().adopt(name, value)
+        return gathered(value) if isinstance(value, jax.Array) else super().adopt(name, value)
 
     def promote(self, values: dict[str, Any]) -> str:
-        return str(jnp.result_type(*values.values()).name)
+        dtype = jnp.result_type(*values.values())
+        # As in a call that is not traced, floats widen to hold an array of integers.
+        for x in values.values() if jnp.issubdtype(dtype, jnp.floating) else ():
+            if hasattr(x, "dtype") and x.dtype.kind in "iu" and not getattr(x, "weak_type", False):
+                needed = np.promote_types(x.dtype, np.float16)
+                dtype = needed if needed.itemsize > dtype.itemsize else dtype
+        return str(dtype.name)
 
     def cast(self, name: str, array: Any, dtype: str) -> Any:
         held = held_dtype(dtype)

@@ -67,6 +67,11 @@ def _for_each(row: Any, points: Any) -> Any:
     return jnp.broadcast_to(row[..., None, :], (*row.shape[:-1], points.shape[-2], row.shape[-1]))
 
 
+def _spoiled_unless_positive(result: Any, values: Any) -> Any:
+    """A factor of NaN reaches the gradients too."""
+    return result * jnp.where(jnp.all((values > 0) & (values < inf)), 1, jnp.nan)
+
+
 def _kernel_matmul(call: Call) -> Any:
     x1, x2, values = _floats(call, "x1", "x2", "values")
     has_scales = "lengthscales" in call
@@ -79,7 +84,9 @@ def _kernel_matmul(call: Call) -> Any:
         KERNELS[call["kernel"]], x1.shape[-1], scales.shape[-1], values.shape[-1]
     )
     rows, columns = (x1, _for_each(scales, x1)), (x2, values, stop_gradient(_for_each(scales, x2)))
-    return Pairs(text, (), "sum", 2, call["exclude_self"])(*rows, *columns)[0]
+    (sums,) = Pairs(text, (), "sum", 2, call["exclude_self"])(*rows, *columns)
+    # The call refuses a bad lengthscale, but XLA drops it where only a derivative is used.
+    return _spoiled_unless_positive(sums, scales)
 
 
 def _exponents(call: Call, bias: Any, shift: Any, temperature: Any, reducer: str) -> Any:
@@ -127,7 +134,7 @@ def softmin_at(call: Call, temperature: Any) -> Any:
     if temperature.size != 1:
         raise ValueError(f"softmin: temperature must be one number, got shape {temperature.shape}")
     t = temperature.reshape(())
-    return jnp.where((t > 0) & (t < inf), _softmin(call, t), jnp.nan).astype(call["dtype"])
+    return _spoiled_unless_positive(_softmin(call, t), t).astype(call["dtype"])
 
 
 TWINS: dict[str, Callable[[Call], Any]] = {

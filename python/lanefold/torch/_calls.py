@@ -163,11 +163,13 @@ def _over_sharded_columns(
     from lanefold.torch import _sharded_columns
 
     op = primitive.schema
-    is_learned = metric is not None and any(
-        isinstance(x, Tensor) and _is_learned(x) for x in metric.parameters
+    # A local call cannot take a DTensor, and would give only its own part of a gradient.
+    is_shared = metric is not None and any(
+        hasattr(x, "placements") or (isinstance(x, Tensor) and _is_learned(x))
+        for x in metric.parameters
     )
     exclude_self = primitive.signature.bind((*tensors, *attributes))["exclude_self"]
-    if is_learned or is_dynamo_compiling() or not _sharded_columns.applies(tensors, exclude_self):
+    if is_shared or is_dynamo_compiling() or not _sharded_columns.applies(tensors, exclude_self):
         return None
     primitive.check(*tensors, *attributes)
     given = attributes if metric is None else (*attributes[:-1], metric)
