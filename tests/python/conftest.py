@@ -54,7 +54,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs_card: skipped without a GPU")
     config.addinivalue_line("markers", "emulator_only: uses the emulator's controls")
     config.addinivalue_line("markers", "unmoved: host arrays stay on the host on any back end")
-    config.addinivalue_line("markers", "sampled: the emulator takes every fifth set of parameters")
+    config.addinivalue_line("markers", "sampled: the emulator and --sampled take every fifth case")
     config.addinivalue_line("markers", "large: millions of terms, too many for a slow back end")
 
 

@@ -33,6 +33,7 @@ def test_values_and_gradients_are_pytorchs(case, device):
     close(with_gradients(case.ours, inputs), with_gradients(case.theirs, inputs))
 
 
+@pytest.mark.sampled
 @every_device
 @over(CASES)
 def test_gradcheck_to_second_order(case, device):
@@ -64,6 +65,7 @@ def test_vmap_of_each_input_with_per_sample_gradients(case, device):
         close(*(func.vmap(per_sample(f), dims)(*inputs) for f in (case.ours, case.theirs)))
 
 
+@pytest.mark.sampled
 @every_device
 @over(REAL)
 def test_second_derivatives_in_every_order_of_modes(case, device):

@@ -45,6 +45,7 @@ def sets_for(name, *shapes):
 CONTINUOUS = [name for name, record in METRICS.items() if not record.counts]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_metrics(name):
     (x1, x2), metric = sets_for(name, (2, 3), (5,)), metric_of(name)
@@ -57,6 +58,7 @@ def test_metrics(name):
         torch.autograd.gradcheck(function, (x1, x2), fast_mode=True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_metrics_have_higher_derivatives(name):
     function, inputs = first_result(lt.cdist, metric=metric_of(name)), sets_for(name, (3,), (2,))

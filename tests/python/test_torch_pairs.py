@@ -61,6 +61,7 @@ def dense(reduce, x, q, y, r):
     return getattr(terms, {"min": "amin", "max": "amax"}.get(reduce, reduce))(-1)
 
 
+@pytest.mark.sampled
 @every_device
 @every_reducer
 @short_and_long
@@ -112,6 +113,7 @@ def our_kernel(x1, x2, values, lengthscale, kernel, **keywords):
     return lt.kernel_matmul(x1, x2, values, kernel, lengthscale=lengthscale, **keywords)
 
 
+@pytest.mark.sampled
 @every_device
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize(
@@ -160,6 +162,7 @@ WITH_ITSELF = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", WITH_ITSELF)
 def test_coincident_points(name):
     check_to_second_order(WITH_ITSELF[name], normal((4, 2)))
@@ -200,6 +203,7 @@ HIGH_ORDER = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", HIGH_ORDER)
 def test_four_orders_in_reverse_and_three_forward(name):
     *functions, shapes = HIGH_ORDER[name]
@@ -220,6 +224,7 @@ def test_piecewise_linear_norms_agree_in_both_modes_at_ties(p):
         close(func.jacfwd(function)(x), func.jacrev(function)(x))
 
 
+@pytest.mark.sampled
 # Finite differences of that one's large distances are noise.
 @pytest.mark.parametrize("name", [name for name in METRICS if name != "weighted 0.1"])
 def test_every_metric_in_softmin_and_knn(name):

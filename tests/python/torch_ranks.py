@@ -1,9 +1,11 @@
 """One of two processes that shard calls with DTensor: `torch_ranks.py RANK STORE_FILE [HIDDEN]`."""
 
 import sys
+from contextlib import nullcontext
 from datetime import timedelta
 
 import hidden_names
+import pytest
 
 RULES = len(sys.argv) < 4
 hidden_names.hide(*sys.argv[3:])
@@ -85,7 +87,10 @@ def check_sharded_columns():
         for call in calls:
             check(call, (x1, x2), (WHOLE, FIRST))
             check(call, (x1, batch), (WHOLE, SECOND))
-    check(lt.kernel_matmul, (x1, x2, values), (WHOLE, FIRST, WHOLE), order=2)
+    check(lt.kernel_matmul, (x1, x2, values), (WHOLE, FIRST, WHOLE))
+    is_old = torch.__version__ < "2.13"
+    with pytest.raises(NotImplementedError, match="create_graph") if is_old else nullcontext():
+        check(lt.kernel_matmul, (x1, x2, values), (WHOLE, FIRST, WHOLE), order=2)
     check(lt.softmin, (x1, x2[:1]), (WHOLE, FIRST))  # One process has no column.
 
     weights = torch.tensor([1, 2, 3], dtype=x1.dtype)

@@ -73,7 +73,7 @@ def _traced(f: Formula, rows: Any, columns: Any, reduce: Any) -> tuple[Traced, A
             f"{_NAME}: with reduce={reduce!r} f must return one number, got a vector of shape "
             f"({traced.length},); only 'sum' takes vectors"
         )
-    if (count := len(rows) + len(columns) + bool(traced.arrays)) > MOST_ARRAYS:
+    if (count := len(rows) + len(columns) + min(len(traced.arrays), 1)) > MOST_ARRAYS:
         raise ValueError(
             f"{_NAME}: rows and columns hold at most {MOST_ARRAYS} arrays together, got {count}; "
             "all captured arrays count as one more"

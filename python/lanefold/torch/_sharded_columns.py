@@ -41,6 +41,14 @@ def applies(inputs: Sequence[Any], exclude_self: bool) -> bool:
     )
 
 
+def _refuse_higher_orders(grad: Tensor) -> None:
+    """Older releases of DTensor drop the history of a gradient in silence."""
+    if torch.is_grad_enabled():
+        raise NotImplementedError(
+            "create_graph with a sharded x2 needs PyTorch 2.13; upgrade it, or replicate x2"
+        )
+
+
 class _Ranks:
     def __init__(self, x1: Any, x2: Any) -> None:
         self.mesh, self.rows, (self.axis,) = x2.device_mesh, _cut(x1, -2), _cut(x2, -2)
@@ -77,6 +85,8 @@ class _Ranks:
         ).to_local()
 
     def result(self, local: Tensor) -> DTensor:
+        if local.requires_grad and torch.__version__ < "2.13":
+            local.register_hook(_refuse_higher_orders)  # type: ignore[no-untyped-call]
         return self._distributed(local.contiguous(), list(local.shape), Replicate())
 
 
