@@ -27,6 +27,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/LanefoldOperators.cmake)
+include(cmake/Unity.cmake)
 
 # What any code that includes lanefold's headers needs.
 add_library(lanefold_headers INTERFACE)
@@ -45,7 +46,9 @@ target_link_libraries(lanefold_internal INTERFACE lanefold_headers Threads::Thre
 target_include_directories(lanefold_internal INTERFACE src)
 target_include_directories(lanefold_internal SYSTEM INTERFACE ${LANEFOLD_XBYAK_DIR})
 target_compile_options(lanefold_internal INTERFACE
-  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno>")
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno>"
+  # GCC takes the files of a unity group for headers.
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 set(lanefold_targets baseline avx2 avx512)
 list(FIND lanefold_targets "${LANEFOLD_WIDEST_TARGET}" widest)
 if(widest EQUAL -1)
@@ -73,9 +76,13 @@ endforeach()
 # Compiled once, for the shared library, the Python module and the tests.
 add_library(lanefold_objects OBJECT ${sources})
 target_link_libraries(lanefold_objects PUBLIC lanefold_internal)
+lanefold_group_by_folder(${sources})
+lanefold_use_unity_groups(lanefold_objects)
 # Parsing these would take most of the time of each small file.
 set(common_headers <algorithm> <chrono> <cmath> <sstream> <thread> <lanefold/lanefold.h>)
 target_precompile_headers(lanefold_objects PRIVATE ${common_headers})
+# Its thousands of template instances each run once for a formula.
+set_property(SOURCE src/graph/functions.cc PROPERTY COMPILE_OPTIONS -O1)
 set_property(SOURCE src/core/machine.cc src/c/c_api.cc
   PROPERTY COMPILE_DEFINITIONS LANEFOLD_VERSION="${PROJECT_VERSION}")
 
@@ -83,6 +90,7 @@ if(lanefold_has_cuda)
   include(cmake/Nvrtc.cmake)
   add_library(lanefold_gpu OBJECT src/backend/cuda/runtime/cuda.cc)
   lanefold_add_cuda_pass(lanefold_gpu ${lanefold_device_sources})
+  target_compile_options(lanefold_gpu PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${lanefold_cuda_code}>")
   target_link_libraries(lanefold_gpu PUBLIC lanefold_internal lanefold_nvrtc CUDA::cudart_static)
 else()
   add_library(lanefold_gpu OBJECT src/backend/cuda/runtime/absent.cc)

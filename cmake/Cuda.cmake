@@ -13,9 +13,11 @@ elseif(LANEFOLD_CUDA)
 endif()
 
 if(lanefold_has_cuda)
-  # Ampere and Hopper, and PTX from which the driver compiles for later cards.
-  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+  # Ampere and Hopper, and PTX from which the driver compiles for later cards. CMake's own setting
+  # would compile the source once for each, and the kernels need nothing that Ampere's PTX lacks.
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES OFF)
+    set(lanefold_cuda_code --gpu-architecture=compute_80 --gpu-code=sm_80,sm_90,compute_80)
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)

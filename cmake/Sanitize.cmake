@@ -55,6 +55,8 @@ target_link_libraries(lanefold_schedules PRIVATE lanefold_internal)
 target_compile_options(lanefold_schedules PRIVATE -O1 ${coverage})
 target_precompile_headers(lanefold_schedules PRIVATE ${common_headers})
 
+lanefold_use_unity_groups(lanefold_schedules)
+
 set_property(TARGET lanefold_objects PROPERTY SOURCES ${planners})
 target_compile_options(lanefold_objects PRIVATE -O0 ${coverage})
 

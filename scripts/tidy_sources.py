@@ -15,9 +15,10 @@ def main() -> None:
     chosen = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = Path(entry["directory"], entry["file"]).resolve()
-        if path.suffix != ".cc" or not path.is_relative_to(root):
-            continue
-        if path.relative_to(root).parts[0] in ("build", ".env"):
+        is_own = path.suffix == ".cc" and path.is_relative_to(root)
+        is_own = is_own and path.relative_to(root).parts[0] not in ("build", ".env")
+        # CMake writes a file that includes each group of sources which are compiled as one.
+        if not is_own and path.parent.name != "Unity":
             continue
         # Only the formulas bring the map and reduce kernels to life. The CPU's are seen elsewhere.
         if path not in chosen or "LANEFOLD_DEVICE_PASS" in entry["command"]:

@@ -65,6 +65,11 @@ target_link_libraries(lanefold_tests PRIVATE
 target_link_options(lanefold_tests PRIVATE LINKER:--wrap=malloc)
 add_test(NAME lanefold_tests COMMAND lanefold_tests --gtest_brief=1)
 
+set_target_properties(lanefold_tests lanefold_formula_tests lanefold_threaded_tests
+  PROPERTIES UNITY_BUILD ON)
+# It replaces the allocation functions, which the others must not see inlined.
+set_property(SOURCE allocator.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
 if(LANEFOLD_SANITIZE)
   add_executable(lanefold_thread_tests)
   target_link_libraries(lanefold_thread_tests PRIVATE ${lanefold_parts} lanefold_threaded_tests)

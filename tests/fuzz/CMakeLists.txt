@@ -20,6 +20,7 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   types.cc)
 target_link_libraries(lanefold_fuzz_objects PRIVATE lanefold_headers)
 target_compile_options(lanefold_fuzz_objects PRIVATE -Wall -Wextra)
+set_target_properties(lanefold_fuzz_objects PROPERTIES UNITY_BUILD ON)
 
 add_executable(lanefold_seeded_calls EXCLUDE_FROM_ALL seeded_calls.cc)
 target_link_libraries(lanefold_seeded_calls PRIVATE lanefold_fuzz_objects ${lanefold_parts})

@@ -9,7 +9,7 @@ namespace lanefold::detail {
 namespace {
 
 // In the order of Norms. Those up to kWhole6 are numbered by their p.
-enum Norm : uint8_t { kL0, kL1, kL2, kWhole6 = 6, kMax, kBelowTwo, kAboveTwo };
+enum NormIndex : uint8_t { kL0, kL1, kL2, kWhole6 = 6, kMax, kBelowTwo, kAboveTwo };
 constexpr std::string_view kNames[] = {"l0",     "l1",     "l2",   "whole3", "whole4",
                                        "whole5", "whole6", "linf", "below2", "above2"};
 

@@ -8,7 +8,7 @@
 namespace lanefold::detail::cpu {
 namespace {
 
-constexpr int64_t kMostFeatures = int64_t{1} << 28;
+constexpr int64_t kMostLiftedFeatures = int64_t{1} << 28;
 
 template <class T>
 class TinyScan {
@@ -31,7 +31,7 @@ class TinyScan {
   }
 
  private:
-  // From here down, a sum of squares is too small to be trusted even with kMostFeatures.
+  // From here down, a sum of squares is too small to be trusted even with kMostLiftedFeatures.
   static constexpr T kTiny = static_cast<T>(sizeof(T) == 4 ? 0x1p-56 : 0x1p-490);
   static constexpr int64_t kPiece = 1024;
 
@@ -72,7 +72,7 @@ class TinyScan {
 
 std::optional<DistanceJob> with_lifted_points(const DistanceJob& job, const PairPointers& data) {
   const int64_t features = job.geometry.features.size();
-  if (features == 0 || features > kMostFeatures) return std::nullopt;
+  if (features == 0 || features > kMostLiftedFeatures) return std::nullopt;
   const double largest = job.is_double() ? TinyScan<double>(job, data).largest()
                                          : TinyScan<float>(job, data).largest();
   if (largest == 0) return std::nullopt;
