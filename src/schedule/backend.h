@@ -68,7 +68,7 @@ class Backend {
   }
 
   /// The output is not empty. `careful`, if given, is slower and has the bits of `variant`, except
-  /// where that overflows on the way.
+  /// where that leaves the range on the way.
   virtual Planned reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
                          const Params& params, const ReduceVariant* careful) const = 0;
 

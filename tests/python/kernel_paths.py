@@ -148,7 +148,8 @@ def _reductions():
         "reduce two axes": reduce((9, 5, 37), (0, 2), "reduce_along"),
         "reduce in chunks": reduce((70001,), None, "reduce_along", "fold merge"),
         "reduce across in chunks": reduce((3001, 37), 0, "reduce_across", "fold merge"),
-        "norm": Path("vector_norm", ((5, 701),), "thin", keywords={"axis": 1}),
+        "norm": Path("vector_norm", ((5, 701),), "thin", keywords={"axis": 1, "p": 3}),
+        "length": Path("vector_norm", ((9, 1500),), "fold", keywords={"axis": 1, "p": 2}),
     }
 
 

@@ -155,3 +155,11 @@ def test_gradients_match_finite_differences(rng, target, p, root):
             want[at] = (g * (above - lf.cdist(x1, x2, p, root=root))).sum() / (2 * step)
             x[at] = centre
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
+
+
+@pytest.mark.parametrize("p", [1.0001, 1.3, 1.7, 2.5, 3.5, 4.5, 5.5, 5.9999])
+def test_fractional_powers_of_float32_are_good_to_a_few_last_places(target, rng, p):
+    exponents = rng.uniform(-75 / p, 126 / p, (4000, 1))
+    x = np.exp2(exponents).astype(np.float32)
+    got = lf.cdist(x, np.zeros((1, 1), np.float32), p, root=False)
+    np.testing.assert_allclose(got, x.astype(np.float64) ** p, rtol=8e-7)

@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+from functools import partial
 
 import numpy as np
 import pytest
@@ -76,3 +77,54 @@ def test_large_results_keep_their_own_memory():
     assert np.array_equal(reused, x) and np.array_equal(other, -x)
     reused.resize(10 << 20, refcheck=False)
     assert np.array_equal(reused[: x.size], x)
+
+
+def _swiglu(x, gate):
+    return x * gate / (1 + np.exp(-gate))
+
+
+def _capped(u, v):
+    return np.sum(np.minimum(abs(u - v), 1)) / np.sum(1 + abs(u * v))
+
+
+# Each takes x1, x2, a value for each row of x2, and a gradient for each pair.
+GENERATED = {
+    "map": lambda x, y, v, g: lf.elementwise(_swiglu)(g, g),
+    "broadcast map": lambda x, y, v, g: lf.elementwise(_swiglu)(g, v),
+    "reduce along": lambda x, y, v, g: lf.reduction(_swiglu, "sum")(g, g, axis=1),
+    "reduce across": lambda x, y, v, g: lf.reduction(_swiglu, "max")(g, g, axis=0),
+    "metric": lambda x, y, v, g: lf.cdist(x, y, _capped),
+    "its gradients": lambda x, y, v, g: np.vstack(lf.cdist_backward(g, x, y, _capped)),
+    "counts": lambda x, y, v, g: lf.cdist(x, y, "jaccard"),
+    "kernel sum": lambda x, y, v, g: lf.kernel_matmul(x, y, v),
+    "softmin": lambda x, y, v, g: lf.softmin(x, y, bias=v),
+    "tree": lambda x, y, v, g: lf.knn(x, y, 1, method="tree").distances,
+    "screen": lambda x, y, v, g: lf.knn(x, y, 1, method="screen").distances,
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", GENERATED)
+def test_generated_code_and_searches_beside_guard_pages(rng, target, name, dtype):
+    """Lengths lie on both sides of each width of vector and tile."""
+    for rows, columns, features in (1, 1, 1), (3, 7, 3), (17, 33, 9), (64, 16, 32), (35, 131, 67):
+        shapes = (rows, features), (columns, features), (columns,), (rows, columns)
+        inputs = [rng.standard_normal(shape).astype(dtype) for shape in shapes]
+        for order in "CF":
+            want = GENERATED[name](*(np.array(x, order=order) for x in inputs))
+            for at_end in False, True:
+                got = GENERATED[name](*(guarded(x, at_end, order) for x in inputs))
+                np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("at_end", [False, True])
+@pytest.mark.parametrize("columns", [1, 7, 33, 131])
+def test_generated_code_writes_beside_guard_pages(rng, target, columns, at_end):
+    x, y = (rng.standard_normal((n, 9)).astype(np.float32) for n in (35, columns))
+    for function, inputs in (
+        (partial(lf.cdist, metric=_capped), (x, y)),
+        (lf.elementwise(_swiglu), (y, y)),
+    ):
+        want = function(*inputs)
+        out = guarded(np.zeros_like(want), at_end, "C")
+        np.testing.assert_array_equal(function(*inputs, out=out), want)

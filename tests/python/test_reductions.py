@@ -284,3 +284,16 @@ class TestArguments:
 def test_bad_p(p):
     with pytest.raises(ValueError, match=r"^vector_norm: .*\bp\b"):
         lf.vector_norm(np.ones(3), p)
+
+
+@compute_floats
+@both_directions
+def test_a_length_does_not_depend_on_the_range_of_the_others(target, rng, dtype, axis):
+    info = np.finfo(dtype)
+    exponents = np.linspace(info.minexp - info.nmant + 3, info.maxexp - 5, 301).astype(int)
+    x = np.ldexp(rng.integers(1, 4, (301, 70)).astype(dtype), exponents[:, None])
+    got = lf.vector_norm(along(axis, x), 2, axis)
+    expected_vector_norm(x, 2, 1).check(got, "every scale")
+    for row in range(0, 301, 4):
+        alike = np.repeat(x[row : row + 1], 301, 0)
+        assert lf.vector_norm(along(axis, alike), 2, axis)[row] == got[row]

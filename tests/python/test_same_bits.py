@@ -139,3 +139,23 @@ def test_symmetric_with_a_zero_diagonal(rng, p, root):
 def test_root_changes_nothing_where_there_is_none(rng, p):
     inputs = problem(rng, (9, 21), (19, 21))
     assert_same_outputs(all_outputs(*inputs, p, root=False), all_outputs(*inputs, p))
+
+
+@pytest.mark.large
+@every_dtype
+@pytest.mark.parametrize("p", [1, 2, 1.5])
+@pytest.mark.parametrize("shape", [(261, 40), (2, 130, 150), (129, 1100)], ids=str)
+def test_a_set_against_itself_has_the_bits_of_a_copy(rng, shape, p, dtype):
+    x = awkward_rows(rng, np.prod(shape[:-1]), shape[-1], dtype).reshape(shape)
+    want = lf.cdist(x, x.copy(), p)
+    for threads, order in (1, "C"), (3, "F"):
+        lf.set_num_threads(threads)
+        out = np.full(want.shape, 7, dtype, order)
+        assert_same_bits(lf.cdist(x, x, p, out=out), want)
+
+
+def test_views_that_only_start_alike_are_not_taken_for_one_set(rng):
+    x = rng.standard_normal((2, 260, 260)).astype(np.float32)
+    first = x[:, :130, :40]
+    for other in x[:, ::2, :40], x[:, :130, :80:2], x.mT[:, :130, :40], x[:1, :130, :40]:
+        assert_same_bits(lf.cdist(first, other), lf.cdist(first, other.copy()))

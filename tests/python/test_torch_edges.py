@@ -164,3 +164,28 @@ def test_an_input_of_another_dtype_may_change_before_the_backward_pass():
     loss = lt.cdist(x, bank).sum() + lt.cdist(x, frozen).sum()
     bank.neg_()
     close(torch.autograd.grad(loss, x)[0], torch.tensor([[-1.2, -1.6]]))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("p", [1, 2, inf])
+def test_the_gradient_of_a_large_set_against_itself(p):
+    generator = torch.Generator().manual_seed(0)
+    x = torch.randn(515, 256, generator=generator, requires_grad=True)
+    grad = torch.randn(515, 515, generator=generator)
+    (got,) = torch.autograd.grad(lt.cdist(x, x, p), x, grad)
+    for row in 0, 64, 65, 514:
+        # Ties at p=inf are among the rounded differences.
+        d = (x[row] - x).detach().double().requires_grad_()
+        (slopes,) = torch.autograd.grad(torch.linalg.vector_norm(d, p, 1).sum(), d)
+        terms = slopes * torch.stack([grad[row], grad[:, row]]).double()[..., None]
+        assert (abs(got[row] - terms.sum((0, 1))) <= 1e-5 * abs(terms).sum((0, 1))).all()
+
+
+@pytest.mark.large
+def test_a_set_against_itself_whose_weights_overflow_when_added():
+    x = torch.zeros(512, 256)
+    x[-1] = 1
+    grad = torch.zeros(512, 512)
+    grad[0, -1] = grad[-1, 0] = 3e38
+    (got,) = torch.autograd.grad(lt.cdist(x.requires_grad_(), x), x, grad)
+    torch.testing.assert_close(got[-1], torch.full((256,), 6e38 / 16))

@@ -32,7 +32,7 @@ def is_recorded(tensors: Sequence[Any]) -> bool:
     return False
 
 
-@dataclass
+@dataclass(slots=True)
 class Saved:
     """What a derivative rule knows of the call."""
 

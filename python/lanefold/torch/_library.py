@@ -154,9 +154,12 @@ class TorchLibrary(Library):
         return self.export(out)
 
     def allocator(self) -> Allocator:
+        empty, device = torch.empty, self._device
+
         def allocate(name: str, shape: tuple[int, ...], dtype: str) -> tuple[Any, Any]:
             try:
-                tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=self._device)
+                # PyTorch reads separate extents faster than a tuple of them.
+                tensor = empty(*shape or [()], dtype=getattr(torch, dtype), device=device)
             except RuntimeError as error:
                 if not _is_out_of_memory(error):
                     raise

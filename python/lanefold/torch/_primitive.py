@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from lanefold.torch._library import call_dtype, dtype_name
 from lanefold.torch._signature import Shape, Signature
 
 _LIBRARY = torch.library.Library("lanefold", "DEF")  # type: ignore[no-untyped-call]
+
+_known_name = cache(dtype_name)
 
 PRIMITIVES: dict[str, "Primitive"] = {}
 _unsharded: list["Primitive"] = []
@@ -84,7 +87,7 @@ class Primitive:
         return self._run(args[: self._count], args[self._count :])
 
     def launch(self, tensors: Sequence[Any], attributes: tuple[Any, ...], out: Any = None) -> Any:
-        dtype = dtype_name(call_dtype(tensors)) if self.converts else None
+        dtype = _known_name(call_dtype(tensors)) if self.converts else None
         return packed(launch(self.schema, tensors, attributes, out, dtype))
 
     def launch_ready(self, tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:

@@ -10,15 +10,17 @@
 
 namespace lanefold::detail {
 
-/// Whether this thread's arithmetic has overflowed since it last asked.
-inline bool take_overflow_flag() {
+/// Whether this thread's arithmetic has overflowed, or lost digits to underflow, since it last
+/// asked.
+inline bool take_range_flags() {
 #if defined(__x86_64__)
+  constexpr unsigned kFlags = _MM_EXCEPT_OVERFLOW | _MM_EXCEPT_UNDERFLOW;
   const unsigned state = _mm_getcsr();  // <cfenv> would also visit the x87 unit, which is slow.
-  if ((state & _MM_EXCEPT_OVERFLOW) == 0) return false;
-  _mm_setcsr(state & ~_MM_EXCEPT_OVERFLOW);
+  if ((state & kFlags) == 0) return false;
+  _mm_setcsr(state & ~kFlags);
 #else
-  if (std::fetestexcept(FE_OVERFLOW) == 0) return false;
-  std::feclearexcept(FE_OVERFLOW);
+  if (std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW) == 0) return false;
+  std::feclearexcept(FE_OVERFLOW | FE_UNDERFLOW);
 #endif
   return true;
 }

@@ -1,5 +1,5 @@
 // Each norm as a Fold and a Slope, with the rules that keep it in range. A fold's parameters are
-// two Powers: p, and that of the finish.
+// two Powers: p, and that of the finish. SeriesNorm has its Series after them.
 #pragma once
 
 #include "lanefold/expr/pairs.h"
@@ -9,17 +9,18 @@ namespace lanefold::detail {
 
 template <class Norm>
 struct PlainStep {
-  constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto p,
-                            auto /*power*/) const {
-    return Norm::step(sum, x - y, p);
+  constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto p, auto /*power*/,
+                            auto... series) const {
+    return Norm::step(sum, x - y, p, series...);
   }
 };
 
 /// Dividing by the largest difference puts the sum between 1 and M, whatever p is.
 template <class Norm>
 struct ScaledStep {
-  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto p, auto /*power*/) const {
-    return Norm::step(sum, (x - y) / largest, p);
+  constexpr auto operator()(auto sum, auto x, auto y, auto largest, auto p, auto /*power*/,
+                            auto... series) const {
+    return Norm::step(sum, (x - y) / largest, p, series...);
   }
 };
 
@@ -133,23 +134,25 @@ struct CarefulTerm {
   }
 };
 
-template <class Step, class T>
-using TraceStep = Trace<Step, T, T, T, T, Power<T>, Power<T>>;
+template <class Step, class T, class... Further>
+using TraceStep = Trace<Step, T, T, T, T, Power<T>, Power<T>, Further...>;
 template <class Formula, class T, size_t kInputs>
 using TraceMap = TraceProgram<Formula, Repeat<T, kInputs>, List<Power<T>, Power<T>>>;
 
-template <class Norm, class T, class Finisher, class Redo = void>
-using FoldWith = Fold<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T>, 2 * kPowerParams,
+template <class Norm, class T, class Finisher, class Redo = void, class... Further>
+using FoldWith = Fold<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T, Further...>,
+                      (2 * kPowerParams) + (sizeof...(Further) * kSeriesParams),
                       TraceProgram<MergeOf<Norm>, List<T, T>>, TraceMap<Finisher, T, 1>, Redo>;
 
-template <class Norm, class T>
+template <class Norm, class T, class... Further>
 constexpr auto fold_of() {
   if constexpr (Norm::kHasRoot) {
     return FoldWith<
         Norm, T, Finish<Norm>,
         Rescaling<TraceMap<Finish<void>, T, 1>, FoldWith<MaxNorm, T, Unchanged>,
-                  TraceMap<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T>,
-                  TraceMap<Rescale<Norm, true>, T, 4>, TraceMap<RescaleWithoutRoot<Norm>, T, 4>>>{};
+                  TraceMap<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T, Further...>,
+                  TraceMap<Rescale<Norm, true>, T, 4>, TraceMap<RescaleWithoutRoot<Norm>, T, 4>>,
+        Further...>{};
   } else {
     return FoldWith<Norm, T, Unchanged>{};
   }
@@ -179,7 +182,7 @@ constexpr auto slope_of() {
   }
 }
 
-/// With L0Norm before them, which has no slope.
+/// The folds have L0Norm before them and SeriesNorm after, which have no slopes of their own.
 using Norms = List<L1Norm, WholeNorm<2>, WholeNorm<3>, WholeNorm<4>, WholeNorm<5>, WholeNorm<6>,
                    MaxNorm, BelowTwoNorm, AboveTwoNorm>;
 
@@ -189,6 +192,7 @@ struct NormFolds {
     [&]<class... Norm>(List<Norm...>) {
       (visit(fold_of<Norm, T>()), ...);
     }(Join<List<L0Norm>, Norms>{});
+    if constexpr (std::is_same_v<T, float>) visit(fold_of<SeriesNorm, T, Series>());
   }
 };
 template <class T>

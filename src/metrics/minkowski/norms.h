@@ -1,7 +1,7 @@
 // The p-norms, each written once for every dtype, target and schedule.
 //
 // A norm has:
-//   step(sum, d, p)       folds one difference into a sum that starts at 0;
+//   step(sum, d, p, ...)  folds one difference into a sum that starts at 0;
 //   merge(a, b)           joins two partial sums;
 //   root(sum, 1/p)        if kHasRoot. Such sums can leave the range, and are then redone scaled;
 //   weights(g, distance)  what the gradient needs of a pair, computed once for each pair;
@@ -198,6 +198,47 @@ struct AboveTwoNorm : GeneralNorm {
       return total + where(z < 1 - kExponentBias<TypeOf<decltype(z)>>, 0, fraction * scale);
     };
     return quick_power(abs(d), log_word_of_normal(abs(d)), p, kAdd, sum);
+  }
+};
+
+/// The coefficients of 1 + t (c0 + c1 t + ...), which the planner fits to (1 + t)^p on [0, 1].
+inline constexpr size_t kSeriesParams = 6;
+using Series = Several<float, kSeriesParams>;
+
+/// For float32 and 1 < p < 6, where so short a series is good to a few last places. The power of
+/// (1 + t) 2^e then takes no logarithm, and its two factors do not wait for each other. Terms below
+/// the range come out as 0. Those above it are infinite, as is that of a NaN, and so get flagged.
+struct SeriesNorm : GeneralNorm {
+  template <size_t kFirst = 0>
+  static constexpr auto sum_of(auto series, [[maybe_unused]] auto t) {
+    if constexpr (kFirst + 1 == kSeriesParams)
+      return operand<kFirst>(series);
+    else
+      return mul_add(sum_of<kFirst + 1>(series, t), t, operand<kFirst>(series));
+  }
+
+  static constexpr auto step(auto sum, auto d, auto p, auto series) {
+    constexpr auto kOne = std::bit_cast<uint32_t>(1.0F);
+    constexpr auto kExponent = std::bit_cast<uint32_t>(kInfinity<float>);
+    constexpr uint32_t kFraction = (1U << kFractionBits<float>)-1;
+    constexpr float kBias = kExponentBias<float>;
+    const auto t = expr::bit_cast<float>((bits(d) & kFraction) | kOne) - 1;
+    // The exponent is converted where it lies, and p is scaled to match, outside the loop.
+    const auto e = expr::cast<float>(expr::bit_cast<int32_t>((bits(d) & kExponent) - kOne));
+    const auto plus_product = [e](auto addend, auto part) {
+      return mul_add(part * (1 / two_to<float>(kFractionBits<float>)), e, addend);
+    };
+    const auto whole =
+        quick_min(quick_max(plus_product(kRounder<float>, operand<2>(p)), kRounder<float> - kBias),
+                  kRounder<float> + kBias + 1);
+    const auto rest =
+        plus_product(plus_product(kRounder<float> - whole, operand<0>(p)), operand<1>(p));
+    constexpr auto kExp2 = [](auto f) {
+      return polynomial(f, 1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812,
+                        0.001326472721);
+    };
+    return mul_add(mul_add(sum_of(series, t), t, 1) * call(kExp2, rest), two_to_rounded(whole),
+                   sum);
   }
 };
 

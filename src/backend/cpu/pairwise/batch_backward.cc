@@ -129,7 +129,8 @@ class BatchWorker {
 };
 
 template <class T>
-void run_entries(const Jobs& jobs, const PairPointers& data, GradientPass& pass, std::byte* workspace) {
+void run_entries(const Jobs& jobs, const PairPointers& data, GradientPass& pass,
+                 std::byte* workspace) {
   const DistanceJob& tile = jobs.original.distances;
   run_with_workers<BatchWorker<T>>(
       jobs, ceil_div(tile.geometry.batch.size(), tile.tile_columns), workspace,
@@ -145,7 +146,8 @@ int64_t bytes_across_batch(const BackwardJob& job) {
 
 void run_across_batch(const BackwardJob& job, const PairPointers& data, GradientPass& pass,
                       std::byte* workspace) {
-  (job.distances.is_double() ? run_entries<double> : run_entries<float>)({job}, data, pass, workspace);
+  (job.distances.is_double() ? run_entries<double> : run_entries<float>)({job}, data, pass,
+                                                                         workspace);
 }
 
 }  // namespace lanefold::detail::cpu

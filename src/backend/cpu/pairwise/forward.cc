@@ -38,23 +38,34 @@ class ForwardWorker {
                            job_.result_codec);
     for (int64_t done = 0; done < rows.count; done += job.tile_rows) {
       block.rows = rows.piece(done, job.tile_rows);
-      if (job_.condensed) {
+      if (!job_.condensed) note_work(block.rows.count * columns.count, 0);
+      if (job_.condensed || job_.upper_half) {
+        const int64_t below = std::max<int64_t>(block.rows.first - columns.first, 0);
+        if (below >= columns.count) continue;
+        // Whole panels are left out, so that the others are still as they were packed.
+        block.columns = columns.piece(round_down(below, job.panel_width()), columns.count);
+      }
+      if (job_.condensed)
         store_above_diagonal(block, fold);
-        continue;
-      }
-      note_work(block.rows.count * columns.count, 0);
-      if (const auto direct = result.direct(block.rows, columns)) {
-        tile_.compute(block, *direct, fold);
-      } else if (const auto dense = narrows_ ? result.dense(block.rows, columns) : std::nullopt) {
-        store_narrowed(block, {dense->data, dense->pitch, job_.result_dtype}, result);
-      } else {
-        tile_.compute(block, {results_, columns.count}, fold);
-        result.store(block.rows, columns, {results_, columns.count});
-      }
+      else
+        store(block, result, fold);
     }
   }
 
  private:
+  template <class Fold>
+  void store(const PairBlock& block, const Matrix<T>& result, Fold& fold) {
+    const Range columns = block.columns;
+    if (const auto direct = result.direct(block.rows, columns)) {
+      tile_.compute(block, *direct, fold);
+    } else if (const auto dense = narrows_ ? result.dense(block.rows, columns) : std::nullopt) {
+      store_narrowed(block, {dense->data, dense->pitch, job_.result_dtype}, result);
+    } else {
+      tile_.compute(block, {results_, columns.count}, fold);
+      result.store(block.rows, columns, {results_, columns.count});
+    }
+  }
+
   void store_narrowed(const PairBlock& block, const FoldResults& to, const Matrix<T>& result) {
     const auto rest = tile_.write_unflagged(block, to, folder_);
     if (!rest) return;
@@ -64,13 +75,8 @@ class ForwardWorker {
   }
 
   template <class Fold>
-  void store_above_diagonal(PairBlock block, Fold& fold) {
+  void store_above_diagonal(const PairBlock& block, Fold& fold) {
     const PairAxes& points = job_.distances.geometry.columns;
-    const int64_t below = std::max<int64_t>(block.rows.first + 1 - block.columns.first, 0);
-    if (below >= block.columns.count) return;
-    // Whole panels are left out, so that the others are still as they were packed.
-    block.columns =
-        block.columns.piece(round_down(below, job_.distances.panel_width()), block.columns.count);
     const Tile<T> tile{results_, block.columns.count};
     tile_.compute(block, tile, fold);
     const int64_t stride = points.inner_strides()[kPairData];
@@ -100,9 +106,13 @@ int64_t segment_count(const ForwardJob& job) {
 
 template <class T>
 void run_by_tiles(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
+  const int64_t count = ForwardWorker<T>::task_count(job);
+  // In a triangle the last columns are the longest, and should not be left for the end.
+  const bool backwards = job.condensed || job.upper_half;
   run_with_workers<ForwardWorker<T>>(
-      job, ForwardWorker<T>::task_count(job), workspace,
-      [&](ForwardWorker<T>& worker, int64_t task) { worker.run(data, task, worker.folder()); });
+      job, count, workspace, [&](ForwardWorker<T>& worker, int64_t task) {
+        worker.run(data, backwards ? count - 1 - task : task, worker.folder());
+      });
 }
 
 // For few pairs of long rows: the caller walks the tiles, and the workers share the features.
@@ -159,15 +169,16 @@ int64_t workspace_bytes(const ForwardJob& job) {
 
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
   const auto run_typed = job.distances.is_double() ? run_as<double> : run_as<float>;
-  if (job.distances.promises.lifts_tiny_points) {
-    if (const std::optional<DistanceJob> distances = with_lifted_points(job.distances, data)) {
-      ForwardJob lifted = job;
-      lifted.distances = *distances;
-      run_typed(lifted, data, workspace);
-      return;
-    }
-  }
-  run_typed(job, data, workspace);
+  const std::optional<DistanceJob> lifted = job.distances.promises.lifts_tiny_points
+                                                ? with_lifted_points(job.distances, data)
+                                                : std::nullopt;
+  const bool mirrors = data[kRowData] == data[kColumnData] && !job.condensed && may_mirror(job);
+  if (!lifted && !mirrors) return run_typed(job, data, workspace);
+  ForwardJob adapted = job;
+  if (lifted) adapted.distances = *lifted;
+  adapted.upper_half = mirrors;
+  run_typed(adapted, data, workspace);
+  if (mirrors) mirror(job, data);
 }
 
 }  // namespace lanefold::detail::cpu

@@ -57,8 +57,15 @@ struct ForwardJob {
   int64_t segment_features = 0;
   /// Whether only the pairs above the diagonal are kept, one row after another.
   bool condensed = false;
+  /// Whether the pairs below the diagonal may be left unwritten.
+  bool upper_half = false;
   int workers = 1;
 };
+
+/// Whether the result would be symmetric, if the two inputs turn out to be at one address.
+bool may_mirror(const ForwardJob& job);
+/// Copies the pairs above the diagonal to those below it.
+void mirror(const ForwardJob& job, const PairPointers& data);
 
 int64_t workspace_bytes(const ForwardJob& job);
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace);

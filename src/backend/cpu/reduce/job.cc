@@ -204,12 +204,12 @@ int64_t workspace_bytes(const ReduceJob& job) {
 bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
   const int64_t chunks = job.chunks();
   const int64_t tile_bytes = tiles_of(job).bytes();
-  std::atomic<bool> overflowed{false};
+  std::atomic<bool> left_range{false};
   const auto for_each_task = [&](int64_t count, auto work) {
     const auto watched = [&](ReduceWorker& worker, int64_t task) {
-      take_overflow_flag();
+      take_range_flags();
       work(worker, task);
-      if (take_overflow_flag()) overflowed = true;
+      if (take_range_flags()) left_range = true;
     };
     run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), watched);
   };
@@ -220,14 +220,14 @@ bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace
                       chunks == 1 ? worker.root() : workspace + (task * tile_bytes));
     if (chunks == 1) worker.finish(data, outputs);
   });
-  if (chunks == 1) return overflowed;
+  if (chunks == 1) return left_range;
   for_each_task(job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
     worker.merge_all(job.tiles[tile], chunks, worker.root(), [&](int64_t chunk, std::byte* to) {
       std::memcpy(to, workspace + (((tile * chunks) + chunk) * tile_bytes), tile_bytes);
     });
     worker.finish(data, job.tiles[tile]);
   });
-  return overflowed;
+  return left_range;
 }
 
 }  // namespace lanefold::detail::cpu

@@ -37,7 +37,7 @@ struct ReduceJob {
 };
 
 int64_t workspace_bytes(const ReduceJob& job);
-/// Returns whether any step overflowed.
+/// Returns whether any step left the range.
 bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace);
 
 }  // namespace lanefold::detail::cpu

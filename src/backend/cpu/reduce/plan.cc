@@ -100,8 +100,8 @@ Planned CpuBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& g
   const int64_t bytes = std::max(workspace_bytes(job), retry ? workspace_bytes(*retry) : 0);
   return planned({std::move(summary), bytes},
                  [job, retry, owner = variant.owner](const RunArgs& args) {
-                   const bool overflowed = cpu::run(job, operand_pointers(args), args.workspace);
-                   if (overflowed && retry)
+                   const bool left_range = cpu::run(job, operand_pointers(args), args.workspace);
+                   if (left_range && retry)
                      cpu::run(*retry, operand_pointers(args), args.workspace);
                  });
 }
