@@ -29,6 +29,8 @@ from .peers.registry import (
     PYKDTREE,
     SCIPY,
     SKLEARN,
+    TORCH,
+    TORCH_EXACT,
 )
 from .report import Section, planned_thread_cells, scratch_cells
 from .runner import ONE_THREAD, Row
@@ -61,7 +63,7 @@ HEADLINE = [
     (wide(inf), 10),
     (wide(2), 0.8),
     (wide(3), 100),
-    (wide(1.7), 15),
+    (wide(1.7), 40),
     (narrow(1), 10),
     (narrow(2), 3),
     (Cdist(900, 100, 4, 1), 5),
@@ -183,6 +185,44 @@ def autograd_rows() -> Iterable[Row]:
     small = [Cdist(64, 64, 128, p, backward=True, data="with itself") for p in (1, 2)]
     for case, least in *HEADLINE, *((case, 1) for case in (*small, Cdist(900, 20, 4, 1))):
         yield Row(Autograd(**vars(case)), least)
+    yield Row(Autograd(8, 8, 4, 2, backward=True), 0.7)
+
+
+def limit_rows() -> Iterable[Row]:
+    yield Row(wide(2), 1.15, share=0.8, without=(TORCH_EXACT, SCIPY))
+    yield Row(Cdist(4096, 4096, 768, 2), share=0.8, without=(TORCH_EXACT, SCIPY))
+    for p in 1, 2, inf:
+        yield Row(
+            replace(wide(p, True), gradients_alone=True), share=0.7, without=(TORCH, TORCH_EXACT)
+        )
+
+
+def itself_rows() -> Iterable[Row]:
+    for twin in Cdist(4096, 4096, 768, 2), wide(2):
+        yield Row(
+            replace(twin, data="with itself"), twin=twin, most=0.59 if twin.features > 128 else None
+        )
+    twin = Autograd(2048, 2048, 768, 2, backward=True)
+    yield Row(replace(twin, data="with itself", use="Through autograd"), twin=twin)
+
+
+def other_shape_rows() -> Iterable[Row]:
+    yield Row(MetricMatrix("cosine", 64), 1)
+    for twin in (
+        KernelSum(10_000, *sizes, both) for sizes in ((3, 1), (8, 16)) for both in (False, True)
+    ):
+        yield Row(replace(twin, kernel="matern52"), twin=twin)
+    for sizes in (1, 8000, 384), (1000, 100_000, 768):
+        search = Search(*sizes, 10, is_indexed=True)
+        yield Row(replace(search, metric="cosine"), twin=search)
+        yield Row(replace(search, metric="inner"), twin=search)
+    for search in (Search(1024, 1024, features, 20, clouds=32) for features in (3, 128)):
+        yield Row(replace(search, is_packed=True), twin=search)
+    yield Row(Search(10**6, 10**6, 3, data="surface"), twin=replace(SCAN, data="surface"), most=15)
+    search = Search(200_000, 200_000, 3, data="cube", within=30)
+    yield Row(replace(search, metric="periodic"), twin=search)
+    prints = Search(1000, 100_000, 2048, 10, metric="packed_jaccard")
+    yield Row(prints, without=(FAISS,))
 
 
 OPERATIONS = [
@@ -196,9 +236,12 @@ OPERATIONS = [
     Row(Operation("sum", (4096, 4096), axis=1), 0.95, share=0.85),
     Row(Operation("sum", (2**22, 3), axis=1), 5, share=0.85),
     Row(Operation("hypot", (8,)), 0.33, (NUMPY,)),
-    Row(Operation("vector_norm", (4096, 4096))),
+    *(
+        Row(Operation("vector_norm", (4096, 4096), axis=axis), 1.2, share=0.85)
+        for axis in (None, 1)
+    ),
     Row(Operation("vector_norm", (4096, 4096), axis=0)),
-    *(Row(Operation("vector_norm", (4096, 4096), axis=1, p=p)) for p in (2, 1, inf, 3)),
+    *(Row(Operation("vector_norm", (4096, 4096), axis=1, p=p)) for p in (1, inf, 3)),
     Row(Operation("vector_norm", (2**22, 3), axis=1)),
 ]
 EXPRESSIONS = [
@@ -265,7 +308,7 @@ FUSED = [
     Row(knn(Cdist(16384, 4096, 128, 2), 1), 2.5),
     Row(knn(Cdist(4096, 4096, 64, 2), 20), 2),
     Row(softmin(Cdist(4096, 4096, 64, 2, root=False)), 6),
-    Row(pdist(2048, 128), 3),
+    Row(pdist(2048, 128), 4),
 ]
 
 
@@ -505,6 +548,20 @@ DEFAULT_SUITES = {
 }
 # These take minutes or need a card.
 NAMED_SUITES = {
+    "tuning": Suite(
+        "the p-norms against the machine's limits, and a set against itself",
+        [
+            Section("cdist against the limits", "", list(limit_rows())),
+            Section("A set against itself", "The twin has two sets.", list(itself_rows())),
+        ],
+    ),
+    "other_shapes": suite(
+        "the other metrics, kernels and searches on shapes from real uses",
+        "Other calls on shapes from real uses",
+        "The twin is Euclidean or Gaussian, and not packed. For the surface it has a tenth of the"
+        " points.",
+        other_shape_rows(),
+    ),
     "neighbours": Suite(
         "knn, radius and Index against k-d trees and Faiss, and auto against each method",
         [

@@ -1,7 +1,7 @@
 """One cdist problem: its name, its data and the least time it could take."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -140,4 +140,11 @@ class Cdist(PairwiseCase):
 
 
 class Autograd(Cdist):
-    """The same as one step of a PyTorch model."""
+    """The same as one step of a PyTorch model. A set against itself is one tensor there."""
+
+    def oracle(self, inputs: Points) -> Oracle:
+        if not self.backward or inputs.x1 is not inputs.x2:
+            return super().oracle(inputs)
+        distances, first, second = references(self, inputs)
+        total = replace(first, exact=first.exact + second.exact, scale=first.scale + second.scale)
+        return lambda outputs: (distances, total)

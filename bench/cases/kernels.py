@@ -1,7 +1,7 @@
-"""A Gaussian kernel matrix, of lengthscale `sqrt(features) / 2`, times some vectors."""
+"""A kernel matrix, of lengthscale `sqrt(features) / 2`, times some vectors."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..arrays import Normal, Operand, library_of, widen
 from ..limits import Limits
@@ -17,11 +17,12 @@ class KernelSum(Case):
     # With the gradient for x1.
     backward: bool = False
     as_formula: bool = False
+    kernel: Literal["gaussian", "matern52"] = "gaussian"
 
     @property
     def name(self) -> str:
         parts = [
-            f"Gaussian {self.points}×{self.points}×{self.features}",
+            f"{self.kernel.capitalize()} {self.points}×{self.points}×{self.features}",
             f"{self.vectors} vectors" if self.vectors > 1 else "",
             "as a formula in pair_reduce" if self.as_formula else "",
             "backward" if self.backward else "",
@@ -41,15 +42,24 @@ class KernelSum(Case):
         rows = spread(self.points, 16)
         x1, x2, values, grad = map(widen, inputs)
         scaled = (x1[rows][:, None] - x2) / self.lengthscale
-        exponents = (scaled**2).sum(-1) / 2
-        entries = library_of(x1).exp(-exponents)
-        sizes = entries * (1 + exponents)
-        found = [Reference((rows,), entries @ values, sizes @ abs(values), 1e-5, True)]
+        squares, xp = (scaled**2).sum(-1), library_of(x1)
+        exponents = squares / 2 if self.kernel == "gaussian" else xp.sqrt(5 * squares)
+        # `falls` is the kernel's slope over minus the scaled difference.
+        entries = falls = xp.exp(-exponents)
+        if self.kernel == "matern52":
+            entries, falls = (
+                (1 + exponents + exponents**2 / 3) * falls,
+                (1 + exponents) * falls * 5 / 3,
+            )
+        sizes = (entries * (1 + exponents)) @ abs(values)
+        found = [Reference((rows,), entries @ values, sizes, 1e-5, True)]
         if self.backward:
-            slopes = -scaled / self.lengthscale
-            exact = ((entries * (grad[rows] @ values.T))[..., None] * slopes).sum(1)
-            scale = ((sizes * (abs(grad[rows]) @ abs(values.T)))[..., None] * abs(slopes)).sum(1)
-            found.append(Reference((rows,), exact, scale, 1e-5, False))
+            slopes = -scaled / self.lengthscale * falls[..., None]
+            exact = ((grad[rows] @ values.T)[..., None] * slopes).sum(1)
+            weights = (1 + exponents) * (abs(grad[rows]) @ abs(values.T))
+            found.append(
+                Reference((rows,), exact, (weights[..., None] * abs(slopes)).sum(1), 1e-5, False)
+            )
         return lambda outputs: found
 
     def floor_seconds(self, limits: Limits) -> float:

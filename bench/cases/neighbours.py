@@ -10,9 +10,23 @@ from ..arrays import DTYPES, Array, Normal, Operand, widen
 from ..limits import Limits
 from ..oracle import Reference, error_bound, spread
 from . import Case, Oracle, Points
+from .formulas import DEFINITIONS
 
 Data = Literal["normal", "cube", "clusters", "surface", "helix", "digits", "one wide feature"]
 Method = Literal["auto", "brute", "tree", "screen"]
+Metric = Literal["euclidean", "cosine", "inner", "periodic", "packed_jaccard"]
+
+
+def _distances(metric: Metric, u: Array, v: Array) -> Array:
+    """The periodic box is the unit cube."""
+    if metric != "packed_jaccard":
+        u, v = widen(u), widen(v)
+    if metric in DEFINITIONS:
+        return np.asarray(DEFINITIONS[metric](np, u, v))
+    if metric == "inner":
+        return -(v @ u)
+    wraps = np.round(u - v) if metric == "periodic" else 0
+    return np.asarray(np.sqrt(np.square(u - v - wraps).sum(1)))
 
 
 def _points(data: Data, shape: tuple[int, ...], normal: Normal) -> Array:
@@ -58,6 +72,9 @@ class Search(Case):
     within: int = 0
     is_indexed: bool = False
     method: Method = "auto"
+    metric: Metric = "euclidean"
+    # The clouds are packed one after another, and found by their offsets.
+    is_packed: bool = False
     # Whether the other methods are its peers.
     compares_methods: bool = False
 
@@ -70,6 +87,8 @@ class Search(Case):
             f"about {self.within} each" if self.within else f"k={self.k}",
             self.data if self.data != "normal" else "",
             self.method if self.method != "auto" else "",
+            self.metric if self.metric != "euclidean" else "",
+            "by offsets" if self.is_packed else "",
         ]
         return ", ".join(filter(None, parts))
 
@@ -82,16 +101,19 @@ class Search(Case):
         x2 = _points(self.data, (*batch, self.points, self.features), normal)
         if self.within:
             return Points(x2, x2, None)
-        return Points(_points(self.data, (*batch, self.queries, self.features), normal), x2, None)
+        x1 = _points(self.data, (*batch, self.queries, self.features), normal)
+        if self.metric == "packed_jaccard":
+            x1, x2 = np.packbits(x1 > 0, -1), np.packbits(x2 > 0, -1)
+        return Points(x1, x2, None)
 
     def oracle(self, inputs: Points) -> Oracle:
         """For the distances of some rows of the last cloud. For `radius`, for their counts."""
-        rows = spread(self.queries, 8)
+        rows = np.unique(spread(self.queries, 8))
         x1, x2 = (x[-1] if self.clouds > 1 else x for x in (inputs.x1, inputs.x2))
-        exact = np.stack([np.sqrt(np.square(widen(x2) - row).sum(1)) for row in x1[rows]])
+        exact = np.stack([_distances(self.metric, row, x2) for row in x1[rows]])
         exact = (exact <= self.r).sum(1) * 1.0 if self.within else np.sort(exact)[:, : self.k]
         index = (rows,) if self.clouds == 1 else (np.full(len(rows), -1), rows)
-        expected = [Reference(index, exact, exact, error_bound(DTYPES["float32"], 1), True)]
+        expected = [Reference(index, exact, abs(exact), error_bound(DTYPES["float32"], 1), True)]
 
         def references(outputs: Sequence[Operand]) -> Sequence[Reference]:
             return expected

@@ -53,10 +53,11 @@ def autograd_runner(
     x1, x2 = (
         to_tensor(x).requires_grad_(record or grad is not None) for x in (inputs.x1, inputs.x2)
     )
+    leaves = (x1,) if record and inputs.x1 is inputs.x2 else (x1, x2)
 
     def call() -> tuple[torch.Tensor, ...]:
-        dist = distances(x1, x2)
-        return (dist,) if grad is None else (dist, *torch.autograd.grad(dist, (x1, x2), grad))
+        dist = distances(leaves[0], leaves[-1])
+        return (dist,) if grad is None else (dist, *torch.autograd.grad(dist, leaves, grad))
 
     return Runner(torch_contender(call, settings), lambda: [tensor.detach() for tensor in call()])
 

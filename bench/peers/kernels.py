@@ -62,7 +62,10 @@ def _ours(
 @runs(BUILT_IN, KernelSum, lambda case: case.as_formula)
 def _built_in(case: KernelSum, inputs: Inputs, settings: Settings) -> Runner:
     return _ours(
-        lambda *x: lf.kernel_matmul(*x, lengthscale=case.lengthscale), case, inputs, settings
+        lambda *x: lf.kernel_matmul(*x, kernel=case.kernel, lengthscale=case.lengthscale),
+        case,
+        inputs,
+        settings,
     )
 
 

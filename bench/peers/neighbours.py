@@ -41,13 +41,22 @@ def _suits_a_tree(case: Search) -> bool:
 @runs(LANEFOLD, Search)
 def _lanefold(case: Search, inputs: Points, settings: Settings) -> Runner:
     lf.set_num_threads(settings.threads)
+    made = {"periodic": lf.metrics.periodic(1), "packed_jaccard": lf.metrics.jaccard(packed=True)}
+    options: dict[str, Any] = {"metric": made.get(case.metric, case.metric), "method": case.method}
+    if case.metric == "euclidean":
+        del options["metric"]
+    x1, x2 = inputs.x1, inputs.x2
+    shape = *x1.shape[:-1], case.k
     if case.within:
-        count = partial(lf.radius, inputs.x1, inputs.x2, case.r)
+        count = partial(lf.radius, x1, x2, case.r, **options)
         return Runner(lanefold_contender(count, settings), lambda: [np.diff(count().starts) * 1.0])
-    call = partial(lf.knn, inputs.x1, inputs.x2, case.k, method=case.method)
+    if case.is_packed:
+        options["offsets"] = tuple(np.arange(case.clouds + 1) * x.shape[1] for x in (x1, x2))
+        x1, x2 = (x.reshape(-1, case.features) for x in (x1, x2))
+    call = partial(lf.knn, x1, x2, case.k, **options)
     if case.is_indexed:
-        call = partial(lf.Index(inputs.x2).knn, inputs.x1, case.k)
-    return Runner(lanefold_contender(call, settings), lambda: call()[:1])
+        call = partial(lf.Index(x2, **options).knn, x1, case.k)
+    return Runner(lanefold_contender(call, settings), lambda: [call().distances.reshape(shape)])
 
 
 def _register_method(method: Method) -> None:

@@ -1,10 +1,11 @@
-"""The sizes, norms and dtypes that are swept, and the points measured along each curve."""
+"""The sizes, calls and dtypes that are swept, and the points measured along each curve."""
 
 from dataclasses import dataclass
 from itertools import product
 from math import inf
 
 from ..cases.cdist import Cdist
+from .calls import CALLS
 
 LARGEST = 4096
 # Tiles and vectors end at powers of two, so each is flanked by its odd neighbours.
@@ -48,6 +49,11 @@ class Curve:
     backward: bool  # cdist_backward alone, so that the forward call cannot hide its cliffs
     dtype: str
     axis: Axis
+    call: str = ""  # one of CALLS, in place of cdist at p
+
+    @property
+    def subject(self) -> str:
+        return self.call or f"p={self.p:g}"
 
     @property
     def direction(self) -> str:
@@ -55,14 +61,15 @@ class Curve:
 
     @property
     def name(self) -> str:
-        return f"p={self.p:g}, {self.direction}, {self.dtype}, {self.axis.name}"
+        return f"{self.subject}, {self.direction}, {self.dtype}, {self.axis.name}"
 
     def case(self, size: int) -> Cdist:
         rows1, rows2, features = (held or size for held in self.axis.shape)
-        return Cdist(rows1, rows2, features, self.p, self.backward, dtype=self.dtype)
+        return Cdist(rows1, rows2, features, self.p, self.backward, dtype=self.dtype, use=self.call)
 
 
 CURVES = [Curve(*choice) for choice in product(NORMS, (False, True), DTYPE_NAMES, AXES)]
+CURVES += [Curve(2, False, "float32", axis, call) for call in CALLS for axis in AXES]
 
 
 @dataclass

@@ -25,7 +25,7 @@ def write_csv(path: Path, curves: Mapping[Curve, Sequence[Point]], cliffs: Seque
             for point in points:
                 case = point.case
                 writer.writerow(
-                    [curve.p, curve.direction, curve.dtype, curve.axis.name]
+                    [curve.call or curve.p, curve.direction, curve.dtype, curve.axis.name]
                     + [case.rows1, case.rows2, case.features]
                     + [
                         f"{value:.4g}"
@@ -44,17 +44,17 @@ def write_plot(
 ) -> None:
     from matplotlib.figure import Figure
 
-    norms = list(dict.fromkeys(curve.p for curve in curves))
+    subjects = list(dict.fromkeys(curve.subject for curve in curves))
     columns = list(dict.fromkeys(map(_column, curves)))
-    width, height = max(9, 1 + 2.1 * len(columns)), 1.8 + 1.6 * len(norms)
+    width, height = max(9, 1 + 2.1 * len(columns)), 1.8 + 1.6 * len(subjects)
     figure = Figure(figsize=(width, height))
     margins = {"left": 0.9 / width, "right": 1 - 0.3 / width, "wspace": 0.18}
     margins |= {"bottom": 0.4 / height, "top": 1 - 1.4 / height, "hspace": 0.1}
-    grid = figure.subplots(len(norms), len(columns), squeeze=False, gridspec_kw=margins)
+    grid = figure.subplots(len(subjects), len(columns), squeeze=False, gridspec_kw=margins)
     for (row, column), panel in np.ndenumerate(grid):
         panel.loglog()
         panel.minorticks_off()
-        panel.set(xlim=(0.7, 6000), ylim=SHARE_RANGE, ylabel=f"p={norms[row]:g}")
+        panel.set(xlim=(0.7, 6000), ylim=SHARE_RANGE, ylabel=subjects[row])
         panel.set_xticks(SIZE_TICKS, map(str, SIZE_TICKS))
         panel.set_yticks(SHARE_TICKS, [f"{share:.0%}" for share in SHARE_TICKS])
         panel.grid(color="0.9")
@@ -66,7 +66,7 @@ def write_plot(
 
     def draw(label: str, points: Sequence[Point], style: str, **options: object) -> None:
         curve = points[0].curve
-        panel = grid[norms.index(curve.p), columns.index(_column(curve))]
+        panel = grid[subjects.index(curve.subject), columns.index(_column(curve))]
         shares = np.clip([point.share for point in points], *SHARE_RANGE)
         (legend[label],) = panel.plot([point.size for point in points], shares, style, **options)
 
@@ -75,8 +75,8 @@ def write_plot(
     for cliff in cliffs:
         draw("cliff", [cliff.point], "kv", markersize=3)
     figure.suptitle(
-        "cdist: the least possible time over lanefold's, against the swept size\n"
-        f"{machine}. Fractional p is held against its own kernel's peak rate.",
+        "The least possible time over lanefold's, against the swept size\n"
+        f"{machine}. Fractional p and the other calls are held against their own usual rates.",
         y=1 - 0.1 / height,
     )
     anchor = (0.5, 1 - 0.72 / height)

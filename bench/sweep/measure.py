@@ -16,6 +16,7 @@ from ..cases.sample import Sample
 from ..limits import Limits
 from ..oracle import Reference, require_right, spread
 from ..timing import least_seconds
+from .calls import CALLS
 from .curve import CURVES, LARGEST
 
 # Every point's share rests on the calibrations, so they get far longer than a point.
@@ -59,8 +60,23 @@ def _references(case: Cdist, inputs: Points) -> list[Reference]:
     return [_last_row(case, x1, x2[columns]).distances_at(columns)]
 
 
+def _call_seconds(case: Cdist, budget_seconds: float) -> float:
+    """Checks against the last row alone in float64, which takes other kernels and tiles."""
+    x1, x2, pairs, _ = _operands(case)
+    x1, x2, call = abs(x1), abs(x2), CALLS[case.use]
+    exact = call(*(x.astype(np.float64) for x in (x1[-1:], x2, pairs[-1:])))
+    # Gradients cancel, so each value is held against the largest.
+    scale = np.full_like(exact, abs(exact).max() + 1)
+    require_right(
+        case.name, [Reference((np.array([-1]),), exact, scale, 1e-4, True)], [call(x1, x2, pairs)]
+    )
+    return least_seconds(lambda: call(x1, x2, pairs), budget_seconds)
+
+
 def checked_seconds(case: Cdist, budget_seconds: float) -> float:
     """Raises WrongResultError if the last row of a result is outside its bound."""
+    if case.use:
+        return _call_seconds(case, budget_seconds)
     x1, x2, grad, dist = _operands(case)
     dist[-1] = np.nan  # or an earlier point's result could pass for this one's
 
@@ -89,7 +105,20 @@ def _peak_rate(p: float, backward: bool, dtype: str) -> float:
     return case.terms() / checked_seconds(case, CALIBRATION_SECONDS)
 
 
+@cache
+def _usual_seconds(call: str) -> list[float]:
+    """Of a call itself, of each pair, and of each of its features."""
+    shapes = (1, 1, 1), (*PEAK_SHAPE[:2], 1), PEAK_SHAPE
+    alone, narrow, wide = (
+        checked_seconds(Cdist(*shape, 2, use=call), CALIBRATION_SECONDS) for shape in shapes
+    )
+    return [alone, (narrow - alone) / prod(shapes[1]), (wide - narrow) / prod(PEAK_SHAPE)]
+
+
 def floor_seconds(case: Cdist, limits: Limits) -> float:
+    if case.use:
+        alone, pair, feature = _usual_seconds(case.use)
+        return alone + case.pairs * (pair + case.features * feature)
     if case.p != inf and case.p % 1:
         dtype = compute_type(DTYPES[case.dtype]).name
         limits = replace(limits, abs_terms=_peak_rate(case.p, case.backward, dtype))

@@ -49,12 +49,14 @@ def _summary(curves: Mapping[Curve, Sequence[Point]]) -> Table:
         " share is the least possible time over the fastest of a few calls. That least time is the"
         f" cost of a 1×1×1 call ({forward:.1f} µs forward, {backward:.1f} µs backward) plus the"
         " longer of the arithmetic and the memory traffic, so a share can pass 100% where the data"
-        " fit in cache. Roots and whole powers count as free. Fractional p is held against its own"
-        f" kernel's rate at {'×'.join(map(str, PEAK_SHAPE))}, not against the machine's.",
+        " fit in cache. Roots and whole powers count as free. Fractional p and the other calls are"
+        f" held against their own rates at {'×'.join(map(str, PEAK_SHAPE))}.",
     )
     shares: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for curve, points in curves.items():
-        shares[f"p={curve.p:g}, {curve.direction}"][curve.dtype] += [at.share for at in points]
+        shares[curve.call or f"{curve.subject}, {curve.direction}"][curve.dtype] += [
+            at.share for at in points
+        ]
     for name, by_dtype in shares.items():
         cells = {
             dtype: f"{percent(statistics.median(values))} ({percent(min(values))})"
@@ -69,7 +71,7 @@ def _cliff_table(cliffs: Sequence[Cliff]) -> Table:
         "Sweep: cliffs",
         f"Points with under {DEPTH:.0%} of the share of their best neighbour, which is the size"
         f" before or one within a factor of {REACH:g}, after being timed again. A neighbour counts"
-        " as at most 100%. Each shape and pass shows its deepest case, and the norms and dtypes"
+        " as at most 100%. Each shape and pass shows its deepest case, and the calls and dtypes"
         " that have a cliff there.",
     )
     by_place: dict[object, list[Cliff]] = defaultdict(list)
@@ -88,7 +90,7 @@ def _cliff_table(cliffs: Sequence[Cliff]) -> Table:
                 "Its ms": milliseconds(neighbour.seconds),
                 "Its share": percent(neighbour.share),
                 "Ratio": times(alike[0].depth),
-                "Norms": " ".join(f"{p:g}" for p in sorted({curve.p for curve in curves})),
+                "Calls": ", ".join(sorted({curve.subject for curve in curves})),
                 "Dtypes": " ".join(sorted({curve.dtype for curve in curves})),
             }
         )
@@ -96,7 +98,7 @@ def _cliff_table(cliffs: Sequence[Cliff]) -> Table:
 
 
 def sweep(settings: Settings) -> list[Table]:
-    """cdist against the machine's limits as P, R and M go from 1 to 4096; writes a plot"""
+    """cdist and the other calls as P, R and M go from 1 to 4096; writes a plot"""
     if settings.limits is None:
         sys.exit("bench: the sweep suite needs --limits")
     chosen = [curve for curve in CURVES if settings.selects(curve.name)]

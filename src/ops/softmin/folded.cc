@@ -108,11 +108,13 @@ bool suits_fold(const Call& call, size_t first, const BoundMetric& metric, int64
   const Dims shape = pair_shape(call, first);
   const int64_t features = call.input(first).shape.from_end(1);
   const double temperature = call.attribute<double>("temperature");
+  // Where a step is a launch, making the code is a compilation.
+  const bool is_cheap = call.backend->traits().steps_are_cheap;
   return (metric.p == 1 || metric.p == 2) && features > 0 &&
          features <= std::min(call.backend->traits().unrolled_features - kKept, most_features) &&
-         std::min(shape.from_end(1), shape.from_end(2)) >= 32 &&
-         TensorSpec(call.dtype, shape).count() >= 1 << 16 && temperature >= 0x1p-60 &&
-         temperature <= 0x1p60 && call.backend->compiles_formulas();
+         std::min(shape.from_end(1), shape.from_end(2)) >= (is_cheap ? 16 : 32) &&
+         TensorSpec(call.dtype, shape).count() >= (is_cheap ? 1 << 13 : 1 << 16) &&
+         temperature >= 0x1p-60 && temperature <= 0x1p60 && call.backend->compiles_formulas();
 }
 
 void plan_rows(Pass& pass, bool needs_gradient) {

@@ -52,7 +52,7 @@ class Costs {
     if (is_tree(filter))
       return 150 + (k_ * (60 + std::min(k_, 255.0))) +
              (search_.metric.is_one_fold() ? 0 : finishing);
-    if (filter == Filter::kRows) return (cloud_ * comparing) + (40 * entering) + finishing;
+    if (filter == Filter::kRows) return 300 + (cloud_ * comparing) + (40 * entering) + finishing;
     if (filter == Filter::kCodes) {
       const double per_feature = machine_.target == CpuTarget::kBaseline           ? 1
                                  : screen_loops<float>(machine_.target).shift > 64 ? 1.0 / 96

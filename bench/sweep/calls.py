@@ -1,0 +1,42 @@
+"""The other metrics, methods and reductions that are swept."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import lanefold as lf
+
+from ..arrays import Array
+
+# From x1, x2 and a value for each pair, to a result with a row for each row of x1.
+Call = Callable[[Array, Array, Array], Any]
+
+
+def _capped(u: Any, v: Any) -> Any:
+    return np.sum(np.minimum(abs(u - v), 1))
+
+
+def _matrix(metric: Any, x1: Array, x2: Array, pairs: Array) -> Any:
+    return lf.cdist(x1, x2, metric)
+
+
+def _gradient(metric: Any, x1: Array, x2: Array, pairs: Array) -> Any:
+    return lf.cdist_backward(pairs, x1, x2, metric)[0]
+
+
+def _nearest(method: Any, x1: Array, x2: Array, pairs: Array) -> Any:
+    return lf.knn(x1, x2, min(8, len(x2)), method=method).distances
+
+
+CALLS: dict[str, Call] = {
+    **{name: partial(_matrix, name) for name in ("cosine", "canberra", "jensenshannon", "hamming")},
+    "Python metric": partial(_matrix, _capped),
+    **{f"{name} gradients": partial(_gradient, name) for name in ("cosine", "canberra")},
+    **{f"knn {name}": partial(_nearest, name) for name in ("auto", "brute", "tree", "screen")},
+    "softmin": lambda x1, x2, pairs: lf.softmin(x1, x2),
+    "softmin gradients": lambda x1, x2, pairs: lf.softmin_backward(pairs[:, 0], x1, x2)[0],
+    "kernel_matmul": lambda x1, x2, pairs: lf.kernel_matmul(x1, x2, x2[:, 0], lengthscale=30),
+    "pair_reduce": lambda x1, x2, pairs: lf.pair_reduce(_capped, x1, x2, "logsumexp"),
+}
