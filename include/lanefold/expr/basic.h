@@ -142,6 +142,18 @@ template <class Formula>
   requires requires { Formula::kName; }
 inline constexpr Opcode kNameOf<Formula> = Formula::kName;
 
+/// A value of A's type. nvcc remembers that `TypeOf<A>` was spelled with A, and walks all of A
+/// again wherever that type goes. Through nested calls, as in `pow`, that would take it minutes.
+template <class A>
+constexpr auto plain_value() {
+  if constexpr (std::is_same_v<TypeOf<A>, float>)
+    return float{};
+  else if constexpr (std::is_same_v<TypeOf<A>, double>)
+    return double{};
+  else
+    return TypeOf<A>{};
+}
+
 /// One instruction each, for operands known not to be NaN.
 template <class A, class B>
 constexpr auto quick_min(A a, B b) {
@@ -350,7 +362,7 @@ template <class Formula, Expression... A>
 constexpr auto call(Formula /*formula*/, A... arguments) {
   static_assert(((detail::Parts<TypeOf<A>>::kCount == 1) && ...),
                 "lanefold: call takes real numbers; pass real(z) and imag(z)");
-  using Body = detail::Trace<Formula, TypeOf<A>...>;
+  using Body = detail::Trace<Formula, decltype(detail::plain_value<A>())...>;
   return detail::make_node<detail::op::Call<Body, detail::kNameOf<Formula>>, TypeOf<Body>>(
       arguments...);
 }

@@ -12,12 +12,12 @@ struct Length : reducers::Sum {
   static constexpr auto finish(auto sum) { return sqrt(sum); }
 };
 
+template <class X>
+constexpr auto kLift = two_to<TypeOf<X>>(kExponentBias<TypeOf<X>> * 3 / 4);
+
 // Beside the plain sum it keeps one of lifted values and one of lowered ones. One of the three has
 // lost nothing to the range, and scaling by a power of two changes no bit.
 struct WideLength {
-  template <class X, class T = TypeOf<X>>
-  static constexpr T kLift = two_to<T>(kExponentBias<T> * 3 / 4);
-
   static constexpr auto init(auto x) {
     return expr::outputs(Length::init(x), Length::init(x), Length::init(x));
   }
