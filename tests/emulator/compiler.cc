@@ -27,8 +27,8 @@ void* compile_for_host(const std::string& source) {
   if (mkdtemp(folder.data()) == nullptr) fail<DeviceError>("emulator", "cannot make ", folder);
   std::ofstream(folder + "/kernel.cc") << source;
   const std::string command =
-      join("env -u LD_PRELOAD " LANEFOLD_COMPILER " -pipe -shared '", folder, "/kernel.cc' ",
-           emulator_library(), " -o '", folder, "/kernel.so'");
+      join("env -u LD_PRELOAD " LANEFOLD_COMPILER " -pipe -shared -nodefaultlibs '", folder,
+           "/kernel.cc' ", emulator_library(), " -o '", folder, "/kernel.so'");
   // NOLINTNEXTLINE(*-command-processor, cert-env33-c, concurrency-mt-unsafe)
   if (std::system(command.c_str()) != 0) fail<DeviceError>("emulator", "this failed: ", command);
   void* const library = dlopen((folder + "/kernel.so").c_str(), RTLD_NOW);

@@ -56,7 +56,7 @@ def test_parameters_are_scikit_learns(name):
         {"metric": "mahalanobis", "metric_params": {"V": np.array([[2, 1], [1, 2.0]])}},
         {"metric": lambda u, v, a: abs(u - v).sum() * a, "metric_params": {"a": 0.5}},
     ],
-    ids=str,
+    ids=lambda parameters: str(parameters).partition(" at 0x")[0],
 )
 def test_searches(rng, parameters):
     points, queries = rng.random((60, 2)), rng.random((20, 2))
