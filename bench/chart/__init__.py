@@ -1,1 +1,1 @@
-"""The README's chart of speed and error."""
+"""The charts of the README and the docs."""

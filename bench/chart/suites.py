@@ -1,45 +1,61 @@
 """Measures what the chart shows."""
 
 from dataclasses import replace
-from math import inf
 
 from ..cases.cdist import Cdist
+from ..cases.formulas import MetricMatrix, Swiglu
+from ..cases.fused import softmin
+from ..cases.kernels import KernelSum
+from ..cases.neighbours import Search
+from ..peers.registry import COMPILED, CPP, LANEFOLD
 from ..report import Table, milliseconds, scientific
 from ..runner import Device, Results, Row, measure
 from ..settings import Settings, announce
-from ..suites import wide
-from .drawing import draw
+from ..suites import SCAN, wide
+from .drawing import Job, draw
 
-NORMS = (1, 2, 3, 1.7, inf)
-ERROR_ROWS = 64
+JOBS = {
+    "Euclidean distances": Row(wide(2)),
+    "Manhattan distances": Row(wide(1)),
+    "Manhattan, with gradients": Row(wide(1, backward=True)),
+    "Cosine distances": Row(MetricMatrix("cosine")),
+    "Canberra distances": Row(MetricMatrix("canberra")),
+    "A formula in Python": Row(Swiglu(), against=(COMPILED,), without=(CPP,)),
+    "Neighbours in a point cloud": Row(SCAN),
+    "Neighbours of embeddings": Row(Search(1000, 100_000, 768, 10)),
+    "One query of an Index": Row(Search(1, 100_000, 768, 10, is_indexed=True)),
+    "A Gaussian kernel sum": Row(KernelSum(10_000, 3)),
+    "softmin, with gradients": Row(softmin(Cdist(10_000, 10_000, 3, 2, True, root=False))),
+}
+FAR = replace(wide(2), data="far from the origin", sampled_rows=64)
 
 
 def chart(settings: Settings) -> list[Table]:
-    """cdist's time and error beside its peers; writes the README's chart"""
-    cases = [wide(p) for p in NORMS if settings.selects(wide(p).name)]
-    if not cases:
-        return []
-    path, far = settings.output_file("speed.svg"), replace(wide(2), data="far from the origin")
-    table = Table(
-        "The chart's figures",
-        f"Median times of the forward call. The error is the largest relative one in {ERROR_ROWS}"
-        f" rows of {far.name}, where x = 1000 + 10·normal.",
-    )
-    far = replace(far, sampled_rows=ERROR_ROWS)
+    """Each kind of job beside its fastest peer; writes the README's chart"""
 
-    def results_of(case: Cdist) -> Results:
-        announce(case.name)
-        results = measure(Row(case), settings, Device(settings.limits))
+    def results_of(row: Row, table: Table) -> Results:
+        announce(row.name)
+        results = measure(row, settings, Device(settings.limits))
         table.remarks += results.remarks
         return results
 
-    seconds = {case.p: results_of(case).seconds for case in cases}
-    errors = results_of(far).errors
-    for library in errors:
-        cells = {f"p={p:g} ms": milliseconds(taken.get(library)) for p, taken in seconds.items()}
-        cells["Error"] = scientific(errors.get(library))
-        if any(cells.values()):
-            table.rows.append({"Library": library} | cells)
-    draw(path, far, [row["Library"] for row in table.rows], seconds, errors, settings.machine())
-    table.remarks.append(f"Wrote {path}.")
-    return [table]
+    times = Table("The chart's figures", "The peer is the fastest of those that ran.")
+    jobs = []
+    for title, row in JOBS.items():
+        peers = results_of(row, times).seconds if settings.selects(row.name) else {}
+        own = peers.pop(LANEFOLD, 0.0)
+        if peers:
+            peer = min(peers, key=peers.__getitem__)
+            jobs.append(Job(title, row.name, own, peer, peers[peer]))
+            cells = {"lanefold ms": milliseconds(own), "Peer": peer}
+            times.rows.append({"Case": row.name, **cells, "Peer ms": milliseconds(peers[peer])})
+    if not jobs:
+        return []
+    path = settings.output_file("speed.svg")
+    draw(path, jobs, settings.machine())
+    times.remarks.append(f"Wrote {path}.")
+
+    errors = Table("Largest relative error", f"In {FAR.name}, where x = 1000 + 10·normal.")
+    for library, error in results_of(Row(FAR), errors).errors.items():
+        errors.rows.append({"Library": library, "Error": scientific(error)})
+    return [times, errors]

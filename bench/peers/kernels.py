@@ -3,6 +3,7 @@
 import importlib
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def _ours(
 @runs(BUILT_IN, KernelSum, lambda case: case.as_formula)
 def _built_in(case: KernelSum, inputs: Inputs, settings: Settings) -> Runner:
     return _ours(
-        lambda *x: lf.kernel_matmul(*x, kernel=case.kernel, lengthscale=case.lengthscale),
+        partial(lf.kernel_matmul, kernel=case.kernel, lengthscale=case.lengthscale),
         case,
         inputs,
         settings,
