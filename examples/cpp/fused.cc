@@ -1,4 +1,4 @@
-// knn, softmin and pdist, with their gradients. docs/fused.md quotes this program.
+// knn, softmin and pdist, with their gradients. docs/cpp.md quotes this program.
 #include <lanefold/lanefold.h>
 
 #include <algorithm>
