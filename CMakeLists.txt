@@ -82,7 +82,7 @@ lanefold_use_unity_groups(lanefold_objects)
 set(common_headers <algorithm> <chrono> <cmath> <sstream> <thread> <lanefold/lanefold.h>)
 target_precompile_headers(lanefold_objects PRIVATE ${common_headers})
 # Its thousands of template instances each run once for a formula.
-set_property(SOURCE src/graph/functions.cc PROPERTY COMPILE_OPTIONS -O1)
+set_property(SOURCE src/graph/functions.cc PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 set_property(SOURCE src/core/machine.cc src/c/c_api.cc
   PROPERTY COMPILE_DEFINITIONS LANEFOLD_VERSION="${PROJECT_VERSION}")
 
