@@ -17,6 +17,31 @@ std::vector<Id> last_uses(const Code& code) {
   return last;
 }
 
+// A product that only one sum reads joins that sum's step, which saves a pass through memory. The
+// sum then has three operands.
+Code with_products_in_sums(Code code) {
+  std::vector<int> uses(code.instructions.size());
+  for (const Instruction& instruction : code.instructions) {
+    for (const Id operand : graph::operands_of(instruction)) ++uses[operand];
+  }
+  for (Id id = 0; id < std::ssize(uses); ++id) {
+    if (code.instructions[id].op != Opcode::kAdd) continue;
+    auto& operands = code.instructions[id].operands;
+    for (int side = 0; side < 2 && operands[2] == kAbsent; ++side) {
+      const Id first = operands[side];
+      Instruction& product = code.instructions[first];
+      // A result that is written meanwhile may replace one of the factors.
+      const auto is_meanwhile = [&](Id result) { return result >= first && result < id; };
+      if (product.op != Opcode::kMul || uses[first] != 1 ||
+          std::ranges::any_of(code.results, is_meanwhile))
+        continue;
+      operands = {product.operands[0], product.operands[1], operands[1 - side], kAbsent, kAbsent};
+      product = {.op = Opcode::kBits};
+    }
+  }
+  return code;
+}
+
 }  // namespace
 
 Interpreter::Operands Interpreter::own_places(const Program& program,
@@ -47,7 +72,7 @@ Interpreter::Interpreter(const Program& program, const Operands& operands)
       vector_bytes_(lanes_of(program.computed, program.target) * size_of(program.computed)),
       params_(program.params),
       splat_(primitive_loop(Opcode::kParam, program.computed, program.target)) {
-  const Code& code = program.code;
+  const Code code = with_products_in_sums(program.code);
   const auto loop_of = [&](Opcode op) {
     return primitive_loop(op, program.computed, program.target);
   };
@@ -80,6 +105,8 @@ Interpreter::Interpreter(const Program& program, const Operands& operands)
     } else {
       const bool is_choice = instruction.op == Opcode::kRarely;
       Step step{loop_of(is_choice ? Opcode::kInput : instruction.op)};
+      if (instruction.op == Opcode::kAdd && instruction.operands[2] != kAbsent)
+        step.loop = product_and_sum_loop(program.computed, program.target);
       if (is_choice) {
         step.rare = std::make_shared<Interpreter>(
             for_choice(instruction, program.computed, program.target));

@@ -8,4 +8,7 @@ namespace lanefold::detail::cpu {
 /// kParam spreads one value over a vector.
 PrimitiveLoop primitive_loop(Opcode op, DType computed, CpuTarget target);
 
+/// `a * b + c`, rounded twice.
+PrimitiveLoop product_and_sum_loop(DType computed, CpuTarget target);
+
 }  // namespace lanefold::detail::cpu
