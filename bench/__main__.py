@@ -69,7 +69,7 @@ def parse_arguments() -> argparse.Namespace:
     choose(
         "--all-peers",
         action="store_true",
-        help="also compare cdist with torch.compile, JAX and NumKong (see env/pip/peers.txt)",
+        help="also run the peers that are slow to start or install (see env/pip/peers.txt)",
     )
     add("--no-scipy", action="store_true", help="leave SciPy out")
     add("--limits", type=Path, metavar="PATH", help="the lanefold_limits program")
