@@ -17,7 +17,7 @@ backend = "cpu"  # Set from the option --backend.
 
 DTYPES = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 KERNEL_PS = [0, 1, 2, np.inf, 0.5, 1.5, 6.5, 3]
-ALL_PS = [*KERNEL_PS, 4, 5, 6, 5.9, 0.001, 0.1, 50, 1000]
+ALL_PS = [*KERNEL_PS, 4, 5, 6, 7, 2.5, 5.9, 0.001, 0.1, 50, 1000]
 
 every_dtype = pytest.mark.parametrize("dtype", DTYPES, ids=str)
 compute_dtypes = pytest.mark.parametrize("dtype", DTYPES[2:], ids=str)
