@@ -181,14 +181,14 @@ def _cdist_saves(inputs: Pair, attributes: Sequence[Any], dist: Tensor) -> Seque
 def _cdist_backward(saved: Saved, grad: Tensor) -> Any:
     x1, x2, dist = saved.tensors
     p, root, metric = saved.attributes
-    needs = saved.node.needs_input_grad
-    if x1 is x2 and metric is None and needs[0] and needs[1] and _with_itself.repays(grad, x1):
+    needs = saved.needs(0), saved.needs(1)
+    if x1 is x2 and metric is None and all(needs) and _with_itself.repays(grad, x1):
         total = _with_itself.summed_gradient(
             grad, x1, dist, lambda *given: CDIST_BACKWARD(*given, p, root, True, True, None)
         )
         if total is not None:
             return total, None
-    return CDIST_BACKWARD(grad, x1, x2, dist, p, root, needs[0], needs[1], metric)
+    return CDIST_BACKWARD(grad, x1, x2, dist, p, root, *needs, metric)
 
 
 _PUSH = Derivatives(_push_backward, _push_forward, saves_inputs)

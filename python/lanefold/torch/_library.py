@@ -154,12 +154,12 @@ class TorchLibrary(Library):
         return self.export(out)
 
     def allocator(self) -> Allocator:
-        device = self._device
-
         def allocate(name: str, shape: tuple[int, ...], dtype: str) -> tuple[Any, Any]:
             try:
                 # PyTorch reads separate extents faster than a tuple of them.
-                tensor = torch.empty(*shape or [()], dtype=getattr(torch, dtype), device=device)
+                tensor = torch.empty(
+                    *shape or [()], dtype=getattr(torch, dtype), device=self._device
+                )
             except RuntimeError as error:
                 if not _is_out_of_memory(error):
                     raise
