@@ -9,9 +9,9 @@ from ..cases.kernels import KernelSum
 from ..cases.neighbours import Search
 from ..peers.registry import COMPILED, CPP, LANEFOLD
 from ..report import Table, milliseconds, scientific
+from ..rows import SCAN, wide
 from ..runner import Device, Results, Row, measure
 from ..settings import Settings, announce
-from ..suites import SCAN, wide
 from .drawing import Job, draw
 
 JOBS = {

@@ -41,10 +41,8 @@ def _suits_a_tree(case: Search) -> bool:
 @runs(LANEFOLD, Search)
 def _lanefold(case: Search, inputs: Points, settings: Settings) -> Runner:
     lf.set_num_threads(settings.threads)
-    made = {"periodic": lf.metrics.periodic(1), "packed_jaccard": lf.metrics.jaccard(packed=True)}
-    options: dict[str, Any] = {"metric": made.get(case.metric, case.metric), "method": case.method}
-    if case.metric == "euclidean":
-        del options["metric"]
+    metric = lf.metrics.periodic(1) if case.metric == "periodic" else case.metric
+    options: dict[str, Any] = {"metric": metric, "method": case.method}
     x1, x2 = inputs.x1, inputs.x2
     shape = *x1.shape[:-1], case.k
     if case.within:
