@@ -297,3 +297,13 @@ def test_a_length_does_not_depend_on_the_range_of_the_others(target, rng, dtype,
     for row in range(0, 301, 4):
         alike = np.repeat(x[row : row + 1], 301, 0)
         assert lf.vector_norm(along(axis, alike), 2, axis)[row] == got[row]
+
+
+@compute_floats
+@both_directions
+@pytest.mark.parametrize("function", [lf.sum, lf.vector_norm])
+def test_an_overflow_elsewhere_changes_no_rounding(target, rng, function, dtype, axis):
+    x = rng.normal(size=(70, 5000)).astype(dtype)
+    want = function(along(axis, x), axis=axis)
+    x[0] = np.finfo(dtype).max
+    assert_same_bits(function(along(axis, x), axis=axis)[1:], want[1:])

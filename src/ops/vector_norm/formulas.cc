@@ -23,8 +23,11 @@ struct WideLength {
   }
   template <class X>
   static constexpr auto step(auto sum, auto lifted, auto lowered, X x) {
-    return expr::outputs(Length::step(sum, x), Length::step(lifted, x * kLift<X>),
-                         Length::step(lowered, x * (1 / kLift<X>)));
+    // Each product is counted once, so the step is light enough to get Length's lanes, and with
+    // them its order of adding.
+    constexpr auto kAdd = [](auto total, auto scaled) { return Length::step(total, scaled); };
+    return expr::outputs(Length::step(sum, x), call(kAdd, lifted, x * kLift<X>),
+                         call(kAdd, lowered, x * (1 / kLift<X>)));
   }
   static constexpr auto merge(auto sum, auto lifted, auto lowered, auto other, auto other_lifted,
                               auto other_lowered) {

@@ -1,6 +1,7 @@
 #include "backend/cpu/reduce/job.h"
 
 #include <cstring>
+#include <utility>
 
 #include "backend/cpu/matrix.h"
 #include "backend/cpu/reduce/states.h"
@@ -92,11 +93,20 @@ class ReduceWorker {
   }
 
  private:
+  // What the workspace held there could raise a range flag, and so cost a second pass.
+  void clear_unused_lanes() {
+    if (std::exchange(is_cleared_, true)) return;
+    const int64_t elements = job_.along ? step_ : padded_ * job_.rows_at_once;
+    for (int i = 0; i < job_.inputs; ++i)
+      std::memset(buffers_[i], 0, elements * job_.codecs[i].computed_size());
+  }
+
   // Sets the inputs and one of their pitches. The kernel reads whole steps, so a narrower tile goes
   // through a buffer, which has room before and after it.
   void read(const OperandPointers& data, const OperandAxes& outer, const OperandAxes& inner,
             Range rows, Range lanes, int64_t buffer_lanes, ReduceArgs& args,
             OperandOffsets& outer_pitch, OperandOffsets& step_pitch) {
+    if (lanes.count < step_) clear_unused_lanes();
     for (int i = 0; i < job_.inputs; ++i) {
       const int64_t size = job_.codecs[i].computed_size();
       const Operand input(data[i], i, outer, inner, job_.codecs[i]);
@@ -188,6 +198,7 @@ class ReduceWorker {
   std::byte* transposed_;
   std::byte* results_;
   OperandPointers buffers_{};
+  bool is_cleared_ = false;
   static constexpr OperandAxes kNoAxes{};
 };
 
