@@ -3,12 +3,47 @@
 
 namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
+template <class Term>
+struct Terms : Evaluator<Term> {};
+
+#if HWY_TARGET == HWY_AVX3
+template <class A, class B>
+using FlippedSign =
+    expr::Node<op::BitCast, float,
+               expr::Node<op::Xor, uint32_t, expr::Node<op::BitCast, uint32_t, A>,
+                          expr::Node<op::And, uint32_t, expr::Node<op::BitCast, uint32_t, B>,
+                                     expr::Constant<uint32_t, kSignBit<float>>>>>;
+
+// The terms of p = 1 and inf: a test and one masked instruction, where compilers make three.
+template <class Test, class Left, class Right, class A, class B>
+  requires(std::is_same_v<Test, op::Equal> || std::is_same_v<Test, op::Less>)
+struct Terms<expr::Node<op::Where, float, expr::Node<Test, Mask<float>, Left, Right>,
+                        expr::Constant<float, 0>, FlippedSign<A, B>>> {
+  template <class S>
+  static HWY_INLINE PackOf<A, S> run(const S& scope) {
+    constexpr int kFails = std::is_same_v<Test, op::Equal> ? _CMP_NEQ_UQ : _CMP_NLT_UQ;
+    constexpr int kAndThenXor = (0xF0 & 0xCC) ^ 0xAA;  // A truth table.
+    const auto left = evaluate<Left>(scope);
+    const auto right = evaluate<Right>(scope);
+    const auto signs = evaluate<B>(scope);
+    auto terms = evaluate<A>(scope);
+    LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {
+      terms.v[u].raw = _mm512_castsi512_ps(_mm512_maskz_ternarylogic_epi32(
+          _mm512_cmp_ps_mask(left.v[u].raw, right.v[u].raw, kFails),
+          _mm512_castps_si512(signs.v[u].raw), _mm512_set1_epi32(INT32_MIN),
+          _mm512_castps_si512(terms.v[u].raw), kAndThenXor));
+    }
+    return terms;
+  }
+};
+#endif
+
 // Adds a term to each row's sum and takes them all from the column's.
 template <class Term>
 struct Spread {
   template <class S, class V>
   static HWY_INLINE void run(const S& scope, PackOf<Term, S>& row_sums, V& column_sum) {
-    const auto terms = evaluate<Term>(scope);
+    const auto terms = Terms<Term>::run(scope);
     LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {
       row_sums.v[u] = hn::Add(row_sums.v[u], terms.v[u]);
       column_sum = hn::Sub(column_sum, terms.v[u]);
