@@ -36,6 +36,9 @@ struct MapArgs {
   /// For data far larger than the caches: inputs are fetched ahead, and a lone output of one part
   /// bypasses the caches. It must then be aligned to a cache line, and the length be whole steps.
   bool streams = false;
+  /// For a tile of a large matrix, whose runs are too short for the processor to foresee: compiled
+  /// loops fetch their inputs this many runs ahead.
+  int rows_ahead = 0;
 };
 
 /// A rectangle that holds every element for which a formula raised its flag.

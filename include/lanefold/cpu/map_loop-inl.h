@@ -126,12 +126,16 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
                 "lanefold: a formula has at most 12 inputs and outputs");
 
   template <size_t... I>
+  static HWY_INLINE void fetch_inputs(const MapArgs& args, std::byte* const* data, int64_t index,
+                                      bool streams, std::index_sequence<I...> /*inputs*/) {
+    (fetch<kStep * kElementBytes<Input>>(data[I] + (index * kElementBytes<Input>),
+                                         streams ? kFetchAhead : args.rows_ahead * args.pitch[I]),
+     ...);
+  }
+
+  template <size_t... I>
   static HWY_INLINE bool step(std::byte* const* data, int64_t index, const Param* params,
                               bool streams, std::index_sequence<I...> /*outputs*/) {
-    if (HWY_UNLIKELY(streams)) {
-      size_t input = 0;
-      (fetch<kStep * kElementBytes<Input>>(data[input++] + (index * kElementBytes<Input>)), ...);
-    }
     const auto inputs = Inputs<kLanes, kVectors, Input...>::read(data, index);
     const auto scope = inputs.scope(params);
     bool flagged = false;
@@ -150,11 +154,14 @@ struct MapLoop<Program<List<Input...>, List<P...>, expr::Node<op::Outputs, void,
     const int64_t last = args.length - kStep;
     // Only the schedules' own formulas have flags, and those work in the caches.
     const bool streams = kOperands == kInputs + sizeof...(Output) && args.streams;
+    const bool fetches = streams || args.rows_ahead != 0;
     for (int64_t row = 0; row < args.rows; ++row) {
       std::byte* data[kOperands + 1] = {};
       LANEFOLD_UNROLL for (size_t i = 0; i < kOperands; ++i) data[i] =
           args.data[i] + (row * args.pitch[i]);
       for (int64_t index = 0;; index = HWY_MIN(index + kStep, last)) {
+        if (HWY_UNLIKELY(fetches))
+          fetch_inputs(args, data, index, streams, std::index_sequence_for<Input...>{});
         if (HWY_UNLIKELY(
                 step(data, index, local.values, streams, std::index_sequence_for<Output...>{}))) {
           flagged.include({row, row + 1, index, index + kStep});

@@ -44,15 +44,9 @@ template <class Norm>
 using MergeOf = std::conditional_t<std::is_same_v<Norm, MaxNorm>, KeepLargest, AddSums>;
 
 /// Whether a sum is NaN, infinite, or so small that 2^20 terms lost to underflow could reach its
-/// last place. The bits are shifted so that one signed comparison tests both ends.
+/// last place.
 constexpr auto is_suspect(auto sum) {
-  using T = TypeOf<decltype(sum)>;
-  using Word = SignedBits<T>;
-  constexpr auto kLowest =
-      std::bit_cast<Bits<T>>(kSmallestNormal<T> * two_to<T>(kFractionBits<T> + 23));
-  constexpr Bits<T> kShift = (Bits<T>{1} << ((8 * sizeof(T)) - 1)) - kLowest;
-  constexpr auto kHighest = static_cast<Word>(std::bit_cast<Bits<T>>(kLargest<T>) + kShift);
-  return expr::bit_cast<Word>(sum) + static_cast<Word>(kShift) > kHighest;
+  return is_extreme<kFractionBits<TypeOf<decltype(sum)>> + 23>(sum);
 }
 
 constexpr auto needs_scaling(auto sum, auto largest) {

@@ -34,9 +34,16 @@ constexpr auto power_of(auto log_word, auto power) {
   return times_power(lift<TypeOf<decltype(exponent)>>(1), exponent, remainder_of(log_word), power);
 }
 
-constexpr auto is_normal(auto magnitude) {
+/// Whether a value is NaN, infinite, or below 2^kAbove times the smallest normal number. The bits
+/// are shifted so that one signed comparison tests both ends.
+template <int kAbove = 0>
+constexpr auto is_extreme(auto magnitude) {
   using T = TypeOf<decltype(magnitude)>;
-  return magnitude >= kSmallestNormal<T> && magnitude <= kLargest<T>;
+  using Word = SignedBits<T>;
+  constexpr auto kLowest = std::bit_cast<Bits<T>>(kSmallestNormal<T> * two_to<T>(kAbove));
+  constexpr Bits<T> kShift = (Bits<T>{1} << ((8 * sizeof(T)) - 1)) - kLowest;
+  constexpr auto kHighest = static_cast<Word>(std::bit_cast<Bits<T>>(kLargest<T>) + kShift);
+  return expr::bit_cast<Word>(magnitude) + static_cast<Word>(kShift) > kHighest;
 }
 
 struct SummedNorm {
@@ -115,14 +122,14 @@ struct WholeNorm : SummedNorm {
   static constexpr auto weights(auto g, auto distance) {
     const auto divisor = magnitude_to<kP - 1>(distance);
     const auto weight = g / divisor;
-    const auto usable = is_normal(divisor) && is_normal(abs(weight));
-    return outputs(where(usable || (isnan(distance) && g != 0), weight, 0),
-                   flag(!(usable || g == 0) && distance > 0));
+    const auto unusable = is_extreme(divisor) || is_extreme(abs(weight));
+    return outputs(where(unusable && (g == 0 || !isnan(distance)), 0, weight),
+                   flag(unusable && g != 0 && distance > 0));
   }
 
   static constexpr auto weights_without_root(auto g) {
-    const auto usable = is_normal(abs(g * kP));
-    return outputs(where(usable, g * kP, 0), flag(!(usable || g == 0)));
+    const auto unusable = is_extreme(abs(g * kP));
+    return outputs(where(unusable, 0, g * kP), flag(unusable && g != 0));
   }
 
   // One factor at a time, so that each product lies between the weight and the term.
@@ -142,11 +149,11 @@ struct GeneralNorm : SummedNorm {
 
   // (g, and the two parts of log2 distance). A subnormal or infinite distance has lost its digits.
   static constexpr auto weights(auto g, auto distance) {
-    const auto usable = is_normal(distance);
-    return outputs(where(usable, g, where(isnan(distance) && g != 0, distance, 0)),
+    const auto unusable = is_extreme(distance);
+    return outputs(where(unusable, where(isnan(distance) && g != 0, distance, 0), g),
                    exponent_of(log_word_of_normal(distance)),
                    remainder_of(log_word_of_normal(distance)),
-                   flag(!(usable || g == 0) && distance > 0));
+                   flag(unusable && g != 0 && distance > 0));
   }
 
   static constexpr auto weights_without_root(auto g) {

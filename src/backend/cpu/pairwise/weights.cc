@@ -21,6 +21,15 @@ bool starts_with_many_tiny(const T* row, int64_t length) {
   return int64_t{tiny - zeros} * kSample > count;
 }
 
+// With many features the gradient loop fetches the next tile, a cache line for each slab.
+template <class T>
+int rows_ahead(const BackwardJob& job, const GradientArgs& args) {
+  constexpr int64_t kLeadBytes = 4096;
+  const int64_t row_bytes = args.columns * int64_t{sizeof(T)};
+  if (job.depth > 1 && args.slab_count * kCacheLine >= row_bytes) return 0;
+  return static_cast<int>(ceil_div(kLeadBytes, row_bytes));
+}
+
 // One NaN can spread to a whole incoming gradient, which the repair kernel would take far too long
 // over. Such a pair's term is NaN unless its difference is 0, so a sum's first one settles it.
 template <class T>
@@ -140,7 +149,8 @@ void PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, Gradie
   MapArgs map{.data = {scaled.bytes(), distances.bytes()},
               .pitch = {scaled.byte_pitch(), distances.byte_pitch()},
               .rows = block.rows.count,
-              .length = block.columns.count};
+              .length = block.columns.count,
+              .rows_ahead = rows_ahead<T>(job_, args)};
   for (int plane = 0; plane < job_.kernels.term.weights; ++plane) {
     const Tile<T> tile = weights.at(0, plane * plane_);
     map.data[kernel.inputs + plane] = tile.bytes();
