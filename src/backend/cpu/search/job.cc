@@ -146,10 +146,11 @@ class Run {
   bool is_costly(const Search::Pointers& data) const {
     const Cloud cloud = geometry_.cloud_at(data, geometry_.positions() / 2);
     Arena arena(crew_.scratch);
+    const double rival = job_.rival_cycles;
     const double cycles = job_.filter == Filter::kFloatTree
-                              ? TreeFilter<float>(job_, arena).cycles(cloud, structures_)
-                              : TreeFilter<double>(job_, arena).cycles(cloud, structures_);
-    return cycles > job_.rival_cycles;
+                              ? TreeFilter<float>(job_, arena).cycles(cloud, structures_, rival)
+                              : TreeFilter<double>(job_, arena).cycles(cloud, structures_, rival);
+    return cycles > rival;
   }
 
   template <class U>
@@ -183,7 +184,7 @@ class Run {
 
   template <class F>
   void search(const Search::Pointers& data, Filter filter) const {
-    constexpr bool kIsTree = requires(F tree, Cloud cloud) { tree.cycles(cloud, nullptr); };
+    constexpr bool kIsTree = requires(F tree, Cloud cloud) { tree.cycles(cloud, nullptr, 0); };
     const uint64_t* order = nullptr;
     if constexpr (kIsTree)
       order =

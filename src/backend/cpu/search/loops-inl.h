@@ -11,14 +11,19 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 /// One bit for each lane, from the lowest.
 template <class D>
-HWY_INLINE uint32_t bits_of(D d, hn::Mask<D> mask) {
+HWY_INLINE uint32_t bits_of([[maybe_unused]] D d, hn::Mask<D> mask) {
+#if HWY_TARGET == HWY_AVX3
+  return mask.raw;
+#else
   uint8_t bytes[8] = {};
   hn::StoreMaskBits(d, mask, bytes);
-  return bytes[0] | (hn::MaxLanes(d) > 8 ? uint32_t{bytes[1]} << 8 : 0);
+  return bytes[0];
+#endif
 }
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE
 
+#include "backend/cpu/search/rank_loop-inl.h"
 #include "backend/cpu/search/screen_loops-inl.h"
 #include "backend/cpu/search/tree_loops-inl.h"
 HWY_AFTER_NAMESPACE();

@@ -1,5 +1,7 @@
 #include "backend/cpu/search/loops.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "core/arithmetic.h"
@@ -36,6 +38,11 @@ TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target) {
   return loops_of_norm<U, Norm::kSquares>(embedding, target);
 }
 
+template <class U>
+RankLoop<U> rank_loop(CpuTarget target) {
+  return LANEFOLD_KERNEL_FOR(target, Ranking<U>);
+}
+
 template <class T>
 ScreenLoops<T> screen_loops(CpuTarget target) {
 #if defined(__x86_64__) && LANEFOLD_WIDEST_TARGET == 2
@@ -47,6 +54,8 @@ ScreenLoops<T> screen_loops(CpuTarget target) {
 
 template TreeLoops<float> tree_loops(const Embedding&, CpuTarget);
 template TreeLoops<double> tree_loops(const Embedding&, CpuTarget);
+template RankLoop<float> rank_loop(CpuTarget);
+template RankLoop<double> rank_loop(CpuTarget);
 template ScreenLoops<float> screen_loops(CpuTarget);
 template ScreenLoops<double> screen_loops(CpuTarget);
 

@@ -59,8 +59,8 @@ struct Packet {
   /// The points and boxes that were looked at.
   int64_t work = 0;
 
-  // For `nearest`, which lists the k + 1 least values. As the k-th falls to the norm N, it lowers
-  // the limit to the norm N * stretch + slack.
+  // For `nearest`, which lists the k + 1 least values, and the positions of the first k. As the
+  // k-th falls to the norm N, it lowers the limit to the norm N * stretch + slack.
   int64_t k = 0;
   U stretch = 1;
   const U* slacks = nullptr;
@@ -88,6 +88,20 @@ struct TreeLoops {
 
 template <class U>
 TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target);
+
+template <class U>
+struct Ranked {
+  U key;
+  /// The equal keys that come before it in order.
+  int64_t ties;
+};
+
+/// Finds the key of a rank among keys that are not NaN, which it overwrites.
+template <class U>
+using RankLoop = Ranked<U> (*)(U* keys, int64_t count, int64_t rank);
+
+template <class U>
+RankLoop<U> rank_loop(CpuTarget target);
 
 /// A row as `step` times small whole numbers, which leaves a remainder.
 struct Rounded {
@@ -122,6 +136,8 @@ struct ScreenRow {
 
 struct ScreenArgs {
   static constexpr int64_t kRows = 4;
+  /// The most points. All queries meet one block before the next is read.
+  static constexpr int64_t kBlock = 16 * PanelEnd::kPoints;
 
   const ScreenRow* rows;
   int64_t row_count;
@@ -129,9 +145,14 @@ struct ScreenArgs {
   int64_t panel_count;
   /// The runs of 4 features.
   int64_t runs;
-  /// The pairs that are left, for each row and then each panel.
+  /// From `screen`: the pairs that are left, for each row and then each panel.
   uint16_t* masks;
+  /// From `estimate`: the left side of the test, for each row and then each point.
+  float* values;
 };
+
+/// A bit for each point of a block.
+using Marks = std::array<uint64_t, ScreenArgs::kBlock / 64>;
 
 template <class T>
 struct ScreenLoops {
@@ -144,6 +165,9 @@ struct ScreenLoops {
   Rounded (*round)(const T* row, T factor, const T* centre, int64_t count, int largest,
                    float* buffer, int8_t* codes);
   void (*screen)(const ScreenArgs& args);
+  void (*estimate)(const ScreenArgs& args);
+  /// Marks the `wanted` least of one row's estimates, and perhaps a few more.
+  Marks (*mark_least)(const float* values, int64_t panel_count, int64_t wanted);
   /// What a query's codes are shifted by. They are smaller in magnitude.
   int shift;
 };

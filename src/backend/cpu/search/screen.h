@@ -103,6 +103,8 @@ class ScreenFilter {
     /// No pair matters whose length_at(distance) is above it.
     double reach = 0;
     ScreenRow test = {};
+    /// The points of the current block that are to be compared.
+    Marks marks = {};
     /// A heap of the k least upper bounds.
     double* highs;
     Candidate* pool;
@@ -119,7 +121,12 @@ class ScreenFilter {
   void consider(State& state, int64_t column, Bounds bounds);
   void lower_reach(State& state, double high) const;
   void settle(State& state, bool is_last);
-  void screen(const Codes& codes, Range columns, std::span<State> states);
+  void compare_marked(Range columns, std::span<State> states);
+  void fetch_marked(Range columns, const State& state) const;
+  void mark_nearest(const Codes& codes, Range columns, std::span<State> states);
+  void mark_passing(const Codes& codes, Range columns, std::span<State> states);
+  void screen(const Codes& codes, Range columns, std::span<State> states, bool is_first);
+  void compare_all(Range columns, std::span<State> states, int64_t seen);
 
   const SearchJob& job_;
   const Embedding& embedding_;

@@ -19,8 +19,20 @@ namespace lanefold::detail::cpu {
 namespace {
 
 constexpr int64_t kPoints = PanelEnd::kPoints;
-// The points that all queries meet before the next are read.
-constexpr int64_t kBlock = 16 * kPoints;
+constexpr int64_t kRows = ScreenArgs::kRows;
+constexpr int64_t kBlock = ScreenArgs::kBlock;
+
+// Calls `visit(place)` for each marked point among the first `count`.
+void for_each_mark(const Marks& marks, int64_t count, auto visit) {
+  for (int64_t done = 0; done < count; done += 64) {
+    uint64_t word = marks[done / 64] & (~uint64_t{0} >> std::max<int64_t>(done + 64 - count, 0));
+    for (; word != 0; word &= word - 1) visit(done + std::countr_zero(word));
+  }
+}
+
+bool any_of(const Marks& marks) {
+  return std::reduce(marks.begin(), marks.end(), uint64_t{0}, std::bit_or()) != 0;
+}
 
 }  // namespace
 
@@ -176,10 +188,63 @@ void ScreenFilter<T>::settle(State& state, bool is_last) {
     exact_->add(*state.query, *cloud_, state.pool[state.pool_count - 1].column);
 }
 
-// `columns` count from the cloud's first.
+// Here and in the next four, `columns` are a block, and count from the cloud's first.
 template <class T>
-void ScreenFilter<T>::screen(const Codes& codes, Range columns, std::span<State> states) {
-  constexpr int64_t kRows = ScreenArgs::kRows;
+void ScreenFilter<T>::compare_marked(Range columns, std::span<State> states) {
+  for (State& state : states) {
+    if (!any_of(state.marks) || state.query->needs_all_columns) continue;
+    std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
+    size_t count = 0;
+    for_each_mark(state.marks, columns.count,
+                  [&](int64_t place) { places[count++] = static_cast<uint8_t>(place); });
+    state.compared += static_cast<int64_t>(count);
+    compare(state, cloud_->columns.first + columns.first, {places.data(), count});
+    state.test = test_of(state);
+    note_work(0, static_cast<int64_t>(count) * rows_.dimensions);
+  }
+}
+
+// The rows arrive while the other queries are screened.
+template <class T>
+void ScreenFilter<T>::fetch_marked(Range columns, const State& state) const {
+  constexpr int64_t kMostBytes = 1024;
+  const int64_t bytes = std::min(rows_.dimensions * int64_t{sizeof(T)}, kMostBytes);
+  for_each_mark(state.marks, columns.count, [&](int64_t place) {
+    const std::byte* const row =
+        cloud_->points.at(cloud_->columns.first + columns.first + place, 0).data;
+    for (int64_t at = 0; at < bytes + kCacheLine - 1; at += kCacheLine)
+      __builtin_prefetch(row + at, 0, 2);
+    asm volatile("");  // Or GCC drops the whole call, as having no effect.
+  });
+}
+
+// The test is only as good as `reach`, so the points that look nearest are compared first. A poor
+// guess costs only time.
+template <class T>
+void ScreenFilter<T>::mark_nearest(const Codes& codes, Range columns, std::span<State> states) {
+  const int64_t panels = ceil_div(columns.count, kPoints);
+  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
+    const int64_t rows = std::min(kRows, std::ssize(states) - first);
+    std::array<ScreenRow, kRows> tests{};
+    for (int64_t row = 0; row < rows; ++row) {
+      tests[row] = states[first + row].test;
+      tests[row].per_remainder = 0;
+    }
+    std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
+    rows_.loops.estimate({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
+                          codes.runs, nullptr, estimates.data()});
+    for (int64_t row = 0; row < rows; ++row) {
+      State& state = states[first + row];
+      const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
+      if (wanted > 0)
+        state.marks = rows_.loops.mark_least(&estimates[row * panels * kPoints], panels, wanted);
+    }
+  }
+}
+
+// Points that are marked already have been compared, and are left out.
+template <class T>
+void ScreenFilter<T>::mark_passing(const Codes& codes, Range columns, std::span<State> states) {
   const int64_t panels = ceil_div(columns.count, kPoints);
   for (int64_t first = 0; first < std::ssize(states); first += kRows) {
     const int64_t rows = std::min(kRows, std::ssize(states) - first);
@@ -187,25 +252,41 @@ void ScreenFilter<T>::screen(const Codes& codes, Range columns, std::span<State>
     std::array<uint16_t, kRows * kBlock / kPoints> masks{};
     for (int64_t row = 0; row < rows; ++row) tests[row] = states[first + row].test;
     rows_.loops.screen({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
-                        codes.runs, masks.data()});
+                        codes.runs, masks.data(), nullptr});
     for (int64_t row = 0; row < rows; ++row) {
       State& state = states[first + row];
-      std::array<uint64_t, kBlock / 64> words{};
-      std::memcpy(words.data(), &masks[row * panels], sizeof words);
-      std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
-      size_t count = 0;
-      for (int64_t done = 0; done < columns.count; done += 64) {
-        uint64_t word =
-            words[done / 64] & (~uint64_t{0} >> std::max<int64_t>(done + 64 - columns.count, 0));
-        for (; word != 0; word &= word - 1)
-          places[count++] = static_cast<uint8_t>(done + std::countr_zero(word));
-      }
-      if (count == 0 || state.query->needs_all_columns) continue;
-      state.compared += static_cast<int64_t>(count);
-      compare(state, cloud_->columns.first + columns.first, {places.data(), count});
-      state.test = test_of(state);
+      Marks passing{};
+      std::memcpy(passing.data(), &masks[row * panels], sizeof passing);
+      for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
+      if (reads_directly_ && any_of(state.marks)) fetch_marked(columns, state);
     }
     note_work(0, rows * columns.count * rows_.dimensions / 4);
+  }
+}
+
+template <class T>
+void ScreenFilter<T>::screen(const Codes& codes, Range columns, std::span<State> states,
+                             bool is_first) {
+  for (State& state : states) state.marks = {};
+  if (is_first && job_.search.keeps == Search::Keeps::kNearest) {
+    mark_nearest(codes, columns, states);
+    compare_marked(columns, states);
+  }
+  mark_passing(codes, columns, states);
+  compare_marked(columns, states);
+}
+
+// Without codes. `reach` improves quickly at first, so the first pieces are short.
+template <class T>
+void ScreenFilter<T>::compare_all(Range columns, std::span<State> states, int64_t seen) {
+  for (Range part{columns.first, 0}; part.end() < columns.end(); seen += part.count) {
+    part = columns.piece(part.end() - columns.first, std::max(seen, kPoints));
+    for (State& state : states) {
+      std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
+      std::iota(places.begin(), places.end(), 0);
+      compare(state, part.first, std::span(places).first(part.count));
+      note_work(0, part.count * rows_.dimensions);
+    }
   }
 }
 
@@ -239,18 +320,12 @@ void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range colum
   while (blocks > 0 && std::gcd(stride, blocks) != 1) ++stride;
   int64_t seen = 0;
   for (int64_t done = 0, block = 0; done < blocks; ++done, block = (block + stride) % blocks) {
-    // The test is only as good as `reach`, which at first improves quickly.
-    const Range whole = columns.piece(block * kBlock, kBlock);
-    for (Range part{whole.first, 0}; part.end() < whole.end(); seen += part.count) {
-      part = whole.piece(part.end() - whole.first, std::max(round_down(seen, kPoints), kPoints));
-      if (codes) screen(*codes, {part.first - cloud.columns.first, part.count}, states);
-      for (State& state : codes ? std::span<State>{} : states) {
-        std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
-        std::iota(places.begin(), places.end(), 0);
-        compare(state, part.first, std::span(places).first(part.count));
-        note_work(0, part.count * rows_.dimensions);
-      }
-    }
+    const Range part = columns.piece(block * kBlock, kBlock);
+    if (codes)
+      screen(*codes, {part.first - cloud.columns.first, part.count}, states, done == 0);
+    else
+      compare_all(part, states, seen);
+    seen += part.count;
     // A query gives way to the tiled kernel once the screen has let too many pairs through.
     const auto gives_way = [&](const State& state) {
       return state.query->needs_all_columns |=

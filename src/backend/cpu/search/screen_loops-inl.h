@@ -39,7 +39,7 @@ struct CodeProducts {
     return sum;
   }
 
-  template <int64_t kRows, int64_t kPanels>
+  template <bool kTests, int64_t kRows, int64_t kPanels>
   static HWY_INLINE void tile(const ScreenArgs& args, int64_t row, int64_t panel) {
     constexpr int64_t kRun = 4 * PanelEnd::kPoints;
     constexpr int64_t kWide = kPanels * kVectors;
@@ -69,7 +69,8 @@ struct CodeProducts {
     }
     LANEFOLD_UNROLL for (int64_t r = 0; r < kRows; ++r) {
       const ScreenRow& query = args.rows[row + r];
-      uint64_t discarded = 0;
+      const int64_t first = ((row + r) * args.panel_count) + panel;
+      [[maybe_unused]] uint64_t discarded = 0;
       LANEFOLD_UNROLL for (int64_t v = 0; v < kWide; ++v) {
         const auto product = hn::Mul(hn::ConvertTo(D{}, sums[(r * kWide) + v]),
                                      floats(v, offsetof(PanelEnd, steps)));
@@ -77,31 +78,59 @@ struct CodeProducts {
         value = hn::MulAdd(floats(v, offsetof(PanelEnd, remainders)),
                            hn::Set(D{}, query.per_remainder), value);
         value = hn::MulAdd(product, hn::Set(D{}, query.per_product), value);
-        discarded |= uint64_t{bits_of(D{}, hn::Gt(value, hn::Set(D{}, query.limit)))}
-                     << (v * kLanes);
+        if constexpr (kTests) {
+          discarded |= uint64_t{bits_of(D{}, hn::Gt(value, hn::Set(D{}, query.limit)))}
+                       << (v * kLanes);
+        } else {
+          hn::StoreU(value, D{}, args.values + (first * PanelEnd::kPoints) + (v * kLanes));
+        }
       }
-      LANEFOLD_UNROLL for (int64_t p = 0; p < kPanels; ++p)
-          args.masks[((row + r) * args.panel_count) + panel + p] =
+      LANEFOLD_UNROLL for (int64_t p = 0; p < (kTests ? kPanels : 0); ++p) args.masks[first + p] =
           static_cast<uint16_t>(~discarded >> (p * PanelEnd::kPoints));
     }
   }
 
-  template <int64_t kRows>
+  template <bool kTests, int64_t kRows>
   static HWY_INLINE void strip(const ScreenArgs& args, int64_t row) {
     constexpr int64_t kPanels = kLanes == 16 ? 4 : kLanes == 8 && kRows == 1 ? 2 : 1;
     int64_t panel = 0;
     for (; panel + kPanels <= args.panel_count; panel += kPanels)
-      tile<kRows, kPanels>(args, row, panel);
-    for (; kPanels > 1 && panel < args.panel_count; ++panel) tile<kRows, 1>(args, row, panel);
+      tile<kTests, kRows, kPanels>(args, row, panel);
+    for (; kPanels > 1 && panel < args.panel_count; ++panel)
+      tile<kTests, kRows, 1>(args, row, panel);
   }
 
+  template <bool kTests>
   static HWY_FLATTEN void run(const ScreenArgs& given) {
     const ScreenArgs args = given;
     if (kLanes >= 8 && args.row_count == ScreenArgs::kRows)
-      return strip<kLanes >= 8 ? ScreenArgs::kRows : 1>(args, 0);
-    for (int64_t row = 0; row < args.row_count; ++row) strip<1>(args, row);
+      return strip<kTests, kLanes >= 8 ? ScreenArgs::kRows : 1>(args, 0);
+    for (int64_t row = 0; row < args.row_count; ++row) strip<kTests, 1>(args, row);
   }
 };
+
+// The threshold is taken among the minima of interleaved groups, which are fewer to select from.
+inline Marks mark_least(const float* values, int64_t panel_count, int64_t wanted) {
+  const hn::ScalableTag<float> d;
+  constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<float>{});
+  const int64_t count = panel_count * PanelEnd::kPoints;
+  const int64_t groups = std::min(round_up(4 * wanted, kLanes), count);
+  HWY_ALIGN float minima[ScreenArgs::kBlock];
+  for (int64_t group = 0; group < groups; group += kLanes) {
+    auto least = hn::Set(d, INFINITY);
+    for (int64_t i = group; i < count; i += groups) {
+      const auto value = hn::LoadU(d, values + i);
+      least = hn::IfThenElse(hn::Lt(value, least), value, least);  // Never NaN.
+    }
+    hn::Store(least, d, minima + group);
+  }
+  const auto last =
+      hn::Set(d, Ranking<float>::kKernel(minima, groups, std::min(wanted, groups) - 1).key);
+  Marks marks{};
+  for (int64_t i = 0; i < count; i += kLanes)
+    marks[i / 64] |= uint64_t{bits_of(d, hn::Le(hn::LoadU(d, values + i), last))} << (i % 64);
+  return marks;
+}
 
 template <class T, bool kVnni>
 struct Screening {
@@ -192,8 +221,12 @@ struct Screening {
             widest < 0x1p40F ? total(d, remainder) : NAN};
   }
 
-  static constexpr ScreenLoops<T> kKernel = {&differences, &products, &round,
-                                             &CodeProducts<kVnni>::run,
+  static constexpr ScreenLoops<T> kKernel = {&differences,
+                                             &products,
+                                             &round,
+                                             &CodeProducts<kVnni>::template run<true>,
+                                             &CodeProducts<kVnni>::template run<false>,
+                                             &mark_least,
                                              1 << CodeProducts<kVnni>::kShiftBits};
 };
 

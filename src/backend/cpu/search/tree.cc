@@ -4,38 +4,6 @@
 namespace lanefold::detail::cpu {
 namespace {
 
-// The value of that rank. Unlike std::nth_element it has no branch on the values, which would be
-// mispredicted half of the time.
-template <class U>
-U select(U* keys, int64_t count, int64_t rank) {
-  const auto partition = [&](auto goes_first) {
-    int64_t first = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const U key = std::exchange(keys[i], keys[first]);
-      keys[first] = key;
-      first += goes_first(key) ? 1 : 0;
-    }
-    note_work(0, count);
-    return first;
-  };
-  for (int rounds = 0; count > 1 && rounds < 40; ++rounds) {
-    const U a = keys[count / 4];
-    const U b = keys[count / 2];
-    const U pivot = std::max(std::min(a, b), std::min(std::max(a, b), keys[3 * count / 4]));
-    int64_t below = partition([&](U key) { return key < pivot; });
-    if (below == 0) {
-      below = partition([&](U key) { return key <= pivot; });
-      if (rank < below) return pivot;
-    }
-    const int64_t skipped = rank < below ? 0 : below;
-    count = rank < below ? below : count - below;
-    keys += skipped;
-    rank -= skipped;
-  }
-  std::nth_element(keys, keys + rank, keys + count);
-  return keys[rank];
-}
-
 // Points move between the tree's records and spare ones, and keep their order. So equal points end
 // in the order of their rows.
 template <class U>
@@ -46,6 +14,7 @@ class Splitter {
         cloud_(cloud),
         tree_(tree),
         width_(tree.dimensions + 1),
+        select_(rank_loop<U>(job.target)),
         spare_(spare),
         keys_(keys) {}
 
@@ -57,18 +26,13 @@ class Splitter {
     const int64_t axis = widest_axis(from, count);
     U* const keys = keys_ + first;
     for (int64_t i = 0; i < count; ++i) keys[i] = from[(i * width_) + axis];
-    const U middle = select(keys, count, half);
-    const int64_t ties =
-        half - std::count_if(keys, keys + half, [&](U key) { return key < middle; });
-    tree_.field(node, Tree<U>::kSplit) = middle;
+    const Ranked<U> middle = select_(keys, count, half);
+    tree_.field(node, Tree<U>::kSplit) = middle.key;
     set_axis(node, axis);
-    const Deal deal{from, records_of(2 * node) + (first * width_), count, half, axis, middle, ties};
-    if (width_ == 3)
-      deal.template run<3>(3);
-    else if (width_ == 4)
-      deal.template run<4>(4);
-    else
-      deal.template run<0>(width_);
+    const auto dealer = width_ == 3   ? &Splitter::deal<3>
+                        : width_ == 4 ? &Splitter::deal<4>
+                                      : &Splitter::deal<0>;
+    (this->*dealer)(from, records_of(2 * node) + (first * width_), count, half, axis, middle);
     note_work(0, count * width_);
   }
 
@@ -95,32 +59,27 @@ class Splitter {
   }
 
  private:
-  struct Deal {
-    const U* from;
-    U* to;
-    int64_t count, half, axis;
-    U middle;
-    /// The points that equal `middle` and go first.
-    int64_t ties;
-
-    template <int64_t kWidth>
-    void run(int64_t width) const {
-      int64_t low = 0;
-      int64_t left = ties;
-      for (int64_t i = 0; i < count; ++i) {
-        const U* const record = from + (i * width);
-        const int64_t is_tie = static_cast<int64_t>(!(record[axis] < middle)) &
-                               static_cast<int64_t>(record[axis] <= middle) &
-                               static_cast<int64_t>(left > 0);
-        const int64_t is_low = static_cast<int64_t>(record[axis] < middle) | is_tie;
-        const int64_t high = half + i - low;
-        std::memcpy(to + ((high + ((low - high) & -is_low)) * width), record,
-                    (kWidth != 0 ? kWidth : width) * sizeof(U));
-        low += is_low;
-        left -= is_tie;
-      }
+  // The first `ties` points that equal the middle key go to the low half.
+  template <int64_t kWidth>
+  void deal(const U* from, U* to, int64_t count, int64_t half, int64_t axis,
+            Ranked<U> split) const {
+    const int64_t width = kWidth != 0 ? kWidth : width_;
+    const auto [middle, ties] = split;
+    const int64_t bytes = width * int64_t{sizeof(U)};
+    const U* record = from;
+    int64_t low = 0;
+    int64_t i = 0;
+    const auto put = [&](int64_t is_low) {
+      const int64_t high = half + i - low;
+      std::memcpy(bytes_of(to) + ((high + ((low - high) & -is_low)) * bytes), record, bytes);
+      low += is_low;
+    };
+    for (int64_t left = ties; left > 0; ++i, record += width) {
+      put(record[axis] <= middle ? 1 : 0);
+      left -= record[axis] == middle ? 1 : 0;
     }
-  };
+    for (; i < count; ++i, record += width) put(record[axis] < middle ? 1 : 0);
+  }
 
   // The root's points start in the spare records.
   U* records_of(int64_t node) const {
@@ -184,6 +143,7 @@ class Splitter {
   const Cloud& cloud_;
   const Tree<U>& tree_;
   int64_t width_;
+  RankLoop<U> select_;
   U* spare_;
   U* keys_;
 };
@@ -309,14 +269,16 @@ void Tree<U>::find_leaves(Placer& placer, const std::byte* queries, Range positi
   U* const points = placer.template spare<U>();
   for (int64_t done = 0; done < positions.count; done += kTogether) {
     const int64_t together = std::min(kTogether, positions.count - done);
-    std::array<int64_t, kTogether> reached{};
     for (int64_t i = 0; i < together; ++i) {
-      reached[i] = 1;
       locate(placer, job_.queries, queries + rows.offset(first_row + done + i, Search::kQueries),
              points + i, kTogether);
     }
+    // Idle places descend too, by whatever they hold, so that the loop is unrolled.
+    std::array<int64_t, kTogether> reached{};
+    reached.fill(1);
     for (int level = 0; level < this->depth; ++level) {
-      for (int64_t i = 0; i < together; ++i) {
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kTogether; ++i) {
         const U value = points[(std::max<int64_t>(this->axis(reached[i]), 0) * kTogether) + i];
         reached[i] = (2 * reached[i]) + (value > this->field(reached[i], Tree::kSplit) ? 1 : 0);
       }

@@ -55,8 +55,9 @@ class TreeFilter {
   TreeFilter(const SearchJob& job, Arena& arena);
 
   void run(const Cloud& cloud, std::byte* structures, std::span<Query> queries, Exact& exact);
-  /// An estimate for each query, from walks with the cloud's own points.
-  double cycles(const Cloud& cloud, std::byte* structures);
+  /// An estimate for each query, from walks with the cloud's own points. They stop once it is above
+  /// `enough`.
+  double cycles(const Cloud& cloud, std::byte* structures, double enough);
 
  private:
   using Word = typename TreeView<U>::Word;

@@ -214,7 +214,7 @@ void TreeFilter<U>::run(const Cloud& cloud, std::byte* structures, std::span<Que
 }
 
 template <class U>
-double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures) {
+double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures, double enough) {
   open(cloud, structures);
   const Tree<U>& tree = tree_.value();
   const int64_t apart =
@@ -225,7 +225,14 @@ double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures) {
   Packet<U> packet = packet_;
   packet.k =
       job_.search.keeps == Search::Keeps::kNearest ? std::min(packet.k + 1, kLongestList) : 8;
-  for (int64_t walk = 0; walk < walks; ++walk) {
+  const auto dimensions = static_cast<double>(tree.dimensions);
+  // Where the norm only resembles the metric, there is a second walk, which has more to offer.
+  const double per_work = (1 + (1.6 * dimensions)) * (stretch_ > 1.01 ? 2 * stretch_ : 1) /
+                          static_cast<double>(walks * used);
+  const double offering = static_cast<double>(packet.k) *
+                          std::pow(stretch_, std::min(dimensions, 8.0)) * (gives_bits_ ? 30 : 100);
+  const auto estimate = [&] { return (static_cast<double>(packet.work) * per_work) + offering; };
+  for (int64_t walk = 0; walk < walks && estimate() <= enough; ++walk) {
     for (int64_t lane = 0; lane < loops_.lanes; ++lane) {
       const int64_t position =
           (((2 * walk) + 1) * tree.count / (2 * walks)) + (lane % used * apart);
@@ -236,13 +243,7 @@ double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures) {
     }
     loops_.nearest(tree, packet);
   }
-  const auto dimensions = static_cast<double>(tree.dimensions);
-  const double walking = static_cast<double>(packet.work) / static_cast<double>(walks * used);
-  // Where the norm only resembles the metric, there is a second walk, which has more to offer.
-  const double candidates =
-      static_cast<double>(packet.k) * std::pow(stretch_, std::min(dimensions, 8.0));
-  return (walking * (1 + (1.6 * dimensions)) * (stretch_ > 1.01 ? 2 * stretch_ : 1)) +
-         (candidates * (gives_bits_ ? 30 : 100));
+  return estimate();
 }
 
 template class TreeFilter<float>;

@@ -9,6 +9,7 @@ class TreeWalk {
   using V = hn::Vec<D>;
   using Word = typename TreeView<U>::Word;
   using Words = hn::RebindToSigned<D>;
+  using Places = hn::Vec<Words>;
   static constexpr int64_t kLanes = hn::MaxLanes(D{});
   static constexpr bool kSquares = kNorm == Embedding::Norm::kSquares;
 
@@ -94,20 +95,66 @@ class TreeWalk {
     packet.work += 3 * boxes;
   }
 
+  /// Puts the lesser of two values first, with its position. Of equal ones `first` stays.
+  static HWY_INLINE void order(V& first, Places& first_place, V& second, Places& second_place) {
+    const auto swaps = hn::RebindMask(Words{}, hn::Lt(second, first));
+    const V least = hn::Min(second, first);
+    second = hn::Max(second, first);
+    first = least;
+    if constexpr (HWY_TARGET == HWY_AVX3) {
+      const Places place = hn::IfThenElse(swaps, second_place, first_place);
+      second_place = hn::IfThenElse(swaps, first_place, second_place);
+      first_place = place;
+    } else {  // Without mask registers a blend is slow.
+      const Places change = hn::IfThenElseZero(swaps, hn::Xor(first_place, second_place));
+      first_place = hn::Xor(first_place, change);
+      second_place = hn::Xor(second_place, change);
+    }
+  }
+
   static HWY_INLINE void insert(const Packet<U>& packet, V value, Word position) {
-    auto place = hn::Set(Words{}, position);
+    Places place = hn::Set(Words{}, position);
     U* values = packet.values;
     Word* positions = packet.positions;
     for (int64_t i = 0; i <= packet.k; ++i, values += kLanes, positions += kLanes) {
-      const V listed = hn::Load(D{}, values);
-      const auto listed_place = hn::Load(Words{}, positions);
-      const auto swaps = hn::And(hn::Xor(place, listed_place),
-                                 hn::BitCast(Words{}, hn::VecFromMask(D{}, hn::Lt(value, listed))));
-      hn::Store(hn::Min(value, listed), D{}, values);
-      hn::Store(hn::Xor(listed_place, swaps), Words{}, positions);
-      value = hn::Max(value, listed);
-      place = hn::Xor(place, swaps);
+      V listed = hn::Load(D{}, values);
+      Places listed_place = hn::Load(Words{}, positions);
+      order(listed, listed_place, value, place);
+      hn::Store(listed, D{}, values);
+      hn::Store(listed_place, Words{}, positions);
     }
+  }
+
+  /// Few points get in, and which ones is hard to predict. So they are first picked out with no
+  /// branch. Returns whether there were any.
+  static HWY_INLINE bool list_below(const TreeView<U>& tree, const Packet<U>& packet, int64_t first,
+                                    int64_t end, V cut) {
+    HWY_ALIGN U values[kMostLeafPoints * kLanes];
+    Word positions[kMostLeafPoints];
+    int64_t count = 0;
+    each_point(tree, packet, first, end, [&](V value, int64_t position) HWY_ATTR {
+      hn::Store(value, D{}, values + (count * kLanes));
+      positions[count] = static_cast<Word>(position);
+      count += any(hn::Lt(value, cut)) ? 1 : 0;
+    });
+    for (int64_t i = 0; i < count; ++i) insert(packet, at(values, i), positions[i]);
+    return count != 0;
+  }
+
+  /// With k = 1 the list fits in registers, and putting a point in costs less than testing it.
+  static HWY_INLINE void list_two(const TreeView<U>& tree, const Packet<U>& packet, int64_t first,
+                                  int64_t end) {
+    V least = at(packet.values, 0);
+    V next = at(packet.values, 1);
+    Places least_place = hn::Load(Words{}, packet.positions);
+    each_point(tree, packet, first, end, [&](V value, int64_t position) HWY_ATTR {
+      Places place = hn::Set(Words{}, static_cast<Word>(position));
+      order(least, least_place, value, place);
+      next = hn::Min(next, value);
+    });
+    hn::Store(least, D{}, packet.values);
+    hn::Store(next, D{}, packet.values + kLanes);
+    hn::Store(least_place, Words{}, packet.positions);
   }
 
   static HWY_FLATTEN void nearest(const TreeView<U>& given, Packet<U>& result) {
@@ -120,21 +167,13 @@ class TreeWalk {
     walk(tree, result, [&](int64_t node) HWY_ATTR {
       if (!any(hn::Lt(to_box(tree, packet, tree.box(node)), cut))) return false;
       if (!tree.is_leaf(node)) return true;
-      // Few points get in, and which ones is hard to predict. So they are first picked out with no
-      // branch.
-      HWY_ALIGN U values[kMostLeafPoints * kLanes];
-      Word positions[kMostLeafPoints];
-      int64_t count = 0;
       const int64_t first = tree.start(node);
       const int64_t end = tree.start(node, 1);
-      each_point(tree, packet, first, end, [&](V value, int64_t position) HWY_ATTR {
-        hn::Store(value, D{}, values + (count * kLanes));
-        positions[count] = static_cast<Word>(position);
-        count += any(hn::Lt(value, cut)) ? 1 : 0;
-      });
       result.work += end - first;
-      if (count == 0) return false;
-      for (int64_t i = 0; i < count; ++i) insert(packet, at(values, i), positions[i]);
+      if (packet.k == 1)
+        list_two(tree, packet, first, end);
+      else if (!list_below(tree, packet, first, end, cut))
+        return false;
       const V last = at(packet.values, packet.k - 1);
       const V norm =
           hn::MulAdd(kSquares ? hn::Sqrt(last) : last, all(packet.stretch), at(packet.slacks, 0));
