@@ -12,6 +12,13 @@ constexpr graph::AxisMask kAxes[] = {kRows | kFeatures, kColumns | kFeatures, kF
 
 size_t side_of(int source) { return std::ranges::find(kSources, source) - kSources; }
 
+// Sums start at 0. A fused product of two different factors can still underflow to -0.
+bool is_never_minus_zero(const graph::Graph& graph, Id id) {
+  const graph::Node node = graph[id];
+  return node.op == Opcode::kSum || graph::is_euclidean(graph, id) ||
+         (node.op == Opcode::kDot && node.operands[0] == node.operands[1]);
+}
+
 }  // namespace
 
 StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed)
@@ -22,7 +29,7 @@ StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::ar
   if (needed == std::array<bool, 3>{}) {
     // Adding 0 turns -0 into 0, so that equal distances have equal bits, by which searches order
     // them.
-    results = {graph[distance].op == Opcode::kSum
+    results = {is_never_minus_zero(graph, distance)
                    ? distance
                    : graph.apply(Opcode::kAdd, {distance, graph.constant(0)})};
   } else {
