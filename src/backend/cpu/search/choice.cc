@@ -57,8 +57,8 @@ class Costs {
       const double per_feature = machine_.target == CpuTarget::kBaseline           ? 1
                                  : screen_loops<float>(machine_.target).shift > 64 ? 1.0 / 96
                                                                                    : 1.0 / 30;
-      return (cloud_ * (0.45 + (features_ * per_feature))) +
-             (std::min(cloud_, 16 + (3 * entering)) * (comparing + 60)) + (3 * features_) +
+      return (cloud_ * (0.7 + (features_ * per_feature))) +
+             (std::min(cloud_, 4 + (2 * entering)) * (comparing + 60)) + (3 * features_) +
              finishing;
     }
     const BoundMetric& metric = search_.metric;
@@ -67,7 +67,7 @@ class Costs {
             ? 0.45 + (vectors_ * 0.85 *
                       term_cycles(metric.fold->cpu(machine_.target, metric.root).fold.cost))
             : 2 + vectors_ + (placing_cycles() / 4096);
-    return 300 + (1.2 * cloud_ * pair) + (100 * entering);
+    return 300 + (1.2 * cloud_ * pair) + (250 * entering);
   }
 
   double searching(Filter filter) const { return queries_ * per_query(filter); }

@@ -227,7 +227,7 @@ double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures, double e
       job_.search.keeps == Search::Keeps::kNearest ? std::min(packet.k + 1, kLongestList) : 8;
   const auto dimensions = static_cast<double>(tree.dimensions);
   // Where the norm only resembles the metric, there is a second walk, which has more to offer.
-  const double per_work = (1 + (1.6 * dimensions)) * (stretch_ > 1.01 ? 2 * stretch_ : 1) /
+  const double per_work = (1 + (2.2 * dimensions)) * (stretch_ > 1.01 ? 2 * stretch_ : 1) /
                           static_cast<double>(walks * used);
   const double offering = static_cast<double>(packet.k) *
                           std::pow(stretch_, std::min(dimensions, 8.0)) * (gives_bits_ ? 30 : 100);
