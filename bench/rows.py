@@ -30,6 +30,7 @@ from .peers.registry import (
     TORCH_EXACT,
 )
 from .runner import ONE_THREAD, Row
+from .settings import has_flag
 
 NORMS = (1, inf, 2, 3, 1.7)
 STREAMING = 2**24
@@ -242,7 +243,11 @@ FORMULAS = [
     Row(MetricMatrix("canberra"), 3, (JAX,)),
     Row(MetricMatrix("braycurtis"), 8, (COMPILED,)),
     Row(MetricMatrix("jensenshannon"), 30, (SCIPY,)),
-    Row(MetricMatrix("packed_jaccard", features=2048), 1, (NUMKONG,)),
+    Row(
+        MetricMatrix("packed_jaccard", features=2048),
+        3 if has_flag("avx512_vpopcntdq") else 1,
+        (NUMKONG,),
+    ),
     Row(Swiglu(is_interpreted=True), 0.2, (GENERATED,)),
     Row(Swiglu(16, is_interpreted=True), 0.2, (GENERATED,)),
     *(
@@ -253,7 +258,7 @@ FORMULAS = [
 ]
 TREES = (PYKDTREE, SCIPY)
 SCAN = Search(100_000, 100_000, 3)
-# The screen's targets are those for a processor without VNNI.
+HAS_VNNI = lf.info()["cpu_target"] == "avx512" and has_flag("avx512_vnni")
 NEIGHBOURS = [
     Row(SCAN, 2.5, TREES),
     Row(replace(SCAN, data="clusters"), 2.5, TREES),
@@ -263,10 +268,10 @@ NEIGHBOURS = [
     Row(Search(16384, 16384, 3, 1, clouds=48), 3, (PYKDTREE,), without=(SCIPY,)),
     Row(Search(1024, 1024, 3, 20, clouds=32), 3, (PYKDTREE,), without=(SCIPY,)),
     Row(Search(200_000, 200_000, 3, data="cube", within=30), 2, (SCIPY,)),
-    Row(Search(2000, 100_000, 128, 10), 1.8, (FAISS,)),
+    Row(Search(2000, 100_000, 128, 10), 3 if HAS_VNNI else 1.8, (FAISS,)),
     Row(Search(2000, 100_000, 128, 10, data="clusters"), None, (FAISS,)),
-    Row(Search(16384, 4096, 128, 1), 1.8, (FAISS,)),
-    Row(Search(1000, 100_000, 768, 10), 1.8, (FAISS,)),
+    Row(Search(16384, 4096, 128, 1), 2.5 if HAS_VNNI else 1.8, (FAISS,)),
+    Row(Search(1000, 100_000, 768, 10), 3.5 if HAS_VNNI else 1.8, (FAISS,)),
     Row(Search(1797, 1797, 64, 10, data="digits"), None, (FAISS,)),
     Row(Search(1, 8000, 384, 10), 1, (FAISS,)),
     Row(Search(1, 100_000, 768, 10, is_indexed=True), 3, (FAISS,)),

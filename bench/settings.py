@@ -10,12 +10,20 @@ import lanefold as lf
 from .limits import Limits
 
 
-def _processor_name() -> str:
+def _about_processor(field: str) -> str:
     cpuinfo = Path("/proc/cpuinfo")
     for line in cpuinfo.read_text().splitlines() if cpuinfo.exists() else []:
-        if line.startswith("model name"):
+        if line.startswith(field):
             return line.partition(":")[2].strip()
-    return platform.machine()
+    return ""
+
+
+def _processor_name() -> str:
+    return _about_processor("model name") or platform.machine()
+
+
+def has_flag(flag: str) -> bool:
+    return flag in _about_processor("flags").split()
 
 
 @dataclass(frozen=True)
