@@ -1,6 +1,9 @@
-// Searches on real threads, which the thread sanitizer watches.
+// Searches on real threads, which the thread sanitizer watches, and the loop that finds medians.
+#include <algorithm>
 #include <future>
+#include <random>
 
+#include "backend/cpu/search/loops.h"
 #include "support.h"
 
 namespace lanefold::test {
@@ -24,6 +27,26 @@ TEST(Search, EveryMethodAgreesOnAnyNumberOfThreads) {
       plan.run({in.x1.data, in.x2.data, nullptr, nullptr, nullptr, nullptr},
                {distances.data, indices.data}, workspace);
       EXPECT_EQ(indices_of(indices), indices_of(wanted.index)) << problem << method;
+    }
+  }
+}
+
+TEST(Search, AKeyOfAnyRankIsThatOfASort) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests are seeded.
+  for (int target = 0; target <= static_cast<int>(this_machine().target); ++target) {
+    const auto select = detail::cpu::rank_loop<float>(static_cast<CpuTarget>(target));
+    for (int64_t count = 1; count <= 70; ++count) {
+      for (const unsigned kinds : {1, 3, 1000}) {
+        std::vector<float> keys(count);
+        for (float& key : keys) key = static_cast<float>(random() % kinds) - 1;
+        std::vector<float> sorted = keys;
+        std::ranges::sort(sorted);
+        for (int64_t rank = 0; rank < count; ++rank) {
+          const auto [key, ties] = select(std::vector(keys).data(), count, rank);
+          ASSERT_EQ(key, sorted[rank]) << target << ' ' << count << ' ' << rank;
+          ASSERT_EQ(ties, std::count(sorted.begin(), sorted.begin() + rank, key));
+        }
+      }
     }
   }
 }
