@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from metric_records import METRICS, metric_of, points
+from scipy.special import logsumexp
 from values import assert_same_values
 
 import lanefold as lf
@@ -213,7 +214,11 @@ def test_a_cluster_loses_a_worker_on_points_that_exceed_its_memory(rng, tmp_path
     want = calls(disk)
     for got, own in zip(found[:4], want[:4], strict=True):
         assert_same_values(got, own, "")
-    np.testing.assert_allclose(found[4], want[4], 1e-5, 1e-6)
+    # A softmin's bound is relative to its temperature and winner, since the result may be near 0.
+    distances = lf.cdist(queries, disk)
+    exact = np.array([-0.5 * logsumexp(row.astype(np.float64) / -0.5) for row in distances])
+    for got in found[4], want[4]:
+        np.testing.assert_array_less(abs(got - exact), 1e-5 * (0.5 + distances.min(1)))
     path.unlink()
 
 
