@@ -16,13 +16,12 @@ class Ranking {
     return kAbove ? hn::Gt(keys, hn::Set(D{}, pivot)) : hn::Lt(keys, hn::Set(D{}, pivot));
   }
 
-  template <bool kAbove>
-  static HWY_INLINE int64_t count_beyond(const U* keys, int64_t count, U pivot) {
+  static HWY_INLINE int64_t count_below(const U* keys, int64_t count, U pivot) {
     int64_t found = 0;
     int64_t i = 0;
     for (; kCompresses && i + kLanes <= count; i += kLanes)
-      found += hn::CountTrue(D{}, beyond<kAbove>(hn::LoadU(D{}, keys + i), pivot));
-    for (; i < count; ++i) found += (kAbove ? keys[i] > pivot : keys[i] < pivot) ? 1 : 0;
+      found += hn::CountTrue(D{}, beyond<false>(hn::LoadU(D{}, keys + i), pivot));
+    for (; i < count; ++i) found += keys[i] < pivot ? 1 : 0;
     return found;
   }
 
@@ -51,7 +50,7 @@ class Ranking {
       const U b = keys[count / 2];
       U pivot = std::max(std::min(a, b), std::min(std::max(a, b), keys[3 * count / 4]));
       if (round == kMostRounds) pivot = nth_key(keys, count, rank);
-      const int64_t below = count_beyond<false>(keys, count, pivot);
+      const int64_t below = count_below(keys, count, pivot);
       if (count > 4096) note_work(0, count);
       if (rank < below) {
         count = keep_beyond<false>(keys, count, pivot);

@@ -30,6 +30,18 @@ void for_each_mark(const Marks& marks, int64_t count, auto visit) {
   }
 }
 
+// Calls `visit(strip, tests)` on as many queries at a time as the kernel takes.
+template <class State>
+void for_each_strip(std::span<State> states, auto visit) {
+  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
+    const std::span<State> strip =
+        states.subspan(first, std::min(kRows, std::ssize(states) - first));
+    std::array<ScreenRow, kRows> tests{};
+    std::ranges::transform(strip, tests.begin(), &State::test);
+    visit(strip, tests);
+  }
+}
+
 bool any_of(const Marks& marks) {
   return std::reduce(marks.begin(), marks.end(), uint64_t{0}, std::bit_or()) != 0;
 }
@@ -223,45 +235,39 @@ void ScreenFilter<T>::fetch_marked(Range columns, const State& state) const {
 template <class T>
 void ScreenFilter<T>::mark_nearest(const Codes& codes, Range columns, std::span<State> states) {
   const int64_t panels = ceil_div(columns.count, kPoints);
-  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
-    const int64_t rows = std::min(kRows, std::ssize(states) - first);
-    std::array<ScreenRow, kRows> tests{};
-    for (int64_t row = 0; row < rows; ++row) {
-      tests[row] = states[first + row].test;
-      tests[row].per_remainder = 0;
-    }
+  for_each_strip(states, [&](std::span<State> strip, std::span<ScreenRow> tests) {
+    const int64_t rows = std::ssize(strip);
+    for (ScreenRow& test : tests) test.per_remainder = 0;
     std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
     rows_.loops.estimate({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
                           codes.runs, nullptr, estimates.data()});
     for (int64_t row = 0; row < rows; ++row) {
-      State& state = states[first + row];
+      State& state = strip[row];
       const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
       if (wanted > 0)
         state.marks = rows_.loops.mark_least(&estimates[row * panels * kPoints], panels, wanted);
     }
-  }
+  });
 }
 
 // Points that are marked already have been compared, and are left out.
 template <class T>
 void ScreenFilter<T>::mark_passing(const Codes& codes, Range columns, std::span<State> states) {
   const int64_t panels = ceil_div(columns.count, kPoints);
-  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
-    const int64_t rows = std::min(kRows, std::ssize(states) - first);
-    std::array<ScreenRow, kRows> tests{};
+  for_each_strip(states, [&](std::span<State> strip, std::span<ScreenRow> tests) {
+    const int64_t rows = std::ssize(strip);
     std::array<uint16_t, kRows * kBlock / kPoints> masks{};
-    for (int64_t row = 0; row < rows; ++row) tests[row] = states[first + row].test;
     rows_.loops.screen({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
                         codes.runs, masks.data(), nullptr});
     for (int64_t row = 0; row < rows; ++row) {
-      State& state = states[first + row];
+      State& state = strip[row];
       Marks passing{};
       std::memcpy(passing.data(), &masks[row * panels], sizeof passing);
       for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
       if (reads_directly_ && any_of(state.marks)) fetch_marked(columns, state);
     }
     note_work(0, rows * columns.count * rows_.dimensions / 4);
-  }
+  });
 }
 
 template <class T>
