@@ -19,6 +19,8 @@ if(lanefold_has_cuda)
     set(CMAKE_CUDA_ARCHITECTURES OFF)
     set(lanefold_cuda_code --gpu-architecture=compute_80 --gpu-code=sm_80,sm_90,compute_80)
   endif()
+  # By default only PTX is compressed.
+  list(APPEND lanefold_cuda_code -Xfatbin=-compress-all)
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
 endif()

@@ -187,7 +187,7 @@ Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& 
       return known->plan;
     }
   }
-  Remembered made{detail::plan_call(op_, arguments, machine),
+  Remembered made{yielding([&] { return detail::plan_call(op_, arguments, machine); }),
                   {},
                   out_is_given,
                   arguments.dtype,
@@ -272,8 +272,8 @@ nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attribut
 
 nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attributes,
                                 nb::handle out, nb::handle dtype) const {
-  const Plan plan =
-      detail::plan_call(op_, Converted(schema(), inputs, attributes, out, dtype).arguments());
+  const Converted converted(schema(), inputs, attributes, out, dtype);
+  const Plan plan = yielding([&] { return detail::plan_call(op_, converted.arguments()); });
   const PlanSummary summary = plan.summary();
   nb::dict tiles;
   for (const auto& [name, size] : summary.tiles) tiles[name.c_str()] = size;

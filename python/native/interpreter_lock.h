@@ -4,6 +4,10 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
+#include <optional>
+
+#include "core/threads/run_context.h"
+
 namespace lanefold::python {
 
 /// Once the interpreter is exiting, Python before 3.14 ends any other thread that asks for the GIL
@@ -55,5 +59,26 @@ class Unlocked {
 
   PyThreadState* thread_;
 };
+
+/// Returns `work()`, which may plan for long. That starts with the GIL held, since most plans are
+/// quick. From its first report on it runs without, and can be ended by Ctrl-C.
+template <class Work>
+auto yielding(Work work) {
+  std::optional<Unlocked> unlocked;
+  const detail::RunContext::Report report = [&](int64_t /*done*/, int64_t /*total*/) {
+    if (!unlocked) unlocked.emplace();
+    unlocked->with_lock([] {
+      if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+    });
+    return true;
+  };
+  detail::RunContext context(report, 0, nullptr);
+  const detail::RunContext::Scope scope(&context);
+  try {
+    return work();
+  } catch (const detail::RunContext::Stopped&) {
+    std::rethrow_exception(context.failure());
+  }
+}
 
 }  // namespace lanefold::python

@@ -9,8 +9,8 @@
 
 #include "calls.h"
 #include "core/cache.h"
-#include "core/threads/run_context.h"
 #include "graph/text.h"
+#include "interpreter_lock.h"
 #include "lanefold/lanefold.h"
 #include "metrics/metric.h"
 #include "metrics/minkowski/minkowski.h"
@@ -120,27 +120,18 @@ void define_formulas(nb::module_& module) {
         const auto list = [](const Values& array) {
           return std::vector(array.data(), array.data() + array.size());
         };
-        // Factoring a large matrix takes long enough for Ctrl-C to matter.
-        const detail::RunContext::Report report = [](int64_t, int64_t) {
-          return PyErr_CheckSignals() == 0;
-        };
-        detail::RunContext context(report, 0, nullptr);
-        const detail::RunContext::Scope scope(&context);
-        try {
-          new (self)
-              Metric(detail::make_metric(description, {list(values), list(settings)}, order));
-        } catch (const detail::RunContext::Stopped&) {
-          throw nb::python_error();
-        }
+        new (self) Metric(yielding([&] {
+          return detail::make_metric(description, {list(values), list(settings)}, order);
+        }));
       });
-  module.def("formula_operator",
-             [](std::string_view name, std::string_view text, std::string_view reducer) {
-               return BoundOperator(detail::formula_operator(name, text, reducer));
-             });
-  module.def("pair_operator",
-             [](std::string_view name, std::string_view text, std::string_view reducer) {
-               return BoundOperator(detail::pair_operator(name, text, reducer));
-             });
+  module.def("formula_operator", [](std::string_view name, std::string_view text,
+                                    std::string_view reducer) {
+    return BoundOperator(yielding([&] { return detail::formula_operator(name, text, reducer); }));
+  });
+  module.def(
+      "pair_operator", [](std::string_view name, std::string_view text, std::string_view reducer) {
+        return BoundOperator(yielding([&] { return detail::pair_operator(name, text, reducer); }));
+      });
   module.def("simplified_pairs", [](std::string_view text, const std::vector<double>& numbers) {
     return detail::graph::to_text(detail::pair_formula(text, DType::kFloat64), numbers);
   });

@@ -9,6 +9,8 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a / b) + (a % b != 0 
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 constexpr int64_t round_down(int64_t a, int64_t multiple) { return a / multiple * multiple; }
 
+constexpr double real_of(int64_t count) { return static_cast<double>(count); }
+
 /// For sizes, which are never negative: too large a result is INT64_MAX, which cannot be allocated.
 constexpr int64_t saturating_mul(int64_t a, int64_t b) {
   int64_t product = 0;

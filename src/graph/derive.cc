@@ -70,6 +70,7 @@ Term times_slope(Graph& graph, Id id, int i, Term seed) {
       return -seed;
     case Opcode::kMul:
     case Opcode::kTimes:
+    case Opcode::kMasked:
     case Opcode::kDot:
       return times(seed, other);
     case Opcode::kFma:

@@ -24,11 +24,12 @@ Peeled peeled(const FoldRecipe& recipe, Id term) {
   for (;;) {
     const Node node = graph[result.summand.a];
     const auto [a, b, c, d, e] = node.operands;
+    // A plain factor of 0 must stay with its terms, or it would hide their NaN.
     const auto can_leave = [&](Id id) {
-      return node.op == Opcode::kTimes ? !graph[id].has(kColumns)
-                                       : graph[id].op == Opcode::kConstant;
+      return node.op == Opcode::kTimes ? !graph[id].has(kColumns) : graph.is_moderate_constant(id);
     };
-    const bool is_product = node.op == Opcode::kTimes || node.op == Opcode::kMul;
+    const bool is_product =
+        node.op == Opcode::kTimes || node.op == Opcode::kMul || node.op == Opcode::kMasked;
     if (node.op == Opcode::kNeg) {
       result.is_negated = !result.is_negated;
       result.summand.a = a;
@@ -37,8 +38,7 @@ Peeled peeled(const FoldRecipe& recipe, Id term) {
       result.summand.a = can_leave(a) ? b : a;
     } else {
       // A product is fused into its sum.
-      if (is_product && recipe.kind == FoldRecipe::Kind::kSum)
-        result.summand = {a, b, node.op == Opcode::kTimes};
+      if (is_product && recipe.kind == FoldRecipe::Kind::kSum) result.summand = {a, b, node.op};
       return result;
     }
   }
@@ -129,9 +129,9 @@ class Builder {
     };
     StepTerms terms{{}, at(recipe_.key), at(recipe_.key_low), at(recipe_.common)};
     for (size_t i = 0; i < pieces_.size(); ++i) {
-      const auto& [a, b, is_guarded] = pieces_[i].summand;
+      const auto& [a, b, product] = pieces_[i].summand;
       for (int64_t k = 0; k < recipe_.pieces[i].span.length; ++k)
-        terms.summands.push_back({at(a, k), at(b, k), is_guarded});
+        terms.summands.push_back({at(a, k), at(b, k), product});
     }
     return terms;
   }

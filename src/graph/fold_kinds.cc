@@ -20,10 +20,11 @@ struct Compensated {
 };
 
 // The two factors of a term, which are both 0 where it must add nothing.
-std::pair<Term, Term> guarded(Term a, Term b, bool zero_wins, const StepTerms& terms, int column) {
+std::pair<Term, Term> guarded(Term a, Term b, Opcode product, const StepTerms& terms, int column) {
   if (!terms.keeps) return {a, b};
   Term keeps = (*terms.keeps)[column];
-  if (zero_wins) keeps = keeps && a != 0 && b != 0;
+  if (product == Opcode::kTimes) keeps = keeps && a != 0;
+  if (product != Opcode::kMul) keeps = keeps && b != 0;
   return {where(keeps, a, 0), where(keeps, b, 0)};
 }
 
@@ -42,11 +43,11 @@ class Sum : public FoldKind {
   Terms step(FoldWriter& writer, const Terms& state, const StepTerms& terms) const override {
     Terms next = state;
     for (size_t i = 0; i < checked; ++i) {
-      const auto& [first, second, is_guarded] = terms.summands[i];
+      const auto& [first, second, product] = terms.summands[i];
       const Several a = writer.of_pairs(first);
       const Several b = second != kAbsent ? writer.of_pairs(second) : a;
       for (int column = 0; column < kColumnsAtOnce; ++column) {
-        const auto [x, y] = guarded(a[column], b[column], is_guarded, terms, column);
+        const auto [x, y] = guarded(a[column], b[column], product, terms, column);
         next[i] = second != kAbsent ? mul_add(x, y, next[i]) : next[i] + x;
         Term& scaled = next[checked + i];
         if (terms.keeps)
@@ -166,7 +167,7 @@ class Soft : public FoldKind {
       const Several values = writer.of_pairs(terms.summands[i - 1].a);
       next[i] = state[i] * rescale;
       for (int column = 0; column < kColumnsAtOnce; ++column) {
-        const auto [x, y] = guarded(factors[column], values[column], true, terms, column);
+        const auto [x, y] = guarded(factors[column], values[column], Opcode::kTimes, terms, column);
         next[i] = mul_add(x, y, next[i]);
       }
     }

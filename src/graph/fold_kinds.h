@@ -14,8 +14,8 @@ using Terms = std::vector<Term>;
 struct Summand {
   Id a;
   Id b = kAbsent;
-  /// Whether a factor of 0 wins.
-  bool is_guarded = false;
+  /// Says which factors of 0 win: kMul, kTimes or kMasked.
+  Opcode product = Opcode::kMul;
 };
 
 /// What a step reads of a FoldRecipe, once that is unrolled.

@@ -58,7 +58,8 @@ Several FoldWriter::copied(Id root, int count) {
       path.push_back(node.op == Opcode::kMulAdd && is_missing(sum) ? sum : *next);
       continue;
     } else {
-      if (!guards_ && node.op == Opcode::kTimes) node.op = Opcode::kMul;
+      if (!guards_ && (node.op == Opcode::kTimes || node.op == Opcode::kMasked))
+        node.op = Opcode::kMul;
       if (!guards_ && node.op == Opcode::kOver) node.op = Opcode::kDiv;
       Several values;
       for (int column = 0; column < count; ++column) {

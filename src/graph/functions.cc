@@ -15,6 +15,11 @@ struct Over {
   constexpr auto operator()(auto a, auto b) const { return where(a == 0 || isinf(b), 0, a / b); }
 };
 
+struct Masked {
+  static constexpr Opcode kName = Opcode::kMasked;
+  constexpr auto operator()(auto a, auto mask) const { return where(mask == 0, 0, a * mask); }
+};
+
 struct CountAsReal {
   static constexpr Opcode kName = Opcode::kCountAsReal;
   template <class A>
@@ -64,8 +69,8 @@ const std::vector<Code>& table() {
     std::vector<Code> all(static_cast<size_t>(Opcode::kSum));
     add<T, 1, Sign, Rint, Floor, Exp, Exp2, Expm1, Log, Log2, Log1p, Tanh, Erf, Sin, Cos, Tan, Asin,
         Acos, InverseScale, CountAsReal, QuickExp2, DerivedAs>(all);
-    add<T, 2, Extreme<false>, Extreme<true>, Copysign, FloorMod, Hypot, Pow, Atan2, Times, Over>(
-        all);
+    add<T, 2, Extreme<false>, Extreme<true>, Copysign, FloorMod, Hypot, Pow, Atan2, Times, Over,
+        Masked>(all);
     return all;
   });
 }

@@ -3,20 +3,18 @@
 #include <cmath>
 
 #include "core/message.h"
+#include "core/threads/run_context.h"
 
 namespace lanefold::detail::graph {
 namespace {
 
 // Slices and derivatives copy parts of a formula, so a small one can grow without end.
-constexpr size_t kMostNodes = 1'000'000;
+constexpr size_t kMostNodes = 400'000;
 
 bool commutes(Opcode op) {
   return op == Opcode::kAdd || op == Opcode::kMul || op == Opcode::kTimes || op == Opcode::kEqual ||
          op == Opcode::kAnd || op == Opcode::kOr;
 }
-
-// Whether it is an ordinary number in float32 too.
-bool is_moderate(double value) { return std::abs(value) >= 0x1p-100 && std::abs(value) <= 0x1p100; }
 
 }  // namespace
 
@@ -33,6 +31,7 @@ size_t Graph::Hash::operator()(const Node& node) const {
 }
 
 Id Graph::intern(const Node& node) {
+  note_work(0, 0);
   const auto [place, is_new] = known_.try_emplace(node, size());
   if (is_new) nodes_.push_back(node);
   if (nodes_.size() > kMostNodes)
@@ -46,6 +45,11 @@ Id Graph::constant(double value) {
 
 bool Graph::is_constant(Id id, double value) const {
   return nodes_[id].op == Opcode::kConstant && nodes_[id].payload == std::bit_cast<uint64_t>(value);
+}
+
+bool Graph::is_moderate_constant(Id id) const {
+  const double size = std::abs(nodes_[id].value());
+  return nodes_[id].op == Opcode::kConstant && size >= 0x1p-100 && size <= 0x1p100;
 }
 
 Id Graph::input(int source, AxisMask axes, Span span) {
@@ -105,9 +109,6 @@ Id Graph::simplified(const Node& node) {
   const auto [a, b, c, unused, also_unused] = node.operands;
   const Node first = nodes_[a];
   const auto is = [&](Id id, Opcode op) { return nodes_[id].op == op; };
-  const auto is_moderate_constant = [&](Id id) {
-    return is(id, Opcode::kConstant) && is_moderate(nodes_[id].value());
-  };
   switch (node.op) {
     case Opcode::kSub:
       return is_constant(b, 0) ? a : kAbsent;
@@ -167,7 +168,8 @@ Id Graph::slice(Id row, Span span, bool keeps_axis) {
     if (is_scalar(id)) {
       sliced[id] = id;
     } else if (node.op == Opcode::kInput) {
-      const int64_t start = span.length > 0 ? node.span.start + (span.start * node.span.step) : 0;
+      const bool is_empty = keeps_axis && span.length == 0;
+      const int64_t start = is_empty ? 0 : node.span.start + (span.start * node.span.step);
       sliced[id] = input(static_cast<int>(node.payload), node.axes & ~(keeps_axis ? 0 : kFeatures),
                          {start, span.length > 1 ? span.step * node.span.step : 1, span.length});
     } else {

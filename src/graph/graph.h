@@ -108,6 +108,8 @@ class Graph {
   }
 
   bool is_constant(Id id, double value) const;
+  /// Whether it is a constant that is far from 0 and from infinity, in float32 too.
+  bool is_moderate_constant(Id id) const;
 
  private:
   struct Hash {

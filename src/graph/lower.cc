@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/threads/run_context.h"
 #include "graph/functions.h"
 
 namespace lanefold::detail::graph {
@@ -17,6 +18,7 @@ class Lister {
   template <class Rewrite>
   Id list(Id root, Code& code, Rewrite rewrite) {
     for (std::vector<Id> path = {root}; !placed_.contains(root);) {
+      note_work(0, 0);
       Node node = graph_[path.back()];
       const auto* const next =
           std::ranges::find_if(node.operands, [&](Id id) { return !placed_.contains(id); });

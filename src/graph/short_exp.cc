@@ -30,6 +30,7 @@ bool shows_infinity(Opcode op, int operand) {
     case Opcode::kMul:
     case Opcode::kNeg:
     case Opcode::kTimes:
+    case Opcode::kMasked:
     case Opcode::kSum:
     case Opcode::kDot:
     case Opcode::kDerivedAs:

@@ -3,6 +3,8 @@
 #include <functional>
 #include <map>
 
+#include "core/message.h"
+#include "core/threads/run_context.h"
 #include "graph/term.h"
 
 namespace lanefold::detail::graph {
@@ -13,12 +15,31 @@ constexpr AxisMask kAllAxes = kRows | kColumns | kFeatures;
 constexpr size_t kMostMapInputs = kMaxOperands - 1;
 constexpr size_t kMostTermInputs = kMaxStepOperands - kMaxStates - 1;
 
+// Kernels repeat what they do not store, so together they can be far longer than their formula.
+// Beyond its steps, each takes about as long to plan as kStepsPerKernel.
+constexpr int64_t kMostSteps = 1'000'000;
+constexpr int64_t kStepsPerKernel = 50;
+
 using Ids = std::vector<Id>;
 
 Ids united(const Ids& a, const Ids& b) {
   Ids both;
   std::ranges::set_union(a, b, std::back_inserter(both));
   return both;
+}
+
+// One more than a term can read is enough to tell.
+Ids capped(Ids reads) {
+  reads.resize(std::min(reads.size(), kMostTermInputs + 1));
+  return reads;
+}
+
+Ids factors_of(const Node& reduction) {
+  return {reduction.operands[0], reduction.operands[reduction.op == Opcode::kDot ? 1 : 0]};
+}
+
+bool is_guarded_product(const Node& node) {
+  return node.op == Opcode::kTimes || node.op == Opcode::kMasked;
 }
 
 // Copies a formula's values, without their surrogates, and notes which stored nodes each one reads.
@@ -60,17 +81,17 @@ class Cutter {
 
   // With plain products and quotients for those of the chain rule, wherever the loop computes them.
   Id without_guards(Id term) {
-    const auto is_outside = [&](Id id) { return graph_[id].axes != kAllAxes; };
-    std::unordered_map<Id, Id> plain = {{kAbsent, kAbsent}};
-    for (const Id id : graph_.below({term}, is_outside)) {
+    const auto is_known = [&](Id id) { return graph_[id].axes != kAllAxes || plain_.contains(id); };
+    const auto plain = [&](Id id) { return plain_.contains(id) ? plain_[id] : id; };
+    for (const Id id : graph_.below({term}, is_known)) {
+      if (is_known(id)) continue;
       Node node = graph_[id];
-      node.op = node.op == Opcode::kTimes  ? Opcode::kMul
-                : node.op == Opcode::kOver ? Opcode::kDiv
-                                           : node.op;
-      for (Id& operand : node.operands) operand = is_outside(id) ? kAbsent : plain[operand];
-      plain[id] = is_outside(id) ? id : graph_.like(node, node.operands);
+      if (is_guarded_product(node)) node.op = Opcode::kMul;
+      if (node.op == Opcode::kOver) node.op = Opcode::kDiv;
+      for (Id& operand : node.operands) operand = plain(operand);
+      plain_[id] = graph_.like(node, node.operands);
     }
-    return plain[term];
+    return plain(term);
   }
 
   // Letting a factor of 0 win would take most of a gradient's time, and changes only sums that are
@@ -83,10 +104,10 @@ class Cutter {
     Node careful = model;
     quick.operands[0] = without_guards(term.id());
     if (quick == model) return reduction(model, length);
-    if (product.op == Opcode::kTimes) {
+    if (is_guarded_product(product)) {
       const Term a(graph_, product.operands[0]);
       const Term b(graph_, product.operands[1]);
-      const Term is_zero = a == 0 || b == 0;
+      const Term is_zero = product.op == Opcode::kTimes ? a == 0 || b == 0 : b == 0;
       quick.op = careful.op = Opcode::kDot;
       quick.operands = {without_guards(a.id()), without_guards(b.id()), kAbsent, kAbsent, kAbsent};
       careful.operands = {where(is_zero, 0, a).id(), where(is_zero, 0, b).id(), kAbsent, kAbsent,
@@ -98,7 +119,7 @@ class Cutter {
     return (is_negated && quick.op == Opcode::kDot ? 0 - total : total).id();
   }
 
-  // A sum of too many different things becomes a sum of sums.
+  // A sum of too many different things becomes a sum of sums, as long as that yields one that fits.
   Id reduction(const Node& model, int64_t length) {
     const auto axis = static_cast<Axis>(model.payload);
     std::map<Id, Id, std::greater<>> sums = {{model.operands[0], kAbsent}};
@@ -107,7 +128,10 @@ class Cutter {
                           model.operands[kWhereNeeded]);
       note_new_nodes();
       if (reads_[sum].size() <= kMostTermInputs || model.op != Opcode::kSum ||
-          graph_[term].op != Opcode::kAdd)
+          graph_[term].op != Opcode::kAdd ||
+          std::ranges::all_of(operands_of(graph_[term]), [&](Id part) {
+            return fewer_reads({part, part}).size() > kMostTermInputs;
+          }))
         continue;
       sum = kAbsent;
       for (const Id part : operands_of(graph_[term])) sums.try_emplace(part, kAbsent);
@@ -140,25 +164,29 @@ class Cutter {
   }
 
   // For a term that would read too many stored values, and so computes more of them in its loop.
-  Ids fewer_reads(const Node& reduction) const {
-    const Ids terms = {reduction.operands[0],
-                       reduction.operands[reduction.op == Opcode::kDot ? 1 : 0]};
+  Ids fewer_reads(const Ids& factors) const {
     Ids reads;
-    for (const bool stores_numbers : {true, false}) {
-      const auto is_read = [&](Id id) {
-        const Node node = graph_[id];
-        const bool must_be =
-            node.op == Opcode::kInput || !node.is_elementwise() || is_euclidean(graph_, id);
-        return node.reads_memory && (must_be || (stores_numbers && !node.has(kFeatures)));
-      };
-      reads = graph_.below(terms, is_read);
-      std::erase_if(reads, std::not_fn(is_read));
+    for (const std::vector<Ids>& known : fewer_reads_) {
+      reads = capped(united(known[factors[0]], known[factors[1]]));
       if (reads.size() <= kMostTermInputs) break;
     }
     return reads;
   }
 
-  Ids reads_of(Id id) {
+  Ids fewer_reads_of(Id id, bool stores_numbers) const {
+    const Node node = graph_[id];
+    const bool must_be_read =
+        node.op == Opcode::kInput || !node.is_elementwise() || is_euclidean(graph_, id);
+    if (!node.reads_memory) return {};
+    if (must_be_read || (stores_numbers && !node.has(kFeatures))) return {id};
+    Ids reads;
+    for (const Id operand : operands_of(node))
+      reads = capped(united(reads, fewer_reads_[stores_numbers ? 0 : 1][operand]));
+    return reads;
+  }
+
+  // With `stores_parts`, values along all three axes are stored like any others.
+  Ids reads_of(Id id, bool stores_parts = false) {
     const Node node = graph_[id];
     if (node.op == Opcode::kInput) return {};
     if (is_euclidean(graph_, id) && node.op == Opcode::kSqrt) return reads_[node.operands[0]];
@@ -175,11 +203,9 @@ class Cutter {
         widest = std::max(widest, {own.size(), node.operands[i]});
         reads = united(reads, own);
       }
-      if (domain == kAllAxes) {
-        if (node.is_reduction() && reads.size() > kMostTermInputs) return fewer_reads(node);
-        reads.resize(std::min(reads.size(), kMostTermInputs + 1));  // That is enough to tell.
-        return reads;
-      }
+      if (domain == kAllAxes && !stores_parts)
+        return node.is_reduction() && reads.size() > kMostTermInputs ? fewer_reads(factors_of(node))
+                                                                     : capped(reads);
       if (reads.size() <= kMostMapInputs) return reads;
       is_stored_[widest.second] = true;
     }
@@ -188,6 +214,8 @@ class Cutter {
   void note_new_nodes() {
     for (Id id = static_cast<Id>(reads_.size()); id < graph_.size(); ++id) {
       const Node node = graph_[id];
+      fewer_reads_[0].push_back(fewer_reads_of(id, true));
+      fewer_reads_[1].push_back(fewer_reads_of(id, false));
       reads_.push_back(reads_of(id));
       is_stored_.push_back(node.op == Opcode::kInput
                                ? node.reads_memory
@@ -215,6 +243,7 @@ class Cutter {
         mask_of(id) != mask_of(stage.outputs[0]))
       return false;
     Ids both = united(stage.inputs, reads_[id]);
+    if (std::ranges::any_of(both, [&](Id input) { return is_part(graph_[input]); })) return false;
     if (stage.outputs.size() == kMaxStates || both.size() > kMostTermInputs ||
         both.size() == stage.inputs.size() + reads_[id].size())
       return false;
@@ -223,29 +252,27 @@ class Cutter {
     return true;
   }
 
-  std::vector<Stage> parts_of(Id reduction) const {
-    const Ids& inputs = reads_[reduction];
-    if (inputs.size() <= kMostTermInputs) return {};
-    const auto is_input = [&](Id id) { return std::ranges::binary_search(inputs, id); };
-    const Node node = graph_[reduction];
-    Ids factors = {node.operands[0]};
-    if (node.op == Opcode::kDot && node.operands[1] != factors[0])
-      factors.push_back(node.operands[1]);
-    std::vector<Stage> parts;
-    std::unordered_map<Id, Ids> reads;
-    const auto store = [&](Id id) { parts.push_back({std::exchange(reads[id], {id}), {id}}); };
-    for (const Id id : graph_.below(factors, is_input)) {
-      const auto operands = operands_of(graph_[id]);
-      Ids& own = reads[id] = is_input(id) ? Ids{id} : Ids{};
-      while (!is_input(id)) {
-        own.clear();
-        for (const Id operand : operands) own = united(own, reads[operand]);
-        if (own.size() <= kMostMapInputs) break;
-        store(*std::ranges::max_element(operands, {}, [&](Id one) { return reads[one].size(); }));
-      }
+  // Has the reduction read its factors from memory. All reductions share the parts.
+  void cut_into_parts(Id reduction, std::vector<bool>& is_cut) {
+    const Ids factors = factors_of(graph_[reduction]);
+    const auto is_known = [&](Id id) { return !is_part(graph_[id]) || is_cut[id]; };
+    for (const Id id : graph_.below(factors, is_known)) {
+      if (!is_known(id)) reads_[id] = reads_of(id, true);
+      is_cut[id] = true;
     }
-    std::ranges::for_each(factors, store);
-    return parts;
+    for (const Id factor : factors)
+      is_stored_[factor] = is_stored_[factor] || is_part(graph_[factor]);
+    reads_[reduction] = reads_of(reduction, true);
+  }
+
+  void count_steps(Id id) {
+    const auto is_input = [&](Id one) { return std::ranges::binary_search(reads_[id], one); };
+    const Ids roots = graph_[id].is_reduction() ? factors_of(graph_[id]) : Ids{id};
+    const int64_t steps = kStepsPerKernel + std::ssize(graph_.below(roots, is_input));
+    note_work(0, 64 * steps);
+    if ((steps_ += steps) > kMostSteps)
+      fail<ValueError>("formula", "its kernels would have more than ", kMostSteps,
+                       " steps; write it with fewer rounds of sums and slices");
   }
 
   void list_stages() {
@@ -254,8 +281,13 @@ class Cutter {
     };
     std::vector<bool> is_needed(graph_.size());
     for (const Id result : staged_.results) is_needed[result] = true;
+    std::vector<bool> is_cut(graph_.size());
     for (Id id = graph_.size() - 1; id >= 0; --id) {
-      for (const Id input : is_needed[id] ? needs(id) : Ids{}) is_needed[input] = true;
+      if (!is_needed[id]) continue;
+      if (graph_[id].is_reduction() && reads_[id].size() > kMostTermInputs)
+        cut_into_parts(id, is_cut);
+      count_steps(id);
+      for (const Id input : needs(id)) is_needed[input] = true;
     }
     std::vector<size_t> levels(graph_.size());
     std::map<size_t, std::vector<Stage>> by_level;
@@ -266,7 +298,7 @@ class Cutter {
       // Looking at the latest few keeps the time linear.
       const auto first = stages.end() - std::min<ptrdiff_t>(std::ssize(stages), 8);
       if (std::none_of(first, stages.end(), [&](Stage& stage) { return joins(stage, id); }))
-        stages.push_back({reads_[id], {id}, parts_of(id)});
+        stages.push_back({reads_[id], {id}});
     }
     for (auto& [level, stages] : by_level)
       std::ranges::move(stages, std::back_inserter(staged_.stages));
@@ -275,7 +307,11 @@ class Cutter {
   Staged staged_;
   Graph& graph_ = staged_.graph;
   std::vector<Ids> reads_;
+  /// The same if only numbers for a pair are stored, and if nothing is that need not be.
+  std::array<std::vector<Ids>, 2> fewer_reads_;
   std::vector<bool> is_stored_;
+  std::unordered_map<Id, Id> plain_;
+  int64_t steps_ = 0;
 };
 
 }  // namespace
@@ -285,10 +321,13 @@ bool is_euclidean(const Graph& graph, Id id) {
   return graph[node.op == Opcode::kSqrt ? node.operands[0] : id].op == Opcode::kSquaredDistance;
 }
 
-int64_t values_in_parts(const Graph& graph, const Stage& stage) {
-  int64_t features = 1;
-  for (const Id id : stage.inputs) features = std::max(features, graph[id].span.length);
-  return std::ssize(stage.parts) * features;
+int64_t values_in_parts(const Staged& staged) {
+  int64_t values = 0;
+  for (const Stage& stage : staged.stages) {
+    const Node node = staged.graph[stage.outputs[0]];
+    values += is_part(node) ? node.span.length : 0;
+  }
+  return values;
 }
 
 Staged cut_into_stages(const Graph& graph, Items<Id> results) {

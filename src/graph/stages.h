@@ -11,13 +11,7 @@ namespace lanefold::detail::graph {
 struct Stage {
   std::vector<Id> inputs;
   std::vector<Id> outputs;
-  /// For a reduction that reads more values than a kernel can: elementwise kernels that store its
-  /// operands along all three axes. High derivatives need that.
-  std::vector<Stage> parts = {};
 };
-
-/// The values that a stage's parts store for each pair.
-int64_t values_in_parts(const Graph& graph, const Stage& stage);
 
 /// Each result is an input node or the output of a stage.
 struct Staged : Formula {
@@ -25,6 +19,14 @@ struct Staged : Formula {
   std::vector<Stage> stages;
 };
 
+/// Whether it varies along all three axes. One that is stored is a part of a term that reads more
+/// values than a kernel can, as high derivatives do.
+inline bool is_part(const Node& node) { return node.axes == (kRows | kColumns | kFeatures); }
+
+/// The values that the parts take for each pair.
+int64_t values_in_parts(const Staged& staged);
+
+/// Throws ValueError if the kernels would be too many or too long.
 Staged cut_into_stages(const Graph& graph, Items<Id> results);
 
 /// Whether it is a kSquaredDistance or the root of one, which the tuned kernel computes.

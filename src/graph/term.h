@@ -76,6 +76,8 @@ inline Term isfinite(Term a) { return abs(a) < HUGE_VAL; }
 /// Products and quotients that are 0 where a factor is, whatever the other holds.
 inline Term times(Term a, Term b) { return apply(Opcode::kTimes, {a, b}); }
 inline Term over(Term a, Term b) { return apply(Opcode::kOver, {a, b}); }
+/// A product that is 0 where `mask` is. A NaN in `mask` shows, even where `a` is 0.
+inline Term masked(Term a, Term mask) { return apply(Opcode::kMasked, {a, mask}); }
 
 /// `value`, with the derivatives of `surrogate`, which is the same in exact arithmetic.
 inline Term derived_as(Term value, Term surrogate) {

@@ -52,7 +52,9 @@ class Parser : TextReader {
     return tensor(parsed_.inputs++);
   }
   void read_derivation(std::string_view name) {
-    require(!is_metric_);
+    parsed_.is_wide = name == "wide";
+    require(is_metric_ == parsed_.is_wide);
+    if (is_metric_) return;
     std::vector<Id>& results = parsed_.results;
     if (name == "push") {
       std::unordered_map<Id, Id> tangents;

@@ -10,6 +10,8 @@ struct Parsed : Formula {
   int64_t inputs = 0;
   /// How many of each kind of number it reads.
   std::array<int64_t, 2> numbers{};
+  /// Whether a metric reads integers that only float64 holds, and so is computed in that.
+  bool is_wide = false;
 };
 
 /// docs/architecture-formulas.md gives the format. Throws ValueError for any other text. Only the

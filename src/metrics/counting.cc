@@ -1,6 +1,6 @@
 // The metrics that count features. Any value but 0 is true, and rows become bits, 64 to a word.
 
-#include "metrics/engine/recipe.h"
+#include "metrics/engine/norm.h"
 
 namespace lanefold::detail {
 namespace {
@@ -38,12 +38,22 @@ Counts counts_of(Pair& pair, bool is_packed = false) {
 
 Term share_that_differs(const Counts& n) { return n.differ / n.all; }
 
+Term differs(const Pair& pair) {
+  return pair.points.keeps_integers ? pair.differences() != 0 : pair.u != pair.v;
+}
+
 // It alone compares the values themselves.
 Term hamming(Pair& pair) {
   if (pair.points.stored == std::array{DType::kBool, DType::kBool})
     return share_that_differs(counts_of(pair));
   if (pair.features > 1 << 24) pair.widen();
-  return sum(where(pair.u != pair.v, 1, 0)) / pair.number(static_cast<double>(pair.features));
+  return sum(where(differs(pair), 1, 0)) / pair.number(static_cast<double>(pair.features));
+}
+
+Term weighted_hamming(Pair& pair) {
+  if (pair.features == 0) return pair.constant(NAN);
+  const Term weights = relative_weights(pair);
+  return sum(where(differs(pair), weights, 0)) / sum(weights);
 }
 
 Term jaccard(const Counts& n) { return n.differ / max(n.both + n.differ, 1); }
@@ -63,6 +73,7 @@ Term counted(Pair& pair) {
 }  // namespace
 
 LANEFOLD_METRIC("hamming", hamming, nullptr, true);
+LANEFOLD_METRIC("weighted_hamming", weighted_hamming, check_weights, true);
 LANEFOLD_METRIC("jaccard", counted<jaccard>, nullptr, true);
 LANEFOLD_METRIC("dice", counted<dice>, nullptr, true);
 LANEFOLD_METRIC("rogerstanimoto", counted<rogerstanimoto>, nullptr, true);

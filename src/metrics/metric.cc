@@ -27,15 +27,7 @@ Metric::Metric(const Operator& op, Items<Attribute> parameters)
 }
 
 Metric::Metric(std::shared_ptr<const detail::MetricFamily> owned)
-    : choice_{owned->name, owned.get()}, owner_(new auto(std::move(owned))) {}
-
-Metric::Metric(const Metric& other)
-    : choice_(other.choice_), owner_(other.owner_ != nullptr ? new auto(*other.owner_) : nullptr) {}
-
-// NOLINTNEXTLINE(*-self-assignment, cert-oop54-cpp): it copies first.
-Metric& Metric::operator=(const Metric& other) { return *this = Metric(other); }
-
-void Metric::release() noexcept { delete owner_; }
+    : choice_{owned->name, owned.get()}, owner_(std::move(owned)) {}
 
 namespace detail {
 namespace {
@@ -68,7 +60,10 @@ Points points_of(const Call& call) {
     sets.push_back(&call.input(i));
     require_rows(call.name, call.schema->inputs[i].name, call.input(i).shape);
   }
-  return {call.dtype, {sets.front()->dtype, sets.back()->dtype}, sets.front()->shape.from_end(1)};
+  return {call.dtype,
+          {sets.front()->dtype, sets.back()->dtype},
+          sets.front()->shape.from_end(1),
+          call.keeps_integers};
 }
 
 BoundMetric metric_of(const Call& call, std::optional<double> p) {
@@ -76,7 +71,8 @@ BoundMetric metric_of(const Call& call, std::optional<double> p) {
   const bool root = call.attribute<bool>("root");
   const auto* const metric = std::get_if<Metric>(&call.value("metric"));
   if (metric == nullptr || metric->choice().family == nullptr)
-    return p_norm(call.name, *p, root, call.dtype);
+    return call.keeps_integers ? p_norm(call.name, *p, root, points_of(call))
+                               : p_norm(call.name, *p, root, call.dtype);
   if (p != 2 || !root) {
     fail<ValueError>(call.name, "p and root describe the p-norm, and must keep their defaults ",
                      "beside the metric ", metric->name());
@@ -106,7 +102,7 @@ std::span<const Metric> named_metrics() {
 Metric find_metric(std::string_view op, std::string_view name) {
   const auto found = std::ranges::find(named_metrics(), name, &Metric::name);
   if (found != named_metrics().end()) return *found;
-  if (find_recipe(name) != nullptr)
+  if (find_recipe(name) != nullptr && !name.starts_with("weighted_"))
     fail<ValueError>(op, "the metric ", name, " needs values, so make it with metrics.", name,
                      "(...)");
   std::string known;

@@ -7,7 +7,7 @@ namespace {
 Term nan_euclidean(Pair& pair) {
   const Term is_shared = !isnan(pair.u) && !isnan(pair.v);
   const Term share = sum(where(is_shared, 1, 0)) / pair.number(static_cast<double>(pair.features));
-  return Norm(pair, 2, true)(where(is_shared, pair.u - pair.v, 0)) / sqrt(share);
+  return Norm(pair, 2, true)(where(is_shared, pair.differences(), 0)) / sqrt(share);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The p-norms as formulas, for the derivatives that have no compiled kernel.
+// The p-norms as formulas, for the derivatives and the long integers that have no compiled kernel.
 #include "metrics/engine/norm.h"
 
 namespace lanefold::detail {
@@ -12,8 +12,9 @@ void check_p(std::string_view name, std::span<const double> /*values*/,
 Term p_norm(Pair& pair) {
   const double p = pair.setting(0);
   const bool root = pair.setting(1) != 0;
-  const Term difference = pair.u - pair.v;
-  if (p == 0) return held(sum(where(difference == 0, 0, 1)));
+  const Term difference = pair.differences();
+  if (p == 0) return held(sum(where(isnan(difference), difference, where(difference == 0, 0, 1))));
+  pair.promise(norm_embedding(pair.points, p, root));
   if (p == HUGE_VAL && pair.features != 0) {
     // Each of several largest coordinates gets the whole derivative.
     const Term top = held(largest(abs(difference)));

@@ -24,13 +24,12 @@ Embedding wrapped(const Pair& pair) {
   for (size_t i = 0; std::cmp_less(i, pair.features); ++i) {
     const double side = pair.values()[pair.values().size() == 1 ? 0 : i];
     embedding.periods.push_back(pair.is_double() ? side : static_cast<float>(side));
-    if (side != HUGE_VAL) embedding.slack += side * (pair.is_double() ? 0x1p-50 : 0x1p-22);
   }
   embedding.place = [sides = embedding.periods](const double* row, double* point) {
     for (size_t i = 0; i < sides.size(); ++i) {
       point[i] = std::abs(row[i]) < sides[i] || sides[i] == HUGE_VAL ? row[i]
                                                                      : std::fmod(row[i], sides[i]);
-      if (point[i] < 0 && sides[i] != HUGE_VAL) point[i] += sides[i];
+      if (std::abs(point[i]) > sides[i] / 2) point[i] -= std::copysign(sides[i], point[i]);
     }
     return 0.0;
   };
@@ -44,7 +43,14 @@ Term periodic(Pair& pair) {
   const Norm norm(pair, pair.setting(0), pair.setting(1) != 0);
   const Term side = pair.values().size() == 1 ? pair.parameter(0) : pair.parameters("box");
   pair.promise(wrapped(pair));
-  const Term difference = nearest_image(pair.u, side) - nearest_image(pair.v, side);
+  const auto image_of = [&](Term row, graph::Source source) {
+    const Term image = nearest_image(row, side);
+    return pair.points.keeps_integers ? nearest_image(pair.with_rest(image, source), side) : image;
+  };
+  const Term wrapped_difference = image_of(pair.u, graph::kX1) - image_of(pair.v, graph::kX2);
+  const Term difference = pair.points.keeps_integers
+                              ? where(isfinite(side), wrapped_difference, pair.differences())
+                              : wrapped_difference;
   return norm(where(abs(difference) > 0.5 * side, side - abs(difference), difference));
 }
 

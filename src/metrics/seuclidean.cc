@@ -18,7 +18,7 @@ Term seuclidean(Pair& pair) {
   std::vector<double> scales;
   for (const double variance : pair.values()) scales.push_back(1 / std::sqrt(variance));
   pair.promise(with_scales(norm_embedding(pair.points, 2, true), std::move(scales)));
-  const Term scaled = (pair.u - pair.v) * (1 / sqrt(variances));
+  const Term scaled = pair.differences() * (1 / sqrt(variances));
   // An infinite variance is a weight of 0.
   const bool drops = std::ranges::count(pair.values(), HUGE_VAL) != 0;
   return Norm(pair, 2, true)(drops ? where(isfinite(variances), scaled, 0) : scaled);

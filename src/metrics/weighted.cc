@@ -3,13 +3,10 @@
 namespace lanefold::detail {
 namespace {
 
-void check_weights(std::string_view name, std::span<const double> weights,
-                   std::vector<double>& settings) {
+void check_norm(std::string_view name, std::span<const double> weights,
+                std::vector<double>& settings) {
   Norm::check_settings(name, settings);
-  for (const double weight : weights) {
-    if (!(weight >= 0 && weight < HUGE_VAL))
-      fail<ValueError>(name, "w must be finite and 0 or more, got ", weight);
-  }
+  check_weights(name, weights, settings);
 }
 
 // Weights multiply the differences. Weighted rows would lose their digits at a large offset.
@@ -17,7 +14,7 @@ Term minkowski(Pair& pair) {
   const double p = pair.setting(0);
   const bool root = pair.setting(1) != 0;
   const Term weights = pair.parameters("w");
-  const Term differences = pair.u - pair.v;
+  const Term differences = pair.differences();
   std::vector<double> roots;
   Embedding embedding = norm_embedding(pair.points, p, root);
   for (const double weight : pair.values()) {
@@ -42,6 +39,6 @@ Term minkowski(Pair& pair) {
 
 }  // namespace
 
-LANEFOLD_METRIC("minkowski", minkowski, check_weights);
+LANEFOLD_METRIC("minkowski", minkowski, check_norm);
 
 }  // namespace lanefold::detail

@@ -61,20 +61,9 @@ Schema schema_of(const Signature& signature, const std::vector<Variant>& variant
 Operator built_in(const char* name, Schema schema, std::function<void(const Call&)> check,
                   std::function<Planned(const Call&)> plan) {
   schema.name = name;
-  const auto rule = [check = std::move(check)](const Call& call) {
+  schema.shape_rule = [check = std::move(check)](const Call& call) {
     if (check) check(call);
     return outputs_from_axes(call);
-  };
-  schema.shape_rule = [rule, own = schema](const Call& call) {
-    if (call.schema != nullptr && call.name == own.name &&
-        call.attributes.size() == own.attributes.size())
-      return rule(call);
-    // A user has taken the rule for a call of their own, whose attributes may stop early.
-    Call ours = call;
-    ours.schema = &own;
-    for (size_t i = call.attributes.size(); i < own.attributes.size(); ++i)
-      ours.attributes.push_back(own.attributes[i].default_value);
-    return rule(ours);
   };
   return {
       std::move(schema), [plan = std::move(plan)](const Call& call, const Machine& /*machine*/) {

@@ -11,6 +11,8 @@ struct Points {
   DType dtype;
   std::array<DType, 2> stored;
   int64_t features;
+  /// As in Call.
+  bool keeps_integers = false;
 };
 
 /// A metric before its dtype and the values of its parameters are known.

@@ -82,9 +82,8 @@ Planned plan_backward(const Call& call) {
     move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming,
                   shape.from_end(1), true);
     const Window g = steps.widened(script, incoming);
-    const Window x1 = steps.widened(script, script.part(input_window(call, 1, Role::kRowPoints)));
-    const Window x2 =
-        steps.widened(script, script.part(input_window(call, 1, Role::kColumnPoints)));
+    const Window x1 = steps.points(script, script.part(input_window(call, 1, Role::kRowPoints)));
+    const Window x2 = steps.points(script, script.part(input_window(call, 1, Role::kColumnPoints)));
     const auto parts = steps.gradients(script, g, x1, x2, {}, totals);
     Total columns = totals.of[0].value();
     columns.high.role = columns.low.role = Role::kColumnPoints;
@@ -110,7 +109,7 @@ LANEFOLD_PLANNED(pdist,
                   .dtypes = kFloats,
                   .output_cores = {"C"},
                   .autocast = Schema::Autocast::kAlways},
-                 check_forward, plan_forward);
+                 check_forward, keeping_integers(plan_forward));
 
 LANEFOLD_BACKWARD(pdist_backward, backward_schema(), check_backward, plan_backward);
 

@@ -6,6 +6,7 @@
 #include "schedule/bound_metric.h"
 #include "schedule/contraction.h"
 #include "schedule/geometry.h"
+#include "schedule/guard.h"
 #include "schedule/pair_fold.h"
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
@@ -36,8 +37,8 @@ class Backend {
     bool steps_are_cheap;
     /// Whether the pairwise schedules read inputs of any dtype.
     bool converts_inputs;
-    /// Whether a run can look at its results, without waiting, and choose to do more.
-    bool sees_results;
+    /// Whether `prepare` may build a structure. Its memory is then the host's.
+    bool prepares_points;
     /// The most features on a side that repay unrolling for a PairFold.
     int64_t unrolled_features;
   };
@@ -77,7 +78,7 @@ class Backend {
   virtual Planned distances(const BoundMetric& metric, const PairGeometry& geometry,
                             DType result) const = 0;
   /// (grad, x1, x2, dist) -> the two gradients. That of x2 needs a metric `of_differences`. With
-  /// `scaled_down`, on a device that `sees_results`, they are times kRetryScale.
+  /// `scaled_down` they are times kRetryScale.
   virtual Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                             bool scaled_down) const = 0;
   /// (x) -> the distances of the pairs above the diagonal, row by row.
@@ -109,6 +110,9 @@ class Backend {
   virtual bool compiles_formulas() const = 0;
   /// () -> these bytes.
   virtual Planned constants(std::vector<std::byte> bytes) const = 0;
+
+  /// For a probe of float32 or float64.
+  virtual Guard guard(When condition, DType probe) const = 0;
 
   /// (dense values) -> (). `check` sees them on the host, unless a graph is being captured.
   virtual Planned inspect(int64_t /*bytes*/, std::function<void(const std::byte*)> check) const {

@@ -12,7 +12,8 @@ namespace lanefold::detail {
 ///
 ///   low * (N - slack) <= length_at(D) <= high * (N + slack).
 ///
-/// A row whose point is not finite is at no finite distance from a row whose point is.
+/// A row whose point is not finite is at no finite distance from a row whose point is. If its slack
+/// is finite that holds for any other row too, and a NaN in its point makes every distance NaN.
 struct Embedding {
   /// For kInner, D is minus the product of the points, within `slack` times their lengths.
   enum class Norm : uint8_t { kSum, kSquares, kLargest, kInner };
@@ -33,9 +34,12 @@ struct Embedding {
   /// The least factor by which `place` stretches a feature. The kernel's differences may overflow
   /// before they are scaled.
   double least_scale = 1;
+  /// Whether `place` only multiplies each feature by a factor of its own.
+  bool scales = false;
   /// Whether `place` only divides the row by its length.
   bool normalises = false;
-  /// For axes that wrap around, where points lie from 0 to the period. Infinity leaves one open.
+  /// For axes that wrap around, where points lie within half a period of 0. Infinity leaves one
+  /// open. A pair that is near across the ends has four roundings of the period as further slack.
   std::vector<double> periods = {};
 
   /// Set where the kernel adds the norm's own terms, so that a search that adds them in the same

@@ -249,13 +249,17 @@ struct AddToPoints : ChosenPoints {
   int64_t low_offset;
 
   template <class T>
+  LANEFOLD_INLINE void add_value(int64_t offset, int64_t feature, T value) const {
+    T& low = reinterpret_cast<T*>(points + offset + low_offset)[feature];
+    // An infinite low part marks a total that a retry must leave as it is.
+    if (!std::isinf(low))
+      add_compensated(reinterpret_cast<T*>(points + offset)[feature], low, value);
+  }
+
+  template <class T>
   LANEFOLD_INLINE void add(int64_t pair, int64_t offset, int lane, int lanes) const {
-    T* const high = reinterpret_cast<T*>(points + offset);
-    T* const low = reinterpret_cast<T*>(points + offset + low_offset);
-    for (int64_t k = lane; k < features; k += lanes) {
-      if (std::isinf(low[k])) continue;  // It marks a total that a retry must leave as it is.
-      add_compensated(high[k], low[k], reinterpret_cast<const T*>(slab)[(pair * features) + k]);
-    }
+    for (int64_t k = lane; k < features; k += lanes)
+      add_value(offset, k, reinterpret_cast<const T*>(slab)[(pair * features) + k]);
   }
 
   LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {

@@ -15,6 +15,9 @@ struct PreparedPoints {
   virtual ~PreparedPoints() = default;
 
   TensorSpec spec;
+  /// As in the Call that they were prepared for.
+  DType dtype = DType::kFloat32;
+  bool keeps_integers = false;
   /// The only memory that may pass for the points, or null if their owner sees to that.
   const void* data = nullptr;
   int64_t bytes = 0;
@@ -63,9 +66,10 @@ struct Search {
   SearchMethod method = SearchMethod::kAuto;
   /// The most that a row keeps.
   int64_t k = 0;
-  /// The largest distance that is kept, rounded to the compute type. Without it NaN is kept too.
+  /// The largest distance of the compute type that is kept. Without it NaN is kept too.
   std::optional<double> limit;
   bool exclude_self = false;
+  bool keeps_integers = false;
 
   const TensorSpec& spec(Operand operand) const { return specs[operand].value(); }
   bool has(Operand operand) const { return specs[operand].has_value(); }

@@ -65,12 +65,32 @@ Window Window::transposed() const {
 
 std::byte* SlabPosition::operator[](const Window& window) const {
   if (!window.is_present()) return nullptr;
-  std::byte* data = window.memory == Window::Memory::kWorkspace ? args.workspace + window.place
+  std::byte* data = window.memory == Window::Memory::kWorkspace   ? args.workspace + window.place
+                    : window.memory == Window::Memory::kConstants ? constants + window.place
                     : window.memory == Window::Memory::kInput
                         ? bytes_of(args.inputs[window.place])
                         : bytes_of(args.outputs[window.place]);
   for (int axis = 0; axis < window.steps.size(); ++axis) data += origin[axis] * window.steps[axis];
   return data + window.offset;
+}
+
+Window Constants::add(DType dtype, std::vector<std::byte> bytes, const Writer& writer) {
+  Window window{TensorSpec(dtype, {1, std::ssize(bytes) / size_of(dtype)}), Window::Role::kFixed,
+                Window::Memory::kConstants, arena_.used()};
+  if (const auto known = std::ranges::find(entries_, bytes, &Entry::bytes);
+      known != entries_.end()) {
+    window.place = known->place;
+  } else if (!bytes.empty()) {
+    arena_.take<std::byte>(std::ssize(bytes));
+    Planned writing = writer(bytes);
+    entries_.push_back({std::move(bytes), window.place, std::move(writing)});
+  }
+  return window;
+}
+
+void Constants::write(std::byte* to, const RunOptions& options) const {
+  for (const Entry& entry : entries_)
+    entry.writing->run({{}, {to + entry.place}, nullptr, options});
 }
 
 Window Script::part(const Window& whole) const {
@@ -125,17 +145,18 @@ void Slabs::each(const Dims& slab, const Writer& write, bool above_diagonal) {
       sizes.push_back(smaller);
     }
   }
-  Pass& pass = (is_done_ ? rare_passes_ : passes_).emplace_back(Pass{slab, above_diagonal, {}});
+  Pass& pass = (guard_ ? rare_passes_ : passes_).emplace_back(Pass{slab, above_diagonal, {}});
   for (const Dims& extents : sizes) {
-    Script& script = pass.scripts.emplace_back(extents, kept_);
+    Script& script = pass.scripts.emplace_back(extents, kept_, constants_);
     write(script);
     temporaries_end_ = std::max({temporaries_end_, script.temporaries_end_, kept_.used()});
     scratch_bytes_ = std::max(scratch_bytes_, script.scratch_bytes_);
   }
 }
 
-void Slabs::stop_if(std::function<bool(const SlabPosition&)> is_done) {
-  is_done_ = std::move(is_done);
+void Slabs::rarely(Guard guard, const Window& probe) {
+  guard_ = std::move(guard);
+  probe_ = probe;
 }
 
 const Script& Slabs::script_at(const Pass& pass, const Dims& origin) const {
@@ -176,7 +197,8 @@ void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args,
       const Script::Steps& work = script.sweeps_[sweep];
       if (!is_wanted || pass.slab == shape_ || is_wanted(origin, script.extents())) {
         for (const auto& step : work.steps)
-          step.run({args, origin, args.workspace + temporaries_end_});
+          step.run({args, origin, args.workspace + temporaries_end_,
+                    args.workspace - constants_.bytes()});
       }
       if (work.kind == Script::Sweep::kOnce) break;
       origin[last] += pass.slab[last];
@@ -238,13 +260,18 @@ PlanSummary Slabs::summary() const {
 }
 
 void Slabs::run(const RunArgs& args, const Wanted& is_wanted) const {
+  constants_.write(args.workspace, args.options);
+  RunArgs past_constants = args;
+  past_constants.workspace += constants_.bytes();
   const auto run_passes = [&](const std::vector<Pass>& passes) {
-    for (const Pass& pass : passes)
-      for_each_row_block(pass,
-                         [&](const Dims& origin) { sweep_rows(pass, origin, args, is_wanted); });
+    for (const Pass& pass : passes) {
+      for_each_row_block(
+          pass, [&](const Dims& origin) { sweep_rows(pass, origin, past_constants, is_wanted); });
+    }
   };
   run_passes(passes_);
-  if (is_done_ && !is_done_({args, {}, nullptr})) run_passes(rare_passes_);
+  const auto run_rare = [&] { run_passes(rare_passes_); };
+  if (guard_) guard_(past_constants.workspace + probe_.place, std::ref(run_rare));
 }
 
 Dims choose_slab(const Dims& shape, const SlabLimits& limits) {

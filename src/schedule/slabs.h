@@ -5,6 +5,7 @@
 
 #include <functional>
 
+#include "schedule/guard.h"
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
 
@@ -14,12 +15,12 @@ namespace lanefold::detail {
 struct Window {
   /// What its last two axes are. Those before them line up with the batch.
   enum class Role : uint8_t { kPairs, kRowPoints, kColumnPoints, kFixed };
-  enum class Memory : uint8_t { kNone, kInput, kOutput, kWorkspace };
+  enum class Memory : uint8_t { kNone, kInput, kOutput, kWorkspace, kConstants };
 
   TensorSpec spec;
   Role role = Role::kFixed;
   Memory memory = Memory::kNone;
-  /// The number of the input or output, or the offset in the workspace.
+  /// The number of the input or output, or the offset in the workspace or among the constants.
   int64_t place = 0;
   /// The bytes by which it moves for each position along each axis of the matrix.
   Dims steps = {};
@@ -54,8 +55,30 @@ struct SlabPosition {
   const RunArgs& args;
   const Dims& origin;
   std::byte* scratch;
+  std::byte* constants;
 
   std::byte* operator[](const Window& window) const;
+};
+
+/// Values that are known when a call is planned. A run writes them once, for all of its slabs.
+class Constants {
+ public:
+  using Writer = std::function<Planned(std::vector<std::byte>)>;
+
+  /// As one row. `writer` is Backend::constants, and is called only for bytes that are new.
+  Window add(DType dtype, std::vector<std::byte> bytes, const Writer& writer);
+  int64_t bytes() const { return arena_.used(); }
+  void write(std::byte* to, const RunOptions& options) const;
+
+ private:
+  struct Entry {
+    std::vector<std::byte> bytes;
+    int64_t place;
+    Planned writing;
+  };
+
+  Arena arena_;
+  std::vector<Entry> entries_;
 };
 
 /// The work on one slab.
@@ -63,7 +86,8 @@ class Script {
  public:
   enum class Sweep : uint8_t { kEverySlab, kOnce };
 
-  Script(const Dims& extents, Arena arena) : extents_(extents), arena_(arena) {}
+  Script(const Dims& extents, Arena arena, Constants& constants)
+      : extents_(extents), arena_(arena), constants_(&constants) {}
 
   /// Starts a new sweep along a block of rows, once the last has run on all of its slabs. A
   /// temporary that is shaped by the rows alone, and taken before any other, lasts for all sweeps.
@@ -74,6 +98,7 @@ class Script {
   Window part(const Window& whole) const;
   /// Dense memory that lasts for one slab.
   Window temporary(DType dtype, const Dims& shape);
+  Constants& constants() const { return *constants_; }
   const Arena& temporaries() const { return arena_; }
   void free_temporaries_since(const Arena& earlier) { arena_ = earlier; }
 
@@ -98,6 +123,7 @@ class Script {
 
   Dims extents_;
   Arena arena_;
+  Constants* constants_;
   int64_t temporaries_end_ = 0;
   std::vector<Steps> sweeps_ = {Steps{}};
   int64_t scratch_bytes_ = 0;
@@ -118,11 +144,12 @@ class Slabs : public Executable {
   void once(const Writer& write);
   /// Work on each slab. With `above_diagonal`, those with no pair above it are left out.
   void each(const Dims& slab, const Writer& write, bool above_diagonal = false);
-  /// The work added from here on is rare: it is left out where `is_done`, and never counted.
-  void stop_if(std::function<bool(const SlabPosition&)> is_done);
+  /// The work added from here on is rare: `guard` decides on it by `probe`, which is kept memory,
+  /// and it is never counted.
+  void rarely(Guard guard, const Window& probe);
 
   int64_t workspace_bytes() const override {
-    return saturating_add(temporaries_end_, scratch_bytes_);
+    return saturating_add(constants_.bytes(), saturating_add(temporaries_end_, scratch_bytes_));
   }
   int64_t pairs() const override;
   PlanSummary summary() const override;
@@ -150,7 +177,10 @@ class Slabs : public Executable {
   Arena kept_;
   std::vector<Pass> passes_;
   std::vector<Pass> rare_passes_;
-  std::function<bool(const SlabPosition&)> is_done_;
+  Guard guard_;
+  Window probe_;
+  /// They come first in the workspace.
+  Constants constants_;
   int64_t temporaries_end_ = 0;
   int64_t scratch_bytes_ = 0;
 };

@@ -19,7 +19,8 @@ target_compile_options(lanefold_test_options INTERFACE -O0)
 
 if(lanefold_has_cuda)
   # The test defines the CUDA runtime's functions, so it takes only the toolkit's headers.
-  add_executable(lanefold_cuda_runtime_tests cuda_runtime_test.cc ${PROJECT_SOURCE_DIR}/src/backend/cuda/runtime/cuda.cc)
+  add_executable(lanefold_cuda_runtime_tests cuda_runtime_test.cc nvrtc_test.cc
+    ${PROJECT_SOURCE_DIR}/src/backend/cuda/runtime/cuda.cc)
   target_include_directories(lanefold_cuda_runtime_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
   target_link_libraries(lanefold_cuda_runtime_tests PRIVATE lanefold_objects lanefold_nvrtc lanefold_test_options)
   add_test(NAME lanefold_cuda_runtime_tests COMMAND lanefold_cuda_runtime_tests --gtest_brief=1)

@@ -90,7 +90,18 @@ cudaError_t cudaMemcpyAsync(void* /*to*/, const void* /*from*/, size_t /*bytes*/
   return cudaErrorNotSupported;
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaErrorNotSupported; }
-cudaError_t cudaDeviceSynchronize() { return use_device(current_device()); }
+// There is no cudaDeviceSynchronize, which would end a capture, so a use of it does not link.
+cudaError_t cudaStreamGetId(cudaStream_t /*stream*/, unsigned long long* /*id*/) {
+  return cudaErrorNotSupported;
+}
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* /*event*/, unsigned /*flags*/) {
+  return cudaErrorNotSupported;
+}
+cudaError_t cudaEventRecord(cudaEvent_t /*event*/, cudaStream_t /*stream*/) {
+  return cudaErrorNotSupported;
+}
+cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return cudaErrorNotSupported; }
+cudaError_t cudaEventDestroy(cudaEvent_t /*event*/) { return cudaErrorNotSupported; }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "refused by the stand-in"; }
 cudaError_t cudaDriverGetVersion(int* /*version*/) { return cudaErrorNotSupported; }
 cudaError_t cudaDeviceGetAttribute(int* /*value*/, cudaDeviceAttr /*which*/, int /*device*/) {

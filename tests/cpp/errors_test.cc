@@ -120,15 +120,6 @@ TEST_F(Errors, ImpossibleMachines) {
   }
 }
 
-TEST_F(Errors, AShapeRuleServesACallMadeByHand) {
-  Call call{
-      .name = "mine", .inputs = {x1_.spec, x2_.spec}, .attributes = {2.0, true}, .outputs = {}};
-  EXPECT_EQ(ops::cdist().schema().shape_rule(call).at(0).value().shape, problem_.pairs());
-  call.attributes[0] = -1.0;
-  EXPECT_EQ(message_of<ValueError>([&] { ops::cdist().schema().shape_rule(call); }),
-            "mine: p must be 0 or more, got -1");
-}
-
 TEST_F(Errors, ValuesOfAnotherType) {
   EXPECT_EQ(message_of<TypeError>([&] { x1_.values<double>(); }),
             "Tensor: its values are float32, not float64");

@@ -19,7 +19,7 @@ constexpr int64_t kSpareBytes = int64_t{256} << 20;
 constexpr Gpu kH100{132, 228 << 10, 50 << 20};
 constexpr Gpu kA100{108, 164 << 10, 40 << 20};
 
-int never_launched(int64_t /*blocks*/, const void* /*args*/, void* /*stream*/,
+int never_launched(int64_t /*blocks*/, const void* /*args*/, cuda::Gate /*gate*/, void* /*stream*/,
                    const void* /*context*/) {
   return 1;
 }

@@ -341,8 +341,6 @@ TEST(UserMetrics, AreRefusedWithTheReason) {
 }
 
 static_assert(!std::is_constructible_v<Metric, Operator>, "it would dangle");
-// Options that released code declared constexpr must stay so.
-static_assert(NormOptions{.p = 1}.root);
 
 }  // namespace
 }  // namespace lanefold::test

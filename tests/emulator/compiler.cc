@@ -49,7 +49,9 @@ std::shared_ptr<const void> load(const std::string& source) {
   return std::make_shared<void*>(entry.get());
 }
 
-int launch(const void* loaded, int64_t blocks, const void* args, void* /*stream*/) {
+int launch(const void* loaded, int64_t blocks, const void* args, cuda::Gate gate,
+           void* /*stream*/) {
+  if (!gate.is_open()) return 0;
   return reinterpret_cast<int (*)(int64_t, const void*)>(*static_cast<void* const*>(loaded))(blocks,
                                                                                              args);
 }

@@ -13,6 +13,7 @@ enum class Order : int64_t { kForward, kReverse, kShuffled };
 struct Controls {
   int64_t multiprocessors = 2;
   int64_t shared_bytes_per_multiprocessor = int64_t{100} << 10;
+  int64_t l2_bytes = int64_t{4} << 20;
   Order order = Order::kShuffled;
   uint64_t seed = 0;
   /// A larger grid is cut to this.

@@ -27,7 +27,8 @@ Gpu facts(std::string_view op, int device) {
   if (device != 0) fail<TypeError>(op, "cannot use ", Device::cuda(device), ": one is emulated");
   const emulator::Controls& controls = *emulator::lanefold_emulator_controls();
   return {.multiprocessors = static_cast<int>(controls.multiprocessors),
-          .shared_bytes_per_multiprocessor = controls.shared_bytes_per_multiprocessor};
+          .shared_bytes_per_multiprocessor = controls.shared_bytes_per_multiprocessor,
+          .l2_bytes = controls.l2_bytes};
 }
 
 DeviceScope::DeviceScope(std::string_view op, int device, Use /*use*/) { facts(op, device); }
@@ -64,10 +65,6 @@ void release(int /*device*/, void* memory) noexcept {
   const std::scoped_lock lock(allocations_lock);
   allocation_ends.erase(reinterpret_cast<uintptr_t>(memory));
   std::free(memory);
-}
-
-void upload(void* to, const void* from, int64_t bytes, void* /*stream*/) {
-  std::memcpy(to, from, bytes);
 }
 
 void download(void* to, const void* from, int64_t bytes, void* /*stream*/) {

@@ -12,7 +12,7 @@
 #define LANEFOLD_UNROLL_BY(count)
 #define LANEFOLD_ENTRY(Body)                                                     \
   extern "C" LANEFOLD_API int lanefold_entry(int64_t blocks, const void* args) { \
-    return launch<Body>(blocks, args, nullptr, nullptr);                         \
+    return launch<Body>(blocks, args, {}, nullptr, nullptr);                     \
   }
 
 namespace lanefold::emulator {
@@ -92,14 +92,14 @@ T negated(T value) {
 }
 
 template <class Body>
-int launch(int64_t blocks, const void* args, void* /*stream*/, const void* /*context*/) {
+int launch(int64_t blocks, const void* args, Gate gate, void* /*stream*/, const void* /*context*/) {
   using Args = typename Body::Args;
   using Shared = typename Body::Shared;
-  static_assert(sizeof(Args) <= 4096 && sizeof(Shared) <= 48 << 10, "CUDA's limits");
+  static_assert(sizeof(Args) + sizeof(Gate) <= 4096 && sizeof(Shared) <= 48 << 10, "CUDA's limits");
   const auto run = [](const void* given, void* shared) {
     Body::run(*static_cast<const Args*>(given), *static_cast<Shared*>(shared));
   };
-  return emulator::run_grid({run, sizeof(Shared)}, blocks, args);
+  return gate.is_open() ? emulator::run_grid({run, sizeof(Shared)}, blocks, args) : 0;
 }
 
 }  // namespace lanefold::detail::cuda

@@ -17,6 +17,7 @@ class Controls(ctypes.Structure):
     _fields_ = (
         ("multiprocessors", ctypes.c_int64),
         ("shared_bytes_per_multiprocessor", ctypes.c_int64),
+        ("l2_bytes", ctypes.c_int64),
         ("order", ctypes.c_int64),
         ("seed", ctypes.c_uint64),
         ("most_blocks", ctypes.c_int64),

@@ -229,7 +229,7 @@ struct GradientKernel {
         if ((wanted & bit) == 0 || first_feature + k >= args.features.size) continue;
         if (!is_finite(sum)) overflowed |= bit;
         if (args.splits.value == 1) {
-          store_value(retry ? sum * (1 / kScale) : sum,
+          store_value(retry && !args.scaled_down ? sum * (1 / kScale) : sum,
                       gradient + feature_offset(args, first_feature + k, kRowGradient), args.dtype);
         } else {
           if (!retry) partial_at<T>(args, tile.split, 0, index)[k] = sum;
@@ -250,7 +250,7 @@ struct GradientKernel {
       tile.row = take_digit(tile.batch, args.row_tiles) * kTile;
       bool flagged = false;
       uint32_t wanted = my_turn(args) == 0 ? ~0U : 0;
-      LANEFOLD_UNROLL_BY(1) for (int attempt = 0; attempt < 2; ++attempt) {
+      LANEFOLD_UNROLL_BY(1) for (int attempt = args.scaled_down ? 1 : 0; attempt < 2; ++attempt) {
         wanted = write(args, tile, sum_columns(args, tile, attempt == 1, flagged, shared), wanted,
                        attempt == 1, shared);
         if (!barrier_any(wanted != 0)) break;
@@ -284,8 +284,9 @@ struct CloseKernel {
     const int64_t values = args.batch.size * args.rows.size * args.features.size;
     LANEFOLD_UNROLL_BY(1)
     for (int64_t index = grid_thread(); index < values; index += grid_threads()) {
-      T sum = sum_plane(args, 0, index);
-      if (!is_finite(sum)) sum = sum_plane(args, 1, index) * static_cast<T>(1 / kRetryScale);
+      T sum = sum_plane(args, args.scaled_down ? 1 : 0, index);
+      if (!is_finite(sum) && !args.scaled_down)
+        sum = sum_plane(args, 1, index) * static_cast<T>(1 / kRetryScale);
       int64_t batch = index;
       const int64_t feature = take_digit(batch, args.feature_count);
       const int64_t row = take_digit(batch, args.row_count);

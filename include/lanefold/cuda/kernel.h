@@ -10,9 +10,23 @@ namespace lanefold::detail::cuda {
 /// Every kernel's block size.
 inline constexpr int kThreads = 256;
 
+/// Lets a launch depend on whether a float on the device is finite, so that the host need not wait
+/// for that value. A kernel whose gate is shut returns at once.
+struct Gate {
+  /// The 32 bits of the float that hold its exponent. Null leaves the gate open.
+  const uint32_t* word = nullptr;
+  uint32_t exponent_bits = 0;
+  bool opens_if_finite = false;
+
+  LANEFOLD_INLINE bool is_open() const {
+    return word == nullptr || ((*word & exponent_bits) != exponent_bits) == opens_if_finite;
+  }
+};
+
 struct Kernel {
   /// Returns CUDA's status. It is null where nvcc has not compiled the operator.
-  int (*launch)(int64_t blocks, const void* args, void* stream, const void* context) = nullptr;
+  int (*launch)(int64_t blocks, const void* args, Gate gate, void* stream,
+                const void* context) = nullptr;
   int shared_bytes = 0;
   /// For a kernel that was made at run time. Its Variant owns it.
   const void* context = nullptr;
@@ -190,6 +204,8 @@ struct GradientArgs : PairArgs {
   int feature_threads;
   /// Whether the incoming gradient is nearer in memory from row to row than along a row.
   bool incoming_runs_down;
+  /// Whether the gradient is wanted times kRetryScale, so that only the retry is made.
+  bool scaled_down;
   Divisor row_tiles;
   Divisor feature_tiles;
   Divisor splits;

@@ -62,32 +62,33 @@ LANEFOLD_DEVICE T negated(T value) {
 /// multiprocessor should have the registers for.
 template <class Body>
 __global__ void __launch_bounds__(kThreads, Body::kBlocks)
-    entry(const __grid_constant__ typename Body::Args args) {
+    entry(const __grid_constant__ typename Body::Args args, const Gate gate) {
   __shared__ typename Body::Shared shared;
-  Body::run(args, shared);
+  if (gate.is_open()) Body::run(args, shared);
 }
 
 #ifdef __CUDACC_RTC__
 
 /// Generated source ends with this, which gives its one kernel a known name.
-#define LANEFOLD_ENTRY(Body)                                            \
-  extern "C" __global__ void __launch_bounds__(kThreads, Body::kBlocks) \
-      lanefold_entry(const __grid_constant__ Body::Args args) {         \
-    __shared__ Body::Shared shared;                                     \
-    Body::run(args, shared);                                            \
+#define LANEFOLD_ENTRY(Body)                                                     \
+  extern "C" __global__ void __launch_bounds__(kThreads, Body::kBlocks)          \
+      lanefold_entry(const __grid_constant__ Body::Args args, const Gate gate) { \
+    __shared__ Body::Shared shared;                                              \
+    if (gate.is_open()) Body::run(args, shared);                                 \
   }
 
 /// The kernels' headers name it, but the host launches that kernel.
 template <class Body>
-int launch(int64_t /*blocks*/, const void* /*args*/, void* /*stream*/, const void* /*context*/) {
+int launch(int64_t /*blocks*/, const void* /*args*/, Gate /*gate*/, void* /*stream*/,
+           const void* /*context*/) {
   return 0;
 }
 
 #else
 
 template <class Body>
-int launch(int64_t blocks, const void* args, void* stream, const void* /*context*/) {
-  void* arguments[] = {const_cast<void*>(args)};
+int launch(int64_t blocks, const void* args, Gate gate, void* stream, const void* /*context*/) {
+  void* arguments[] = {const_cast<void*>(args), &gate};
   return cudaLaunchKernel(reinterpret_cast<const void*>(&entry<Body>),
                           dim3(static_cast<unsigned>(blocks)), dim3(kThreads), arguments, 0,
                           static_cast<cudaStream_t>(stream));

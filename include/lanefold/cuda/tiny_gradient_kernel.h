@@ -24,7 +24,7 @@ struct TinyGradientKernel {
   template <class Terms>
   static LANEFOLD_DEVICE T sum_columns(const Args& args, const Place& at, bool& flagged) {
     T sum = 0;
-    LANEFOLD_UNROLL_BY(1) for (int attempt = 0; attempt < 2; ++attempt) {
+    LANEFOLD_UNROLL_BY(1) for (int attempt = args.scaled_down ? 1 : 0; attempt < 2; ++attempt) {
       Param params[kMaxParams];
       Terms::scale_params(args, attempt == 1, params);
       sum = 0;
@@ -49,7 +49,7 @@ struct TinyGradientKernel {
       }
       if (attempt == 0 && is_finite(sum)) return sum;
     }
-    return sum * static_cast<T>(1 / kRetryScale);
+    return args.scaled_down ? sum : sum * static_cast<T>(1 / kRetryScale);
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {

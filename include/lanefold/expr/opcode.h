@@ -75,6 +75,8 @@ enum class Opcode : uint8_t {
   /// The chain rule's product and quotient, in which a factor that is exactly 0 always wins.
   kTimes,
   kOver,
+  /// A product in which only the second factor wins where it is exactly 0.
+  kMasked,
   /// The inverse of the largest normal power of two within a magnitude.
   kInverseScale,
   /// From the integer in a value's bits to a float.

@@ -82,7 +82,7 @@ struct OfAngle {
   };
   template <class A>
   constexpr auto operator()(A x) const {
-    return rarely(abs(x) > (kIsSingle<A> ? 5e4 : 1e9), on_floats<Library>(x),
+    return rarely(abs(x) > (kIsSingle<A> ? 2e5 : 1e13), on_floats<Library>(x),
                   call(OfTurns{}, x, mul_add(x, 0.63661977236758134, kShift<A>)));
   }
 };

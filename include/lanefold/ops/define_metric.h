@@ -66,9 +66,7 @@ struct MetricFormulas {
     }
   };
   struct FinishSum {
-    constexpr auto operator()(auto sum, auto... /*p*/) const {
-      return nth<0>(Reducer::finish(sum));
-    }
+    constexpr auto operator()(auto sum, auto... /*p*/) const { return Reducer::finish(sum); }
   };
   struct FinishWhole {
     constexpr auto operator()(auto sum, [[maybe_unused]] auto... p) const {

@@ -3,7 +3,6 @@
 #include <array>
 #include <memory>
 #include <string_view>
-#include <utility>
 
 #include "lanefold/core/items.h"
 #include "lanefold/core/limits.h"
@@ -43,36 +42,21 @@ class LANEFOLD_API Metric {
   Metric(const Operator&& op) = delete;
   Metric(const Operator&& op, Items<Attribute> parameters) = delete;
 
-  constexpr explicit Metric(const detail::MetricChoice& choice) : choice_(choice) {}
+  explicit Metric(const detail::MetricChoice& choice) : choice_(choice) {}
   explicit Metric(std::shared_ptr<const detail::MetricFamily> owned);
 
-  Metric(const Metric& other);
-  Metric& operator=(const Metric& other);
-  /// `other` stays usable: it takes this one's metric in exchange.
-  Metric& operator=(Metric&& other) noexcept {
-    std::swap(choice_, other.choice_);
-    std::swap(owner_, other.owner_);
-    return *this;
-  }
-  /// `other` stays usable, as the default metric.
-  constexpr Metric(Metric&& other) noexcept
-      : choice_(other.choice_), owner_(std::exchange(other.owner_, nullptr)) {
-    if (owner_ != nullptr) other.choice_ = {};
-  }
-  constexpr ~Metric() {
-    if (owner_ != nullptr) release();
-  }
+  /// There is no move, so that a Metric never names a family that it has given away.
+  Metric(const Metric& other) = default;
+  Metric& operator=(const Metric& other) = default;
+  ~Metric() = default;
 
   std::string_view name() const { return choice_.name; }
   const detail::MetricChoice& choice() const { return choice_; }
   bool operator==(const Metric& other) const { return choice_ == other.choice_; }
 
  private:
-  void release() noexcept;
-
   detail::MetricChoice choice_;
-  // As a plain member it would keep options that hold a Metric from being constexpr.
-  const std::shared_ptr<const detail::MetricFamily>* owner_ = nullptr;
+  std::shared_ptr<const detail::MetricFamily> owner_;
 };
 
 /// The metrics that are made from values, which they copy. Each throws ValueError for a bad one.

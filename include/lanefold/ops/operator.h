@@ -63,6 +63,8 @@ struct LANEFOLD_API Call {
   const Schema* schema = nullptr;
   /// Set while the call is planned.
   const detail::Backend* backend = nullptr;
+  /// Set while it is planned for integer points that `dtype` would round.
+  bool keeps_integers = false;
 
   /// For an input or output that is present.
   const TensorSpec& input(size_t index) const { return inputs[index].value(); }

@@ -52,6 +52,14 @@ Planned CpuBackend::constants(std::vector<std::byte> bytes) const {
   });
 }
 
+Guard CpuBackend::guard(When condition, DType probe) const {
+  return [=](const std::byte* at, const std::function<void()>& work) {
+    const double value = probe == DType::kFloat64 ? read_at<double>(at) : read_at<float>(at);
+    if (std::isfinite(value) != (condition == When::kFinite)) return;
+    if (condition != When::kOverflowed || OverflowWatch::has_seen_any()) work();
+  };
+}
+
 std::shared_ptr<std::byte> CpuBackend::allocate(int64_t bytes) const {
   return {static_cast<std::byte*>(acquire_block(bytes)), release_block};
 }
@@ -74,6 +82,7 @@ void CpuBackend::supervise(const RunOptions& options, int64_t pairs,
     context.emplace(options.progress, pairs, options.parallel_for);
   const RunContext::Scope scope(context ? &*context : nullptr);
   const DefaultFloatMode mode;
+  const OverflowWatch watch;
   try {
     work();
   } catch (const RunContext::Stopped&) {

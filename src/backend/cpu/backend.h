@@ -16,7 +16,7 @@ class CpuBackend : public Backend {
     return {.slab_bytes = int64_t{4} << 20,
             .steps_are_cheap = true,
             .converts_inputs = true,
-            .sees_results = true,
+            .prepares_points = true,
             .unrolled_features = 160};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
@@ -48,6 +48,7 @@ class CpuBackend : public Backend {
   Planned fold(const PairFold& fold) const override;
   /// A system that forbids generated code must get the same bits, so it has no say in this.
   bool compiles_formulas() const override { return machine_.target != CpuTarget::kBaseline; }
+  Guard guard(When condition, DType probe) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
 
  private:

@@ -30,12 +30,18 @@ void CudaBackend::require(const Kernel& kernel) const {
     fail<TypeError>(op_, "this operator has no CUDA kernels, since nvcc has not compiled it");
 }
 
-Planned CudaBackend::constants(std::vector<std::byte> bytes) const {
-  const auto kept = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
-  return planned({}, [kept](const RunArgs& args) {
-    keep_if_captured(kept, args.options.stream);
-    gpu::upload(args.outputs[0], kept->data(), std::ssize(*kept), args.options.stream);
-  });
+Guard CudaBackend::guard(When condition, DType probe) const {
+  return [=](const std::byte* at, const std::function<void()>& work) {
+    // A shut gate leaves the probes behind it unwritten, so the outermost one decides alone.
+    if (current_gate.word != nullptr) return work();
+    struct Opener {
+      ~Opener() { current_gate = {}; }
+    } const opener;
+    const bool is_double = probe == DType::kFloat64;
+    current_gate = {reinterpret_cast<const uint32_t*>(at) + (is_double ? 1 : 0),
+                    is_double ? 0x7FF00000U : 0x7F800000U, condition == When::kFinite};
+    work();
+  };
 }
 
 Planned CudaBackend::inspect(int64_t bytes, std::function<void(const std::byte*)> check) const {

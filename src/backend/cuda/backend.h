@@ -20,7 +20,7 @@ class CudaBackend : public Backend {
     return {.slab_bytes = std::min(gpu_.l2_bytes / 2, int64_t{32} << 20),
             .steps_are_cheap = false,
             .converts_inputs = false,
-            .sees_results = false,
+            .prepares_points = false,
             .unrolled_features = 72};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
@@ -50,6 +50,7 @@ class CudaBackend : public Backend {
   Planned fold(const PairFold& fold) const override;
   bool compiles_formulas() const override;
   Planned inspect(int64_t bytes, std::function<void(const std::byte*)> check) const override;
+  Guard guard(When condition, DType probe) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
 
  private:

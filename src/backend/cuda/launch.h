@@ -13,6 +13,9 @@ namespace lanefold::detail::cuda {
 /// Kernels loop over their work, so a grid of any size covers it.
 inline constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
 
+/// That of this thread's launches. CudaBackend::guard sets it.
+inline constinit thread_local Gate current_gate;
+
 struct Launch {
   std::string_view name;
   Kernel kernel;
@@ -23,7 +26,7 @@ struct Launch {
     return {std::string(name), grid(), kThreads, kernel.shared_bytes};
   }
   void operator()(const void* args, void* stream) const {
-    gpu::check(kernel.launch(grid(), args, stream, kernel.context), name);
+    gpu::check(kernel.launch(grid(), args, current_gate, stream, kernel.context), name);
   }
 };
 

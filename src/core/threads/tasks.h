@@ -63,12 +63,14 @@ void run_tasks(int workers, int64_t count, Work work) {
     int64_t count;
     int workers;
     RunContext* context;
+    std::atomic<bool> has_overflowed{false};
     alignas(64) std::atomic<int64_t> unclaimed{0};
   } shared{work, count, workers, RunContext::current()};
   shared.unclaimed = workers * TaskQueue::run_for(count, workers);
   const auto run_worker = [](void* argument, int worker) {
     Shared& state = *static_cast<Shared*>(argument);
     const DefaultFloatMode mode;
+    const OverflowWatch watch;
     auto drain = [&] {
       TaskQueue queue(state.unclaimed, state.count, state.workers, worker);
       state.work(worker, queue);
@@ -79,6 +81,7 @@ void run_tasks(int workers, int64_t count, Work work) {
     } else {
       state.context->work([](void* task) { (*static_cast<decltype(drain)*>(task))(); }, &drain);
     }
+    if (OverflowWatch::has_seen_any()) state.has_overflowed = true;
   };
   if (workers == 1) {
     run_worker(&shared, 0);
@@ -86,6 +89,7 @@ void run_tasks(int workers, int64_t count, Work work) {
     const ParallelFor own = shared.context != nullptr ? shared.context->parallel_for() : nullptr;
     run_in_parallel(own, workers, run_worker, &shared);
   }
+  if (shared.has_overflowed) OverflowWatch::note();
   if (shared.context != nullptr) shared.context->throw_if_stopped();
 }
 

@@ -31,6 +31,7 @@ Embedding with_scales(Embedding embedding, std::vector<double> scales) {
   for (const double scale : scales) {
     if (scale != 0) embedding.least_scale = std::min(embedding.least_scale, scale);
   }
+  embedding.scales = true;
   embedding.place = [scales = std::move(scales)](const double* row, double* point) {
     double slack = 0x1p-1000;
     for (size_t i = 0; i < scales.size(); ++i) {
@@ -71,6 +72,21 @@ Embedding sphere_embedding(const Points& points, bool centres) {
           .place = place,
           .dimensions = points.features,
           .normalises = !centres};
+}
+
+Embedding of_rounded_rows(Embedding embedding, const Points& points) {
+  if (!embedding.place)
+    embedding = with_scales(std::move(embedding), std::vector(points.features, 1.0));
+  if (!embedding.scales || size_of(points.dtype) == 2) embedding.slack = HUGE_VAL;
+  const double rounding = points.dtype == DType::kFloat64 ? 0x1p-52 : 0x1p-23;
+  embedding.place = [place = embedding.place, count = embedding.dimensions, rounding](
+                        const double* row, double* point) {
+    double slack = place(row, point);
+    for (int64_t i = 0; i < count; ++i)
+      slack += std::isfinite(point[i]) ? rounding * std::abs(point[i]) : 0;
+    return slack;
+  };
+  return embedding;
 }
 
 std::optional<Embedding> embedding_of(const BoundMetric& metric, const Points& points) {

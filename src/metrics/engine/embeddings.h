@@ -18,6 +18,9 @@ Embedding with_scales(Embedding embedding, std::vector<double> scales);
 /// For half the squared distance of unit vectors. With `centres`, each row's mean is taken away.
 Embedding sphere_embedding(const Points& points, bool centres);
 
+/// For a metric that reads integers whole, where a search sees them rounded to the call's dtype.
+Embedding of_rounded_rows(Embedding embedding, const Points& points);
+
 /// Empty if the metric promises nothing.
 std::optional<Embedding> embedding_of(const BoundMetric& metric, const Points& points);
 

@@ -72,6 +72,22 @@ Term Norm::weighted(Term scaled, Term differences, Term weights) const {
             [&](const auto& scale) { return sum(times(weights, power(scale(differences)))); });
 }
 
+void check_weights(std::string_view name, std::span<const double> weights,
+                   std::vector<double>& /*settings*/) {
+  for (const double weight : weights) {
+    if (!(weight >= 0 && weight < HUGE_VAL))
+      fail<ValueError>(name, "w must be finite and 0 or more, got ", weight);
+  }
+}
+
+Term relative_weights(Pair& pair) {
+  const auto is_ordinary = [](double weight) {
+    return weight == 0 || std::abs(std::log2(weight)) < 20;
+  };
+  if (!std::ranges::all_of(pair.values(), is_ordinary)) pair.widen();
+  return near_one(pair.parameters("w"));
+}
+
 Term one_less_cosine(Term a, Term b) {
   const auto unit = [](Term row) { return row * (1 / sqrt(dot(row, row))); };
   const Term half = 0.5 * squared_distance(unit(a), unit(b));

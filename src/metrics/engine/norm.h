@@ -51,6 +51,14 @@ inline bool is_moderate(double value) { return std::abs(std::log2(value)) < 60; 
 /// The row times a power of two that brings its largest magnitude near 1.
 inline Term near_one(Term row) { return row * inverse_scale(largest(abs(row))); }
 
+/// A Recipe's `prepare`, for a metric whose values are a weight for each feature.
+void check_weights(std::string_view name, std::span<const double> weights,
+                   std::vector<double>& settings);
+
+/// For a metric that does not change if all its weights are scaled alike: those, with the largest
+/// near 1. It may widen the pair.
+Term relative_weights(Pair& pair);
+
 /// One less the cosine of the angle between two rows whose squares are in range. As half the
 /// squared distance of unit vectors, it keeps its digits near 0.
 Term one_less_cosine(Term a, Term b);

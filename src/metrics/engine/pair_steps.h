@@ -2,6 +2,7 @@
 // every metric, on every device.
 #pragma once
 
+#include "metrics/engine/long_integers.h"
 #include "metrics/engine/staged_metric.h"
 #include "metrics/metric.h"
 #include "operator/steps/totals.h"
@@ -36,14 +37,22 @@ class PairSteps : public Steps {
   /// The same, written to `to`.
   void distances_into(Script& script, const Window& x1, const Window& x2, const Window& to) const;
 
+  /// The dtype in which `gradients` takes points that are stored as `stored`, and such a copy.
+  DType point_dtype(DType stored) const {
+    return call_.keeps_integers && kIntegers.contains(stored) ? stored : computed_;
+  }
+  Window points(Script& script, const Window& window) const {
+    return in_dtype(script, window, point_dtype(window.spec.dtype));
+  }
+
   bool has_derived_gradient() const { return backward_.has_value(); }
 
   /// The gradients of a backward call: those given, and then that of the metric's parameters.
   std::vector<Gradient> with_parameters(std::vector<Gradient> gradients) const;
 
   /// Temporaries for x1 and x2, or absent ones where the call has no such output. It adds to the
-  /// parameters' total itself. All windows have the compute type, and `distances` may be absent. It
-  /// needs a metric of `Gradient::kGiven`.
+  /// parameters' total itself. The other windows have the compute type, and `distances` may be
+  /// absent. It needs a metric of `Gradient::kGiven`.
   std::array<Window, 2> gradients(Script& script, const Window& incoming, const Window& x1,
                                   const Window& x2, const Window& distances,
                                   const Totals& totals) const;
@@ -67,11 +76,12 @@ class PairSteps : public Steps {
 }  // namespace lanefold::detail
 
 /// LANEFOLD_PLANNED for a backward call, with a private twin that has `with_parameter_gradient`.
-#define LANEFOLD_BACKWARD(name, schema, ...)                                           \
-  LANEFOLD_PLANNED(name, schema, __VA_ARGS__);                                         \
-  static const ::lanefold::Operator& name##_with_parameters() {                        \
-    using namespace ::lanefold::detail;                                                \
-    return made_once(                                                                  \
-        [] { return built_in(#name, with_parameter_gradient(schema), __VA_ARGS__); }); \
-  }                                                                                    \
+#define LANEFOLD_BACKWARD(name, schema, check, plan)                                          \
+  LANEFOLD_PLANNED(name, schema, check, keeping_integers(plan));                              \
+  static const ::lanefold::Operator& name##_with_parameters() {                               \
+    using namespace ::lanefold::detail;                                                       \
+    return made_once([] {                                                                     \
+      return built_in(#name, with_parameter_gradient(schema), check, keeping_integers(plan)); \
+    });                                                                                       \
+  }                                                                                           \
   LANEFOLD_REGISTER(kPrivate, name##_with_parameters)

@@ -37,8 +37,11 @@ class WrittenMetric : public MetricFamily {
                    const Parameters& /*values*/) const override {
     auto formula = std::make_shared<MetricFormula>();
     formula->numbers = numbers_;
-    formula->type = compute_dtype(points.dtype);
     Points plain = points;
+    formula->keeps_integers = points.keeps_integers;
+    // A rest has no tangent to stand beside it.
+    plain.keeps_integers = points.keeps_integers && order_ == 0;
+    formula->type = points.keeps_integers ? DType::kFloat64 : compute_dtype(points.dtype);
     plain.features >>= order_;
     if (plain.features << order_ != points.features)
       fail<ValueError>(op, "rows of length ", points.features, " cannot hold ", order_,
@@ -92,6 +95,18 @@ Term Pair::parameter(int64_t index) const {
   return {formula_.graph, formula_.graph.input(graph::kParameters, 0, {index})};
 }
 
+Term Pair::with_rest(Term row, graph::Source side, Term factor) const {
+  if (!points.keeps_integers || !has_rest(points.stored.at(side - graph::kX1))) return row;
+  graph::Graph& graph = formula_.graph;
+  const graph::AxisMask axes = graph[(side == graph::kX1 ? u : v).id()].axes;
+  return row + held(factor * Term(graph, graph.input(rest_of(side), axes, {0, 1, features})));
+}
+
+void Pair::promise(Embedding embedding) {
+  formula_.embedding =
+      points.keeps_integers ? of_rounded_rows(std::move(embedding), points) : std::move(embedding);
+}
+
 Term Pair::number(double value) { return row_of({value})[0]; }
 
 Term Pair::row_of(const std::vector<double>& numbers) {
@@ -136,6 +151,7 @@ Metric metric_from_text(std::string_view text, graph::Numbers numbers, int order
     if (pair.features != parsed.inputs)
       fail<ValueError>(pair.op, "the formula is for rows of shape ", Dims{parsed.inputs}, ", got ",
                        Dims{pair.features});
+    if (parsed.is_wide) pair.widen();
     pair.formula().graph = parsed.graph;
     pair.formula().is_never_negative = false;
     return parsed.results[0];

@@ -36,11 +36,16 @@ class Pair {
   /// A square matrix, from place `start` of a list of numbers, times the row.
   Term transformed(graph::Source list, int64_t start, Term row) const;
 
+  /// u - v, with what float64 has taken from 64-bit integers put back.
+  Term differences() const { return with_rest(with_rest(u - v, graph::kX1), graph::kX2, -1); }
+  /// `row` plus that loss of u or of v, times `factor`.
+  Term with_rest(Term row, graph::Source side, Term factor = 1) const;
+
   /// Has the formula computed in float64 at every dtype.
   void widen() { formula_.type = DType::kFloat64; }
   bool is_double() const { return formula_.type == DType::kFloat64; }
   /// Lets searches use a tree or a screen.
-  void promise(Embedding embedding) { formula_.embedding = std::move(embedding); }
+  void promise(Embedding embedding);
   MetricFormula& formula() { return formula_; }
 
   const std::string_view op;

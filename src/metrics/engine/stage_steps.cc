@@ -103,16 +103,14 @@ const Placed& StageSteps::source(int index) {
   Window window;
   if (index < graph::kIncoming) {
     const std::vector<double>& list = numbers_[index];
-    window = script_.temporary(type_, {1, std::ssize(list)});
-    if (!list.empty())
-      script_.add(backend_.constants(type_ == DType::kFloat64 ? bytes_as<double>(list)
-                                                              : bytes_as<float>(list)),
-                  {}, {window});
-  } else if (window = widened(script_,
-                              index == graph::kIncoming ? incoming_ : given_[index - graph::kX1]);
-             type_ != computed_) {
-    const Window narrow = std::exchange(window, script_.temporary(type_, window.spec.shape));
-    map(script_, to_float64()[computed_], {narrow}, {window});
+    window = script_.constants().add(
+        type_, type_ == DType::kFloat64 ? bytes_as<double>(list) : bytes_as<float>(list),
+        [&](std::vector<std::byte> bytes) { return backend_.constants(std::move(bytes)); });
+  } else {
+    window = index == graph::kIncoming ? incoming_ : given_[index - graph::kX1];
+    const bool is_direct = type_ == DType::kFloat64 && kIntegers.contains(window.spec.dtype);
+    if (window.spec.dtype != type_ && !is_direct) window = widened(script_, window);
+    if (window.spec.dtype != type_) window = in_float64(script_, window);
   }
   return sources_[index] = Placed::of(window, axes_of_source(index));
 }
@@ -165,6 +163,16 @@ const Placed& StageSteps::output(Id id, const Dims& batch) {
   const std::array<int64_t, 3> extents = {node.has(kRows) ? given_[0].spec.shape.from_end(2) : 1,
                                           node.has(kColumns) ? given_[1].spec.shape.from_end(2) : 1,
                                           node.has(kFeatures) ? node.span.length : 1};
+  if (graph::is_part(node)) {
+    Dims shape = batch;
+    for (const int64_t extent : extents) shape.push_back(extent);
+    Placed placed{script_.temporary(type_, shape), extents};
+    TensorSpec& spec = placed.batch.spec;
+    for (int axis = 0; axis < 3; ++axis) placed.strides.at(axis) = broadcast_stride(spec, 3 - axis);
+    spec.shape = batch;
+    spec.byte_strides = spec.byte_strides.without_last(3);
+    return values_[id] = placed;
+  }
   const auto [first, second] = shown(node.axes);
   return values_[id] = Placed::of(
              script_.temporary(type_, appended(batch, extents[first], extents[second])), node.axes);
@@ -181,8 +189,6 @@ void StageSteps::run() {
       add_euclidean(stage, to);
     else if (node.is_elementwise())
       add_map(stage, to);
-    else if (!stage.parts.empty())
-      add_in_parts(stage, to);
     else if (node.is_reduction())
       add_reductions(stage, batch);
     else if (node.op == Opcode::kTransform)
@@ -198,19 +204,18 @@ void StageSteps::run() {
 }
 
 void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {
-  const graph::AxisMask axes = graph_[stage.outputs[0]].axes;
+  const graph::Node node = graph_[stage.outputs[0]];
+  const auto view = [&](const Placed& placed) {
+    return graph::is_part(node) ? along_all_axes(placed) : placed.view(node.axes);
+  };
   std::vector<Window> inputs;
   inputs.reserve(stage.inputs.size());
-  for (const Id id : stage.inputs) inputs.push_back(value(id).view(axes));
-  add_map(stage, std::move(inputs), to.view(axes));
-}
-
-void StageSteps::add_map(const graph::Stage& stage, std::vector<Window> inputs, const Window& to) {
+  for (const Id id : stage.inputs) inputs.push_back(view(value(id)));
   // A map needs an input. This one never reads it, so the output stands in.
-  if (inputs.empty()) inputs.push_back(to);
+  if (inputs.empty()) inputs.push_back(view(to));
   const graph::Kernel kernel = graph::extract(
       graph_, stage.inputs.empty() ? std::vector{kAbsent} : stage.inputs, stage.outputs, numbers_);
-  map(script_, backend_.map_variant(kernel, type_), std::move(inputs), {to}, kernel.params);
+  map(script_, backend_.map_variant(kernel, type_), std::move(inputs), {view(to)}, kernel.params);
 }
 
 // `axes` says which of the operands' axes are the contraction's rows, columns and depth.
@@ -243,11 +248,13 @@ void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
   Contraction form;
   std::vector<Id> inputs = stage.inputs;
   std::vector<Placed> operands;
+  const bool reads_parts =
+      std::ranges::any_of(inputs, [&](Id id) { return graph::is_part(graph_[id]); });
   for (const Id id : inputs) {
     const auto has = [&](int axis) { return ((graph_[id].axes >> axes[axis]) & 1) != 0; };
-    form.roles.push_back(!has(1)  ? Contraction::kRow
-                         : has(0) ? Contraction::kCell
-                                  : Contraction::kColumn);
+    form.roles.push_back(reads_parts || !has(1) ? Contraction::kRow
+                         : has(0)               ? Contraction::kCell
+                                                : Contraction::kColumn);
     operands.push_back(value(id));
   }
   if (const Id mask = first.operands[graph::kWhereNeeded]; mask != kAbsent) {
@@ -260,45 +267,11 @@ void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
     form.reductions.push_back(graph_[id].op);
     operands.push_back(output(id, batch));
   }
+  // A contraction's input lacks one of its axes, so with parts the columns join the batch.
+  for (Placed& operand : operands)
+    operand = reads_parts ? with_batch_axis(operand, axes[1]) : operand;
   form.step = graph::extract_step(graph_, inputs, stage.outputs, numbers_);
   contract(std::move(form), axes, operands);
-}
-
-void StageSteps::add_in_parts(const graph::Stage& stage, const Placed& to) {
-  std::unordered_map<Id, Placed> known;
-  std::array<int64_t, 3> extents = to.extents;
-  for (const Id id : stage.inputs) {
-    const Placed& input = known[id] = value(id);
-    for (size_t axis = 0; axis < extents.size(); ++axis)
-      extents[axis] = input.extents[axis] != 1 ? input.extents[axis] : extents[axis];
-  }
-  Dims shape = to.batch.spec.shape;
-  for (const int64_t extent : extents) shape.push_back(extent);
-  const Arena before = script_.temporaries();
-  for (const graph::Stage& part : stage.parts) {
-    const Window whole = script_.temporary(type_, shape);
-    std::vector<Window> inputs;
-    inputs.reserve(part.inputs.size());
-    for (const Id id : part.inputs) inputs.push_back(along_all_axes(known.at(id)));
-    add_map(part, std::move(inputs), whole);
-    const Dims& strides = whole.spec.byte_strides;
-    Placed& placed = known[part.outputs[0]] = {
-        whole, extents, {strides.from_end(3), strides.from_end(2), strides.from_end(1)}};
-    placed.batch.spec.shape = shape.without_last(3);
-    placed.batch.spec.byte_strides = strides.without_last(3);
-  }
-  // A contraction's input lacks one of its axes, so its columns become a part of its batch.
-  const graph::Node node = graph_[stage.outputs[0]];
-  const std::array<int, 3> axes = contracted_axes(node);
-  const std::vector<Id> factors = {node.operands[0],
-                                   node.operands[node.op == Opcode::kDot ? 1 : 0]};
-  contract({.step = graph::extract_step(graph_, factors, stage.outputs, numbers_),
-            .roles = {Contraction::kRow, Contraction::kRow},
-            .reductions = {node.op}},
-           axes,
-           {with_batch_axis(known.at(factors[0]), axes[1]),
-            with_batch_axis(known.at(factors[1]), axes[1]), with_batch_axis(to, axes[1])});
-  script_.free_temporaries_since(before);
 }
 
 void StageSteps::add_euclidean(const graph::Stage& stage, const Placed& to) {

@@ -51,8 +51,6 @@ class StageSteps : public Steps {
   void multiply_matrices(const Placed& left, const Placed& right, const Placed& product) const;
 
   void add_map(const graph::Stage& stage, const Placed& to);
-  void add_map(const graph::Stage& stage, std::vector<Window> inputs, const Window& to);
-  void add_in_parts(const graph::Stage& stage, const Placed& to);
   void add_reductions(const graph::Stage& stage, const Dims& batch);
   void add_euclidean(const graph::Stage& stage, const Placed& to);
   void add_transform(const graph::Stage& stage, const Placed& to);

@@ -50,21 +50,20 @@ StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::ar
 
 int64_t StagedMetric::bytes_along(graph::AxisMask axes) const {
   int64_t planes = 0;
-  int64_t in_parts = 0;
   for (const graph::Stage& stage : staged_.stages) {
     const graph::Node node = staged_.graph[stage.outputs[0]];
-    in_parts = std::max(in_parts, graph::values_in_parts(staged_.graph, stage));
     if ((node.axes | kFeatures) == (axes | kFeatures) && node.op != Opcode::kPackBits)
       planes += std::ssize(stage.outputs);
   }
-  return std::max<int64_t>(planes + in_parts, 1) * size_of(formula_->type);
+  return std::max<int64_t>(planes + graph::values_in_parts(staged_), 1) * size_of(formula_->type);
 }
 
 int64_t StagedMetric::feature_bytes() const {
-  int64_t planes = 0;
+  int64_t planes = formula_->keeps_integers ? 4 : 0;
   for (const graph::Stage& stage : staged_.stages) {
     const graph::Node node = staged_.graph[stage.outputs[0]];
-    if (node.has(kFeatures) && node.op != Opcode::kPackBits) planes += std::ssize(stage.outputs);
+    if (node.has(kFeatures) && !graph::is_part(node) && node.op != Opcode::kPackBits)
+      planes += std::ssize(stage.outputs);
   }
   // Half of them are for each side.
   return std::max<int64_t>(ceil_div(planes, int64_t{2}), 1) * size_of(formula_->type);
@@ -76,9 +75,22 @@ bool StagedMetric::transforms() const {
   });
 }
 
+std::vector<Window> StagedMetric::sources(const Steps& steps, Script& script, const Window& x1,
+                                          const Window& x2) const {
+  std::vector<Window> all = {x1, x2, {}, {}};
+  for (const int side : {0, 1}) {
+    const TensorSpec& spec = all[side].spec;
+    if (!formula_->keeps_integers || !has_rest(spec.dtype)) continue;
+    all[side + 2] = script.temporary(DType::kFloat64, spec.shape);
+    steps.map(script, rest_beyond_float64()[spec.dtype], {all[side]}, {all[side + 2]});
+  }
+  return all;
+}
+
 void StagedMetric::distances(const Steps& steps, Script& script, const Window& x1, const Window& x2,
                              const Window& to) const {
-  StageSteps stages(steps, script, staged_, formula_->numbers, formula_->type, {x1, x2});
+  StageSteps stages(steps, script, staged_, formula_->numbers, formula_->type,
+                    sources(steps, script, x1, x2));
   const bool is_direct = stages.aim(0, to, kRows | kColumns);
   stages.run();
   if (!is_direct)
@@ -89,7 +101,8 @@ std::array<Window, 3> StagedMetric::gradients(const Steps& steps, Script& script
                                               const Window& incoming, const Window& x1,
                                               const Window& x2) const {
   const DType type = formula_->type;
-  StageSteps stages(steps, script, staged_, formula_->numbers, type, {x1, x2}, incoming);
+  StageSteps stages(steps, script, staged_, formula_->numbers, type, sources(steps, script, x1, x2),
+                    incoming);
   std::array<Window, 3> totals;
   std::array<bool, 3> is_done{};
   for (size_t side = 0; side < totals.size(); ++side) {

@@ -16,7 +16,14 @@ struct MetricFormula {
   DType type = DType::kFloat32;
   std::optional<Embedding> embedding;
   bool is_never_negative = true;
+  /// As in Call. It then reads the rests too.
+  bool keeps_integers = false;
 };
+
+/// A rest is what a value loses on its way to float64.
+inline bool has_rest(DType stored) { return stored == DType::kInt64 || stored == DType::kUInt64; }
+/// The source that holds the rests of kX1 or kX2.
+inline int rest_of(graph::Source side) { return side + 2; }
 
 class StagedMetric {
  public:
@@ -46,6 +53,8 @@ class StagedMetric {
   };
 
   int64_t bytes_along(graph::AxisMask axes) const;
+  std::vector<Window> sources(const Steps& steps, Script& script, const Window& x1,
+                              const Window& x2) const;
 
   std::shared_ptr<const MetricFormula> formula_;
   std::array<bool, 3> needed_;

@@ -5,6 +5,7 @@
 
 #include "core/message.h"
 #include "lanefold/core/made_once.h"
+#include "metrics/metric.h"
 
 namespace lanefold::detail {
 namespace {
@@ -68,7 +69,7 @@ struct Minkowski : MetricFamily {
   using MetricFamily::MetricFamily;
   BoundMetric bind(std::string_view op, const Points& points,
                    const Parameters& values) const override {
-    return p_norm(op, values[0], values[1] != 0, points.dtype);
+    return p_norm(op, values[0], values[1] != 0, points);
   }
 };
 
@@ -106,6 +107,16 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype) {
   set_powers(metric, p, is_double);
   if (norm == kSeries) set_series(&metric.params[8], p);
   return metric;
+}
+
+BoundMetric p_norm(std::string_view op, double p, bool root, const Points& points) {
+  BoundMetric compiled = p_norm(op, p, root, points.dtype);
+  if (!points.keeps_integers) return compiled;
+  BoundMetric written =
+      make_metric("p_norm", {{{}, {p, root ? 1.0 : 0}}}).choice().family->bind(op, points, {});
+  written.name = compiled.name;
+  written.gradient = compiled.gradient;
+  return written;
 }
 
 std::vector<Metric> named_norms() {

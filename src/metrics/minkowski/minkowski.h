@@ -8,6 +8,8 @@ namespace lanefold::detail {
 
 /// Throws ValueError, in the name of `op`, for a negative or NaN `p`.
 BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype);
+/// The same, or a formula where the points must keep their integers.
+BoundMetric p_norm(std::string_view op, double p, bool root, const Points& points);
 
 /// Their parameters are p and root.
 std::vector<Metric> named_norms();

@@ -11,6 +11,19 @@ template <class To>
 struct Cast {
   constexpr auto operator()(auto x) const { return expr::cast<To>(x); }
 };
+// Both parts of the integer are exact in float64, and so is each step.
+struct Rest {
+  constexpr auto operator()(auto x) const {
+    const auto low = x & 0x7FF;
+    return (expr::cast<double>(x - low) - expr::cast<double>(x)) + expr::cast<double>(low);
+  }
+};
+struct Reaches {
+  constexpr auto operator()(auto x, auto limit) const {
+    using T = TypeOf<decltype(x)>;
+    return where(abs(x) >= limit, lift<T>(kInfinity<T>), 0);
+  }
+};
 struct Truth {
   constexpr auto operator()(auto byte) const { return quick_min(byte, 1); }
 };
@@ -71,6 +84,10 @@ LANEFOLD_KERNELS(MapVariant, to_float32,
                  Mapped<Cast<float>, 1, 0, kIntegers | kHalves | DTypeSet{DType::kFloat64}>{});
 LANEFOLD_KERNELS(MapVariant, to_float64,
                  Mapped<Cast<double>, 1, 0, kIntegers | kHalves | kSingle>{});
+LANEFOLD_KERNELS(MapVariant, rest_beyond_float64,
+                 Mapped<Rest, 1, 0, DTypeSet{DType::kInt64, DType::kUInt64}>{});
+LANEFOLD_KERNELS(ReduceVariant, any_reaches,
+                 Reduced<Reaches, reducers::Sum, 1, 1, DTypeSet{DType::kFloat64}>{});
 LANEFOLD_KERNELS(MapVariant, truth, Mapped<Truth, 1, 0, DTypeSet{DType::kUInt8}>{});
 LANEFOLD_KERNELS(MapVariant, filled, Mapped<Fill, 1, 1>{});
 LANEFOLD_KERNELS(MapVariant, multiplied, Mapped<Multiply, 1, 1>{});

@@ -13,6 +13,10 @@ const MapVariants& to_float16();
 const MapVariants& to_bfloat16();
 const MapVariants& to_float32();
 const MapVariants& to_float64();
+/// From a 64-bit integer to what `to_float64` takes from it.
+const MapVariants& rest_beyond_float64();
+/// (x; limit) -> infinity if any float64 reaches the limit in magnitude, else 0.
+const ReduceVariants& any_reaches();
 /// From the byte of a bool to 0 or 1.
 const MapVariants& truth();
 

@@ -98,6 +98,12 @@ void Steps::convert(Script& script, const Window& from, const Window& to) const 
   step(to_float32()[source.spec.dtype], true);
 }
 
+Window Steps::in_float64(Script& script, const Window& window) const {
+  const Window wide = script.temporary(DType::kFloat64, window.spec.shape);
+  map(script, to_float64()[window.spec.dtype], {window}, {wide});
+  return wide;
+}
+
 Window Steps::in_dtype(Script& script, const Window& window, DType dtype) const {
   if (window.spec.dtype == dtype) return window;
   const Window converted = script.temporary(dtype, window.spec.shape);

@@ -61,6 +61,9 @@ class Steps {
   Window widened(Script& script, const Window& window) const {
     return in_dtype(script, window, computed_);
   }
+  /// A copy that is not first rounded to the call's dtype. The window holds no bools or float64.
+  Window in_float64(Script& script, const Window& window) const;
+  Guard guard(When condition) const { return backend_.guard(condition, computed_); }
 
  protected:
   const Backend& backend_;

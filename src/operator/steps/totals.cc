@@ -8,8 +8,6 @@ namespace {
 struct Storage {
   Gradient gradient;
   Total total;
-  /// The sum of all its values, which is not finite if any of them is not.
-  Window probe;
 };
 
 Total keep_total(const Steps& steps, Slabs& slabs, const Gradient& gradient) {
@@ -41,11 +39,6 @@ void close(const Steps& steps, Script& script, const Storage& storage, bool scal
   if (high.memory != Window::Memory::kOutput) steps.convert(script, high, storage.gradient.output);
 }
 
-bool holds_finite(const Window& probe, const SlabPosition& at) {
-  return probe.spec.dtype == DType::kFloat64 ? is_finite(read_at<double>(at[probe]))
-                                             : is_finite(read_at<float>(at[probe]));
-}
-
 }  // namespace
 
 void add_to(const Steps& steps, Script& script, const std::optional<Total>& total, Window part) {
@@ -68,10 +61,11 @@ void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient
   Totals totals;
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!gradients[i].output.is_present()) continue;
-    needed.push_back({gradients[i], keep_total(steps, slabs, gradients[i]),
-                      slabs.keep(steps.computed(), {}, Role::kFixed)});
+    needed.push_back({gradients[i], keep_total(steps, slabs, gradients[i])});
     totals.of.at(i) = needed.back().total;
   }
+  // The sum of all the totals' values, which is not finite if any of them is not.
+  const Window probe = slabs.keep(steps.computed(), {}, Role::kFixed);
   const auto sum = [&](auto start) {
     slabs.once([&](Script& script) {
       for (const Storage& storage : needed) start(steps, script, storage.total);
@@ -83,15 +77,17 @@ void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient
   };
   sum(clear);
 
-  if (!steps.traits().sees_results) return;
+  if (needed.empty()) return;
   slabs.once([&](Script& script) {
-    for (const Storage& storage : needed)
-      steps.reduce(script, summed()[steps.computed()], {storage.total.high}, storage.probe);
+    const Window part = script.temporary(steps.computed(), {});
+    for (const Storage& storage : needed) {
+      const bool is_first = &storage == needed.data();
+      steps.reduce(script, summed()[steps.computed()], {storage.total.high},
+                   is_first ? probe : part);
+      if (!is_first) steps.map(script, added()[steps.computed()], {probe, part}, {probe});
+    }
   });
-  slabs.stop_if([needed](const SlabPosition& at) {
-    return std::all_of(needed.begin(), needed.end(),
-                       [&](const Storage& storage) { return holds_finite(storage.probe, at); });
-  });
+  slabs.rarely(steps.guard(When::kOverflowed), probe);
   totals.scaled_down = true;
   sum(reopen);
 }

@@ -63,11 +63,11 @@ Planned plan_backward(const Call& call) {
   auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto add_parts = [&](Script& script, const Totals& totals) {
     const auto part = [&](size_t index, Role role) {
-      return steps.widened(script, script.part(input_window(call, index, role)));
+      return script.part(input_window(call, index, role));
     };
-    const Window g = part(0, Role::kPairs);
-    const Window x1 = part(1, Role::kRowPoints);
-    const Window x2 = part(2, Role::kColumnPoints);
+    const Window g = steps.widened(script, part(0, Role::kPairs));
+    const Window x1 = steps.points(script, part(1, Role::kRowPoints));
+    const Window x2 = steps.points(script, part(2, Role::kColumnPoints));
     const auto parts = steps.gradients(script, g, x1, x2, {}, totals);
     for (size_t i = 0; i < parts.size(); ++i) add_to(steps, script, totals.of[i], parts[i]);
   };
@@ -89,7 +89,7 @@ LANEFOLD_PLANNED(cdist,
                   .output_cores = {"PR"},
                   .shards = "PR",
                   .autocast = Schema::Autocast::kAlways},
-                 check_forward, plan_forward);
+                 check_forward, keeping_integers(plan_forward));
 
 LANEFOLD_BACKWARD(cdist_backward, backward_schema(), check_backward, plan_backward);
 

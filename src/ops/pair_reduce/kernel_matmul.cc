@@ -92,15 +92,19 @@ Planned plan(const Call& call) {
   const graph::Term values = row_of(graph::kColumnSide, kValues);
   const bool has_scales = call.inputs[kLengthscales] && call.input(kLengthscales).count() != 0;
   if (!has_scales) arrays.numbers = {call.attribute<double>("lengthscale")};
-  const graph::Term scale =
-      has_scales ? row_of(graph::kRowSide, kLengthscales) : formula.add_number();
+  // A captured graph cannot refuse a bad lengthscale, so there the results are NaN.
+  const auto scales_of = [&](graph::Side side) {
+    const graph::Term given = row_of(side, kLengthscales);
+    return where(given > 0 && isfinite(given), given, NAN);
+  };
+  const graph::Term scale = has_scales ? scales_of(graph::kRowSide) : formula.add_number();
   const graph::Term column_scale =
-      has_scales && scale.length() == 0 ? row_of(graph::kColumnSide, kLengthscales) : scale;
+      has_scales && scale.length() == 0 ? scales_of(graph::kColumnSide) : scale;
   const auto kernel = static_cast<KernelFunction>(call.attribute<int64_t>("kernel"));
   formula.width = values.length();
   formula.is_vector = true;
-  formula.pieces = {
-      {times(kernel_entry(kernel, u, v, scale, column_scale), values).id(), {0, 1, formula.width}}};
+  formula.pieces = {{masked(kernel_entry(kernel, u, v, scale, column_scale), values).id(),
+                     {0, 1, formula.width}}};
   Planned sums = plan_pair_reduce(call, formula, PairReducer::kSum, arrays);
   return has_scales ? after_checking(call, arrays.shape, std::move(sums)) : std::move(sums);
 }
@@ -110,6 +114,24 @@ ConstView as_column(ConstView view) {
   view.spec.shape.push_back(1);
   view.spec.byte_strides.push_back(size_of(view.spec.dtype));
   return view;
+}
+
+// Lengthscales never add axes to a batch of `batch_rank`, so they lose leading axes of length 1.
+OptionalInput within_batch(const OptionalInput& scales, int batch_rank) {
+  if (!scales) return scales;
+  const TensorSpec& given = scales->spec;
+  ConstView kept = *scales;
+  kept.spec.shape = kept.spec.byte_strides = {};
+  for (int axis = 0; axis < given.rank(); ++axis) {
+    if (given.rank() - axis <= batch_rank + 1) {
+      kept.spec.shape.push_back(given.shape[axis]);
+      kept.spec.byte_strides.push_back(given.byte_strides[axis]);
+    } else if (given.shape[axis] != 1) {
+      fail<ValueError>("kernel_matmul", "lengthscales of shape ", given.shape,
+                       " would add an axis to the result; give one for each feature");
+    }
+  }
+  return kept;
 }
 
 }  // namespace
@@ -134,8 +156,9 @@ Tensor kernel_matmul(const ConstView& x1, const ConstView& x2, const ConstView& 
                                                 {"lengthscale", options.lengthscale},
                                                 {"exclude_self", options.exclude_self}}};
   const bool is_one_vector = values.spec.rank() == 1;
+  const int rank = std::max({x1.spec.rank(), x2.spec.rank(), values.spec.rank(), 2});
   Tensor result = ops::kernel_matmul()({x1, x2, is_one_vector ? detail::as_column(values) : values,
-                                        options.lengthscales},
+                                        detail::within_batch(options.lengthscales, rank - 2)},
                                        attributes, {.progress = options.progress})[0]
                       .value();
   if (is_one_vector) {

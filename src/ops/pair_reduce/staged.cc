@@ -56,12 +56,12 @@ class StagedPairs : Steps {
 
   Dims slab() const {
     int64_t planes = 2;
-    int64_t in_parts = 0;
+    const int64_t in_parts = graph::values_in_parts(staged_);
     int64_t features = formula_.width + 1;
     for (const graph::Stage& stage : staged_.stages) {
       const graph::Node node = staged_.graph[stage.outputs[0]];
+      if (graph::is_part(node)) continue;
       if (node.has(kRows) && node.has(kColumns)) planes += std::ssize(stage.outputs);
-      in_parts = std::max(in_parts, graph::values_in_parts(staged_.graph, stage));
       features += node.span.length * std::ssize(stage.outputs);
     }
     for (const std::vector<int64_t>& widths : formula_.widths) {

@@ -117,12 +117,13 @@ Window one_per_batch(const PairSteps& steps, Script& script, Window x1, const Di
   const int64_t features = shape.from_end(1);
   const int64_t rows = TensorSpec(x1.spec.dtype, shape.without_last(1)).count();
   // A row that fills a slab by itself is too large to copy for nothing.
-  if (rows == 1 && x1.spec.dtype == steps.computed()) {
+  const DType dtype = steps.point_dtype(x1.spec.dtype);
+  if (rows == 1 && x1.spec.dtype == dtype) {
     x1.spec.byte_strides = {0, 0, x1.spec.byte_strides.from_end(1)};
     x1.spec.shape = {1, 1, features};
     return x1;
   }
-  const Window dense = script.temporary(steps.computed(), shape);
+  const Window dense = script.temporary(dtype, shape);
   steps.convert(script, x1, dense);
   return dense.reshaped({rows, 1, features});
 }
@@ -146,13 +147,13 @@ void add_gradients(const Call& call, const PairSteps& steps, Script& script, con
   queries[queries.size() - 1] = features;
   const Window x1 =
       is_compressed(call)
-          ? steps.widened(script, gathered(1))
+          ? steps.points(script, gathered(1))
           : one_per_batch(steps, script, script.part(input_window(call, 1, Role::kRowPoints)),
                           queries);
   const Window stored = gathered(2);
-  const Window chosen = steps.widened(script, stored);
+  const Window chosen = steps.points(script, stored);
   // A bad index gathers NaN. Integers have none, so the weight carries the mark until now.
-  if (!kFloats.contains(stored.spec.dtype)) {
+  if (!kFloats.contains(stored.spec.dtype) && kFloats.contains(chosen.spec.dtype)) {
     steps.map(script, nan_where_marked()[steps.computed()],
               {chosen, weights.reshaped({rows, k, 1})}, {chosen});
   }

@@ -20,6 +20,29 @@ std::vector<OptionalInput> inputs_of(const ConstView& x1, const ConstView& x2,
   return {x1, x2, options.lengths[0], options.lengths[1], options.offsets[0], options.offsets[1]};
 }
 
+// Runs an operator, whose errors then speak in the name of the function that was called.
+std::vector<std::optional<Tensor>> run_as(std::string_view name, const Operator& op,
+                                          Items<OptionalInput> inputs, Items<Attribute> attributes,
+                                          const Progress& progress) {
+  const auto renamed = [&](const std::exception& error) {
+    const std::string& own = op.schema().name;
+    std::string message = error.what();
+    return message.starts_with(own + ":") ? message.replace(0, own.size(), name) : message;
+  };
+  try {
+    return op(inputs, attributes, {.progress = progress});
+  } catch (ValueError& error) {
+    error = ValueError(renamed(error));
+    throw;
+  } catch (TypeError& error) {
+    error = TypeError(renamed(error));
+    throw;
+  } catch (MemoryError& error) {
+    error = MemoryError(renamed(error));
+    throw;
+  }
+}
+
 // Each of the two passes of `radius` is half of the work.
 Progress half_of(const Progress& progress, int64_t pass) {
   if (!progress) return nullptr;
@@ -50,7 +73,7 @@ Neighbours knn(const ConstView& x1, const ConstView& x2, int64_t k, const KnnOpt
   else
     attributes.push_back({"max_distance", options.max_distance});
   const auto results =
-      (is_plain ? ops::knn() : ops::nearest())(inputs, attributes, {.progress = options.progress});
+      run_as("knn", is_plain ? ops::knn() : ops::nearest(), inputs, attributes, options.progress);
   return {results[0].value(), results[1].value()};
 }
 
@@ -60,7 +83,7 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
   std::vector<Attribute> attributes =
       attributes_of(options, {{"r", r}, {"exclude_self", options.exclude_self}});
   const Tensor starts =
-      ops::radius_starts()(inputs, attributes, {.progress = half_of(options.progress, 0)})[0]
+      run_as("radius", ops::radius_starts(), inputs, attributes, half_of(options.progress, 0))[0]
           .value();
   const int64_t total =
       detail::backend_for("radius", starts.spec.device)

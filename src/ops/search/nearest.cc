@@ -46,7 +46,7 @@ LANEFOLD_PLANNED(knn,
                   .output_dtype = kDistancesAndIndices,
                   .shards = "P",
                   .autocast = Schema::Autocast::kAlways},
-                 check_nearest, plan_nearest);
+                 check_nearest, keeping_integers(plan_nearest));
 
 LANEFOLD_PLANNED(nearest,
                  {.inputs = search_inputs(),
@@ -58,6 +58,6 @@ LANEFOLD_PLANNED(nearest,
                   .output_cores = {"Pk", "Pk"},
                   .output_dtype = kDistancesAndIndices,
                   .autocast = Schema::Autocast::kAlways},
-                 check_nearest, plan_nearest);
+                 check_nearest, keeping_integers(plan_nearest));
 
 }  // namespace lanefold

@@ -45,7 +45,7 @@ LANEFOLD_PLANNED(radius_starts,
                   .output_cores = {"S"},
                   .output_dtype = [](DType, size_t) { return DType::kInt64; },
                   .autocast = Schema::Autocast::kAlways},
-                 check_starts, plan_starts);
+                 check_starts, keeping_integers(plan_starts));
 
 LANEFOLD_PLANNED(radius,
                  {.inputs = radius_inputs(),
@@ -56,6 +56,6 @@ LANEFOLD_PLANNED(radius,
                   .output_cores = {"T", "T"},
                   .output_dtype = kDistancesAndIndices,
                   .autocast = Schema::Autocast::kAlways},
-                 check_radius, plan_radius);
+                 check_radius, keeping_integers(plan_radius));
 
 }  // namespace lanefold

@@ -138,6 +138,26 @@ SearchMethod method_of(const Call& call) {
   return static_cast<SearchMethod>(method);
 }
 
+// The limit is rounded to the call's dtype, and so is a distance before the two are compared.
+double largest_kept(double limit, DType dtype) {
+  if (dtype == DType::kFloat64) return limit;
+  if (dtype == DType::kFloat32 || std::isinf(limit)) return static_cast<float>(limit);
+  const bool is_half = dtype == DType::kFloat16;
+  const auto step_at = [&](double value) {
+    return std::ldexp(is_half ? 0x1p-10 : 0x1p-7,
+                      std::max(std::ilogb(value), is_half ? -14 : -126));
+  };
+  const auto rounded = [&](double value) {
+    return std::rint(value / step_at(value)) * step_at(value);
+  };
+  const double largest = is_half ? 0x1.ffcp15 : 0x1.fep127;
+  const double stored = rounded(std::clamp(limit, -largest, largest));
+  // The next value is a smaller step away above a negative power of two.
+  const double midpoint = stored + (step_at(std::nextafter(stored, HUGE_VAL)) / 2);
+  return rounded(midpoint) == stored ? midpoint
+                                     : std::nextafter(static_cast<float>(midpoint), -INFINITY);
+}
+
 Search search_of(const Call& call, Search::Keeps keeps, int64_t k, std::optional<double> limit) {
   Search search{.op = std::string(call.name),
                 .keeps = keeps,
@@ -149,11 +169,11 @@ Search search_of(const Call& call, Search::Keeps keeps, int64_t k, std::optional
                 .method = method_of(call),
                 .k = k,
                 .limit = limit,
-                .exclude_self = call.attribute<bool>("exclude_self")};
+                .exclude_self = call.attribute<bool>("exclude_self"),
+                .keeps_integers = call.keeps_integers};
   search.embedding = embedding_of(search.metric, points_of(call));
   // No distance is -0, which would come before 0.
-  if (limit)
-    search.limit = (call.dtype == DType::kFloat64 ? *limit : static_cast<float>(*limit)) + 0.0;
+  if (limit) search.limit = largest_kept(*limit, call.dtype) + 0.0;
   std::ranges::copy(call.inputs, search.specs.begin());
   std::ranges::copy(call.outputs,
                     search.specs.begin() +
@@ -230,6 +250,8 @@ Metric indexed_metric(const ConstView& points, Items<Attribute> attributes,
   Call call = check_call(schema, {points.spec, points.spec}, all, {}, dtype);
   const std::unique_ptr<const Backend> backend = backend_for(call.name, call.device(), machine);
   call.backend = backend.get();
+  call.keeps_integers =
+      backend->traits().prepares_points && has_long_integers(call, points.data, options);
   const Search search = search_of(call, Search::Keeps::kNearest, 8, {});
   const std::shared_ptr<PreparedPoints> prepared =
       backend->prepare(search, StepsOfCall(call, search.metric), points.data, options);

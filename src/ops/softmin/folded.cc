@@ -18,12 +18,19 @@ using graph::Term;
 // What the backward call keeps of each row. Its share, which is its incoming gradient over its
 // total weight, is kShare * 2^kShift. That power joins a weight's exponent, so that a weight may
 // underflow where its product does not.
-enum Kept : uint8_t { kReference, kReferenceLow, kShare, kShift, kNeedsSlabs, kKept };
+enum Kept : uint8_t { kReference, kReferenceLow, kShare, kShift, kKept };
 
-// One pass over the pairs. Those of the second have x2 as their rows.
+// Each row also has a mark, which is infinite if it needs the rare passes. That is so where its
+// distances all overflow, and where a huge incoming gradient lifts weights that underflow.
+constexpr double kFarRow = -HUGE_VAL;
+constexpr double kLiftedRow = HUGE_VAL;
+
+// One pass over the pairs, whose rows may be those of x2. With `marks`, far rows are weighed in
+// smaller units.
 class Pass {
  public:
-  Pass(const Call& call, size_t first, const BoundMetric& metric, Side side_of_x1)
+  Pass(const Call& call, size_t first, const BoundMetric& metric, Side side_of_x1,
+       const Window& marks = {})
       : call_(call), side_of_x1_(side_of_x1) {
     arrays.shape = pair_shape(call, first);
     arrays.exclude_self = call.attribute<bool>("exclude_self");
@@ -31,11 +38,25 @@ class Pass {
     if (is_exchanged)
       std::swap(arrays.shape[arrays.shape.size() - 1], arrays.shape[arrays.shape.size() - 2]);
     const Term own = row_of(kRowSide, input(first + (is_exchanged ? 1 : 0)));
-    measure(own - row_of(kColumnSide, input(first + (is_exchanged ? 0 : 1))), metric);
+    const Term other = row_of(kColumnSide, input(first + (is_exchanged ? 0 : 1)));
+    const bool is_double = call.dtype == DType::kFloat64;
+    if (marks.is_present()) {
+      const bool squares = metric.p == 2 && !metric.root;
+      const double small = !squares ? 0x1p-10 : is_double ? 0x1p-520 : 0x1p-70;
+      cost_factors_.assign(squares ? 2 : 1,
+                           where(row_of(side_of_x1, marks)[0] == kFarRow, small, 1));
+    }
+    measure(
+        own - other,
+        marks.is_present() ? (own * cost_factors_[0]) - (other * cost_factors_[0]) : own - other,
+        metric);
     if (call.inputs[first + 2]) take_bias(input(first + 2).with_axis(1));
     rate = number(-std::numbers::log2e / call.attribute<double>("temperature"));
+    for (const Term& factor_of_cost : cost_factors_)
+      rate = max(rate / factor_of_cost, is_double ? -0x1p900 : -0x1p100);
   }
 
+  Side side_of_x1() const { return side_of_x1_; }
   Window input(size_t index) const { return input_window(call_, index, Role::kFixed); }
 
   Term row_of(Side side, const Window& window) {
@@ -72,14 +93,15 @@ class Pass {
   double factor = 1;
 
  private:
-  void measure(Term difference, const BoundMetric& metric) {
+  // `difference` is `unscaled` in the pass's units.
+  void measure(Term unscaled, Term difference, const BoundMetric& metric) {
     if (metric.p == 1) {
       cost = sum(abs(difference));
-      direction = sign(difference);
+      direction = sign(unscaled);
       return;
     }
     cost = dot(difference, difference);
-    direction = difference;
+    direction = unscaled;
     factor = metric.root ? 1 : 2;
     if (!metric.root) return;
     const Term is_ordinary = cost >= 0x1p-60 && cost <= 0x1p60;
@@ -92,7 +114,8 @@ class Pass {
   }
 
   void take_bias(const Window& window) {
-    const Term bias = row_of(side_of_x1_ == kRowSide ? kColumnSide : kRowSide, window)[0];
+    Term bias = row_of(side_of_x1_ == kRowSide ? kColumnSide : kRowSide, window)[0];
+    for (const Term& factor_of_cost : cost_factors_) bias = bias * factor_of_cost;
     const Term distance = cost;
     cost = either(where(bias == -HUGE_VAL, HUGE_VAL, distance - bias), distance - bias);
     cost_low = where(isfinite(cost), rounded_away(distance, -bias, cost), 0);
@@ -100,6 +123,8 @@ class Pass {
 
   const Call& call_;
   Side side_of_x1_;
+  /// Their product, which may be out of range, takes a cost to the pass's units.
+  std::vector<Term> cost_factors_;
 };
 
 // Small calls would not repay making the code, nor few rows fill the lanes. Past `most_features`
@@ -110,13 +135,17 @@ bool suits_fold(const Call& call, size_t first, const BoundMetric& metric, int64
   const double temperature = call.attribute<double>("temperature");
   // Where a step is a launch, making the code is a compilation.
   const bool is_cheap = call.backend->traits().steps_are_cheap;
+  // Where steps are cheap, the entries of a batch of tiny sets fill the lanes.
+  const bool fills_lanes = std::min(shape.from_end(1), shape.from_end(2)) >= (is_cheap ? 16 : 32) ||
+                           (is_cheap && std::max(shape.from_end(1), shape.from_end(2)) <= 16);
   return (metric.p == 1 || metric.p == 2) && features > 0 &&
-         features <= std::min(call.backend->traits().unrolled_features - kKept, most_features) &&
-         std::min(shape.from_end(1), shape.from_end(2)) >= (is_cheap ? 16 : 32) &&
-         TensorSpec(call.dtype, shape).count() >= (is_cheap ? 1 << 13 : 1 << 16) &&
+         features <=
+             std::min(call.backend->traits().unrolled_features - kKept - 1, most_features) &&
+         fills_lanes && TensorSpec(call.dtype, shape).count() >= (is_cheap ? 1 << 13 : 1 << 16) &&
          temperature >= 0x1p-60 && temperature <= 0x1p60 && call.backend->compiles_formulas();
 }
 
+// Gives what is kept of each row, its mark, and perhaps its gradient.
 void plan_rows(Pass& pass, bool needs_gradient) {
   FoldRecipe& recipe = pass.recipe;
   const Term g = pass.row_of(kRowSide, pass.input(0).with_axis(1))[0];
@@ -125,21 +154,21 @@ void plan_rows(Pass& pass, bool needs_gradient) {
   const Term is_empty = recipe.total_weight() == 0;
   const Term share = where(g == 0 || is_empty, 0, g / recipe.total_weight());
   const Term unit = inverse_scale(min(max(abs(share), 0x1p-60), 0x1p120));
-  const Term needs_slabs = (g != 0 && is_empty) || abs(g) > 0x1p30;
-  const Term kept[kKept] = {recipe.reference(), recipe.reference_low(), share * unit,
-                            -apply(Opcode::kRint, {apply(Opcode::kLog2, {unit})}),
-                            where(needs_slabs, 1, 0)};
-  for (int i = 0; i < kKept; ++i) recipe.results.push_back({kept[i].id(), {i, 1, 1}});
+  const Term mark = where(g != 0 && is_empty, kFarRow, where(abs(g) > 0x1p30, kLiftedRow, 0));
+  const Term kept[] = {recipe.reference(), recipe.reference_low(), share * unit,
+                       -apply(Opcode::kRint, {apply(Opcode::kLog2, {unit})}), mark};
+  for (int i = 0; i <= kKept; ++i) recipe.results.push_back({kept[i].id(), {i, 1, 1}});
   if (!needs_gradient) return;
   recipe.width = pass.direction.length();
   recipe.pieces = {{(pass.factor * pass.direction).id(), {0, 1, recipe.width}}};
   if (pass.inverse) recipe.common = pass.inverse->id();
-  recipe.results.push_back({times(share, recipe.sums()).id(), {kKept, 1, recipe.width}});
+  recipe.results.push_back({times(share, recipe.sums()).id(), {kKept + 1, 1, recipe.width}});
 }
 
-void plan_columns(Pass& pass, const Window& rows, bool needs_points, bool needs_bias) {
+// Gives the gradients of the fold's rows, from what was kept of the rows of x1.
+void plan_gradients(Pass& pass, const Window& rows, bool needs_points, bool needs_bias) {
   FoldRecipe& recipe = pass.recipe;
-  const Term kept = pass.row_of(kColumnSide, rows);
+  const Term kept = pass.row_of(pass.side_of_x1(), rows);
   const Term reference = kept[kReference];
   Term excess =
       pass.either(where(pass.cost == reference, 0, pass.cost - reference), pass.cost - reference);
@@ -196,47 +225,49 @@ Planned folded_softmin(const Call& call, const BoundMetric& metric) {
   return whole;
 }
 
-Planned folded_softmin_backward(const Call& call, const BoundMetric& metric,
-                                const std::function<Planned()>& on_slabs) {
-  if (!suits_fold(call, 1, metric, 48) || !suits_backward_fold(call)) return on_slabs();
+Planned folded_softmin_backward(const Call& call, const BoundMetric& metric) {
+  if (!suits_fold(call, 1, metric, 48) || !suits_backward_fold(call)) return nullptr;
   const Steps steps(call);
-  auto whole = std::make_shared<Slabs>(metric.name, pair_shape(call, 1));
+  auto whole = std::make_unique<Slabs>(metric.name, pair_shape(call, 1));
+  const auto for_each_row = [&](int64_t values) {
+    Dims shape = call.input(0).shape;
+    shape.push_back(values);
+    return whole->keep(steps.computed(), shape, Role::kFixed);
+  };
   const Window probe = whole->keep(steps.computed(), {}, Role::kFixed);
-  Dims shape = call.input(0).shape;
-  shape.push_back(kKept);
-  const Window kept = whole->keep(steps.computed(), shape, Role::kFixed);
-  whole->once([&](Script& script) {
-    std::vector<Window> results = {kept};
-    if (call.outputs[0]) results.push_back(output_window(call, 0, Role::kFixed));
-    Pass rows(call, 1, metric, kRowSide);
-    plan_rows(rows, call.outputs[0].has_value());
-    steps.fold(script, rows.recipe, rows.arrays, results);
-
-    results.clear();
+  const Window kept = for_each_row(kKept);
+  const Window marks = for_each_row(1);
+  const Window grad_x1 = output_window(call, 0, Role::kFixed);
+  const auto add_columns = [&](Script& script, const Window& known_marks) {
+    std::vector<Window> results;
     if (call.outputs[1]) results.push_back(output_window(call, 1, Role::kFixed));
     if (call.outputs[2]) results.push_back(output_window(call, 2, Role::kFixed).with_axis(1));
-    Pass columns(call, 1, metric, kColumnSide);
-    plan_columns(columns, kept, call.outputs[1].has_value(), call.outputs[2].has_value());
+    Pass columns(call, 1, metric, kColumnSide, known_marks);
+    plan_gradients(columns, kept, call.outputs[1].has_value(), call.outputs[2].has_value());
     if (!results.empty()) steps.fold(script, columns.recipe, columns.arrays, results);
-
-    Window marks = kept;
-    marks.spec.shape[shape.size() - 1] = 1;
-    marks.offset = int64_t{kNeedsSlabs} * size_of(steps.computed());
-    if (steps.traits().sees_results)
-      steps.reduce(script, summed()[steps.computed()], {marks}, probe);
+  };
+  whole->once([&](Script& script) {
+    std::vector<Window> results = {kept, marks};
+    if (grad_x1.is_present()) results.push_back(grad_x1);
+    Pass rows(call, 1, metric, kRowSide);
+    plan_rows(rows, grad_x1.is_present());
+    steps.fold(script, rows.recipe, rows.arrays, results);
+    add_columns(script, {});
+    steps.reduce(script, summed()[steps.computed()], {marks}, probe);
   });
-  Outline outline{whole->summary(), whole->workspace_bytes(), whole->pairs()};
-  // Slabs rescale a row whose distances all overflow, and keep weights that a huge gradient lifts.
-  Planned rare = steps.traits().sees_results ? on_slabs() : nullptr;
-  if (rare) outline.workspace_bytes = std::max(outline.workspace_bytes, rare->workspace_bytes());
-  return planned(std::move(outline), [whole, probe, rare = std::move(rare)](const RunArgs& args) {
-    whole->run(args);
-    if (!rare) return;
-    const std::byte* const marked = SlabPosition{args, {}, nullptr}[probe];
-    if ((probe.spec.dtype == DType::kFloat64 ? read_at<double>(marked) : read_at<float>(marked)) !=
-        0)
-      rare->run(args);
+  whole->rarely(steps.guard(When::kNotFinite), probe);
+  whole->once([&](Script& script) {
+    Pass rows(call, 1, metric, kRowSide, marks);
+    plan_rows(rows, false);
+    rows.recipe.results.resize(kKept);
+    steps.fold(script, rows.recipe, rows.arrays, {kept});
+    add_columns(script, marks);
+    if (!grad_x1.is_present()) return;
+    Pass own(call, 1, metric, kRowSide, marks);
+    plan_gradients(own, kept, true, false);
+    steps.fold(script, own.recipe, own.arrays, {grad_x1});
   });
+  return whole;
 }
 
 }  // namespace lanefold::detail

@@ -5,11 +5,8 @@
 
 namespace lanefold::detail {
 
-/// Null if the call is not for a fold.
+/// Both are null if the call is not for a fold.
 Planned folded_softmin(const Call& call, const BoundMetric& metric);
-
-/// `on_slabs` plans what serves where a fold does not.
-Planned folded_softmin_backward(const Call& call, const BoundMetric& metric,
-                                const std::function<Planned()>& on_slabs);
+Planned folded_softmin_backward(const Call& call, const BoundMetric& metric);
 
 }  // namespace lanefold::detail

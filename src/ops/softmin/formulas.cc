@@ -96,14 +96,16 @@ struct Result {
 constexpr auto is_far(auto cost) { return cost == kInfinity<TypeOf<decltype(cost)>>; }
 
 // A row's share is its g over its sum. Its limit is the exponent below which a weight times that
-// share underflows. A row with no finite cost gets `if_far` as its share, and passes it to each
-// pair that is not masked.
+// share underflows. A row with no finite cost gets 0 as its share, or NaN if `huge` is so, and
+// passes it to each pair that is not masked. That NaN comes of an overflow, since totals are tried
+// again only after one.
 struct RowShare {
-  constexpr auto operator()(auto least, auto sum, auto g, auto if_far) const {
+  constexpr auto operator()(auto least, auto sum, auto g, auto huge) const {
     constexpr auto kLimit = [](auto share) {
       return least_exponent<decltype(share)>() - where(abs(share) > 1, log(abs(share)), 0);
     };
-    const auto share = where(g == 0, 0, where(is_far(least), if_far, g / sum));
+    const auto square = where(is_far(least) && g != 0, huge, 0) * huge;
+    const auto share = where(g == 0, 0, where(is_far(least), square * 0, g / sum));
     return expr::outputs(share, call(kLimit, share));
   }
 };

@@ -211,13 +211,15 @@ class Softmin {
 
   // `incoming` gets the gradient of the distances, and may be their own window.
   void weigh(Script& script, const Window& distances, const Window& incoming, const Rows& rows,
-             const Units& units, double if_far) const {
+             const Units& units, bool spoils_far_rows) const {
     const Window g =
         steps_.widened(script, script.part(input_window(call_, 0, Role::kPairs).with_axis(1)));
     const Window share = script.temporary(type_, g.spec.shape);
     const Window limit = script.temporary(type_, g.spec.shape);
     steps_.map(script, row_share()[type_], {rows.least, rows.sum, g}, {share, limit},
-               {Param{if_far}});
+               {Param{!spoils_far_rows           ? 0
+                      : type_ == DType::kFloat64 ? 1e300
+                                                 : 1e30}});
     if (has_bias_) {
       steps_.map(script, biased_incoming()[type_],
                  {distances, bias(script, units), rows.least, rows.low, share, limit}, {incoming},
@@ -231,22 +233,22 @@ class Softmin {
   // Where it can be rescaled, a row whose distances all overflow gives NaN at first. That brings on
   // the retry of totals that are not finite, which weighs the row in smaller units.
   void add_gradients(Script& script, const Totals& totals) const {
-    const bool can_rescale = steps_.traits().sees_results && metric_.promises.scale_degree != 0;
+    const bool can_rescale = metric_.promises.scale_degree != 0;
     const bool is_retry = totals.scaled_down && can_rescale;
     const Rows rows = take_rows(script);
     const Rows far_rows = is_retry ? take_rows(script) : rows;
     sum_rows(script, rows, near_, has_bias_);
     if (is_retry) sum_rows(script, far_rows, far_, has_bias_);
     script.begin(Script::Sweep::kEverySlab);
-    const Window x1 = steps_.widened(script, script.part(x1_));
-    const Window x2 = steps_.widened(script, script.part(x2_));
+    const Window x1 = steps_.points(script, script.part(x1_));
+    const Window x2 = steps_.points(script, script.part(x2_));
     const Window distances = distances_of(script, x1, x2);
     const Window incoming = script.temporary(type_, script.extents());
-    weigh(script, distances, incoming, rows, near_, can_rescale ? std::nan("") : 0);
+    weigh(script, distances, incoming, rows, near_, can_rescale);
     if (is_retry) {
       const Arena before = script.temporaries();
       const Window far = distances_in(script, far_);
-      weigh(script, far, far, far_rows, far_, 0);
+      weigh(script, far, far, far_rows, far_, false);
       steps_.map(script, choose_far()[type_], {rows.least, far, incoming}, {incoming});
       script.free_temporaries_since(before);
     }
@@ -300,8 +302,8 @@ void check_backward(const Call& call) {
 
 Planned plan_backward(const Call& call) {
   if (call.input(0).count() == 0 || call.input(2).shape.from_end(2) == 0) return plan_zeros(call);
-  return folded_softmin_backward(call, metric_of(call),
-                                 [&] { return Softmin(call, 1).backward(); });
+  Planned folded = folded_softmin_backward(call, metric_of(call));
+  return folded ? std::move(folded) : Softmin(call, 1).backward();
 }
 
 }  // namespace
@@ -316,7 +318,7 @@ LANEFOLD_PLANNED(
      .output_cores = {"P"},
      .shards = "P",
      .autocast = Schema::Autocast::kAlways},
-    check_forward, plan_forward);
+    check_forward, keeping_integers(plan_forward));
 
 LANEFOLD_BACKWARD(softmin_backward, backward_schema(), check_backward, plan_backward);
 

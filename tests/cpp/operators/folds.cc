@@ -23,7 +23,7 @@ struct Mean {
 };
 
 struct RootOfMax : reducers::Max {
-  static constexpr auto finish(auto largest) { return outputs(sqrt(largest)); }
+  static constexpr auto finish(auto largest) { return sqrt(largest); }
 };
 
 // Two sums and a finish.

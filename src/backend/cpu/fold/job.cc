@@ -62,6 +62,33 @@ class FoldWorker {
     });
   }
 
+  // In `load`, `fold_block` and `finish`, a Range is then one point, and the count of its entries.
+  void fold_entries(const FoldPointers& data, int64_t tile) {
+    if (data_[0] == nullptr) fill(code_.first_state, first_state_);
+    const Range entries = take_piece(tile, fold_.batch.inner_extent(), job_.tile_rows);
+    chunk_ = kept_;
+    for (int64_t done = 0; done < entries.count; done += loops_.width) {
+      const auto [first, count] = entries.piece(done, loops_.width);
+      open_entry(data, (tile * fold_.batch.inner_extent()) + first);
+      for (int64_t column = 0; column < round_up(fold_.columns, kColumnsAtOnce); ++column) {
+        std::byte* const values = panel_ + (column * loops_.slot_bytes);
+        load(fold_.ends[0], fold_.ends[1], {std::min(column, fold_.columns - 1), count}, values,
+             loops_.panel_pitch);
+        loops_.open_column.kernel({values, shared_, shared_}, 1);
+        std::fill_n(places() + (column * loops_.width), loops_.width,
+                    static_cast<T>(column < fold_.columns ? column : -1));
+      }
+      copied_column_ = -1;
+      for (int64_t row = 0; row < fold_.rows; ++row) {
+        open_rows({row, count});
+        fold_block({row, count}, {0, fold_.columns}, 0);
+        finish({row, count});
+      }
+      const int64_t pairs = count * fold_.rows * fold_.columns;
+      note_work(pairs, pairs * (1 + (loops_.cost / 8)));
+    }
+  }
+
   void merge(const FoldPointers& data, int64_t tile, std::byte* partials) {
     open_tile(data, tile);
     for_each_chunk([&](Range rows) {
@@ -87,9 +114,31 @@ class FoldWorker {
                        total_bytes(job_));
   }
 
-  void call(const Made<LaneKernel>& loop, int64_t first_column = 0, int64_t steps = 1) const {
+  T* places() const {
+    return reinterpret_cast<T*>(
+        panel_ + ((code_.open_column.inputs + code_.column_values() - 1) * loops_.panel_pitch));
+  }
+
+  // Between the values of neighbouring lanes in an array.
+  int64_t lane_stride(int array) const {
+    return loops_.spans_batch ? fold_.batch.inner_strides()[array]
+                              : fold_.arrays[array].point_stride;
+  }
+
+  void call(const Made<LaneKernel>& loop) const { loop.kernel({chunk_, shared_, shared_}, 1); }
+
+  void take_steps(const Made<LaneKernel>& loop, int64_t column, int64_t steps) {
     std::byte* const values = panel_ + (code_.open_column.inputs * loops_.panel_pitch);
-    if (steps > 0) loop.kernel({chunk_, shared_, values + (first_column * kSize)}, steps);
+    if (!loops_.spans_batch && steps > 0)
+      return loop.kernel({chunk_, shared_, values + (column * kSize)}, steps);
+    for (const int64_t bytes = kColumnsAtOnce * loops_.slot_bytes; steps-- > 0;
+         column += kColumnsAtOnce) {
+      for (int i = 0; column != copied_column_ && i < code_.column_values(); ++i)
+        std::memcpy(bytes_of(part(FoldCode::kColumn)) + (i * bytes),
+                    values + (i * loops_.panel_pitch) + (column * loops_.slot_bytes), bytes);
+      copied_column_ = column;
+      call(loop);
+    }
   }
 
   template <class Visit>
@@ -112,9 +161,9 @@ class FoldWorker {
     for (int i = first_array; i < end_array; ++i) {
       const PairFold::Array& array = fold_.arrays[i];
       if (array.width == 0) continue;
-      job_.codecs[i].load({data_[i] + (points.first * array.point_stride), array.feature_stride,
-                           array.point_stride},
-                          to, pitch, array.width, points.count);
+      job_.codecs[i].load(
+          {data_[i] + (points.first * array.point_stride), array.feature_stride, lane_stride(i)},
+          to, pitch, array.width, points.count);
       for (int64_t k = 0; k < array.width; ++k, to += pitch) {
         T* const values = reinterpret_cast<T*>(to);
         std::fill(values + points.count, values + lanes, values[points.count - 1]);
@@ -125,16 +174,22 @@ class FoldWorker {
                   static_cast<T>(number));
   }
 
+  void open_entry(const FoldPointers& data, int64_t entry) {
+    const auto offsets = fold_.batch.at(entry);
+    for (size_t i = 0; i < fold_.arrays.size(); ++i) data_[i] = data[i] + offsets[i];
+  }
+
+  void open_rows(Range rows) const {
+    load(0, fold_.ends[0], rows, bytes_of(part(FoldCode::kRawRow)), loops_.slot_bytes);
+    call(loops_.open_row);
+    fill(code_.first_total, part(FoldCode::kTotal));
+  }
+
   void open_tile(const FoldPointers& data, int64_t tile) {
     if (data_[0] == nullptr) fill(code_.first_state, first_state_);
     tile_ = take_piece(tile, fold_.rows, job_.tile_rows);
-    const auto offsets = fold_.batch.at(tile);
-    for (size_t i = 0; i < fold_.arrays.size(); ++i) data_[i] = data[i] + offsets[i];
-    for_each_chunk([&](Range rows) {
-      load(0, fold_.ends[0], rows, bytes_of(part(FoldCode::kRawRow)), loops_.slot_bytes);
-      call(loops_.open_row);
-      fill(code_.first_total, part(FoldCode::kTotal));
-    });
+    open_entry(data, tile);
+    for_each_chunk([&](Range rows) { open_rows(rows); });
     note_work(0, job_.tile_rows * loops_.cost);
   }
 
@@ -143,10 +198,9 @@ class FoldWorker {
     const int64_t padded = round_up(columns.count, kColumnsAtOnce);
     for (int64_t first = 0; first < padded; first += loops_.width)
       loops_.open_column.kernel({panel_ + (first * kSize), shared_, shared_}, 1);
-    T* const places = reinterpret_cast<T*>(
-        panel_ + ((code_.open_column.inputs + code_.column_values() - 1) * loops_.panel_pitch));
+    T* const numbered = places();
     for (int i = 0; i < padded; ++i)
-      places[i] = static_cast<T>(i < columns.count ? i % kSumBlock : -1);
+      numbered[i] = static_cast<T>(i < columns.count ? i % kSumBlock : -1);
   }
 
   // Whether a sum is not finite, and its total not NaN already.
@@ -160,24 +214,25 @@ class FoldWorker {
   }
 
   // `first` is the block's place in the panel.
-  void fold_block(Range rows, Range columns, int64_t first) const {
+  void fold_block(Range rows, Range columns, int64_t first) {
     const auto start = [&] {
       std::copy_n(first_state_, std::ssize(code_.first_state) * loops_.width,
                   part(FoldCode::kState));
     };
     const auto careful_from = [&](int64_t step) {
       for (int64_t lane = 0; lane < loops_.width; ++lane) {
-        const int64_t place = fold_.exclude_self ? rows.first + lane - columns.first : -1;
+        const int64_t place =
+            fold_.exclude_self ? rows.first + (loops_.spans_batch ? 0 : lane) - columns.first : -1;
         part(FoldCode::kSelf)[lane] = static_cast<T>(std::clamp<int64_t>(place, -1, kSumBlock));
       }
-      call(loops_.careful, first + (step * kColumnsAtOnce),
-           ceil_div(columns.count, kColumnsAtOnce) - step);
+      take_steps(loops_.careful, first + (step * kColumnsAtOnce),
+                 ceil_div(columns.count, kColumnsAtOnce) - step);
     };
     const bool meets_self =
         fold_.exclude_self && rows.first < columns.end() && columns.first < rows.end();
     const int64_t quick_steps = meets_self ? 0 : columns.count / kColumnsAtOnce;
     start();
-    call(loops_.quick, first, quick_steps);
+    take_steps(loops_.quick, first, quick_steps);
     if (quick_steps * kColumnsAtOnce < columns.count) careful_from(quick_steps);
     if (quick_steps > 0 && needs_care()) {
       start();
@@ -198,12 +253,13 @@ class FoldWorker {
       if (array.width == 0) continue;
       job_.codecs[i].store(
           bytes_of(from), loops_.slot_bytes,
-          {data_[i] + (rows.first * array.point_stride), array.feature_stride, array.point_stride},
+          {data_[i] + (rows.first * array.point_stride), array.feature_stride, lane_stride(i)},
           array.width, rows.count);
     }
     for (int64_t lane = 0; code_.gives_index && lane < rows.count; ++lane) {
       const auto block = static_cast<int64_t>(std::bit_cast<Bits<T>>(from[lane]));
-      write_at(data_[fold_.ends[2]] + ((rows.first + lane) * fold_.arrays.back().point_stride),
+      write_at(data_[fold_.ends[2]] + (rows.first * fold_.arrays.back().point_stride) +
+                   (lane * lane_stride(fold_.ends[2])),
                (block * kSumBlock) + static_cast<int64_t>(from[loops_.width + lane]));
     }
   }
@@ -221,15 +277,21 @@ class FoldWorker {
   FoldPointers data_{};
   Range tile_{0, 0};
   std::byte* chunk_ = nullptr;
+  /// The first of those in the part kColumn.
+  int64_t copied_column_ = -1;
 };
 
 template <class T>
 void run_as(const FoldJob& job, const FoldPointers& data, std::byte* workspace) {
   using Worker = FoldWorker<T>;
   std::byte* const scratch = workspace + partial_bytes(job);
-  run_with_workers<Worker>(
-      job, job.tiles() * job.splits(), scratch,
-      [&](Worker& worker, int64_t task) { worker.fold(data, task, workspace); });
+  run_with_workers<Worker>(job, job.tiles() * job.splits(), scratch,
+                           [&](Worker& worker, int64_t task) {
+                             if (job.loops->spans_batch)
+                               worker.fold_entries(data, task);
+                             else
+                               worker.fold(data, task, workspace);
+                           });
   run_with_workers<Worker>(
       job, job.splits() > 1 ? job.tiles() : 0, scratch,
       [&](Worker& worker, int64_t tile) { worker.merge(data, tile, workspace); });

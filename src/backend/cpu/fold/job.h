@@ -8,7 +8,8 @@
 namespace lanefold::detail::cpu {
 
 /// A task takes a tile of rows through one split of the columns. With several splits, a second
-/// round of tasks merges their totals in order.
+/// round of tasks merges their totals in order. Where the lanes span the batch, a tile is some
+/// entries along its last axis, with all their rows.
 struct FoldJob {
   PairFold fold;
   std::shared_ptr<const FoldLoops> loops;
@@ -21,7 +22,11 @@ struct FoldJob {
   int workers = 1;
 
   int64_t splits() const { return std::max<int64_t>(ceil_div(fold.columns, split_columns), 1); }
-  int64_t tiles() const { return fold.batch.size() * ceil_div(fold.rows, tile_rows); }
+  int64_t tiles() const {
+    if (!loops->spans_batch) return fold.batch.size() * ceil_div(fold.rows, tile_rows);
+    return fold.batch.size() / fold.batch.inner_extent() *
+           ceil_div(fold.batch.inner_extent(), tile_rows);
+  }
 };
 
 using FoldPointers = std::array<std::byte*, kMaxOperands>;

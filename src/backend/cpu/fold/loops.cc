@@ -52,7 +52,8 @@ class LoopMaker {
         generates_(machine.generates_code && machine.target != CpuTarget::kBaseline),
         lanes_(lanes_of(computed, machine.target)) {}
 
-  FoldLoops make() && {
+  FoldLoops make(bool spans_batch) && {
+    loops_.spans_batch = spans_batch;
     lay_out();
     loops_.open_row = loop(code_.open_row, FoldCode::kRow);
     loops_.quick = loop(code_.quick, FoldCode::kState);
@@ -77,9 +78,10 @@ class LoopMaker {
     loops_.panel_columns =
         kSumBlock *
         std::clamp<int64_t>(kPanelBytes / (kSumBlock * size * code_.column_values()), 1, 8);
+    if (loops_.spans_batch) loops_.panel_columns = kMostSpannedColumns * loops_.width;
     // The extra line keeps a column's values out of each other's cache sets.
     loops_.panel_pitch = (loops_.panel_columns * size) + kCacheLine;
-    for (int part = 0; part < FoldCode::kColumn; ++part) {
+    for (int part = 0; part < (loops_.spans_batch ? FoldCode::kParts : FoldCode::kColumn); ++part) {
       const int block = part == FoldCode::kRow || part == FoldCode::kTotal ? FoldLoops::kKept
                                                                            : FoldLoops::kShared;
       loops_.parts[part] = {block, loops_.block_bytes[block]};
@@ -94,13 +96,18 @@ class LoopMaker {
       places.push_back({block, start + (i * loops_.slot_bytes)});
   }
 
+  LanePlace column_place(int64_t value, int64_t column) const {
+    if (!loops_.spans_batch)
+      return {LanePlace::kSingles, (value * loops_.panel_pitch) + (column * size_of(computed_))};
+    const auto [block, start] = loops_.parts[FoldCode::kColumn];
+    return {block, start + (((value * kColumnsAtOnce) + column) * loops_.slot_bytes)};
+  }
+
   Made<LaneKernel> loop(const graph::Kernel& kernel, FoldCode::Part given) const {
     std::vector<LanePlace> places;
     for (int part = 0; part < FoldCode::kColumn; ++part) add_places(part, places);
     for (int64_t column = 0; column < kColumnsAtOnce; ++column) {
-      for (int i = 0; i < code_.column_values(); ++i)
-        places.push_back(
-            {LanePlace::kSingles, (i * loops_.panel_pitch) + (column * size_of(computed_))});
+      for (int i = 0; i < code_.column_values(); ++i) places.push_back(column_place(i, column));
     }
     places.resize(kernel.inputs);
     add_places(given, places);
@@ -151,12 +158,12 @@ std::vector<bool> LaneProgram::late_results() const {
   return is_late;
 }
 
-std::shared_ptr<const FoldLoops> fold_loops(const FoldCode& code, DType computed,
+std::shared_ptr<const FoldLoops> fold_loops(const FoldCode& code, DType computed, bool spans_batch,
                                             const Machine& machine) {
-  const std::string choices = {static_cast<char>(machine.target),
+  const std::string choices = {static_cast<char>(spans_batch), static_cast<char>(machine.target),
                                static_cast<char>(machine.generates_code)};
   return cached<FoldLoops>("loops" + choices + code.key, [&] {
-    return std::make_shared<FoldLoops>(LoopMaker(code, computed, machine).make());
+    return std::make_shared<FoldLoops>(LoopMaker(code, computed, machine).make(spans_batch));
   });
 }
 

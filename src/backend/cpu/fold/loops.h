@@ -1,5 +1,6 @@
 // The kernels of a FoldCode as loops, and where their values lie. Rows fill the lanes, so each has
-// its own sums, and a column's values are broadcast.
+// its own sums, and a column's values are broadcast. For tiny sets the lanes span the batch
+// instead: each has the same row and columns, of its own entry.
 #pragma once
 
 #include "backend/cpu/formulas/loops.h"
@@ -7,19 +8,24 @@
 
 namespace lanefold::detail::cpu {
 
+/// The most columns for which the lanes may span the batch.
+inline constexpr int64_t kMostSpannedColumns = 32;
+
 struct FoldLoops {
   using Part = graph::FoldCode::Part;
   /// The blocks of a call. A chunk of rows keeps the first, and all chunks share the second.
   enum Block : uint8_t { kKept, kShared };
 
+  bool spans_batch = false;
   /// The rows of a chunk, and the bytes of one value for all of them.
   int64_t width = 0;
   int64_t slot_bytes = 0;
   /// A panel holds this many columns, as [value][column] with this many bytes between values. The
-  /// raw features come first, then the values that steps read, and last the place.
+  /// raw features come first, then the values that steps read, and last the place. Where the lanes
+  /// span the batch a column is `width` wide, and a step's are copied to the part kColumn.
   int64_t panel_columns = 0;
   int64_t panel_pitch = 0;
-  std::array<LanePlace, Part::kColumn> parts{};
+  std::array<LanePlace, Part::kParts> parts{};
   std::array<int64_t, 2> block_bytes{};
 
   Made<LaneKernel> open_column = {};
@@ -35,6 +41,6 @@ struct FoldLoops {
 
 /// From the cache.
 std::shared_ptr<const FoldLoops> fold_loops(const graph::FoldCode& code, DType computed,
-                                            const Machine& machine);
+                                            bool spans_batch, const Machine& machine);
 
 }  // namespace lanefold::detail::cpu

@@ -13,6 +13,11 @@ int64_t split_columns_for(const PairFold& fold) {
   return round_up(std::max(ceil_div(fold.columns, splits), kShortestSplit), kSumBlock);
 }
 
+bool spans_batch(const PairFold& fold, int64_t lanes) {
+  return fold.batch.inner_extent() >= 2 * lanes && fold.rows <= lanes && fold.columns > 0 &&
+         fold.columns <= kMostSpannedColumns;
+}
+
 // A tile loads every column once, which more rows repay better.
 void choose_tile(FoldJob& job, const Machine& machine) {
   constexpr int64_t kMostRows = 1024;
@@ -21,7 +26,8 @@ void choose_tile(FoldJob& job, const Machine& machine) {
   int64_t most = std::clamp(chunks * width, width, kMostRows);
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   for (;; most /= 2) {
-    job.tile_rows = even_piece(job.fold.rows, most, width);
+    job.tile_rows = even_piece(
+        job.loops->spans_batch ? job.fold.batch.inner_extent() : job.fold.rows, most, width);
     const int64_t tasks = job.tiles() * job.splits();
     if (tasks >= wanted || most < 2 * width || (most <= 128 && tasks >= job.workers)) break;
   }
@@ -33,7 +39,8 @@ void choose_tile(FoldJob& job, const Machine& machine) {
 Planned CpuBackend::fold(const PairFold& fold) const {
   const DType computed = compute_dtype(fold.dtype);
   FoldJob job{.fold = fold,
-              .loops = fold_loops(*fold.code, computed, machine_),
+              .loops = fold_loops(*fold.code, computed,
+                                  spans_batch(fold, lanes_of(computed, machine_.target)), machine_),
               .split_columns = split_columns_for(fold)};
   for (int i = 0; i < fold.ends[2]; ++i) {
     const DType stored = fold.arrays[i].stored;
@@ -41,8 +48,9 @@ Planned CpuBackend::fold(const PairFold& fold) const {
                              ? Codec(stored, computed, machine_.target)
                              : Codec::converting(stored, fold.dtype, machine_.target));
   }
-  const double chunks =
-      static_cast<double>(fold.batch.size() * ceil_div(fold.rows, job.loops->width));
+  const auto chunks = static_cast<double>(
+      job.loops->spans_batch ? ceil_div(fold.batch.size(), job.loops->width) * fold.rows
+                             : fold.batch.size() * ceil_div(fold.rows, job.loops->width));
   job.workers = workers_for(
       chunks * static_cast<double>(fold.columns + 32) * static_cast<double>(job.loops->cost) / 2,
       machine_);

@@ -1,6 +1,7 @@
 #include "backend/cpu/formulas/primitives.h"
 
 #include "lanefold/cpu/dispatch.h"
+#include "lanefold/expr/math.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -19,6 +20,41 @@ struct PopCount {
     };
     constexpr auto kBytes = [](auto x) { return (x + (x >> 4)) & 0x0F0F0F0F0F0F0F0FU; };
     return add_bytes(call(kBytes, call(kNibbles, word - ((word >> 1) & 0x5555555555555555U))));
+  }
+};
+
+// The C library takes one value at a time. These give its results on vectors, for all but the
+// largest arguments. A float32 angle that is too large for float32's reduction suits float64's.
+template <class Function, class Library, class A>
+constexpr auto of_large_angle(A x) {
+  if constexpr (kIsSingle<A>)
+    return expr::cast<float>(call(Function{}, expr::cast<double>(x)));
+  else
+    return on_floats<Library>(x);
+}
+
+// Takes away multiples of the divisor in three exact steps, each with a quotient that fits the
+// fraction's bits.
+struct LongDivision {
+  template <class A>
+  static constexpr TypeOf<A> kStep = kAllWhole<A> / 2;
+  struct Step {
+    constexpr auto operator()(auto rest, auto divisor) const {
+      return fma(-call(Rint{}, rest / divisor), divisor, rest);
+    }
+  };
+  struct AboveZero {
+    constexpr auto operator()(auto rest, auto divisor) const {
+      return where(rest < 0, rest + divisor, rest);
+    }
+  };
+  template <class A>
+  constexpr auto operator()(A a, auto b) const {
+    const auto widest = abs(b) * (kStep<A> * kStep<A>);
+    const auto rest =
+        call(Step{}, call(Step{}, call(Step{}, abs(a), widest), abs(b) * kStep<A>), abs(b));
+    return rarely(!(abs(a) < widest * kStep<A> && widest * kStep<A> < kInfinity<TypeOf<A>>),
+                  on_floats<op::LibraryFmod>(a, b), flip_sign(call(AboveZero{}, rest, abs(b)), a));
   }
 };
 
@@ -53,10 +89,10 @@ struct OnWords {
     else if constexpr (kOp == kShiftLeft) return bits(a) << bits(b);
     else if constexpr (kOp == kShiftRight) return bits(a) >> bits(b);
     else if constexpr (kOp == kPopCount && !kIsSingle<A>) return PopCount{}(bits(a));
-    else if constexpr (kOp == kLibrarySin) return on_floats<op::LibrarySin>(a);
-    else if constexpr (kOp == kLibraryCos) return on_floats<op::LibraryCos>(a);
-    else if constexpr (kOp == kLibraryTan) return on_floats<op::LibraryTan>(a);
-    else if constexpr (kOp == kLibraryFmod) return on_floats<op::LibraryFmod>(a, b);
+    else if constexpr (kOp == kLibrarySin) return of_large_angle<Sin, op::LibrarySin>(a);
+    else if constexpr (kOp == kLibraryCos) return of_large_angle<Cos, op::LibraryCos>(a);
+    else if constexpr (kOp == kLibraryTan) return of_large_angle<Tan, op::LibraryTan>(a);
+    else if constexpr (kOp == kLibraryFmod) return call(LongDivision{}, a, b);
     else return a;
     // clang-format on
   }

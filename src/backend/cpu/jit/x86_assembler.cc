@@ -1,6 +1,7 @@
 #include "backend/cpu/jit/x86_assembler.h"
 
 #include "backend/cpu/jit/x86_allocator.h"
+#include "core/threads/run_context.h"
 
 // Picks an instruction's form for float64 or float32.
 #define LANEFOLD_BY_WIDTH(wide, narrow, ...) (is_double_ ? wide(__VA_ARGS__) : narrow(__VA_ARGS__))
@@ -142,6 +143,7 @@ void Assembler::emit(Block block, Items<Id> results, int reserved,
   for (Id id = 0; id < end; ++id) {
     const Vector& node = block[id];
     if (!values.is_needed(id) || node.home || values.is_held(id)) continue;
+    note_work(0, 0);
     values.begin(id);
     if (node.destination) {
       vmovups(ptr[*node.destination], values.in_register(node.operands[0]));

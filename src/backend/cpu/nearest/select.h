@@ -18,6 +18,7 @@ void select_row(const SelectNearest& select, int64_t row, ScanLoop scan, void* m
   int64_t* const indices = reinterpret_cast<int64_t*>(select.indices) + (row * select.k);
   int64_t count = select.listed(row);
   for (int64_t i = 0; i < count; ++i) pool[i] = Neighbour<T>::of(distances[i], indices[i]);
+  int64_t sorted = count;
   auto worst = count == select.k ? pool[count - 1].key : OrderKey<T>::kNone;
   const int64_t skipped = select.skipped(row);
   for (int64_t column = 0; column < select.slab_columns; ++column) {
@@ -28,14 +29,23 @@ void select_row(const SelectNearest& select, int64_t row, ScanLoop scan, void* m
     pool[count] = Neighbour<T>::of(slab[column], select.first_column + column);
     if (column == skipped || pool[count].key >= worst) continue;
     if (++count < capacity) continue;
-    sort_nearest(pool, count, select.k);
+    std::nth_element(pool, pool + select.k - 1, pool + count);
+    note_work(0, 16 * count);
     count = select.k;
+    sorted = 0;
     worst = pool[count - 1].key;
   }
-  sort_nearest(pool, count, std::min(count, select.k));
-  for (int64_t i = 0; i < std::min(count, select.k); ++i) {
-    distances[i] = pool[i].distance();
-    indices[i] = pool[i].index;
+  // The list is in order already, so the newcomers are merged into it, from the back.
+  const int64_t kept = std::min(count, select.k);
+  int64_t added = std::min(count - sorted, kept);
+  sort_nearest(pool + sorted, count - sorted, added);
+  const Neighbour<T>* const newcomers = pool + sorted;
+  while (added > 0) {
+    const bool is_new = sorted == 0 || pool[sorted - 1] < newcomers[added - 1];
+    const Neighbour<T> last = is_new ? newcomers[--added] : pool[--sorted];
+    if (sorted + added >= kept) continue;
+    distances[sorted + added] = last.distance();
+    indices[sorted + added] = last.index;
   }
 }
 

@@ -272,6 +272,7 @@ void run_passes(const BackwardJob& job, const PairPointers& data, std::byte* wor
     settles(GradientPass(GradientPass::kScaledDown, false, needs_care()));
     return;
   }
+  const OverflowWatch watch;
   GradientPass plain(GradientPass::kPlain);
   run_pass(job, data, plain, workspace);
   if (plain.gave_up() ? settles(GradientPass(GradientPass::kLifted)) : plain.all_were_finite())
@@ -279,7 +280,8 @@ void run_passes(const BackwardJob& job, const PairPointers& data, std::byte* wor
   const bool careful = needs_care();
   if ((careful || plain.gave_up()) && settles(GradientPass(GradientPass::kUnscaled, true, careful)))
     return;
-  settles(GradientPass(GradientPass::kScaledDown, true, careful));
+  if (OverflowWatch::has_seen_any())
+    settles(GradientPass(GradientPass::kScaledDown, true, careful));
 }
 
 template <class T>

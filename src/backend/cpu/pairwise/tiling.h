@@ -16,7 +16,6 @@ inline constexpr double kResultCycles = 0.75;  // to write one distance
 inline constexpr double kWeightCycles = 2;     // to read one pair's gradient and weigh it
 
 inline double term_cycles(int cost) { return std::max(0.75, cost / 4.0); }
-inline double real_of(int64_t count) { return static_cast<double>(count); }
 inline double pairs_of(const PairGeometry& geometry) {
   return real_of(geometry.batch.size()) * real_of(geometry.rows.size()) *
          real_of(geometry.columns.size());

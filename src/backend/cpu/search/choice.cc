@@ -41,13 +41,13 @@ class Costs {
       return (clouds_ * 300 * features_) +
              (points_ * (placing + reading_cycles() + 120 + (0.9 * features_)));
     return filter == Filter::kNone ? points_ * vectors_ * (search_.metric.is_one_fold() ? 4 : 12)
-                                   : 0;
+                                   : clouds_ * 2000;
   }
 
   /// For a tree it is the least, which few dimensions give.
   double per_query(Filter filter) const {
     const double entering = k_ * std::log(1 + (cloud_ / k_));
-    const double comparing = 40 + (1.2 * vectors_) + placing_cycles() + reading_cycles();
+    const double comparing = comparing_cycles();
     const double finishing = k_ * (40 + (6 * vectors_)) + (search_.metric.is_one_fold() ? 0 : 3000);
     if (is_tree(filter))
       return 150 + (k_ * (60 + std::min(k_, 255.0))) +
@@ -59,21 +59,32 @@ class Costs {
                                                                                    : 1.0 / 30;
       return (cloud_ * (0.7 + (features_ * per_feature))) +
              (std::min(cloud_, 4 + (2 * entering)) * (comparing + 60)) + (3 * features_) +
-             finishing;
+             (k_ > 32 ? 40 * entering * std::log2(k_) : 0) + finishing;
     }
+    return 300 + prices().brute_force(cloud_, k_);
+  }
+
+  Prices prices() const {
     const BoundMetric& metric = search_.metric;
     const double pair =
         metric.is_one_fold()
             ? 0.45 + (vectors_ * 0.85 *
                       term_cycles(metric.fold->cpu(machine_.target, metric.root).fold.cost))
             : 2 + vectors_ + (placing_cycles() / 4096);
-    return 300 + (1.2 * cloud_ * pair) + (250 * entering);
+    return {.tiled = 1.2 * pair,
+            .compared = comparing_cycles() + 20,
+            .exact = metric.is_one_fold() ? 60 + (12 * vectors_) : 150 + (60 * vectors_),
+            .grouping = metric.is_one_fold() ? 1.3 : 4};
   }
 
   double searching(Filter filter) const { return queries_ * per_query(filter); }
   double total(Filter filter) const { return building(filter) + searching(filter); }
 
  private:
+  double comparing_cycles() const {
+    return 40 + (1.2 * vectors_) + placing_cycles() + reading_cycles();
+  }
+
   // For a point that must be gathered or converted before it is used.
   double reading_cycles() const {
     const TensorSpec& points = search_.spec(Search::kPoints);
@@ -134,6 +145,10 @@ bool tree_fits_call(const Search& search, const CloudGeometry& geometry, const M
 
 }  // namespace
 
+Prices prices_of(const Search& search, const CloudGeometry& geometry, const Machine& machine) {
+  return Costs(search, geometry, machine).prices();
+}
+
 double cycles_with(Filter filter, const Search& search, const CloudGeometry& geometry,
                    const Machine& machine) {
   return Costs(search, geometry, machine).searching(filter);
@@ -174,7 +189,9 @@ Choice choose(const Search& search, const CloudGeometry& geometry, const Machine
   const bool is_stored =
       geometry.point_stride != 0 && (geometry.feature_stride != 0 || search.features() == 1);
   constexpr double kWorthPlanning = 2e5;
-  if (!is_stored || (!is_kept && cost(Filter::kNone) < kWorthPlanning)) return only(Filter::kNone);
+  if (!is_stored || search.embedding->slack == HUGE_VAL ||
+      (!is_kept && cost(Filter::kNone) < kWorthPlanning))
+    return only(Filter::kNone);
   constexpr int64_t kMostCodeBytes = int64_t{1} << 30;
   const bool screens =
       serves(SearchMethod::kScreen) && cost(screen) < cost(Filter::kNone) &&

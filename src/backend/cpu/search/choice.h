@@ -20,6 +20,8 @@ struct Choice {
 Choice choose(const Search& search, const CloudGeometry& geometry, const Machine& machine,
               bool is_kept);
 
+Prices prices_of(const Search& search, const CloudGeometry& geometry, const Machine& machine);
+
 /// The estimate for a search whose points are prepared.
 double cycles_with(Filter filter, const Search& search, const CloudGeometry& geometry,
                    const Machine& machine);

@@ -60,6 +60,33 @@ void sort_order(uint64_t* order, uint64_t* spare, int64_t count, int depth) {
   if (passes % 2 != 0) std::copy_n(order, count, spare);
 }
 
+// Tells when a screen fails for so many queries that it is quicker to start again by brute force.
+class Verdict {
+ public:
+  explicit Verdict(const SearchJob& job) : job_(job) {}
+
+  bool is_reached() const { return is_reached_; }
+
+  void hear(std::span<const Query> queries) {
+    constexpr double kScreening = 0.3;
+    const auto has_failed = [](const Query& query) {
+      return query.needs_all_columns && query.least_distance == 0;
+    };
+    const double failed = real_of(failed_ += std::ranges::count_if(queries, has_failed));
+    const double heard = real_of(heard_ += std::ssize(queries));
+    const double all = real_of(job_.geometry.positions() * job_.column_groups);
+    const double left = all - heard + real_of(std::ssize(queries));
+    if (32 * failed >= all && left * ((failed / heard * job_.prices.grouping) + kScreening) > all)
+      is_reached_ = true;
+  }
+
+ private:
+  const SearchJob& job_;
+  std::atomic<int64_t> heard_ = 0;
+  std::atomic<int64_t> failed_ = 0;
+  std::atomic<bool> is_reached_ = false;
+};
+
 class Run {
  public:
   Run(const SearchJob& job, Arena& arena) : job_(job), geometry_(job.geometry) {
@@ -91,15 +118,19 @@ class Run {
     return *job_.rival;
   }
 
-  void search(const Search::Pointers& data, Filter filter) const {
-    with_class(job_, filter, [&]<class F>() { search<F>(data, filter); });
-    if (job_.search.keeps != Search::Keeps::kCounts) return;
+  /// False if it has left the search to the job's `brute_force`.
+  bool search(const Search::Pointers& data, Filter filter) const {
+    if (filter == Filter::kNone && job_.brute_force) return false;
+    Verdict verdict(job_);
+    with_class(job_, filter, [&]<class F>() { search<F>(data, filter, verdict); });
+    if (job_.search.keeps != Search::Keeps::kCounts) return !verdict.is_reached();
     const int64_t stride = job_.search.spec(Search::kStarts).byte_strides[0];
     for (int64_t row = 0, total = 0; row <= geometry_.positions(); ++row) {
       std::byte* const start = data[Search::kStarts] + (row * stride);
       write_at(start, total += row > 0 ? read_at<int64_t>(start) : 0);
       if (row % 65536 == 0) note_work(0, 65536);
     }
+    return true;
   }
 
  private:
@@ -183,7 +214,7 @@ class Run {
   }
 
   template <class F>
-  void search(const Search::Pointers& data, Filter filter) const {
+  void search(const Search::Pointers& data, Filter filter, Verdict& verdict) const {
     constexpr bool kIsTree = requires(F tree, Cloud cloud) { tree.cycles(cloud, nullptr, 0); };
     const uint64_t* order = nullptr;
     if constexpr (kIsTree)
@@ -206,6 +237,7 @@ class Run {
       const Range positions = all.piece(number.first / groups * job_.task_rows, job_.task_rows);
       for_each_group(data, positions, worker, order, counts_selves,
                      [&](const Cloud& cloud, int64_t taken) {
+                       if (verdict.is_reached()) return;
                        Range columns = piece(cloud.columns.count);
                        columns.first += cloud.columns.first;
                        if constexpr (kIsTree)
@@ -215,6 +247,9 @@ class Run {
                                           columns, worker.queries(), worker.exact);
                        else
                          for (Query& query : worker.queries()) query.needs_all_columns = true;
+                       if (filter == Filter::kCodes && job_.brute_force)
+                         verdict.hear(worker.queries());
+                       if (verdict.is_reached()) return worker.exact.flush();
                        worker.complete(cloud, columns);
                        if (counts_selves) worker.uncount_selves(cloud);
                        if (groups > 1)
@@ -225,7 +260,7 @@ class Run {
                      });
     };
     crew_.share<Tools<F>>(job_, ceil_div(all.count, job_.task_rows) * groups, 1, task);
-    if (groups == 1) return;
+    if (groups == 1 || verdict.is_reached()) return;
     Arena arena(crew_.scratch);
     SearchWorker worker(job_, arena);
     for_each_group(data, all, worker, nullptr, false,
@@ -264,10 +299,7 @@ void run(const SearchJob& job, const RunArgs& args) {
   job.search.check_tables(data);
   Arena arena(args.workspace);
   const Run run(job, arena);
-  if (const Filter filter = run.build(data); filter == Filter::kNone && job.brute_force)
-    job.brute_force->run(args);
-  else
-    run.search(data, filter);
+  if (!run.search(data, run.build(data))) job.brute_force->run(args);
 }
 
 }  // namespace lanefold::detail::cpu

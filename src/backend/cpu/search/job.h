@@ -23,8 +23,22 @@ inline bool is_tree(Filter filter) {
 
 struct PreparedClouds : PreparedPoints {
   Filter filter = Filter::kNone;
-  DType dtype = DType::kFloat32;
   std::shared_ptr<std::byte> structures;
+};
+
+/// In cycles. With them a filter can tell when it costs more than it saves.
+struct Prices {
+  /// For one pair: by brute force, in the screen's quick sum, and alone in the exact kernel.
+  double tiled = 0;
+  double compared = 0;
+  double exact = 0;
+  /// How much dearer brute force is for a search's own groups of queries than as a plan of its own.
+  double grouping = 1;
+
+  /// For one query's k nearest.
+  double brute_force(double points, double k) const {
+    return (points * tiled) + (k > 0 ? 250 * k * std::log(1 + (points / k)) : 0);
+  }
 };
 
 struct SearchJob {
@@ -35,11 +49,12 @@ struct SearchJob {
   ExactKernels exact;
   Codec result_codec;
   CpuTarget target;
+  Prices prices;
   Filter filter = Filter::kNone;
   /// Takes the place of a tree that would cost more than `rival_cycles` for each query.
   std::optional<Filter> rival = std::nullopt;
   double rival_cycles = 0;
-  /// For a plain search whose rival is no filter. It is faster than the job's own kernels.
+  /// For a plain search whose filter may fail. It is faster than the job's own kernels.
   std::shared_ptr<const Executable> brute_force = nullptr;
   const PreparedClouds* prepared = nullptr;
   int workers = 1;

@@ -58,6 +58,8 @@ struct Packet {
   typename TreeView<U>::Word* positions;
   /// The points and boxes that were looked at.
   int64_t work = 0;
+  /// A walk is abandoned once `work` is above it.
+  int64_t most_work = INT64_MAX;
 
   // For `nearest`, which lists the k + 1 least values, and the positions of the first k. As the
   // k-th falls to the norm N, it lowers the limit to the norm N * stretch + slack.

@@ -43,6 +43,17 @@ class Placer {
     return {point_, embedding_.place(wide, point_)};
   }
 
+  /// For Query::least_distance.
+  double least_distance(const RowReader& reader, const std::byte* row) {
+    const auto [point, slack] = place(reader, row);
+    if (!(slack + embedding_.slack < HUGE_VAL)) return 0;
+    const std::span values(point, embedding_.dimensions);
+    if (std::ranges::any_of(values, [](double value) { return std::isnan(value); })) return NAN;
+    const bool is_infinite =
+        std::ranges::any_of(values, [](double value) { return std::isinf(value); });
+    return is_infinite && embedding_.norm != Embedding::Norm::kInner ? HUGE_VAL : 0;
+  }
+
   /// Finds the middle of a sample of the points, and returns how far from it they usually are.
   /// Both are medians, which a few wild points cannot move.
   template <class T>

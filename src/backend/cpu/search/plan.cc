@@ -13,8 +13,9 @@ std::string_view name_of(Filter filter) {
 const PreparedClouds* usable_preparation(const Search& search) {
   const auto* const prepared = dynamic_cast<const PreparedClouds*>(search.metric.prepared.get());
   if (prepared == nullptr || prepared->spec != search.spec(Search::kPoints) ||
-      search.has(Search::kLengths2) || search.has(Search::kOffsets2) ||
-      search.method == SearchMethod::kBrute || search.all_rows() == 0)
+      prepared->keeps_integers != search.keeps_integers || search.has(Search::kLengths2) ||
+      search.has(Search::kOffsets2) || search.method == SearchMethod::kBrute ||
+      search.all_rows() == 0)
     return nullptr;
   // A wider call reads the same values, unless the narrower one rounded them, or a box.
   const DType stored = prepared->spec.dtype;
@@ -34,6 +35,7 @@ SearchJob job_for(const Search& search, const SearchSteps& steps, const CloudGeo
       .exact = {search, steps, geometry.rows.size(), choice.filter != Filter::kNone, machine},
       .result_codec = {search.dtype, compute_dtype(search.dtype), machine.target},
       .target = machine.target,
+      .prices = prices_of(search, geometry, machine),
       .filter = choice.filter,
       .rival = choice.rival,
       .rival_cycles = choice.rival_cycles,
@@ -75,7 +77,11 @@ Planned CpuBackend::search(const Search& search, const SearchSteps& steps) const
                       .evaluator = job.exact.summary.evaluator,
                       .method = job.rival ? join("tree or ", name_of(*job.rival))
                                           : std::string(name_of(job.filter))};
-  if (job.rival == Filter::kNone && search.is_plain()) job.brute_force = steps.brute_force();
+  // Few queries are as quick in the job's own kernels.
+  const bool may_screen = search.method == SearchMethod::kAuto && geometry.positions() >= 32 &&
+                          job.rival.value_or(job.filter) == Filter::kCodes;
+  if ((job.rival == Filter::kNone || may_screen) && search.is_plain())
+    job.brute_force = steps.brute_force();
   const int64_t bytes =
       std::max(workspace_bytes(job), job.brute_force ? job.brute_force->workspace_bytes() : 0);
   return planned(
@@ -110,6 +116,7 @@ std::shared_ptr<PreparedPoints> CpuBackend::prepare(const Search& search, const 
   });
   prepared->spec = search.spec(Search::kPoints);
   prepared->dtype = search.dtype;
+  prepared->keeps_integers = search.keeps_integers;
   prepared->bytes = kept_footprint(job, prepared->filter).total(geometry);
   prepared->structures = take(prepared->bytes);
   std::memcpy(prepared->structures.get(), workspace.get(), prepared->bytes);

@@ -27,6 +27,8 @@ struct Query {
   int64_t leaf = 0;
   /// Set by a search that cannot serve it.
   bool needs_all_columns = false;
+  /// With that: infinity or NaN if no distance comes before that value, and else 0.
+  double least_distance = 0;
 
   void offer(double distance, int64_t column) {
     const Entry entry = Entry::of(distance, column);

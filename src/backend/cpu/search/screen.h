@@ -53,6 +53,9 @@ class ScreenRows {
   /// Writes `codes`.
   Coded code(const Row& row, int largest);
   void set_centre(const double* centre);
+  double least_distance(const RowReader& reader, const std::byte* row) {
+    return placer_.least_distance(reader, row);
+  }
 
   const ScreenLoops<T> loops;
   const int64_t dimensions;
@@ -110,7 +113,8 @@ class ScreenFilter {
     Candidate* pool;
     int64_t high_count = 0;
     int64_t pool_count = 0;
-    int64_t compared = 0;
+    /// In cycles, on the pairs that the codes let through.
+    double spent = 0;
   };
 
   void open(State& state, int64_t place, const Codes* codes);

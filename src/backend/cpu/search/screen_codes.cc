@@ -92,6 +92,11 @@ void ScreenRows<T>::build(const SearchJob& job, const Cloud& cloud, std::byte* s
           end.bases[lane] = static_cast<float>(is_inner ? (length + error) * (1 + kSpare)
                                                         : (length * length * (1 - kSpare)) -
                                                               (error * error * (1 + (4 * kSpare))));
+          if (!(error < 0x1p50) &&
+              rows.least_distance(job.points, cloud.points.at(column, 0).data) != 0) {
+            end.steps[lane] = end.remainders[lane] = 0;
+            end.bases[lane] = is_inner ? -INFINITY : INFINITY;
+          }
           note_work(0, rows.dimensions);
         }
       });

@@ -10,7 +10,8 @@
 //   `reach` allows. So it is discarded if |X|^2 + |Y|^2 - 2 X.Y > (n + a + b)^2.
 // - Inner product, where only y is centred, on c: x.y <= X.Y + |x| b + a |Y|, and the kernel's
 //   result is at least -x.y - x.c - slack |x| (|y| + |c|). It is discarded if that exceeds `reach`.
-// NaN fails every such test, so a row that is not finite or out of range is never discarded.
+// NaN fails every such test, so a row that is out of range is never discarded. One that is at no
+// finite distance is, once `reach` is finite.
 #include <numeric>
 
 #include "backend/cpu/search/screen.h"
@@ -78,6 +79,8 @@ void ScreenFilter<T>::open(State& state, int64_t place, const Codes* codes) {
   state.reach = embedding_.length_at(job_.search.limit.value_or(HUGE_VAL));
   state.query->needs_all_columns = !(state.length < HUGE_VAL && state.slack < HUGE_VAL) ||
                                    (embedding_.normalises && state.length < 0x1p-40);
+  if (state.query->needs_all_columns)
+    state.query->least_distance = rows_.least_distance(job_.queries, state.query->row);
   if (codes == nullptr) return;
   state.coded = rows_.code({values, row.slack}, rows_.loops.shift - 1);
   for (int64_t i = 0; i < pitch_; ++i)
@@ -162,7 +165,7 @@ void ScreenFilter<T>::consider(State& state, int64_t column, Bounds bounds) {
       ++query.size;
     else
       exact_->add(query, *cloud_, column);
-    state.compared += high < state.reach ? 0 : 4;
+    state.spent += high < state.reach ? 0 : job_.prices.exact;
     return;
   }
   if (high < state.reach && query.k > 0) lower_reach(state, high);
@@ -195,7 +198,7 @@ void ScreenFilter<T>::settle(State& state, bool is_last) {
   state.pool_count =
       std::remove_if(state.pool, state.pool + state.pool_count, is_passed) - state.pool;
   if (!is_last && 4 * state.pool_count < 3 * Query::capacity_for(state.query->k)) return;
-  state.compared += 4 * state.pool_count;
+  state.spent += real_of(state.pool_count) * job_.prices.exact;
   for (; state.pool_count > 0; --state.pool_count)
     exact_->add(*state.query, *cloud_, state.pool[state.pool_count - 1].column);
 }
@@ -209,7 +212,7 @@ void ScreenFilter<T>::compare_marked(Range columns, std::span<State> states) {
     size_t count = 0;
     for_each_mark(state.marks, columns.count,
                   [&](int64_t place) { places[count++] = static_cast<uint8_t>(place); });
-    state.compared += static_cast<int64_t>(count);
+    state.spent += static_cast<double>(count) * job_.prices.compared;
     compare(state, cloud_->columns.first + columns.first, {places.data(), count});
     state.test = test_of(state);
     note_work(0, static_cast<int64_t>(count) * rows_.dimensions);
@@ -332,10 +335,15 @@ void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range colum
     else
       compare_all(part, states, seen);
     seen += part.count;
-    // A query gives way to the tiled kernel once the screen has let too many pairs through.
+    // A query gives way to the tiled kernel once the screen has cost it more than that would have,
+    // beyond what a list takes while its bound is still falling.
+    const double per_neighbour = 3 * std::log(2 + (real_of(seen) / real_of(job_.most_kept() + 1)));
     const auto gives_way = [&](const State& state) {
-      return state.query->needs_all_columns |=
-             state.compared > (seen / 8) + (48 * state.query->k) + (8 * kBlock);
+      const double entering = (real_of(state.query->k) * per_neighbour) + 64;
+      const double allowed =
+          (0.8 * job_.prices.tiled * (real_of(seen) + (real_of(columns.count) / 16))) +
+          (entering * job_.prices.compared);
+      return state.query->needs_all_columns |= state.spent > allowed;
     };
     states = states.first(std::remove_if(states.begin(), states.end(), gives_way) - states.begin());
   }

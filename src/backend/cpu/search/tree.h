@@ -70,10 +70,12 @@ class TreeFilter {
   void open(const Cloud& cloud, std::byte* structures);
   void add_lane(Query& query);
   void search_packet();
+  void walk_packet();
   bool take_nearest(int lane);
   double reach_of_subtree(int lane) const;
   void collect();
   void offer(int lane, U value, int64_t position);
+  double cycles_per_work() const { return 1 + (2.2 * real_of(embedding_.dimensions)); }
   U value_of(double norm) const { return static_cast<U>(is_squared_ ? norm * norm : norm); }
 
   const SearchJob& job_;
@@ -88,6 +90,9 @@ class TreeFilter {
   Packet<U> packet_;
   std::array<Lane, kMostLanes> lanes_{};
   int used_ = 0;
+  /// After packets that cost more than brute force: how many to leave to that now, and next time.
+  int64_t skipping_ = 0;
+  int64_t next_skip_ = 0;
 
   // The current cloud's. Lengths are in the tree's units.
   const Cloud* cloud_ = nullptr;

@@ -19,6 +19,9 @@ template <class U>
 constexpr double kTiny = sizeof(U) == 4 ? 0x1p-55 : 0x1p-480;
 template <class U>
 constexpr double kHuge = sizeof(U) == 4 ? 0x1p55 : 0x1p480;
+// Below this sum the kernel may rescale.
+template <class U>
+constexpr double kLeastExact = sizeof(U) == 4 ? 0x1p-70 : 0x1p-900;
 
 }  // namespace
 
@@ -52,16 +55,17 @@ void TreeFilter<U>::open(const Cloud& cloud, std::byte* structures) {
   const Tree<U>& tree = tree_.emplace(job_, cloud, structures);
   const double scale = tree.header->scale;
   const auto dimensions = static_cast<double>(tree.dimensions);
-  const double rounding = 1 + ((dimensions + 16) * kEpsilon<U>);
-  const double low = embedding_.low / rounding;
-  const double high = embedding_.high * rounding;
+  gives_bits_ = tree.is_exact() && embedding_.kernel != Embedding::Kernel::kOther;
+  // The kernel's own sums differ from its distances only by the root, unless they are tiny.
+  const double rounding = 1 + ((gives_bits_ ? 2 : dimensions + 16) * kEpsilon<U>);
+  const double low = (gives_bits_ ? 1 : embedding_.low) / rounding;
+  const double high = (gives_bits_ ? 1 : embedding_.high) * rounding;
   const auto length = [&](double distance) { return scale * embedding_.length_at(distance); };
-  slack_ = (scale * (embedding_.slack + tree.header->slack)) + (length(least_trusted(job_)) / low) +
-           (dimensions * kTiny<U>);
-  for (size_t axis = 0; axis < embedding_.periods.size(); ++axis) {
+  slack_ =
+      (scale * (embedding_.slack + tree.header->slack)) + (length(least_trusted(job_)) / low) +
+      (dimensions * kTiny<U>)+(gives_bits_ ? (embedding_.high - 1) * std::sqrt(kLeastExact<U>) : 0);
+  for (size_t axis = 0; axis < embedding_.periods.size(); ++axis)
     periods_[axis] = static_cast<U>(scale * embedding_.periods[axis]);
-    if (std::isfinite(periods_[axis])) slack_ += 4 * kEpsilon<U> * periods_[axis];
-  }
   for (int64_t axis = 0; embedding_.place && axis < tree.dimensions; ++axis)
     slack_ += 2 * kEpsilon<double> * std::abs(tree.centre[axis]);
   stretch_ = high / low;
@@ -69,7 +73,6 @@ void TreeFilter<U>::open(const Cloud& cloud, std::byte* structures) {
   safe_ = std::min(kHuge<U>, scale * (longest_trusted(job_) / high / 4));
   outer_ = length(job_.search.limit.value_or(HUGE_VAL)) / low;
   inner_ = std::min(safe_, outer_ / stretch_);
-  gives_bits_ = tree.is_exact() && embedding_.kernel != Embedding::Kernel::kOther;
 }
 
 template <class U>
@@ -81,9 +84,18 @@ void TreeFilter<U>::add_lane(Query& query) {
   double size = 0;
   for (int64_t axis = 0; axis < tree.dimensions; ++axis)
     size += std::abs(point[axis * loops_.lanes]);
+  // Only a query in the outer half of a period is near a point across its ends. Any other such pair
+  // is so far apart that a relative error covers it.
+  for (size_t axis = 0; axis < embedding_.periods.size(); ++axis) {
+    if (std::abs(point[axis * loops_.lanes] + tree.centre[axis]) > periods_[axis] / 5)
+      slack += 8 * kEpsilon<U> * periods_[axis];
+  }
   slack = 1.01 * (slack + slack_ + (tree.is_exact() ? 0 : 4 * kEpsilon<U> * size));
   query.needs_all_columns = !(size < kHuge<U> && slack < safe_) || tree.count == 0;
-  if (query.needs_all_columns) return;
+  if (query.needs_all_columns) {
+    query.least_distance = placer_.least_distance(job_.queries, query.row);
+    return;
+  }
   slacks_[used_] = static_cast<U>(slack * (stretch_ + 1));
   packet_.limits[used_] = value_of(outer_ + slack);
   certain_[used_] = inner_ > slack ? value_of(inner_ - slack) : -1;
@@ -95,7 +107,7 @@ void TreeFilter<U>::offer(int lane, U value, int64_t position) {
   const Tree<U>& tree = tree_.value();
   Query& query = *lanes_[lane].query;
   const int64_t column = cloud_->columns.first + tree.row(position);
-  bool is_exact = gives_bits_ && value >= (sizeof(U) == 4 ? 0x1p-70 : 0x1p-900) && value < INFINITY;
+  bool is_exact = gives_bits_ && value >= kLeastExact<U> && value < INFINITY;
   if (gives_bits_ && value == 0) {
     is_exact = true;
     for (int64_t axis = 0; axis < tree.dimensions; ++axis)
@@ -106,7 +118,8 @@ void TreeFilter<U>::offer(int lane, U value, int64_t position) {
     return query.offer(
         embedding_.kernel == Embedding::Kernel::kGivesRoot ? std::sqrt(value) : value, column);
   // One by one, a pair costs many times what it does in a tile.
-  if (++lanes_[lane].candidates > (tree.count / 16) + (16 * query.k) + 256) {
+  if (real_of(++lanes_[lane].candidates - (4 * query.k) - 64) * job_.prices.exact >
+      real_of(tree.count) * job_.prices.tiled / 2) {
     query.needs_all_columns = true;
     packet_.limits[lane] = -1;
   } else {
@@ -159,13 +172,17 @@ void TreeFilter<U>::collect() {
   packet_.context = this;
   packet_.hand_over = [](void* context, int64_t count) {
     TreeFilter& self = *static_cast<TreeFilter*>(context);
-    const Packet<U>& packet = self.packet_;
+    Packet<U>& packet = self.packet_;
+    int64_t offers = 0;
     for (int64_t i = 0; i < count; ++i) {
-      for (uint32_t mask = packet.masks[i]; mask != 0; mask &= mask - 1) {
+      for (uint32_t mask = packet.masks[i]; mask != 0; mask &= mask - 1, ++offers) {
         const int lane = std::countr_zero(mask);
         self.offer(lane, packet.values[(i * self.loops_.lanes) + lane], packet.positions[i]);
       }
     }
+    // Brute force would have to offer those within a radius too.
+    if (self.job_.search.keeps == Search::Keeps::kNearest)
+      packet.work += static_cast<int64_t>(real_of(20 * offers) / self.cycles_per_work());
     note_work(0, 64 * count);
   };
   (counts ? loops_.count : loops_.within)(tree, packet_);
@@ -173,8 +190,7 @@ void TreeFilter<U>::collect() {
 }
 
 template <class U>
-void TreeFilter<U>::search_packet() {
-  if (used_ == 0) return;
+void TreeFilter<U>::walk_packet() {
   for (int lane = used_; lane < loops_.lanes; ++lane) {
     for (int64_t axis = 0; axis < embedding_.dimensions; ++axis)
       coordinates_[(axis * loops_.lanes) + lane] = coordinates_[axis * loops_.lanes];
@@ -184,6 +200,7 @@ void TreeFilter<U>::search_packet() {
   const bool seeks_k = job_.search.keeps == Search::Keeps::kNearest && packet_.k > 0;
   const bool lists = seeks_k && packet_.k <= kLongestList;
   if (lists) loops_.nearest(tree_.value(), packet_);
+  if (packet_.work > packet_.most_work) return;
   bool is_done = lists;
   for (int lane = 0; seeks_k && lane < used_; ++lane) {
     U& limit = packet_.limits[lane];
@@ -195,6 +212,31 @@ void TreeFilter<U>::search_packet() {
       is_done = false;
   }
   if (!is_done) collect();
+}
+
+// A packet gives way to brute force once its walks have cost more than that would. Neighbouring
+// packets fare alike, so each such failure in a row leaves twice as many untried.
+template <class U>
+void TreeFilter<U>::search_packet() {
+  if (used_ == 0) return;
+  const std::span lanes(lanes_.data(), used_);
+  const bool is_tried = skipping_ == 0;
+  const double brute_cycles =
+      used_ * job_.prices.brute_force(
+                  real_of(tree_.value().count),
+                  real_of(job_.search.keeps == Search::Keeps::kNearest ? packet_.k : 0));
+  packet_.most_work =
+      static_cast<int64_t>(brute_cycles / cycles_per_work()) + (64 * packet_.k) + 4096;
+  if (is_tried) walk_packet();
+  for (const Lane& lane : lanes)
+    lane.query->needs_all_columns |= !is_tried || packet_.work > packet_.most_work;
+  if (!is_tried)
+    --skipping_;
+  else if (std::ranges::all_of(lanes,
+                               [](const Lane& lane) { return lane.query->needs_all_columns; }))
+    skipping_ = std::exchange(next_skip_, std::min<int64_t>((2 * next_skip_) + 1, 63));
+  else
+    next_skip_ = 0;
   note_work(0, std::exchange(packet_.work, 0) * embedding_.dimensions * 8);
   used_ = 0;
 }
@@ -227,8 +269,8 @@ double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures, double e
       job_.search.keeps == Search::Keeps::kNearest ? std::min(packet.k + 1, kLongestList) : 8;
   const auto dimensions = static_cast<double>(tree.dimensions);
   // Where the norm only resembles the metric, there is a second walk, which has more to offer.
-  const double per_work = (1 + (2.2 * dimensions)) * (stretch_ > 1.01 ? 2 * stretch_ : 1) /
-                          static_cast<double>(walks * used);
+  const double per_work =
+      cycles_per_work() * (stretch_ > 1.01 ? 2 * stretch_ : 1) / static_cast<double>(walks * used);
   const double offering = static_cast<double>(packet.k) *
                           std::pow(stretch_, std::min(dimensions, 8.0)) * (gives_bits_ ? 30 : 100);
   const auto estimate = [&] { return (static_cast<double>(packet.work) * per_work) + offering; };

@@ -86,7 +86,7 @@ class TreeWalk {
             packet.coordinates[axis * kLanes] > tree.field(node, TreeView<U>::kSplit);
         node = (2 * node) + (is_high ? 1 : 0);
         stack[size++] = node ^ 1;
-      } else if (size > 0) {
+      } else if (size > 0 && packet.work + (3 * boxes) <= packet.most_work) {
         node = stack[--size];
       } else {
         break;

@@ -74,6 +74,7 @@ int64_t SearchWorker::open(const Search::Pointers& data, const Cloud& cloud, Ran
     query.size = query.group = 0;
     query.leaf = static_cast<int64_t>(place >> kRowBits);
     query.needs_all_columns = false;
+    query.least_distance = 0;
     if (lengths != nullptr && own >= read_at<int64_t>(lengths + at(Search::kLengths1))) {
       write(query, to);
       continue;
@@ -87,16 +88,31 @@ int64_t SearchWorker::open(const Search::Pointers& data, const Cloud& cloud, Ran
   return most;
 }
 
-void SearchWorker::complete(const Cloud& cloud, Range columns) {
-  exact.flush();
+void SearchWorker::restart(const Cloud& cloud, Range columns, auto is_chosen) {
   size_t count = 0;
   for (Query& query : queries()) {
-    if (!query.needs_all_columns) continue;
+    if (!query.needs_all_columns || !is_chosen(query)) continue;
     query.size = 0;
     query.bound = job_.first_bound();
     waiting_[count++] = &query;
   }
   exact.add_all({waiting_, count}, cloud, columns);
+}
+
+// Ties go to the first columns, so a query with no finite distance seldom needs more than those.
+void SearchWorker::complete(const Cloud& cloud, Range columns) {
+  exact.flush();
+  const auto is_hopeless = [](const Query& query) { return query.least_distance != 0; };
+  restart(cloud, columns.piece(0, search_.limit ? 0 : Query::capacity_for(job_.most_kept())),
+          is_hopeless);
+  restart(cloud, columns, [&](const Query& query) {
+    if (!is_hopeless(query)) return true;
+    if (search_.limit) return query.least_distance <= *search_.limit;
+    const auto is_least = [&](const Entry& entry) {
+      return entry.key == Entry::of(query.least_distance, 0).key;
+    };
+    return std::count_if(query.entries, query.entries + query.size, is_least) < query.k;
+  });
 }
 
 void SearchWorker::uncount_selves(const Cloud& cloud) {

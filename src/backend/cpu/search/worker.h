@@ -38,6 +38,8 @@ class SearchWorker {
     int64_t self;
   };
 
+  /// Offers the columns, afresh, to the chosen ones of the queries that need them all.
+  void restart(const Cloud& cloud, Range columns, auto is_chosen);
   void write(const Query& query, const Destination& to) const;
 
   const SearchJob& job_;

@@ -8,9 +8,6 @@
 
 namespace lanefold::detail::cuda {
 
-/// A captured graph may run at any later time, so what it uses then lasts as long as the process.
-void keep_if_captured(std::shared_ptr<const void> used, void* stream);
-
 /// Generated source, which is compiled at its first launch. A plan holds kernels that it may never
 /// use, and `explain` launches none.
 class LazyKernel : public std::enable_shared_from_this<LazyKernel> {
@@ -25,7 +22,7 @@ class LazyKernel : public std::enable_shared_from_this<LazyKernel> {
  private:
   using Loaded = std::shared_ptr<const void>;
 
-  static int launch(int64_t blocks, const void* args, void* stream, const void* context);
+  static int launch(int64_t blocks, const void* args, Gate gate, void* stream, const void* context);
 
   std::string source_;
   mutable std::atomic<Loaded*> loaded_ = nullptr;

@@ -36,7 +36,24 @@ struct ScatterSums : AddToPoints {
   Sum* sums;
 };
 
+/// Writes values that travel as the kernel's arguments. A copy from pageable host memory might wait
+/// for the stream.
+struct WriteWords {
+  static constexpr int64_t kMost = 1000;
+
+  uint32_t* to;
+  int64_t count;
+  int64_t rows = 1;
+  uint32_t words[kMost] = {};
+
+  LANEFOLD_INLINE int64_t row_length() const { return count; }
+  LANEFOLD_INLINE void run(int64_t /*row*/, int lane, int lanes) const {
+    for (int64_t i = lane; i < count; i += lanes) to[i] = words[i];
+  }
+};
+
 struct SlabKernels {
+  Kernel write_words;
   Kernel triangle;
   Kernel gather;
   Kernel pack_bits;
@@ -46,6 +63,7 @@ struct SlabKernels {
   Kernel scatter_sums;
   Kernel select_float;
   Kernel select_double;
+  Kernel check_tables;
   Kernel open_lists;
   Kernel merge_float;
   Kernel merge_double;

@@ -4,7 +4,8 @@
 namespace lanefold::detail::cuda {
 
 [[maybe_unused]] const bool kAttached = [] {
-  compiled_slab_kernels = {.triangle = kKernelOf<MoveKernel<TriangleMove>>,
+  compiled_slab_kernels = {.write_words = kKernelOf<MoveKernel<WriteWords>>,
+                           .triangle = kKernelOf<MoveKernel<TriangleMove>>,
                            .gather = kKernelOf<MoveKernel<GatherPoints>>,
                            .pack_bits = kKernelOf<MoveKernel<PackBits>>,
                            .find_owners = kKernelOf<MoveKernel<FindOwners>>,
@@ -13,6 +14,7 @@ namespace lanefold::detail::cuda {
                            .scatter_sums = kKernelOf<ScatterKernel>,
                            .select_float = kKernelOf<SelectKernel<float>>,
                            .select_double = kKernelOf<SelectKernel<double>>,
+                           .check_tables = kKernelOf<CheckTablesKernel>,
                            .open_lists = kKernelOf<MoveKernel<OpenLists>>,
                            .merge_float = kKernelOf<MergeListsKernel<float>>,
                            .merge_double = kKernelOf<MergeListsKernel<double>>,

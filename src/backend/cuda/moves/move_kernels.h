@@ -73,9 +73,7 @@ struct ScatterKernel {
     } else if (args.phase == Phase::kAdd) {
       add(term, sum);
     } else if (leader == pair) {
-      add_compensated(reinterpret_cast<T*>(args.points + offset)[feature],
-                      reinterpret_cast<T*>(args.points + offset + args.low_offset)[feature],
-                      static_cast<T>(value_of(sum)));
+      args.add_value(offset, feature, static_cast<T>(value_of(sum)));
     }
   }
 

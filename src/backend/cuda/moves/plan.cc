@@ -47,6 +47,19 @@ Planned CudaBackend::add_to_points(const AddToPoints& move) const {
   return plan_aimed_launches({}, launches, [](auto& args, const RunArgs& run) { args.aim(run); });
 }
 
+Planned CudaBackend::constants(std::vector<std::byte> bytes) const {
+  require(kernels.write_words);
+  return planned({}, [bytes = std::move(bytes)](const RunArgs& args) {
+    constexpr int64_t kWord = sizeof(uint32_t);
+    for (int64_t done = 0, all = std::ssize(bytes) / kWord; done < all; done += WriteWords::kMost) {
+      WriteWords piece{static_cast<uint32_t*>(args.outputs[0]) + done,
+                       std::min(all - done, WriteWords::kMost)};
+      std::memcpy(piece.words, &bytes[done * kWord], piece.count * kWord);
+      Launch{"write_words", kernels.write_words, 1}(&piece, args.options.stream);
+    }
+  });
+}
+
 Planned CudaBackend::move(const Move& move) const {
   // A lone pair meets no other, and its row may be too long for the sums' scratch.
   if (const auto* const adding = std::get_if<AddToPoints>(&move);

@@ -5,10 +5,11 @@ namespace {
 
 // For the rows of `geometry`, which are those of x2 if `exchanged`.
 Planned plan_gradient(const PairGeometry& geometry, const BoundMetric& metric, bool exchanged,
-                      const Gpu& gpu) {
+                      bool scaled_down, const Gpu& gpu) {
   const DType computed = compute_dtype(geometry.dtype);
   auto args = args_for<GradientArgs>(geometry, computed, metric);
   std::ranges::copy(metric.slope_params, args.slope_params);
+  args.scaled_down = scaled_down;
   args.root_degree = metric.promises.root_degree;
   const int64_t values = args.batch.size * args.rows.size * args.features.size;
   const int64_t feature_threads = std::min<int64_t>(
@@ -64,12 +65,14 @@ Planned plan_gradient(const PairGeometry& geometry, const BoundMetric& metric, b
   return plan_launches({std::move(summary), 0, geometry.pairs()}, launches, pointers);
 }
 
-Planned plan_gradients(const PairSpecs& specs, const BoundMetric& metric, const Gpu& gpu) {
+Planned plan_gradients(const PairSpecs& specs, const BoundMetric& metric, bool scaled_down,
+                       const Gpu& gpu) {
   const PairGeometry geometry = make_geometry(specs);
-  if (specs[kColumnGradient] == nullptr) return plan_gradient(geometry, metric, false, gpu);
-  Planned columns = plan_gradient(geometry.exchanged(), metric, true, gpu);
+  if (specs[kColumnGradient] == nullptr)
+    return plan_gradient(geometry, metric, false, scaled_down, gpu);
+  Planned columns = plan_gradient(geometry.exchanged(), metric, true, scaled_down, gpu);
   if (specs[kRowGradient] == nullptr) return columns;
-  Planned rows = plan_gradient(geometry, metric, false, gpu);
+  Planned rows = plan_gradient(geometry, metric, false, scaled_down, gpu);
   Outline outline{rows->summary(), std::max(rows->workspace_bytes(), columns->workspace_bytes()),
                   geometry.pairs()};
   include(outline.summary, columns->summary());
@@ -84,13 +87,13 @@ Planned plan_gradients(const PairSpecs& specs, const BoundMetric& metric, const 
 }  // namespace
 
 Planned CudaBackend::gradients(const BoundMetric& metric, const PairSpecs& specs,
-                               bool /*scaled_down*/) const {
+                               bool scaled_down) const {
   require(metric.slope->cuda->terms);
   for (const PairOperand input : {kRowData, kColumnData, kPairData}) {
     if (specs[input]->dtype != gradient_dtype(specs)) return nullptr;
   }
   if (!metric.slope_reads_distance() || specs[kDistances] != nullptr)
-    return plan_gradients(specs, metric, gpu_);
+    return plan_gradients(specs, metric, scaled_down, gpu_);
   // The kernels read all distances from one matrix, which must fit the scratch bound.
   if (distances_outgrow_gradient(specs, 2 * kScratchBytes)) return nullptr;
   const TensorSpec matrix = distance_matrix(specs);
@@ -98,7 +101,7 @@ Planned CudaBackend::gradients(const BoundMetric& metric, const PairSpecs& specs
   with_matrix[kDistances] = &matrix;
   const PairGeometry pairs = make_geometry({specs[kRowData], specs[kColumnData], &matrix});
   return in_turn(distances(metric, pairs, matrix.dtype), matrix,
-                 plan_gradients(with_matrix, metric, gpu_));
+                 plan_gradients(with_matrix, metric, scaled_down, gpu_));
 }
 
 }  // namespace lanefold::detail::cuda

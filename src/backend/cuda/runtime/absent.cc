@@ -22,12 +22,12 @@ void check(int /*status*/, std::string_view doing) {
 }
 void* allocate(int64_t /*bytes*/) { return nullptr; }
 void release(int /*device*/, void* /*memory*/) noexcept {}
-void upload(void* /*to*/, const void* /*from*/, int64_t /*bytes*/, void* /*stream*/) {}
 void download(void* /*to*/, const void* /*from*/, int64_t /*bytes*/, void* /*stream*/) {}
 
 void require_compiler(std::string_view op) { facts(op, 0); }
 std::shared_ptr<const void> load(const std::string& /*source*/) { return nullptr; }
-int launch(const void* /*loaded*/, int64_t /*blocks*/, const void* /*args*/, void* /*stream*/) {
+int launch(const void* /*loaded*/, int64_t /*blocks*/, const void* /*args*/, cuda::Gate /*gate*/,
+           void* /*stream*/) {
   return 1;
 }
 

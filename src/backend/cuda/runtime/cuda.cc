@@ -1,10 +1,12 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
+#include <map>
+#include <mutex>
+
 #include "backend/cuda/runtime/nvrtc.h"
 #include "backend/cuda/runtime/runtime.h"
 #include "core/message.h"
-#include "lanefold/cuda/kernel.h"
 
 namespace lanefold {
 
@@ -147,11 +149,6 @@ void release(int device, void* memory) noexcept {
   }
 }
 
-void upload(void* to, const void* from, int64_t bytes, void* stream) {
-  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, static_cast<cudaStream_t>(stream)),
-        "copying a metric's parameters");
-}
-
 void download(void* to, const void* from, int64_t bytes, void* stream) {
   const auto queue = static_cast<cudaStream_t>(stream);
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, queue), "copying to the host");
@@ -179,23 +176,50 @@ class Loaded {
   Loaded(const Loaded&) = delete;
   Loaded& operator=(const Loaded&) = delete;
 
+  // A launch may still be queued. Waiting for the whole device would end any capture of a graph, so
+  // this waits for the kernel's own last launches.
   ~Loaded() {
     try {
-      const DeviceScope scope(kLoading, device_);
-      cudaDeviceSynchronize();  // A launch may still be queued.
+      const DeviceScope scope(kLoading, device_, DeviceScope::Use::kQueuesOnly);
+      for (const auto& [stream, event] : last_launches_) {
+        cudaEventSynchronize(event);
+        cudaEventDestroy(event);
+      }
       LANEFOLD_DRIVER_CALL(cuLibraryUnload)(library_);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): CUDA has shut down.
     }
   }
 
   // The driver's statuses have the runtime's numbers.
-  int launch(int64_t blocks, const void* args, void* stream) const {
-    void* arguments[] = {const_cast<void*>(args)};
-    return launch_(reinterpret_cast<CUfunction>(kernel_), static_cast<unsigned>(blocks), 1, 1,
-                   cuda::kThreads, 1, 1, 0, static_cast<CUstream>(stream), arguments, nullptr);
+  int launch(int64_t blocks, const void* args, cuda::Gate gate, void* stream) const {
+    void* arguments[] = {const_cast<void*>(args), &gate};
+    const int status =
+        launch_(reinterpret_cast<CUfunction>(kernel_), static_cast<unsigned>(blocks), 1, 1,
+                cuda::kThreads, 1, 1, 0, static_cast<CUstream>(stream), arguments, nullptr);
+    // A captured kernel is never unloaded.
+    if (status == CUDA_SUCCESS && !is_capturing(stream))
+      mark_launch(static_cast<cudaStream_t>(stream));
+    return status;
   }
 
  private:
+  using StreamId = unsigned long long;  // NOLINT(google-runtime-int): CUDA's own type.
+
+  void mark_launch(cudaStream_t stream) const {
+    constexpr std::string_view kDoing = "launching a formula";
+    StreamId id = 0;
+    check(cudaStreamGetId(stream, &id), kDoing);
+    const std::scoped_lock held(lock_);
+    if (!last_launches_.contains(id)) {
+      cudaEvent_t event = nullptr;
+      check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), kDoing);
+      last_launches_[id] = event;
+    }
+    check(cudaEventRecord(last_launches_[id], stream), kDoing);
+  }
+
+  mutable std::mutex lock_;
+  mutable std::map<StreamId, cudaEvent_t> last_launches_;
   int device_ = 0;
   CUlibrary library_ = nullptr;
   CUkernel kernel_ = nullptr;
@@ -210,8 +234,8 @@ std::shared_ptr<const void> load(const std::string& source) {
   return std::make_shared<const Loaded>(source);
 }
 
-int launch(const void* loaded, int64_t blocks, const void* args, void* stream) {
-  return static_cast<const Loaded*>(loaded)->launch(blocks, args, stream);
+int launch(const void* loaded, int64_t blocks, const void* args, cuda::Gate gate, void* stream) {
+  return static_cast<const Loaded*>(loaded)->launch(blocks, args, gate, stream);
 }
 
 }  // namespace detail::gpu

@@ -4,6 +4,9 @@
 #include <dlfcn.h>
 #include <nvrtc.h>
 
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
 #include <memory>
 #include <vector>
 
@@ -26,15 +29,54 @@ constexpr const char* kStandardHeaders[] = {
     "algorithm", "array",  "bit",     "cmath",       "complex",     "cstddef", "cstdint",
     "cstring",   "limits", "numeric", "string_view", "type_traits", "utility", "initializer_list"};
 
+constexpr std::string_view kCompiling = "compiling a formula";
+
+// Looks a function up in the library `handle`.
+#define LANEFOLD_NVRTC(name) reinterpret_cast<decltype(&(name))>(dlsym(handle, #name))
+
+void check_status(void* handle, nvrtcResult status) {
+  if (status != NVRTC_SUCCESS)
+    fail<DeviceError>(kCompiling, LANEFOLD_NVRTC(nvrtcGetErrorString)(status));
+}
+
+// NVRTC loads its built-in functions by name as it compiles. Some of its wheels do not tell the
+// loader to look beside them, so that library is loaded first.
+bool load_built_ins(void* handle) {
+  int major = 0;
+  int minor = 0;
+  Dl_info found{};
+  if (LANEFOLD_NVRTC(nvrtcVersion)(&major, &minor) != NVRTC_SUCCESS ||
+      dladdr(dlsym(handle, "nvrtcVersion"), &found) == 0)
+    return false;
+  const std::string name = join("libnvrtc-builtins.so.", major, ".", minor);
+  const std::string beside = std::filesystem::path(found.dli_fname).replace_filename(name);
+  return dlopen(beside.c_str(), RTLD_NOW | RTLD_NODELETE) != nullptr ||
+         dlopen(name.c_str(), RTLD_NOW | RTLD_NODELETE) != nullptr;
+}
+
 // The loader also finds the copy that PyTorch or CuPy has loaded, or that pip has put beside us.
+// The build's own major version comes first, since the driver is known to run its code.
 void* library(std::string_view op) {
-  const std::string name = join("libnvrtc.so.", CUDA_VERSION / 1000);
-  void* const handle = dlopen(name.c_str(), RTLD_NOW | RTLD_NODELETE);
-  if (handle == nullptr) {
-    fail<TypeError>(op, "on a CUDA device this formula or metric needs ", name,
-                    "; install nvidia-cuda-nvrtc with pip, or put its folder in LD_LIBRARY_PATH");
+  constinit static std::atomic<void*> loaded = nullptr;
+  if (void* const known = loaded.load()) return known;
+  constexpr int kOwn = CUDA_VERSION / 1000;
+  for (const int major : {kOwn, 12, 13}) {
+    void* const handle = dlopen(join("libnvrtc.so.", major).c_str(), RTLD_NOW | RTLD_NODELETE);
+    if (handle != nullptr && load_built_ins(handle)) return loaded = handle;
   }
-  return handle;
+  fail<TypeError>(op, "on a CUDA device this formula or metric needs libnvrtc.so.", kOwn,
+                  " and its libnvrtc-builtins; install nvidia-cuda-nvrtc",
+                  kOwn == 12 ? "-cu12" : "", " with pip, or put their folder in LD_LIBRARY_PATH");
+}
+
+// The newest that this NVRTC knows, and that is not newer than the card's.
+int nearest_architecture(void* handle, int architecture) {
+  int count = 0;
+  check_status(handle, LANEFOLD_NVRTC(nvrtcGetNumSupportedArchs)(&count));
+  std::vector<int> known(count);
+  check_status(handle, LANEFOLD_NVRTC(nvrtcGetSupportedArchs)(known.data()));
+  std::erase_if(known, [&](int one) { return one > architecture; });
+  return known.empty() ? architecture : std::ranges::max(known);
 }
 
 }  // namespace
@@ -42,13 +84,8 @@ void* library(std::string_view op) {
 void require_nvrtc(std::string_view op) { library(op); }
 
 std::string compile(const std::string& source, int architecture) {
-  constexpr std::string_view kDoing = "compiling a formula";
-  void* const handle = library(kDoing);
-#define LANEFOLD_NVRTC(name) reinterpret_cast<decltype(&(name))>(dlsym(handle, #name))
-  const auto check = [&](nvrtcResult status) {
-    if (status != NVRTC_SUCCESS)
-      fail<DeviceError>(kDoing, LANEFOLD_NVRTC(nvrtcGetErrorString)(status));
-  };
+  void* const handle = library(kCompiling);
+  const auto check = [&](nvrtcResult status) { check_status(handle, status); };
 
   std::vector<const char*> names(std::begin(kStandardHeaders), std::end(kStandardHeaders));
   std::vector<const char*> texts(names.size(), "#include \"standard\"");
@@ -63,7 +100,9 @@ std::string compile(const std::string& source, int architecture) {
   const std::unique_ptr<nvrtcProgram, decltype(&nvrtcDestroyProgram)> owner(
       &program, LANEFOLD_NVRTC(nvrtcDestroyProgram));
 
-  const std::string target = join("--gpu-architecture=sm_", architecture);
+  const int nearest = nearest_architecture(handle, architecture);
+  const bool is_ptx = nearest != architecture;
+  const std::string target = join("--gpu-architecture=", is_ptx ? "compute_" : "sm_", nearest);
   const char* const options[] = {target.c_str(), "--std=c++20", "--fmad=false", "-default-device"};
   size_t bytes = 0;
   std::string text;
@@ -71,11 +110,13 @@ std::string compile(const std::string& source, int architecture) {
     check(LANEFOLD_NVRTC(nvrtcGetProgramLogSize)(program, &bytes));
     text.resize(bytes);
     check(LANEFOLD_NVRTC(nvrtcGetProgramLog)(program, text.data()));
-    fail<DeviceError>(kDoing, text);
+    fail<DeviceError>(kCompiling, text);
   }
-  check(LANEFOLD_NVRTC(nvrtcGetCUBINSize)(program, &bytes));
+  check((is_ptx ? LANEFOLD_NVRTC(nvrtcGetPTXSize) : LANEFOLD_NVRTC(nvrtcGetCUBINSize))(program,
+                                                                                       &bytes));
   text.resize(bytes);
-  check(LANEFOLD_NVRTC(nvrtcGetCUBIN)(program, text.data()));
+  check(
+      (is_ptx ? LANEFOLD_NVRTC(nvrtcGetPTX) : LANEFOLD_NVRTC(nvrtcGetCUBIN))(program, text.data()));
 #undef LANEFOLD_NVRTC
   return text;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "lanefold/core/device.h"
+#include "lanefold/cuda/kernel.h"
 
 namespace lanefold::detail::gpu {
 
@@ -49,8 +50,6 @@ void* allocate(int64_t bytes);
 /// Waits for the work that uses the memory.
 void release(int device, void* memory) noexcept;
 
-/// Queues a copy from the host.
-void upload(void* to, const void* from, int64_t bytes, void* stream);
 /// Copies to the host, after the stream's work.
 void download(void* to, const void* from, int64_t bytes, void* stream);
 
@@ -59,6 +58,6 @@ void require_compiler(std::string_view op);
 /// Compiles generated source for the current device. Throws DeviceError.
 std::shared_ptr<const void> load(const std::string& source);
 /// Of what `load` returned. Returns CUDA's status.
-int launch(const void* loaded, int64_t blocks, const void* args, void* stream);
+int launch(const void* loaded, int64_t blocks, const void* args, cuda::Gate gate, void* stream);
 
 }  // namespace lanefold::detail::gpu

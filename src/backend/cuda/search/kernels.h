@@ -4,6 +4,42 @@
 
 namespace lanefold::detail::cuda {
 
+/// One block. It makes the checks of Search::check_tables, for a graph that cannot wait for those.
+struct CheckTablesKernel {
+  using Args = OpenLists;
+  using Shared = NothingShared;
+  static constexpr int kBlocks = 1;
+
+  // Whether entry `i` suits a table whose entries 0 to `last` rise from 0 to `end`.
+  static LANEFOLD_DEVICE bool rises(int64_t i, int64_t last, int64_t end, auto entry) {
+    return (i == 0 ? entry(i) == 0 : entry(i) >= entry(i - 1)) && (i < last || entry(i) == end);
+  }
+
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
+    bool is_bad = false;
+    const auto check_each = [&](int table, int64_t count, auto holds) {
+      for (int64_t i = thread_index(); args.tables[table] != nullptr && i < count; i += kThreads)
+        is_bad = is_bad || !holds(i);
+    };
+    LANEFOLD_UNROLL_ALL for (int side = 0; side < 2; ++side) {
+      const int64_t points = side == 0 ? args.batch_rows : args.columns;
+      check_each(side, args.batches, [&](int64_t batch) {
+        return args.length(batch, side) >= 0 && args.length(batch, side) <= points;
+      });
+      check_each(2 + side, args.batches * (args.clouds + 1), [&](int64_t i) {
+        return rises(i % (args.clouds + 1), args.clouds, points, [&](int64_t cloud) {
+          return args.offset(i / (args.clouds + 1), side, cloud);
+        });
+      });
+    }
+    check_each(4, args.rows + 1, [&](int64_t i) {
+      return rises(i, args.rows, args.entries, [&](int64_t row) { return args.start(row); });
+    });
+    is_bad = barrier_any(is_bad);
+    if (thread_index() == 0) *args.fault = is_bad ? 1 : 0;
+  }
+};
+
 template <class T>
 struct MergeListsKernel {
   using Args = MergeLists;

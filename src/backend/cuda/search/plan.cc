@@ -49,6 +49,7 @@ OpenLists opening(const Search& search, int64_t entries) {
   open.start_stride = last_stride(Search::kStarts);
   open.clouds =
       search.has(Search::kOffsets1) ? search.spec(Search::kOffsets1).shape.from_end(1) - 1 : 0;
+  open.batches = TensorSpec(search.dtype, search.shape.without_last(2)).count();
   open.batch_rows = search.shape.from_end(2);
   open.columns = search.shape.from_end(1);
   open.k = search.keeps == Keeps::kNearest ? search.k : 0;
@@ -58,11 +59,25 @@ OpenLists opening(const Search& search, int64_t entries) {
   return open;
 }
 
+// A graph cannot wait for the host to check the tables, so there a kernel does.
+Planned plan_opening(const OpenLists& open) {
+  const Launch check{"check_tables", compiled_slab_kernels.check_tables, 1};
+  const Launch fill{"open_lists", compiled_slab_kernels.open_lists, blocks_for(open)};
+  return planned({{{}, {}, 1, {fill.summary()}}}, [=](const RunArgs& run) {
+    OpenLists aimed = open;
+    aimed.aim(run);
+    if (gpu::is_capturing(run.options.stream))
+      check(&aimed, run.options.stream);
+    else
+      aimed.fault = nullptr;
+    fill(&aimed, run.options.stream);
+  });
+}
+
 // Copies of the tables on the host, since bad entries must be named.
 class HostTables {
  public:
   HostTables(const Search& search, const RunArgs& args) : search_(search) {
-    // A graph cannot wait for them. The kernels stay within their arrays whatever those hold.
     if (gpu::is_capturing(args.options.stream)) return;
     const Search::Pointers on_device = search.pointers(args);
     for (size_t i = 0; i < on_device.size(); ++i) {
@@ -125,12 +140,13 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
 
   slabs->once([&](Script& script) {
     if (search.all_rows() == 0) return;
-    const OpenLists open = opening(search, indices.spec.count());
-    script.add(step({"open_lists", kernels.open_lists, blocks_for(open)}, open), {},
+    require(kernels.open_lists);
+    script.add(plan_opening(opening(search, indices.spec.count())), {},
                {lists, distances, indices, window_of(search, Search::kLengths1),
                 window_of(search, Search::kLengths2), window_of(search, Search::kOffsets1),
                 window_of(search, Search::kOffsets2),
-                counts ? Window{} : window_of(search, Search::kStarts)});
+                counts ? Window{} : window_of(search, Search::kStarts),
+                script.temporary(DType::kInt64, {})});
   });
   const auto merge_slab = [&](Script& script) {
     const Dims& extents = script.extents();
