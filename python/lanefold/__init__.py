@@ -1,7 +1,5 @@
 """Fast, exact tensor operators: pairwise distances and their gradients."""
 
-import sys as _sys
-
 from lanefold import _native, _ops, metrics
 from lanefold._explain import Explanation, Launch, OutputSpec, explain
 from lanefold._formulas.operators import elementwise, reduction
@@ -62,7 +60,3 @@ __all__ = [
 for _name, _function in _ops.undeclared().items():
     globals()[_name] = _function
     __all__ += [_name]
-
-# Pickles from earlier releases name the functions by these modules.
-for _name in "_distances", "_elementwise", "_fused", "_reductions":
-    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]

@@ -72,6 +72,7 @@ def _with_metric(
     attributes, metric = metric_argument.chosen(op, attributes)
     if metric is None:
         return attributes, None
+    metric_argument.check_labels(op.name, metric, inputs)
     if callable(metric):
         if not all(type(x) is ndarray for x in metric_argument.points_of(op, inputs)):
             inputs = unify(op, library_of(op.name, [*inputs]), inputs)[0]

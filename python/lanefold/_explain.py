@@ -10,7 +10,7 @@ from lanefold._formulas import pairs
 from lanefold._formulas.operators import FormulaOperator
 from lanefold._index import Index
 from lanefold._ops import kernels
-from lanefold._ops.neighbours import CALLS
+from lanefold._ops.neighbours import CALLS, speaking_as
 from lanefold._schema import SCHEMAS
 
 
@@ -102,7 +102,15 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
             name, inputs, attributes = CALLS[op](**arguments)
         else:
             inputs, attributes = _calls.in_schema_order(SCHEMAS[name], arguments)
-        plan = _calls.explain(SCHEMAS[name], inputs, attributes, arguments.get("out"))
+        plan = speaking_as(
+            op.__name__,
+            name,
+            _calls.explain,
+            SCHEMAS[name],
+            inputs,
+            attributes,
+            arguments.get("out"),
+        )
     else:
         raise TypeError(f"explain: op must be one of lanefold's operators, got {op!r}")
     outputs = tuple(spec and OutputSpec(*spec) for spec in plan.pop("outputs"))

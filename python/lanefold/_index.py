@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, overload
 import numpy as np
 
 from lanefold import _calls, _index_format, _native
+from lanefold._arrays import tables
 from lanefold._arrays.convert import convert, library_of
 from lanefold._formulas import metric_argument
 from lanefold._formulas.metric_argument import MetricArgument
@@ -94,7 +95,9 @@ class Index:
         self._points = _dense_copy(points)
         inputs = self._points, self._points, *[None] * 4
         (p, root, *_, name), other = metric_argument.chosen(op, (p, root, metric))
+        self._columns = tables.columns_of(points)
         if other is not None:
+            metric_argument.check_labels("Index", other, [points])
             other = metric_argument.copied(metric_argument.described(op, other, inputs))
         library, operands, _, dtype = convert(op, inputs, None)
         if self._points.dtype.itemsize <= 2 and dtype == "float64":
@@ -108,7 +111,9 @@ class Index:
             number,
             metric_argument.native(other) if other else name,
         )
-        indexed = op.native.index(operands, attributes, library.threads(), dtype)
+        indexed = neighbours.speaking_as(
+            "Index", "nearest", op.native.index, operands, attributes, library.threads(), dtype
+        )
         p, root = op.native.read_attributes(attributes[:2])
         self._metric: dict[str, Any] = {"p": p, "root": root, "metric": other or name}
         self._method = method
@@ -132,11 +137,14 @@ class Index:
         return int(self._points.nbytes) + self._structure_bytes
 
     def __getstate__(self) -> dict[str, Any]:
-        return _index_format.state_of(self._points, **self._metric, method=self._method)
+        return _index_format.state_of(
+            self._points, **self._metric, method=self._method, columns=self._columns
+        )
 
     def __setstate__(self, state: Any) -> None:
-        points, options = _index_format.arguments_of(state)
-        Index.__init__(self, points, **options)
+        with _index_format.reading(state) as (points, options, columns):
+            Index.__init__(self, points, **options)
+        self._columns = columns
 
     def _run(
         self, name: str, inputs: tuple[Any, ...], attributes: Any, out: None, report: Report | None
@@ -158,6 +166,10 @@ class Index:
     def _knn_call(
         self, x1: Any, k: int, exclude_self: bool, max_distance: float, lengths: Pair, offsets: Pair
     ) -> Call:
+        if self._columns:
+            tables.refuse_other_order(
+                "Index", {"the points": self._columns, "x1": tables.columns_of(x1)}
+            )
         p, root, metric = self._metric.values()
         method = neighbours.METHODS.index(self._method)
         inputs = neighbours.inputs_of("knn", x1, self._points, lengths, offsets)
@@ -174,7 +186,10 @@ class Index:
         name, inputs, attributes = (self._knn_call if method == "knn" else self._counting_call)(
             **arguments
         )
-        return _calls.explain(self._schemas[name], inputs, attributes, None)
+        plan: dict[str, Any] = neighbours.speaking_as(
+            method, name, _calls.explain, self._schemas[name], inputs, attributes, None
+        )
+        return plan
 
     @overload
     def knn(self, x1: NoReturn, k: int, **keywords: "Unpack[_KnnOptions]") -> Any: ...

@@ -3,13 +3,17 @@
 import importlib
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from lanefold._formulas.metric_argument import Metric
 
-FORMAT = 1
+# Format 2 adds the labels of the columns. An index without any is still written as format 1.
+FORMAT = 2
 
 
 def _checksum(header: str, points: bytes) -> int:
@@ -28,7 +32,9 @@ def _described(points: Any) -> tuple[dict[str, Any], bytes]:
     return fields, flat.tobytes()
 
 
-def state_of(points: Any, p: float, root: bool, metric: Any, method: str) -> dict[str, Any]:
+def state_of(
+    points: Any, p: float, root: bool, metric: Any, method: str, columns: tuple[str, ...]
+) -> dict[str, Any]:
     if isinstance(metric, Metric):
         metric = {
             "description": metric.description,
@@ -36,13 +42,22 @@ def state_of(points: Any, p: float, root: bool, metric: Any, method: str) -> dic
             "settings": list(metric.settings),
         }
     fields, data = _described(points)
+    if columns:
+        fields["columns"] = columns
     header = json.dumps(fields | {"p": p, "root": root, "metric": metric, "method": method})
-    return {"format": FORMAT, "header": header, "points": data, "checksum": _checksum(header, data)}
+    return {
+        "format": 2 if columns else 1,
+        "header": header,
+        "points": data,
+        "checksum": _checksum(header, data),
+    }
 
 
 def _points(data: bytes, library: str, device: str, dtype: str, shape: list[int]) -> Any:
     if library == "torch":
         torch = importlib.import_module("torch")
+        if min(shape, default=0) < 0 or prod(shape) * getattr(torch, dtype).itemsize != len(data):
+            raise ValueError(f"its points do not have the shape {shape}")
         points = torch.empty(shape, dtype=getattr(torch, dtype))
         points.view(-1).view(torch.uint8).numpy()[:] = np.frombuffer(data, np.uint8)
         return points.to(device)
@@ -51,8 +66,9 @@ def _points(data: bytes, library: str, device: str, dtype: str, shape: list[int]
     return importlib.import_module("cupy").asarray(array) if library == "cupy" else array
 
 
-def arguments_of(state: Any) -> tuple[Any, dict[str, Any]]:
-    """The points, and the keywords of `Index`."""
+@contextmanager
+def reading(state: Any) -> Iterator[tuple[Any, dict[str, Any], tuple[str, ...]]]:
+    """Gives the points, the keywords of `Index` and the labels, any of which may be nonsense."""
     found = state if isinstance(state, dict) else {}
     number, header, data = found.get("format"), found.get("header"), found.get("points")
     if isinstance(number, int) and number > FORMAT:
@@ -61,15 +77,21 @@ def arguments_of(state: Any) -> tuple[Any, dict[str, Any]]:
             "upgrade lanefold"
         )
     if not (
-        number == FORMAT
+        number in (1, 2)
         and isinstance(header, str)
         and isinstance(data, bytes)
         and found.get("checksum") == _checksum(header, data)
     ):
         raise ValueError("Index: this pickle is damaged")
-    fields = json.loads(header)
-    if isinstance(metric := fields["metric"], dict):
-        values = tuple(np.array(x, np.float64) for x in metric["values"])
-        fields["metric"] = Metric(metric["description"], values, tuple(metric["settings"]))
-    described = [fields.pop(name) for name in ("library", "device", "dtype", "shape")]
-    return _points(data, *described), fields
+    try:
+        fields = json.loads(header)
+        if isinstance(metric := fields["metric"], dict):
+            values = tuple(np.array(x, np.float64) for x in metric["values"])
+            # With a setting, mahalanobis does not ask again whether its matrix is definite enough.
+            settings = [1.0] if metric["description"] == "mahalanobis" else metric["settings"]
+            fields["metric"] = Metric(metric["description"], values, tuple(settings))
+        described = [fields.pop(name) for name in ("library", "device", "dtype", "shape")]
+        columns = tuple(map(str, fields.pop("columns", ())))
+        yield _points(data, *described), fields, columns
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise ValueError(f"Index: this pickle is damaged: {error}") from error

@@ -53,30 +53,17 @@ _OF_COUNTS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _weighted(name: str, w: Any, u: Any, v: Any) -> Any:
-    u, v = 1.0 * u, 1.0 * v  # The sum of two bools would be a bool.
-    if name == "braycurtis":
-        return np.sum(w * abs(u - v)) / np.sum(w * abs(u + v))
-    if name == "canberra":
-        return np.sum(np.where((u == 0) & (v == 0), 0, w * abs(u - v) / (abs(u) + abs(v))))
-    if name == "hamming":
-        return np.sum(w * (u != v)) / w.sum()
-    if name in _OF_COUNTS:
-        first, second = ((w * (u != 0), w * (u == 0)), (1.0 * (v != 0), 1.0 * (v == 0)))
-        return _OF_COUNTS[name](*(a @ b for a in first for b in second))
-    if name == "correlation":
-        u, v = (x - np.sum(w * x) / w.sum() for x in (u, v))
-    # Half the squared distance of unit vectors keeps its digits near 0.
-    a, b = (x / np.linalg.norm(x) for x in (np.sqrt(w) * u, np.sqrt(w) * v))
-    return np.minimum((a - b) @ (a - b) / 2, 2)
+def _weighted_counts(name: str, w: Any, u: Any, v: Any) -> Any:
+    first, second = ((w * (u != 0), w * (u == 0)), (1.0 * (v != 0), 1.0 * (v == 0)))
+    return _OF_COUNTS[name](*(a @ b for a in first for b in second))
 
 
 def _weights(op: str, w: Any, features: int) -> Any:
     weights = np.array(w, np.float64)
     if weights.shape != (features,):
         raise ValueError(f"{op}: w must have shape ({features},), got {weights.shape}")
-    if np.any(weights < 0):
-        raise ValueError(f"{op}: w must not be negative")
+    if not np.all((weights >= 0) & (weights < inf)):
+        raise ValueError(f"{op}: w must not be negative, and must be finite")
     return weights
 
 
@@ -95,4 +82,8 @@ def metric_of(op: str, name: str, keywords: dict[str, Any], features: int) -> An
         if not p > 0:
             raise ValueError(f"{op}: p must be greater than 0, got {p}")
         return metrics.minkowski(float(p), w if features else None, name != "sqeuclidean")
-    return name if w is None else partial(_weighted, name, w)
+    if w is None or not features:
+        return name
+    if name in _OF_COUNTS:  # Their values do not change with the weights' scale.
+        return partial(_weighted_counts, name, np.ldexp(w, -np.frexp(w.max())[1]))
+    return metrics.Metric(f"weighted_{name}", (w,))

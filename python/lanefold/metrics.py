@@ -4,11 +4,13 @@ An array is read at every call, and a tensor gets its gradient.
 """
 
 import sys
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from lanefold._arrays import tables
 from lanefold._arrays.deferred import needs_xla
 from lanefold._arrays.numpy import NumPyLibrary
 from lanefold._formulas.metric_argument import Metric, native
@@ -44,12 +46,13 @@ def _norm(op: str, p: Any, root: Any) -> tuple[float, float]:
     return float(p), float(_flag(op, "root", root))
 
 
-def _checked(metric: Metric) -> Metric:
+def _checked(metric: Metric, given: Any) -> Metric:
     """A tensor may be a stand-in with no values yet, so it is checked at the call."""
     if not is_compiling() and not any(
         hasattr(x, "detach") or needs_xla(x) for x in metric.parameters
     ):
         native(metric)
+        return replace(metric, labels=tables.columns_of(given) or tables.entries_of(given))
     return metric
 
 
@@ -58,17 +61,17 @@ def minkowski(p: float = 2.0, w: Any = None, root: bool = True) -> Metric:
     weights = () if w is None else (_array("minkowski", "w", w, (1,), "(M,)"),)
     if weights and not weights[0].shape[0]:
         raise ValueError("minkowski: w must have shape (M,) for M features, got (0,)")
-    return _checked(Metric("minkowski", weights, _norm("minkowski", p, root)))
+    return _checked(Metric("minkowski", weights, _norm("minkowski", p, root)), w)
 
 
 def seuclidean(V: Any) -> Metric:
     """`sqrt(sum((u - v)**2 / V))`, for the variance `V` of each feature."""
-    return _checked(Metric("seuclidean", (_array("seuclidean", "V", V, (1,), "(M,)"),)))
+    return _checked(Metric("seuclidean", (_array("seuclidean", "V", V, (1,), "(M,)"),)), V)
 
 
 def mahalanobis(VI: Any) -> Metric:
     """`sqrt((u - v) @ VI @ (u - v))`, for an inverse covariance `VI`, which may be singular."""
-    return _checked(Metric("mahalanobis", (_array("mahalanobis", "VI", VI, (2,), "(M, M)"),)))
+    return _checked(Metric("mahalanobis", (_array("mahalanobis", "VI", VI, (2,), "(M, M)"),)), VI)
 
 
 def periodic(box: Any, p: float = 2.0, root: bool = True) -> Metric:
@@ -78,7 +81,7 @@ def periodic(box: Any, p: float = 2.0, root: bool = True) -> Metric:
         box: One side for all axes, or one for each. `inf` leaves an axis open.
     """
     sides = _array("periodic", "box", box, (0, 1), "() or (M,)")
-    return _checked(Metric("periodic", (sides,), _norm("periodic", p, root)))
+    return _checked(Metric("periodic", (sides,), _norm("periodic", p, root)), box)
 
 
 def hamming(packed: bool = False) -> Metric:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import lanefold as lf
+from lanefold._arrays import tables
 from lanefold._arrays.numpy import NumPyLibrary
 from lanefold._scipy_metrics import NAMES, metric_of
 
@@ -18,7 +19,11 @@ _Distances = NDArray[np.float64]
 
 
 def _points(op: str, name: str, value: Any) -> Any:
-    array = value if type(value) is np.ndarray else NumPyLibrary(op).adopt(name, value)
+    array = (
+        value
+        if type(value) is np.ndarray and value.dtype != object
+        else NumPyLibrary(op).adopt(name, value)
+    )
     if array.ndim != 2:
         raise ValueError(f"{op}: {name} must be a 2-dimensional array, got shape {array.shape}")
     if array.dtype.kind in "cOSUMm":
@@ -71,6 +76,13 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], sets: list[Any]) -> 
     return _dice_of_values if chosen == "dice" and any(x.dtype != bool for x in sets) else chosen
 
 
+def _check_labels(op: str, sets: dict[str, Any], keywords: dict[str, Any]) -> None:
+    given = sets | {name: x for name, x in keywords.items() if name in ("w", "V", "VI")}
+    tables.refuse_other_order(
+        op, {name: tables.columns_of(x) or tables.entries_of(x) for name, x in given.items()}
+    )
+
+
 def _checked_out(op: str, out: Any) -> Any:
     if isinstance(out, np.ndarray) and not (out.dtype == np.float64 and out.flags.c_contiguous):
         raise ValueError(f"{op}: out must be C-contiguous and of float64")
@@ -98,6 +110,7 @@ def cdist(
     if sets[0].shape[1] != sets[1].shape[1]:
         shapes = f"{sets[0].shape} and {sets[1].shape}"
         raise ValueError(f"cdist: XA and XB must have the same number of columns, got {shapes}")
+    _check_labels("cdist", {"XA": XA, "XB": XB}, kwargs)
     chosen = _metric("cdist", metric, kwargs, sets)
     found: _Distances = lf.cdist(sets[0], sets[1], metric=chosen, out=_checked_out("cdist", out))
     return found
@@ -108,6 +121,7 @@ def pdist(
 ) -> _Distances:
     """The distances between the rows of `X`, in condensed order. All else is as in `cdist`."""
     points = _points("pdist", "X", X)
+    _check_labels("pdist", {"X": X}, kwargs)
     chosen = _metric("pdist", metric, kwargs, [points])
     found: _Distances = lf.pdist(points, metric=chosen, out=_checked_out("pdist", out))
     return found

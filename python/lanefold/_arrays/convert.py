@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from lanefold._arrays import tables
 from lanefold._arrays.array_api import ArrayApiLibrary
 from lanefold._arrays.cupy import CuPyLibrary
 from lanefold._arrays.deferred import is_lazy, needs_xla
@@ -74,6 +75,11 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
     arrays: dict[str, Any] = {}
     required = []
     given = {operand.name: value for operand, value in zip(op.inputs, inputs, strict=True)}
+    if any([hasattr(x, "to_numpy") for x in inputs]):
+        labels = {name: tables.columns_of(x) for name, x in given.items()}
+        tables.refuse_other_order(
+            op.name, labels | {"lengthscale": tables.entries_of(given.get("lengthscales"))}
+        )
     for operand in op.inputs:
         name, value = operand.name, given[operand.name]
         if value is None and operand.optional:
@@ -96,9 +102,12 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
     operands: list[Any] = []
     for operand in op.inputs:
         name, array = operand.name, arrays.get(operand.name)
+        keeps_integers = (
+            operand.converts and array is not None and "int" in library.dtype_name(array)
+        )
         if array is None:
             operands.append(None)
-        elif isinstance(given[name], (list, tuple)) and name in required:
+        elif isinstance(given[name], (list, tuple)) and name in required and not keeps_integers:
             operands.append(library.cast_list(name, given[name], array, dtype))
         elif operand.converts and array.ndim > 0:
             operands.append(library.cast(name, array, library.dtype_name(array)))  # Byte order.

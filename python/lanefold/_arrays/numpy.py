@@ -28,7 +28,7 @@ class NumPyLibrary(Library):
         if tables.is_frame(value) and not tables.has_one_plain_dtype(value):
             return tables.frame_values(self.op, name, value)
         try:
-            array = np.asarray(value)
+            array = tables.as_numbers(np.asarray(value))
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{self.op}: {name} cannot be read as an array: {error}") from error

@@ -1,5 +1,6 @@
 """Values that NumPy would read as Python objects: data frames, and mistakes that need naming."""
 
+import reprlib
 from numbers import Number
 from typing import Any
 
@@ -30,6 +31,7 @@ def _number_dtype(op: str, name: str, column: Any, dtype: Any) -> np.dtype[Any]:
 
 def frame_values(op: str, name: str, frame: Any) -> Any:
     """Its numbers in their common dtype. A missing one is NaN."""
+    frame = frame.infer_objects() if hasattr(frame, "infer_objects") else frame
     columns = (
         frame.dtypes.items() if frame.ndim == 2 else [(getattr(frame, "name", 0), frame.dtype)]
     )
@@ -38,6 +40,38 @@ def frame_values(op: str, name: str, frame: Any) -> Any:
     if not np.any(np.asarray(frame.isna())):
         return frame.to_numpy(common)
     return frame.to_numpy(common if common.kind in "fc" else float, na_value=np.nan)
+
+
+def columns_of(value: Any) -> tuple[str, ...]:
+    """The labels of a data frame's columns. Anything else has none."""
+    if not hasattr(type(value), "columns") or not hasattr(value, "to_numpy"):
+        return ()
+    return tuple(map(str, list(value.columns)))
+
+
+def entries_of(value: Any) -> tuple[str, ...]:
+    """The same for a series with a value for each column."""
+    return tuple(map(str, value.index)) if is_frame(value) and value.ndim == 1 else ()
+
+
+def refuse_other_order(op: str, labelled: dict[str, tuple[str, ...]]) -> None:
+    """Columns are matched by place, which cannot be meant if their labels say otherwise."""
+    seen: dict[frozenset[str], str] = {}
+    for name, labels in labelled.items():
+        first = seen.setdefault(frozenset(labels), name)
+        if labels != labelled[first] and sorted(labels) == sorted(labelled[first]):
+            raise ValueError(
+                f"{op}: {first} and {name} have the same column labels in another order, "
+                f"{reprlib.repr(labelled[first])} and {reprlib.repr(labels)}; select the columns "
+                "of one by the labels of the other"
+            )
+
+
+def as_numbers(array: Any) -> Any:
+    """An array of objects that are all numbers becomes what a list of them would."""
+    if array.dtype.kind != "O" or not all(isinstance(x, (Number, np.bool_)) for x in array.flat):
+        return array
+    return np.array(array.ravel().tolist()).reshape(array.shape)
 
 
 def refuse_sparse(op: str, name: str, value: Any) -> None:

@@ -6,7 +6,7 @@ Arguments are checked and formulas are traced at the call. Workers get only text
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import isnan
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
@@ -125,11 +125,18 @@ def run(op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> lis
     if "k" in values:
         if op.name == "nearest":
             _check_clouds(op, arrays)
+        limit = values.get("max_distance", inf)
+        is_rounded = wide != dtype and abs(limit) < inf
+        if is_rounded:  # The limit is for distances as they are returned, which only the end sees.
+            values["max_distance"] = limit + abs(limit) / 64 + 2.0**-24
         lists = over_blocks(
             partial(_nearest, values), arrays, cores, merges.entry(wide), values["k"], exclude_self
         )
         found = blocks.merged(lists, merges.least)
-        return [found["value"].astype(dtype), found["index"]]
+        if is_rounded:
+            found = found.map_blocks(partial(merges.within, limit, dtype), dtype=found.dtype)
+        distances, indices = blocks.fields_of(found)
+        return [distances.astype(dtype), indices]
     is_soft = op.name == "softmin"
     if not is_soft and arrays[3] is not None:
         _calls.run(
@@ -184,10 +191,7 @@ def run_pairs(
         bool(exclude_self),
     )
     if has_index:
-        found = blocks.merged(parts, merges.least)[..., 0]
-        return [
-            (found["value"] if reducer == "min" else -found["value"]).astype(dtype),
-            found["index"],
-        ]
+        values, indices = (x[..., 0] for x in blocks.fields_of(blocks.merged(parts, merges.least)))
+        return [(values if reducer == "min" else -values).astype(dtype), indices]
     found = blocks.merged(parts, merges.added if reducer == "sum" else partial(merges.soft, -1.0))
     return [(found[..., 0] if traced.length is None else found).astype(dtype)]

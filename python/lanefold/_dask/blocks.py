@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import dask.array
@@ -114,3 +115,11 @@ def merged(parts: Any, merge: Callable[[Any], Any]) -> Any:
         name="lanefold-merge",
         meta=np.empty((0,) * (parts.ndim - 1), dtype),
     )
+
+
+def fields_of(entries: Any) -> list[Any]:
+    """Dask's own indexing by a field's name is missing under `array.query-planning`."""
+    return [
+        entries.map_blocks(itemgetter(name), dtype=entries.dtype[name])
+        for name in entries.dtype.names
+    ]

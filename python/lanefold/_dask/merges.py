@@ -27,6 +27,15 @@ def least(lists: Any) -> Any:
 
 
 @np.errstate(all="ignore")
+def within(limit: float, dtype: str, entries: Any) -> Any:
+    """Empties the slots whose value is above the limit once both are rounded to the dtype."""
+    rounded = entries["value"].astype(dtype)
+    kept = entries.copy()
+    kept[(rounded > np.float64(limit).astype(dtype)) | (rounded == np.inf)] = np.inf, -1
+    return kept
+
+
+@np.errstate(all="ignore")
 def added(sums: Any) -> Any:
     return sums.sum(-2, np.float64)
 

@@ -5,7 +5,7 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from lanefold._formulas.recorder import Node, Recorder, unsupported
+from lanefold._formulas.recorder import Node, Recorder, is_compiling, unsupported
 
 Function = Callable[..., Node]
 
@@ -47,8 +47,14 @@ def _arithmetic(name: str, on_conditions: str) -> Function:
     return function
 
 
+def _keeping_conditions(of_numbers: Function) -> Function:
+    """For a function that in NumPy leaves bools as they are."""
+    return lambda r, x: r.copy(r.node(x)) if r.node(x).is_condition else of_numbers(r, x)
+
+
 _abs, _negative, _floor, _sqrt = _unary("abs"), _unary("negative"), _unary("floor"), _unary("sqrt")
 _equal, _less, _less_equal = _binary("==", True), _binary("<", True), _binary("<=", True)
+_EXTREMES = {"minimum": _arithmetic("minimum", "&"), "maximum": _arithmetic("maximum", "|")}
 _not, _or, _divide = _logical("not"), _logical("|"), _binary("/")
 
 
@@ -99,6 +105,8 @@ def _reduced(r: Recorder, name: str, *rows: Node) -> Node:
 def _reduction(name: str) -> Function:
     def function(r: Recorder, x: Any, axis: Any = None, keepdims: bool = False) -> Node:
         row = _row(r, name, x, axis, keepdims)
+        if name in ("min", "max") and r.node(x).is_condition:
+            return r.condition(_reduced(r, name, row))
         if name != "mean":
             return _reduced(r, name, row)
         return _divide(
@@ -110,7 +118,7 @@ def _reduction(name: str) -> Function:
 
 def _extreme(name: str) -> Function:
     """PyTorch's `max` also takes two arrays."""
-    of_row, of_two = _reduction(name), _binary(name + "imum")
+    of_row, of_two = _reduction(name), _EXTREMES[name + "imum"]
 
     def function(r: Recorder, x: Any, axis: Any = None, keepdims: bool = False) -> Node:
         is_array = isinstance(axis, Node) or hasattr(axis, "detach")
@@ -122,11 +130,11 @@ def _extreme(name: str) -> Function:
 def _dot(r: Recorder, a: Any, b: Any) -> Node:
     rows = [_row(r, "dot", x, None, False) for x in (a, b)]
     product, (first, second) = r.apply("*", rows), [row.length for row in rows]
-    if first is None or second is None:
-        return product
-    if first != second:
-        raise ValueError(f"dot needs rows of the same shape, got ({first},) and ({second},)")
-    return _reduced(r, "dot", *rows)
+    if first is not None and second is not None:
+        if first != second:
+            raise ValueError(f"dot needs rows of the same shape, got ({first},) and ({second},)")
+        product = _reduced(r, "dot", *rows)
+    return r.condition(product) if r.node(a).is_condition and r.node(b).is_condition else product
 
 
 def _norm(r: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
@@ -143,10 +151,11 @@ def _norm(r: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: bool
     return _power(r, _reduced(r, "sum", _power(r, _abs(r, row), p)), 1 / p)
 
 
-_SAME_NAME = "sign exp exp2 expm1 log log2 log1p tanh erf sin cos tan rint"
+_SAME_NAME = "sign exp exp2 expm1 log log2 log1p tanh sin cos tan rint"
 _BY_NAMES: dict[str, Function] = {
     **{name: _unary(name) for name in _SAME_NAME.split()},
-    **{name: _binary(name) for name in ("hypot", "minimum", "maximum")},
+    **_EXTREMES,
+    "hypot": _binary("hypot"),
     "add": _arithmetic("+", "|"),
     "subtract sub": _binary("-"),
     "multiply mul": _arithmetic("*", "&"),
@@ -155,16 +164,17 @@ _BY_NAMES: dict[str, Function] = {
     "power pow": _power,
     "negative neg": _negative,
     "positive pos": lambda r, x: r.copy(r.node(x)),
-    "abs absolute fabs": _abs,
+    "abs absolute": _keeping_conditions(_abs),
+    "fabs": _abs,
     "sqrt": _sqrt,
     "square": lambda r, x: _power(r, x, 2),
-    "special_erf": _unary("erf"),
+    "erf special_erf": _unary("erf"),
     "arcsin asin": _unary("arcsin"),
     "arccos acos": _unary("arccos"),
     "arctan atan": lambda r, x: r.apply("arctan2", [r.number(x), r.constant(1)]),
     "arctan2 atan2": _binary("arctan2"),
-    "floor": _floor,
-    "ceil": lambda r, x: _negative(r, _floor(r, _negative(r, x))),
+    "floor": _keeping_conditions(_floor),
+    "ceil": _keeping_conditions(lambda r, x: _negative(r, _floor(r, _negative(r, x)))),
     "round around": _round,
     "clip clamp": _clip,
     "where": _where,
@@ -193,6 +203,13 @@ _BY_NAMES: dict[str, Function] = {
     "norm linalg_norm vector_norm linalg_vector_norm": _norm,
 }
 FUNCTIONS = {name: function for names, function in _BY_NAMES.items() for name in names.split()}
+# The functions that may be applied to known numbers, each with its name in NumPy.
+_OF_NUMBERS = {
+    name: names.split()[0].replace("fabs", "abs")
+    for names in _BY_NAMES
+    for name in names.split()
+    if names.split()[0] not in ("sum", "mean", "max", "min", "dot", "norm")
+}
 
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "a_min": "min", "a_max": "max", "p": "ord"}
 _INSTEAD = {
@@ -219,6 +236,21 @@ def unknown(name: str) -> TypeError:
     return unsupported(name, _INSTEAD.get(name, _OFFERED))
 
 
+def _in_order(name: str, args: tuple[Any, ...], given: dict[str, Any]) -> tuple[Any, ...]:
+    """The operands of a function of known numbers, or none if the formula must look at them."""
+    if _OF_NUMBERS[name] == "clip" and given.keys() <= {"min", "max"}:
+        return (*args, *[given.get("min"), given.get("max")][len(args) - 1 :])
+    return () if given or (_OF_NUMBERS[name] == "round" and len(args) > 1) else args
+
+
+def _has_no_axes(value: Any) -> bool:
+    return (
+        value.has_no_axes
+        if isinstance(value, Node)
+        else getattr(value, "ndim", int(isinstance(value, (list, tuple)))) == 0
+    )
+
+
 def call(r: Recorder, name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Node:
     if name not in FUNCTIONS:
         raise unknown(name)
@@ -226,8 +258,20 @@ def call(r: Recorder, name: str, args: tuple[Any, ...], keywords: dict[str, Any]
     given = {_KEYWORDS.get(key, key): x for key, x in keywords.items() if x is not None}
     if given.get("ord") == "fro":  # PyTorch's default.
         del given["ord"]
+    operands = [*args, *given.values()]
     try:
-        return function(r, *args, **given)
+        if (
+            name in _OF_NUMBERS
+            and r.are_known(operands)
+            and (found := _in_order(name, args, given))
+        ):
+            return r.step(_OF_NUMBERS[name], found)
+        result = function(r, *args, **given)
+        if not r.is_metric and not is_compiling():
+            result.is_scalar = result.has_no_axes = name != "where" and all(
+                map(_has_no_axes, operands)
+            )
+        return result
     except TypeError as error:
         if isinstance(error, AttributeError):
             raise

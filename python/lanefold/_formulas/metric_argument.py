@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lanefold import _native
+from lanefold._arrays import tables
 from lanefold._formulas import trace
 from lanefold._schema import Schema
 
@@ -21,6 +22,8 @@ class Metric:
     description: str
     parameters: tuple[Any, ...] = ()
     settings: tuple[float, ...] = ()
+    # Of its values' features, if those came as a series or a frame.
+    labels: tuple[str, ...] = ()
 
 
 MetricArgument = str | Metric | trace.Formula | None
@@ -49,6 +52,15 @@ def chosen(op: Schema, attributes: tuple[Any, ...]) -> tuple[tuple[Any, ...], An
 
 def points_of(op: Schema, inputs: tuple[Any, ...]) -> list[Any]:
     return [x for operand, x in zip(op.inputs, inputs, strict=True) if operand.core.endswith("M")]
+
+
+def check_labels(op: str, metric: Any, points: Any) -> None:
+    """`points` are those of a call, as they were given."""
+    if isinstance(metric, Metric) and metric.labels:
+        for x in points:
+            tables.refuse_other_order(
+                op, {"the points": tables.columns_of(x), "the metric": metric.labels}
+            )
 
 
 def described(op: Schema, metric: Any, arrays: tuple[Any, ...]) -> Metric:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache, update_wrapper
 from typing import Any, cast, overload
 
+import numpy as np
+
 from lanefold import _calls, _native
 from lanefold._arrays.deferred import any_needs_xla
 from lanefold._formulas import trace
@@ -75,6 +77,8 @@ class FormulaOperator:
         options = (
             (keywords.pop("axis", None), keywords.pop("keepdims", False)) if self._reducer else ()
         )
+        if all(type(x) in (int, float) for x in args):  # A call would work them out on the host.
+            args = tuple(np.array(x, np.float64) for x in args)
         traced = self._trace(args, keywords)
         plan = _calls.explain(
             schema_of(traced.text, self._reducer),

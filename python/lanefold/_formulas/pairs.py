@@ -66,7 +66,10 @@ def _traced(f: Formula, rows: Any, columns: Any, reduce: Any) -> tuple[Traced, A
         raise ValueError(f"{_NAME}: reduce must be sum, min, max or logsumexp, got {reduce!r}")
     rows, columns = (x if isinstance(x, tuple) else (x,) for x in (rows, columns))
     traced = trace.pairs(
-        f, _with_shapes("rows", rows, columns), _with_shapes("columns", columns, rows)
+        f,
+        reduce == "sum",
+        _with_shapes("rows", rows, columns),
+        _with_shapes("columns", columns, rows),
     )
     if traced.length is not None and reduce != "sum":
         raise ValueError(
@@ -89,7 +92,10 @@ def _inputs(op: Schema, traced: Traced, rows: Arrays, columns: Arrays) -> tuple[
     given = replace(op, inputs=op.inputs[: len(rows)] + op.inputs[len(rows) + 1 :])
     arrays, dtype = unify(given, library, rows + columns)
     values = [value for x in traced.arrays for value in host_values(x).tolist()]
-    name, wide = "a captured array", "float64" if dtype == "float64" else "float32"
+    name, wide = (
+        "a captured array",
+        "float64" if dtype == "float64" or traced.captures_long_integers else "float32",
+    )
     row = library.cast_list(name, values, library.adopt(name, values), wide)
     return (
         *rows,

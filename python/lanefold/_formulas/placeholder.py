@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from lanefold._formulas import functions
-from lanefold._formulas.recorder import Node, is_compiling, unsupported
+from lanefold._formulas.recorder import Node, Recorder, is_compiling, unsupported
 
 
 def torch_name(function: Any) -> str:
@@ -124,16 +124,33 @@ def _method(name: str) -> Callable[..., Node]:
     return lambda *args, **keywords: functions.call(args[0].recorder, name, args, keywords)
 
 
+def _apply_operator(r: Recorder, name: str, operands: tuple[Any, ...]) -> Node:
+    if name == "matmul" or not r.are_known(operands):
+        return functions.call(r, name, operands, {})
+    if (
+        name == "invert"
+        and operands[0].is_condition
+        and operands[0].place is not None
+        and isinstance(r.known[operands[0].place], bool)
+    ):
+        raise unsupported("~ on a Python bool, where it gives a number", "write logical_not")
+    return r.step(f"__{name}__", operands)
+
+
+def _operator(name: str) -> Callable[..., Node]:
+    return lambda *operands: _apply_operator(operands[0].recorder, name, operands)
+
+
 def _reflected(name: str) -> Callable[..., Node]:
-    return lambda self, other: functions.call(self.recorder, name, (other, self), {})
+    return lambda self, other: _apply_operator(self.recorder, name, (other, self))
 
 
 def _in_place(name: str) -> Callable[..., Node]:
     """Other names of an array see the change, as they would in NumPy."""
 
     def method(self: Node, other: Any) -> Node:
-        result = functions.call(self.recorder, name, (self, other), {})
-        if self.recorder.is_metric and self.length is None:
+        result = _apply_operator(self.recorder, name, (self, other))
+        if self.is_scalar or (self.recorder.is_metric and self.length is None):
             return result
         if self.is_shared or result.length != self.length:
             raise unsupported("+= and its kin on a row that has slices", "write x = x + y")
@@ -144,8 +161,9 @@ def _in_place(name: str) -> Callable[..., Node]:
 
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
-for _name in f"{_ARITHMETIC} eq ne lt le gt ge neg pos abs invert round".split():
-    setattr(Placeholder, f"__{_name}__", _method(_name))
+for _name in f"{_ARITHMETIC} eq ne lt le gt ge neg pos abs invert".split():
+    setattr(Placeholder, f"__{_name}__", _operator(_name))
+setattr(Placeholder, "__round__", _method("round"))  # noqa: B010
 for _name in _ARITHMETIC.split():
     setattr(Placeholder, f"__r{_name}__", _reflected(_name))
     setattr(Placeholder, f"__i{_name}__", _in_place(_name))

@@ -1,10 +1,15 @@
 """Writes down what a formula does, in the text that docs/architecture-formulas.md describes."""
 
 import sys
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from lanefold._arrays.tables import as_numbers
+from lanefold._formulas import numbers
+from lanefold._formulas.captured import Snapshot
 
 MOST_NODES = 10_000
 
@@ -27,6 +32,11 @@ class Node:
 
     # Whether it is a slice or has one, so that in NumPy another array would share its memory.
     is_shared = False
+    # Whether in NumPy it would have no axes, and be a scalar, which `+=` does not change.
+    has_no_axes = False
+    is_scalar = False
+    # For a Python number, or what follows from such alone: its place among the recorder's `known`.
+    place: int | None = None
 
     def __init__(
         self, recorder: "Recorder", index: int, length: int | None, is_condition: bool
@@ -37,13 +47,25 @@ class Node:
 
 def holds_bools(array: Any) -> bool:
     if type(array) is np.ndarray:  # NumPy takes microseconds to name a dtype.
-        return bool(array.dtype == bool)
+        return (
+            holds_bools(array.ravel().tolist())
+            if array.dtype == object
+            else bool(array.dtype == bool)
+        )
     if isinstance(array, (int, float)):
         return isinstance(array, bool)
     if isinstance(array, (list, tuple)):
         return len(array) > 0 and all(map(holds_bools, array))
     dtypes = [array.dtype] if hasattr(array, "dtype") else list(getattr(array, "dtypes", [""]))
     return all(str(dtype).lower().endswith(("bool", "boolean")) for dtype in dtypes)
+
+
+def holds_long_integers(array: Any) -> bool:
+    """Whether it has a dtype of integers, and one that float32 does not hold."""
+    dtype = array.dtype
+    if isinstance(dtype, np.dtype):
+        return bool(dtype.kind in "iu" and dtype.itemsize > 2)
+    return str(dtype).lower().endswith(("int32", "int64"))
 
 
 class Recorder:
@@ -54,12 +76,20 @@ class Recorder:
     def __init__(self, kind: type[Node], is_metric: bool, literals: frozenset[Any] | None) -> None:
         self._kind, self.is_metric, self._literals = kind, is_metric, literals
         self._lines: dict[str, int] = {}
-        self._seen: list[tuple[Any, Node]] = []
+        self._seen: list[tuple[Any, Snapshot, Node]] = []
         self._number_nodes: dict[int, tuple[Any, Node]] = {}
         self.numbers: list[float] = []
         # For an elementwise formula these are all its inputs, and for a metric its parameters.
         self.arrays: list[Any] = []
         self.parameter_count = 0
+        self.captures_long_integers = False
+        # The call's arguments, and then the results of the steps that follow from its numbers.
+        self.known: list[Any] = []
+        self.steps: list[numbers.Step] = []
+        # If such numbers are to be inputs: the node of each one that is.
+        self.known_inputs: dict[int, Node] | None = None
+        # For each of `arrays`, its place in `known`, or None if it was captured.
+        self.sources: list[int | None] = []
 
     def line(self, text: str, length: int | None = None, is_condition: bool = False) -> Node:
         index = self._lines.setdefault(text, len(self._lines))
@@ -79,9 +109,45 @@ class Recorder:
         """Bools arrive as numbers, and are conditions again in the formula."""
         return self.condition(node) if holds_bools(array) else node
 
-    def input(self, array: Any) -> Node:
+    def input(self, array: Any, place: int | None = None) -> Node:
         self.arrays.append(array)
-        return self.read(self.line(f"x {len(self.arrays) - 1}"), array)
+        self.sources.append(place)
+        node = self.read(self.line(f"x {len(self.arrays) - 1}"), array)
+        if not is_compiling():
+            node.is_scalar = isinstance(array, np.generic)
+            node.has_no_axes = node.is_scalar or (type(array) is np.ndarray and array.ndim == 0)
+        return node
+
+    def known_number(self, place: int) -> Node:
+        node = self._kind(self, -1, None, holds_bools(self.known[place]))
+        node.place, node.has_no_axes, node.is_scalar = place, True, True
+        return node
+
+    def are_known(self, operands: Sequence[Any]) -> bool:
+        return len(self.known) > 0 and all(
+            x.place is not None and x.recorder is self
+            if isinstance(x, Node)
+            else x is None or numbers.is_number(x)
+            for x in operands
+        )
+
+    def step(self, name: str, operands: Sequence[Any]) -> Node:
+        """For operands that `are_known`."""
+        places = tuple([x.place if isinstance(x, Node) else (x,) for x in operands])
+        values: list[Any] = [x[0] if isinstance(x, tuple) else self.known[x] for x in places]  # type: ignore[index]
+        self.known.append(numbers.evaluate(name, values, is_compiling()))
+        self.steps.append((name, places))
+        return self.known_number(len(self.known) - 1)
+
+    def _known_node(self, place: int) -> Node:
+        value = self.known[place]
+        if self.known_inputs is None:
+            return self.node(value)
+        if place not in self.known_inputs:
+            if not is_compiling():  # As a Python number it does not widen the call.
+                value = bool(value) if holds_bools(value) else float(value)
+            self.known_inputs[place] = self.input(value, place)
+        return self.known_inputs[place]
 
     def _plain_number(self, value: Any) -> Node:
         if self._literals is None or value in self._literals:
@@ -102,7 +168,14 @@ class Recorder:
         length = int(shape[0]) if shape else 1
         self.arrays.append(array)
         self.parameter_count += length
-        if length == 1:
+        # Small ones, as in a list of weights, are not worth the time of float64.
+        is_small = (
+            isinstance(array, np.ndarray)
+            and array.dtype.kind in "iu"
+            and bool(np.all(abs(array.astype(float)) < 2**12))
+        )
+        self.captures_long_integers |= holds_long_integers(array) and not is_small
+        if not shape:
             return self.read(self.line(f"at {whole} {start}"), array)
         return self.read(self.line(f"slice {whole} {start} 1 {length}", length), array)
 
@@ -113,27 +186,28 @@ class Recorder:
             return sys.modules["torch"].as_tensor(np.asarray(value))
         if isinstance(value, np.ma.MaskedArray):
             raise unsupported("a masked array", "write where(mask, a, b) with its data and mask")
-        return np.asarray(value)
+        return as_numbers(np.asarray(value))
 
     def node(self, value: Any) -> Node:
         """Of anything that a formula may hold."""
         if isinstance(value, Node):
             if value.recorder is not self:
                 raise unsupported("a value from another call", "pass it as an argument")
-            return value
+            return value if value.place is None else self._known_node(value.place)
         if isinstance(value, (bool, np.bool_)):
             return self.condition(self.constant(bool(value)))
         if isinstance(value, (int, float, Real)):
             return self._plain_number(value)
-        for known, node in self._seen:
-            if known is value:
-                return node
         array = self._as_array(value)
         dtype = str(getattr(array, "dtype", type(value).__name__))
         if not hasattr(array, "shape") or not any(k in dtype for k in ("float", "int", "bool")):
             raise unsupported(f"a value of type {dtype}", "it takes real numbers and their arrays")
-        node = self._parameter(array) if self.is_metric else self.input(array)
-        self._seen.append((value, node))
+        for known, snapshot, node in self._seen[::-1]:
+            if known is value and snapshot.shows(array, self.is_metric):
+                return node
+        snapshot = Snapshot(array)
+        node = self._parameter(snapshot.array) if self.is_metric else self.input(snapshot.array)
+        self._seen.append((value, snapshot, node))
         return node
 
     def number(self, value: Any) -> Node:

@@ -13,14 +13,18 @@ from lanefold._formulas.trace import Traced
 from lanefold._jax import ffi, twins
 from lanefold._jax.built_in import BuiltIn
 from lanefold._jax.formulas import Pairs, Terms, widened
+from lanefold._jax.integers import in_64_bits, would_round
 from lanefold._jax.library import JaxLibrary, gathered, held_dtype
 from lanefold._schema import WITH_METRIC, Operand, Schema
 
 
-def _unified(op: Schema, inputs: Sequence[Any], out: Any = None) -> tuple[list[Any], str]:
-    """Floats take the call's dtype here, so that JAX brings their gradients back from it."""
+def _refuse_out(op: Schema, out: Any) -> None:
     if out is not None:
         raise TypeError(f"{op.name}: JAX arrays cannot be written, so out must be None")
+
+
+def _unified(op: Schema, inputs: Sequence[Any]) -> tuple[list[Any], str]:
+    """Floats take the call's dtype here, so that JAX brings their gradients back from it."""
     arrays, dtype = unify(op, JaxLibrary(op.name), tuple(inputs))
     return [
         x.astype(held_dtype(dtype))
@@ -58,21 +62,49 @@ def _reshaped(results: Sequence[Any], specs: Sequence[Any]) -> list[Any]:
     return [spec and next(found).reshape(spec[0]) for spec in specs]
 
 
+def _run_widened(
+    op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...], metric: Any
+) -> list[Any]:
+    """`metric` is described already, since its function may not be called again later."""
+    parameters = () if metric is None else metric.parameters
+
+    def function(values: Sequence[Any]) -> list[Any]:
+        rest = iter(values)
+        own_inputs, own_attributes = ([next(rest) for _ in part] for part in (inputs, attributes))
+        if metric is not None:
+            own_attributes[-1] = replace(metric, parameters=tuple(rest))
+        return run(op, tuple(own_inputs), tuple(own_attributes), None)
+
+    return in_64_bits(function, [*inputs, *attributes, *parameters])
+
+
 def run(op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any) -> list[Any]:
     if op.name == "radius_starts" and ffi.any_is_traced(inputs):
         raise TypeError(
             "radius: its shape depends on the data, so JAX cannot trace it; use knn with "
             "max_distance"
         )
-    arrays, dtype = _unified(op, inputs, out)
-    metric = parameters = None
+    _refuse_out(op, out)
+    given = metric = parameters = None
     if op.name in WITH_METRIC:
         attributes, given = metric_argument.chosen(op, attributes)
-        if given is not None:
-            given = metric_argument.described(op, given, tuple(arrays))
-            is_traced = any(map(needs_xla, given.parameters))
-            parameters = _joined(given.parameters) if is_traced else None
-            metric = replace(given, parameters=()) if is_traced else metric_argument.copied(given)
+    if given is not None:
+        points = [
+            x if x is None or "M" not in o.core else JaxLibrary(op.name).adopt(o.name, x)
+            for o, x in zip(op.inputs, inputs, strict=True)
+        ]
+        given = metric_argument.described(op, given, tuple(points))
+    numbers = {o.name: x for o, x in zip(op.inputs, inputs, strict=True) if not o.dtype}
+    numbers |= {
+        f"parameter {i}": x for i, x in enumerate(given.parameters if given else ()) if needs_xla(x)
+    }
+    if "int64" not in op.dtypes and would_round(op.name, numbers):
+        return _run_widened(op, inputs, attributes, given)
+    arrays, dtype = _unified(op, inputs)
+    if given is not None:
+        is_traced = any(map(needs_xla, given.parameters))
+        parameters = _joined(given.parameters) if is_traced else None
+        metric = replace(given, parameters=()) if is_traced else metric_argument.copied(given)
     temperature = attributes[2] if op.name == "softmin" and needs_xla(attributes[2]) else None
     if temperature is not None:
         attributes = *attributes[:2], 1.0, *attributes[3:]
@@ -101,7 +133,15 @@ def run(op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: A
 
 def run_formula(traced: Traced, reducer: str, options: tuple[Any, ...], out: Any) -> list[Any]:
     op = operators.schema_of(traced.text, reducer)
-    arrays, dtype = _unified(op, traced.arrays, out)
+    _refuse_out(op, out)
+    if would_round(op.name, dict(zip([x.name for x in op.inputs], traced.arrays, strict=True))):
+        return in_64_bits(
+            lambda arrays: run_formula(
+                traced._replace(arrays=list(arrays)), reducer, options, None
+            ),
+            traced.arrays,
+        )
+    arrays, dtype = _unified(op, traced.arrays)
     family = Terms(traced.text, tuple(traced.numbers), reducer)
     specs = family.native.specs(arrays, (*options, *traced.numbers), dtype)
     arrays = _aligned(op, arrays)
@@ -117,8 +157,21 @@ def run_pairs(
     op = pairs.schema_of(traced.text, reducer)
     names = pairs.names_of("rows", tuple(rows)) + pairs.names_of("columns", tuple(columns))
     given = replace(op, inputs=[Operand(name, "") for name in names])
+    count, end = len(rows), len(names)
+    is_narrow = traced.captures_long_integers and held_dtype("float64") != "float64"
+    if is_narrow or would_round(op.name, dict(zip(names, [*rows, *columns], strict=True))):
+        return in_64_bits(
+            lambda x: run_pairs(
+                traced._replace(arrays=list(x[end:])),
+                x[:count],
+                x[count:end],
+                reducer,
+                exclude_self,
+            ),
+            [*rows, *columns, *traced.arrays],
+        )
     arrays, dtype = _unified(given, [*rows, *columns])
-    arrays, count = [widened(x) for x in arrays], len(rows)
+    arrays = [x.astype("float64") if traced.captures_long_integers else widened(x) for x in arrays]
     if traced.arrays:
         captured = _joined(traced.arrays).astype(arrays[0].dtype)
         arrays.insert(count, jnp.broadcast_to(captured, (arrays[0].shape[-2], len(captured))))

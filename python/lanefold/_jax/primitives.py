@@ -6,6 +6,7 @@ and `pull` is the gradient of that. Both are linear in each direction, and `pull
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -54,6 +55,8 @@ class Family(ABC):
     unbatched: Collection[int] = ()
     whole: Collection[int] = ()
     takes_batches = True
+    # Whether its code has 64-bit types even where JAX's are off.
+    needs_64_bits = False
 
     def __call__(self, *inputs: Any) -> list[Any]:
         return list(_CALL.bind(*varying_alike(inputs), family=self))
@@ -214,6 +217,11 @@ def _batched(
     return results, [0] * len(results)
 
 
+def _lowered(rule: Callable[..., Any], *args: Any, family: Family, **params: Any) -> Any:
+    with jax.enable_x64() if family.needs_64_bits else nullcontext():
+        return rule(*args, family=family, **params)
+
+
 def _primitive(
     name: str, compute: Callable[..., Any], jvp: Any, transpose: Any = None
 ) -> Primitive:
@@ -223,7 +231,9 @@ def _primitive(
     primitive.def_abstract_eval(
         lambda *types, **params: jax.make_jaxpr(partial(compute, **params))(*types).out_avals
     )
-    mlir.register_lowering(primitive, mlir.lower_fun(compute, multiple_results=True))
+    mlir.register_lowering(
+        primitive, partial(_lowered, mlir.lower_fun(compute, multiple_results=True))
+    )
     batching.primitive_batchers[primitive] = partial(_batched, primitive)
     ad.primitive_jvps[primitive] = jvp
     if transpose is not None:

@@ -15,6 +15,7 @@ from jax.lax import stop_gradient
 import lanefold as lf
 from lanefold._formulas import metric_argument, texts
 from lanefold._jax.formulas import Pairs, rows_at, widened
+from lanefold._jax.library import held_dtype
 from lanefold._ops.kernels import KERNELS
 
 Call = dict[str, Any]
@@ -38,7 +39,11 @@ def _vector_norm(call: Call) -> Any:
 
 
 def _floats(call: Call, *names: str) -> list[Any]:
-    return [widened(call[name].astype(call["dtype"])) for name in names]
+    is_wide = getattr(_metric(call) if "metric" in call else None, "description", "").endswith(
+        " wide"
+    )
+    dtype = held_dtype("float64") if is_wide else call["dtype"]
+    return [widened(call[name].astype(dtype)) for name in names]
 
 
 def _metric(call: Call) -> Any:

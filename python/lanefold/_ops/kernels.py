@@ -32,6 +32,36 @@ def _lengthscales(value: Any, points: Any) -> tuple[Any, Any]:
     return (None, float(value)) if np.ndim(value) == 0 else (value, 1.0)
 
 
+def _within_batch(lengthscales: Any, arrays: list[Any]) -> Any:
+    """They never add axes to the result, so they lose leading ones of length 1."""
+    shaped = with_shape(_NAME, "lengthscale", lengthscales, arrays)
+    if shaped.ndim <= 1:
+        return lengthscales
+    rank = (
+        max(
+            [
+                2,
+                *[
+                    with_shape(_NAME, name, x, arrays).ndim
+                    for name, x in zip(("x1", "x2", "values"), arrays, strict=True)
+                ],
+            ]
+        )
+        - 1
+    )
+    added = max(shaped.ndim - rank, 0)
+    if any([n != 1 for n in shaped.shape[:added]]):
+        raise ValueError(
+            f"{_NAME}: a lengthscale of shape {tuple(shaped.shape)} would add an axis to the "
+            "result; give one number, or one for each feature"
+        )
+    for _ in range(added):
+        lengthscales = (
+            lengthscales[0] if isinstance(lengthscales, (list, tuple)) else (shaped := shaped[0])
+        )
+    return lengthscales
+
+
 def _operator_call(
     x1: Any, x2: Any, values: Any, kernel: Any, lengthscale: Any, exclude_self: Any
 ) -> tuple[tuple[Any, ...], tuple[Any, ...], bool]:
@@ -47,6 +77,8 @@ def _operator_call(
             else array[:, None]
         )
     lengthscales, number = _lengthscales(lengthscale, x1)
+    if lengthscales is not None:
+        lengthscales = _within_batch(lengthscales, [x1, x2, values])
     return (x1, x2, values, lengthscales), (KERNELS.index(kernel), number, exclude_self), is_vector
 
 

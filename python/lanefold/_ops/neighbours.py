@@ -42,15 +42,19 @@ def inputs_of(op: str, x1: Any, x2: Any, lengths: Pair, offsets: Pair) -> tuple[
     return x1, x2, *_both(op, "lengths", lengths), *_both(op, "offsets", offsets)
 
 
-def run_as(op: str, run: Run, call: Call, report: Report | None) -> list[Any]:
-    """Errors speak in the name of the function that was called."""
+def speaking_as(op: str, inner: str, function: Callable[..., Any], *args: Any) -> Any:
+    """The errors of the operator `inner` speak in the name of the function that was called."""
     try:
-        return run(*call, None, report)
+        return function(*args)
     except (ValueError, TypeError, MemoryError) as error:
         name, _, rest = str(error).partition(": ")
-        if name == call[0]:
+        if name == inner:
             error.args = (f"{op}: {rest}",)
         raise
+
+
+def run_as(op: str, run: Run, call: Call, report: Report | None) -> Any:
+    return speaking_as(op, call[0], run, *call, None, report)
 
 
 def _knn_call(

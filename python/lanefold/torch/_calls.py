@@ -17,13 +17,12 @@ from lanefold._schema import SCHEMAS, WITH_METRIC, Schema
 from lanefold.torch import _kernel, _metrics, _twins
 from lanefold.torch._autograd import is_recorded, unpack_dual
 from lanefold.torch._compat import is_plain
-from lanefold.torch._library import HALVES, TorchLibrary, autocast, call_dtype
+from lanefold.torch._library import HALVES, TorchLibrary, autocast, call_dtype, holding_dtype
 from lanefold.torch._primitive import PRIMITIVES, Primitive, listed
 
 Arguments = tuple[Any, ...]
 _SETTLED = {float, bool, int, type(None)}
 _REDUCED_OVER_COLUMNS = ("knn", "softmin", "kernel_matmul")
-_MOST_COPIED_ELEMENTS = 2**21
 
 
 def _cross_axis(tensors: Arguments, axis: Any) -> Arguments:
@@ -66,11 +65,6 @@ def _is_ready(primitive: Primitive, inputs: Arguments) -> bool:
     return True
 
 
-def _is_saved_as_copy(x: Tensor) -> bool:
-    """A converted copy leaves the caller free to change `x` before the backward pass."""
-    return x.is_inference() or (type(count := x.numel()) is int and count <= _MOST_COPIED_ELEMENTS)
-
-
 def _converted(primitive: Primitive, inputs: Arguments, out: Any) -> Arguments:
     op = primitive.schema
     devices = [x.device for x in (*inputs, out) if isinstance(x, Tensor)]
@@ -78,17 +72,13 @@ def _converted(primitive: Primitive, inputs: Arguments, out: Any) -> Arguments:
         kind = type(inputs[0]).__name__
         raise TypeError(f"{op.name}: {op.inputs[0].name} must be a tensor, got {kind}")
     library = TorchLibrary(op.name, devices[0])
-    tensors, dtype = unify(op, library, inputs)
+    tensors, _ = unify(op, library, inputs)
     if not primitive.converts or is_dynamo_compiling() or not is_recorded(tensors):
         return tensors
-
-    def copy(name: str, x: Tensor) -> Any:
-        # To a packed metric, bytes are bits and not numbers.
-        return x.clone() if x.dtype is torch.uint8 else library.cast(name, x, dtype)
-
+    # Autograd cannot save an inference tensor, and PyTorch's own operators save a converted copy.
+    dtype = call_dtype(tensors)
     return tuple(
-        copy(i.name, x) if i.converts and x is not None and _is_saved_as_copy(x) else x
-        for i, x in zip(op.inputs, tensors, strict=True)
+        x.clone() if x is not None and x.dtype != dtype and x.is_inference() else x for x in tensors
     )
 
 
@@ -189,6 +179,10 @@ def call(name: str, inputs: Arguments, attributes: Arguments, out: Any = None) -
     if name in WITH_METRIC and (attributes[-1] is not None or type(attributes[0]) is not float):
         attributes, metric = metric_argument.chosen(op, attributes)
     tensors = inputs if plain else _converted(primitive, inputs, out)
+    if name == "kernel_matmul" and not plain:
+        dtype = call_dtype(autocast(op, tensors))
+        if (held := holding_dtype(dtype, tensors[:2])) != dtype:
+            return call(name, (tensors[0].to(held), *tensors[1:]), attributes).to(dtype)
     if name == "softmin" and isinstance(attributes[2], Tensor) and _is_learned(attributes[2]):
         return _with_learned_temperature(op, tensors, attributes, metric)
     # The kernel checks plain numbers itself. The dispatcher would coerce them first.

@@ -83,6 +83,15 @@ def is_plain(tensors: Sequence[Any]) -> bool:
     return not keys & _OTHER_KEYS
 
 
+_COUNTS_VERSIONS = _find("torch:Tensor._version") is not None
+
+
+def version_of(tensor: Any) -> Any:
+    """A count of its changes in place, or None."""
+    is_counted = _COUNTS_VERSIONS and (is_dynamo_compiling() or not tensor.is_inference())
+    return tensor._version if is_counted else None
+
+
 _will_execute = _find("torch._C:_will_engine_execute_node")
 
 

@@ -76,24 +76,33 @@ def _names_in(code: CodeType) -> set[str]:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def closed_formula(
-    formula: Any, features: int | trace.Widths | None, are_bools: tuple[bool, ...]
+    formula: Any,
+    features: int | trace.Widths | None,
+    kinds: tuple[tuple[bool, bool, bool], ...],
+    takes_vectors: bool,
 ) -> Any:
     """The trace of a formula that captures nothing, or else None.
 
     The compiler cannot follow NumPy's functions on placeholders, but such a trace never changes.
+    `kinds` says of each argument whether it holds bools, is a Python number, and is an integer.
     """
     used = _names_in(formula.__code__) & formula.__globals__.keys()
     is_closed = all(_is_fixed(name, formula.__globals__[name]) for name in used)
     if formula.__defaults__ or formula.__kwdefaults__ or not is_closed:
         return None
-    arrays = tuple(np.empty((), bool if flag else float) for flag in are_bools)
+    arrays = tuple(
+        (bool if are_bools else int if is_whole else float)(1)
+        if is_number
+        else np.empty(1, bool if are_bools else float)
+        for are_bools, is_number, is_whole in kinds
+    )
     if features is None:
-        traced = trace.record_elementwise(formula, arrays, {})
+        traced = trace.record_elementwise(formula, arrays, {}, for_graph=True)
     elif isinstance(features, tuple):
-        traced = trace.record_pairs(formula, features, arrays)
+        traced = trace.record_pairs(formula, features, arrays, takes_vectors)
     else:
         traced = trace.record_metric(formula, features, arrays)
-    if len(traced.arrays) != (len(arrays) if features is None else 0):
+    if len(traced.arrays) != len(traced.sources) or None in traced.sources:
         return None
     return (
         traced.text,
@@ -101,4 +110,6 @@ def closed_formula(
         tuple(traced.are_conditions),
         traced.is_tuple,
         traced.length,
+        traced.steps,
+        traced.sources,
     )

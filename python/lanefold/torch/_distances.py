@@ -44,11 +44,14 @@ def _norm(saved: Saved) -> Any:
 def _as_formula(x: Pair, directions: Sequence[Pair], norm: Sequence[Any]) -> tuple[Any, ...]:
     """The rows, the parameters, and the metric as the operators of any metric describe it."""
     dtype = call_dtype([*x, *directions[0]])
-    rows = [side.to(dtype) for side in x]
+    # Integers have no tangent but 0, and stay whole.
+    rows = [side.to(dtype) if side.is_floating_point() else side for side in x]
     for direction in directions:
         for side, u in enumerate(direction):
             width = rows[side].shape[-1]
-            padded = torch.nn.functional.pad(u.to(dtype), (0, width - u.shape[-1]))
+            padded = torch.nn.functional.pad(
+                u.to(dtype if u.is_floating_point() else rows[side].dtype), (0, width - u.shape[-1])
+            )
             rows[side] = torch.cat(_broadcast(rows[side], padded), -1)
     return *rows, None, "p_norm", [norm[0], float(norm[1])], len(directions)
 

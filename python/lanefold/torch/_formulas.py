@@ -20,7 +20,7 @@ from lanefold._schema import SCHEMAS, Attribute, Operand, Schema
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._calls import copy_to, read_once
 from lanefold.torch._kernel import launch
-from lanefold.torch._library import TorchLibrary
+from lanefold.torch._library import TorchLibrary, dtype_name, holding_dtype
 from lanefold.torch._primitive import Primitive
 from lanefold.torch._signature import reduced_axes
 
@@ -213,22 +213,30 @@ _CHECKED = {
 def _operands(op: Schema, arrays: list[Any], out: Any) -> tuple[Sequence[Tensor], torch.dtype]:
     """The inputs in one dtype, and that of the results.
 
-    As in PyTorch, a single value beside 16-bit tensors is not rounded to 16 bits.
+    As in PyTorch, a single value beside 16-bit tensors is not rounded to 16 bits. Nor are integers.
     """
     device = [x.device for x in (*arrays, out) if isinstance(x, Tensor)][0]  # noqa: RUF015
     library = TorchLibrary(op.name, device)
-    tensors, _ = unify(op, library, tuple([0 if type(x) in (int, float) else x for x in arrays]))
+    are_numbers = [type(x) in (int, float) for x in arrays]
+    given = [0 if is_number else x for x, is_number in zip(arrays, are_numbers, strict=True)]
+    tensors, _ = unify(op, library, tuple(given))
     dtype = tensors[0].dtype
-    are_single = [
-        type(x) in (int, float) or (isinstance(x, Tensor) and x.dim() == 0 and x.dtype != dtype)
-        for x in arrays
-    ]
-    if not any(are_single):
+    if all([isinstance(x, Tensor) and x.dtype is dtype for x in arrays]):
         return tensors, dtype
-    wide = torch.promote_types(dtype, torch.float32)
+    own = [library.adopt("an input", x) for x in arrays]
+    are_single = [
+        is_number or (isinstance(x, Tensor) and x.dim() == 0 and x.dtype != dtype)
+        for x, is_number in zip(arrays, are_numbers, strict=True)
+    ]
+    wide = torch.promote_types(dtype, torch.float32) if any(are_single) else dtype
+    wide = holding_dtype(
+        wide, [x for x, is_number in zip(own, are_numbers, strict=True) if not is_number]
+    )
     return [
-        (library.adopt("a number", x) if is_single else tensor).to(wide)
-        for x, tensor, is_single in zip(arrays, tensors, are_single, strict=True)
+        library.cast(
+            "an input", x if is_single or not x.is_floating_point() else tensor, dtype_name(wide)
+        )
+        for x, tensor, is_single in zip(own, tensors, are_single, strict=True)
     ], dtype
 
 

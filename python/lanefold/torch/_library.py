@@ -29,6 +29,16 @@ def call_dtype(tensors: Sequence[Any]) -> torch.dtype:
     return torch.float64 if dtype is None else dtype
 
 
+def holding_dtype(dtype: torch.dtype, arrays: Sequence[Any]) -> torch.dtype:
+    """The dtype itself, or a wider one that holds the integers among the tensors."""
+    for x in arrays:
+        if isinstance(x, torch.Tensor) and not x.is_floating_point() and x.dtype.itemsize > 1:
+            dtype = torch.promote_types(
+                dtype, torch.float32 if x.dtype.itemsize == 2 else torch.float64
+            )
+    return dtype
+
+
 def autocast(op: Schema, tensors: tuple[Any, ...]) -> tuple[Any, ...]:
     device = tensors[0].device.type
     applies = device == "cuda" if op.autocast == "on accelerators" else op.autocast == "always"

@@ -23,7 +23,14 @@ from lanefold._progress import Report
 from lanefold._schema import SCHEMAS, Attribute, Operand
 from lanefold.torch._autograd import Derivatives, Saved, saves_inputs
 from lanefold.torch._kernel import launch, reporting
-from lanefold.torch._library import TorchLibrary, autocast, call_dtype, dtype_name, flat_values
+from lanefold.torch._library import (
+    TorchLibrary,
+    autocast,
+    call_dtype,
+    dtype_name,
+    flat_values,
+    holding_dtype,
+)
 from lanefold.torch._primitive import Primitive
 
 # For each side. More arrays are joined into one.
@@ -258,10 +265,12 @@ def run(
     library = TorchLibrary(op.name, device)
     tensors = list(autocast(op, unify(op, library, rows + columns)[0]))
     dtype = call_dtype(tensors)
+    held = torch.float64 if traced.captures_long_integers else holding_dtype(dtype, tensors)
+    if held != dtype:  # The operator converts the others as it reads them.
+        tensors[0] = tensors[0].to(held)
     first, second = tensors[: len(rows)], tensors[len(rows) :]
     if traced.arrays:
-        wide = torch.promote_types(dtype, torch.float32)
-        # `cat` copies, so changing a captured tensor after the call changes no gradient.
+        wide = torch.promote_types(held, torch.float32)
         captured = torch.cat([flat_values(x).to(device, wide) for x in traced.arrays])
         first.append(library.repeated(captured, first[0].shape[-2]))
     width = 1 if traced.length is None else traced.length

@@ -17,7 +17,7 @@ from lanefold import _native
 from lanefold._formulas import texts
 from lanefold._schema import SCHEMAS
 from lanefold.torch._autograd import Derivatives
-from lanefold.torch._library import call_dtype, widened
+from lanefold.torch._library import call_dtype, holding_dtype, widened
 from lanefold.torch._pairs import Pairs, places_of
 from lanefold.torch._primitive import PRIMITIVES, Primitive
 
@@ -98,7 +98,9 @@ def _exponents(call: Call, bias: Tensor, shift: Tensor, temperature: Tensor, red
 def softmin(call: Call) -> Any:
     """Its temperature may be a tensor."""
     dtype = call_dtype([call["x1"], call["x2"], call["bias"]])
-    x1 = widened(call["x1"].to(dtype))
+    is_wide = isinstance(call["metric"], str) and call["metric"].endswith(" wide")
+    held = torch.float64 if is_wide else holding_dtype(dtype, [call["x1"], call["x2"]])
+    x1 = widened(call["x1"].to(held))
     bias = x1.new_zeros(call["x2"].shape[-2]) if call["bias"] is None else call["bias"].to(x1.dtype)
     temperature = call["temperature"]
     if isinstance(temperature, Tensor):
