@@ -1,6 +1,7 @@
 """The public interface as lines of text: `kind name details`.
 
-Run it at a release, and add what it prints to released.txt. No line there is ever changed.
+Run it at a release, and add what it prints to released.txt: the lines whose names the user docs
+show. No line there is ever changed.
 """
 
 import dataclasses
@@ -25,10 +26,24 @@ def python_lines(module_name):
     module = importlib.import_module(module_name)
     for name in module.__all__:
         thing, path = getattr(module, name), f"{module_name}.{name}"
-        if inspect.isfunction(thing) or dataclasses.is_dataclass(thing):
+        if inspect.ismodule(thing):
+            yield from python_lines(thing.__name__)
+        elif inspect.isfunction(thing):
             yield f"python {path} {_signature(thing)}"
-        else:
+        elif dataclasses.is_dataclass(thing) or issubclass(thing, (dict, tuple)):
             yield from (f"key {path}.{key}" for key in thing.__annotations__)
+        else:
+            yield f"python {path} {_signature(thing)}"
+            for method, function in inspect.getmembers(thing, inspect.isfunction):
+                if method[0] != "_" and function.__module__.startswith("lanefold"):
+                    yield f"python {path}.{method} {_signature(function)}"
+
+
+def plain_lines():
+    """All that needs no PyTorch."""
+    for module in "lanefold", "lanefold.scipy", "lanefold.sklearn":
+        yield from python_lines(module)
+    yield from source_lines(ROOT)
 
 
 def torch_lines():
@@ -109,5 +124,21 @@ def broken(released, current):
     return [line for line in released if not holds(*line.split(" ", 2))]
 
 
+def documented(lines):
+    """Exported programs hold PyTorch's schemas, and docs/c-api.md refers to the whole C header."""
+    pages = [x for x in (ROOT / "docs").glob("*.md") if not x.name.startswith("architecture")]
+    text = " ".join(page.read_text() for page in (ROOT / "README.md", *pages))
+    for line in lines:
+        kind, name, *_ = line.split(" ")
+        shown = {
+            "dev": f"dev {name}",
+            "header": name,
+            "input": name.split(".")[0],
+            "output": name.split(".")[0],
+        }.get(kind, name.split(".")[-1])
+        if kind in ("schema", "c") or re.search(rf"\b{re.escape(shown)}\b", text):
+            yield line
+
+
 if __name__ == "__main__":
-    print(*python_lines("lanefold"), *torch_lines(), *source_lines(ROOT), sep="\n")
+    print(*documented([*plain_lines(), *torch_lines()]), sep="\n")

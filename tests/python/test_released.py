@@ -15,7 +15,7 @@ OF_TORCH = [line for line in RELEASED if line.startswith(("schema ", "python lan
 
 
 def test_python_c_and_headers():
-    current = [*interface.python_lines("lanefold"), *interface.source_lines(interface.ROOT)]
+    current = interface.plain_lines()
     assert interface.broken([line for line in RELEASED if line not in OF_TORCH], current) == []
 
 
@@ -53,10 +53,13 @@ def test_what_counts_as_a_break(released, current, holds):
     assert (interface.broken([released], [current]) == []) == holds
 
 
-@pytest.mark.parametrize(
-    "path", ["_distances.cdist", "_elementwise.hypot", "_fused.knn", "_reductions.sum"]
-)
-def test_a_function_pickled_by_a_release_loads(path):
-    module, name = path.split(".")
-    function = pickle.loads(f"clanefold.{module}\n{name}\n.".encode())
-    assert function is getattr(lf, name) is pickle.loads(pickle.dumps(function))
+@pytest.mark.skipif("config.getoption('public_torch')")
+def test_an_exported_program_runs():
+    torch = pytest.importorskip("torch")
+    import exported_program
+
+    program = torch.export.load(Path(__file__).with_name("exported_program_1.pt2"))
+    held = {str(node.target) for node in program.graph.nodes}
+    assert sum(name.startswith("lanefold.") for name in held) >= 25
+    inputs = exported_program.inputs()
+    torch.testing.assert_close(program.module()(*inputs), exported_program.Calls()(*inputs))
