@@ -18,6 +18,13 @@ from lanefold._schema import SCHEMAS
 X1, X2, SQUARE = (2, 4, 3), (5, 3), (4, 3)
 
 
+@pytest.fixture(autouse=True)
+def whole_products():
+    """On a card the references' matrix products would otherwise keep only ten bits."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64(True):

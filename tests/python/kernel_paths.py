@@ -205,6 +205,10 @@ def paths(units):
     return _forward(units) | _backward() | _reductions() | _maps() | _fused()
 
 
+def _long_integers(*inputs):
+    return [(x * 100).astype(np.int64) + 2**60 for x in inputs]
+
+
 def generated_paths():
     """Those that NVRTC compiles."""
 
@@ -220,10 +224,11 @@ def generated_paths():
         "reduced formula": Path(lf.reduction(formula, "logsumexp"), ((70001,), ()), "fold merge"),
         "contraction": metric("cdist", points, "braycurtis"),
         "contraction's gradient": metric("cdist_backward", ((37, 41), *points), "inner"),
-        "uploaded parameters": metric("cdist", points, lf.metrics.mahalanobis(np.eye(131))),
+        "written parameters": metric("cdist", points, lf.metrics.mahalanobis(np.eye(131))),
         "fold over pairs": Path("kernel_matmul", ((2, 37, 3), (301, 3), (301, 2)), "fold"),
         "fold in splits": Path(
             "kernel_matmul", ((37, 3), (1301, 3), (1301, 2)), "fold merge_splits"
         ),
+        "long integers": Path("cdist", ((5, 3), (7, 3)), ".*", prepare=_long_integers),
         "packed bits": metric("cdist", points, "russellrao", "pack_bits"),
     }

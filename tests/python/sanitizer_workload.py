@@ -6,9 +6,7 @@ unwritten bytes the tool knows.
 
 import numpy as np
 import torch
-from kernel_paths import paths
-
-import lanefold as lf
+from kernel_paths import generated_paths, paths
 
 VARIANTS = [(np.float32, 2), (np.float64, 3), (np.float16, 1), (np.float32, 1.5)]
 
@@ -16,18 +14,20 @@ VARIANTS = [(np.float32, 2), (np.float64, 3), (np.float16, 1), (np.float32, 1.5)
 def main():
     rng = np.random.default_rng(0)
     chosen = paths(torch.cuda.get_device_properties(0).multi_processor_count)
-    for path in chosen.values():
-        takes_p = path.op.startswith("cdist") or path.op == "vector_norm"
-        # A block for each multiprocessor is slow under racecheck.
-        for index, (dtype, p) in enumerate(VARIANTS[: 1 if path.launches == "tile" else None]):
+    generated = generated_paths()
+    for name, path in (chosen | generated).items():
+        takes_p = name in chosen and path.op in ("cdist", "cdist_backward", "vector_norm")
+        # A block for each multiprocessor is slow under racecheck, and so is compiling.
+        is_slow = path.launches == "tile" or name in generated
+        for index, (dtype, p) in enumerate(VARIANTS[: 1 if is_slow else None]):
             inputs = [torch.from_numpy(x).cuda() for x in path.inputs(rng, dtype)]
             if index == 0:
                 path.check_plan(inputs)
-            results = getattr(lf, path.op)(*inputs, **({"p": p} if takes_p else {}) | path.keywords)
+            results = path.function(*inputs, **({"p": p} if takes_p else {}) | path.keywords)
             for result in results if isinstance(results, tuple) else [results]:
                 if result is not None:
                     result.cpu()  # Shows initcheck any value that was never written.
-    print(f"Ran {len(chosen)} kernel paths.")
+    print(f"Ran {len(chosen | generated)} kernel paths.")
 
 
 if __name__ == "__main__":

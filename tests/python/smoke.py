@@ -30,7 +30,7 @@ def check(path, memory):
         results = results_of(path, inputs)
     for got, want in zip(results, wanted, strict=True):
         # Sums that cancel are only as exact as their largest terms.
-        size = max(np.abs(want).max(), np.abs(inputs[0]).max())
+        size = max(np.abs(want).max(), np.abs(inputs[0]).max() * (inputs[0].dtype.kind == "f"))
         np.testing.assert_allclose(got, want, rtol=0, atol=1e-4 * size, strict=True)
 
 

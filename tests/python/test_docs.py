@@ -62,8 +62,11 @@ def test_samples_print_what_their_comments_say(page):
     code = GIVEN.get(page, "") + PROGRAMS[page]
     if 'device="cuda"' in code and (problem := lf.info()["cuda"]["problem"]):
         pytest.skip(f"needs a GPU: {problem}")
-    for library in ("torch", "cupy", "jax"):
-        if f"import {library}" in code and find_spec(library) is None:
+    for library in ("torch", "cupy", "jax", "dask", "sklearn"):
+        if (
+            re.search(rf"^(import|from) {library}\b", code, re.MULTILINE)
+            and find_spec(library) is None
+        ):
             pytest.skip(f"needs {library}")
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
     assert run.returncode == 0, run.stderr

@@ -1,6 +1,7 @@
 """The steps, logs and limits of ./dev gpu-check, in a copy whose card and Python are stand-ins."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -51,16 +52,24 @@ def check(tmp_path):
 
 
 def test_all_steps_run_from_the_bundle(check):
-    status, last, logs = check()
+    status, last, logs = check("all")
     assert status == 0 and "passed (smoke cuda rest sanitize bench)" in last
     assert set(logs) == {"smoke", "cuda", "rest", "sanitize", "bench"}
     assert logs["smoke"].rstrip().endswith("gpu-bundle/python")
     assert "pytest tests/python/test_cuda.py" in logs["cuda"]
 
 
+def test_the_default_steps_end_within_ten_minutes(check):
+    status, _, logs = check()
+    usage = subprocess.check_output([ROOT / "dev", "gpu-check", "--help"], text=True)
+    limits = dict(re.findall(r"^  (\w+) +(\d+) ", usage, re.MULTILINE))
+    assert status == 0 and "smoke" in logs
+    assert sum(int(limits[step]) + 10 for step in logs) < 600
+
+
 @pytest.mark.parametrize(("faulty", "step"), [("smoke.py", "smoke"), ("racecheck", "sanitize")])
 def test_a_failure_stops_no_later_step(check, faulty, step):
-    status, last, logs = check(FAULTY=faulty)
+    status, last, logs = check("all", FAULTY=faulty)
     assert (status, last) == (1, f"dev: failed: {step}")
     assert "ran -m bench gpu" in logs["bench"]
 
