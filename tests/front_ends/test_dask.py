@@ -8,11 +8,13 @@ from functools import partial
 
 import dask
 import dask.array as da
+import ml_dtypes
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from metric_records import METRICS, metric_of, points
 from scipy.special import logsumexp
+from support import run_python
 from values import assert_same_values
 
 import lanefold as lf
@@ -227,3 +229,25 @@ def test_the_order_of_a_sum_does_not_follow_the_order_of_its_tasks(rng):
     shuffled = b.map_blocks(lambda x: time.sleep(abs(x[0, 0]) / 100) or x, meta=b[:0].compute())
     want = lf.kernel_matmul(a, b, b).compute()
     assert_same_values(lf.kernel_matmul(a, shuffled, b).compute(scheduler="threads"), want, "")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_16_bit_limit(rng, dtype):
+    x = rng.normal(size=(30, 2)).astype(dtype)
+    for r in lf.cdist(x, x)[0, :9].astype(float):
+        got = computed(lf.knn(lazy(x, 9), lazy(x, 7), 30, max_distance=r))
+        for a, b in zip(got, lf.knn(x, x, 30, max_distance=r), strict=True):
+            assert_same_values(a, b)
+
+
+def test_under_query_planning():
+    code = """
+        import dask.array as da, numpy as np, lanefold as lf
+        x = da.from_array(np.float16([[0], [1], [5], [7]]), 2)
+        for limit in np.inf, 1:
+            print(*lf.knn(x, x, 1, exclude_self=True, max_distance=limit)[1].compute().ravel())
+        print(*lf.pair_reduce(np.dot, x, 3 - x, "min")[1].compute())
+        print(lf.cdist(x, x).compute().sum(), lf.softmin(x, x).compute().shape)
+    """
+    printed = run_python(code, **{"DASK_ARRAY__QUERY_PLANNING": "True"})
+    assert printed.splitlines() == ["1 0 3 2", "1 0 -1 -1", "0 3 3 3", "50.0 (4,)"]

@@ -139,3 +139,21 @@ def test_what_scipy_takes_and_this_refuses():
         ours.cdist(X[:, [0, 1, 1]] * [1, 0.1, 0.3], X[:, [0, 1, 1]] * [1, 0.1, 0.3], "mahalanobis")
     with pytest.raises(TypeError, match="XA must be dense"):
         ours.cdist(sparse.csr_array(X), X)
+
+
+def test_weights_keep_a_metric_s_special_values_and_range():
+    def weighted(name, u, v, w):
+        return ours.cdist([u], [v], name, w=w).item()
+
+    assert np.isnan(weighted("correlation", [0.7] * 3, [0.1] * 3, [1, 2, 3]))
+    assert weighted("cosine", [3e200, 4e200], [4, 3], [1, 1]) == pytest.approx(0.04, rel=1e-13)
+    u, v, w = np.array([1.0, 0, 3, 2]), np.array([0.0, 2, 1.5, 7]), np.array([1.0, 2, 3, 5])
+    for name in "braycurtis", "canberra", "correlation", "cosine", "hamming", "jaccard", "yule":
+        want = pytest.approx(weighted(name, u, v, w), rel=1e-13)
+        for scale in 2.0**-1040, 2.0**1021:
+            assert weighted(name, u * scale, v * scale, w) == want, name
+            assert name == "canberra" or weighted(name, u, v, w * scale) == want, name
+        assert weighted(name, [np.nan, *u], [1, *v], [0, *w]) == want, name
+    assert weighted("correlation", u + 2**45, v, w) == pytest.approx(
+        weighted("correlation", u, v, w), rel=1e-13
+    )

@@ -1,5 +1,6 @@
 """Hard data for searches, and their oracle: a stable sort of the rows of cdist."""
 
+import ml_dtypes
 import numpy as np
 import support
 from oracle import assert_same_bits
@@ -91,7 +92,11 @@ def sorted_rows(x1, x2, allowed=True, limit=None, exclude_self=False, **metric):
         keep &= ~np.eye(matrix.shape[-1], dtype=bool)
     if limit is not None:
         with np.errstate(over="ignore"):
-            keep &= matrix <= computed(limit)
+            stored = x1.dtype if x1.dtype == x2.dtype and x1.dtype.kind in "fV" else computed
+            largest = float(ml_dtypes.finfo(stored).max)
+            if np.dtype(stored).itemsize == 2 and np.isfinite(limit):
+                limit = np.clip(limit, -largest, largest)
+            keep &= matrix.astype(stored) <= np.float64(limit).astype(stored)
     rows = []
     for place in np.ndindex(matrix.shape[:-1]):
         (columns,) = keep[place].nonzero()

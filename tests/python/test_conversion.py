@@ -1,6 +1,7 @@
 """Inputs that are not arrays of the call's dtype."""
 
 import tracemalloc
+from fractions import Fraction
 
 import ml_dtypes
 import numpy as np
@@ -126,7 +127,7 @@ def test_data_frames():
         (None, "got None; pass an array"),
         ({1: 2}, "got a dict; pass an array"),
         ([[1, None]], "holds None; write a missing value as NaN"),
-        (np.ones((1, 2), object), r"convert it with np.asarray\(x2, float\)"),
+        (np.array([[Fraction(1, 2), 1]]), r"convert it with np.asarray\(x2, float\)"),
     ],
 )
 def test_what_is_no_array_is_named(value, words):

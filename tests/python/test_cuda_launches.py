@@ -30,7 +30,9 @@ def test_sums_over_pairs_take_two_launches_each_way():
     assert launches(lf.kernel_matmul, POINTS, POINTS, ONES) == one_way
     assert launches(lf.pair_reduce, np.dot, POINTS, POINTS, "min") == one_way
     assert launches(lf.softmin, POINTS, POINTS, bias=ONES) == one_way
-    assert launches(lf.softmin_backward, ONES, POINTS, POINTS, bias=ONES) == 2 * one_way
+    # The last two add up the marks that guard the rare passes.
+    backward = launches(lf.softmin_backward, ONES, POINTS, POINTS, bias=ONES)
+    assert backward == [*one_way, *one_way, "fold", "merge"]
 
 
 def test_knn_takes_two_launches():

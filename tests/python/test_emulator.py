@@ -213,3 +213,43 @@ def test_the_smoke_step_names_every_failure(controls):
     failed = smoke.failures(lambda: (Memory, 1))
     assert {name for name in PATHS if name.startswith("tile")} <= set(failed)
     assert "dense map" not in failed
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"lengths": ([5, 5], [7, 2**40])},
+        {"lengths": ([-1, 5], None)},
+        {"offsets": ([0, 2, 5], [0, -(2**40), 7])},
+        {"offsets": ([0, 2, 2**40], [0, 3, 7])},
+        {"offsets": ([1, 2, 5], [0, 3, 7])},
+    ],
+    ids=str,
+)
+def test_a_captured_graph_spoils_the_results_of_bad_tables(rng, controls, tables):
+    x, y = rng.normal(size=(2, 5, 3)), rng.normal(size=(2, 7, 3))
+    good = (
+        {"lengths": ([5, 2], [7, 1])}
+        if "lengths" in tables
+        else {"offsets": ([0, 2, 5], [0, 3, 7])}
+    )
+    want = lf.knn(x, y, 2, **good)
+    controls.capturing = 1
+    assert_same_outputs(lf.knn(x, y, 2, **good), want)
+    distances, indices = lf.knn(x, y, 2, **tables)
+    assert np.isnan(distances).all() and (indices == -1).all()
+
+
+@pytest.mark.parametrize("bad", [0, -1, np.inf])
+def test_a_captured_graph_gives_nan_for_a_bad_lengthscale(controls, bad):
+    controls.capturing = 1
+    assert np.isnan(lf.kernel_matmul([[0, 0]], [[1, 1]], [1], lengthscale=[1.0, bad]))
+
+
+def test_a_p_norm_s_gradient_over_slabs_is_summed_again(controls):
+    controls.l2_bytes = 2**14
+    g = np.repeat(np.float32([3e38, -3e38]), [301, 300])
+    x1, x2 = np.ones((1, 8), np.float32), np.zeros((601, 8), np.int8)
+    assert "slab_columns" in lf.explain(lf.cdist_backward, g[None], x1, x2, 1).tiles
+    for metric in 1, lambda u, v: np.sum(abs(u - v)):
+        np.testing.assert_allclose(lf.cdist_backward(g[None], x1, x2, metric)[0], 3e38, rtol=1e-3)

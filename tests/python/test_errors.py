@@ -63,7 +63,7 @@ def test_bad_rank(op, name, value):
 
 @both_operators
 @both_inputs
-@pytest.mark.parametrize("dtype", ["complex64", "complex128", "U1", "object", "datetime64[s]"])
+@pytest.mark.parametrize("dtype", ["complex64", "complex128", "U1", "datetime64[s]"])
 def test_bad_dtype(op, name, dtype):
     with refused(TypeError, op, name):
         call(op, **{name: np.zeros((4 if name == "x1" else 5, 3), dtype)})

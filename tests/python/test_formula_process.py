@@ -35,12 +35,12 @@ def distinct(number):
 
 def test_the_cache_is_bounded_and_plans_outlive_it():
     first, want = distinct(1)
-    assert first(1.0) == want
+    assert first(np.float64(1)) == want
     before = _native.cache_counts()[1]
     for number in range(2, 1200):
         op, value = distinct(number)
-        assert op(1.0) == value == op(1.0)
-        assert first(1.0) == want
+        assert op(np.float64(1)) == value == op(np.float64(1))
+        assert first(np.float64(1)) == want
     held, made = _native.cache_counts()
     assert held <= 1024 < made - before
 

@@ -137,7 +137,7 @@ def test_numbers_lists_integers_and_bools():
     masked = lf.elementwise(lambda keep, x: np.where(~keep, 0, x))
     for keep in np.array([True, False]), [True, False]:
         np.testing.assert_array_equal(masked(keep, [2, np.nan]), [2, 0])
-    assert masked(True, 2) == 2
+    assert masked(np.True_, 2) == 2
     assert lf.elementwise(np.divide)(np.float16([1000]), 1e5) == np.float16(0.01)
 
 
@@ -326,7 +326,11 @@ def test_what_is_not_offered_is_refused_with_advice(formula, error, message):
         (lambda: lf.reduction(lambda x: (x, x))(1), TypeError, "one value, got a tuple"),
         (lambda: lf.elementwise(np.sum)(1), TypeError, "lanefold.reduction"),
         (lambda: lf.elementwise(lambda x: x / x.shape[0])([1]), TypeError, "cannot use shape"),
-        (lambda: lf.elementwise(lambda *x: sum(x))(*range(12)), ValueError, "at most 12 arrays"),
+        (
+            lambda: lf.elementwise(lambda *x: sum(x))(*np.arange(12)),
+            ValueError,
+            "at most 12 arrays",
+        ),
         (lambda: swiglu([1, 2], [1, 2, 3]), ValueError, r"must broadcast, got \(2,\) and \(3,\)"),
         (lambda: swiglu([1j], 1), TypeError, "x0 must be float16.* got complex128"),
         (lambda: lf.reduction(abs)([1], axis=1), ValueError, "axis must be an axis"),

@@ -11,7 +11,7 @@ FEATURES = 4096
 POINTS = 201
 
 pytestmark = [
-    pytest.mark.cpu_only,
+    pytest.mark.sampled,
     pytest.mark.parametrize("p", [1, 2, 3, 1.5, np.inf]),
     pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.float64]),
 ]

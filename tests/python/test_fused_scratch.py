@@ -50,6 +50,13 @@ def counted_bytes(tensor):
     return math.prod(tensor.shape) * oracle.compute_type(tensor.dtype).itemsize
 
 
+@pytest.fixture(autouse=True, params=[40, 60] if support.backend == "emulator" else [None])
+def cache_of_a_real_card(request, controls):
+    """Slabs follow it. An A100 has 40 MiB, and an H200 up to 60."""
+    if controls is not None:
+        controls.l2_bytes, controls.multiprocessors = request.param * MEBIBYTE, 132
+
+
 @pytest.mark.parametrize("name", OPERATORS)
 @pytest.mark.parametrize("shapes", SHAPES, ids=str)
 def test_scratch_is_bounded_by_inputs_and_outputs(name, shapes):

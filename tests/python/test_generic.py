@@ -188,6 +188,8 @@ def test_dtype_outside_the_schema(rng, name, dtype):
     case = RECORDS[name].cases[0]
     inputs = random_inputs(rng, name, dtype, case)
     if dtype in [*INTEGERS, "bool"] and "int64" not in SCHEMAS[name].dtypes:
+        # test_integers.py has those that float64 does not hold.
+        inputs = {key: x >> 12 if x.itemsize == 8 else x for key, x in inputs.items()}
         floats = {key: x.astype(np.float64) for key, x in inputs.items()}
         fitted = RECORDS[name].fit_inputs(**floats, **case.keywords)
         got, want = (run(name, given | fitted, case) for given in (inputs, floats))

@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import json
 import pickle
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -121,7 +123,7 @@ def test_a_newer_or_damaged_pickle_is_refused():
         state | {"format": "1"},
     ]
     for given, message in [
-        (state | {"format": 2}, "has format 2.*upgrade"),
+        (state | {"format": 3}, "has format 3.*upgrade"),
         *((x, "is damaged") for x in damaged),
     ]:
         with pytest.raises(ValueError, match=f"^Index: this pickle {message}"):
@@ -142,3 +144,44 @@ def test_a_newer_or_damaged_pickle_is_refused():
 def test_bad_arguments(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"dtype": "x"}, {"dtype": "U2"}, {"dtype": 7}, {"shape": [5, 5]}, {"shape": None},
+        {"p": "x"}, {"metric": {}}, {"method": 3}, {"other": 1}, {"columns": 5},
+        {"library": "torch", "dtype": "x"}, {"library": "torch", "shape": [2**40, 2**20]},
+    ],
+    ids=str,
+)  # fmt: skip
+def test_a_pickle_with_nonsense_and_a_valid_checksum_is_refused(change):
+    if change.get("library") == "torch":
+        pytest.importorskip("torch")
+    state = lf.Index(np.ones((3, 2))).__getstate__()
+    header = json.dumps(json.loads(state["header"]) | change)
+    state |= {"header": header, "checksum": zlib.crc32(header.encode() + state["points"])}
+    with pytest.raises(ValueError, match=r"^Index: this pickle is damaged"):
+        lf.Index.__new__(lf.Index).__setstate__(state)
+
+
+def test_a_stored_index_of_format_2_keeps_its_labels():
+    frame = pytest.importorskip("pandas").DataFrame({"a": [3.0], "b": [5.0]})
+    index = pickle.loads(STORED.with_name("index_format_2.pickle").read_bytes())
+    assert index.knn(frame, 1) == (1, 1)
+    with pytest.raises(ValueError, match="another order"):
+        index.knn(frame[["b", "a"]], 1)
+
+
+def test_errors_name_the_function_that_was_called():
+    x = np.ones((3, 2))
+    index = lf.Index(x)
+    for name, call in [
+        ("Index", lambda: lf.Index(x, metric="dot")),
+        ("Index", lambda: lf.Index(x, root="yes")),
+        ("knn", lambda: lf.explain(index.knn, x, 9)),
+        ("knn", lambda: lf.explain(lf.knn, x, x, 9, method="brute")),
+        ("radius", lambda: lf.explain(lf.radius, x, x, -1)),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=f"^{name}: "):
+            call()

@@ -134,3 +134,14 @@ def test_scratch_does_not_grow_with_the_pairs(features):
     x = phantom((200_000, features))
     plan = lf.explain(lf.kernel_matmul, x, x, phantom((200_000, 4)))
     assert plan.workspace_bytes < (100e6 if features < 100 or support.backend == "cpu" else 256e6)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist])
+def test_a_lengthscale_adds_no_axis(rng, convert):
+    x, values, scales = rng.normal(size=(6, 3)), rng.normal(size=6), np.array([1.0, 2, 3])
+    want = lf.kernel_matmul(x, x, values, lengthscale=scales)
+    for shape in (1, 3), (1, 1, 3):
+        got = lf.kernel_matmul(x, x, values, lengthscale=convert(scales.reshape(shape)))
+        np.testing.assert_array_equal(got, want, strict=True)
+    with pytest.raises(ValueError, match=r"^kernel_matmul: .*\(6, 1\) would add an axis"):
+        lf.kernel_matmul(x, x, values, lengthscale=convert(np.ones((6, 1))))

@@ -304,3 +304,26 @@ def test_a_damaged_text_is_refused_or_runs(rng):
         except ValueError:
             refused += 1
     assert 200 < refused < 400
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("generates", [True, False])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 2), (4, 4), (3, 7), (4, 32), (13, 13)], ids=str)
+def test_tiny_sets_in_a_batch_have_the_bits_of_each_alone(rng, target, generates, dtype, sizes):
+    lf._native.set_generates_code(generates)
+    x, y = (
+        rng.normal(size=(2, 150, sizes[0], 3)).astype(dtype)[:, ::-1],
+        rng.normal(size=(150, sizes[1], 3)).astype(dtype),
+    )
+    x[0, 5, 0, 0], y[9, -1, 1] = np.nan, np.inf
+    alone = sizes[0] == sizes[1]
+    for call in (
+        lambda a, b: [lf.kernel_matmul(a, b, b, exclude_self=alone)],
+        lambda a, b: lf.pair_reduce(np.dot, a, b, "min", exclude_self=alone),
+        lambda a, b: [lf.pair_reduce(np.dot, a, b, "logsumexp")],
+    ):
+        together = call(x, y)
+        for entry in 0, 5, 9, 37, 149:
+            for got, want in zip(together, call(x[:, entry], y[entry]), strict=True):
+                np.testing.assert_array_equal(got[:, entry], want)

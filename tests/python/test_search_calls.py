@@ -5,7 +5,7 @@ import pytest
 import support
 from oracle import assert_same_bits
 from search_support import assert_lists, assert_rows, draw_points, methods, sorted_rows
-from support import every_dtype, phantom
+from support import DTYPES, every_dtype, phantom
 
 import lanefold as lf
 
@@ -235,3 +235,51 @@ def test_progress_rises_to_the_total(name):
     getattr(lf, name)(x, x, 1, lengths=(9, 9), progress=lambda *counts: reports.append(counts))
     assert reports == sorted(reports)
     assert reports[-1] == (900, 900)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[:2], ids=str)
+def test_a_16_bit_limit_tests_the_distance_that_cdist_returns(rng, dtype):
+    assert lf.radius(np.zeros((1, 2), dtype), np.array([[1, 0.03]], dtype), 1).distances == [1]
+    x, y = rng.normal(size=(2, 60, 2)).astype(dtype)
+    for metric in "l2", "inner":
+        matrix = lf.cdist(x, y, metric)
+        for r in [*matrix[0, :8].astype(float), 0.3, 1, 2]:
+            counts = (matrix <= np.float64(r).astype(dtype)).sum(-1)
+            np.testing.assert_array_equal(np.diff(lf.radius(x, y, r, metric).starts), counts)
+            found = lf.knn(x, y, 60, metric, max_distance=r)
+            np.testing.assert_array_equal((found.indices >= 0).sum(-1), counts)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("metric", ["l2", "cosine", "inner"])
+def test_a_screen_that_gives_way_changes_no_result(rng, metric, threads):
+    lf.set_num_threads(threads)
+    x = (
+        rng.normal(size=(3, 64))[rng.integers(3, size=12000)] + 1e-4 * rng.normal(size=(12000, 64))
+    ).astype(np.float32)
+    x[::7], x[5::90], x[9::90, 3] = 0, np.nan, np.inf
+    assert lf.explain(lf.knn, x[:400], x, 5, metric).method.endswith("screen")
+    rows = sorted_rows(x[:400], x, p=metric)
+    for found in lf.knn(x[:400], x, 5, metric), lf.Index(x, metric).knn(x[:400], 5):
+        assert_lists(found, rows, 5)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dtype", DTYPES[2:], ids=str)
+@pytest.mark.parametrize(
+    "metric",
+    ["l2", "l1", "cosine", lf.metrics.periodic(1e6)],
+    ids=lambda x: getattr(x, "description", x),
+)
+@pytest.mark.parametrize("offset", [(0, 0), (1e4, 1e4), (5e5, 5e5), (1e6, 0), (1e8, 0), (1e15, 0)])
+def test_a_tree_far_from_its_data_or_among_holes(rng, dtype, metric, offset):
+    x, y = (
+        (rng.normal(size=(n, 3)) + far).astype(dtype)
+        for n, far in zip((150, 6000), offset, strict=True)
+    )
+    for points in x, y:
+        points[::9, 1], points[1::31, 0], points[2::31, 0] = np.nan, np.inf, -np.inf
+    for limit in {}, {"max_distance": 1e300}:
+        rows = sorted_rows(x, y, limit=limit.get("max_distance"), p=metric)
+        assert_lists(lf.knn(x, y, 6, metric, method="tree", **limit), rows, 6)

@@ -103,11 +103,21 @@ def test_special_values(rng):
     assert (lf.softmin(x1, x2, bias=bias) == -np.inf).all()
 
 
-@pytest.mark.cpu_only
-def test_a_row_whose_distances_all_overflow_keeps_its_gradient(rng):
-    g, x1, x2, _ = large(rng)
-    x1[0], g[0] = (3e38, 3e38, 0), 1
-    np.testing.assert_allclose(lf.softmin_backward(g, x1, x2)[0][0, :2], 0.5**0.5, rtol=1e-5)
+@pytest.mark.parametrize("rows", [slice(2), slice(None)], ids=["slabs", "fold"])
+@pytest.mark.parametrize(
+    ("far", "keywords", "slope"),
+    [(3e38, {}, 0.5**0.5), (3e38, {"p": 1}, 1), (1e30, {"root": False}, 2e30)],
+)
+def test_a_row_whose_distances_all_overflow_keeps_its_gradient(rng, rows, far, keywords, slope):
+    g, x1, x2, bias = large(rng)
+    g, x1 = g[rows], x1[rows]
+    others = lf.softmin_backward(g[1:], x1[1:], x2, bias=bias, **keywords)
+    x1[0], g[0] = (far, far, 0), 1
+    of_x1, of_x2, of_bias = lf.softmin_backward(g, x1, x2, bias=bias, **keywords)
+    np.testing.assert_allclose(of_x1[0, :2], slope, rtol=1e-5)
+    np.testing.assert_allclose(of_x1[1:], others[0], atol=1e-4)
+    np.testing.assert_allclose((of_x2 - others[1]).sum(0)[:2], -slope, rtol=1e-3)
+    np.testing.assert_allclose((of_bias - others[2]).sum(), -1, rtol=1e-3)
 
 
 def test_each_gradient_alone_has_the_same_bits(rng):

@@ -27,11 +27,6 @@ def gradients(function, inputs, grad):
     return torch.autograd.grad(function(*inputs), inputs, grad)
 
 
-@pytest.fixture
-def as_if_large(monkeypatch):
-    monkeypatch.setattr("lanefold.torch._calls._MOST_COPIED_ELEMENTS", 0)
-
-
 def complex_abs(real, imag):
     return lt.abs(torch.complex(real, imag))
 
@@ -93,7 +88,7 @@ def test_a_row_left_out_of_the_loss_reaches_no_derivative(name, padding, device)
 @pytest.mark.parametrize("device", ["cpu", "meta"])
 @pytest.mark.parametrize("other", [torch.float32, torch.bfloat16, torch.int16, torch.bool])
 @over(["cdist-broadcast", "knn", "softmin"])
-def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device, as_if_large):
+def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device):
     x1, x2 = case.inputs(device)
     x2 = (3 * x2.detach()).relu().to(other).requires_grad_(other.is_floating_point)
     inputs = [x for x in (x1, x2) if x.requires_grad]
@@ -101,22 +96,11 @@ def test_mixed_dtypes_have_the_gradients_of_converted_ones(case, other, device, 
     close(got, with_gradients(lambda *_: case.ours(x1, x2.double()), inputs), rtol=0, atol=0)
 
 
-def test_mixed_dtypes_to_the_second_order(as_if_large):
+def test_mixed_dtypes_to_the_second_order():
     x1, x2 = CASES["cdist-3-root"].inputs(grad=False)
     points = (5 * x2).long()
     totals = [lambda x, y=y: lt.cdist(x, y, 3).sum() for y in (points, points.double())]
     close(*(torch.func.hessian(total)(x1) for total in totals), rtol=0, atol=0)
-
-
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_integers_are_rounded_to_a_16_bit_dtype(dtype, as_if_large):
-    x1, x2 = torch.tensor([[4096.0, 0]], dtype=dtype), torch.tensor([[4099, 1], [4001, 7]])
-    for function in (lt.cdist, lt.softmin):
-        got, want = (
-            with_gradients(lambda x, y=y, f=function: f(x, y), [x1.requires_grad_()])
-            for y in (x2, x2.to(dtype))
-        )
-        close(got, want, rtol=0, atol=0)
 
 
 @every_device
@@ -157,13 +141,15 @@ def test_tangents_and_hessians_where_the_distance_leaves_the_range(p, unit, devi
         close(got, exact.float(), rtol=1e-4, atol=0)
 
 
-def test_an_input_of_another_dtype_may_change_before_the_backward_pass():
+def test_an_input_of_another_dtype_is_saved_as_it_is():
     x, bank = torch.zeros(1, 2, requires_grad=True), torch.tensor([[3.0, 4]], dtype=torch.float16)
     with torch.inference_mode():
         frozen = torch.tensor([[3, 4]])
     loss = lt.cdist(x, bank).sum() + lt.cdist(x, frozen).sum()
+    close(torch.autograd.grad(loss, x, retain_graph=True)[0], torch.tensor([[-1.2, -1.6]]))
     bank.neg_()
-    close(torch.autograd.grad(loss, x)[0], torch.tensor([[-1.2, -1.6]]))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
 
 
 @pytest.mark.large

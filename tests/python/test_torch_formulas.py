@@ -295,3 +295,17 @@ def test_tensor_methods_keep_their_meaning():
     ]:
         with pytest.raises(TypeError, match=message):
             lf.elementwise(formula)(x)
+
+
+@pytest.mark.parametrize("learns", [True, False])
+def test_softmin_reads_each_index_and_each_captured_number(learns):
+    x, y, t = torch.zeros(1, 2), torch.tensor([[3.0, 4]]), torch.ones((), requires_grad=learns)
+    a, b = torch.tensor(1.0), torch.tensor(10.0)
+    for f, want, slope in [
+        (lambda u, v: abs(u[0] - v[0]) + abs(u[1] - v[1]), 7, -1),
+        (lambda u, v: a * abs(u - v).sum() + b * abs(u - v).max(), 47, -11),
+    ]:
+        got = torch.func.jvp(
+            lambda x, f=f: lf.softmin(x, y, f, temperature=t), (x,), (torch.tensor([[0.0, 1]]),)
+        )
+        assert [part.item() for part in got] == [want, slope]
