@@ -67,7 +67,7 @@ TEST(Search, AnIndexServesSeveralThreads) {
 
 TEST(Search, ErrorsNameTheFunctionThatWasCalled) {
   const std::vector<float> values(4);
-  const ConstView x(values, {2, 2});
+  const ConstView x(values.data(), {2, 2});
   EXPECT_EQ(message_of<ValueError>([&] { knn(x, x, -1, {.max_distance = 1}); }),
             "knn: k must be 0 or more, got -1");
   EXPECT_EQ(message_of<ValueError>([&] { radius(x, x, -1); }),
@@ -76,7 +76,7 @@ TEST(Search, ErrorsNameTheFunctionThatWasCalled) {
 
 TEST(KernelMatmul, LengthscalesAddNoAxis) {
   const std::vector<float> ones(4, 1);
-  const ConstView x(ones, {2, 2});
+  const ConstView x(ones.data(), {2, 2});
   EXPECT_EQ(kernel_matmul(x, x, x, {.lengthscales = ConstView(ones.data(), {1, 2})}).spec.shape,
             (Dims{2, 2}));
   EXPECT_THROW(kernel_matmul(x, x, x, {.lengthscales = x}), ValueError);

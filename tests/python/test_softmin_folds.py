@@ -154,3 +154,9 @@ def test_exclude_self_is_a_mask_for_each_row(rng, dtype, count, metric):
 def test_exclude_self_needs_a_square():
     with pytest.raises(ValueError, match=r"^softmin: exclude_self needs as many rows"):
         lf.softmin(np.ones((4, 3)), np.ones((5, 3)), exclude_self=True)
+
+
+def test_a_nan_point_reaches_every_gradient(rng):
+    g, x1, x2, bias = large(rng)
+    x2[7], x2[8] = np.nan, 1000
+    assert all(np.isnan(x).all() for x in everything(g, x1, x2, bias=bias))

@@ -153,7 +153,7 @@ void plan_rows(Pass& pass, bool needs_gradient) {
   if (pass.cost_low) recipe.key_low = pass.cost_low->id();
   const Term is_empty = recipe.total_weight() == 0;
   const Term share = where(g == 0 || is_empty, 0, g / recipe.total_weight());
-  const Term unit = inverse_scale(min(max(abs(share), 0x1p-60), 0x1p120));
+  const Term unit = where(isnan(share), 1, inverse_scale(min(max(abs(share), 0x1p-60), 0x1p120)));
   const Term mark = where(g != 0 && is_empty, kFarRow, where(abs(g) > 0x1p30, kLiftedRow, 0));
   const Term kept[] = {recipe.reference(), recipe.reference_low(), share * unit,
                        -apply(Opcode::kRint, {apply(Opcode::kLog2, {unit})}), mark};
@@ -174,7 +174,7 @@ void plan_gradients(Pass& pass, const Window& rows, bool needs_points, bool need
       pass.either(where(pass.cost == reference, 0, pass.cost - reference), pass.cost - reference);
   if (pass.cost_low) excess = (excess + *pass.cost_low) - kept[kReferenceLow];
   const Term power = quick_exp2(mul_add(excess, pass.rate, kept[kShift]));
-  const Term weight = pass.either(where(pass.cost == HUGE_VAL, 0, times(power, kept[kShare])),
+  const Term weight = pass.either(where(pass.cost == HUGE_VAL, 0, masked(power, kept[kShare])),
                                   power * kept[kShare]);
   recipe.width = 0;
   if (needs_points) {

@@ -59,7 +59,7 @@ class Costs {
                                                                                    : 1.0 / 30;
       return (cloud_ * (0.7 + (features_ * per_feature))) +
              (std::min(cloud_, 4 + (2 * entering)) * (comparing + 60)) + (3 * features_) +
-             (k_ > 32 ? 40 * entering * std::log2(k_) : 0) + finishing;
+             (k_ > 32 ? (40 * entering * std::log2(k_)) + (k_ * prices().exact) : 0) + finishing;
     }
     return 300 + prices().brute_force(cloud_, k_);
   }

@@ -63,11 +63,19 @@ void sort_order(uint64_t* order, uint64_t* spare, int64_t count, int depth) {
 // Tells when a screen fails for so many queries that it is quicker to start again by brute force.
 class Verdict {
  public:
-  explicit Verdict(const SearchJob& job) : job_(job) {}
+  Verdict(const SearchJob& job, Filter filter)
+      : job_(job), is_open_(filter == Filter::kCodes && job.brute_force) {}
 
   bool is_reached() const { return is_reached_; }
 
+  /// The first groups of a short search are small, so that a failure costs little.
+  int64_t most_queries() const {
+    const int64_t all = job_.geometry.positions();
+    return is_open_ && heard_ == 0 && all > 256 ? std::max<int64_t>(all / 32, 32) : all;
+  }
+
   void hear(std::span<const Query> queries) {
+    if (!is_open_) return;
     constexpr double kScreening = 0.3;
     const auto has_failed = [](const Query& query) {
       return query.needs_all_columns && query.least_distance == 0;
@@ -76,12 +84,13 @@ class Verdict {
     const double heard = real_of(heard_ += std::ssize(queries));
     const double all = real_of(job_.geometry.positions() * job_.column_groups);
     const double left = all - heard + real_of(std::ssize(queries));
-    if (32 * failed >= all && left * ((failed / heard * job_.prices.grouping) + kScreening) > all)
+    if (64 * failed >= all && left * ((failed / heard * job_.prices.grouping) + kScreening) > all)
       is_reached_ = true;
   }
 
  private:
   const SearchJob& job_;
+  bool is_open_;
   std::atomic<int64_t> heard_ = 0;
   std::atomic<int64_t> failed_ = 0;
   std::atomic<bool> is_reached_ = false;
@@ -121,7 +130,7 @@ class Run {
   /// False if it has left the search to the job's `brute_force`.
   bool search(const Search::Pointers& data, Filter filter) const {
     if (filter == Filter::kNone && job_.brute_force) return false;
-    Verdict verdict(job_);
+    Verdict verdict(job_, filter);
     with_class(job_, filter, [&]<class F>() { search<F>(data, filter, verdict); });
     if (job_.search.keeps != Search::Keeps::kCounts) return !verdict.is_reached();
     const int64_t stride = job_.search.spec(Search::kStarts).byte_strides[0];
@@ -203,11 +212,12 @@ class Run {
 
   // Calls `work(cloud)` each time that the worker has opened a group of these positions.
   void for_each_group(const Search::Pointers& data, Range all, SearchWorker& worker,
-                      const uint64_t* order, bool counts_selves, auto work) const {
+                      const uint64_t* order, bool counts_selves, const Verdict& verdict,
+                      auto work) const {
     geometry_.for_each_share(data, all, [&](const Cloud& cloud, Range positions) {
       for (int64_t done = 0, taken = 0; done < positions.count; done += taken) {
-        taken =
-            worker.open(data, cloud, positions.piece(done, positions.count), order, counts_selves);
+        taken = worker.open(data, cloud, positions.piece(done, verdict.most_queries()), order,
+                            counts_selves);
         work(cloud, taken);
       }
     });
@@ -235,7 +245,7 @@ class Run {
       };
       SearchWorker& worker = tools.worker;
       const Range positions = all.piece(number.first / groups * job_.task_rows, job_.task_rows);
-      for_each_group(data, positions, worker, order, counts_selves,
+      for_each_group(data, positions, worker, order, counts_selves, verdict,
                      [&](const Cloud& cloud, int64_t taken) {
                        if (verdict.is_reached()) return;
                        Range columns = piece(cloud.columns.count);
@@ -247,8 +257,7 @@ class Run {
                                           columns, worker.queries(), worker.exact);
                        else
                          for (Query& query : worker.queries()) query.needs_all_columns = true;
-                       if (filter == Filter::kCodes && job_.brute_force)
-                         verdict.hear(worker.queries());
+                       verdict.hear(worker.queries());
                        if (verdict.is_reached()) return worker.exact.flush();
                        worker.complete(cloud, columns);
                        if (counts_selves) worker.uncount_selves(cloud);
@@ -263,7 +272,7 @@ class Run {
     if (groups == 1 || verdict.is_reached()) return;
     Arena arena(crew_.scratch);
     SearchWorker worker(job_, arena);
-    for_each_group(data, all, worker, nullptr, false,
+    for_each_group(data, all, worker, nullptr, false, verdict,
                    [&](const Cloud& /*cloud*/, int64_t /*taken*/) {
                      worker.merge(partials_);
                      worker.write();

@@ -341,7 +341,7 @@ void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range colum
     const auto gives_way = [&](const State& state) {
       const double entering = (real_of(state.query->k) * per_neighbour) + 64;
       const double allowed =
-          (0.8 * job_.prices.tiled * (real_of(seen) + (real_of(columns.count) / 16))) +
+          (0.7 * job_.prices.tiled * (real_of(seen) + (real_of(columns.count) / 16))) +
           (entering * job_.prices.compared);
       return state.query->needs_all_columns |= state.spent > allowed;
     };
