@@ -9,6 +9,7 @@ from pathlib import Path
 
 import lanefold as lf
 
+from .apart import matrix_rates
 from .chart.neighbours import neighbours_chart
 from .chart.suites import chart
 from .limits import measure_limits
@@ -74,6 +75,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--no-scipy", action="store_true", help="leave SciPy out")
     add("--limits", type=Path, metavar="PATH", help="the lanefold_limits program")
     add("--expression", type=Path, metavar="PATH", help="the module built from fused_expression.cc")
+    add("--wheels", type=Path, metavar="FOLDER", help="the packages of env/pip/blas.txt")
     add(
         "--output",
         type=Path,
@@ -100,6 +102,8 @@ def print_heading(settings: Settings) -> None:
     print(f"lanefold {lf.info()['version']}, {versions}.")
     if settings.limits:
         print(f"Measured float32 limits: {settings.limits}.")
+    if settings.peers:
+        print(f"Matrix products in float32: {'; '.join(matrix_rates(settings))}.")
     print(f"\n{textwrap.fill(LEGEND, 100)}")
 
 
@@ -113,7 +117,9 @@ def main() -> None:
         scipy=not (arguments.no_peers or arguments.no_scipy),
         all_peers=arguments.all_peers,
         limits=measure_limits(arguments.limits, arguments.threads) if arguments.limits else None,
+        limits_program=arguments.limits,
         expression=arguments.expression,
+        wheels=arguments.wheels,
         output=arguments.output,
     )
     lf.set_num_threads(settings.threads)

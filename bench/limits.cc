@@ -1,5 +1,6 @@
 // Measures what this machine can do at best in float32, and prints it as JSON.
-// Usage: lanefold_limits THREADS
+// Usage: lanefold_limits THREADS [quick]
+// With `quick` it prints only the rate of squared differences, as a number.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -64,9 +65,9 @@ double arithmetic(int /*thread*/) {
 
 // `work(thread)` returns how much it did. Noise only slows a run, so the best one is the limit.
 template <class Work>
-double best_rate(int threads, Work work) {
+double best_rate(int threads, Work work, int attempts = 9) {
   double best = 0;
-  for (int attempt = 0; attempt < 9; ++attempt) {
+  for (int attempt = 0; attempt < attempts; ++attempt) {
     std::vector<std::jthread> others;
     const auto start = std::chrono::steady_clock::now();
     for (int thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
@@ -120,12 +121,15 @@ void print_limits(int threads) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const auto threads = argc == 2 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 0;
+  const auto threads = argc >= 2 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 0;
   if (threads < 1) {
-    std::fputs("usage: lanefold_limits THREADS\n", stderr);
+    std::fputs("usage: lanefold_limits THREADS [quick]\n", stderr);
     return 2;
   }
-  print_limits(threads);
+  if (argc > 2)
+    std::printf("%.4g\n", best_rate(threads, arithmetic<Term::kSquare>, 3));
+  else
+    print_limits(threads);
   return 0;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());

@@ -2,7 +2,7 @@
 
 import json
 import subprocess
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 
@@ -21,6 +21,13 @@ class Limits:
         copied = 2 * min(read, written)
         return max(read / self.read_bytes, written / self.write_bytes, copied / self.copy_bytes)
 
+    def at_pace(self, square_terms: float) -> "Limits":
+        """With all arithmetic as much slower or faster as that rate is."""
+        share = square_terms / self.square_terms
+        return replace(
+            self, fma=self.fma * share, square_terms=square_terms, abs_terms=self.abs_terms * share
+        )
+
     def __str__(self) -> str:
         return (
             f"{self.fma / 1e9:.0f} G multiply-adds/s, "
@@ -34,3 +41,8 @@ class Limits:
 def measure_limits(program: Path, threads: int) -> Limits:
     rates = json.loads(subprocess.check_output([program.resolve(), str(threads)]))
     return Limits(**{field.name: float(rates[field.name]) for field in fields(Limits)})
+
+
+def measure_pace(program: Path, threads: int) -> float:
+    """Only `square_terms`, in a moment."""
+    return float(subprocess.check_output([program.resolve(), str(threads), "quick"]))

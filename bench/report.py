@@ -110,8 +110,11 @@ def _ratio_cells(row: Row, seconds: dict[str, float]) -> Cells:
     return cells | {"Target": f"≥ {row.least:g}×", "Verdict": verdict(ratio >= row.least)}
 
 
-def _limit_cells(row: Row, seconds: float, settings: Settings, device: Device) -> Cells:
-    floor = row.case.floor_seconds(device.limits) if device.limits else None
+def _limit_cells(row: Row, results: Results, settings: Settings, device: Device) -> Cells:
+    seconds, limits = results.seconds[LANEFOLD], device.limits
+    if limits and results.pace:
+        limits = limits.at_pace(results.pace)
+    floor = row.case.floor_seconds(limits) if limits else None
     # A row of thread scaling runs on two threads, whatever the limits were measured on.
     if floor is None or (ONE_THREAD in row.against and settings.threads != 2):
         return {}
@@ -136,7 +139,7 @@ def timed_cells(row: Row, settings: Settings, device: Device, remarks: list[str]
     remarks += results.remarks
     speed = {f"{name} ms": milliseconds(seconds) for name, seconds in results.seconds.items()}
     speed |= _ratio_cells(row, results.seconds)
-    speed |= _limit_cells(row, results.seconds[LANEFOLD], settings, device)
+    speed |= _limit_cells(row, results, settings, device)
     errors = {f"{name} error": scientific(error) for name, error in results.errors.items()}
     scratch = {f"{name} MiB": mebibytes(size) for name, size in results.scratch_bytes.items()}
     return [speed | _best_peer_cells(results), errors | scratch]

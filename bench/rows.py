@@ -7,10 +7,11 @@ from math import inf
 import lanefold as lf
 
 from .cases.cdist import Autograd, Cdist
+from .cases.cliffs import LargeArguments, TinySums
 from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
 from .cases.fused import Fused, knn, pdist, softmin
 from .cases.kernels import KernelSum
-from .cases.neighbours import Search
+from .cases.neighbours import Data, Search
 from .cases.operators import IN_CACHE, Expression, Operation
 from .peers.neighbours import methods_for
 from .peers.registry import (
@@ -167,6 +168,39 @@ def cliff_rows() -> Iterable[Row]:
             yield Row(replace(twin, x2_dtype=stored), twin=twin, most=1.1)
 
 
+def filter_cliff_rows() -> Iterable[Row]:
+    embeddings = Search(1000, 50_000, 128, 10, metric="cosine")
+    cloud = Search(5000, 100_000, 3)
+    kinds: list[Data] = [
+        "tight clusters",
+        "one dominant feature",
+        "30% zero rows",
+        "scales of 1e±20",
+        "TF-IDF",
+    ]
+    for case in (
+        *(replace(embeddings, data=data) for data in kinds),
+        replace(embeddings, k=1000),
+        replace(cloud, metric="cosine", data="offset 1e4"),
+        replace(cloud, data="queries 1e6 away"),
+    ):
+        yield Row(case, twin=replace(case, method="brute"), most=1.25)
+    wrapped = replace(cloud, metric="periodic", box=10)
+    yield Row(replace(wrapped, box=1e6), twin=wrapped, most=3)
+    scan = Search(50_000, 50_000, 3)
+    yield Row(replace(scan, data="a tenth NaN"), twin=scan, most=3)
+
+
+def formula_cliff_rows() -> Iterable[Row]:
+    yield Row(LargeArguments("sin(x)", 1e5), 1, (NUMPY,))
+    yield Row(LargeArguments("x % 0.7", 1e7), 1, (NUMPY,))
+    yield Row(TinySums(4), twin=TinySums(16), most=3)
+    for features in 3, 64, 256:
+        twin = softmin(Cdist(2000, 2000, features, 2, backward=True))
+        yield Row(replace(twin, temperature=0.02), twin=twin, most=3)
+        yield Row(softmin(replace(twin.matrix, data="one NaN row")), twin=twin, most=3)
+
+
 def autograd_rows() -> Iterable[Row]:
     small = [Cdist(64, 64, 128, p, backward=True, data="with itself") for p in (1, 2)]
     for case, least in *HEADLINE, *((case, 1) for case in (*small, Cdist(900, 20, 4, 1))):
@@ -208,7 +242,7 @@ def other_shape_rows() -> Iterable[Row]:
     search = Search(200_000, 200_000, 3, data="cube", within=30)
     yield Row(replace(search, metric="periodic"), twin=search)
     prints = Search(1000, 100_000, 2048, 10, metric="packed_jaccard")
-    yield Row(prints, without=(FAISS,))
+    yield Row(prints, without=(FAISS, NUMPY))
 
 
 OPERATIONS = [
@@ -239,7 +273,7 @@ FORMULAS = [
     Row(Swiglu(), 0.87, (CPP,), without=(COMPILED,)),
     Row(Swiglu(), 2, (COMPILED,), without=(CPP,), prefix="The same "),
     Row(FirstCall(), 100, (COMPILED,)),
-    Row(MetricMatrix("cosine"), 1),
+    Row(MetricMatrix("cosine"), 1, (TORCH, NUMPY)),
     Row(MetricMatrix("canberra"), 3, (JAX,)),
     Row(MetricMatrix("braycurtis"), 8, (COMPILED,)),
     Row(MetricMatrix("jensenshannon"), 30, (SCIPY,)),
@@ -259,6 +293,7 @@ FORMULAS = [
 TREES = (PYKDTREE, SCIPY)
 SCAN = Search(100_000, 100_000, 3)
 HAS_VNNI = lf.info()["cpu_target"] == "avx512" and has_flag("avx512_vnni")
+PRODUCTS = (FAISS, NUMPY)
 NEIGHBOURS = [
     Row(SCAN, 2.5, TREES),
     Row(replace(SCAN, data="clusters"), 2.5, TREES),
@@ -268,14 +303,14 @@ NEIGHBOURS = [
     Row(Search(16384, 16384, 3, 1, clouds=48), 3, (PYKDTREE,), without=(SCIPY,)),
     Row(Search(1024, 1024, 3, 20, clouds=32), 3, (PYKDTREE,), without=(SCIPY,)),
     Row(Search(200_000, 200_000, 3, data="cube", within=30), 2, (SCIPY,)),
-    Row(Search(2000, 100_000, 128, 10), 3 if HAS_VNNI else 1.8, (FAISS,)),
-    Row(Search(2000, 100_000, 128, 10, data="clusters"), None, (FAISS,)),
-    Row(Search(16384, 4096, 128, 1), 2.5 if HAS_VNNI else 1.8, (FAISS,)),
-    Row(Search(1000, 100_000, 768, 10), 3.5 if HAS_VNNI else 1.8, (FAISS,)),
-    Row(Search(1797, 1797, 64, 10, data="digits"), None, (FAISS,)),
-    Row(Search(1, 8000, 384, 10), 1, (FAISS,)),
-    Row(Search(1, 100_000, 768, 10, is_indexed=True), 3, (FAISS,)),
-    Row(Search(1, 8000, 384, 10, is_indexed=True), 2, (FAISS,)),
+    Row(Search(2000, 100_000, 128, 10), 3 if HAS_VNNI else 1.8, PRODUCTS),
+    Row(Search(2000, 100_000, 128, 10, data="clusters"), None, PRODUCTS),
+    Row(Search(16384, 4096, 128, 1), 2.5 if HAS_VNNI else 1.8, PRODUCTS),
+    Row(Search(1000, 100_000, 768, 10), 3.5 if HAS_VNNI else 1.8, PRODUCTS),
+    Row(Search(1797, 1797, 64, 10, data="digits"), None, PRODUCTS),
+    Row(Search(1, 8000, 384, 10), 1, PRODUCTS),
+    Row(Search(1, 100_000, 768, 10, is_indexed=True), 3, PRODUCTS),
+    Row(Search(1, 8000, 384, 10, is_indexed=True), 2, PRODUCTS),
 ]
 CHOICES = [
     Row(replace(case, compares_methods=True), 0.8, methods_for(case))
@@ -320,13 +355,6 @@ def sum_rows() -> Iterable[Row]:
         yield Row(
             softmin(Cdist(points, points, features, 2, both, root=False)), least * scale, (KEOPS,)
         )
-
-
-def softmin_cliff_rows() -> Iterable[Row]:
-    for features in 3, 64:
-        twin = softmin(Cdist(2000, 2000, features, 2, backward=True))
-        yield Row(replace(twin, temperature=0.02), twin=twin, most=3)
-        yield Row(softmin(replace(twin.matrix, data="one NaN row")), twin=twin, most=3)
 
 
 def fused_shape_rows() -> Iterable[Row]:

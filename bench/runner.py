@@ -1,5 +1,6 @@
 """Runs one row of a table: each library's result is checked, and then its call is timed."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -7,9 +8,10 @@ from functools import partial
 import lanefold as lf
 
 from . import peers  # noqa: F401 (they register)
+from .apart import runner_apart
 from .arrays import Normal, Operand, host_normal
 from .cases import Call, Case, Oracle, PairwiseCase, results_of
-from .limits import Limits
+from .limits import Limits, measure_pace
 from .memory import run_watched
 from .oracle import largest_error, require_right
 from .peers.registry import LANEFOLD, TORCH, Runner, is_installed, ways_for
@@ -17,6 +19,7 @@ from .settings import Settings
 from .timing import Contender, median_seconds
 
 TWIN, ONE_THREAD = "Twin", "1 thread"
+_MOST_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,8 @@ class Results:
     errors: dict[str, float] = field(default_factory=dict)
     scratch_bytes: dict[str, int | None] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
+    # The host's rate of squared differences while they were timed.
+    pace: float | None = None
 
 
 def remark_on(subject: str, error: Exception) -> str:
@@ -87,7 +92,8 @@ def _entrants(
     else:
         for way in others:
             if way.library not in row.without:
-                yield way.library, partial(way.build, row.case, inputs, settings), oracle
+                build = partial(runner_apart, way.library) if way.is_apart else way.build
+                yield way.library, partial(build, row.case, inputs, settings), oracle
 
 
 def measure(row: Row, settings: Settings, device: Device) -> Results:
@@ -123,8 +129,29 @@ def measure(row: Row, settings: Settings, device: Device) -> Results:
         if device.is_card:  # A peer's fault would spoil all later work there.
             time_waiting()
         else:
-            results.scratch_bytes[library] = scratch
-    time_waiting()
+            results.scratch_bytes[library] = (
+                scratch if runner.scratch_bytes is None else runner.scratch_bytes
+            )
+    if device.is_card or settings.limits_program is None:
+        time_waiting()
+        return results
+    # Others may be using the host's cores, so a row is timed again if the pace changes meanwhile.
+    pace, contenders = (
+        partial(measure_pace, settings.limits_program, settings.threads),
+        dict(waiting),
+    )
+    for _ in range(_MOST_ATTEMPTS):
+        time.sleep(max(x.settle_seconds for x in contenders.values()))
+        waiting |= contenders
+        before = pace()
+        time_waiting()
+        after = pace()
+        results.pace = (before + after) / 2
+        if abs(before - after) <= results.pace / 10:
+            return results
+    results.remarks.append(
+        f"The host's pace changed by over a tenth in each attempt at {row.name}."
+    )
     return results
 
 

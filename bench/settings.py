@@ -35,7 +35,10 @@ class Settings:
     scipy: bool
     all_peers: bool
     limits: Limits | None
+    limits_program: Path | None
     expression: Path | None
+    # PyPI's builds of NumPy and its kin, for the peers that run in processes of their own.
+    wheels: Path | None
     output: Path
 
     def selects(self, name: str) -> bool:

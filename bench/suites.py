@@ -29,6 +29,8 @@ from .rows import (
     autograd_rows,
     cliff_rows,
     dtype_rows,
+    filter_cliff_rows,
+    formula_cliff_rows,
     fused_shape_rows,
     growth_rows,
     itself_rows,
@@ -38,7 +40,6 @@ from .rows import (
     real_fused,
     real_shape_target,
     scratch_rows,
-    softmin_cliff_rows,
     special_rows,
     sum_rows,
     thread_rows,
@@ -200,12 +201,22 @@ DEFAULT_SUITES = {
         [Section("Scratch memory", SCRATCH_NOTE, list(scratch_rows()), scratch_cells)],
     ),
     "cliffs": Suite(
-        "subnormal numbers, tiny batch entries, mixed dtypes and many rows, against ordinary twins",
+        "awkward values, data, shapes and dtypes, against ordinary twins",
         [
             Section(
                 "Cliffs",
                 "The twin has normal data of one dtype. For tiny entries it is the forward call.",
                 list(cliff_rows()),
+            ),
+            Section(
+                "Cliffs of searches",
+                "The twin is brute force, or has a box of 10, or no NaN.",
+                list(filter_cliff_rows()),
+            ),
+            Section(
+                "Cliffs of formulas and sums",
+                "The twin has sets of 16, or normal data and temperature 1.",
+                list(formula_cliff_rows()),
             ),
             Section(
                 "Threads as rows grow",
@@ -288,11 +299,6 @@ NAMED_SUITES = {
                 "Sums over pairs",
                 "KeOps comes with --all-peers. PyTorch stores the matrix.",
                 list(sum_rows()),
-            ),
-            Section(
-                "Cliffs of softmin",
-                "The twin has normal data and temperature 1.",
-                list(softmin_cliff_rows()),
             ),
         ],
     ),

@@ -21,6 +21,8 @@ class Contender:
     repeats: int = 1
     # Runs before each call, untimed.
     neighbour: Callable[[], object] = lambda: None
+    # Takes the place of all those, for one that is timed in another process.
+    burst_elsewhere: Callable[[], list[float]] | None = None
 
 
 def _time_once(contender: Contender) -> float:
@@ -30,7 +32,9 @@ def _time_once(contender: Contender) -> float:
     return time.perf_counter() - start
 
 
-def _burst(contender: Contender) -> list[float]:
+def burst(contender: Contender) -> list[float]:
+    if contender.burst_elsewhere is not None:
+        return contender.burst_elsewhere()
     contender.prepare()
     # The first call wakes threads and fills caches, which is only noticeable in a short call.
     first = _time_once(contender)
@@ -62,7 +66,7 @@ def median_seconds(contenders: Sequence[Contender], rounds: int) -> list[float]:
     for _ in range(rounds):
         for contender, taken in zip(contenders, samples, strict=True):
             if sum(taken) < BUDGET_SECONDS:
-                taken += _burst(contender)
+                taken += burst(contender)
     return [
         statistics.median(taken) / contender.repeats
         for contender, taken in zip(contenders, samples, strict=True)

@@ -11,7 +11,7 @@ from .drawing import NOTE_COLOUR, OWN_COLOUR, STYLE
 
 FEATURES = (2, 3, 4, 6, 8, 12, 16, 32, 64, 128, 256)
 POINTS, K = 12_000, 8
-PEER_COLOURS = ("#D55E00", "#009E73", "#CC79A7")
+PEER_COLOURS = ("#D55E00", "#009E73", "#CC79A7", "#E69F00")
 
 
 def _draw(path: Any, lines: dict[str, dict[int, float]], machine: str) -> None:

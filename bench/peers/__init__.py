@@ -2,6 +2,7 @@
 
 from . import (  # noqa: F401
     cdist,
+    cliffs,
     compilers,
     expression,
     formulas,
@@ -10,4 +11,5 @@ from . import (  # noqa: F401
     kernels,
     neighbours,
     operators,
+    products,
 )

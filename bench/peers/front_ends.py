@@ -18,8 +18,7 @@ from ..cases.neighbours import Search
 from ..settings import Settings
 from ..timing import Contender
 from .compilers import load_jax
-from .fused import openmp_runner
-from .registry import LANEFOLD, SCIPY, SKLEARN, Runner, lanefold_contender, runs
+from .registry import LANEFOLD, SCIPY, SKLEARN, Runner, lanefold_contender, openmp_runner, runs
 
 
 def _algorithm_for(case: Search) -> str:
@@ -46,7 +45,7 @@ def _search(module: str, case: Any, points: Points, **options: Any) -> Callable[
     return lambda: search.fit(points.x2).kneighbors(points.x1)[:1]
 
 
-@runs(SKLEARN, Through, lambda through: through.library == "NearestNeighbors")
+@runs(SKLEARN, Through, lambda through: through.library == "NearestNeighbors", is_apart=True)
 def _sklearn(through: Any, points: Points, settings: Settings) -> Runner:
     options = {"algorithm": _algorithm_for(through.case), "n_jobs": settings.threads}
     return openmp_runner(_search("sklearn.neighbors", through.case, points, **options), settings)

@@ -2,7 +2,7 @@
 
 import importlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,13 @@ from .registry import (
     FAISS,
     KEOPS,
     LANEFOLD,
-    OPENMP_SPIN_SECONDS,
     SCIPY,
     SKLEARN,
     TORCH,
     TREE,
     Runner,
     lanefold_contender,
+    openmp_runner,
     runs,
     torch_contender,
 )
@@ -93,12 +93,7 @@ def _torch(case: Fused, inputs: Points, settings: Settings) -> Runner:
     return Runner(torch_contender(call, settings), lambda: [convert(tensor) for tensor in call()])
 
 
-def openmp_runner(call: Callable[[], Any], settings: Settings) -> Runner:
-    limit = importlib.import_module("threadpoolctl").threadpool_limits  # comes with scikit-learn
-    return Runner(Contender(call, lambda: limit(settings.threads), OPENMP_SPIN_SECONDS), call)
-
-
-@runs(SKLEARN, Fused, _is_search)
+@runs(SKLEARN, Fused, _is_search, is_apart=True)
 def _sklearn(case: Fused, inputs: Points, settings: Settings) -> Runner:
     from sklearn.neighbors import NearestNeighbors
 
@@ -125,7 +120,7 @@ def _scipy(case: Fused, inputs: Points, settings: Settings) -> Runner:
     return Runner(Contender(lambda: pdist(inputs.x1)), lambda: [pdist(inputs.x1)])
 
 
-@runs(FAISS, Fused, _is_search)
+@runs(FAISS, Fused, _is_search, is_apart=True)
 def _faiss(case: Fused, inputs: Points, settings: Settings) -> Runner:
     faiss = importlib.import_module("faiss")
 

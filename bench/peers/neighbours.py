@@ -14,8 +14,17 @@ from ..cases import Points
 from ..cases.neighbours import Method, Search
 from ..settings import Settings
 from ..timing import Contender
-from .fused import TREE_FEATURES, openmp_runner
-from .registry import FAISS, LANEFOLD, PYKDTREE, SCIPY, Runner, lanefold_contender, runs
+from .fused import TREE_FEATURES
+from .registry import (
+    FAISS,
+    LANEFOLD,
+    PYKDTREE,
+    SCIPY,
+    Runner,
+    lanefold_contender,
+    openmp_runner,
+    runs,
+)
 
 METHODS: tuple[Method, ...] = ("brute", "tree", "screen")
 
@@ -41,7 +50,7 @@ def _suits_a_tree(case: Search) -> bool:
 @runs(LANEFOLD, Search)
 def _lanefold(case: Search, inputs: Points, settings: Settings) -> Runner:
     lf.set_num_threads(settings.threads)
-    metric = lf.metrics.periodic(1) if case.metric == "periodic" else case.metric
+    metric = lf.metrics.periodic(case.box) if case.metric == "periodic" else case.metric
     options: dict[str, Any] = {"metric": metric, "method": case.method}
     x1, x2 = inputs.x1, inputs.x2
     shape = *x1.shape[:-1], case.k
@@ -92,7 +101,10 @@ def _scipy(case: Search, inputs: Points, settings: Settings) -> Runner:
 
 
 @runs(
-    FAISS, Search, lambda case: case.features > 3 and case.clouds == 1 and not case.compares_methods
+    FAISS,
+    Search,
+    lambda case: case.features > 3 and case.clouds == 1 and not case.compares_methods,
+    is_apart=True,
 )
 def _faiss(case: Search, inputs: Points, settings: Settings) -> Runner:
     faiss = importlib.import_module("faiss")

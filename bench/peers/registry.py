@@ -37,6 +37,8 @@ class Runner:
     timed: Contender
     # The results in the form that the oracle checks. Only `timed` is free of that conversion.
     outputs: Callable[[], Sequence[Operand]]
+    # For one in another process, which has measured it there.
+    scratch_bytes: int | None = None
 
 
 # From a case, its inputs and the settings.
@@ -53,6 +55,8 @@ class Way:
     when: Callable[[Any], bool]
     switch: Switch
     on_card: bool
+    # Whether it multiplies matrices, and so runs in a process with the set-up that suits it best.
+    is_apart: bool
 
 
 _WAYS: dict[type[Case], list[Way]] = defaultdict(list)
@@ -64,11 +68,14 @@ def runs(
     when: Callable[[Any], bool] = lambda case: True,
     switch: Switch = "peers",
     on_card: bool = False,
+    is_apart: bool = False,
 ) -> Callable[[_Build], _Build]:
     """Registers the way in which `library` runs cases of one kind."""
 
     def register(build: _Build) -> _Build:
-        _WAYS[kind].append(Way(library, build, when, switch, on_card or library == LANEFOLD))
+        _WAYS[kind].append(
+            Way(library, build, when, switch, on_card or library == LANEFOLD, is_apart)
+        )
         return build
 
     return register
@@ -102,3 +109,8 @@ def torch_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     # A pool of compiler processes would still be starting up during the timing.
     return torch.compile(function, dynamic=False, fullgraph=True, options={"compile_threads": 1})
+
+
+def openmp_runner(call: Callable[[], Any], settings: Settings) -> Runner:
+    limit = importlib.import_module("threadpoolctl").threadpool_limits  # comes with scikit-learn
+    return Runner(Contender(call, lambda: limit(settings.threads), OPENMP_SPIN_SECONDS), call)
