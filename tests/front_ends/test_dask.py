@@ -249,5 +249,5 @@ def test_under_query_planning():
         print(*lf.pair_reduce(np.dot, x, 3 - x, "min")[1].compute())
         print(lf.cdist(x, x).compute().sum(), lf.softmin(x, x).compute().shape)
     """
-    printed = run_python(code, **{"DASK_ARRAY__QUERY_PLANNING": "True"})
+    printed = run_python(code, DASK_ARRAY__QUERY_PLANNING="True")
     assert printed.splitlines() == ["1 0 3 2", "1 0 -1 -1", "0 3 3 3", "50.0 (4,)"]

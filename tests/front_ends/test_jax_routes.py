@@ -20,9 +20,9 @@ def test_values_and_both_modes(seed, is_metric):
                 def call(moved):
                     return run(lf, np, drawn, route, is_metric, moved | fixed)
 
-                return *jax.jvp(call, (learned,), (along,)), jax.grad(lambda x: call(x).sum())(
-                    learned
-                )
+                return *jax.jvp(call, (learned,), (along,)), jax.grad(
+                    lambda moved: call(moved).sum()
+                )(learned)
 
             got, slope, gradients = jax.jit(everything)(drawn.learned, drawn.fixed)
             assert got.dtype == drawn.dtype

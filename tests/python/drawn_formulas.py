@@ -44,7 +44,8 @@ def _statements(draw, templates, values, count):
         kind = draw.randrange(len(templates))
         # The first choice of each kind is among the latest, so that little is left unused.
         words = {
-            "A": draw.choice(values[0][-2:]), "B": draw.choice(values[0]), "K": str(draw.randrange(4)),
+            "A": draw.choice(values[0][-2:]), "B": draw.choice(values[0]),
+            "K": str(draw.randrange(4)),
             "S": values[1][-1], "T": draw.choice(values[1]),
         }  # fmt: skip
         text = draw.choice(templates[kind])

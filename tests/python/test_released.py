@@ -1,12 +1,9 @@
 """Programs that were written against a release keep working."""
 
-import pickle
 from pathlib import Path
 
 import interface
 import pytest
-
-import lanefold as lf
 
 pytestmark = pytest.mark.cpu_only
 

@@ -75,7 +75,7 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
     arrays: dict[str, Any] = {}
     required = []
     given = {operand.name: value for operand, value in zip(op.inputs, inputs, strict=True)}
-    if any([hasattr(x, "to_numpy") for x in inputs]):
+    if any([hasattr(x, "to_numpy") for x in inputs]):  # noqa: C419
         labels = {name: tables.columns_of(x) for name, x in given.items()}
         tables.refuse_other_order(
             op.name, labels | {"lengthscale": tables.entries_of(given.get("lengthscales"))}

@@ -185,7 +185,7 @@ def metric(formula: Formula, points: tuple[Any, ...]) -> Traced:
     features = operator.index(points[0].shape[-1])
     found = _as_constant(formula, features, points) if is_compiling() else None
     traced = record_metric(formula, features, points) if found is None else found
-    if traced.captures_long_integers or any([holds_long_integers(x) for x in points]):
+    if traced.captures_long_integers or any([holds_long_integers(x) for x in points]):  # noqa: C419
         return Traced(traced.text + " wide", *traced[1:])
     return traced
 

@@ -50,7 +50,7 @@ def _within_batch(lengthscales: Any, arrays: list[Any]) -> Any:
         - 1
     )
     added = max(shaped.ndim - rank, 0)
-    if any([n != 1 for n in shaped.shape[:added]]):
+    if any([n != 1 for n in shaped.shape[:added]]):  # noqa: C419
         raise ValueError(
             f"{_NAME}: a lengthscale of shape {tuple(shaped.shape)} would add an axis to the "
             "result; give one number, or one for each feature"

@@ -221,7 +221,7 @@ def _operands(op: Schema, arrays: list[Any], out: Any) -> tuple[Sequence[Tensor]
     given = [0 if is_number else x for x, is_number in zip(arrays, are_numbers, strict=True)]
     tensors, _ = unify(op, library, tuple(given))
     dtype = tensors[0].dtype
-    if all([isinstance(x, Tensor) and x.dtype is dtype for x in arrays]):
+    if all([isinstance(x, Tensor) and x.dtype is dtype for x in arrays]):  # noqa: C419
         return tensors, dtype
     own = [library.adopt("an input", x) for x in arrays]
     are_single = [
