@@ -270,7 +270,8 @@ class Cutter {
     const Ids roots = graph_[id].is_reduction() ? factors_of(graph_[id]) : Ids{id};
     const int64_t steps = kStepsPerKernel + std::ssize(graph_.below(roots, is_input));
     note_work(0, 64 * steps);
-    if ((steps_ += steps) > kMostSteps)
+    steps_ += steps;
+    if (steps_ > kMostSteps)
       fail<ValueError>("formula", "its kernels would have more than ", kMostSteps,
                        " steps; write it with fewer rounds of sums and slices");
   }

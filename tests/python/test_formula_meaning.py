@@ -183,7 +183,10 @@ def test_a_formula_whose_kernels_would_be_vast_is_refused():
 
 
 @pytest.mark.cpu_only
-def test_other_threads_run_and_ctrl_c_is_heard_while_a_matrix_is_factored(rng):
+def test_other_threads_run_and_ctrl_c_is_heard_while_a_matrix_is_factored(rng, request):
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     rows = rng.normal(size=(2500, 2400))
     singular = rows @ rows.T
     interrupter = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
@@ -194,3 +197,15 @@ def test_other_threads_run_and_ctrl_c_is_heard_while_a_matrix_is_factored(rng):
     interrupter.join()
     assert caught.traceback[-1].name == "_made"
     assert "_native.Metric" in str(caught.traceback[-1].statement)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_angles_and_remainders_of_large_values(rng, dtype):
+    x = (10 ** rng.uniform(3, 36, 4000) * rng.choice([-1, 1], 4000)).astype(dtype)
+    for function, ulps in (np.sin, 2), (np.cos, 2), (np.tan, 4):
+        want = function(x.astype(np.longdouble))
+        assert np.all(
+            abs(lf.elementwise(function)(x) - want) <= ulps * np.spacing(abs(want).astype(dtype))
+        )
+    y = (10 ** rng.uniform(-3, 20, 4000) * rng.choice([-1, 1], 4000)).astype(dtype)
+    assert_array_equal(lf.elementwise(np.remainder)(x, y), x % y)
