@@ -56,7 +56,7 @@ def test_compiled(seed, is_metric):
     drawn.check(total, drawn.slope(route).sum(), f"{route} reverse", True)
 
 
-def test_a_compiled_elementwise_formula_refuses_a_captured_tensor_that_changes():
+def test_a_compiled_elementwise_formula_follows_or_refuses_a_tensor_that_changes(pytestconfig):
     def f(x):
         w = torch.ones(1)
         first = x * w
@@ -65,5 +65,9 @@ def test_a_compiled_elementwise_formula_refuses_a_captured_tensor_that_changes()
 
     op = lf.elementwise(f)
     assert op(torch.ones(1)) == 1.5
-    with pytest.raises(RuntimeError, match="assertion failed"):
-        torch.compile(lambda x: op(x), backend="aot_eager", fullgraph=True)(torch.ones(1))
+    compiled = torch.compile(lambda x: op(x), backend="aot_eager", fullgraph=True)
+    if pytestconfig.getoption("public_torch"):  # Without a count of changes, each use is copied.
+        assert compiled(torch.ones(1)) == 1.5
+    else:
+        with pytest.raises(RuntimeError, match="assertion failed"):
+            compiled(torch.ones(1))
