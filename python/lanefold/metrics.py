@@ -52,7 +52,7 @@ def _checked(metric: Metric, given: Any) -> Metric:
         hasattr(x, "detach") or needs_xla(x) for x in metric.parameters
     ):
         native(metric)
-        return replace(metric, labels=tables.columns_of(given) or tables.entries_of(given))
+        return replace(metric, labels=tables.labels_of(given))
     return metric
 
 

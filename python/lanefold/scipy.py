@@ -78,9 +78,7 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], sets: list[Any]) -> 
 
 def _check_labels(op: str, sets: dict[str, Any], keywords: dict[str, Any]) -> None:
     given = sets | {name: x for name, x in keywords.items() if name in ("w", "V", "VI")}
-    tables.refuse_other_order(
-        op, {name: tables.columns_of(x) or tables.entries_of(x) for name, x in given.items()}
-    )
+    tables.refuse_other_order(op, {name: tables.labels_of(x) for name, x in given.items()})
 
 
 def _checked_out(op: str, out: Any) -> Any:

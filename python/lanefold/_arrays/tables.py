@@ -54,6 +54,11 @@ def entries_of(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value.index)) if is_frame(value) and value.ndim == 1 else ()
 
 
+def labels_of(value: Any) -> tuple[str, ...]:
+    """For a metric's values, which may be a frame or a series."""
+    return columns_of(value) or entries_of(value)
+
+
 def refuse_other_order(op: str, labelled: dict[str, tuple[str, ...]]) -> None:
     """Columns are matched by place, which cannot be meant if their labels say otherwise."""
     seen: dict[frozenset[str], str] = {}

@@ -64,15 +64,11 @@ def _called(formula: Formula, /, *args: Any, **keywords: Any) -> Any:
         raise unsupported("JAX's functions", "write NumPy's, as in np.exp") from error
 
 
-def _is_python_number(value: Any) -> bool:
-    return type(value) in (bool, int, float)
-
-
 def record_elementwise(
     formula: Formula, args: tuple[Any, ...], keywords: dict[str, Any], for_graph: bool = False
 ) -> Traced:
     recorder = _recorder(formula, False)
-    are_numbers = [_is_python_number(x) for x in args]
+    are_numbers = [type(x) in (bool, int, float) for x in args]
     recorder.known = list(args) if any(are_numbers) else []
     # Numbers beside an array keep their digits and need no broadcast. A compiled graph takes them
     # as inputs, so that they may change.

@@ -37,18 +37,8 @@ def _within_batch(lengthscales: Any, arrays: list[Any]) -> Any:
     shaped = with_shape(_NAME, "lengthscale", lengthscales, arrays)
     if shaped.ndim <= 1:
         return lengthscales
-    rank = (
-        max(
-            [
-                2,
-                *[
-                    with_shape(_NAME, name, x, arrays).ndim
-                    for name, x in zip(("x1", "x2", "values"), arrays, strict=True)
-                ],
-            ]
-        )
-        - 1
-    )
+    named = zip(("x1", "x2", "values"), arrays, strict=True)
+    rank = max([2, *[with_shape(_NAME, name, x, arrays).ndim for name, x in named]]) - 1
     added = max(shaped.ndim - rank, 0)
     if any([n != 1 for n in shaped.shape[:added]]):  # noqa: C419
         raise ValueError(
