@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "backend/backends.h"
-#include "lanefold/core/machine.h"
+#include "lanefold/detail/core/machine.h"
 
 namespace {
 

@@ -1,7 +1,7 @@
 # Compiles generated source at run time. The kernels' headers travel inside the library, so that a
 # user needs neither them nor a toolkit.
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/include
-  include/lanefold/core/*.h include/lanefold/expr/*.h include/lanefold/cuda/*.h)
+  include/lanefold/detail/core/*.h include/lanefold/detail/expr/*.h include/lanefold/detail/cuda/*.h)
 set(entries)
 function(lanefold_embed name path)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})

@@ -27,7 +27,7 @@ set(kernels)
 set(schedules)
 set(planners)
 foreach(source ${sources})
-  file(STRINGS ${source} dispatches REGEX "#include \"lanefold/cpu/dispatch.h\"")
+  file(STRINGS ${source} dispatches REGEX "#include \"lanefold/detail/cpu/dispatch.h\"")
   file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
   if(name STREQUAL "src/backend/cpu/search/loops.cc")
     # It brings its own loops, which the precompiled header would shut out.

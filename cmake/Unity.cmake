@@ -9,7 +9,7 @@ endfunction()
 function(lanefold_group_by_folder)
   foreach(source IN LISTS ARGN)
     file(STRINGS ${source} has_kernels
-      REGEX "^#include \"(operator/formula|lanefold/cpu/(dispatch|targets)).h\"")
+      REGEX "^#include \"(operator/formula|lanefold/detail/cpu/(dispatch|targets)).h\"")
     if(NOT has_kernels)
       file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR}/src ${source})
       # The subfolders of the first three are too small to stand alone.

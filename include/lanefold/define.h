@@ -1,13 +1,13 @@
 // All that a file needs to define operators of its own.
 #pragma once
 
-#include "lanefold/core/macros.h"
+#include "lanefold/detail/core/macros.h"
 
 // LANEFOLD_OPERATOR(function, definition) defines `const lanefold::Operator& function()`.
 // When nvcc compiles the same file as well, that pass adds the operator's CUDA kernels.
 #ifdef LANEFOLD_DEVICE_PASS
 
-#include "lanefold/ops/compile_cuda.h"
+#include "lanefold/detail/ops/compile_cuda.h"
 
 #define LANEFOLD_OPERATOR(function, ...)                                                   \
   [[maybe_unused]] static const bool LANEFOLD_UNIQUE_NAME(kLanefoldKernels, __COUNTER__) = \
@@ -15,8 +15,8 @@
 
 #else
 
+#include "lanefold/detail/ops/compile.h"
 #include "lanefold/lanefold.h"
-#include "lanefold/ops/compile.h"
 
 #define LANEFOLD_OPERATOR(function, ...)                                                   \
   const ::lanefold::Operator& function() {                                                 \

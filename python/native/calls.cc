@@ -7,7 +7,7 @@
 #include "core/memory/blocks.h"
 #include "core/message.h"
 #include "interpreter_lock.h"
-#include "lanefold/core/limits.h"
+#include "lanefold/detail/core/limits.h"
 #include "operator/checks.h"
 #include "ops/search/search.h"
 #include "torch_pool.h"

@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 
 namespace lanefold::python {
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "lanefold/core/parallel.h"
+#include "lanefold/detail/core/parallel.h"
 
 namespace lanefold::python {
 

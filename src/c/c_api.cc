@@ -6,7 +6,7 @@
 #include "core/tensor/dlpack.h"
 #include "core/tensor/overlap.h"
 #include "core/threads/thread_exit.h"
-#include "lanefold/core/limits.h"
+#include "lanefold/detail/core/limits.h"
 #include "lanefold/lanefold.h"
 #include "ops/search/search.h"
 

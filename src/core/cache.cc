@@ -6,7 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "lanefold/core/made_once.h"
+#include "lanefold/detail/core/made_once.h"
 
 namespace lanefold::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "lanefold/core/machine.h"
+#include "lanefold/detail/core/machine.h"
 
 #include <unistd.h>
 
@@ -10,7 +10,7 @@
 #include "core/message.h"
 #include "core/threads/available_cpus.h"
 #include "core/threads/tasks.h"
-#include "lanefold/core/made_once.h"
+#include "lanefold/detail/core/made_once.h"
 
 namespace lanefold {
 namespace {

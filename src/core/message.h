@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "lanefold/core/device.h"
-#include "lanefold/core/dims.h"
-#include "lanefold/core/dtype.h"
+#include "lanefold/detail/core/device.h"
+#include "lanefold/detail/core/dims.h"
+#include "lanefold/detail/core/dtype.h"
 
 namespace lanefold::detail {
 

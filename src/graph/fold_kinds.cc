@@ -2,7 +2,7 @@
 
 #include <cfloat>
 
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/long_sum.h"
 
 namespace lanefold::detail::graph {
 namespace {

@@ -1,6 +1,6 @@
 #include "graph/functions.h"
 
-#include "lanefold/expr/math.h"
+#include "lanefold/detail/expr/math.h"
 
 namespace lanefold::detail::graph {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/expr/record.h"
+#include "lanefold/detail/expr/record.h"
 
 namespace lanefold::detail::graph {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "lanefold/core/items.h"
-#include "lanefold/expr/record.h"
+#include "lanefold/detail/core/items.h"
+#include "lanefold/detail/expr/record.h"
 
 namespace lanefold::detail::graph {
 

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "lanefold/expr/binary_log.h"
+#include "lanefold/detail/expr/binary_log.h"
 
 namespace lanefold::detail::graph {
 namespace {

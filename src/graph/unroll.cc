@@ -1,6 +1,6 @@
 #include "graph/unroll.h"
 
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::graph {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/message.h"
-#include "lanefold/ops/make_operator.h"
+#include "lanefold/detail/ops/make_operator.h"
 #include "operator/moves.h"
 #include "operator/registry.h"
 #include "operator/shapes.h"

@@ -1,7 +1,7 @@
 // The checks that follow from a schema.
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 
 namespace lanefold::detail {
 

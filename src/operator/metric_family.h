@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 #include "schedule/bound_metric.h"
 
 namespace lanefold::detail {

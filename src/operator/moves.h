@@ -1,7 +1,7 @@
 // Work with no arithmetic, on any device.
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 #include "schedule/backend.h"
 
 namespace lanefold::detail {

@@ -1,4 +1,4 @@
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 
 #include "backend/backends.h"
 #include "core/message.h"

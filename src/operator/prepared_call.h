@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lanefold/core/limits.h"
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/core/limits.h"
+#include "lanefold/detail/ops/operator.h"
 
 namespace lanefold::detail {
 

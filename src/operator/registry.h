@@ -1,7 +1,7 @@
 // Built-in operators enter themselves here as the library loads, so no list names them all.
 #pragma once
 
-#include "lanefold/ops/registry.h"
+#include "lanefold/detail/ops/registry.h"
 
 namespace lanefold::detail {
 

@@ -1,7 +1,7 @@
 // The shapes that follow from a schema.
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 #include "schedule/geometry.h"
 
 namespace lanefold::detail {

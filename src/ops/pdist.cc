@@ -1,4 +1,4 @@
-#include "lanefold/ops/fused.h"
+#include "lanefold/detail/ops/fused.h"
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
 #include "operator/steps/totals.h"

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "lanefold/plan/variants.h"
+#include "lanefold/detail/plan/variants.h"
 
 namespace lanefold::detail {
 

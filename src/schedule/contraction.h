@@ -3,7 +3,7 @@
 
 #include "core/tensor/axes.h"
 #include "graph/lower.h"
-#include "lanefold/plan/variants.h"
+#include "lanefold/detail/plan/variants.h"
 
 namespace lanefold::detail {
 

@@ -3,8 +3,8 @@
 
 #include <span>
 
-#include "lanefold/core/limits.h"
-#include "lanefold/core/tensor.h"
+#include "lanefold/detail/core/limits.h"
+#include "lanefold/detail/core/tensor.h"
 #include "schedule/pair_geometry.h"
 
 namespace lanefold::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/expr/scalar.h"
+#include "lanefold/detail/expr/scalar.h"
 
 namespace lanefold::detail {
 

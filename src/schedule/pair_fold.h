@@ -3,7 +3,7 @@
 
 #include "core/tensor/axes.h"
 #include "graph/fold_code.h"
-#include "lanefold/core/dtype.h"
+#include "lanefold/detail/core/dtype.h"
 
 namespace lanefold::detail {
 

@@ -5,8 +5,8 @@
 
 #include "core/range.h"
 #include "core/tensor/axes.h"
-#include "lanefold/core/dtype.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/dtype.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/memory/arena.h"
-#include "lanefold/plan/plan.h"
+#include "lanefold/detail/plan/plan.h"
 #include "schedule/geometry.h"
 #include "schedule/pair_geometry.h"
 

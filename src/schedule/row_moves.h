@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "lanefold/core/dims.h"
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/dims.h"
+#include "lanefold/detail/core/long_sum.h"
 
 namespace lanefold::detail {
 

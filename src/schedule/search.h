@@ -1,7 +1,7 @@
 // A search for neighbours, as a back end is given it.
 #pragma once
 
-#include "lanefold/core/search_method.h"
+#include "lanefold/detail/core/search_method.h"
 #include "schedule/bound_metric.h"
 #include "schedule/embedding.h"
 #include "schedule/slabs.h"

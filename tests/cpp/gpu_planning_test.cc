@@ -4,7 +4,7 @@
 // The kernels' own division is tested here, and it needs these names first.
 #include "../emulator/thread.h"
 #include "backend/cuda/backend.h"
-#include "lanefold/cuda/memory.h"
+#include "lanefold/detail/cuda/memory.h"
 #include "support.h"
 
 namespace lanefold::detail {

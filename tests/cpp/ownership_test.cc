@@ -1,5 +1,5 @@
 // A plan keeps the kernels that it runs, so it may outlive their operator.
-#include "lanefold/ops/make_operator.h"
+#include "lanefold/detail/ops/make_operator.h"
 #include "operator/metric_family.h"
 #include "operators/operators.h"
 #include "support.h"

@@ -13,7 +13,7 @@ target_link_options(lanefold_emulator PUBLIC -fsanitize=address,alignment)
 # Optimising it would take longer than running it.
 set(prelude ${CMAKE_CURRENT_BINARY_DIR}/prelude.h)
 file(CONFIGURE OUTPUT ${prelude}
-  CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/thread.h\"\n#include \"lanefold/cuda/generated.h\"\n")
+  CONTENT "#include \"${CMAKE_CURRENT_SOURCE_DIR}/thread.h\"\n#include \"lanefold/detail/cuda/generated.h\"\n")
 set(compiler ${CMAKE_CXX_COMPILER} -std=c++20 -fPIC -fvisibility=hidden -ffp-contract=off -Wno-psabi
   -I${PROJECT_SOURCE_DIR}/include ${emulated_pass} -O0)
 list(REMOVE_ITEM compiler -include ${CMAKE_CURRENT_SOURCE_DIR}/thread.h)

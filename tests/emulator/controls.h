@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "lanefold/core/macros.h"
+#include "lanefold/detail/core/macros.h"
 
 namespace lanefold::emulator {
 

@@ -1,11 +1,12 @@
-// The names of lanefold/cuda/thread.h, for the host. It is included ahead of each kernel source.
+// The names of lanefold/detail/cuda/thread.h, for the host. It is included ahead of each kernel
+// source.
 #pragma once
 
 #include <cmath>
 #include <cstring>
 #include <limits>
 
-#include "lanefold/cuda/kernel.h"
+#include "lanefold/detail/cuda/kernel.h"
 
 #define LANEFOLD_DEVICE inline
 #define LANEFOLD_UNROLL_ALL

@@ -133,11 +133,11 @@ def failure_of(action, log):
     return log.read_text() if process.exitcode else None
 
 
-TILE_KERNEL = "include/lanefold/cuda/tile_kernel.h"
+TILE_KERNEL = "include/lanefold/detail/cuda/tile_kernel.h"
 WITH_BARRIERS = {
     TILE_KERNEL: "tile 64",
-    "include/lanefold/cuda/gradient_kernel.h": "gradient",
-    "include/lanefold/cuda/reduce_kernel.h": "reduce in chunks",
+    "include/lanefold/detail/cuda/gradient_kernel.h": "gradient",
+    "include/lanefold/detail/cuda/reduce_kernel.h": "reduce in chunks",
 }
 
 

@@ -4,17 +4,17 @@ import pathlib
 import re
 
 ROOT = pathlib.Path(__file__).parents[2]
-# From the bottom up. Public headers keep their folders, so those have layers of their own.
+# From the bottom up. Installed headers keep their folders, so those have layers of their own.
 LAYERS = [
-    ["lanefold/core", "core"],
-    ["lanefold/expr"],
-    ["lanefold/cpu"],
-    ["lanefold/cuda"],
-    ["lanefold/plan"],
+    ["lanefold/detail/core", "core"],
+    ["lanefold/detail/expr"],
+    ["lanefold/detail/cpu"],
+    ["lanefold/detail/cuda"],
+    ["lanefold/detail/plan"],
     ["graph"],
     ["schedule"],
     ["backend"],
-    ["lanefold/ops"],
+    ["lanefold/detail/ops"],
     ["lanefold"],
     ["operator"],
     ["metrics"],
@@ -27,7 +27,7 @@ DEVICE = re.compile(r"cpu|cuda|gpu|nvcc|avx|\bbackend/", re.IGNORECASE)
 
 def folder_of(path):
     parts = pathlib.PurePath(path).parent.parts
-    return "/".join(parts[: 2 if parts[0] == "lanefold" else 1])
+    return "/".join(parts[: 3 if parts[0] == "lanefold" else 1])
 
 
 def sources():

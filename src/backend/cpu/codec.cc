@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "lanefold/cpu/dispatch.h"
+#include "lanefold/detail/cpu/dispatch.h"
 
 namespace lanefold::detail::cpu {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "backend/cuda/runtime/runtime.h"
 #include "core/tensor/axes.h"
-#include "lanefold/cuda/kernel.h"
+#include "lanefold/detail/cuda/kernel.h"
 #include "schedule/planned.h"
 
 namespace lanefold::detail::cuda {

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "core/arithmetic.h"
-#include "lanefold/core/dims.h"
+#include "lanefold/detail/core/dims.h"
 
 namespace lanefold::detail {
 

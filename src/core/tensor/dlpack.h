@@ -2,7 +2,7 @@
 
 #include <dlpack/dlpack.h>
 
-#include "lanefold/core/tensor.h"
+#include "lanefold/detail/core/tensor.h"
 
 namespace lanefold::detail {
 

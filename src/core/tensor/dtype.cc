@@ -1,4 +1,4 @@
-#include "lanefold/core/dtype.h"
+#include "lanefold/detail/core/dtype.h"
 
 namespace lanefold {
 

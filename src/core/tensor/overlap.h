@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/core/tensor.h"
+#include "lanefold/detail/core/tensor.h"
 
 namespace lanefold::detail {
 

@@ -1,4 +1,4 @@
-#include "lanefold/core/tensor.h"
+#include "lanefold/detail/core/tensor.h"
 
 #include "core/arithmetic.h"
 #include "core/message.h"

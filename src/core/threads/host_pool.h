@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/core/parallel.h"
+#include "lanefold/detail/core/parallel.h"
 
 namespace lanefold::detail {
 

@@ -7,7 +7,7 @@
 #include <functional>
 #include <thread>
 
-#include "lanefold/core/parallel.h"
+#include "lanefold/detail/core/parallel.h"
 
 namespace lanefold::detail {
 

@@ -1,6 +1,6 @@
 #include "metrics/engine/embeddings.h"
 
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 #include "metrics/engine/staged_metric.h"
 
 namespace lanefold::detail {

@@ -2,7 +2,7 @@
 // only then takes a slower plan that keeps every digit.
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 #include "schedule/planned.h"
 
 namespace lanefold::detail {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/message.h"
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 #include "schedule/geometry.h"
 
 namespace lanefold::detail {

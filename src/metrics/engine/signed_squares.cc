@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "core/threads/run_context.h"
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/long_sum.h"
 
 namespace lanefold::detail {
 namespace {

@@ -2,7 +2,7 @@
 // two Powers: p, and that of the finish. SeriesNorm has its Series after them.
 #pragma once
 
-#include "lanefold/expr/pairs.h"
+#include "lanefold/detail/expr/pairs.h"
 #include "metrics/minkowski/norms.h"
 
 namespace lanefold::detail {

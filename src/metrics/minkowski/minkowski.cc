@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "core/message.h"
-#include "lanefold/core/made_once.h"
+#include "lanefold/detail/core/made_once.h"
 #include "metrics/metric.h"
 
 namespace lanefold::detail {

@@ -1,7 +1,7 @@
 // The p-norms, as one family of metrics.
 #pragma once
 
-#include "lanefold/plan/variants.h"
+#include "lanefold/detail/plan/variants.h"
 #include "operator/metric_family.h"
 
 namespace lanefold::detail {

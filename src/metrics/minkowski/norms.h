@@ -9,7 +9,7 @@
 // Where g is 0 so is the first weight, and then the term. Only WholeNorm also needs d to be finite.
 #pragma once
 
-#include "lanefold/expr/binary_log.h"
+#include "lanefold/detail/expr/binary_log.h"
 
 namespace lanefold::detail {
 

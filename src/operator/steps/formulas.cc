@@ -1,4 +1,4 @@
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/long_sum.h"
 #include "operator/formula.h"
 
 namespace lanefold::detail {

@@ -1,7 +1,7 @@
 // The kernels of the small steps that planners share. Operands and parameters are in brackets.
 #pragma once
 
-#include "lanefold/plan/variants.h"
+#include "lanefold/detail/plan/variants.h"
 
 namespace lanefold::detail {
 

@@ -1,7 +1,7 @@
 // The steps from which planners build the work on a slab.
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 #include "operator/steps/formulas.h"
 #include "schedule/backend.h"
 #include "schedule/slabs.h"

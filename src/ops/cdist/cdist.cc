@@ -1,4 +1,4 @@
-#include "lanefold/ops/cdist.h"
+#include "lanefold/detail/ops/cdist.h"
 
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"

@@ -1,4 +1,4 @@
-#include "lanefold/ops/elementwise.h"
+#include "lanefold/detail/ops/elementwise.h"
 #include "operator/built_in.h"
 
 namespace lanefold {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 
 namespace lanefold::detail {
 

@@ -1,4 +1,4 @@
-#include "lanefold/ops/kernel_matmul.h"
+#include "lanefold/detail/ops/kernel_matmul.h"
 
 #include <cfloat>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/term.h"
-#include "lanefold/ops/kernel_matmul.h"
+#include "lanefold/detail/ops/kernel_matmul.h"
 
 namespace lanefold::detail {
 

@@ -1,7 +1,7 @@
 // The matrix here is rows by k, or for compressed rows all their pairs by 1. Each slab gathers its
 // chosen points, takes the gradient of each row against its own few, and adds the points' shares
 // back where they came from.
-#include "lanefold/ops/search.h"
+#include "lanefold/detail/ops/search.h"
 #include "operator/steps/totals.h"
 #include "ops/search/search.h"
 

@@ -1,5 +1,5 @@
 // The searches' one-line calls, and the Index.
-#include "lanefold/ops/search.h"
+#include "lanefold/detail/ops/search.h"
 #include "operator/moves.h"
 #include "ops/search/search.h"
 

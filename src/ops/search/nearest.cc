@@ -1,4 +1,4 @@
-#include "lanefold/ops/search.h"
+#include "lanefold/detail/ops/search.h"
 #include "ops/search/search.h"
 
 namespace lanefold {

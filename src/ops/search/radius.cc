@@ -1,5 +1,5 @@
 // The result's size depends on the data, so one operator counts, and another fills in the rows.
-#include "lanefold/ops/search.h"
+#include "lanefold/detail/ops/search.h"
 #include "ops/search/search.h"
 
 namespace lanefold {

@@ -1,7 +1,7 @@
 #include "ops/search/search.h"
 
 #include "core/threads/float_mode.h"
-#include "lanefold/ops/search.h"
+#include "lanefold/detail/ops/search.h"
 #include "metrics/engine/embeddings.h"
 #include "metrics/minkowski/minkowski.h"
 #include "operator/checks.h"

@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/long_sum.h"
 #include "metrics/engine/pair_shapes.h"
 
 namespace lanefold::detail {

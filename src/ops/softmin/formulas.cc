@@ -3,7 +3,7 @@
 //
 // Costs are multiplied by `scale`, a power of two that keeps their differences finite. The
 // temperature, in the same units, is `t` times `rest`.
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/long_sum.h"
 #include "operator/formula.h"
 
 namespace lanefold::detail::softmin_steps {

@@ -1,4 +1,4 @@
-#include "lanefold/ops/reductions.h"
+#include "lanefold/detail/ops/reductions.h"
 #include "operator/built_in.h"
 
 namespace lanefold {

@@ -1,6 +1,6 @@
 // A norm is the distance from the origin, so the pairwise schedule serves it, scaling included.
 // That transposes what it reads, so the usual norm is a reduction instead.
-#include "lanefold/ops/reductions.h"
+#include "lanefold/detail/ops/reductions.h"
 #include "metrics/minkowski/minkowski.h"
 #include "operator/built_in.h"
 

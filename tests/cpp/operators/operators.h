@@ -2,7 +2,7 @@
 // can compile them too. Most have many outputs, because each kernel costs compile time.
 #pragma once
 
-#include "lanefold/ops/operator.h"
+#include "lanefold/detail/ops/operator.h"
 
 namespace lanefold::test::user {
 

@@ -6,7 +6,7 @@
 #include "backend/cpu/sum_tree.h"
 #include "core/range.h"
 #include "core/threads/tasks.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
 namespace {

@@ -2,7 +2,7 @@
 #include "backend/cpu/codec.h"
 #include "backend/cpu/contraction/job.h"
 #include "core/threads/run_context.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "core/range.h"
 #include "core/threads/tasks.h"
-#include "lanefold/core/long_sum.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/long_sum.h"
+#include "lanefold/detail/core/pair_operand.h"
 #include "schedule/row_moves.h"
 
 namespace lanefold::detail::cpu {

@@ -2,7 +2,7 @@
 
 #include "backend/cpu/codec.h"
 #include "core/cache.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
 namespace {

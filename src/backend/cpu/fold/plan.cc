@@ -1,6 +1,6 @@
 #include "backend/cpu/backend.h"
 #include "backend/cpu/fold/job.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
 namespace {

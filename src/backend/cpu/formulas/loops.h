@@ -1,7 +1,7 @@
 // The loops that an evaluator makes from a formula. All evaluators give the same bits.
 #pragma once
 
-#include "lanefold/cpu/kernel.h"
+#include "lanefold/detail/cpu/kernel.h"
 #include "schedule/contraction.h"
 
 namespace lanefold::detail::cpu {

@@ -1,7 +1,7 @@
 #include "backend/cpu/formulas/primitives.h"
 
-#include "lanefold/cpu/dispatch.h"
-#include "lanefold/expr/math.h"
+#include "lanefold/detail/cpu/dispatch.h"
+#include "lanefold/detail/expr/math.h"
 
 namespace lanefold::detail::cpu {
 namespace {

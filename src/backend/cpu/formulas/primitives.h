@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanefold/cpu/kernel.h"
+#include "lanefold/detail/cpu/kernel.h"
 
 namespace lanefold::detail::cpu {
 

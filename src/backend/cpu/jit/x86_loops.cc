@@ -3,7 +3,7 @@
 
 #include "backend/cpu/jit/x86_assembler.h"
 #include "core/memory/arena.h"
-#include "lanefold/core/pair_operand.h"
+#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include "backend/cpu/nearest/neighbour.h"
 #include "backend/cpu/pairwise/distance_tile.h"
 #include "core/threads/tasks.h"
-#include "lanefold/expr/basic.h"
+#include "lanefold/detail/expr/basic.h"
 
 namespace lanefold::detail::cpu {
 namespace {

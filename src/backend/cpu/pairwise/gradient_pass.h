@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "backend/cpu/matrix.h"
-#include "lanefold/core/long_sum.h"
+#include "lanefold/detail/core/long_sum.h"
 
 namespace lanefold::detail::cpu {
 

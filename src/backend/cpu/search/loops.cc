@@ -6,7 +6,7 @@
 
 #include "core/arithmetic.h"
 #include "core/threads/run_context.h"
-#include "lanefold/cpu/targets.h"
+#include "lanefold/detail/cpu/targets.h"
 
 #define HWY_TARGET_INCLUDE "backend/cpu/search/loops-inl.h"
 // clang-format off: the last pass, for the static target, must follow the others.

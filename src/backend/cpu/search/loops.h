@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstddef>
 
-#include "lanefold/core/machine.h"
+#include "lanefold/detail/core/machine.h"
 #include "schedule/embedding.h"
 
 namespace lanefold::detail::cpu {

@@ -23,7 +23,7 @@ graph::Kernel giving(const std::vector<double>& values) {
   return graph::extract(graph, {}, results, {});
 }
 
-// The Codes that lanefold/cuda/fold_kernel.h describes.
+// The Codes that lanefold/detail/cuda/fold_kernel.h describes.
 std::string source_of(const FoldCode& code, DType computed) {
   constexpr std::string_view kParts[] = {"kRawRow",     "kRow",   "kSelf",   "kBlock",  "kTotal",
                                          "kLaterTotal", "kState", "kResult", "kColumn", "kParts"};

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "lanefold/cuda/kernel.h"
+#include "lanefold/detail/cuda/kernel.h"
 
 namespace lanefold::detail::cuda {
 

@@ -114,7 +114,7 @@ std::string define_code(std::string_view name, const graph::Kernel& kernel, DTyp
 }
 
 std::string file_of(std::string_view definitions, std::string_view body) {
-  return join("#include \"lanefold/cuda/generated.h\"\nnamespace lanefold::detail::cuda {\n",
+  return join("#include \"lanefold/detail/cuda/generated.h\"\nnamespace lanefold::detail::cuda {\n",
               definitions, "using Body = ", body, ";\nLANEFOLD_ENTRY(Body)\n}\n");
 }
 

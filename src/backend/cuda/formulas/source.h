@@ -10,7 +10,7 @@ namespace lanefold::detail::cuda {
 /// The C++ type in which a float dtype is stored.
 std::string_view type_name(DType dtype);
 
-/// Defines `name` as a Code, which lanefold/cuda/generated.h describes.
+/// Defines `name` as a Code, which lanefold/detail/cuda/generated.h describes.
 std::string define_code(std::string_view name, const graph::Kernel& kernel, DType computed);
 
 /// A whole file, whose kernel has the type `body`.

@@ -3,7 +3,7 @@
 
 #include "backend/cuda/search/arguments.h"
 #include "core/arithmetic.h"
-#include "lanefold/cuda/kernel.h"
+#include "lanefold/detail/cuda/kernel.h"
 #include "schedule/row_moves.h"
 
 namespace lanefold::detail::cuda {

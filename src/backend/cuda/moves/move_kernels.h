@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cuda/moves/compiled.h"
-#include "lanefold/cuda/memory.h"
+#include "lanefold/detail/cuda/memory.h"
 
 namespace lanefold::detail::cuda {
 

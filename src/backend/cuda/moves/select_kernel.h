@@ -3,7 +3,7 @@
 #pragma once
 
 #include "backend/cuda/moves/compiled.h"
-#include "lanefold/cuda/memory.h"
+#include "lanefold/detail/cuda/memory.h"
 #include "schedule/order_key.h"
 
 namespace lanefold::detail::cuda {

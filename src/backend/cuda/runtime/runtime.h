@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "lanefold/core/device.h"
-#include "lanefold/cuda/kernel.h"
+#include "lanefold/detail/core/device.h"
+#include "lanefold/detail/cuda/kernel.h"
 
 namespace lanefold::detail::gpu {
 

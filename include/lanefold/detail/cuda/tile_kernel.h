@@ -1,0 +1,173 @@
+// The pairwise schedule for most shapes. Panels of both inputs pass through shared memory, and each
+// of 16 by 16 threads keeps a square of pairs in registers.
+#pragma once
+
+#include "lanefold/detail/cuda/metric.h"
+
+namespace lanefold::detail::cuda {
+
+template <class Request, int kSquare>
+struct TileKernel {
+  using M = MetricParts<Request>;
+  using T = typename M::T;
+  using Args = TileArgs;
+  static constexpr int kSide = 16 * kSquare;
+  static constexpr int kDepth = 32;
+  /// The padding spreads a warp's transposing stores over all banks.
+  static constexpr int kPitch = kSide + 4;
+  /// A thread's rows, and its columns, are runs of four that lie 64 apart.
+  static constexpr int kRuns = kSquare / 4;
+  static constexpr int kQuads = kSquare * kRuns;
+  static constexpr int kStagedQuads = kQuads < 8 ? kQuads : 8;
+  static constexpr bool kLight = M::kStepCost <= kHeavyCost;
+  // While one block loads its panels, the other computes.
+  static constexpr int kBlocks = kLight || sizeof(T) == 4 ? 2 : 1;
+
+  struct Shared {
+    union {
+      alignas(16) T panels[2][kDepth][kPitch];
+      /// Registers cannot be indexed, so finished sums pass through here to a rolled loop.
+      Word<16> staged[kStagedQuads][kThreads][sizeof(T) / 4];
+    };
+    const std::byte* inputs[2][kSide];
+    std::byte* results[kSide];
+  };
+
+  struct Tile {
+    int64_t batch;
+    int64_t row;
+    int64_t column;
+  };
+  using Sums = Values<Quad<T>, kQuads>;
+
+  static LANEFOLD_DEVICE int first_row() { return thread_index() / 16 * 4; }
+  static LANEFOLD_DEVICE int first_column() { return thread_index() % 16 * 4; }
+  static LANEFOLD_DEVICE int row_of(int quad) {
+    return first_row() + (quad / kRuns % 4) + (quad / kRuns / 4 * 64);
+  }
+  static LANEFOLD_DEVICE int column_of(int quad) { return first_column() + (quad % kRuns * 64); }
+
+  // Rows past the end repeat the last one, so that loads need no test.
+  static LANEFOLD_DEVICE void find_rows(const Args& args, const Tile& tile, Shared& shared) {
+    const int index = thread_index() % kSide;
+    if (thread_index() < kSide) {
+      const int64_t row = smaller(tile.row + index, args.rows.size - 1);
+      shared.inputs[0][index] =
+          batch_start(args, tile.batch, kRowData) + row_offset(args, row, kRowData);
+      shared.results[index] =
+          batch_start(args, tile.batch, kPairData) + row_offset(args, row, kPairData);
+    } else if (thread_index() < 2 * kSide) {
+      const int64_t column = smaller(tile.column + index, args.columns.size - 1);
+      shared.inputs[1][index] =
+          batch_start(args, tile.batch, kColumnData) + column_offset(args, column, kColumnData);
+    }
+  }
+
+  // A warp takes 8 features of 4 rows, which is a whole sector of each in row-major data.
+  static LANEFOLD_DEVICE void load_panel(const Args& args, int side, int64_t first, int depth,
+                                         Shared& shared) {
+    constexpr int kRows = kSide / 32;
+    const int row = thread_index() / 8;
+    const int lane = thread_index() % 8;
+    const int64_t stride = feature_stride(args, side);
+    const auto values = gather<T, 4 * kRows>(args.dtype, [&](int i) {
+      return shared.inputs[side][row + (i / 4 * 32)] +
+             ((first + smaller(lane + (i % 4 * 8), depth - 1)) * stride);
+    });
+    LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kRows; ++i) {
+      shared.panels[side][lane + (i % 4 * 8)][row + (i / 4 * 32)] = values.at[i];
+    }
+  }
+
+  static LANEFOLD_DEVICE void fold_panels(const Args& args, int depth, const Shared& shared,
+                                          Sums& sums) {
+    LANEFOLD_UNROLL_BY(kLight ? 4 : 1) for (int k = 0; k < depth; ++k) {
+      Quad<T> x[kRuns];
+      Quad<T> y[kRuns];
+      LANEFOLD_UNROLL_ALL for (int run = 0; run < kRuns; ++run) {
+        x[run] = load_wide<T, 4>(&shared.panels[0][k][first_row() + (run * 64)]);
+        y[run] = load_wide<T, 4>(&shared.panels[1][k][first_column() + (run * 64)]);
+      }
+      LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad) {
+        LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
+          T& sum = sums.at[quad].at[i];
+          sum = M::step(args, sum, x[quad / kRuns / 4].at[quad / kRuns % 4], y[quad % kRuns].at[i]);
+        }
+      }
+    }
+  }
+
+  // Only this thread touches its part of a level.
+  static LANEFOLD_DEVICE std::byte* tree_slot(const Args& args, int level, int quad) {
+    const int64_t tile = (block_index() * args.levels) + level;
+    return args.tree + (((((tile * kQuads) + quad) * kThreads) + thread_index()) * sizeof(Quad<T>));
+  }
+
+  static LANEFOLD_DEVICE Sums fold_tile(const Args& args, Shared& shared) {
+    int levels = 0;
+    LANEFOLD_UNROLL_BY(1) for (int64_t first = 0;;) {
+      Sums sums;
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kQuads; ++i) sums.at[i / 4].at[i % 4] =
+          M::initial();
+      const int64_t leaf = first / kSumBlock;
+      const int64_t end = smaller(first + kSumBlock, args.features.size);
+      LANEFOLD_UNROLL_BY(1) for (; first < end; first += kDepth) {
+        const int depth = static_cast<int>(smaller(end - first, int64_t{kDepth}));
+        LANEFOLD_UNROLL_ALL for (int side = 0; side < 2; ++side)
+            load_panel(args, side, first, depth, shared);
+        barrier();
+        fold_panels(args, depth, shared, sums);
+        barrier();
+      }
+      const bool is_last = end == args.features.size;
+      LANEFOLD_UNROLL_BY(1) for (int left = merges_after(leaf, is_last, levels); left > 0; --left) {
+        --levels;
+        LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad) {
+          const Quad<T> earlier = load_wide<T, 4>(tree_slot(args, levels, quad));
+          LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) sums.at[quad].at[i] =
+              M::merge(earlier.at[i], sums.at[quad].at[i]);
+        }
+      }
+      if (is_last) return sums;
+      LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad)
+          store_wide(sums.at[quad], tree_slot(args, levels, quad));
+      ++levels;
+    }
+  }
+
+  // Returns a bit for each flagged pair.
+  static LANEFOLD_DEVICE uint64_t write_tile(const Args& args, const Tile& tile, const Sums& sums,
+                                             Shared& shared) {
+    uint64_t flags = 0;
+    LANEFOLD_UNROLL_ALL for (int first = 0; first < kQuads; first += kStagedQuads) {
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < kStagedQuads; ++i)
+          store_wide(sums.at[first + i], shared.staged[i][thread_index()]);
+      LANEFOLD_UNROLL_BY(1) for (int quad = first; quad < first + kStagedQuads; ++quad) {
+        if (tile.row + row_of(quad) >= args.rows.size) break;
+        const uint64_t raised =
+            M::write_quad(args, load_wide<T, 4>(shared.staged[quad - first][thread_index()]),
+                          shared.results[row_of(quad)], tile.column + column_of(quad));
+        flags |= raised << (4 * quad);
+      }
+    }
+    return flags;
+  }
+
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
+    LANEFOLD_UNROLL_BY(1)
+    for (int64_t index = block_index(); index < args.tiles; index += block_count()) {
+      Tile tile{index, 0, 0};
+      tile.column = take_digit(tile.batch, args.column_tiles) * kSide;
+      tile.row = take_digit(tile.batch, args.row_tiles) * kSide;
+      find_rows(args, tile, shared);
+      barrier();
+      M::for_each_flag(write_tile(args, tile, fold_tile(args, shared), shared), [&](int bit) {
+        M::redo(args, tile.batch, tile.row + row_of(bit / 4),
+                tile.column + column_of(bit / 4) + (bit % 4));
+      });
+      barrier();
+    }
+  }
+};
+
+}  // namespace lanefold::detail::cuda
