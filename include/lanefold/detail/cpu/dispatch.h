@@ -27,7 +27,7 @@ const ReduceKernel& reduce_kernel(CpuTarget target) {
 }
 
 template <class Step, size_t kParams, bool kScaled, class Merge, class Finish = void>
-const FoldKernel& fold_kernel(CpuTarget target) {
+const DistanceKernel& distance_kernel(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, FoldLoop<Step, kParams, kScaled, Merge, Finish>);
 }
 

@@ -259,15 +259,15 @@ struct FoldLoop {
     loose_cells<true>(args, 0, local.values);
   }
 
-  static constexpr FoldKernel kKernel = {.outer = {&outer},
-                                         .paired = {&paired},
-                                         .merge = MapLoop<Merge>::kKernel,
-                                         .initial = {},
-                                         .finishes = End::kExists,
-                                         .narrows = kNarrows,
-                                         .lanes = kLanes,
-                                         .tile_rows = kTileRows,
-                                         .cost = kCost<Step>};
+  static constexpr DistanceKernel kKernel = {.outer = {&outer},
+                                             .paired = {&paired},
+                                             .merge = MapLoop<Merge>::kKernel,
+                                             .initial = {},
+                                             .finishes = End::kExists,
+                                             .narrows = kNarrows,
+                                             .lanes = kLanes,
+                                             .tile_rows = kTileRows,
+                                             .cost = kCost<Step>};
 };
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE

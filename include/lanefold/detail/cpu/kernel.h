@@ -128,7 +128,7 @@ struct FoldArgs {
   Flagged* flagged = nullptr;
 };
 
-struct FoldKernel {
+struct DistanceKernel {
   Loop<const FoldArgs&, const Param*> outer;
   Loop<const FoldArgs&, const Param*> paired;
   /// Combines two partial results.
@@ -140,8 +140,8 @@ struct FoldKernel {
   int tile_rows = 0;
   int cost = 0;
 
-  FoldKernel from(double start) const {
-    FoldKernel started = *this;
+  DistanceKernel from(double start) const {
+    DistanceKernel started = *this;
     started.initial.real = start;
     return started;
   }
@@ -209,12 +209,12 @@ struct Bound : Kernel {
 
 /// The loops of a Fold.
 struct DistanceKernels {
-  FoldKernel fold;
+  DistanceKernel fold;
   MapKernel finish;
   // Those of its Rescaling, if it has one.
-  FoldKernel largest{};
+  DistanceKernel largest{};
   MapKernel settle{};
-  FoldKernel scaled{};
+  DistanceKernel scaled{};
   MapKernel rescale{};
 };
 

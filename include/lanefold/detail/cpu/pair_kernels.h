@@ -8,9 +8,10 @@ namespace lanefold::detail::cpu {
 
 /// A light finish runs in the fold's own tiles, where a second pass would show.
 template <class Initial, class Step, size_t kParams, class Merge, class Finish>
-FoldKernel finishing_fold(Fold<Initial, Step, kParams, Merge, Finish> /*fold*/, CpuTarget target) {
+DistanceKernel finishing_fold(Fold<Initial, Step, kParams, Merge, Finish> /*fold*/,
+                              CpuTarget target) {
   using InTiles = std::conditional_t<(kCost<Finish> <= kHeavyCost), Finish, void>;
-  return fold_kernel<Step, kParams, false, Merge, InTiles>(target).from(value_of(Initial{}));
+  return distance_kernel<Step, kParams, false, Merge, InTiles>(target).from(value_of(Initial{}));
 }
 
 template <class Initial, class Step, size_t kParams, class Merge, class Finish>
@@ -29,13 +30,14 @@ DistanceKernels kernels_of(
   constexpr bool kInTiles = kCost<Step> <= 3;
   using WithRoot = std::conditional_t<kInTiles, Finish, void>;
   using WithoutRoot = std::conditional_t<kInTiles, PlainFinish, void>;
-  const FoldKernel& fold = root ? fold_kernel<Step, kParams, false, Merge, WithRoot>(target)
-                                : fold_kernel<Step, kParams, false, Merge, WithoutRoot>(target);
+  const DistanceKernel& fold =
+      root ? distance_kernel<Step, kParams, false, Merge, WithRoot>(target)
+           : distance_kernel<Step, kParams, false, Merge, WithoutRoot>(target);
   return {.fold = fold.from(value_of(Initial{})),
           .finish = root ? map_kernel<Finish>(target) : map_kernel<PlainFinish>(target),
           .largest = finishing_fold(Largest{}, target),
           .settle = map_kernel<Settle>(target),
-          .scaled = fold_kernel<Scaled, kParams, true, Merge>(target).from(value_of(Initial{})),
+          .scaled = distance_kernel<Scaled, kParams, true, Merge>(target).from(value_of(Initial{})),
           .rescale = root ? map_kernel<Rescale>(target) : map_kernel<PlainRescale>(target)};
 }
 

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "lanefold/detail/cuda/contraction_kernel.h"
-#include "lanefold/detail/cuda/fold_kernel.h"
 #include "lanefold/detail/cuda/map_kernel.h"
+#include "lanefold/detail/cuda/pair_reduction_kernel.h"
 #include "lanefold/detail/cuda/reduce_kernel.h"
 #include "lanefold/detail/expr/reducers.h"
 

@@ -83,7 +83,7 @@ const T* PairFolder<T>::packed_columns(const PairBlock& block, Range features) {
 
 // Packs one chunk of features, and describes all of it.
 template <class T>
-FoldArgs PairFolder<T>::prepare(const FoldKernel& kernel, const PairBlock& block, Range chunk) {
+FoldArgs PairFolder<T>::prepare(const DistanceKernel& kernel, const PairBlock& block, Range chunk) {
   const int64_t pitch = pitch_of(block);
   note_work(0, block.rows.count * pitch * chunk.count);
   const T* const panels = packed_columns(block, chunk);
@@ -110,7 +110,7 @@ FoldArgs PairFolder<T>::prepare(const FoldKernel& kernel, const PairBlock& block
 template <class T>
 Flagged PairFolder<T>::fold_and_finish(const PairBlock& block, T* sums, const FoldResults& results,
                                        T* spare) {
-  const FoldKernel& kernel = job_.kernels.fold;
+  const DistanceKernel& kernel = job_.kernels.fold;
   const int64_t whole = block.columns.count & -width_;
   const FoldArgs args = prepare(kernel, block, {0, job_.geometry.features.size()});
   Flagged flagged;
@@ -138,7 +138,7 @@ Flagged PairFolder<T>::fold_and_finish(const PairBlock& block, T* sums, const Fo
 }
 
 template <class T>
-void PairFolder<T>::fold(const FoldKernel& kernel, const PairBlock& block, Range features,
+void PairFolder<T>::fold(const DistanceKernel& kernel, const PairBlock& block, Range features,
                          const T* scales, T* sums) {
   const int64_t pitch = pitch_of(block);
   if (features.count == 0) {
@@ -166,8 +166,8 @@ void PairFolder<T>::fold(const FoldKernel& kernel, const PairBlock& block, Range
 
 // With too few pairs to fill a panel, the spare lanes take the same pairs' later blocks.
 template <class T>
-void PairFolder<T>::fold_spread(const FoldKernel& kernel, const PairBlock& block, Range features,
-                                const T* scales, T* sums) {
+void PairFolder<T>::fold_spread(const DistanceKernel& kernel, const PairBlock& block,
+                                Range features, const T* scales, T* sums) {
   const int64_t pairs = block.columns.count;
   T spread_scales[kWidestPanel] = {};
   T spread_sums[2 * kWidestPanel] = {};

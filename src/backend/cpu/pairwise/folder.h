@@ -22,7 +22,7 @@ class PairFolder {
   PairFolder(const DistanceJob& job, Arena& arena);
 
   /// `scales` and `sums` are dense tiles whose columns are rounded up to whole panels.
-  void fold(const FoldKernel& kernel, const PairBlock& block, Range features, const T* scales,
+  void fold(const DistanceKernel& kernel, const PairBlock& block, Range features, const T* scales,
             T* sums);
 
   /// The job's fold and finish in one pass, for a job that `finishes_in_fold`. Kernels write whole
@@ -37,12 +37,12 @@ class PairFolder {
  private:
   static constexpr int64_t kMostStagedRows = 256;
 
-  void fold_spread(const FoldKernel& kernel, const PairBlock& block, Range features,
+  void fold_spread(const DistanceKernel& kernel, const PairBlock& block, Range features,
                    const T* scales, T* sums);
   Matrix<T> input(const PairBlock& block, PairOperand operand) const;
   void pack(const Matrix<T>& matrix, Range rows, Range features, T* panels);
   void deal_out(const Matrix<T>& matrix, Range rows, Range features, int64_t together, T* panels);
-  FoldArgs prepare(const FoldKernel& kernel, const PairBlock& block, Range chunk);
+  FoldArgs prepare(const DistanceKernel& kernel, const PairBlock& block, Range chunk);
   const T* packed_columns(const PairBlock& block, Range features);
 
   const DistanceJob& job_;

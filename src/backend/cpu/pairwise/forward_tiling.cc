@@ -7,7 +7,7 @@ namespace {
 constexpr int64_t kWidestTile = 1024;
 
 double outer_cycles(const PairGeometry& geometry, const DistanceKernels& kernels, DType result) {
-  const FoldKernel& fold = kernels.fold;
+  const DistanceKernel& fold = kernels.fold;
   const int64_t rows = geometry.rows.size();
   const int64_t columns = geometry.columns.size();
   const int64_t lone_rows = rows % fold.tile_rows;
@@ -25,7 +25,7 @@ double outer_cycles(const PairGeometry& geometry, const DistanceKernels& kernels
           (real_of(rows) * finish));
 }
 
-double paired_cycles(const PairGeometry& geometry, const FoldKernel& fold) {
+double paired_cycles(const PairGeometry& geometry, const DistanceKernel& fold) {
   const double pairs = pairs_of(geometry);
   const double per_feature = (2 * kPackCycles) + std::max(term_cycles(fold.cost), kLatencyCycles);
   return kTileCycles +

@@ -23,7 +23,7 @@ graph::Kernel giving(const std::vector<double>& values) {
   return graph::extract(graph, {}, results, {});
 }
 
-// The Codes that lanefold/detail/cuda/fold_kernel.h describes.
+// The Codes that lanefold/detail/cuda/pair_reduction_kernel.h describes.
 std::string source_of(const FoldCode& code, DType computed) {
   constexpr std::string_view kParts[] = {"kRawRow",     "kRow",   "kSelf",   "kBlock",  "kTotal",
                                          "kLaterTotal", "kState", "kResult", "kColumn", "kParts"};
@@ -45,7 +45,7 @@ std::string source_of(const FoldCode& code, DType computed) {
   define("Finish", code.finish);
   define("FirstState", giving(code.first_state));
   define("FirstTotal", giving(code.first_total));
-  return file_of(text + "};\n", "FoldKernel<Codes>");
+  return file_of(text + "};\n", "PairReductionKernel<Codes>");
 }
 
 FoldArgs arguments_of(const PairFold& fold) {

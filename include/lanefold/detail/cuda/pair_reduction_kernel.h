@@ -36,7 +36,7 @@ LANEFOLD_DEVICE T load_converted(const std::byte* from, DType stored, DType dtyp
 /// Merge, Finish, FirstState and FirstTotal. It has the start of each part by the part's name,
 /// kParts, kChecked, kGivesIndex, and as kTile the columns of a block.
 template <class Codes>
-struct FoldKernel {
+struct PairReductionKernel {
   using Args = FoldArgs;
   using T = typename Codes::Quick::T;
   static constexpr int kBlocks = 1;
