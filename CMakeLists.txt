@@ -42,7 +42,7 @@ target_compile_options(lanefold_headers INTERFACE
 
 # What the project's own code needs besides.
 add_library(lanefold_internal INTERFACE)
-target_link_libraries(lanefold_internal INTERFACE lanefold_headers Threads::Threads)
+target_link_libraries(lanefold_internal INTERFACE lanefold_headers Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(lanefold_internal INTERFACE src)
 target_include_directories(lanefold_internal SYSTEM INTERFACE ${LANEFOLD_XBYAK_DIR})
 target_compile_options(lanefold_internal INTERFACE

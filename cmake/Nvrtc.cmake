@@ -15,5 +15,5 @@ lanefold_embed(standard ${PROJECT_SOURCE_DIR}/src/backend/cuda/runtime/standard.
 file(CONFIGURE OUTPUT embedded/headers.inc CONTENT "@entries@" @ONLY)
 
 add_library(lanefold_nvrtc STATIC src/backend/cuda/runtime/nvrtc.cc)
-target_link_libraries(lanefold_nvrtc PUBLIC lanefold_internal ${CMAKE_DL_LIBS})
+target_link_libraries(lanefold_nvrtc PUBLIC lanefold_internal)
 target_include_directories(lanefold_nvrtc SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${PROJECT_BINARY_DIR}/embedded)

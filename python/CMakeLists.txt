@@ -18,7 +18,7 @@ function(lanefold_add_package target folder)
   set(source ${PROJECT_SOURCE_DIR}/python)
   file(GLOB native CONFIGURE_DEPENDS ${source}/native/*.cc)
   nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${native})
-  target_link_libraries(${target} PRIVATE ${ARGN} Python::NumPy ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE ${ARGN} Python::NumPy)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/lanefold LINKER_LANGUAGE CXX)
   file(MAKE_DIRECTORY ${folder}/lanefold)

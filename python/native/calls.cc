@@ -6,6 +6,7 @@
 
 #include "core/memory/blocks.h"
 #include "core/message.h"
+#include "core/platform/platform.h"
 #include "interpreter_lock.h"
 #include "lanefold/detail/core/limits.h"
 #include "operator/checks.h"
@@ -128,7 +129,7 @@ class Results : public detail::Allocator {
     const View view = view_of(made[1], schema().name, name, true);
     owner = made[0];
     if (!view.spec.device.is_cuda())
-      detail::prefer_huge_pages(view.data, spec.count() * size_of(spec.dtype));
+      detail::platform::prefer_huge_pages(view.data, spec.count() * size_of(spec.dtype));
     return view.data;
   }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
-#include <unistd.h>
 
 #include <optional>
 
@@ -19,7 +18,7 @@ template <class Call>
   struct Sleeper {
     bool returned = false;
     ~Sleeper() {
-      while (!returned) pause();
+      while (!returned) std::this_thread::sleep_for(std::chrono::hours(1));
     }
   } sleeper;
   call();

@@ -1,8 +1,8 @@
 #include "torch_pool.h"
 
-#include <pthread.h>
-
 #include <atomic>
+
+#include "core/platform/platform.h"
 
 namespace lanefold::python {
 namespace {
@@ -13,7 +13,8 @@ using TorchParallelFor = int32_t (*)(int64_t begin, int64_t end, int64_t grain, 
 
 constinit std::atomic<TorchParallelFor> torch_parallel_for{nullptr};
 constinit std::atomic<bool> forked{false};
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+[[maybe_unused]] const bool kForkHandler =
+    detail::platform::on_fork(nullptr, nullptr, [] { forked = true; });
 
 void run_on_torch(int count, void (*task)(void*, int), void* context) {
   struct Job {

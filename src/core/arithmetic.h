@@ -27,12 +27,12 @@ constexpr int64_t power_of_two_within(int64_t limit) {
 
 /// The smallest power of two from `least` up.
 constexpr int64_t power_of_two_from(int64_t least) {
-  return least > 1 ? 2 * power_of_two_within(least - 1) : 1;
+  return least > 1 ? static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(least))) : 1;
 }
 
 /// The levels of a binary tree with this many leaves, below its root.
 constexpr int ceil_log2(int64_t count) {
-  return count > 1 ? 64 - std::countl_zero(static_cast<uint64_t>(count - 1)) : 0;
+  return count > 1 ? static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1))) : 0;
 }
 
 /// The size of the fewest equal pieces that cover `total`, each at most about `limit`.

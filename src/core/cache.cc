@@ -1,11 +1,10 @@
 #include "core/cache.h"
 
-#include <pthread.h>
-
 #include <list>
 #include <mutex>
 #include <unordered_map>
 
+#include "core/platform/platform.h"
 #include "lanefold/detail/core/made_once.h"
 
 namespace lanefold::detail {
@@ -27,8 +26,8 @@ struct Cache {
 constinit std::mutex lock;
 
 // A fork waits for the lock, so that the child finds the cache whole and the lock free.
-[[maybe_unused]] const int kForkHandlers =
-    pthread_atfork([] { lock.lock(); }, [] { lock.unlock(); }, [] { lock.unlock(); });
+[[maybe_unused]] const bool kForkHandlers =
+    platform::on_fork([] { lock.lock(); }, [] { lock.unlock(); }, [] { lock.unlock(); });
 
 Cache& the_cache() {
   return *made_once([] { return std::make_unique<Cache>(); });

@@ -1,14 +1,11 @@
 #include "lanefold/detail/core/machine.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <charconv>
-#include <cstdlib>
 
 #include "core/message.h"
-#include "core/threads/available_cpus.h"
+#include "core/platform/platform.h"
 #include "core/threads/tasks.h"
 #include "lanefold/detail/core/made_once.h"
 
@@ -16,28 +13,13 @@ namespace lanefold {
 namespace {
 
 using detail::fail;
+namespace platform = detail::platform;
 
 constexpr int kMostThreads = 4096;
 constexpr std::string_view kTargetNames[] = {"baseline", "avx2", "avx512"};
 
-CpuTarget hardware_target() {
-#ifdef __x86_64__
-  // What Highway's AVX2 and AVX3 targets are compiled with. F16C is older than AVX2 on every CPU.
-  if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2"))) {
-    return CpuTarget::kBaseline;
-  }
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-                      __builtin_cpu_supports("avx512cd");
-  return avx512 ? CpuTarget::kAvx512 : CpuTarget::kAvx2;
-#else
-  return CpuTarget::kBaseline;
-#endif
-}
-
 CpuTarget best_target() {
-  return std::min(hardware_target(), static_cast<CpuTarget>(LANEFOLD_WIDEST_TARGET));
+  return std::min(platform::widest_target(), static_cast<CpuTarget>(LANEFOLD_WIDEST_TARGET));
 }
 
 CpuTarget capped_target(std::string_view source, std::string_view name) {
@@ -48,19 +30,14 @@ CpuTarget capped_target(std::string_view source, std::string_view name) {
   return std::min(best_target(), static_cast<CpuTarget>(found - std::begin(kTargetNames)));
 }
 
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 CpuTarget default_target() {
-  const std::string_view cap = environment("LANEFOLD_CPU_TARGET");
+  const std::string_view cap = platform::environment("LANEFOLD_CPU_TARGET");
   return cap.empty() ? best_target() : capped_target("LANEFOLD_CPU_TARGET", cap);
 }
 
 int default_threads() {
-  const std::string_view text = environment("LANEFOLD_NUM_THREADS");
-  if (text.empty()) return std::min(detail::available_cpus(), kMostThreads);
+  const std::string_view text = platform::environment("LANEFOLD_NUM_THREADS");
+  if (text.empty()) return std::min(platform::available_cpus(), kMostThreads);
   int count = 0;
   const char* const end = text.data() + text.size();
   if (std::from_chars(&text.front(), end, count).ptr != end || count < 1 || count > kMostThreads) {
@@ -71,7 +48,7 @@ int default_threads() {
 }
 
 bool default_generates_code() {
-  const std::string_view text = environment("LANEFOLD_JIT");
+  const std::string_view text = platform::environment("LANEFOLD_JIT");
   if (!text.empty() && text != "0" && text != "1")
     fail<ValueError>("LANEFOLD_JIT", "expected 0 or 1, got '", text, "'");
   return text != "0";
@@ -100,17 +77,6 @@ constinit Setting target_setting;
 constinit Setting thread_setting;
 constinit Setting code_setting;
 
-Machine with_caches() {
-  Machine machine;
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-  // Virtual machines and some C libraries answer 0.
-  if (const int64_t l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE); l1 > 0) machine.l1_bytes = l1;
-  if (const int64_t l2 = sysconf(_SC_LEVEL2_CACHE_SIZE); l2 > 0) machine.l2_bytes = l2;
-  if (const int64_t l3 = sysconf(_SC_LEVEL3_CACHE_SIZE); l3 > 0) machine.l3_bytes = l3;
-#endif
-  return machine;
-}
-
 }  // namespace
 
 std::string_view name_of(CpuTarget target) { return kTargetNames[static_cast<int>(target)]; }
@@ -125,7 +91,7 @@ std::vector<CpuTarget> supported_cpu_targets() {
 bool is_supported(CpuTarget target) { return target <= best_target(); }
 
 Machine this_machine() {
-  Machine machine = detail::made_once([] { return with_caches(); });
+  Machine machine = detail::made_once([] { return platform::machine_with_caches(); });
   machine.target = static_cast<CpuTarget>(target_setting.get(default_target));
   machine.threads = get_num_threads();
   machine.generates_code = code_setting.get(default_generates_code) != 0;

@@ -2,9 +2,10 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 
-#include "core/threads/available_cpus.h"
+#include "core/platform/platform.h"
 
 namespace lanefold::test {
 namespace {
@@ -28,7 +29,7 @@ class Cgroup : public testing::Test {
 
   std::optional<int> cpus(const char* membership) const {
     std::ofstream(folder_ / "membership") << membership;
-    return detail::cgroup_cpus(folder_ / "membership", folder_ / "mount");
+    return detail::platform::cgroup_cpus(folder_ / "membership", folder_ / "mount");
   }
 
   fs::path folder_;
@@ -100,7 +101,7 @@ TEST_F(Cgroup, MalformedLinesAreSkipped) {
 }
 
 TEST_F(Cgroup, MissingFilesMeanNoLimit) {
-  EXPECT_EQ(detail::cgroup_cpus(folder_ / "absent", folder_), std::nullopt);
+  EXPECT_EQ(detail::platform::cgroup_cpus(folder_ / "absent", folder_), std::nullopt);
   EXPECT_EQ(cpus("0::/job\n"), std::nullopt);
 }
 

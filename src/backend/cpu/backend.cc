@@ -2,8 +2,8 @@
 
 #include "backend/cpu/nearest/select.h"
 #include "core/memory/blocks.h"
-#include "core/memory/free_memory.h"
 #include "core/message.h"
+#include "core/platform/platform.h"
 #include "core/threads/tasks.h"
 #include "schedule/backend.h"
 
@@ -65,7 +65,7 @@ std::shared_ptr<std::byte> CpuBackend::allocate(int64_t bytes) const {
 }
 
 bool CpuBackend::has_room(int64_t bytes) const {
-  return bytes < int64_t{kRecycledBytes} || bytes < free_host_bytes();
+  return bytes < int64_t{kRecycledBytes} || bytes < platform::free_host_bytes();
 }
 
 void CpuBackend::run(const PlanState& plan, const RunArgs& args) const {

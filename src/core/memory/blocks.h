@@ -9,9 +9,6 @@ namespace lanefold::detail {
 /// can take longer than the arithmetic that fills them.
 inline constexpr size_t kRecycledBytes = size_t{32} << 20;
 
-/// Touching fresh small pages is slow too, so large blocks ask for huge ones.
-void prefer_huge_pages(void* block, size_t bytes);
-
 /// As malloc and free, but the latest two blocks of kRecycledBytes to 256 MiB are kept for reuse.
 /// The kernel may take their pages back whenever it is short of memory.
 void* acquire_block(size_t bytes);

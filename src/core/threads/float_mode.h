@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #else
@@ -71,16 +69,6 @@ class DefaultFloatMode {
   ~DefaultFloatMode() {
     if (_mm_getcsr() != saved_) _mm_setcsr(saved_);
   }
-#elif defined(__aarch64__)
-  DefaultFloatMode() {
-    asm volatile("mrs %0, fpcr" : "=r"(saved_));
-    asm volatile("mrs %0, fpsr" : "=r"(status_));
-    if (saved_ != 0) asm volatile("msr fpcr, xzr" ::: "memory");
-  }
-  ~DefaultFloatMode() {
-    asm volatile("msr fpsr, %0" ::"r"(status_) : "memory");
-    if (saved_ != 0) asm volatile("msr fpcr, %0" ::"r"(saved_) : "memory");
-  }
 #else
   DefaultFloatMode() {
     std::fegetenv(&saved_);
@@ -94,9 +82,6 @@ class DefaultFloatMode {
  private:
 #if defined(__x86_64__)
   unsigned saved_;
-#elif defined(__aarch64__)
-  uint64_t saved_ = 0;
-  uint64_t status_ = 0;
 #else
   std::fenv_t saved_;
 #endif

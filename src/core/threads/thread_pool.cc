@@ -1,6 +1,6 @@
 // The default parallel_for. Any number of callers share the workers, and each caller works too, so
 // a call finishes even if no worker ever wakes or starts.
-#include <pthread.h>
+#include <hwy/cache_control.h>
 
 #include <atomic>
 #include <chrono>
@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "core/platform/platform.h"
 #include "core/threads/host_pool.h"
 #include "core/threads/tasks.h"
 #include "core/threads/thread_exit.h"
@@ -26,11 +27,7 @@ bool spin_until(Ready ready) {
   do {
     for (int i = 0; i < 16; ++i) {
       if (ready()) return true;
-#if defined(__x86_64__)
-      _mm_pause();
-#elif defined(__aarch64__)
-      asm volatile("yield");
-#endif
+      hwy::Pause();
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
@@ -146,8 +143,8 @@ class ThreadPool {
 // Never destroyed: its threads outlive static destructors, and a forked child, which has none of
 // them and perhaps a held lock, simply starts another.
 constinit std::atomic<ThreadPool*> pool{nullptr};
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { pool.store(nullptr); });
+[[maybe_unused]] const bool kForkHandler =
+    detail::platform::on_fork(nullptr, nullptr, [] { pool.store(nullptr); });
 
 void pool_parallel_for(int count, void (*task)(void*, int), void* context) {
   ThreadPool* current = pool.load();

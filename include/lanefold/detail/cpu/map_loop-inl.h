@@ -48,7 +48,7 @@ inline constexpr int64_t kFetchAhead = 1024;
 template <size_t kBytes>
 HWY_INLINE void fetch(const void* from, int64_t ahead = kFetchAhead) {
   LANEFOLD_UNROLL for (size_t line = 0; line < kBytes; line += 64)
-      __builtin_prefetch(static_cast<const std::byte*>(from) + ahead + line);
+      hwy::Prefetch(static_cast<const std::byte*>(from) + ahead + line);
 }
 
 // Writes one output, and says whether it is a raised flag.

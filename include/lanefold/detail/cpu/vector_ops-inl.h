@@ -109,6 +109,8 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a) {
       return hn::Sqrt(a);
   } else if constexpr (std::is_same_v<Op, op::Not>) {
     return hn::Not(a);
+  } else if constexpr (std::is_same_v<Op, op::PopCount>) {
+    return hn::PopulationCount(a);
   } else if constexpr (std::is_same_v<Op, op::BitCast>) {
     return hn::BitCast(Tag<R, N>(), a);
   } else if constexpr (std::is_same_v<Op, op::Cast>) {

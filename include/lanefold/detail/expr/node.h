@@ -133,6 +133,8 @@ struct Xor {};
 struct Not {};
 struct ShiftLeft {};
 struct ShiftRight {};
+/// Only the CPU's interpreter uses it.
+struct PopCount {};
 struct Where {};
 struct Cast {};
 struct BitCast {};

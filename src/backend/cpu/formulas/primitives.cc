@@ -6,23 +6,6 @@
 namespace lanefold::detail::cpu {
 namespace {
 
-// Adds neighbouring counts of 1, 2 and 4 bits, and then the bytes.
-struct PopCount {
-  static constexpr auto add_bytes(auto counts) {
-    constexpr auto kFold = [](auto x) { return x + (x >> 8); };
-    constexpr auto kAgain = [](auto x) { return x + (x >> 16); };
-    constexpr auto kLast = [](auto x) { return (x + (x >> 32)) & 0x7F; };
-    return call(kLast, call(kAgain, call(kFold, counts)));
-  }
-  constexpr auto operator()(auto word) const {
-    constexpr auto kNibbles = [](auto x) {
-      return (x & 0x3333333333333333U) + ((x >> 2) & 0x3333333333333333U);
-    };
-    constexpr auto kBytes = [](auto x) { return (x + (x >> 4)) & 0x0F0F0F0F0F0F0F0FU; };
-    return add_bytes(call(kBytes, call(kNibbles, word - ((word >> 1) & 0x5555555555555555U))));
-  }
-};
-
 // The C library takes one value at a time. These give its results on vectors, for all but the
 // largest arguments. A float32 angle that is too large for float32's reduction suits float64's.
 template <class Function, class Library, class A>
@@ -88,7 +71,7 @@ struct OnWords {
     else if constexpr (kOp == kIntegerSub) return bits(a) - bits(b);
     else if constexpr (kOp == kShiftLeft) return bits(a) << bits(b);
     else if constexpr (kOp == kShiftRight) return bits(a) >> bits(b);
-    else if constexpr (kOp == kPopCount && !kIsSingle<A>) return PopCount{}(bits(a));
+    else if constexpr (kOp == kPopCount && !kIsSingle<A>) return on_integers<op::PopCount>(bits(a));
     else if constexpr (kOp == kLibrarySin) return of_large_angle<Sin, op::LibrarySin>(a);
     else if constexpr (kOp == kLibraryCos) return of_large_angle<Cos, op::LibraryCos>(a);
     else if constexpr (kOp == kLibraryTan) return of_large_angle<Tan, op::LibraryTan>(a);

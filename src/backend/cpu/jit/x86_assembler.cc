@@ -1,6 +1,7 @@
 #include "backend/cpu/jit/x86_assembler.h"
 
 #include "backend/cpu/jit/x86_allocator.h"
+#include "core/platform/platform.h"
 #include "core/threads/run_context.h"
 
 // Picks an instruction's form for float64 or float32.
@@ -11,7 +12,7 @@
 namespace lanefold::detail::cpu {
 namespace {
 
-// Of vcmpps. Bit 2 gives the opposite, which holds for NaN.
+// The predicates of vcmpps. Setting bit 2 negates one, and the negation is true for NaN.
 enum Predicate : uint8_t { kEqual = 0, kLess = 1, kLessEqual = 2, kOpposite = 4 };
 // Stands for kAnd with its first operand inverted.
 constexpr Opcode kAndNot = Opcode::kNot;
@@ -84,7 +85,7 @@ Xbyak::RegExp Assembler::constant(uint64_t bits) {
 }
 
 Id Assembler::add_constant(Block& block, uint64_t bits) {
-  // Sharing it lets it stay in a register. Those far back would not.
+  // Reuse an equal constant from the last 256 nodes; older ones have left their registers.
   for (Id id = static_cast<Id>(block.size()) - 1;
        id >= std::max<Id>(static_cast<Id>(block.size()) - 256, 0); --id) {
     if (block[id].op == Opcode::kBits && block[id].payload == bits) return id;
@@ -262,7 +263,7 @@ void Assembler::emit_choice(Allocator& values, const Vector& node) {
 
 void Assembler::emit_pop_count(Allocator& values, const Vector& node) {
   const Xbyak::Ymm word = values.in_register(node.operands[0]);
-  if (is_wide_ && __builtin_cpu_supports("avx512vpopcntdq")) {
+  if (is_wide_ && platform::has_avx512_popcount()) {
     vpopcntq(values.result(), word);
     return;
   }

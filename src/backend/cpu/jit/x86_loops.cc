@@ -1,4 +1,6 @@
 // The map loop and the contraction's register tile, as x86 code.
+#include <hwy/cache_control.h>
+
 #include <cstddef>
 
 #include "backend/cpu/jit/x86_assembler.h"
@@ -230,7 +232,7 @@ class GeneratedMap : public Generated {
     arguments.last = (args.length - self.step()) * self.size_;
     arguments.streams = args.streams ? 1 : 0;
     if (args.rows > 0) self.run(0, arguments, params);
-    if (args.streams) __builtin_ia32_sfence();
+    if (args.streams) hwy::FlushStream();
   }
 
  private:

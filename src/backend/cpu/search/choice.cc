@@ -3,8 +3,8 @@
 #include "backend/cpu/pairwise/tiling.h"
 #include "backend/cpu/search/screen.h"
 #include "backend/cpu/search/tree.h"
-#include "core/memory/free_memory.h"
 #include "core/message.h"
+#include "core/platform/platform.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -137,7 +137,7 @@ bool tree_fits_call(const Search& search, const CloudGeometry& geometry, const M
   const double bytes =
       (real_of(geometry.points()) * real_of(size) * ((2.25 * real_of(dimensions)) + 4)) +
       (16 * real_of(geometry.positions()));
-  if (dimensions <= 16) return bytes < 0x1p28 || bytes < real_of(free_host_bytes()) / 2;
+  if (dimensions <= 16) return bytes < 0x1p28 || bytes < real_of(platform::free_host_bytes()) / 2;
   const double operands =
       real_of(geometry.points() + geometry.positions()) * real_of(dimensions * size);
   return bytes < operands + (0x1p23 * machine.threads);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/arithmetic.h"
+#include "core/platform/platform.h"
 #include "core/threads/run_context.h"
 #include "lanefold/detail/cpu/targets.h"
 
@@ -46,7 +47,7 @@ RankLoop<U> rank_loop(CpuTarget target) {
 template <class T>
 ScreenLoops<T> screen_loops(CpuTarget target) {
 #if defined(__x86_64__) && LANEFOLD_WIDEST_TARGET == 2
-  if (target == CpuTarget::kAvx512 && __builtin_cpu_supports("avx512vnni"))
+  if (target == CpuTarget::kAvx512 && platform::has_avx512_vnni())
     return avx512::Screening<T, true>::kKernel;
 #endif
   return LANEFOLD_KERNEL_FOR(target, Screening<T, false>);

@@ -1,7 +1,6 @@
 #include "backend/cuda/runtime/nvrtc.h"
 
 #include <cuda.h>
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <vector>
 
 #include "core/message.h"
+#include "core/platform/platform.h"
 
 namespace lanefold::detail::gpu {
 namespace {
@@ -32,7 +32,8 @@ constexpr const char* kStandardHeaders[] = {
 constexpr std::string_view kCompiling = "compiling a formula";
 
 // Looks a function up in the library `handle`.
-#define LANEFOLD_NVRTC(name) reinterpret_cast<decltype(&(name))>(dlsym(handle, #name))
+#define LANEFOLD_NVRTC(name) \
+  reinterpret_cast<decltype(&(name))>(platform::find_symbol(handle, #name))
 
 void check_status(void* handle, nvrtcResult status) {
   if (status != NVRTC_SUCCESS)
@@ -44,14 +45,12 @@ void check_status(void* handle, nvrtcResult status) {
 bool load_built_ins(void* handle) {
   int major = 0;
   int minor = 0;
-  Dl_info found{};
-  if (LANEFOLD_NVRTC(nvrtcVersion)(&major, &minor) != NVRTC_SUCCESS ||
-      dladdr(dlsym(handle, "nvrtcVersion"), &found) == 0)
-    return false;
+  if (LANEFOLD_NVRTC(nvrtcVersion)(&major, &minor) != NVRTC_SUCCESS) return false;
   const std::string name = join("libnvrtc-builtins.so.", major, ".", minor);
-  const std::string beside = std::filesystem::path(found.dli_fname).replace_filename(name);
-  return dlopen(beside.c_str(), RTLD_NOW | RTLD_NODELETE) != nullptr ||
-         dlopen(name.c_str(), RTLD_NOW | RTLD_NODELETE) != nullptr;
+  std::filesystem::path nvrtc =
+      platform::library_holding(platform::find_symbol(handle, "nvrtcVersion"));
+  return platform::load_library(nvrtc.replace_filename(name)) != nullptr ||
+         platform::load_library(name) != nullptr;
 }
 
 // The loader also finds the copy that PyTorch or CuPy has loaded, or that pip has put beside us.
@@ -61,7 +60,7 @@ void* library(std::string_view op) {
   if (void* const known = loaded.load()) return known;
   constexpr int kOwn = CUDA_VERSION / 1000;
   for (const int major : {kOwn, 12, 13}) {
-    void* const handle = dlopen(join("libnvrtc.so.", major).c_str(), RTLD_NOW | RTLD_NODELETE);
+    void* const handle = platform::load_library(join("libnvrtc.so.", major));
     if (handle != nullptr && load_built_ins(handle)) return loaded = handle;
   }
   fail<TypeError>(op, "on a CUDA device this formula or metric needs libnvrtc.so.", kOwn,
@@ -69,7 +68,7 @@ void* library(std::string_view op) {
                   kOwn == 12 ? "-cu12" : "", " with pip, or put their folder in LD_LIBRARY_PATH");
 }
 
-// The newest that this NVRTC knows, and that is not newer than the card's.
+// The newest architecture that this NVRTC knows, and that is not newer than the card's.
 int nearest_architecture(void* handle, int architecture) {
   int count = 0;
   check_status(handle, LANEFOLD_NVRTC(nvrtcGetNumSupportedArchs)(&count));

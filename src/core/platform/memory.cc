@@ -1,0 +1,48 @@
+#include <malloc.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "core/arithmetic.h"
+#include "core/platform/platform.h"
+
+namespace lanefold::detail::platform {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+
+// Advises the system on the whole huge pages within a block.
+bool advise(void* block, size_t bytes, int advice) {
+  const auto skip = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(block) % kHugePage);
+  return madvise(static_cast<std::byte*>(block) + skip,
+                 round_down(static_cast<int64_t>(bytes) - skip, kHugePage), advice) == 0;
+}
+
+}  // namespace
+
+size_t size_of_block(void* block) { return malloc_usable_size(block); }
+
+void prefer_huge_pages(void* block, size_t bytes) {
+  if (block != nullptr && bytes >= 2 * kHugePage) advise(block, bytes, MADV_HUGEPAGE);
+}
+
+bool offer_pages(void* block, size_t bytes) { return advise(block, bytes, MADV_FREE); }
+
+int64_t free_host_bytes() {
+  int64_t kibibytes = 0;
+  std::ifstream lines("/proc/meminfo");
+  for (std::string name; lines >> name;) {
+    if (int64_t value = 0; (name == "MemAvailable:" || name == "SwapFree:") && lines >> value)
+      kibibytes += value;
+  }
+  int64_t bytes = kibibytes > 0 ? kibibytes * 1024 : INT64_MAX;
+  // A container's limit, under cgroups of version 2 and of version 1.
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
+}
+
+}  // namespace lanefold::detail::platform

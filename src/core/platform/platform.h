@@ -1,0 +1,44 @@
+// Everything that the library asks of the operating system, or of the processor about itself.
+#pragma once
+
+#include <string>
+
+#include "lanefold/detail/core/machine.h"
+
+namespace lanefold::detail::platform {
+
+/// The widest instruction set that this processor runs, whether or not it was compiled.
+CpuTarget widest_target();
+/// Extensions that only some processors with AVX-512 have.
+bool has_avx512_vnni();
+bool has_avx512_popcount();
+/// The default Machine, with each cache size that the system reports.
+Machine machine_with_caches();
+
+/// The CPUs that affinity and the cgroup quota leave to this process; at least 1.
+int available_cpus();
+/// The tightest CPU quota on the process's cgroups and their ancestors, rounded up.
+/// `membership` is a file like /proc/self/cgroup, and `mount` is where cgroups are mounted.
+std::optional<int> cgroup_cpus(const std::string& membership, const std::string& mount);
+
+/// The memory that the process could still fill. The system would promise more, and then kill it.
+int64_t free_host_bytes();
+/// The usable size of a block from malloc.
+size_t size_of_block(void* block);
+/// Touching fresh small pages is slow, so a large block should ask for huge ones.
+void prefer_huge_pages(void* block, size_t bytes);
+/// Lets the system take a block's pages back whenever it is short of memory. False if it declines.
+bool offer_pages(void* block, size_t bytes);
+
+/// Empty if the variable is not set.
+std::string_view environment(const char* name);
+/// Has every fork call these, of which any may be null. The result lets a static register them.
+bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+/// Loads a shared library for the rest of the process. Null if that fails.
+void* load_library(const std::string& name);
+void* find_symbol(void* library, const char* name);
+/// The file of the loaded library that holds `address`. Empty if none does.
+std::string library_holding(const void* address);
+
+}  // namespace lanefold::detail::platform

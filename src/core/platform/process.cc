@@ -1,0 +1,30 @@
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "core/platform/platform.h"
+
+namespace lanefold::detail::platform {
+
+std::string_view environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) {
+  return pthread_atfork(before, in_parent, in_child) == 0;
+}
+
+void* load_library(const std::string& name) {
+  return dlopen(name.c_str(), RTLD_NOW | RTLD_NODELETE);
+}
+
+void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
+
+std::string library_holding(const void* address) {
+  Dl_info found{};
+  return dladdr(address, &found) != 0 ? found.dli_fname : "";
+}
+
+}  // namespace lanefold::detail::platform
