@@ -3,6 +3,7 @@
 #include <cfloat>
 
 #include "lanefold/detail/core/long_sum.h"
+#include "lanefold/detail/expr/reducers.h"
 
 namespace lanefold::detail::graph {
 namespace {
@@ -180,23 +181,20 @@ class Soft : public FoldKind {
     return total;
   }
 
-  // The reference moves only by a good step, or each of many small ones would round the total.
+  // The reference moves only to a key of over twice its weight, since each move rounds the total.
   Terms merge(FoldWriter& writer, const Terms& earlier, const Terms& later) const override {
     const size_t low = checked + 1;
     const Term rise = ((above(later[checked], earlier[checked]) + later[low]) - earlier[low]) *
                       writer.of_row(rate_);
-    const Term moves = rise > 1;
-    const Term factor = quick_exp2(where(moves, -rise, rise));
-    const Term first_factor = where(moves, factor, 1);
-    const Term second_factor = where(moves, 1, factor);
+    const auto merged = soft_merge(rise, 1, graph::quick_exp2);
     Terms total = earlier;
     for (size_t i = 0; i < checked; ++i) {
-      const Compensated first = Compensated{earlier[i], earlier[low + 1 + i]} * first_factor;
-      const Compensated sum = first + (Compensated{later[i], later[low + 1 + i]} * second_factor);
+      const Compensated sum = merged.sum(Compensated{earlier[i], earlier[low + 1 + i]},
+                                         Compensated{later[i], later[low + 1 + i]});
       total[i] = sum.high;
       total[low + 1 + i] = sum.low;
     }
-    for (const size_t i : {checked, low}) total[i] = where(moves, later[i], earlier[i]);
+    for (const size_t i : {checked, low}) total[i] = merged.reference(earlier[i], later[i]);
     return total;
   }
 
@@ -210,11 +208,6 @@ class Soft : public FoldKind {
   }
 
  private:
-  // The test keeps an infinite reference from giving NaN.
-  static Term above(Term key, Term reference) {
-    return where(key == reference, 0, key - reference);
-  }
-
   // Sets the new reference in `state`, and as its first value the factor for the sums so far.
   Several weigh(FoldWriter& writer, Terms& state, const StepTerms& terms) const {
     Several keys = writer.of_pairs(terms.key);

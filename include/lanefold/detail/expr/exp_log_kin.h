@@ -30,6 +30,36 @@ struct Exp2 {
   }
 };
 
+struct QuickExp2 {
+  static constexpr Opcode kName = Opcode::kQuickExp2;
+  template <class A>
+  static constexpr auto near_zero(A x) {
+    if constexpr (kIsSingle<A>) {
+      return polynomial(x, 1, 0.6931469776, 0.2402224207, 0.05550733787, 0.00967151354,
+                        0.00132647141);
+    } else {
+      return polynomial(x, 1, 0.693147180559949176, 0.240226506959091015, 0.0555041086644817731,
+                        0.00961812910798314104, 0.00133335582258066192, 0.000154035299942636706,
+                        1.52526594244506751e-5, 1.32156535790500392e-6, 1.0208323555589697e-7,
+                        7.03818307776746259e-9);
+    }
+  }
+  template <class A>
+  constexpr auto operator()(A x) const {
+    using T = TypeOf<A>;
+    // The power of two is 0 at this exponent.
+    const auto limited = quick_max(-kExponentBias<T>, x);
+    const auto rounded = limited + kRounder<T>;
+    return two_to_rounded(rounded) * near_zero(limited - (rounded - kRounder<T>));
+  }
+};
+
+/// 2^x, with the range and accuracy of Opcode::kQuickExp2. Compiled code may turn a NaN into 0.
+template <expr::Expression A>
+constexpr auto quick_exp2(A x) {
+  return call(QuickExp2{}, x);
+}
+
 /// With x = n ln 2 + r, the result is (2^n - 1) + 2^n (e^r - 1). It is summed at half that size,
 /// since 2^n may overflow where the result does not.
 struct Expm1 {
