@@ -133,7 +133,9 @@ void copy_block(const Source& from, const Destination& to, int64_t rows, int64_t
   if (from.column_stride == size && to.row_stride == size &&
       transpose(from.data, from.row_stride, to.data, to.column_stride, rows, columns, size))
     return;
-  if (from.row_stride == size && to.column_stride == size &&
+  // Long rows that each repeat one value are filled. Transposing them would thrash the cache sets.
+  const bool fills_rows = from.column_stride == 0 && columns >= 64;
+  if (from.row_stride == size && to.column_stride == size && !fills_rows &&
       transpose(from.data, from.column_stride, to.data, to.row_stride, columns, rows, size))
     return;
   const bool columns_are_nearer =
