@@ -1,5 +1,5 @@
 // A reduction over pairs as a few pieces of straight code, which a back end only has to call in
-// the right order. Each row of the call has all the values below.
+// the right order. Each row has its own copy of every FoldCode::Part.
 #pragma once
 
 #include "graph/unroll.h"
@@ -25,13 +25,14 @@ struct FoldRecipe : PairFormula {
   Id key = kAbsent;
   /// Optional: what rounding took from the key.
   Id key_low = kAbsent;
-  /// It is below 0, and does not vary with the column.
+  /// For kSoft. The rate is below 0, and does not vary with the column.
   Id rate = kAbsent;
   /// Optional: a factor of all pieces of kSoft.
   Id common = kAbsent;
-  /// Cheaper twins of some nodes. They give the same value, or else a sum that is not finite.
+  /// What the quick step computes in place of some nodes. A twin has the node's value, or else
+  /// makes a sum not finite, which has the careful step redo the block.
   std::unordered_map<Id, Id> quick_twins = {};
-  /// What the other steps take for some nodes.
+  /// What all other kernels compute in place of some nodes.
   std::unordered_map<Id, Id> careful_twins = {};
   /// What a row gives, from its own arrays and the totals below.
   std::vector<Piece> results = {};
@@ -43,7 +44,7 @@ struct FoldRecipe : PairFormula {
   Term reference_low() { return total(0, {1}); }
   Term total_weight() { return total(0, {2}); }
 
-  /// Whether its code is short enough, and reads no more than `most_features` on a side.
+  /// Whether the unrolled code is short enough, and reads no more than `most_features` on a side.
   bool can_unroll(int64_t most_features) const;
 
  private:
@@ -57,18 +58,19 @@ struct FoldCode {
   enum Part : uint8_t {
     /// The features of the row's arrays, and then the numbers.
     kRawRow,
-    /// What follows from those alone.
+    /// The values that depend on the raw row alone.
     kRow,
     /// The place in this block of the column that the row leaves out, or -1.
     kSelf,
     /// The number of this block, as the bits of an integer.
     kBlock,
-    /// Of the blocks so far, and of another run of blocks after those.
+    /// The total of the blocks so far, and that of a later run of blocks, such as another split.
     kTotal,
     kLaterTotal,
-    /// Of this block's columns so far.
+    /// The state of this block's columns so far.
     kState,
-    /// For kLeast they end with the winner's block and its place there, which is -1 if there is
+    /// The results. For kLeast they end with the winner's block and its place there, which is -1 if
+    /// there is
     /// none.
     kResult,
     /// For each of the step's columns, what follows from its features, and then its place in the
@@ -77,15 +79,15 @@ struct FoldCode {
     kParts
   };
 
-  /// From a column's features and the numbers. It leaves out the place.
+  /// Gives a column's values, but for its place, from its features and the numbers.
   Kernel open_column;
   /// Gives kRow.
   Kernel open_row;
-  /// Both give kState, with the same bits wherever the first `checked` of those are finite. The
-  /// quick one does not look for columns to leave out, and a factor of 0 does not win in it.
+  /// Both steps give kState, with the same bits wherever the first `checked` states are finite. The
+  /// quick step leaves out no column, and in it 0 times NaN is NaN.
   Kernel quick;
   Kernel careful;
-  /// They add kState, and kLaterTotal, to kTotal.
+  /// `absorb` adds kState to kTotal, and `merge` adds kLaterTotal to it.
   Kernel absorb;
   Kernel merge;
   /// Gives kResult.
@@ -94,17 +96,17 @@ struct FoldCode {
   std::array<int, kParts + 1> starts{};
   std::vector<double> first_state = {};
   std::vector<double> first_total = {};
-  /// These first states are sums. Once the total in the same place is NaN, it stays so.
+  /// This many first states are sums. Once the matching total is NaN, it stays NaN.
   int checked = 0;
   bool gives_index = false;
-  /// It tells codes apart.
+  /// The key in the cache, which is equal only for equal code.
   std::string key = {};
 
   int count(Part part) const { return starts[part + 1] - starts[part]; }
   int column_values() const { return count(kColumn) / kColumnsAtOnce; }
 };
 
-/// From the cache. The recipe `can_unroll`.
+/// Makes the code, or finds it in the cache. The recipe must pass `can_unroll`.
 std::shared_ptr<const FoldCode> fold_code(const FoldRecipe& recipe, bool is_double);
 
 }  // namespace lanefold::detail::graph

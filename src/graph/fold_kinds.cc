@@ -29,7 +29,7 @@ std::pair<Term, Term> guarded(Term a, Term b, Opcode product, const StepTerms& t
   return {where(keeps, a, 0), where(keeps, b, 0)};
 }
 
-// States: the sums, and then the same scaled down, which only the careful step computes.
+// States: the sums, and then the same sums scaled down, which only the careful step computes.
 // Totals: the high parts, the low parts, and the units. A unit drops once a block's sum is huge, so
 // nothing overflows on the way to a result that fits.
 class Sum : public FoldKind {
@@ -98,8 +98,8 @@ class Sum : public FoldKind {
   double huge_;
 };
 
-// States: the key and its place. Totals: those and the block. Ties go to the earlier, NaN goes
-// last.
+// States: the key and its place. Totals: the key, its place and its block. Ties go to the earlier
+// column, and NaN goes last.
 class Least : public FoldKind {
  public:
   Least() {
@@ -140,14 +140,14 @@ class Least : public FoldKind {
   }
 };
 
-// States: the total weight, the sums, the reference and its low part. Totals: those, and then the
-// sums' low parts.
+// States: the total weight, the sums, the reference and its low part. Totals: the states, and then
+// the low parts of the total weight and the sums.
 class Soft : public FoldKind {
  public:
   Soft(size_t sums, Id rate, bool is_double) : rate_(rate) {
     checked = sums + 1;
     first_state.assign(checked, 0);
-    // Unlike infinity, it can be taken from an infinite key.
+    // The reference starts at the largest float: an infinite key less infinity would be NaN.
     first_state.insert(first_state.end(), {is_double ? DBL_MAX : FLT_MAX, 0});
     first_total = first_state;
     first_total.resize(first_state.size() + checked, 0);
@@ -208,7 +208,8 @@ class Soft : public FoldKind {
   }
 
  private:
-  // Sets the new reference in `state`, and as its first value the factor for the sums so far.
+  // Gives the columns' weights. It puts the new reference in `state`, and in `state[0]` the factor
+  // that rescales the sums so far.
   Several weigh(FoldWriter& writer, Terms& state, const StepTerms& terms) const {
     Several keys = writer.of_pairs(terms.key);
     for (int column = 0; column < kColumnsAtOnce && terms.keeps; ++column)

@@ -68,6 +68,8 @@ inline Term sign(Term a) { return apply(Opcode::kSign, {a}); }
 inline Term exp(Term a) { return apply(Opcode::kExp, {a}); }
 inline Term quick_exp2(Term a) { return apply(Opcode::kQuickExp2, {a}); }
 inline Term log(Term a) { return apply(Opcode::kLog, {a}); }
+inline Term log2(Term a) { return apply(Opcode::kLog2, {a}); }
+inline Term floor(Term a) { return apply(Opcode::kFloor, {a}); }
 inline Term sin(Term a) { return apply(Opcode::kSin, {a}); }
 inline Term cos(Term a) { return apply(Opcode::kCos, {a}); }
 inline Term isnan(Term a) { return a != a; }  // NOLINT(misc-redundant-expression)
@@ -83,7 +85,7 @@ inline Term masked(Term a, Term mask) { return apply(Opcode::kMasked, {a, mask})
 inline Term derived_as(Term value, Term surrogate) {
   return apply(Opcode::kDerivedAs, {value, surrogate});
 }
-/// `value`, whose derivative in `argument` is `slope`. It depends on nothing else.
+/// `value`, whose derivative in `argument` is `slope`. No other derivative passes.
 inline Term with_slope(Term value, Term argument, Term slope) {
   return apply(Opcode::kDerivedAs, {value, argument, slope});
 }
@@ -92,7 +94,8 @@ inline Term held(Term value) { return apply(Opcode::kDerivedAs, {value}); }
 /// A power of two that brings `magnitude` near 1. It has no derivatives.
 inline Term inverse_scale(Term magnitude) { return apply(Opcode::kInverseScale, {magnitude}); }
 
-/// Over the features. With `needed`, a condition, the result is computed only where that holds.
+/// Reduces over the features. With `needed`, a condition, the result is computed only where that
+/// holds.
 inline Term reduced(Opcode op, Term term, Id second = kAbsent, Id needed = kAbsent) {
   return {term.graph(),
           term.graph().reduce(op, kFeatures, term.id(), term.length(), second, needed)};

@@ -164,6 +164,15 @@ def test_gradients_of_the_fused_calls(rng, name):
     assert_gradients(got, lambda b: condensed @ exact(name, b, b)[upper], x2)
 
 
+@every_metric
+def test_softmin_and_its_gradients_never_hold_the_matrix(rng, name):
+    """The matrix would take 80 GB."""
+    x = np.broadcast_to(points(rng, name, (1,)), (10**5, points(rng, name, ()).size))
+    for call in [lf.softmin], [lf.softmin_backward, x[:, 0]]:
+        plan = lf.explain(*call, x, x, metric_of(name), bias=x[:, 0])
+        assert plan.workspace_bytes < 400e6
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("name", ["cosine", "mahalanobis", "formula"])
 def test_gradients_over_many_slabs(rng, name):

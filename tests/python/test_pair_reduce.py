@@ -138,6 +138,19 @@ def test_logsumexp_at_any_size_of_term(target, features):
 
 
 @pytest.mark.large
+@pytest.mark.parametrize("rise", [3, 3000, -3000])
+def test_a_staged_logsumexp_over_many_slabs(rise):
+    terms = np.linspace(0, rise, 100_000, dtype="f")
+    columns = np.broadcast_to(terms[:, None], (len(terms), 200))
+    call = lambda u, v: np.max(v), np.zeros((1, 200), "f"), columns, "logsumexp"
+    assert 4 * lf.explain(lf.pair_reduce, *call).tiles["slab_columns"] < len(terms)
+    want = np.logaddexp.reduce(terms.astype(oracle.WIDE))
+    assert (
+        abs(lf.pair_reduce(*call)[0] - want) < oracle.base_bound(np.float32) * (1 + abs(want)) / 10
+    )
+
+
+@pytest.mark.large
 @compute_dtypes
 def test_a_slowly_rising_logsumexp_keeps_its_digits(dtype):
     terms = np.linspace(0, 3, 3_000_000, dtype=dtype)[:, None]

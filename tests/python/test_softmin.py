@@ -167,7 +167,7 @@ def test_finite_differences(rng, target, p, root):
 
 
 def slab_of(op, *shapes):
-    """At p=inf, which no fold serves."""
+    """At p=inf, which is never unrolled."""
     tiles = lf.explain(op, *map(phantom, shapes), np.inf).tiles
     return tiles["slab_rows"], tiles["slab_columns"]
 
@@ -204,6 +204,32 @@ def test_backward_over_several_slabs(rng):
         ):
             want = oracle.Expected(got.dtype, term.sum(axis), 1e-5 * np.abs(term).sum(axis))
             want.check(got.ravel(), name)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("t", [1e-3, 0.3, 30, 1e39])
+@pytest.mark.parametrize("order", [1, -1], ids=["nearest first", "nearest last"])
+def test_the_reference_moves_between_slabs(order, t):
+    """Each slab's least cost differs from the last by far more, or far less, than t."""
+    x1, x2 = np.zeros((130, 1), "f"), np.linspace(1, 9, 20000, dtype="f")[::order, None]
+    g, bias = np.float32(np.arange(130) == 129), np.full(20000, 1e4, "f")
+    assert 4 * slab_of(lf.softmin_backward, g.shape, x1.shape, x2.shape)[1] < len(x2)
+    keywords = {"p": np.inf, "temperature": t}
+    RECORDS["softmin"].expect(x1[:1], x2, **keywords).check(lf.softmin(x1, x2, **keywords)[:1])
+    # The oracle gets no bias, since it would allow for a rounded one.
+    want = RECORDS["softmin_backward"].expect(g[-1:], x1[-1:], x2, **keywords)[1]
+    want.check(lf.softmin_backward(g, x1, x2, bias=bias, **keywords)[1])
+
+
+@pytest.mark.large
+def test_a_nan_row_skips_its_own_column_in_every_slab(rng):
+    g, x1, x2, bias = problem(rng, (4500, 1), (4500, 1))
+    assert slab_of(lf.softmin_backward, g.shape, x1.shape, x2.shape)[1] < len(x2)
+    x1[5], bias[2000:] = np.nan, -np.inf
+    keywords = {"p": np.inf, "bias": bias, "exclude_self": True}
+    assert np.isnan(lf.softmin(x1, x2, **keywords)).nonzero()[0].tolist() == [5]
+    of_bias = lf.softmin_backward(g, x1, x2, **keywords)[2]
+    assert np.isfinite(of_bias).nonzero()[0].tolist() == [5, *range(2000, 4500)]
 
 
 @pytest.mark.large

@@ -1,4 +1,4 @@
-"""softmin on calls that are large enough for the fold over pairs, and with exclude_self."""
+"""softmin on calls that are large enough to be unrolled, and with exclude_self."""
 
 import numpy as np
 import oracle
@@ -22,7 +22,7 @@ def everything(g, x1, x2, **keywords):
 
 
 @every_norm
-def test_these_calls_are_folds(rng, target, p, root):
+def test_these_calls_are_unrolled(rng, target, p, root):
     g, x1, x2, _ = large(rng)
     plans = [
         lf.explain(*call, x1, x2, p, root=root) for call in [[lf.softmin], [lf.softmin_backward, g]]
@@ -103,7 +103,7 @@ def test_special_values(rng):
     assert (lf.softmin(x1, x2, bias=bias) == -np.inf).all()
 
 
-@pytest.mark.parametrize("rows", [slice(2), slice(None)], ids=["slabs", "fold"])
+@pytest.mark.parametrize("rows", [slice(2), slice(None)], ids=["staged", "unrolled"])
 @pytest.mark.parametrize(
     ("far", "keywords", "slope"),
     [(3e38, {}, 0.5**0.5), (3e38, {"p": 1}, 1), (1e30, {"root": False}, 2e30)],
@@ -118,6 +118,20 @@ def test_a_row_whose_distances_all_overflow_keeps_its_gradient(rng, rows, far, k
     np.testing.assert_allclose(of_x1[1:], others[0], atol=1e-4)
     np.testing.assert_allclose((of_x2 - others[1]).sum(0)[:2], -slope, rtol=1e-3)
     np.testing.assert_allclose((of_bias - others[2]).sum(), -1, rtol=1e-3)
+
+
+@pytest.mark.parametrize("rows", [1, ROWS], ids=["staged", "unrolled"])
+@pytest.mark.parametrize(
+    ("dtype", "g", "far"), [(np.float32, 1e37, 150), (np.float64, 1e300, 1200)]
+)
+def test_a_huge_gradient_lifts_a_weight_below_the_range(rows, dtype, g, far):
+    x1, x2 = np.zeros((rows, 1), dtype), np.full((COLUMNS, 1), far, dtype)
+    x2[0] = 0
+    grad = np.where(np.arange(rows) == 0, g, 0).astype(dtype)
+    of_x1, of_x2, _ = lf.softmin_backward(grad, x1, x2)
+    exact = oracle.WIDE(grad[0]) * np.exp(oracle.WIDE(-far))
+    np.testing.assert_allclose(of_x2[1:], exact, oracle.base_bound(dtype))
+    np.testing.assert_allclose(of_x1[0], -(COLUMNS - 1) * exact, oracle.base_bound(dtype))
 
 
 def test_each_gradient_alone_has_the_same_bits(rng):

@@ -21,6 +21,12 @@ struct PairArrays {
   /// The batch, the rows and the columns.
   Dims shape;
   bool exclude_self;
+
+  /// Adds an array here and to the formula, and gives the formula's row of it.
+  graph::Term add(graph::PairFormula& formula, graph::Side side, const Window& window) {
+    windows[side].push_back(window);
+    return formula.add_array(side, window.spec.shape.from_end(1));
+  }
 };
 
 class Steps {
@@ -29,7 +35,15 @@ class Steps {
       : backend_(*call.backend), dtype_(call.dtype), computed_(compute_dtype(call.dtype)) {}
 
   DType computed() const { return computed_; }
+  bool is_double() const { return computed_ == DType::kFloat64; }
   Backend::Traits traits() const { return backend_.traits(); }
+
+  /// A temporary with `width` values for each row of the slab, by default in the compute type.
+  Window for_rows(Script& script, int64_t width = 1, std::optional<DType> dtype = {}) const {
+    Dims shape = script.extents();
+    shape[shape.size() - 1] = width;
+    return script.temporary(dtype.value_or(computed_), shape);
+  }
 
   void map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
            std::vector<Window> outputs, const Params& params = {}) const;
@@ -39,7 +53,7 @@ class Steps {
   void move(Script& script, const Move& move, std::vector<Window> operands) const {
     script.add(backend_.move(move), {}, std::move(operands));
   }
-  /// For a recipe that `can_unroll`, on whole tensors. The results are [..., rows, features],
+  /// Folds whole tensors, by a recipe that `can_unroll`. The results are [..., rows, features],
   /// and end with the index if there is one.
   void fold(Script& script, const graph::FoldRecipe& recipe, const PairArrays& given,
             const std::vector<Window>& results) const;
@@ -61,7 +75,7 @@ class Steps {
   Window widened(Script& script, const Window& window) const {
     return in_dtype(script, window, computed_);
   }
-  /// A copy that is not first rounded to the call's dtype. The window holds no bools or float64.
+  /// A float64 copy, not first rounded to the call's dtype. `window` must not be bool or float64.
   Window in_float64(Script& script, const Window& window) const;
   Guard guard(When condition) const { return backend_.guard(condition, computed_); }
 

@@ -18,13 +18,11 @@ struct Reducer {
   const ReduceVariants& (*of_values)();
 };
 
+// In the order of ReducerKind.
 constexpr Reducer kReducers[] = {{"sum", "Sum", summed},
                                  {"min", "Min", least_value},
                                  {"max", "Max", greatest_value},
                                  {"logsumexp", "LogSumExp", log_sum_exp}};
-
-// A formula has no more numbers than nodes, and front ends allow 10,000 of those.
-constexpr int64_t kMostNumbers = 10'000;
 
 struct Written {
   graph::Parsed formula;
@@ -54,18 +52,30 @@ Planned plan_reduction(const Call& call, const graph::Kernel& kernel, const Redu
 
 }  // namespace
 
+ReducerKind reducer_named(std::string_view op, std::string_view name) {
+  const auto* const found = std::ranges::find(kReducers, name, &Reducer::name);
+  if (found == std::end(kReducers))
+    fail<ValueError>(op, "reduce must be sum, min, max or logsumexp, got '", name, "'");
+  return static_cast<ReducerKind>(found - kReducers);
+}
+
+void add_numbers(std::string_view op, Schema& schema, int64_t count) {
+  // A formula has no more numbers than nodes, and front ends allow 10,000 nodes.
+  constexpr int64_t kMostNumbers = 10'000;
+  if (count > kMostNumbers) fail<ValueError>(op, "it has more than ", kMostNumbers, " numbers");
+  for (int64_t i = 0; i < count; ++i)
+    schema.attributes.push_back({join("n", i), AttributeSchema::Kind::kReal, 0.0});
+}
+
 Operator formula_operator(std::string_view name, std::string_view text, std::string_view reducer) {
   const auto written = std::make_shared<Written>(Written{graph::parse(text, false)});
   graph::Parsed& formula = written->formula;
-  const auto* const found = std::ranges::find(kReducers, reducer, &Reducer::name);
-  const bool reduces = found != std::end(kReducers);
-  if (!reduces && !reducer.empty())
-    fail<ValueError>(name, "reduce must be sum, min, max or logsumexp, got '", reducer, "'");
+  const bool reduces = !reducer.empty();
+  const Reducer* const found =
+      reduces ? &kReducers[static_cast<int>(reducer_named(name, reducer))] : nullptr;
   if (reduces && formula.results.size() != 1)
     fail<ValueError>(name, "a reduction's formula must give one value, got ",
                      formula.results.size());
-  if (formula.numbers[graph::kFixed] > kMostNumbers)
-    fail<ValueError>(name, "it has more than ", kMostNumbers, " numbers");
   if (const int64_t arrays = formula.inputs + std::ssize(formula.results); arrays > kMaxOperands) {
     fail<ValueError>(name, "a formula reads and writes at most ", kMaxOperands, " arrays, got ",
                      arrays, "; captured arrays count, and so does each order of a derivative");
@@ -82,8 +92,7 @@ Operator formula_operator(std::string_view name, std::string_view text, std::str
     schema.attributes = reduction_attributes();
     schema.reduces = Schema::Reduces::kOtherwise;
   }
-  for (int64_t i = 0; i < formula.numbers[graph::kFixed]; ++i)
-    schema.attributes.push_back({join("n", i), AttributeSchema::Kind::kReal, 0.0});
+  add_numbers(name, schema, formula.numbers[graph::kFixed]);
   return built_in(std::string(name).c_str(), std::move(schema), nullptr,
                   [written, reduces, found](const Call& call) {
                     return reduces ? plan_reduction(call, written->kernel(call), *found)

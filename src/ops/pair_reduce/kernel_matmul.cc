@@ -49,7 +49,7 @@ Dims checked_shape(const Call& call) {
   return countable_pairs(call.name, batch_shape(call), pairs.from_end(2), pairs.from_end(1));
 }
 
-// `rest` runs once the lengthscales have passed.
+// A plan that checks the array of lengthscales, and then runs `rest`.
 Planned after_checking(const Call& call, const Dims& shape, Planned rest) {
   const Steps steps(call);
   auto check = std::make_shared<Slabs>("", shape);
@@ -83,8 +83,7 @@ Planned plan(const Call& call) {
     Window window =
         input_window(call, input, side == graph::kRowSide ? Role::kRowPoints : Role::kColumnPoints);
     if (input == kLengthscales) window = window.with_axis(2);
-    arrays.windows[side].push_back(window);
-    const graph::Term row = formula.add_array(side, window.spec.shape.from_end(1));
+    const graph::Term row = arrays.add(formula, side, window);
     return input == kLengthscales && row.length() == 1 ? row[0] : row;
   };
   const graph::Term u = row_of(graph::kRowSide, kRowPoints);
@@ -92,7 +91,7 @@ Planned plan(const Call& call) {
   const graph::Term values = row_of(graph::kColumnSide, kValues);
   const bool has_scales = call.inputs[kLengthscales] && call.input(kLengthscales).count() != 0;
   if (!has_scales) arrays.numbers = {call.attribute<double>("lengthscale")};
-  // A captured graph cannot refuse a bad lengthscale, so there the results are NaN.
+  // A captured device graph cannot throw, so there a bad lengthscale makes the results NaN.
   const auto scales_of = [&](graph::Side side) {
     const graph::Term given = row_of(side, kLengthscales);
     return where(given > 0 && isfinite(given), given, NAN);
@@ -105,7 +104,7 @@ Planned plan(const Call& call) {
   formula.is_vector = true;
   formula.pieces = {{masked(kernel_entry(kernel, u, v, scale, column_scale), values).id(),
                      {0, 1, formula.width}}};
-  Planned sums = plan_pair_reduce(call, formula, PairReducer::kSum, arrays);
+  Planned sums = plan_pair_reduce(call, formula, ReducerKind::kSum, arrays);
   return has_scales ? after_checking(call, arrays.shape, std::move(sums)) : std::move(sums);
 }
 

@@ -15,15 +15,11 @@ using graph::Side;
 using graph::Term;
 constexpr auto require = graph::TextReader::require;
 
-// In the order of PairReducer.
-constexpr std::string_view kReducers[] = {"sum", "min", "max", "logsumexp"};
-// A formula has no more numbers than nodes, and front ends allow 10,000 of those.
-constexpr int64_t kMostNumbers = 10'000;
-// That leaves room for two results.
+// Two operands of a fold are left for its results.
 constexpr size_t kMostArrays = kMaxOperands - 2;
 
-// The call's rows take the places of u, v and the parameters. With no `numbers`, those of the
-// metric are the calling formula's own.
+// Copies a metric into the calling formula, with the call's rows in the places of u, v and the
+// parameters. Without `numbers`, the metric reads the calling formula's numbers.
 Term spliced(const graph::Graph& metric, Id distance, const NamedCall& call,
              const std::vector<double>* numbers) {
   graph::Graph& graph = call.rows[0].graph();
@@ -69,7 +65,7 @@ Term called(const NamedCall& call, DType dtype) {
                  &bound.formula->numbers[graph::kFixed]);
 }
 
-// The widths are those that the formula was written for.
+// Gives the shape of the pairs. `widths` are the row lengths that the formula was traced with.
 Dims checked_shape(const Call& call, const std::array<std::vector<int64_t>, 2>& widths) {
   std::array<int64_t, 2> counts{};
   size_t input = 0;
@@ -96,7 +92,7 @@ Dims checked_shape(const Call& call, const std::array<std::vector<int64_t>, 2>& 
   return countable_pairs(call.name, batch_shape(call), counts[0], counts[1]);
 }
 
-Schema schema_for(const graph::PairFormula& formula, PairReducer reducer) {
+Schema schema_for(std::string_view name, const graph::PairFormula& formula, ReducerKind reducer) {
   const char* const core = formula.is_vector ? "PE" : "P";
   Schema schema{
       .inputs = {},
@@ -105,7 +101,7 @@ Schema schema_for(const graph::PairFormula& formula, PairReducer reducer) {
       .dtypes = kFloats,
       .output_cores = {core, core},
       .output_dtype = [](DType dtype, size_t i) { return i == 0 ? dtype : DType::kInt64; }};
-  if (reducer == PairReducer::kMin || reducer == PairReducer::kMax)
+  if (reducer == ReducerKind::kMin || reducer == ReducerKind::kMax)
     schema.outputs.emplace_back("index");
   for (const Side side : {graph::kRowSide, graph::kColumnSide}) {
     const bool is_row = side == graph::kRowSide;
@@ -115,13 +111,12 @@ Schema schema_for(const graph::PairFormula& formula, PairReducer reducer) {
           converted(join(is_row ? "rows" : "columns", place).c_str(), is_row ? "PL" : "RL"));
     }
   }
-  for (int64_t i = 0; i < formula.numbers; ++i)
-    schema.attributes.push_back({join("n", i), AttributeSchema::Kind::kReal, 0.0});
+  add_numbers(name, schema, formula.numbers);
   schema.attributes.push_back({"E", AttributeSchema::Kind::kInteger, formula.width});
   return schema;
 }
 
-Planned plan(const Call& call, const std::string& text, PairReducer reducer) {
+Planned plan(const Call& call, const std::string& text, ReducerKind reducer) {
   const graph::PairFormula formula = pair_formula(text, call.dtype);
   PairArrays arrays{
       {}, {}, checked_shape(call, formula.widths), call.attribute<bool>("exclude_self")};
@@ -142,25 +137,20 @@ graph::PairFormula pair_formula(std::string_view text, DType dtype) {
 }
 
 Operator pair_operator(std::string_view name, std::string_view text, std::string_view reducer) {
-  const auto* const found = std::ranges::find(kReducers, reducer);
-  if (found == std::end(kReducers))
-    fail<ValueError>(name, "reduce must be sum, min, max or logsumexp, got '", reducer, "'");
-  const auto chosen = static_cast<PairReducer>(found - kReducers);
+  const ReducerKind chosen = reducer_named(name, reducer);
   const graph::PairFormula formula = pair_formula(text, DType::kFloat64);
-  if (formula.is_vector && chosen != PairReducer::kSum) {
+  if (formula.is_vector && chosen != ReducerKind::kSum) {
     fail<ValueError>(name, "with reduce='", reducer,
                      "' f must return one number, got a vector of shape ", Dims{formula.width},
                      "; only 'sum' takes vectors");
   }
-  if (formula.numbers > kMostNumbers)
-    fail<ValueError>(name, "it has more than ", kMostNumbers, " numbers");
   if (const size_t arrays = formula.widths[0].size() + formula.widths[1].size();
       arrays > kMostArrays) {
     fail<ValueError>(name, "rows and columns hold at most ", kMostArrays, " arrays together, got ",
                      arrays, "; all captured arrays count as one more");
   }
   return built_in(
-      std::string(name).c_str(), schema_for(formula, chosen),
+      std::string(name).c_str(), schema_for(name, formula, chosen),
       [widths = formula.widths](const Call& call) { checked_shape(call, widths); },
       [kept = std::string(text), chosen](const Call& call) { return plan(call, kept, chosen); });
 }

@@ -1,11 +1,11 @@
-// For long rows the features are a loop, in the same stages as those of a metric.
+// The fold on slabs, for rows too long to unroll. Its formula is cut into stages, as a metric's is.
+#include <numbers>
+
 #include "metrics/engine/pair_steps.h"
 #include "ops/pair_reduce/pair_reduce.h"
+#include "ops/softmin/soft_sums.h"
 
 namespace lanefold::detail {
-
-const ReduceVariants& greatest_value();
-
 namespace {
 
 using graph::kColumns;
@@ -15,7 +15,7 @@ using graph::Term;
 
 class StagedPairs : Steps {
  public:
-  StagedPairs(const Call& call, graph::PairFormula formula, PairReducer reducer,
+  StagedPairs(const Call& call, graph::PairFormula formula, ReducerKind reducer,
               const PairArrays& arrays)
       : Steps(call),
         call_(call),
@@ -30,12 +30,12 @@ class StagedPairs : Steps {
   }
 
   Planned plan() && {
-    if (reducer_ == PairReducer::kSum) {
+    if (reducer_ == ReducerKind::kSum) {
       sum_over_slabs(*this, *slabs_, {{result_window(call_, 0, formula_)}}, slab(),
                      [&](Script& script, const Totals& totals) { add_sums(script, totals); });
     } else {
       slabs_->each(slab(), [&](Script& script) {
-        reducer_ == PairReducer::kLogSumExp ? add_exponentials(script) : select(script);
+        reducer_ == ReducerKind::kLogSumExp ? add_exponentials(script) : select(script);
       });
     }
     return std::move(slabs_);
@@ -45,8 +45,8 @@ class StagedPairs : Steps {
   Id result_for(Term term) {
     graph::Graph& graph = formula_.graph;
     // Adding 0 turns -0 into 0, which a selection would tell apart.
-    if (reducer_ != PairReducer::kSum)
-      return (reducer_ == PairReducer::kMax ? 0 - term : term + 0).id();
+    if (reducer_ != ReducerKind::kSum)
+      return (reducer_ == ReducerKind::kMax ? 0 - term : term + 0).id();
     if (arrays_.exclude_self || !graph[term.id()].has(kColumns)) {
       has_mask_ = true;
       term = where(Term(graph, graph.input(graph::kIncoming, kRows | kColumns)) > 0, term, 0);
@@ -89,12 +89,6 @@ class StagedPairs : Steps {
     return {*this, script, staged_, numbers_, computed_, std::move(sources), mask};
   }
 
-  Window for_rows(Script& script, int64_t features = 1, std::optional<DType> dtype = {}) const {
-    Dims shape = script.extents();
-    shape[shape.size() - 1] = features;
-    return script.temporary(dtype.value_or(computed_), shape);
-  }
-
   void add_sums(Script& script, const Totals& totals) const {
     StageSteps stages = stages_on(script);
     stages.run();
@@ -128,58 +122,34 @@ class StagedPairs : Steps {
     const Window index = for_rows(script, 1, DType::kInt64);
     const Window plane = values(script);
     auto nearest = move_over<SelectNearest>(plane);
-    nearest.is_double = computed_ == DType::kFloat64;
+    nearest.is_double = is_double();
     nearest.k = 1;
     nearest.exclude_self = arrays_.exclude_self;
     move(script, nearest, {plane, best, index});
     script.begin(Script::Sweep::kOnce);
-    if (reducer_ == PairReducer::kMax)
-      map_terms(script, {best}, best, [](auto x) { return 0 - x[0]; });
+    if (reducer_ == ReducerKind::kMax) {
+      // Adding 0 keeps the negation from giving -0.
+      const Window zeros = for_rows(script);
+      fill(script, zeros, 0);
+      multiply(script, best, -1);
+      map(script, added()[computed_], {best, zeros}, {best});
+    }
     give(script, 0, best);
     give(script, 1, index);
   }
 
-  // Each row keeps its greatest value so far, and the sum of the exponentials below that.
+  // A log-sum-exp is a soft minimum at temperature 1, with the costs and the result negated.
   void add_exponentials(Script& script) const {
-    const Window peak = for_rows(script);
-    const Window total = for_rows(script);
-    script.begin(Script::Sweep::kOnce);
-    fill(script, peak, -HUGE_VAL);
-    fill(script, total, 0);
-    script.begin(Script::Sweep::kEverySlab);
+    const SoftSums sums(*this, script, {.scale = -1, .power = 1, .rest = -std::numbers::log2e});
     const Window plane = values(script);
     if (arrays_.exclude_self) fill_diagonal(script, plane, -HUGE_VAL);
-    const Window next = for_rows(script);
-    const Window part = for_rows(script);
-    const auto below = [](Term x, Term top) { return where(x == top, 1, exp(x - top)); };
-    reduce(script, greatest_value()[computed_], {plane}, next);
-    map_terms(script, {next, peak}, next, [](auto x) { return max(x[0], x[1]); });
-    map_terms(script, {plane, next}, plane, [&](auto x) { return below(x[0], x[1]); });
-    reduce(script, summed()[computed_], {plane}, part);
-    map_terms(script, {total, peak, next, part}, total,
-              [&](auto x) { return mul_add(x[0], below(x[1], x[2]), x[3]); });
-    convert(script, next, peak);
-    script.begin(Script::Sweep::kOnce);
-    map_terms(script, {peak, total}, peak, [](auto x) { return x[0] + log(x[1]); });
-    give(script, 0, peak);
-  }
-
-  void map_terms(Script& script, std::vector<Window> inputs, const Window& output,
-                 const std::function<Term(std::span<const Term>)>& formula) const {
-    graph::Graph graph;
-    std::vector<Id> ids;
-    std::vector<Term> terms;
-    terms.reserve(inputs.size());
-    for (int i = 0; i < std::ssize(inputs); ++i)
-      terms.emplace_back(graph, ids.emplace_back(graph.input(graph::kX1 + i, kRows)));
-    const Id result = formula(terms).id();
-    map(script, backend_.map_variant(graph::extract(graph, ids, {result}, {}), computed_),
-        std::move(inputs), {output});
+    sums.add(without_bias(*this, script, plane));
+    give(script, 0, sums.finish());
   }
 
   const Call& call_;
   graph::PairFormula formula_;
-  PairReducer reducer_;
+  ReducerKind reducer_;
   const PairArrays& arrays_;
   graph::Numbers numbers_;
   std::unique_ptr<Slabs> slabs_;
@@ -189,7 +159,7 @@ class StagedPairs : Steps {
 
 }  // namespace
 
-Planned plan_in_stages(const Call& call, graph::PairFormula formula, PairReducer reducer,
+Planned plan_in_stages(const Call& call, graph::PairFormula formula, ReducerKind reducer,
                        const PairArrays& arrays) {
   return StagedPairs(call, std::move(formula), reducer, arrays).plan();
 }

@@ -1,160 +1,99 @@
-// A pair's cost is its distance less its bias. A row keeps its least cost, and apart from that the
-// sum of exp((least - cost) / t), which no temperature can take out of range.
-//
-// Costs are multiplied by `scale`, a power of two that keeps their differences finite. The
-// temperature, in the same units, is `t` times `rest`.
-#include "lanefold/detail/core/long_sum.h"
+// The kernels of SoftSums. They are compiled, so they need no code generator on any device.
+// Their parameters are those of a SoftRate.
 #include "operator/formula.h"
+#include "ops/softmin/weights.h"
 
-namespace lanefold::detail::softmin_steps {
+namespace lanefold::detail::soft {
 namespace {
 
 struct Cost {
   constexpr auto operator()(auto distance, auto bias, auto scale) const {
-    constexpr auto kInf = kInfinity<TypeOf<decltype(bias)>>;
-    return where(bias == -kInf, kInf, mul_add(distance, scale, bias * -scale));
+    return cost_of(distance * scale, bias * scale);
   }
 };
 
-// The test keeps an infinite least cost from giving NaN.
-struct Above {
-  constexpr auto operator()(auto cost, auto least) const {
-    return where(cost == least, 0, cost - least);
+// How far a pair's cost is above `reference`, with all its digits.
+struct Excess {
+  constexpr auto operator()(auto distance, auto bias, auto reference, auto scale) const {
+    return above(Cost{}(distance, bias, scale), reference) +
+           cost_low(distance * scale, bias * scale);
   }
 };
 
-// How far a pair's cost is above `least`, with the digits that a large bias rounds away from it.
-struct ExactlyAbove {
-  constexpr auto operator()(auto distance, auto bias, auto least, auto scale) const {
-    constexpr auto kFormula = [](auto cost, auto lowest, auto a, auto b) {
-      return Above{}(cost, lowest) + where(isinf(cost), 0, rounded_away(a, b, cost));
-    };
-    return call(kFormula, Cost{}(distance, bias, scale), least, distance * scale, bias * -scale);
+struct Weight {
+  constexpr auto operator()(auto distance, auto bias, auto reference, auto scale, auto power,
+                            auto rate) const {
+    return quick_exp2(above(Cost{}(distance, bias, scale), reference) * power * rate);
   }
 };
 
-template <class X>
-constexpr int least_exponent() {
-  return kIsSingle<X> ? -87 : -708;
-}
-
-// e^x for x <= 0. Beside the sum's term of 1, results below the normal range count for nothing.
-struct ExpBelowOne {
-  struct Scaled {
-    template <class X>
-    constexpr auto operator()(X x, auto rounded) const {
-      const auto whole = rounded - kRounder<TypeOf<X>>;
-      const auto r = mul_add(whole, -kLn2Low<X>, mul_add(whole, -kLn2High<X>, x));
-      constexpr auto kSeries = [](auto s) {
-        return mul_add(mul_add(ExpNearZero::series(s), s, 1), s, 1);
-      };
-      return call(kSeries, r) * two_to_rounded(rounded);
-    }
-  };
-  template <class X>
-  constexpr auto operator()(X x) const {
-    return where(x < least_exponent<X>(), 0,
-                 call(Scaled{}, x, mul_add(x, 1.4426950408889634, kRounder<TypeOf<X>>)));
+// A compiled quick_exp2 may lose a NaN, so the NaN of a reference is passed on by hand.
+struct Merge {
+  constexpr auto operator()(auto reference, auto low, auto total, auto slab_reference,
+                            auto slab_low, auto slab_total, auto /*scale*/, auto power,
+                            auto rate) const {
+    const auto rise = ((above(slab_reference, reference) + slab_low) - low) * power * rate;
+    const auto merged = soft_merge(rise, 1, [](auto x) { return quick_exp2(x); });
+    const auto sum = merged.sum(total, where(is_far(slab_reference), 0, slab_total));
+    return expr::outputs(where(isnan(rise), rise, merged.reference(reference, slab_reference)),
+                         merged.reference(low, slab_low), where(isnan(rise), rise, sum));
   }
 };
 
-constexpr auto exponent_of_weight(auto excess, auto t, auto rest) {
-  return excess / t * (-1 / rest);
-}
-constexpr auto weight_of(auto excess, auto... t) {
-  return call(ExpBelowOne{}, exponent_of_weight(excess, t...));
-}
-
-struct PositivePart {
-  constexpr auto operator()(auto x) const { return where(x < 0, 0, x); }
-};
-
-struct PairWeight {
-  constexpr auto operator()(auto distance, auto bias, auto least, auto scale, auto... t) const {
-    return weight_of(call(Above{}, Cost{}(distance, bias, scale), least), t...);
-  }
-};
-
-// In the formulas from here on, the least cost is `least` plus `low`.
-struct MergeSlab {
-  constexpr auto operator()(auto least, auto low, auto sum, auto slab_least, auto slab_low,
-                            auto slab_sum, auto /*scale*/, auto... t) const {
-    const auto gap = (Above{}(slab_least, least) + slab_low) - low;
-    const auto takes_slab = gap < 0 || isnan(slab_least);
-    return expr::outputs(where(takes_slab, slab_least, least), where(takes_slab, slab_low, low),
-                         (sum * weight_of(call(PositivePart{}, -gap), t...)) +
-                             (slab_sum * weight_of(call(PositivePart{}, gap), t...)));
-  }
-};
-
+// Adding 0 keeps a negative scale from giving -0.
 struct Result {
-  constexpr auto operator()(auto least, auto sum, auto scale, auto t, auto rest) const {
-    return where(isinf(least), least, (least - (t * (rest * log(sum)))) / scale);
+  constexpr auto operator()(auto reference, auto total, auto scale, auto power, auto rate) const {
+    return ((reference + (log2(total) / rate / power)) / scale) + 0;
   }
 };
 
-constexpr auto is_far(auto cost) { return cost == kInfinity<TypeOf<decltype(cost)>>; }
-
-// A row's share is its g over its sum. Its limit is the exponent below which a weight times that
-// share underflows. A row with no finite cost gets 0 as its share, or NaN if `huge` is so, and
-// passes it to each pair that is not masked. That NaN comes of an overflow, since totals are tried
-// again only after one.
-struct RowShare {
-  constexpr auto operator()(auto least, auto sum, auto g, auto huge) const {
-    constexpr auto kLimit = [](auto share) {
-      return least_exponent<decltype(share)>() - where(abs(share) > 1, log(abs(share)), 0);
-    };
-    const auto square = where(is_far(least) && g != 0, huge, 0) * huge;
-    const auto share = where(g == 0, 0, where(is_far(least), square * 0, g / sum));
-    return expr::outputs(share, call(kLimit, share));
+// A row with no finite cost gets NaN as its share, unless `huge` is 0. That NaN comes from an
+// overflow, because a total may be retried only after one (When::kOverflowed).
+struct Share {
+  template <class G>
+  constexpr auto operator()(auto total, G g, auto huge) const {
+    const auto share = share_of(g, total) + (where(total == 0 && g != 0, huge, 0) * huge * 0);
+    const auto shift = shift_of(share, 1, !kIsSingle<G>);
+    return expr::outputs(share * quick_exp2(-shift), shift);
   }
 };
 
-// The weight is applied as its root twice, since it may underflow where its product does not.
-struct Weighted {
-  constexpr auto operator()(auto exponent, auto share, auto limit) const {
-    constexpr auto kProduct = [](auto root, auto factor) { return (root * factor) * root; };
-    // Setting the root to 0 first spares the products from being subnormal.
-    const auto root = where(exponent < limit, 0, call(ExpBelowOne{}, exponent * 0.5));
-    return where(share == 0, 0, call(kProduct, root, share));
-  }
-};
-
+// Each pair of a far row gets the row's share, unless it is masked.
 struct Incoming {
-  constexpr auto operator()(auto distance, auto least, auto share, auto limit, auto scale,
-                            auto... t) const {
-    return where(
-        is_far(distance), where(is_far(least), share, 0),
-        call(Weighted{}, exponent_of_weight((distance * scale) - least, t...), share, limit));
+  constexpr auto operator()(auto distance, auto reference, auto share, auto shift, auto scale,
+                            auto power, auto rate) const {
+    const auto exponent = mul_add(above(distance * scale, reference) * power, rate, shift);
+    return where(is_far(reference), share,
+                 incoming_of(quick_exp2(exponent) * share, distance, share));
   }
 };
 
-struct BiasedIncoming {
-  constexpr auto operator()(auto distance, auto bias, auto least, auto low, auto share, auto limit,
-                            auto scale, auto... t) const {
-    const auto excess = call(PositivePart{}, ExactlyAbove{}(distance, bias, least, scale) - low);
-    return where(is_far(Cost{}(distance, bias, scale)),
-                 where(is_far(least) && !is_far(-bias), share, 0),
-                 call(Weighted{}, exponent_of_weight(excess, t...), share, limit));
+struct ExactIncoming {
+  constexpr auto operator()(auto distance, auto bias, auto reference, auto low, auto share,
+                            auto shift, auto scale, auto power, auto rate) const {
+    const auto excess = call(Excess{}, distance, bias, reference, scale) - low;
+    const auto product = quick_exp2(mul_add(excess * power, rate, shift)) * share;
+    return where(is_far(reference) && !is_mask(bias), share,
+                 incoming_of(product, Cost{}(distance, bias, scale), share));
   }
 };
 
 struct ChooseFar {
-  constexpr auto operator()(auto least, auto far, auto near) const {
-    return where(is_far(least), far, near);
+  constexpr auto operator()(auto reference, auto far, auto near) const {
+    return where(is_far(reference), far, near);
   }
 };
 
 }  // namespace
 
 LANEFOLD_KERNELS(ReduceVariant, least_cost, Reduced<Cost, reducers::Min, 2, 1>{});
-LANEFOLD_KERNELS(ReduceVariant, weight_sum, Reduced<PairWeight, reducers::Sum, 3, 3>{});
-LANEFOLD_KERNELS(MapVariant, excess_cost, Mapped<ExactlyAbove, 3, 1>{});
-LANEFOLD_KERNELS(MapVariant, merge_slab, Mapped<MergeSlab, 6, 3>{});
-LANEFOLD_KERNELS(MapVariant, finished_rows, Mapped<Result, 2, 3>{});
-LANEFOLD_KERNELS(MapVariant, row_share, Mapped<RowShare, 3, 1>{});
+LANEFOLD_KERNELS(ReduceVariant, weight_sum, Reduced<Weight, reducers::Sum, 3, 3>{});
+LANEFOLD_KERNELS(MapVariant, excess_costs, Mapped<Excess, 3, 1>{});
+LANEFOLD_KERNELS(MapVariant, merged_rows, Mapped<Merge, 6, 3>{});
+LANEFOLD_KERNELS(MapVariant, row_results, Mapped<Result, 2, 3>{});
+LANEFOLD_KERNELS(MapVariant, row_shares, Mapped<Share, 2, 1>{});
+LANEFOLD_KERNELS(MapVariant, incoming, Mapped<Incoming, 4, 3>{});
+LANEFOLD_KERNELS(MapVariant, exact_incoming, Mapped<ExactIncoming, 6, 3>{});
 LANEFOLD_KERNELS(MapVariant, choose_far, Mapped<ChooseFar, 3>{});
-LANEFOLD_KERNELS(MapVariant, plain_incoming, Mapped<Incoming, 4, 3>{});
-LANEFOLD_KERNELS(MapVariant, biased_incoming, Mapped<BiasedIncoming, 6, 3>{});
 
-}  // namespace lanefold::detail::softmin_steps
+}  // namespace lanefold::detail::soft
