@@ -1,5 +1,6 @@
 """Long calls report their progress, and stop for an exception or for Ctrl-C."""
 
+import ctypes
 import signal
 import subprocess
 import sys
@@ -149,7 +150,7 @@ try:
     print(flush=True)
     lf.{call}
 except KeyboardInterrupt:
-    print(time.time(), np.array_equal(lf.cdist(x, x), before) and not untouched[-1])
+    print(time.process_time(), np.array_equal(lf.cdist(x, x), before) and not untouched[-1])
 """
 
 # Each would take minutes at least. Zero strides keep the inputs out of memory.
@@ -187,21 +188,32 @@ ENDLESS = [
 ]
 
 
+def processor_seconds(pid):
+    """What `time.process_time` would return in that process."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime(clock.value)
+
+
 @pytest.mark.cpu_only
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads another process's clock")
 @pytest.mark.parametrize("call", ENDLESS)
-def test_ctrl_c_stops_the_call_and_the_next_one_works(record_property, call):
+def test_ctrl_c_stops_the_call_within_a_second_and_the_next_one_works(call):
+    """The second is processor time, summed over the child's threads. On an idle machine that is at
+    least the time that a user waits, and unlike that time it does not grow on a busy machine."""
     command = [sys.executable, "-c", CHILD.format(call=call)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         try:
             child.stdout.readline()
-            time.sleep(0.15)
-            sent = time.time()
+            started = processor_seconds(child.pid)
+            while (sent := processor_seconds(child.pid)) < started + 0.15:
+                assert child.poll() is None, "the call ended by itself"
+                time.sleep(0.005)
             child.send_signal(signal.SIGINT)
             output, _ = child.communicate(timeout=20)
         finally:
             child.kill()
     assert child.returncode == 0
     stopped, works = output.split()
+    assert float(stopped) - sent < 1
     assert works == "True"
-    record_property("seconds_to_stop", float(stopped) - sent)
