@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 
@@ -78,6 +79,11 @@ def pytest_collection_modifyitems(config, items):
         (dropped if passed_over or left_out else kept).append(item)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
+
+
+def pytest_collection_finish():
+    # Otherwise each full garbage collection walks all of PyTorch and every collected test.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
