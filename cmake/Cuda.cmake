@@ -1,3 +1,7 @@
+# The standard headers that kernels include. For generated source, standard.cuh stands in for them.
+set(lanefold_standard_headers algorithm array bit cmath complex cstddef cstdint cstring limits
+  numeric string_view type_traits utility)
+
 # Sets lanefold_has_cuda, and enables the language if so.
 set(lanefold_has_cuda OFF)
 if(LANEFOLD_CUDA STREQUAL "AUTO")

@@ -23,41 +23,22 @@ target_compile_options(lanefold_internal INTERFACE ${sanitizers} -Werror)
 target_link_options(lanefold_internal INTERFACE ${sanitizers})
 target_compile_definitions(lanefold_internal INTERFACE _GLIBCXX_ASSERTIONS)
 
-set(kernels)
-set(schedules)
-set(planners)
-foreach(source ${sources})
-  file(STRINGS ${source} dispatches REGEX "#include \"lanefold/detail/cpu/dispatch.h\"")
-  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${source})
-  if(name STREQUAL "src/backend/cpu/search/loops.cc")
-    # It brings its own loops, which the precompiled header would shut out.
-    set_property(SOURCE ${source} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
-    list(APPEND kernels ${source})
-  elseif(dispatches OR source IN_LIST lanefold_device_sources)
-    list(APPEND kernels ${source})
-  elseif(name MATCHES "^src/(core|backend/cpu)/" AND NOT name MATCHES "(plan|tiling).cc")
-    list(APPEND schedules ${source})
-  else()
-    list(APPEND planners ${source})
-  endif()
-endforeach()
+set(schedules ${lanefold_plain_sources})
+list(FILTER schedules INCLUDE REGEX "/src/(core|spatial|backend/cpu)/")
+list(FILTER schedules EXCLUDE REGEX "(plan|tiling).cc$")
+set(planners ${lanefold_plain_sources})
+list(REMOVE_ITEM planners ${schedules})
 
-# Linked after lanefold_internal, since a target's own options would come first and be overridden.
-add_library(lanefold_kernel_options INTERFACE)
+# These are linked after lanefold_internal, so they override its options.
 target_compile_options(lanefold_kernel_options INTERFACE ${kernel_options})
-
-add_library(lanefold_kernels OBJECT ${kernels})
-target_link_libraries(lanefold_kernels PRIVATE lanefold_internal lanefold_kernel_options)
-target_precompile_headers(lanefold_kernels PRIVATE <lanefold/define.h>)
 
 add_library(lanefold_schedules OBJECT ${schedules})
 target_link_libraries(lanefold_schedules PRIVATE lanefold_internal)
 target_compile_options(lanefold_schedules PRIVATE -O1 ${coverage})
 target_precompile_headers(lanefold_schedules PRIVATE ${common_headers})
-
-lanefold_use_unity_groups(lanefold_schedules)
+set_target_properties(lanefold_schedules PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 
 set_property(TARGET lanefold_objects PROPERTY SOURCES ${planners})
 target_compile_options(lanefold_objects PRIVATE -O0 ${coverage})
 
-list(APPEND lanefold_parts lanefold_kernels lanefold_schedules)
+list(APPEND lanefold_host_parts lanefold_schedules)

@@ -12,17 +12,15 @@ if(LANEFOLD_XLA_DIR)
     COMPILE_DEFINITIONS LANEFOLD_HAS_XLA COMPILE_OPTIONS "-isystem;${LANEFOLD_XLA_DIR}")
 endif()
 
-# Builds an importable package in `folder`, whose Python files are links to the sources. The further
-# arguments are the libraries that hold lanefold itself.
-function(lanefold_add_package target folder)
-  set(source ${PROJECT_SOURCE_DIR}/python)
-  file(GLOB native CONFIGURE_DEPENDS ${source}/native/*.cc)
+# Builds an importable package in `folder`, whose Python files are links to the sources. `native`
+# lists the module's sources or objects, and further arguments the libraries that hold lanefold.
+function(lanefold_add_package target folder native)
   nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${native})
   target_link_libraries(${target} PRIVATE ${ARGN} Python::NumPy)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/lanefold LINKER_LANGUAGE CXX)
   file(MAKE_DIRECTORY ${folder}/lanefold)
-  file(GLOB entries CONFIGURE_DEPENDS ${source}/lanefold/*)
+  file(GLOB entries CONFIGURE_DEPENDS lanefold/*)
   list(FILTER entries EXCLUDE REGEX __pycache__)
   foreach(entry IN LISTS entries)
     cmake_path(GET entry FILENAME name)
@@ -30,16 +28,18 @@ function(lanefold_add_package target folder)
   endforeach()
 endfunction()
 
-lanefold_add_package(lanefold_python ${CMAKE_CURRENT_BINARY_DIR} ${lanefold_parts})
+file(GLOB native CONFIGURE_DEPENDS native/*.cc)
+lanefold_add_package(lanefold_python ${CMAKE_CURRENT_BINARY_DIR} "${native}" ${lanefold_parts})
 target_link_options(lanefold_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 # Where pip puts the NVRTC that PyTorch and CuPy bring. The newer kind of tag would hide Python's own
 # search path, and with it the libstdc++ of a conda environment.
 target_link_options(lanefold_python PRIVATE LINKER:--disable-new-dtags)
-# Room for it in the build folder's copy would be empty entries, which name the current folder.
+# Otherwise CMake pads the built module's search path with empty entries, which mean the current folder.
 set_target_properties(lanefold_python PROPERTIES BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")
 install(TARGETS lanefold_python LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
 if(LANEFOLD_EMULATOR)
-  lanefold_add_package(lanefold_emulated ${PROJECT_BINARY_DIR}/emulated lanefold_objects lanefold_emulator)
+  lanefold_add_package(lanefold_emulated ${PROJECT_BINARY_DIR}/emulated
+    $<TARGET_OBJECTS:lanefold_python> ${lanefold_emulated_parts})
 endif()

@@ -1,8 +1,11 @@
 # Kept apart from the tests, which are not optimised: these hold the kernels under test.
 set(test_operators operators/arithmetic.cc operators/casts.cc operators/folds.cc operators/functions.cc)
 add_library(lanefold_test_operators OBJECT ${test_operators})
-target_link_libraries(lanefold_test_operators PRIVATE lanefold_internal)
+target_link_libraries(lanefold_test_operators PRIVATE lanefold_internal lanefold_kernel_options)
 target_compile_options(lanefold_test_operators PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  target_precompile_headers(lanefold_test_operators REUSE_FROM lanefold_kernels)
+endif()
 
 if(lanefold_has_cuda)
   # Only compiled here. The emulator runs the same source.
@@ -22,7 +25,7 @@ if(lanefold_has_cuda)
   add_executable(lanefold_cuda_runtime_tests cuda_runtime_test.cc nvrtc_test.cc
     ${PROJECT_SOURCE_DIR}/src/backend/cuda/runtime/cuda.cc)
   target_include_directories(lanefold_cuda_runtime_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-  target_link_libraries(lanefold_cuda_runtime_tests PRIVATE lanefold_objects lanefold_nvrtc lanefold_test_options)
+  target_link_libraries(lanefold_cuda_runtime_tests PRIVATE ${lanefold_host_parts} lanefold_nvrtc lanefold_test_options)
   add_test(NAME lanefold_cuda_runtime_tests COMMAND lanefold_cuda_runtime_tests --gtest_brief=1)
 endif()
 
@@ -74,8 +77,6 @@ set_property(SOURCE allocator.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 if(LANEFOLD_SANITIZE)
   add_executable(lanefold_thread_tests)
   target_link_libraries(lanefold_thread_tests PRIVATE ${lanefold_parts} lanefold_threaded_tests)
-  target_link_libraries(lanefold_test_operators PRIVATE lanefold_kernel_options)
-  target_precompile_headers(lanefold_test_operators REUSE_FROM lanefold_kernels)
   target_precompile_headers(lanefold_formula_tests PRIVATE <gtest/gtest.h> ${common_headers})
   target_precompile_headers(lanefold_threaded_tests REUSE_FROM lanefold_formula_tests)
   target_precompile_headers(lanefold_tests REUSE_FROM lanefold_formula_tests)
@@ -84,12 +85,14 @@ endif()
 
 if(LANEFOLD_EMULATOR)
   add_library(lanefold_emulated_operators OBJECT ${test_operators})
-  target_link_libraries(lanefold_emulated_operators PRIVATE lanefold_internal)
-  target_compile_options(lanefold_emulated_operators PRIVATE ${emulated_pass})
+  target_link_libraries(lanefold_emulated_operators PRIVATE lanefold_emulated_pass)
+  if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+    target_precompile_headers(lanefold_emulated_operators REUSE_FROM lanefold_emulated_kernels)
+  endif()
   add_executable(lanefold_emulated_tests support.cc)
   set_target_properties(lanefold_emulated_tests PROPERTIES ENABLE_EXPORTS ON)
   target_compile_definitions(lanefold_emulated_tests PRIVATE LANEFOLD_EMULATED)
-  target_link_libraries(lanefold_emulated_tests PRIVATE lanefold_objects lanefold_emulator
+  target_link_libraries(lanefold_emulated_tests PRIVATE ${lanefold_emulated_parts}
     lanefold_test_operators lanefold_emulated_operators lanefold_formula_tests)
   add_test(NAME lanefold_emulated_tests COMMAND lanefold_emulated_tests --gtest_brief=1)
   set_tests_properties(lanefold_emulated_tests PROPERTIES
@@ -113,4 +116,5 @@ if(lanefold_has_cuda)
 endif()
 add_test(NAME installed_examples
   COMMAND ${PROJECT_SOURCE_DIR}/tests/installed/run.sh ${PROJECT_BINARY_DIR} ${example_options})
-set_tests_properties(installed_examples PROPERTIES SKIP_RETURN_CODE 77)
+# The longest test starts first, or it would end alone on one core.
+set_tests_properties(installed_examples PROPERTIES SKIP_RETURN_CODE 77 COST 100)

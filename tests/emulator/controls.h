@@ -26,8 +26,6 @@ struct Controls {
   int64_t votes_carried = 0;
   /// Whether streams say that a graph is being captured. Kernels still run at once.
   int64_t capturing = 0;
-  /// Counts the generated kernels that NVRTC has compiled too.
-  int64_t compiled_by_nvrtc = 0;
 };
 
 enum Status : int { kSuccess, kIllegalGrid, kBarrierDiverged, kShuffleDiverged };

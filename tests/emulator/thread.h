@@ -79,17 +79,17 @@ inline uint64_t multiply_high(uint64_t a, uint64_t b) {
   return static_cast<uint64_t>((Wide{a} * b) >> 64);
 }
 
-inline int count_bits(uint64_t word) { return std::popcount(word); }
+inline int count_bits(uint64_t word) { return __builtin_popcountll(word); }
 
 // PTX passes a NaN through abs.f64 unchanged, and lets abs.f32 and neg give any NaN.
 template <class T>
 T magnitude(T value) {
-  if (!std::isnan(value)) return std::fabs(value);
+  if (!__builtin_isnan(value)) return std::fabs(value);
   return sizeof(T) == 8 ? value : std::numeric_limits<T>::quiet_NaN();
 }
 template <class T>
 T negated(T value) {
-  return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : -value;
+  return __builtin_isnan(value) ? std::numeric_limits<T>::quiet_NaN() : -value;
 }
 
 template <class Body>

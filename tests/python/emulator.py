@@ -26,7 +26,6 @@ class Controls(ctypes.Structure):
         ("skipping_threads", ctypes.c_int64),
         ("votes_carried", ctypes.c_int64),
         ("capturing", ctypes.c_int64),
-        ("compiled_by_nvrtc", ctypes.c_int64),
     )
 
 

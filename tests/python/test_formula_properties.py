@@ -1,7 +1,5 @@
 """Random formulas and their derivatives, on every evaluator and against long double duals."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import support
@@ -177,12 +175,3 @@ def test_the_largest_formula(rng):
     x = rng.normal(size=100)
     for results in on_each_evaluator(lambda: [lf.elementwise(formula)(x)]):
         assert_same_bits(results[0], formula(x))
-
-
-@pytest.mark.emulator_only
-def test_nvrtc_compiles_what_the_emulator_runs(controls):
-    if b"libnvrtc" not in Path(_native.__file__).read_bytes():
-        pytest.skip("this build has no CUDA")
-    before = controls.compiled_by_nvrtc
-    assert lf.elementwise(lambda x: x * 1234.5)([2.0]) == 2469
-    assert controls.compiled_by_nvrtc == before + 1

@@ -19,12 +19,13 @@ LANEFOLD_DEVICE int stored_size(DType dtype) {
   return is_native<T>(dtype) ? sizeof(T) : 2;
 }
 
-LANEFOLD_DEVICE float widen(uint16_t bits, DType dtype) {
+// These two are templates so that only the kernels that convert pay for compiling the conversions.
+LANEFOLD_DEVICE float widen(auto bits, DType dtype) {
   return dtype == DType::kFloat16 ? convert_stored<float, Float16>(bits)
                                   : convert_stored<float, BFloat16>(bits);
 }
 
-LANEFOLD_DEVICE uint16_t narrow(float value, DType dtype) {
+LANEFOLD_DEVICE uint16_t narrow(auto value, DType dtype) {
   return dtype == DType::kFloat16 ? convert_stored<Float16, float>(value)
                                   : convert_stored<BFloat16, float>(value);
 }

@@ -24,11 +24,6 @@ constexpr Header kHeaders[] = {
 #include <headers.inc>
 };
 
-// NVRTC has no standard library, so each of these is standard.cuh.
-constexpr const char* kStandardHeaders[] = {
-    "algorithm", "array",  "bit",     "cmath",       "complex",     "cstddef", "cstdint",
-    "cstring",   "limits", "numeric", "string_view", "type_traits", "utility", "initializer_list"};
-
 constexpr std::string_view kCompiling = "compiling a formula";
 
 // Looks a function up in the library `handle`.
@@ -86,8 +81,8 @@ std::string compile(const std::string& source, int architecture) {
   void* const handle = library(kCompiling);
   const auto check = [&](nvrtcResult status) { check_status(handle, status); };
 
-  std::vector<const char*> names(std::begin(kStandardHeaders), std::end(kStandardHeaders));
-  std::vector<const char*> texts(names.size(), "#include \"standard\"");
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
   for (const auto& [name, text] : kHeaders) {
     names.push_back(name);
     texts.push_back(text);

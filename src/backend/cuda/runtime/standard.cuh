@@ -127,6 +127,10 @@ constexpr bool in_range(From value) {
          (static_cast<To>(value) < 0) == (value < 0);
 }
 template <class T>
+constexpr T min(T a, T b) {
+  return b < a ? b : a;
+}
+template <class T>
 constexpr T max(initializer_list<T> values) {
   T largest = *values.begin();
   for (const T value : values) largest = largest < value ? value : largest;
