@@ -78,8 +78,9 @@ std::optional<int> cgroup_cpus(const std::string& membership, const std::string&
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
     const std::string controllers = line.substr(first + 1, second - first - 1);
-    const auto search = [&](const std::string& folder) {
-      tightest = std::min(tightest, tightest_quota(mount + "/" + folder, line.substr(second + 1)));
+    const auto search = [&](std::string folder) {
+      folder.insert(0, mount + "/");
+      tightest = std::min(tightest, tightest_quota(std::move(folder), line.substr(second + 1)));
     };
     if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos)
       continue;
