@@ -40,7 +40,7 @@ class Unlocked {
   Unlocked(const Unlocked&) = delete;
   Unlocked& operator=(const Unlocked&) = delete;
 
-  /// Takes it back for `work`, on the same thread.
+  /// Takes the GIL back for `work`, on the same thread.
   template <class Work>
   void with_lock(Work work) const {
     struct Unlocker {

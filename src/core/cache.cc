@@ -16,7 +16,7 @@ struct Entry {
 };
 
 struct Cache {
-  /// The most recently used comes first.
+  /// The most recently used entry comes first.
   std::list<Entry> entries;
   std::unordered_map<std::string_view, std::list<Entry>::iterator> places;
   size_t key_bytes = 0;
@@ -46,7 +46,7 @@ std::shared_ptr<const void> find_or_make(std::string key,
     }
   }
   std::shared_ptr<const void> thing = make();
-  // What ends up in this list is destroyed after the lock is released.
+  // Evicted entries move to this list, so that they are destroyed after the lock is released.
   std::list<Entry> outside;
   outside.push_back({std::move(key), thing});
   const std::scoped_lock held(lock);

@@ -12,7 +12,7 @@ namespace {
 
 void run_row(const auto& move, int64_t row) { move.run(row, 0, 1); }
 
-// Unlike the other moves, it reads a whole input, whose rows may be of any length.
+// Unlike the other moves, PackBits reads a whole input, whose rows may be of any length.
 void run_row(const PackBits& move, int64_t row) {
   const auto lanes = static_cast<int>(ceil_div(move.row_length(), int64_t{1} << 20));
   for (int lane = 0; lane < lanes; ++lane) {

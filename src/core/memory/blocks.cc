@@ -11,7 +11,7 @@ namespace {
 
 constexpr size_t kMostRecycledBytes = size_t{257} << 20;
 
-// Newest first. No lock is taken, so a fork at any moment leaves them usable.
+// Freed blocks, newest first. No lock is taken, so a fork at any moment leaves them usable.
 constinit std::atomic<void*> kept_blocks[2];
 
 void* kept_block(size_t bytes) {

@@ -72,7 +72,7 @@ std::optional<int> cgroup_cpus(const std::string& membership, const std::string&
   int tightest = INT_MAX;
   std::ifstream lines(membership);
   std::string line;
-  line.reserve(size_t{2} * PATH_MAX);  // getline would take a failed allocation for the end.
+  line.reserve(size_t{2} * PATH_MAX);  // getline would mistake bad_alloc for end of file.
   while (std::getline(lines, line)) {  // id:controllers:path
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);

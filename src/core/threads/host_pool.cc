@@ -14,7 +14,7 @@ namespace {
 // outlive every call, and take no lock that a fork could leave held.
 struct alignas(64) Gate {
   std::atomic<bool> taken{false};
-  /// The ticket that it admits, or 0.
+  /// The ticket that the gate admits, or 0 while it is closed.
   std::atomic<uintptr_t> ticket{0};
   std::atomic<int> inside{0};
   uintptr_t uses = 0;

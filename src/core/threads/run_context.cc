@@ -52,7 +52,7 @@ void RunContext::work(void (*work)(void*), void* argument) {
   }
   done_ += std::exchange(tally.pairs, 0);
   --busy_;
-  // If this thread's tasks were long, so are the last ones of the others, and only it can report.
+  // Only the calling thread can report. If tasks are long, it reports until the others finish.
   if (!is_reporter() || Clock::now() - start < kReportInterval) return;
   while (busy_.load() > 0) {
     std::this_thread::sleep_for(std::chrono::microseconds(500));
@@ -63,7 +63,7 @@ void RunContext::work(void (*work)(void*), void* argument) {
 void RunContext::report_if_due() {
   if (stopped_.load() || Clock::now() < due_) return;
   try {
-    // A repeated pass counts its pairs again, and the total is for the end alone.
+    // A repeated pass counts its pairs again, and only the final report may reach the total.
     stopped_ = !report_(std::min(done_.load(), std::max<int64_t>(total_ - 1, 0)), total_);
   } catch (...) {
     stopped_ = true;

@@ -17,8 +17,7 @@
 namespace lanefold {
 namespace {
 
-// Waking a sleeping thread costs about this much, so waiting longer than this is better done
-// asleep.
+// Waking a sleeping thread takes about this long, so a thread spins for no longer before it sleeps.
 constexpr std::chrono::microseconds kSpinTime{60};
 
 template <class Ready>
@@ -81,7 +80,7 @@ class ThreadPool {
     job_finished_.wait(lock, finished);
   }
 
-  // The lock is held only for moments, far less than a sleep on it would take.
+  // Spins first: the lock is held for far less time than blocking on it would take.
   static void acquire(std::unique_lock<std::mutex>& lock) {
     if (!lock.try_lock() && !spin_until([&] { return lock.try_lock(); })) lock.lock();
   }
@@ -97,7 +96,7 @@ class ThreadPool {
     lock.unlock();
     const detail::OnExit count_down([&] {
       acquire(lock);
-      // The caller may return as soon as this reaches 0, so `job` is not touched afterwards.
+      // The caller may return as soon as the count is 0, so `job` is not touched afterwards.
       if (job.unfinished.fetch_sub(1) == 1) job_finished_.notify_all();
     });
     job.task(job.context, index);
@@ -140,8 +139,8 @@ class ThreadPool {
   std::atomic<int> unclaimed_{0};
 };
 
-// Never destroyed: its threads outlive static destructors, and a forked child, which has none of
-// them and perhaps a held lock, simply starts another.
+// The pool is never destroyed, since its threads outlive static destructors. A forked child has
+// none of those threads, and may find the lock held, so it starts a new pool.
 constinit std::atomic<ThreadPool*> pool{nullptr};
 [[maybe_unused]] const bool kForkHandler =
     detail::platform::on_fork(nullptr, nullptr, [] { pool.store(nullptr); });

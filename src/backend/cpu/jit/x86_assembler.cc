@@ -14,7 +14,7 @@ namespace {
 
 // The predicates of vcmpps. Setting bit 2 negates one, and the negation is true for NaN.
 enum Predicate : uint8_t { kEqual = 0, kLess = 1, kLessEqual = 2, kOpposite = 4 };
-// Stands for kAnd with its first operand inverted.
+// Reuses an opcode that never reaches the emitter, for kAnd with its first operand inverted.
 constexpr Opcode kAndNot = Opcode::kNot;
 constexpr int kCallVectors = 6;
 
@@ -50,7 +50,7 @@ void Assembler::end_function() {
   ret();
 }
 
-// The rare branch is in rdi. With its return address, the stack is aligned here.
+// Calls the rare branch whose Interpreter is in rdi. The call to this stub has aligned the stack.
 void Assembler::emit_call_out() {
   const auto saved = [&](int index) {
     return ptr[call_area_.value() + (static_cast<size_t>(vector_bytes()) * (kCallVectors + index))];

@@ -12,7 +12,7 @@ namespace {
 
 using namespace Xbyak::util;  // NOLINT(*-using-namespace): the registers' names.
 
-// What generated code reads. It moves the pointers on as it goes.
+// The arguments of generated code, which advances their pointers as it runs.
 struct Arguments {
   std::byte* data[kMaxStepOperands];
   int64_t pitch[kMaxStepOperands];
