@@ -1,23 +1,19 @@
 """Fast, exact tensor operators: pairwise distances and their gradients."""
 
-from lanefold import _native, _ops, metrics
-from lanefold._explain import Explanation, Launch, OutputSpec, explain
-from lanefold._formulas.operators import elementwise, reduction
-from lanefold._formulas.pairs import pair_reduce
-from lanefold._index import Index
+from lanefold import _native, metrics
+from lanefold._ops import declare as _declare
 from lanefold._ops.distances import cdist, cdist_backward
 from lanefold._ops.elementwise import abs, cross, hypot, neg
+from lanefold._ops.explain import Explanation, Launch, OutputSpec, explain
+from lanefold._ops.formulas import elementwise, reduction
 from lanefold._ops.fused import pdist, pdist_backward, softmin, softmin_backward
+from lanefold._ops.index import Index
 from lanefold._ops.kernels import kernel_matmul
-from lanefold._ops.neighbours import (
-    knn,
-    knn_backward,
-    radius,
-    radius_backward,
-)
+from lanefold._ops.neighbours import knn, knn_backward, radius, radius_backward
+from lanefold._ops.pair_reduce import pair_reduce
 from lanefold._ops.reductions import sum, vector_norm
-from lanefold._settings import CudaInfo, Info, get_num_threads, info, set_num_threads
-from lanefold._typing import NeighbourRows, Neighbours
+from lanefold._ops.settings import CudaInfo, Info, get_num_threads, info, set_num_threads
+from lanefold._ops.typing import NeighbourRows, Neighbours
 
 __version__ = _native.version()
 
@@ -57,6 +53,6 @@ __all__ = [
     "vector_norm",
 ]
 
-for _name, _function in _ops.undeclared().items():
+for _name, _function in _declare.undeclared(__all__).items():
     globals()[_name] = _function
     __all__ += [_name]

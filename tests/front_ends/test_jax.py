@@ -13,7 +13,7 @@ from support import run_python
 from values import assert_same_values, random_values
 
 import lanefold as lf
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 X1, X2, SQUARE = (2, 4, 3), (5, 3), (4, 3)
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial import distance
 
 from lanefold import scipy as ours
-from lanefold._scipy_metrics import NAMES
+from lanefold.scipy._metrics import NAMES
 
 METRICS = sorted(set(NAMES.values()))
 WEIGHTED = sorted(set(METRICS) - {"jensenshannon", "mahalanobis", "seuclidean"})

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from dlpack import Tensor
 
-from lanefold import _calls
-from lanefold._arrays.convert import convert, library_of
-from lanefold._schema import SCHEMAS, WITH_METRIC
+from lanefold import _dispatch
+from lanefold._core import host
+from lanefold._core.arrays.convert import convert, library_of
+from lanefold._core.prepared import native_call
 
 POISON = 0xFF  # NaN in every floating-point type.
 
@@ -75,7 +76,7 @@ def _is_legal(array):
     return all(value % array.itemsize == 0 for value in [array.ctypes.data, *strides])
 
 
-def _legal(op, operands, attributes, output, dtype):
+def _legal(native, operands, attributes, output, dtype):
     """Return the operands and the output as ones that DLPack can describe."""
     given = [*operands, output]
     odd = [isinstance(a, np.ndarray) and not _is_legal(a) for a in given]
@@ -83,9 +84,7 @@ def _legal(op, operands, attributes, output, dtype):
         isinstance(output, np.ndarray)
         and not (output.flags.writeable and output.dtype.isnative and output.dtype.kind in "iufcV")
     ):
-        op.native.explain(
-            operands, attributes, output, dtype
-        )  # Raises for faults that a copy would hide.
+        native.explain(operands, attributes, output, dtype)  # A copy would hide these faults.
     return [a.copy() if copy else a for a, copy in zip(given, odd, strict=True)]
 
 
@@ -103,34 +102,38 @@ class Device:
 
     def __init__(self, memory):
         self._memory = memory
-        self._run, self._run_schema = _calls.run, _calls.run_schema
-        self._plan = _calls._plan
+        self._front_end_of = _dispatch.front_end_of
+        self._run, self._plan = host.run_converted, host.plan_converted
 
     def take_over(self, monkeypatch):
-        monkeypatch.setattr(_calls, "run", self.run)
-        monkeypatch.setattr(_calls, "run_schema", self.run_schema)
-        monkeypatch.setattr(_calls, "_plan", self.plan)
+        monkeypatch.setattr(_dispatch, "front_end_of", self.front_end_of)
+        monkeypatch.setattr(host, "run_plain", lambda *arguments: None)
+        monkeypatch.setattr(host, "run_converted", self.run)
+        monkeypatch.setattr(host, "plan_converted", self.plan)
 
-    def plan(self, op, inputs, attributes, out):
-        library, operands, output, dtype = convert(op, inputs, out)
+    def front_end_of(self, call):
+        """A built-in operator moves the tensors that are on the host too."""
+        is_built_in = call.formula is None and call.index is None
+        if is_built_in and _on_host(library_of(call.op.name, [*call.inputs, call.out])):
+            return host
+        return self._front_end_of(call)
+
+    def plan(self, call):
+        library, operands, output, dtype = convert(call.op, call.arrays, call.out)
         if not _on_host(library):
-            return self._plan(op, inputs, attributes, out)
-        tensors = _describe(_legal(op, operands, attributes, output, dtype))
+            return self._plan(call)
+        native, operands, attributes = native_call(call.op, operands, call.attributes, call.index)
+        tensors = _describe(_legal(native, operands, attributes, output, dtype))
         *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
-        return op.native.explain(tuple(capsules), attributes, out, dtype)
+        return native.explain(tuple(capsules), attributes, out, dtype)
 
-    def run(self, name, inputs, attributes, out=None, report=None):
-        if not _on_host(library_of(name, [*inputs, out])):
-            return self._run(name, inputs, attributes, out, report)
-        if name in WITH_METRIC:
-            attributes = _calls._for_native(*_calls._with_metric(SCHEMAS[name], inputs, attributes))
-        return self.run_schema(SCHEMAS[name], inputs, attributes, out, report)
-
-    def run_schema(self, op, inputs, attributes, out, report=None):
-        library, operands, output, dtype = convert(op, inputs, out)
+    def run(self, call):
+        op, out = call.op, call.out
+        library, operands, output, dtype = convert(op, call.arrays, out)
         if not _on_host(library):
-            return self._run_schema(op, inputs, attributes, out, report)
-        legal = _legal(op, operands, attributes, output, dtype)
+            return self._run(call)
+        native, operands, attributes = native_call(op, operands, call.attributes, call.index)
+        legal = _legal(native, operands, attributes, output, dtype)
         tensors = _describe(legal)
         spans = _spans([t for t in tensors if t and t.count], tensors[-1])
         for span in spans:
@@ -155,15 +158,15 @@ class Device:
             return (name, tensor, memory), tensor.on_cuda(memory.address)
 
         *capsules, target = (t and move(t) for t in tensors)
-        results = op.native.run(
-            tuple(capsules), attributes, target, allocate, 0, progress=report, dtype=dtype
+        results = native.run(
+            tuple(capsules), attributes, target, allocate, 0, progress=call.progress, dtype=dtype
         )
         for span in spans:
-            host = host_bytes(span.start, span.stop - span.start)
+            own = host_bytes(span.start, span.stop - span.start)
             if span.written:
-                host[...] = span.memory.read()
+                own[...] = span.memory.read()
             else:
-                assert np.array_equal(host, span.memory.read()), "an input was written"
+                assert np.array_equal(own, span.memory.read()), "an input was written"
         if out is None:
             return [r and _to_host(library, *r) for r in results]
         if legal[-1] is not output:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import lanefold
 
-COMPAT = Path(lanefold.__file__).parent / "torch" / "_compat.py"
+COMPAT = Path(lanefold.__file__).parent / "_core" / "torch_compat.py"
 
 
 def private_names():

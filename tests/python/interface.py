@@ -11,7 +11,7 @@ import re
 from math import inf
 from pathlib import Path
 
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,11 +47,10 @@ def plain_lines():
 
 
 def torch_lines():
-    from lanefold.torch._primitive import PRIMITIVES
+    from lanefold._torch.primitive import DEFINED
 
     yield from python_lines("lanefold.torch")
-    for name, primitive in PRIMITIVES.items():
-        yield f"schema {name} {primitive.signature.schema}"
+    yield from (f"schema {name} {schema}" for name, schema in DEFINED.items())
 
 
 def _declarations(header):

@@ -8,7 +8,7 @@ from support import DTYPES, all_outputs, problem, run_python
 
 import lanefold as lf
 from lanefold import _native
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 CUDA = lf.info()["cuda"]
 pytestmark = [

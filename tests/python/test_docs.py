@@ -10,7 +10,7 @@ import pytest
 
 import lanefold as lf
 from lanefold import _native
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 ROOT = Path(__file__).parents[2]
 OPERATORS_PAGE = ROOT / "docs" / "operators.md"

@@ -17,7 +17,7 @@ from search_support import assert_lists, assert_rows, sorted_rows
 from support import DTYPES, KERNEL_PS, all_outputs, assert_same_outputs, every_kernel, problem
 
 import lanefold as lf
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 pytestmark = pytest.mark.emulator_only
 

@@ -6,8 +6,11 @@ import support
 from oracle import assert_same_bits
 
 import lanefold as lf
-from lanefold import _calls, _native
-from lanefold._formulas import operators, trace
+from lanefold import _native
+from lanefold._core import host
+from lanefold._core.call import Call
+from lanefold._core.schema import formula_schema
+from lanefold._formulas import trace
 
 # Each is bounded, with a bounded slope, so that any chain of them keeps its digits. With each come
 # its derivatives in a and b.
@@ -109,8 +112,8 @@ def test_elementwise(seed):
     traced = trace.elementwise(formula, (x, y), {})
 
     def derived(words, *more):
-        op = operators.schema_of(f"{traced.text} {words}", "")
-        return _calls.run_schema(op, (x, y, *more), tuple(traced.numbers), None)
+        op = formula_schema("elementwise", f"{traced.text} {words}", "")
+        return host.run(Call(op, (x, y, *more), tuple(traced.numbers)))
 
     slopes = formula.slopes(x, y)
     wanted = (

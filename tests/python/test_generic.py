@@ -12,7 +12,7 @@ from support import each_target
 from values import ALL_DTYPES, INTEGERS, assert_same_values, name_of, random_bits, random_values
 
 import lanefold as lf
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 NAMES = [name for name in SCHEMAS if name in RECORDS]
 WITH_OUT = [name for name in NAMES if "out" in inspect.signature(getattr(lf, name)).parameters]

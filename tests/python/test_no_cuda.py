@@ -7,7 +7,7 @@ from dlpack import Tensor
 from records import RECORDS
 
 import lanefold as lf
-from lanefold._schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS
 
 pytestmark = pytest.mark.unmoved
 

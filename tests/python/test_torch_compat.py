@@ -7,7 +7,7 @@ import hidden_names
 from support import run_python
 from torch_support import marks
 
-from lanefold.torch import _compat
+from lanefold._core import torch_compat
 
 pytestmark = marks
 
@@ -20,7 +20,7 @@ def test_private_names_stay_in_one_module():
     found = [
         f"{path.name}: {line}"
         for path in package.rglob("*.py")
-        if path.name != "_compat.py"
+        if path.name != hidden_names.COMPAT.name
         for line in path.read_text().splitlines()
         if private.search(line.replace("lanefold.torch", ""))
     ]
@@ -28,7 +28,7 @@ def test_private_names_stay_in_one_module():
 
 
 def test_this_release_has_the_fast_path(request):
-    assert _compat.is_plain([]) is not request.config.getoption("public_torch")
+    assert torch_compat.is_plain([]) is not request.config.getoption("public_torch")
 
 
 def test_any_one_name_may_be_missing():

@@ -17,8 +17,7 @@ from torch_support import (
 )
 
 import lanefold as lf
-from lanefold.torch import _compat
-from lanefold.torch._primitive import PRIMITIVES
+from lanefold._core import torch_compat
 
 pytestmark = marks
 
@@ -83,7 +82,7 @@ def test_opcheck(name, device):
         tensors[-1] = (tensors[-1] > 0).long()
     if "periodic" in attributes:
         tensors[-1] = tensors[-1].detach().cpu().exp().requires_grad_()
-    torch.library.opcheck(PRIMITIVES[name].op, (*tensors, *attributes))
+    torch.library.opcheck(getattr(torch.ops.lanefold, name).default, (*tensors, *attributes))
 
 
 @over(CASES)
@@ -217,7 +216,7 @@ def test_fx_and_torchscript_traces(case):
     function = signatures[len(inputs) - 1]
     want = with_gradients(function, inputs)
     close(with_gradients(torch.fx.symbolic_trace(function), inputs), want)
-    if _compat.RECORDS_SINGLE_LEVELS:
+    if torch_compat.RECORDS_SINGLE_LEVELS:
         traced = torch.jit.trace(function, case.inputs(seed=1))
         close(with_gradients(traced, inputs), want)
 

@@ -1,4 +1,4 @@
-"""The pairwise operators on Dask arrays, as lazy arrays.
+"""The front end for Dask arrays, which gives lazy arrays for the pairwise operators.
 
 Arguments are checked and formulas are traced at the call. Workers get only text and numbers.
 """
@@ -11,18 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from lanefold import _calls
-from lanefold._arrays.convert import unify
-from lanefold._arrays.deferred import is_lazy
-from lanefold._arrays.numpy import NumPyLibrary
+from lanefold._core import host
+from lanefold._core.arrays.convert import unify
+from lanefold._core.arrays.kinds import is_lazy
+from lanefold._core.arrays.library import Library
+from lanefold._core.call import Call
+from lanefold._core.schema import SCHEMAS, Schema
 from lanefold._dask import blocks, merges
 from lanefold._dask.blocks import Block, over_blocks
-from lanefold._formulas import metric_argument, pairs
-from lanefold._formulas.trace import Traced
-from lanefold._schema import WITH_METRIC, Operand, Schema
 
 
-class _DaskLibrary(NumPyLibrary):
+class _DaskLibrary(Library):
     def adopt(self, name: str, value: Any) -> Any:
         if not is_lazy(value):
             return super().adopt(name, value)
@@ -44,43 +43,46 @@ def _blank(x: Any) -> Any:
     return None if x is None else np.broadcast_to(np.zeros((), x.dtype), x.shape)
 
 
-def _widened(arrays: Sequence[Any], dtype: str) -> list[Any]:
+def _widened(x: Any, dtype: str) -> Any:
     """A 16-bit call is rounded once, after its parts are merged. Bytes may be packed bits."""
-    if np.dtype(dtype).itemsize > 2:
-        return list(arrays)
-    return [
-        x if x is None or x.dtype == np.uint8 else x.astype(dtype).astype(np.float32)
-        for x in arrays
-    ]
+    is_kept = x is None or x.dtype == np.uint8 or np.dtype(dtype).itemsize > 2
+    return x if is_kept else x.astype(dtype).astype(np.float32)
 
 
-def _distances(attributes: tuple[Any, ...], block: Block) -> Any:
-    return _calls.run("cdist", (*block.arrays,), attributes)[0]
+def _run(call: Call, arrays: Sequence[Any], attributes: dict[str, Any]) -> list[Any]:
+    """On a worker. The call came with no native operator, since that cannot be pickled."""
+    op = SCHEMAS.get(call.op.name, call.op)
+    return host.run(replace(call, op=op, inputs=tuple(arrays), attributes=(*attributes.values(),)))
 
 
-def _nearest(attributes: dict[str, Any], block: Block) -> Any:
+def _distances(call: Call, attributes: dict[str, Any], block: Block) -> Any:
+    return _run(call, block.arrays, attributes)[0]
+
+
+def _nearest(call: Call, attributes: dict[str, Any], block: Block) -> Any:
     x1, x2, *clouds = block.arrays
     own = [
         None if x is None else np.clip(x - part.start, 0, len(part))
-        for x, part in zip(clouds or [None] * 4, [block.rows, block.columns] * 2, strict=True)
+        for x, part in zip(clouds, [block.rows, block.columns] * 2, strict=False)
     ]
     k = min(attributes["k"], len(block.columns) - block.excludes_self)
-    changed = attributes | {"k": k, "exclude_self": block.excludes_self}
-    found = _calls.run(
-        "nearest" if clouds else "knn", (x1, x2, *own[: len(clouds)]), (*changed.values(),)
-    )
+    found = _run(call, (x1, x2, *own), attributes | {"k": k, "exclude_self": block.excludes_self})
     return merges.as_list(found[0], found[1], block.columns.start, attributes["k"])
 
 
-def _sums(name: str, attributes: dict[str, Any], block: Block) -> Any:
-    changed = attributes | {"exclude_self": block.excludes_self}
-    (found,) = _calls.run(name, (*block.arrays,), (*changed.values(),))
-    return found if name == "kernel_matmul" else found[..., None]
+def _reduced(
+    call: Call, attributes: dict[str, Any], is_vector: bool, sign: int, block: Block
+) -> Any:
+    found = _run(call, block.arrays, attributes | {"exclude_self": block.excludes_self})
+    values, *index = [x if is_vector else x[..., None] for x in found]
+    return (
+        merges.as_list(sign * values, index[0], block.columns.start, 1) if index else sign * values
+    )
 
 
 def _check_clouds(op: Schema, inputs: Sequence[Any]) -> None:
     """A chunk sees only its own share of the lengths and offsets, which always looks right."""
-    for operand, x, points in zip(op.inputs[2:], inputs[2:], [*inputs[:2]] * 2, strict=True):
+    for operand, x, points in zip(op.inputs[2:], inputs[2:], [*inputs[:2]] * 2, strict=False):
         if x is None:
             continue
         count, flat = points.shape[-2], x.ravel()
@@ -95,103 +97,65 @@ def _check_clouds(op: Schema, inputs: Sequence[Any]) -> None:
             raise ValueError(f"{op.name}: {operand.name} must {rule}, got {flat[at]} at entry {at}")
 
 
-def run(op: Schema, inputs: tuple[Any, ...], attributes: tuple[Any, ...]) -> list[Any]:
-    unified, dtype = unify(op, _DaskLibrary(op.name), inputs)
+def _search(call: Call, arrays: list[Any], attributes: dict[str, Any], dtype: str) -> list[Any]:
+    _check_clouds(call.op, arrays)
+    limit, wide = attributes.get("max_distance", inf), np.promote_types(dtype, np.float32)
+    # The limit applies to distances as they are returned, and only the last step rounds them.
+    is_rounded = wide != dtype and abs(limit) < inf
+    if is_rounded:
+        attributes["max_distance"] = limit + abs(limit) / 64 + 2.0**-24
+    task, width = partial(_nearest, call, attributes), attributes["k"]
+    lists = over_blocks(
+        task, call.op, arrays, merges.entry(wide), width, attributes["exclude_self"]
+    )
+    found = blocks.merged(lists, merges.least)
+    if is_rounded:
+        found = found.map_blocks(partial(merges.within, limit, dtype), dtype=found.dtype)
+    distances, indices = blocks.fields_of(found)
+    return [distances.astype(dtype), indices]
+
+
+def _reduce(call: Call, arrays: list[Any], attributes: dict[str, Any], dtype: str) -> list[Any]:
+    if call.op.name == "kernel_matmul":  # Only a run reads the lengthscales, and refuses bad ones.
+        one_pair = [_blank(x)[..., :1, :] for x in arrays[:3]]
+        _run(call, (*one_pair, arrays[3]), attributes | {"exclude_self": False})
+        width = arrays[2].shape[-1]
+    else:
+        width = call.formula and call.formula.length
+    # With this sign, a maximum is merged as a minimum, and a log-sum-exp as a soft minimum.
+    sign = -1 if call.reducer in ("max", "logsumexp") else 1
+    wide, has_index = np.promote_types(dtype, np.float32), call.reducer in ("min", "max")
+    parts = over_blocks(
+        partial(_reduced, call, attributes, width is not None, sign),
+        call.op,
+        arrays,
+        merges.entry(wide) if has_index else wide,
+        1 if width is None else width,
+        attributes["exclude_self"],
+    )
+    if has_index:
+        found = blocks.fields_of(blocks.merged(parts, merges.least))
+    elif call.op.name == "softmin" or call.reducer == "logsumexp":
+        found = [blocks.merged(parts, partial(merges.soft, attributes.get("temperature", 1.0)))]
+    else:
+        found = [blocks.merged(parts, merges.added)]
+    values, *index = [x[..., 0] if width is None else x for x in found]
+    return [(values if sign > 0 else -values).astype(dtype), *index]
+
+
+def run(call: Call) -> list[Any]:
+    op = call.op
+    unified, dtype = unify(op, _DaskLibrary(op.name), call.inputs)
     # Lengths, offsets and lengthscales are small, and a bad one should be refused now.
     arrays = [
         x if x is None or set(o.core) & set("PR") else np.array(x)
         for o, x in zip(op.inputs, unified, strict=True)
     ]
-    metric = None
-    if op.name in WITH_METRIC:
-        attributes, metric = metric_argument.chosen(op, attributes)
-    if metric is not None:
-        metric = metric_argument.copied(metric_argument.described(op, metric, tuple(arrays)))
-    last = () if metric is None else (metric,)
-    settled = attributes[: len(attributes) - len(last)]
-    (shape, _), *_ = _calls.explain(op, (*map(_blank, arrays),), settled + last, None)["outputs"]
-    values = dict(
-        zip([a.name for a in op.attributes], op.native.read_attributes(settled) + last, strict=True)
-    )
-    if op.name in WITH_METRIC and metric is None:
-        values["metric"] = attributes[-1]
-
-    cores = [x.core for x in op.inputs]
+    call = replace(call.frozen(), inputs=tuple(map(_blank, arrays)), progress=None)
+    host.plan(call)
+    attributes = call.read_attributes()
+    call = replace(call, op=replace(op, native=None), inputs=(), attributes=())  # type: ignore[arg-type]
     if op.name == "cdist":
-        return [over_blocks(partial(_distances, (*values.values(),)), arrays, cores, dtype)]
-    exclude_self, large = values["exclude_self"], 2 if "k" in values else len(arrays)
-    arrays[:large] = _widened(arrays[:large], dtype)
-    wide = np.promote_types(dtype, np.float32)
-    if "k" in values:
-        if op.name == "nearest":
-            _check_clouds(op, arrays)
-        limit = values.get("max_distance", inf)
-        is_rounded = wide != dtype and abs(limit) < inf
-        if is_rounded:  # The limit is for distances as they are returned, which only the end sees.
-            values["max_distance"] = limit + abs(limit) / 64 + 2.0**-24
-        lists = over_blocks(
-            partial(_nearest, values), arrays, cores, merges.entry(wide), values["k"], exclude_self
-        )
-        found = blocks.merged(lists, merges.least)
-        if is_rounded:
-            found = found.map_blocks(partial(merges.within, limit, dtype), dtype=found.dtype)
-        distances, indices = blocks.fields_of(found)
-        return [distances.astype(dtype), indices]
-    is_soft = op.name == "softmin"
-    if not is_soft and arrays[3] is not None:
-        _calls.run(
-            op.name,
-            (*(_blank(x)[..., :1, :] for x in arrays[:3]), arrays[3]),
-            (*(values | {"exclude_self": False}).values(),),
-        )
-    parts = over_blocks(
-        partial(_sums, op.name, values),
-        arrays,
-        cores,
-        wide,
-        1 if is_soft else shape[-1],
-        exclude_self,
-    )
-    found = blocks.merged(
-        parts, partial(merges.soft, values["temperature"]) if is_soft else merges.added
-    )
-    return [(found[..., 0] if is_soft else found).astype(dtype)]
-
-
-def _reduced(traced: Traced, rows: int, reducer: str, block: Block) -> Any:
-    sides = tuple(block.arrays[:rows]), tuple(block.arrays[rows:])
-    found = pairs.run(traced, *sides, reducer, block.excludes_self)
-    found = [x[..., None] if traced.length is None else x for x in found]
-    if reducer not in ("min", "max"):
-        return found[0]
-    return merges.as_list(
-        found[0] if reducer == "min" else -found[0], found[1], block.columns.start, 1
-    )
-
-
-def run_pairs(
-    traced: Traced, rows: tuple[Any, ...], columns: tuple[Any, ...], reducer: str, exclude_self: Any
-) -> list[Any]:
-    names = pairs.names_of("rows", rows) + pairs.names_of("columns", columns)
-    op = replace(
-        pairs.schema_of(traced.text, reducer), inputs=[Operand(x, "", converts=True) for x in names]
-    )
-    arrays, dtype = unify(op, _DaskLibrary(op.name), rows + columns)
-    traced = traced._replace(arrays=[metric_argument.host_values(x).copy() for x in traced.arrays])
-    blanks = tuple(map(_blank, arrays))
-    pairs.plan_traced(traced, blanks[: len(rows)], blanks[len(rows) :], reducer, exclude_self)
-
-    wide, has_index = np.promote_types(dtype, np.float32), reducer in ("min", "max")
-    parts = over_blocks(
-        partial(_reduced, traced, len(rows), reducer),
-        _widened(arrays, dtype),
-        ["PM"] * len(rows) + ["RM"] * len(columns),
-        merges.entry(wide) if has_index else wide,
-        1 if traced.length is None else traced.length,
-        bool(exclude_self),
-    )
-    if has_index:
-        values, indices = (x[..., 0] for x in blocks.fields_of(blocks.merged(parts, merges.least)))
-        return [(values if reducer == "min" else -values).astype(dtype), indices]
-    found = blocks.merged(parts, merges.added if reducer == "sum" else partial(merges.soft, -1.0))
-    return [(found[..., 0] if traced.length is None else found).astype(dtype)]
+        return [over_blocks(partial(_distances, call, attributes), op, arrays, dtype)]
+    arrays = [x if o.dtype else _widened(x, dtype) for o, x in zip(op.inputs, arrays, strict=True)]
+    return (_search if "k" in attributes else _reduce)(call, arrays, attributes, dtype)

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import dask.array
 import numpy as np
 
-from lanefold._arrays.deferred import is_lazy
+from lanefold._core.arrays.kinds import is_lazy
+from lanefold._core.schema import Schema
 
 da: Any = dask.array
-# It is fixed, so that the order of a sum follows from the chunks alone.
+# This number is fixed, so that the order of a sum follows from the chunks alone.
 _MERGED_AT_ONCE = 8
 
 
@@ -32,7 +33,7 @@ def _run(function: Callable[[Block], Any], exclude_self: bool, reduces: bool, *c
 
 
 def _labels(array: Any, core: str, place: int) -> list[Any]:
-    """Batch axes count from the end. Any other but P and R is the array's own, and stays whole."""
+    """Batch axes count from the end. A core axis other than P and R is the array's own."""
     batch = map(str, range(len(core) - array.ndim, 0))
     return [*batch, *(a if a in "PR" else f"{a}{place}" for a in core)]
 
@@ -48,20 +49,20 @@ def _common_chunks(labelled: Sequence[tuple[Any, Any]], labels: Sequence[Any], s
 
 def over_blocks(
     function: Callable[[Block], Any],
+    op: Schema,
     arrays: Sequence[Any],
-    cores: Sequence[str],
     dtype: Any,
     width: int | None = None,
     exclude_self: bool = False,
 ) -> Any:
     """Gives `[..., P, R]`, or with a `width` for each block's rows `[..., P, blocks, width]`."""
     labelled = [
-        (x, None if x is None else _labels(x, core, place))
-        for place, (x, core) in enumerate(zip(arrays, cores, strict=True))
+        (x, None if x is None else _labels(x, operand.core, place))
+        for place, (x, operand) in enumerate(zip(arrays, op.inputs, strict=True))
     ]
 
     def chunks(label: Any, size: int) -> Any:
-        # Cut alike, a row meets its own column only in the blocks on the diagonal.
+        # If rows and columns are cut alike, a row meets its own column only on the diagonal.
         alike = ["P", "R"] if exclude_self and label in ("P", "R") else [label]
         is_cut = label[0] == "-" or label in ("P", "R")
         return _common_chunks(labelled if is_cut else [], alike, size)

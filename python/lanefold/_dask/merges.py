@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from lanefold._core import host
+from lanefold._core.merge import soft_merge
+
 
 def entry(dtype: Any) -> np.dtype[Any]:
     return np.dtype([("value", dtype), ("index", np.int64)])
@@ -40,9 +43,6 @@ def added(sums: Any) -> Any:
     return sums.sum(-2, np.float64)
 
 
-@np.errstate(all="ignore")
 def soft(temperature: float, parts: Any) -> Any:
-    """A log-sum-exp is a soft minimum at the temperature -1."""
-    best = (np.min if temperature > 0 else np.max)(parts, -2).astype(np.float64)
-    total = np.exp((best[..., None, :] - parts) / temperature).sum(-2)
-    return np.where(np.isfinite(best), best - temperature * np.log(total), best)
+    by_row = parts.swapaxes(-1, -2).astype(np.float64)
+    return host.run(soft_merge(by_row, temperature))[0].reshape(by_row.shape[:-1])

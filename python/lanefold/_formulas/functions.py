@@ -5,11 +5,12 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from lanefold._formulas.recorder import Node, Recorder, is_compiling, unsupported
+from lanefold._core.arrays.kinds import is_compiling
+from lanefold._formulas.recorder import Node, Recorder, unsupported
 
 Function = Callable[..., Node]
 
-# As in NumPy, these are not taken for general exponents.
+# As in NumPy, a power with one of these exponents takes a cheaper, exact path.
 _PLAIN_EXPONENTS = (0, 1, 2, 3, 4, 0.5, -1)
 
 

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+from lanefold._core.arrays.kinds import is_compiling
 from lanefold._formulas import functions
-from lanefold._formulas.recorder import Node, Recorder, is_compiling, unsupported
+from lanefold._formulas.recorder import Node, Recorder, unsupported
 
 
-def torch_name(function: Any) -> str:
+def _torch_name(function: Any) -> str:
     torch = sys.modules["torch"]
     if function is torch.Tensor.where:  # Its arguments have another order than the function's.
         return "Tensor.where"
@@ -104,11 +105,13 @@ class Placeholder(Node):
     def __torch_function__(
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Node:
+        keywords = kwargs or {}
         if is_compiling():
-            from lanefold.torch._constants import torch_name_now as name_of
+            from lanefold._core.torch_compiler import computed_now
+
+            name = computed_now(_torch_name, function)
         else:
-            name_of = torch_name
-        keywords, name = kwargs or {}, name_of(function)
+            name = _torch_name(function)
         if name == "Tensor.where":
             name, args, keywords = "where", _where_operands(*args, **keywords), {}
         for value in (*args, *keywords.values()):

@@ -7,16 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from lanefold._arrays.tables import as_numbers
+from lanefold._core.arrays.kinds import is_compiling
+from lanefold._core.arrays.tables import as_numbers
 from lanefold._formulas import numbers
 from lanefold._formulas.captured import Snapshot
 
 MOST_NODES = 10_000
-
-
-def is_compiling() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
 class Unsupported(TypeError, AttributeError):
@@ -86,7 +82,7 @@ class Recorder:
         # The call's arguments, and then the results of the steps that follow from its numbers.
         self.known: list[Any] = []
         self.steps: list[numbers.Step] = []
-        # If such numbers are to be inputs: the node of each one that is.
+        # The input node of each known number, or None if such numbers do not become inputs.
         self.known_inputs: dict[int, Node] | None = None
         # For each of `arrays`, its place in `known`, or None if it was captured.
         self.sources: list[int | None] = []
@@ -168,7 +164,7 @@ class Recorder:
         length = int(shape[0]) if shape else 1
         self.arrays.append(array)
         self.parameter_count += length
-        # Small ones, as in a list of weights, are not worth the time of float64.
+        # Small integers, as in a list of weights, are not worth computing in float64.
         is_small = (
             isinstance(array, np.ndarray)
             and array.dtype.kind in "iu"
@@ -189,7 +185,7 @@ class Recorder:
         return as_numbers(np.asarray(value))
 
     def node(self, value: Any) -> Node:
-        """Of anything that a formula may hold."""
+        """The node of anything that a formula may hold."""
         if isinstance(value, Node):
             if value.recorder is not self:
                 raise unsupported("a value from another call", "pass it as an argument")

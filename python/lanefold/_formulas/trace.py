@@ -4,38 +4,19 @@ import operator
 import sys
 from collections.abc import Callable
 from functools import lru_cache
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple
+from types import CodeType
+from typing import Any
 
-from lanefold._formulas import numbers
+from lanefold._core.arrays.kinds import is_compiling
+from lanefold._core.call import Traced
+from lanefold._core.metric import WIDE, Metric
+from lanefold._formulas.closed import recorded
 from lanefold._formulas.placeholder import Placeholder
-from lanefold._formulas.recorder import (
-    Node,
-    Recorder,
-    holds_bools,
-    holds_long_integers,
-    is_compiling,
-    unsupported,
-)
+from lanefold._formulas.recorder import Node, Recorder, holds_long_integers, unsupported
 
 Formula = Callable[..., Any]
 # The features of the arrays of rows, and of those of columns.
 Widths = tuple[tuple[int, ...], ...]
-
-
-class Traced(NamedTuple):
-    text: str
-    numbers: list[float]
-    # An elementwise formula's inputs and captured arrays, or a metric's parameters.
-    arrays: list[Any]
-    are_conditions: list[bool]
-    is_tuple: bool
-    # Of a formula over pairs that gives a vector.
-    length: int | None = None
-    captures_long_integers: bool = False
-    # Of an elementwise formula, as in the Recorder.
-    steps: tuple[numbers.Step, ...] = ()
-    sources: tuple[int | None, ...] = ()
 
 
 @lru_cache(maxsize=256)
@@ -64,21 +45,21 @@ def _called(formula: Formula, /, *args: Any, **keywords: Any) -> Any:
         raise unsupported("JAX's functions", "write NumPy's, as in np.exp") from error
 
 
-def record_elementwise(
-    formula: Formula, args: tuple[Any, ...], keywords: dict[str, Any], for_graph: bool = False
+def _record_elementwise(
+    formula: Formula, args: tuple[Any, ...], for_graph: bool, keywords: dict[str, Any] | None = None
 ) -> Traced:
     recorder = _recorder(formula, False)
     are_numbers = [type(x) in (bool, int, float) for x in args]
     recorder.known = list(args) if any(are_numbers) else []
     # Numbers beside an array keep their digits and need no broadcast. A compiled graph takes them
     # as inputs, so that they may change.
-    if for_graph or is_compiling() or all(are_numbers):
+    if for_graph or all(are_numbers):
         recorder.known_inputs = {}
     given = [
         recorder.known_number(i) if are_numbers[i] else recorder.input(x, i)
         for i, x in enumerate(args)
     ]
-    result = _called(formula, *given, **keywords)
+    result = _called(formula, *given, **keywords or {})
     is_tuple = isinstance(result, tuple)
     nodes = [recorder.node(x) for x in (result if is_tuple else [result])]
     if not nodes:
@@ -104,27 +85,28 @@ def _single(recorder: Recorder, result: Any) -> Node:
     return recorder.line(f"at {node.index} 0") if node.length == 1 else node
 
 
-def record_metric(formula: Formula, features: int, points: tuple[Any, ...]) -> Traced:
+def _with_captured(recorder: Recorder, features: int, result: Node) -> Traced:
+    return Traced(
+        recorder.text(features, [result]),
+        recorder.numbers,
+        recorder.arrays,
+        length=result.length,
+        captures_long_integers=recorder.captures_long_integers,
+    )
+
+
+def _record_metric(formula: Formula, points: tuple[Any, ...], features: int) -> Traced:
     recorder = _recorder(formula, True)
     u = recorder.read(recorder.line("u", features), points[0])
     result = _called(formula, u, recorder.read(recorder.line("v", features), points[-1]))
     distance = None if isinstance(result, tuple) else _single(recorder, result)
     if distance is None or distance.length is not None:
         raise TypeError("a metric must return one number, as in sum(abs(u - v))")
-    text = recorder.text(features, [distance])
-    return Traced(
-        text,
-        recorder.numbers,
-        recorder.arrays,
-        [False],
-        False,
-        None,
-        recorder.captures_long_integers,
-    )
+    return _with_captured(recorder, features, distance)
 
 
-def record_pairs(
-    formula: Formula, widths: Widths, arrays: tuple[Any, ...], takes_vectors: bool
+def _record_pairs(
+    formula: Formula, arrays: tuple[Any, ...], widths: Widths, takes_vectors: bool
 ) -> Traced:
     recorder = _recorder(formula, True)
     rows = [
@@ -136,59 +118,30 @@ def record_pairs(
     if isinstance(result, tuple):
         raise TypeError("pair_reduce: f must return one number or one vector, got a tuple")
     value = recorder.number(result) if takes_vectors else _single(recorder, result)
-    return Traced(
-        recorder.text(0, [value]),
-        recorder.numbers,
-        recorder.arrays,
-        [False],
-        False,
-        value.length,
-        recorder.captures_long_integers,
-    )
-
-
-def _as_constant(
-    formula: Formula,
-    features: int | Widths | None,
-    arrays: tuple[Any, ...],
-    takes_vectors: bool = False,
-) -> Traced | None:
-    from lanefold.torch._constants import closed_formula
-
-    if not isinstance(formula, FunctionType) or formula.__code__.co_freevars:
-        return None
-    # Of each argument, only this shapes the trace.
-    kinds = tuple(
-        [(holds_bools(x), isinstance(x, (int, float)), isinstance(x, int)) for x in arrays]
-    )
-    found = closed_formula(formula, features, kinds, takes_vectors)
-    if found is None:
-        return None
-    text, values, are_conditions, is_tuple, length, steps, sources = found
-    known = numbers.replay(arrays, steps)
-    return Traced(
-        text, list(values), [known[i] for i in sources], list(are_conditions), is_tuple, length
-    )
+    return _with_captured(recorder, 0, value)
 
 
 def elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
-    found = _as_constant(formula, None, args) if is_compiling() and not keywords else None
-    return record_elementwise(formula, args, keywords) if found is None else found
+    if keywords:
+        return _record_elementwise(formula, args, is_compiling(), keywords)
+    return recorded(_record_elementwise, formula, args, is_compiling())
 
 
-def metric(formula: Formula, points: tuple[Any, ...]) -> Traced:
-    # Unlike int, it makes the compiler settle on one length.
-    features = operator.index(points[0].shape[-1])
-    found = _as_constant(formula, features, points) if is_compiling() else None
-    traced = record_metric(formula, features, points) if found is None else found
-    if traced.captures_long_integers or any([holds_long_integers(x) for x in points]):  # noqa: C419
-        return Traced(traced.text + " wide", *traced[1:])
-    return traced
+def metric(formula: Formula, points: tuple[Any, ...]) -> Metric:
+    # Unlike int, operator.index makes the compiler settle on one length.
+    traced = recorded(_record_metric, formula, points, operator.index(points[0].shape[-1]))
+    is_wide = traced.captures_long_integers or any([holds_long_integers(x) for x in points])  # noqa: C419
+    return Metric(traced.text + WIDE * is_wide, tuple(traced.arrays), tuple(traced.numbers))
 
 
 def pairs(
     formula: Formula, takes_vectors: bool, rows: tuple[Any, ...], columns: tuple[Any, ...]
 ) -> Traced:
     widths = tuple([tuple([operator.index(x.shape[-1]) for x in side]) for side in (rows, columns)])
-    found = _as_constant(formula, widths, rows + columns, takes_vectors) if is_compiling() else None
-    return record_pairs(formula, widths, rows + columns, takes_vectors) if found is None else found
+    return recorded(_record_pairs, formula, rows + columns, widths, takes_vectors)
+
+
+def text_of(formula: Formula) -> str:
+    """The text of one of lanefold's own elementwise formulas, which holds all its numbers."""
+    recorder, count = Recorder(Placeholder, False, None), formula.__code__.co_argcount
+    return recorder.text(count, [formula(*[recorder.line(f"x {i}") for i in range(count)])])

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from lanefold._arrays.numpy import NumPyLibrary
+from lanefold._core.arrays.library import Library
 
 
 def held_dtype(dtype: str) -> str:
@@ -22,7 +22,7 @@ def gathered(array: Any) -> Any:
     return jax.sharding.reshard(array, jax.NamedSharding(sharding.mesh, jax.P()))
 
 
-class JaxLibrary(NumPyLibrary):
+class JaxLibrary(Library):
     def adopt(self, name: str, value: Any) -> Any:
         return gathered(value) if isinstance(value, jax.Array) else super().adopt(name, value)
 

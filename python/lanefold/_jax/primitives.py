@@ -1,14 +1,12 @@
-"""Three primitives that serve every operator, and are each other's derivatives to any order.
+"""Three primitives that serve every family: its call, its `push` and its `pull`.
 
-A direction holds tangents of some inputs. `push` is a result's derivative along its directions,
-and `pull` is the gradient of that. Both are linear in each direction, and `pull` in its `grad`.
+They are each other's derivatives, to any order.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import partial, reduce
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,215 +14,157 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from lanefold._derivatives.arrays import Parts, summed
+from lanefold._derivatives.family import Family, Point
 from lanefold._jax.ffi import varying_alike
 
-Direction = dict[int, Any]
+# The keys of a primitive's flat list of arrays: the inputs, results, gradients and each direction.
+Layout = tuple[tuple[Any, ...], ...]
 
 
-@dataclass(frozen=True)
-class Point:
-    """Where a derivative is taken. The results are constants, which only spare work."""
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A family whose inputs have equally many batch axes, but for `parameters`, which has none."""
 
-    results: Sequence[Any]
-    inputs: Sequence[Any]
-    directions: Sequence[Direction]
-    # The result that is differentiated.
-    which: int
-
-    def along(self, *added: Direction, without: int | None = None) -> "Point":
-        kept = [u for i, u in enumerate(self.directions) if i != without]
-        return replace(self, directions=[*kept, *added])
-
-
-def _moved(function: Callable[..., Any], inputs: Sequence[Any], moved: Direction) -> Any:
-    return function([moved.get(i, x) for i, x in enumerate(inputs)])
-
-
-def _slope(function: Callable[..., Any], direction: Direction, inputs: Sequence[Any]) -> Any:
-    start = {i: inputs[i] for i in direction}
-    return jax.jvp(partial(_moved, function, inputs), (start,), (direction,))[1]
-
-
-class Family(ABC):
-    """A function of arrays with equally many batch axes, and its derivatives.
-
-    By default those are the derivatives of its twin, which is made of other families.
-    """
-
-    # For vmap: the inputs that have no batch axes, and those that must have all of them.
-    unbatched: Collection[int] = ()
-    whole: Collection[int] = ()
-    takes_batches = True
+    family: Family
+    # For vmap: the inputs that must have every batch axis, and whether the family takes one more.
+    whole: Collection[Any] = ()
+    takes_batches: bool = True
     # Whether its code has 64-bit types even where JAX's are off.
-    needs_64_bits = False
+    needs_64_bits: bool = False
 
-    def __call__(self, *inputs: Any) -> list[Any]:
-        return list(_CALL.bind(*varying_alike(inputs), family=self))
+    def __repr__(self) -> str:
+        return str(getattr(self.family, "name", type(self.family).__name__))
 
-    @abstractmethod
-    def results(self, inputs: Sequence[Any]) -> list[Any]: ...
-
-    @abstractmethod
-    def twin(self, results: Sequence[Any], inputs: Sequence[Any]) -> Any: ...
-
-    def _derived(self, at: Point) -> Callable[..., Any]:
-        def value(inputs: Sequence[Any]) -> Any:
-            return self.twin(at.results, inputs).astype(at.results[0].dtype)
-
-        return reduce(partial(partial, _slope), at.directions, value)
-
-    def push(self, at: Point) -> Any:
-        return self._derived(at)(at.inputs)
-
-    def pull(self, at: Point, grad: Any, needs: Sequence[int]) -> list[Any]:
-        function = partial(_moved, self._derived(at), at.inputs)
-        (found,) = jax.vjp(function, {i: at.inputs[i] for i in needs})[1](grad)
-        return [found[i] for i in needs]
+    def __call__(self, inputs: Parts) -> list[Any]:
+        alike = dict(zip(inputs, varying_alike(list(inputs.values())), strict=True))
+        return _bind(_CALL, self, Point(alike, {}), {}, ())
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """How a point lies in a primitive's flat list of arrays. That of `pull` ends with `grad`."""
-
-    results: int
-    inputs: int
-    places: tuple[tuple[int, ...], ...]
-    which: int
-
-    def point(self, arrays: Sequence[Any]) -> Point:
-        rest = iter(arrays)
-        results, inputs = ([next(rest) for _ in range(n)] for n in (self.results, self.inputs))
-        return Point(results, inputs, [{i: next(rest) for i in u} for u in self.places], self.which)
+def _bind(
+    primitive: Primitive, function: Function, at: Point, grads: Parts, needs: Any
+) -> list[Any]:
+    parts = at.inputs, at.results, grads, *at.directions
+    arrays, layout = [x for part in parts for x in part.values()], tuple(map(tuple, parts))
+    return list(primitive.bind(*arrays, function=function, layout=layout, needs=tuple(needs)))
 
 
-def _flat(at: Point) -> list[Any]:
-    return [*at.results, *at.inputs, *(x for u in at.directions for x in u.values())]
+def _unpacked(layout: Layout, arrays: Sequence[Any]) -> tuple[Point, Parts]:
+    rest = iter(arrays)
+    inputs, results, grads, *directions = [{key: next(rest) for key in keys} for keys in layout]
+    return Point(inputs, results, tuple(directions)), grads
 
 
-def _layout(at: Point) -> _Layout:
-    return _Layout(len(at.results), len(at.inputs), tuple(map(tuple, at.directions)), at.which)
+def _floats(results: Parts) -> Parts:
+    return {i: x for i, x in results.items() if jnp.issubdtype(x.dtype, jnp.inexact)}
 
 
-def _push(family: Family, at: Point) -> list[Any]:
-    return list(_PUSH.bind(*_flat(at), family=family, layout=_layout(at)))
+def _push(function: Function, at: Point) -> Parts:
+    return dict(zip(_floats(at.results), _bind(_PUSH, function, at, {}, ()), strict=True))
 
 
-def _pull(family: Family, at: Point, grad: Any, needs: Collection[int]) -> list[Any]:
-    found = _PULL.bind(*_flat(at), grad, family=family, layout=_layout(at), needs=tuple(needs))
-    return list(found)
+def _pull(function: Function, at: Point, grads: Parts, needs: Collection[Any]) -> Parts:
+    return dict(zip(needs, _bind(_PULL, function, at, grads, needs), strict=True))
 
 
-def _nonzero(tangents: Direction) -> Direction:
-    return {i: x for i, x in tangents.items() if not isinstance(x, ad.Zero)}
+def _fitted(family: Family, found: Parts, models: Parts) -> list[Any]:
+    """Each with the shape and dtype of its model, and zeros for one that is missing."""
+    return [
+        family.xp.sum_to(found[key], x.shape).astype(x.dtype) if key in found else jnp.zeros_like(x)
+        for key, x in models.items()
+    ]
 
 
-def _totals(terms: Sequence[Sequence[Any]], results: Sequence[Any]) -> list[Any]:
-    if not terms:
-        return [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
-    return [reduce(jnp.add, parts) for parts in zip(*terms, strict=True)]
+def _compute_push(family: Family, at: Point, grads: Parts, needs: Any) -> list[Any]:
+    return _fitted(family, family.push(at), _floats(at.results))
+
+
+def _compute_pull(family: Family, at: Point, grads: Parts, needs: Any) -> list[Any]:
+    """JAX's complex gradients are the conjugates of those that the rules give."""
+    found = family.pull(at, {i: x.conj() for i, x in grads.items()}, needs)
+    return [x.conj() for x in _fitted(family, found, {key: at.inputs[key] for key in needs})]
+
+
+def _nonzero(tangents: Parts) -> Parts:
+    return {key: x for key, x in tangents.items() if not isinstance(x, ad.Zero)}
 
 
 def _variations(at: Point, tangents: Point) -> list[Point]:
     """The product rule: the inputs' tangents add a direction, and a direction's replace it."""
-    changes = [(None, dict(enumerate(tangents.inputs))), *enumerate(tangents.directions)]
+    changes = [(None, tangents.inputs), *enumerate(tangents.directions)]
     return [at.along(_nonzero(u), without=i) for i, u in changes if _nonzero(u)]
 
 
-def _call_jvp(inputs: Sequence[Any], tangents: Sequence[Any], family: Family) -> Any:
-    results, direction = family(*inputs), _nonzero(dict(enumerate(tangents)))
-    changes = []
-    for which, result in enumerate(results):
-        at = Point(results, inputs, [direction], which)
-        changes += _totals(
-            [_push(family, at)] if direction and jnp.issubdtype(result.dtype, jnp.inexact) else [],
-            [result],
-        )
-    return results, changes
-
-
-def _push_jvp(arrays: Sequence[Any], tangents: Any, family: Family, layout: _Layout) -> Any:
-    at = layout.point(arrays)
-    results = _push(family, at)
-    terms = [_push(family, varied) for varied in _variations(at, layout.point(tangents))]
-    return results, _totals(terms, results)
-
-
-def _pull_jvp(
-    arrays: Sequence[Any], tangents: Any, family: Family, layout: _Layout, needs: Sequence[int]
+def _jvp(
+    primitive: Primitive, arrays: Any, tangents: Any, function: Function, layout: Layout, needs: Any
 ) -> Any:
-    at, grad = layout.point(arrays), arrays[-1]
-    results = _pull(family, at, grad, needs)
-    terms = [_pull(family, x, grad, needs) for x in _variations(at, layout.point(tangents))]
-    if not isinstance(tangents[-1], ad.Zero):
-        terms.append(_pull(family, at, tangents[-1], needs))
-    return results, _totals(terms, results)
+    (at, grads), (moved, moved_grads) = _unpacked(layout, arrays), _unpacked(layout, tangents)
+    results = _bind(primitive, function, at, grads, needs)
+    keys = needs if primitive is _PULL else _floats(at.results)
+    if primitive is _CALL:
+        at, keys = Point(at.inputs, dict(enumerate(results))), range(len(results))
+    if primitive is _PULL:
+        terms = [_pull(function, x, grads, needs) for x in _variations(at, moved)]
+        if moved_grads := _nonzero(moved_grads):
+            terms.append(_pull(function, at, moved_grads, needs))
+    else:
+        terms = [_push(function, x) for x in _variations(at, moved) if _floats(at.results)]
+    total, zeros = summed(terms), [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in results]
+    return results, [total.get(key, zero) for key, zero in zip(keys, zeros, strict=True)]
 
 
-def _of_unknown_direction(family: Family, at: Point, grad: Any, *added: Direction) -> list[Any]:
-    """The gradients of the direction in which a call is transposed, in the flat list's order."""
-    found: list[Any] = [None] * (len(at.results) + len(at.inputs))
-    for place, direction in enumerate(at.directions):
-        needs = [i for i, u in direction.items() if ad.is_undefined_primal(u)]
-        grads = _pull(family, at.along(*added, without=place), grad, needs) if needs else []
-        found += map(dict(zip(needs, grads, strict=True)).get, direction)
+def _transpose(incoming: Any, *arrays: Any, function: Function, layout: Layout, needs: Any) -> Any:
+    """`push` and `pull` are transposed in one of their directions, and `pull` also in `grads`."""
+    at, grads = _unpacked(layout, arrays)
+    given = _nonzero(dict(zip(needs or _floats(at.results), incoming, strict=True)))
+    added, weights = ([given], grads) if needs else ([], given)
+    found: list[Any] = [None] * (len(at.inputs) + len(at.results))
+    for place, part in enumerate((grads, *at.directions), -1):
+        unknown = [key for key, x in part.items() if ad.is_undefined_primal(x)]
+        own: Parts = {}
+        if given and unknown and part is grads:
+            own = _push(function, at.along(given))
+        elif given and unknown:
+            own = _pull(function, at.along(*added, without=place), weights, unknown)
+        found += [own.get(key) if key in unknown else None for key in part]
     return found
-
-
-def _push_transpose(grads: Sequence[Any], *arrays: Any, family: Family, layout: _Layout) -> Any:
-    if isinstance(grads[0], ad.Zero):
-        return [None] * len(arrays)
-    return _of_unknown_direction(family, layout.point(arrays), grads[0])
-
-
-def _pull_transpose(
-    grads: Sequence[Any], *arrays: Any, family: Family, layout: _Layout, needs: Sequence[int]
-) -> Any:
-    at, added = layout.point(arrays), _nonzero(dict(zip(needs, grads, strict=True)))
-    if not added:
-        return [None] * len(arrays)
-    if ad.is_undefined_primal(arrays[-1]):
-        return [None] * (len(arrays) - 1) + _push(family, at.along(added))
-    return [*_of_unknown_direction(family, at, arrays[-1], added), None]
 
 
 def _batched(
     primitive: Primitive, arrays: Sequence[Any], dims: Sequence[Any], **params: Any
 ) -> Any:
     """The operators broadcast, so an input that all samples share is not repeated."""
-    family, layout, needs = params["family"], params.get("layout"), params.get("needs", ())
-    # The input whose shape each array has. Results and `grad` have none.
-    owners: list[int | None] = list(range(len(arrays)))
-    if layout is not None:
-        owners = [None] * layout.results + list(range(layout.inputs))
-        owners += [i for u in layout.places for i in u] + [None] * bool(needs)
+    function, layout = params["function"], params["layout"]
+    # The input whose shape each array has. Results and incoming gradients have none.
+    owners = [None if part in (1, 2) else key for part, keys in enumerate(layout) for key in keys]
     mapped = {i: jnp.moveaxis(arrays[i], dim, 0) for i, dim in enumerate(dims) if dim is not None}
     size = len(next(iter(mapped.values())))
-    varying = {None, *needs, *(owners[i] for i in mapped)}
-    if not family.takes_batches or varying & set(family.unbatched):
-        bind = partial(_moved, lambda sample: primitive.bind(*sample, **params), arrays)
-        results = jax.lax.map(bind, mapped)
-        return results, [0] * len(results)
+    varying = {None, *params["needs"], *(owners[i] for i in mapped)}
 
-    def spread(x: Any, owner: int | None) -> Any:
-        if owner in family.unbatched:
-            return x
-        return jnp.broadcast_to(
-            x, (size if owner in varying or owner in family.whole else 1, *x.shape)
-        )
+    def with_samples(samples: Parts, others: Sequence[Any] = arrays) -> Any:
+        return primitive.bind(*[samples.get(i, x) for i, x in enumerate(others)], **params)
 
-    given = [mapped[i] if i in mapped else spread(x, owners[i]) for i, x in enumerate(arrays)]
-    results = primitive.bind(*given, **params)
+    def spread(x: Any, owner: Any) -> Any:
+        length = size if owner in varying or owner in function.whole else 1
+        return x if owner == "parameters" else jnp.broadcast_to(x, (length, *x.shape))
+
+    if function.takes_batches and "parameters" not in varying:
+        others = [None if i in mapped else spread(x, owners[i]) for i, x in enumerate(arrays)]
+        results = with_samples(mapped, others)
+    else:
+        results = jax.lax.map(with_samples, mapped)
     return results, [0] * len(results)
 
 
-def _lowered(rule: Callable[..., Any], *args: Any, family: Family, **params: Any) -> Any:
-    with jax.enable_x64() if family.needs_64_bits else nullcontext():
-        return rule(*args, family=family, **params)
+def _lowered(rule: Callable[..., Any], *args: Any, **params: Any) -> Any:
+    with jax.enable_x64() if params["function"].needs_64_bits else nullcontext():
+        return rule(*args, **params)
 
 
-def _primitive(
-    name: str, compute: Callable[..., Any], jvp: Any, transpose: Any = None
-) -> Primitive:
+def _primitive(name: str, rule: Callable[[Family, Point, Parts, Any], list[Any]]) -> Primitive:
+    def compute(*arrays: Any, function: Function, layout: Layout, needs: Any) -> list[Any]:
+        return rule(function.family, *_unpacked(layout, arrays), needs)
+
     primitive = Primitive(f"lanefold_{name}")
     primitive.multiple_results = True
     primitive.def_impl(compute)
@@ -235,22 +175,10 @@ def _primitive(
         primitive, partial(_lowered, mlir.lower_fun(compute, multiple_results=True))
     )
     batching.primitive_batchers[primitive] = partial(_batched, primitive)
-    ad.primitive_jvps[primitive] = jvp
-    if transpose is not None:
-        ad.primitive_transposes[primitive] = transpose
+    ad.primitive_jvps[primitive] = partial(_jvp, primitive)
     return primitive
 
 
-_CALL = _primitive("call", lambda *inputs, family: family.results(inputs), _call_jvp)
-_PUSH = _primitive(
-    "push",
-    lambda *arrays, family, layout: [family.push(layout.point(arrays))],
-    _push_jvp,
-    _push_transpose,
-)
-_PULL = _primitive(
-    "pull",
-    lambda *arrays, family, layout, needs: family.pull(layout.point(arrays), arrays[-1], needs),
-    _pull_jvp,
-    _pull_transpose,
-)
+_CALL = _primitive("call", lambda family, at, *_: family.results(at.inputs))
+_PUSH, _PULL = _primitive("push", _compute_push), _primitive("pull", _compute_pull)
+ad.primitive_transposes[_PUSH] = ad.primitive_transposes[_PULL] = _transpose

@@ -4,8 +4,8 @@
 from typing import Any
 
 from lanefold._formulas.metric_argument import MetricArgument
-from lanefold._ops import declared
-from lanefold._typing import of_gradients, of_pairs
+from lanefold._ops.declare import declared
+from lanefold._ops.typing import of_gradients, of_pairs
 
 
 @of_pairs

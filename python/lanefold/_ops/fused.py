@@ -3,10 +3,10 @@
 # mypy: disable-error-code="empty-body"
 from typing import Any
 
+from lanefold._core.progress import Progress
 from lanefold._formulas.metric_argument import MetricArgument
-from lanefold._ops import declared
-from lanefold._progress import Progress
-from lanefold._typing import of_gradient, of_gradients, of_one, of_pairs
+from lanefold._ops.declare import declared
+from lanefold._ops.typing import of_gradient, of_gradients, of_one, of_pairs
 
 
 @of_one

@@ -5,25 +5,26 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lanefold import _calls
-from lanefold._arrays.convert import with_shape
-from lanefold._arrays.deferred import needs_xla
-from lanefold._progress import Progress, reporter
-from lanefold._schema import SCHEMAS
-from lanefold._typing import of_pairs
+from lanefold import _dispatch
+from lanefold._core.arrays.convert import with_shape
+from lanefold._core.arrays.kinds import is_proxy, is_tensor, needs_xla
+from lanefold._core.call import Call
+from lanefold._core.progress import Progress
+from lanefold._core.schema import KERNELS, SCHEMAS
+from lanefold._ops.declare import PLANNERS
+from lanefold._ops.typing import of_pairs
 
 Kernel = Literal["gaussian", "exponential", "matern32", "matern52"]
-KERNELS = ("gaussian", "exponential", "matern32", "matern52")
 _NAME = "kernel_matmul"
 
 
 def _lengthscales(value: Any, points: Any) -> tuple[Any, Any]:
-    """As the operator's input, or else as its attribute."""
-    if _calls.has_tensor([value]):
+    """The operator's input and attribute. An array goes in the first, a number in the second."""
+    if is_tensor(value):
         if value.dim() > 0:
             return value, 1.0
         # As anywhere in PyTorch, a tensor without axes does not widen the call.
-        is_narrow = _calls.has_tensor([points]) and points.is_floating_point()
+        is_narrow = is_tensor(points) and points.is_floating_point()
         return (value.to(points) if is_narrow else value).reshape(1), 1.0
     if needs_xla(value):
         return value.reshape(value.shape or 1), 1.0
@@ -33,7 +34,7 @@ def _lengthscales(value: Any, points: Any) -> tuple[Any, Any]:
 
 
 def _within_batch(lengthscales: Any, arrays: list[Any]) -> Any:
-    """They never add axes to the result, so they lose leading ones of length 1."""
+    """Lengthscales never add axes to the result, so they lose leading axes of length 1."""
     shaped = with_shape(_NAME, "lengthscale", lengthscales, arrays)
     if shaped.ndim <= 1:
         return lengthscales
@@ -52,10 +53,10 @@ def _within_batch(lengthscales: Any, arrays: list[Any]) -> Any:
     return lengthscales
 
 
-def _operator_call(
-    x1: Any, x2: Any, values: Any, kernel: Any, lengthscale: Any, exclude_self: Any
-) -> tuple[tuple[Any, ...], tuple[Any, ...], bool]:
-    """The inputs, the attributes, and whether `values` is one vector."""
+def _call(
+    x1: Any, x2: Any, values: Any, kernel: Any, lengthscale: Any, exclude_self: Any, progress: Any
+) -> tuple[Call, bool]:
+    """The call, and whether `values` is one vector."""
     if not isinstance(kernel, str) or kernel not in KERNELS:
         raise ValueError(f"{_NAME}: kernel must be one of {', '.join(KERNELS)}, got {kernel!r}")
     array = with_shape(_NAME, "values", values, [x1, x2])
@@ -69,7 +70,11 @@ def _operator_call(
     lengthscales, number = _lengthscales(lengthscale, x1)
     if lengthscales is not None:
         lengthscales = _within_batch(lengthscales, [x1, x2, values])
-    return (x1, x2, values, lengthscales), (KERNELS.index(kernel), number, exclude_self), is_vector
+    inputs, attributes = (
+        (x1, x2, values, lengthscales),
+        (KERNELS.index(kernel), number, exclude_self),
+    )
+    return Call(SCHEMAS[_NAME], inputs, attributes, None, progress), is_vector
 
 
 @of_pairs
@@ -98,26 +103,20 @@ def kernel_matmul(
         Shape `[..., P]` or `[..., P, E]`.
     """
     for x in x1, x2, values, lengthscale:
-        if _calls.is_proxy(x):
+        if is_proxy(x):  # It has no shape to branch on.
             keywords = {"lengthscale": lengthscale, "exclude_self": exclude_self}
-            return x.tracer.create_proxy(
-                "call_function", kernel_matmul, (x1, x2, values, kernel), keywords
-            )
-    inputs, attributes, is_vector = _operator_call(
-        x1, x2, values, kernel, lengthscale, exclude_self
-    )
-    with reporter(_NAME, progress) as report:
-        (result,) = _calls.run(_NAME, inputs, attributes, None, report)
+            return _dispatch.add_to_graph(kernel_matmul, x1, x2, values, kernel, **keywords)
+    call, is_vector = _call(x1, x2, values, kernel, lengthscale, exclude_self, progress)
+    (result,) = _dispatch.run_operator(_NAME, call.inputs, call.attributes, None, progress)
     return result[..., 0] if is_vector else result
 
 
-kernel_matmul.__module__ = "lanefold"
-_calls.FUNCTIONS[_NAME] = kernel_matmul
-
-
-def plan(**arguments: Any) -> dict[str, Any]:
-    """For `explain`."""
-    inputs, attributes, is_vector = _operator_call(**arguments)
-    found = _calls.explain(SCHEMAS[_NAME], inputs, attributes, None)
+def _plan(**arguments: Any) -> dict[str, Any]:
+    call, is_vector = _call(**arguments)
+    found = _dispatch.plan(call)
     ((shape, dtype),) = found["outputs"]
     return found | {"outputs": [(shape[:-1] if is_vector else shape, dtype)]}
+
+
+kernel_matmul.__module__ = "lanefold"
+PLANNERS[kernel_matmul] = _plan

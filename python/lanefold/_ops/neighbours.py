@@ -1,83 +1,55 @@
 """Exact searches for neighbours."""
 
 # mypy: disable-error-code="empty-body"
-import sys
-from collections.abc import Callable
+from dataclasses import replace
 from math import inf
 from typing import Any, Literal
 
-from lanefold import _calls, _native
+from lanefold import _dispatch, _native
+from lanefold._core.call import Call
+from lanefold._core.progress import Progress, Report, reporter
+from lanefold._core.schema import SCHEMAS
 from lanefold._formulas.metric_argument import MetricArgument
-from lanefold._formulas.recorder import is_compiling
-from lanefold._ops import declared, internal
-from lanefold._progress import Progress, Report, reporter
-from lanefold._typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients
+from lanefold._ops.declare import declared, declared_for
+from lanefold._ops.typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients
 
 Method = Literal["auto", "brute", "tree", "screen"]
-METHODS = ("auto", "brute", "tree", "screen")
 Pair = tuple[Any, Any] | None
-# An operator's name, its inputs and its attributes.
-Call = tuple[str, tuple[Any, ...], tuple[Any, ...]]
-Run = Callable[[str, tuple[Any, ...], tuple[Any, ...], None, Report | None], list[Any]]
 
 
-nearest, radius_starts = internal("nearest", __name__), internal("radius_starts", __name__)
+def _find_nearest(call: Call) -> Neighbours:
+    """Without its rarer keywords a call goes to the operator `knn`, which DTensor can shard."""
+    p, root, k, limit, exclude_self, method, metric = call.attributes
+    x1, x2, lengths1, lengths2, offsets1, offsets2 = call.inputs
+    has_clouds = not (lengths1 is lengths2 is offsets1 is offsets2 is None)
+    if method == 0 and type(limit) is float and limit == inf and not has_clouds:
+        attributes = p, root, k, exclude_self, metric
+        return Neighbours(*_dispatch.run_operator("knn", (x1, x2), attributes, None, call.progress))
+    return Neighbours(*_dispatch.run(call))
 
 
-def method_number(op: str, method: Any) -> int:
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(f"{op}: method must be auto, brute, tree or screen, got {method!r}")
-    return METHODS.index(method)
+def _half(report: Report | None, halves_done: int) -> Report | None:
+    return report and (lambda done, total: report((halves_done * total + done) // 2, total))
 
 
-def _both(op: str, name: str, pair: Any) -> tuple[Any, ...]:
-    if pair is None:
-        return None, None
-    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
-        raise TypeError(f"{op}: {name} must be a pair, with one array for x1 and one for x2")
-    return tuple(pair)
-
-
-def inputs_of(op: str, x1: Any, x2: Any, lengths: Pair, offsets: Pair) -> tuple[Any, ...]:
-    return x1, x2, *_both(op, "lengths", lengths), *_both(op, "offsets", offsets)
-
-
-def speaking_as(op: str, inner: str, function: Callable[..., Any], *args: Any) -> Any:
-    """The errors of the operator `inner` speak in the name of the function that was called."""
-    try:
-        return function(*args)
-    except (ValueError, TypeError, MemoryError) as error:
-        name, _, rest = str(error).partition(": ")
-        if name == inner:
-            error.args = (f"{op}: {rest}",)
-        raise
-
-
-def run_as(op: str, run: Run, call: Call, report: Report | None) -> Any:
-    return speaking_as(op, call[0], run, *call, None, report)
-
-
-def _knn_call(
-    x1: Any,
-    x2: Any,
-    k: int,
-    p: Any,
-    root: bool,
-    metric: Any,
-    exclude_self: bool,
-    max_distance: Any,
-    lengths: Pair,
-    offsets: Pair,
-    method: Any,
-) -> Call:
-    is_plain = lengths is None and offsets is None and type(method) is str and method == "auto"
-    if is_plain and type(max_distance) is float and max_distance == inf:
-        return "knn", (x1, x2), (p, root, k, exclude_self, metric)
-    attributes = p, root, k, max_distance, exclude_self, method_number("knn", method), metric
-    return "nearest", inputs_of("knn", x1, x2, lengths, offsets), attributes
+def _count_and_fill(call: Call) -> NeighbourRows:
+    with reporter("radius", call.progress) as report:
+        (starts,) = _dispatch.run(replace(call, progress=_half(report, 0)) if report else call)
+        total = int(starts[-1])
+        if not hasattr(starts, "__cuda_array_interface__"):
+            dtypes = [str(getattr(x, "dtype", None)) for x in call.arrays[:2]]
+            is_narrow = all(dtype.endswith(("float16", "float32")) for dtype in dtypes)
+            _native.require_room("radius", total, 4 if is_narrow else 8)
+        attributes = *call.attributes[:3], total, *call.attributes[3:]
+        filling = Call(
+            SCHEMAS["radius"], (*call.inputs, starts), attributes, None, _half(report, 1)
+        )
+        distances, indices = _dispatch.run(filling)
+    return NeighbourRows(distances, indices, starts)
 
 
 @as_knn
+@declared_for("nearest", _find_nearest)
 def knn(
     x1: Any,
     x2: Any,
@@ -113,56 +85,10 @@ def knn(
         `(distances, indices)`, each `[..., P, k]`, nearest first. Ties go to the lower index, and
         NaN goes last. The indices are int64.
     """
-    call = _knn_call(
-        x1, x2, k, p, root, metric, exclude_self, max_distance, lengths, offsets, method
-    )
-    with reporter("knn", progress) as report:
-        return Neighbours(*run_as("knn", _calls.run, call, report))
-
-
-def _counting_call(
-    x1: Any,
-    x2: Any,
-    r: Any,
-    p: Any,
-    root: bool,
-    metric: Any,
-    exclude_self: bool,
-    lengths: Pair,
-    offsets: Pair,
-    method: Any,
-) -> Call:
-    attributes = p, root, r, exclude_self, method_number("radius", method), metric
-    return "radius_starts", inputs_of("radius", x1, x2, lengths, offsets), attributes
-
-
-def _half(report: Report | None, first: int) -> Report | None:
-    return report and (lambda done, total: report((first * total + done) // 2, total))
-
-
-def _distance_bytes(inputs: tuple[Any, ...]) -> int:
-    """At most."""
-    dtypes = [getattr(x, "dtype", None) for x in inputs[:2]]
-    return 4 if all(str(dtype).endswith(("float16", "float32")) for dtype in dtypes) else 8
-
-
-def outside_graph(function: Callable[..., Any]) -> Any:
-    return sys.modules["torch"].compiler.disable(function) if is_compiling() else function
-
-
-def count_and_fill(run: Run, counting: Call, progress: Progress) -> NeighbourRows:
-    _, inputs, attributes = counting
-    with reporter("radius", progress) as report:
-        (starts,) = run_as("radius", run, counting, _half(report, 0))
-        total = int(starts[-1])
-        if not hasattr(starts, "__cuda_array_interface__"):
-            _native.require_room("radius", total, _distance_bytes(inputs))
-        filling = "radius", (*inputs, starts), (*attributes[:3], total, *attributes[3:])
-        distances, indices = run_as("radius", run, filling, _half(report, 1))
-    return NeighbourRows(distances, indices, starts)
 
 
 @as_radius
+@declared_for("radius_starts", _count_and_fill, in_graph=False)
 def radius(
     x1: Any,
     x2: Any,
@@ -186,15 +112,6 @@ def radius(
         `(distances, indices, starts)`. Row `i` of `x1`, counted in C order, has the entries
         `starts[i]:starts[i + 1]` of the other two.
     """
-    call = _counting_call(x1, x2, r, p, root, metric, exclude_self, lengths, offsets, method)
-    found: NeighbourRows = outside_graph(count_and_fill)(_calls.run, call, progress)
-    return found
-
-
-knn.__module__ = radius.__module__ = "lanefold"
-_calls.FUNCTIONS |= {"knn": knn, "radius": radius}
-# From a function's arguments, but for `progress`, to the call that `explain` shows.
-CALLS: dict[Any, Callable[..., Call]] = {knn: _knn_call, radius: _counting_call}
 
 
 @of_gradients

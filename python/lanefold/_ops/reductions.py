@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lanefold._ops import declared
-from lanefold._typing import of_one
+from lanefold._ops.declare import declared
+from lanefold._ops.typing import of_one
 
 Axes = int | tuple[int, ...] | list[int] | None
 

@@ -1,13 +1,12 @@
 """lanefold's operators with PyTorch's argument names: `from lanefold.torch import cdist`."""
 
-from lanefold import metrics
-from lanefold._formulas.operators import elementwise, reduction
-from lanefold._formulas.pairs import pair_reduce
-from lanefold._index import Index
+from lanefold import _torch, metrics  # noqa: F401 (an exported program needs its operators)
+from lanefold._ops.formulas import elementwise, reduction
 from lanefold._ops.fused import softmin
+from lanefold._ops.index import Index
 from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import knn, radius
-from lanefold.torch import _formulas  # noqa: F401 (an exported program needs its operators)
+from lanefold._ops.pair_reduce import pair_reduce
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
 
 __all__ = [

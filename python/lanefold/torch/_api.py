@@ -1,5 +1,6 @@
 """The functions that PyTorch has too, under its argument names."""
 
+# mypy: disable-error-code="no-any-return"
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,13 +8,33 @@ import torch
 from torch import Tensor
 from torch.fx import Proxy
 
+from lanefold import _dispatch
+from lanefold._core.call import Call
+from lanefold._core.schema import SCHEMAS
 from lanefold._formulas.metric_argument import MetricArgument
-from lanefold.torch._calls import call, copy_to
+from lanefold._torch.arguments import copy_to
+from lanefold._torch.calls import run_plain
 
 Dims = int | Sequence[int] | None
 
 _IF_NECESSARY = "use_mm_for_euclid_dist_if_necessary"
 _COMPUTE_MODES = (_IF_NECESSARY, "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
+
+
+def _check_tensor(op: str, name: str, x: Any) -> None:
+    if not isinstance(x, (Tensor, Proxy)):
+        raise TypeError(f"{op}: {name} must be a tensor, got {type(x).__name__}")
+
+
+def _run(
+    name: str, inputs: tuple[Any, ...], attributes: tuple[Any, ...], out: Any = None
+) -> Tensor:
+    op = SCHEMAS[name]
+    if out is None and (results := run_plain(op, inputs, attributes)):
+        return results[0]
+    if not isinstance(inputs[-1], (Tensor, Proxy)) and not isinstance(out, Tensor):
+        _check_tensor(name, op.inputs[0].name, inputs[0])
+    return _dispatch.run(Call(op, inputs, attributes, out))[0]
 
 
 def cdist(
@@ -34,7 +55,7 @@ def cdist(
         raise ValueError(
             f"cdist: compute_mode must be one of {_COMPUTE_MODES}, got {compute_mode!r}"
         )
-    return call("cdist", (x1, x2), (p, root, metric))
+    return _run("cdist", (x1, x2), (p, root, metric))
 
 
 def pdist(
@@ -45,38 +66,27 @@ def pdist(
     metric: MetricArgument = None,
 ) -> Tensor:
     """As `torch.pdist`, with any batch dimensions."""
-    return call("pdist", (input,), (p, root, metric))
+    return _run("pdist", (input,), (p, root, metric))
 
 
 def hypot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.hypot`, with the gradient 0 at the origin."""
-    return call("hypot", (input, other), (), out)
+    return _run("hypot", (input, other), (), out)
 
 
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.abs`."""
-    return call("abs", (input,), (), out)
+    return _run("abs", (input,), (), out)
 
 
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """As `torch.neg`."""
-    return call("neg", (input,), (), out)
+    return _run("neg", (input,), (), out)
 
 
 def cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """As `torch.linalg.cross`. The inputs may differ in rank."""
-    return call("cross", (input, other), (dim,), out)
-
-
-def _one_node(function: Any, *args: Any, **kwargs: Any) -> Tensor:
-    """Has `torch.fx` record the call whole, since its stand-ins have no dtype to branch on."""
-    node: Tensor = args[0].tracer.create_proxy("call_function", function, args, kwargs)
-    return node
-
-
-def _check_tensor(op: str, name: str, x: Any) -> None:
-    if not isinstance(x, Tensor):
-        raise TypeError(f"{op}: {name} must be a tensor, got {type(x).__name__}")
+    return _run("cross", (input, other), (dim,), out)
 
 
 def _check_dtype(op: str, dtype: Any) -> None:
@@ -100,8 +110,8 @@ def sum(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `torch.sum`. Its error does not grow with the number of elements."""
-    if isinstance(input, Proxy):
-        return _one_node(sum, input, dim, keepdim, dtype=dtype, out=out)
+    if isinstance(input, Proxy):  # It has no dtype to branch on.
+        return _dispatch.add_to_graph(sum, input, dim, keepdim, dtype=dtype, out=out)
     _check_tensor("sum", "input", input)
     _check_dtype("sum", dtype)
     x = input if dtype is None else input.to(dtype)
@@ -109,7 +119,7 @@ def sum(
         total = torch.complex(sum(x.real, dim, keepdim), sum(x.imag, dim, keepdim))
     else:
         x = x.to(torch.uint8) if x.dtype == torch.bool else x
-        total = call("sum", (x,), (_axis(x, dim), keepdim))
+        total = _run("sum", (x,), (_axis(x, dim), keepdim))
     if dtype is not None or total.dtype == torch.uint64:
         total = total.to(dtype or torch.int64)
     return total if out is None else copy_to("sum", out, total)
@@ -126,7 +136,7 @@ def vector_norm(
 ) -> Tensor:
     """As `torch.linalg.vector_norm` for `ord` from 0 to `inf`, with no overflow on the way."""
     if isinstance(x, Proxy):
-        return _one_node(vector_norm, x, ord, dim, keepdim, dtype=dtype, out=out)
+        return _dispatch.add_to_graph(vector_norm, x, ord, dim, keepdim, dtype=dtype, out=out)
     _check_tensor("vector_norm", "x", x)
     _check_dtype("vector_norm", dtype)
     if dtype is not None:
@@ -134,7 +144,7 @@ def vector_norm(
             kind = "complex" if x.is_complex() else "a real float"
             raise TypeError(f"vector_norm: dtype must be {kind} for {x.dtype}, got {dtype}")
         x = x.to(dtype)
-    norm = call("vector_norm", (abs(x) if x.is_complex() else x,), (_axis(x, dim), keepdim, ord))
+    norm = _run("vector_norm", (abs(x) if x.is_complex() else x,), (_axis(x, dim), keepdim, ord))
     if dtype is not None and not dtype.is_complex:
         norm = norm.to(dtype)  # It outranks autocast.
     return norm if out is None else copy_to("vector_norm", out, norm)

@@ -1,0 +1,116 @@
+"""A call of an operator as a value, and the protocol of the front ends that run one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from lanefold._core.arrays.library import flat_values
+from lanefold._core.metric import Metric
+from lanefold._core.prepared import PreparedPoints
+from lanefold._core.schema import Schema, formula_schema
+
+
+@dataclass
+class Traced:
+    """A Python formula, written down."""
+
+    text: str
+    numbers: Sequence[float]
+    # An elementwise formula's inputs, captured ones included. Otherwise only the captured arrays.
+    arrays: Sequence[Any]
+    # For each result, whether it is a condition, which the user gets as bools.
+    are_conditions: Sequence[bool] = (False,)
+    is_tuple: bool = False
+    # The length of the vector that a formula over pairs gives, or None for one number.
+    length: int | None = None
+    captures_long_integers: bool = False
+    # For an elementwise formula, as in the Recorder.
+    steps: tuple[Any, ...] = ()
+    sources: tuple[int | None, ...] = ()
+
+
+@dataclass(slots=True)
+class Call:
+    """`inputs` and `attributes` are in the order of `op`, and as the user gave them."""
+
+    op: Schema
+    inputs: tuple[Any, ...]
+    attributes: tuple[Any, ...]
+    out: Any = None
+    progress: Any = None
+    # The function in whose name errors speak, if that is not the operator's.
+    caller: str | None = None
+    # With a formula, `op` is only an outline.
+    formula: Traced | None = None
+    reducer: str = ""
+
+    @property
+    def index(self) -> PreparedPoints | None:
+        x2 = self.inputs[1] if len(self.inputs) > 1 else None
+        return x2 if type(x2) is PreparedPoints else None
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """The inputs, with an Index's points in its place."""
+        index = self.index
+        return self.inputs if index is None else (self.inputs[0], index.points, *self.inputs[2:])
+
+    @property
+    def metric(self) -> Metric | None:
+        """None for a p-norm, and until `with_metric` has read the metric."""
+        last = self.attributes[-1] if self.attributes else None
+        return last if type(last) is Metric else None
+
+    @property
+    def captured(self) -> Sequence[Any]:
+        """The arrays that a metric or a formula over pairs reads beside the inputs."""
+        if self.formula is not None:
+            return self.formula.arrays if self.op.name == "pair_reduce" else ()
+        metric = self.metric
+        return () if metric is None else metric.parameters
+
+    @property
+    def row_arrays(self) -> int:
+        """How many inputs belong to the rows of the pairs."""
+        return [x.core[0] for x in self.op.inputs].count("P")
+
+    def capturing(self, arrays: Sequence[Any]) -> "Call":
+        """The call with other arrays in the place of `captured`."""
+        if not arrays:
+            return self
+        if self.formula is not None:
+            return replace(self, formula=replace(self.formula, arrays=arrays))
+        metric = replace(self.attributes[-1], parameters=tuple(arrays))
+        return replace(self, attributes=(*self.attributes[:-1], metric))
+
+    def frozen(self) -> "Call":
+        """The call with the values that its captured arrays hold now."""
+        return self.capturing([flat_values(x).copy() for x in self.captured])
+
+    def native_schema(self) -> Schema:
+        if self.formula is None:
+            return self.op
+        return formula_schema(self.op.name, self.formula.text, self.reducer)
+
+    def read_attributes(self) -> dict[str, Any]:
+        """By name, checked and as plain values, so that a later change to one has no effect."""
+        metric = self.metric
+        given = self.attributes if metric is None else self.attributes[:-1]
+        values = *self.native_schema().native.read_attributes(given), metric
+        return dict(zip([a.name for a in self.op.attributes], values, strict=False))
+
+    def name_caller(self, error: Exception) -> None:
+        """Puts the function that the user called at the start of the operator's message."""
+        name, _, rest = str(error).partition(": ")
+        if name == self.op.name and self.caller is not None:
+            error.args = (f"{self.caller}: {rest}",)
+
+
+class FrontEnd(Protocol):
+    """A module that runs calls on one kind of array."""
+
+    def run(self, call: Call) -> list[Any]:
+        """One result for each output, or None for a gradient that is not needed.
+
+        The call's metric has been read, and its `progress` is a function or None.
+        """

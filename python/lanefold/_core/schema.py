@@ -1,0 +1,109 @@
+"""Each operator's C++ schema as plain values, which `torch.compile` can read too."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from lanefold import _native
+
+# A backward operator has one flag with this prefix for each gradient that it can leave out.
+NEEDS = "needs_"
+# The most arrays that an elementwise formula reads and writes, and that one over pairs reads.
+MOST_ARRAYS = 12
+MOST_PAIR_ARRAYS = 10
+# In the order of the attribute `kernel` of kernel_matmul.
+KERNELS = ("gaussian", "exponential", "matern32", "matern52")
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    core: str
+    optional: bool = False
+    converts: bool = False
+    dtype: str | None = None
+    on_host: bool = False
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: str
+    default: Any = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields are those of `lanefold::Schema`. `dtypes` gives the outputs' for each call's."""
+
+    name: str
+    inputs: list[Operand]
+    outputs: list[Operand]
+    attributes: list[Attribute]
+    dtypes: dict[str, list[str]]
+    reduces: str
+    shards: str
+    autocast: str
+    native: _native.Operator
+    # How C++ finds the operator again: its listing or kind of formula, its text and its reducer.
+    source: tuple[str, str, str]
+
+
+def _read(op: _native.Operator, form: str, text: str = "", reducer: str = "") -> Schema:
+    name, inputs, outputs, attributes, dtypes, reduces, shards, autocast = op.schema()
+    ins, outs = ([Operand(*fields) for fields in operands] for operands in (inputs, outputs))
+    known = [Attribute(*fields) for fields in attributes]
+    source = form, text, reducer
+    return Schema(name, ins, outs, known, dtypes, reduces, shards, autocast, op, source)
+
+
+SCHEMAS = {op.name: op for op in (_read(x, "public") for x in _native.operators(True))}
+# A backward operator is here too, with one more output: the gradient of its metric's parameters.
+PRIVATE_SCHEMAS = {op.name: op for op in (_read(x, "private") for x in _native.operators(False))}
+WITH_METRIC = frozenset(
+    name for name, op in SCHEMAS.items() if "metric" in [a.kind for a in op.attributes]
+)
+FLOATS = SCHEMAS["cdist"].dtypes
+
+
+def backward_name(name: str) -> str:
+    return name.replace("nearest", "knn") + "_backward"
+
+
+@lru_cache(maxsize=512)
+def formula_schema(name: str, text: str, reducer: str) -> Schema:
+    """Makes the native operator of a formula. Its last attributes are the formula's numbers."""
+    if name == "pair_reduce":
+        return _read(_native.pair_operator(name, text, reducer), "pairs", text, reducer)
+    return _read(_native.formula_operator(name, text, reducer), "formula", text, reducer)
+
+
+def _outline(name: str, model: str, inputs: list[Operand], **changes: Any) -> Schema:
+    return replace(SCHEMAS[model], name=name, inputs=inputs, dtypes=FLOATS, native=None, **changes)  # type: ignore[arg-type]
+
+
+def side_names(side: str, count: int) -> list[str]:
+    return [side] if count == 1 else [f"{side}[{i}]" for i in range(count)]
+
+
+def _side(side: str, count: int, core: str) -> list[Operand]:
+    return [Operand(name, core, converts=True) for name in side_names(side, count)]
+
+
+# What the call of a formula takes, for each number of arrays. These outlines have no native
+# operator, because `torch.compile` cannot trace the making of one.
+TERM_OUTLINES = {
+    (name, count): _outline(name, model, [Operand(f"x{i}", "") for i in range(count)])
+    for name, model in (("elementwise", "hypot"), ("reduction", "sum"))
+    for count in range(1, MOST_ARRAYS)
+}
+PAIR_OUTLINES = {
+    (rows, columns): _outline(
+        "pair_reduce",
+        "kernel_matmul",
+        _side("rows", rows, "PL") + _side("columns", columns, "RL"),
+        attributes=[Attribute("exclude_self", "bool", False)],
+    )
+    for rows in range(1, MOST_PAIR_ARRAYS)
+    for columns in range(1, MOST_PAIR_ARRAYS - rows + 1)
+}

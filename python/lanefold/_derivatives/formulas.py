@@ -1,0 +1,209 @@
+"""Formulas. A derivative of one is the same formula, with a few more words at the end of its text.
+
+docs/architecture-formulas.md explains those words.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lanefold._core.schema import MOST_ARRAYS
+from lanefold._derivatives import views
+from lanefold._derivatives.arrays import Arrays, Parts, spread_axes, summed, working_dtype
+from lanefold._derivatives.family import Family, Point, apply, linear, value_of
+from lanefold._formulas.trace import text_of
+
+# PyTorch's operators hold this many results, and this many arrays on each side of the pairs.
+MOST_RESULTS = 4
+SIDE_ARRAYS = 5
+# A row whose terms are all masked has the total 0, and no derivative.
+_LOG = text_of(lambda total: np.log(np.where(total == 0, 1, total)))
+
+
+def _mask(places: Collection[int]) -> int:
+    return sum([1 << place for place in places])
+
+
+def _groups(places: Collection[int], most: int) -> list[list[int]]:
+    ordered = sorted(places)
+    return [ordered[first : first + most] for first in range(0, len(ordered), most)]
+
+
+@dataclass(eq=False)
+class Terms(Family):
+    """An elementwise formula with `count` results, or a reduction that keeps its `axes`.
+
+    Its inputs go by their places, and have one dtype.
+    """
+
+    xp: Arrays
+    text: str
+    numbers: Sequence[float] = ()
+    count: int = 1
+    reducer: str = ""
+    axes: tuple[int, ...] = ()
+
+    def _run(self, text: str, inputs: list[Any], count: int, reducer: str, axes: Any) -> list[Any]:
+        """More results than one call can give are split among several."""
+        most = max(min(MOST_RESULTS, MOST_ARRAYS - len(inputs)), 1)
+        found = []
+        for kept in _groups(range(count), most):
+            part = text if count <= most else f"{text} keep {_mask(kept)}"
+            family = Terms(self.xp, part, self.numbers, len(kept), reducer, axes)
+            found += self.xp.terms(family, inputs)
+        return found
+
+    def results(self, inputs: Parts) -> list[Any]:
+        return self._run(self.text, list(inputs.values()), self.count, self.reducer, self.axes)
+
+    def twin(self, inputs: Parts, results: Parts) -> Any:
+        """`logsumexp` changes as the log of its weights' sum does, and `max` as its ties' mean."""
+        xp, first = self.xp, value_of(inputs[0])
+        if first.dtype.itemsize == 2:  # A result in 16 bits would equal none of its terms.
+            wide, results = xp.full(first, (), 0, xp.np.float32), {}
+            inputs = {key: views.cast(xp, x, wide) for key, x in inputs.items()}
+        fixed = {key: xp.stop_gradient(value_of(x)) for key, x in inputs.items()}
+        peak = {len(inputs): xp.stop_gradient(results[0]) if results else self.results(fixed)[0]}
+        word = "softness" if self.reducer == "logsumexp" else "ties"
+        weights = Terms(xp, f"{self.text} {word}", self.numbers, 1, "sum", self.axes)
+        if self.reducer == "logsumexp":
+            return apply(Terms(xp, _LOG), {0: apply(weights, inputs | peak)})
+        ties = weights.results(fixed | peak)[0].clip(1)
+        return linear(apply(weights, inputs | peak), lambda v: v / ties, lambda grad: grad / ties)
+
+    def _pushed(self, at: Point, spare: int) -> list[tuple[str, list[Any]]]:
+        """The text and the inputs of each part of the derivative, with room for `spare` arrays."""
+        parts = [(self.text, list(at.inputs.values()))]
+        room = MOST_ARRAYS - spare - len(at.inputs)
+        if room < len(at.directions):
+            raise NotImplementedError(
+                f"a formula reads and writes at most {MOST_ARRAYS} arrays, and this derivative "
+                "needs more"
+            )
+        for direction in at.directions:
+            u = {i: self.xp.cast(x, at.inputs[0]) for i, x in direction.items()}
+            parts = [
+                (f"{text} push {_mask(group)}", inputs + [u[i] for i in group])
+                for text, inputs in parts
+                for group in _groups(u, room // len(at.directions))
+            ]
+        return parts
+
+    def push(self, at: Point) -> Parts:
+        if self.reducer not in ("", "sum"):
+            return super().push(at)
+        parts, options = self._pushed(at, 1), (self.count, self.reducer, self.axes)
+        return summed([dict(enumerate(self._run(text, x, *options))) for text, x in parts])
+
+    def pull(self, at: Point, grads: Parts, needs: Collection[int]) -> Parts:
+        if self.reducer not in ("", "sum"):
+            return super().pull(at, grads, needs)
+        shapes, grad = [x.shape for x in at.inputs.values()], next(iter(grads.values()))
+        shape = self.xp.np.broadcast_shapes(*shapes) if self.reducer else grad.shape
+        whole = sorted(i for i in needs if shapes[i] == shape)
+        terms = []
+        for text, inputs in self._pushed(at, 2):
+            for given in _groups(grads, MOST_ARRAYS - 1 - len(inputs)):
+                arrays = inputs + [self.xp.cast(grads[i], inputs[0]) for i in given]
+                start = f"{text} pull {_mask(given)}"
+                found = self._run(f"{start} {_mask(whole)}", arrays, len(whole), "", ())
+                terms.append(dict(zip(whole, found, strict=True)))
+                # A broadcast input's gradient is summed as it is computed.
+                for i in (i for i in needs if i not in whole):
+                    axes = spread_axes(shapes[i], shape)
+                    (total,) = self._run(f"{start} {1 << i}", arrays, 1, "sum", axes)
+                    terms[-1][i] = total.reshape(shapes[i])
+        return summed(terms)
+
+
+def by_sides(rows: Sequence[Any], columns: Sequence[Any]) -> Parts:
+    """The inputs of Pairs. Each goes by its side, 0 or 1, and its place on that side."""
+    return {(side, i): x for side, own in enumerate((rows, columns)) for i, x in enumerate(own)}
+
+
+def _sides(inputs: Parts) -> list[list[Any]]:
+    return [[x for key, x in inputs.items() if key[0] == side] for side in (0, 1)]
+
+
+@dataclass(eq=False)
+class Pairs(Family):
+    """A formula over pairs, reduced to `[..., P, width]`. `min` and `max` also give the index."""
+
+    xp: Arrays
+    text: str
+    numbers: Sequence[float]
+    width: int
+    reducer: str
+    exclude_self: bool
+
+    def _run(self, text: str, rows: list[Any], columns: list[Any], width: int) -> list[Any]:
+        xp = self.xp
+        if max(len(rows), len(columns)) > SIDE_ARRAYS:
+            model = xp.full(rows[0], (), 0, working_dtype(xp, rows + columns))
+            rows, columns = self._joined(rows, model), self._joined(columns, model)
+            text += " join"
+        family = Pairs(xp, text, self.numbers, width, self.reducer, self.exclude_self)
+        return xp.pairs(family, rows, columns)
+
+    def _joined(self, arrays: list[Any], model: Any) -> list[Any]:
+        xp = self.xp
+        shape = xp.np.broadcast_shapes(*[x.shape[:-1] for x in arrays])
+        spread = [xp.broadcast_to(xp.cast(x, model), (*shape, x.shape[-1])) for x in arrays]
+        return [xp.concatenate(spread, -1)]
+
+    def results(self, inputs: Parts) -> list[Any]:
+        rows, columns = _sides(inputs)
+        return self._run(self.text, rows, columns, self.width)
+
+    def twin(self, inputs: Parts, results: Parts) -> Any:
+        xp, (rows, columns) = self.xp, _sides(inputs)
+        if self.reducer == "logsumexp":
+            peak = results[0]
+            if peak.dtype.itemsize == 2:  # A result in 16 bits is too far from its terms.
+                fixed = {key: value_of(x) for key, x in inputs.items()}
+                wide = xp.cast(fixed[0, 0], xp.full(peak, (), 0, xp.np.float32))
+                (peak,) = self.results(fixed | {(0, 0): wide})
+            weights = Pairs(xp, f"{self.text} softness", self.numbers, 1, "sum", self.exclude_self)
+            total = apply(weights, by_sides([*rows, xp.stop_gradient(peak)], columns))
+            return apply(Terms(xp, _LOG), {0: total})
+        if value_of(columns[0]).shape[-2] <= self.exclude_self:  # No row has a winner.
+            return apply(replace(self, reducer="sum"), inputs)
+        # Each row becomes a batch entry of its own, whose one column is its winner.
+        places = [results[1] + views.first_rows(xp, value_of(x))[..., None] for x in columns]
+        winners = [views.rows_at(xp, x, own) for x, own in zip(columns, places, strict=True)]
+        alone = Pairs(xp, self.text, self.numbers, 1, "sum", False)
+        return views.only_row(apply(alone, by_sides([views.as_row(x) for x in rows], winners)))
+
+    def _pushed(self, at: Point) -> tuple[str, list[list[Any]]]:
+        text, sides = self.text, _sides(at.inputs)
+        for u in at.directions:
+            text += " push"
+            for side in 0, 1:
+                places = sorted(i for own, i in u if own == side)
+                text += f" {_mask(places)}"
+                sides[side] += [u[side, i] for i in places]
+        return text, sides
+
+    def push(self, at: Point) -> Parts:
+        if self.reducer != "sum":
+            return super().push(at)
+        text, (rows, columns) = self._pushed(at)
+        return {0: self._run(text, rows, columns, self.width)[0]}
+
+    def pull(self, at: Point, grads: Parts, needs: Collection[tuple[int, int]]) -> Parts:
+        if self.reducer != "sum":
+            return super().pull(at, grads, needs)
+        text, sides = self._pushed(at)
+        sides[0].append(grads[0])
+        found = {}
+        for side in sorted({side for side, _ in needs}):
+            shapes = {i: at.inputs[own, i].shape for own, i in sorted(needs) if own == side}
+            width = sum([shape[-1] for shape in shapes.values()])
+            pulled = f"{text} pull {side} {_mask(shapes)}"
+            (total,), end = self._run(pulled, sides[side], sides[1 - side], width), 0
+            for i, shape in shapes.items():  # The gradients of one side come side by side.
+                own = total if len(shapes) == 1 else total[..., end : (end := end + shape[-1])]
+                found[side, i] = self.xp.sum_to(own, shape)
+        return found

@@ -1,0 +1,126 @@
+"""Hands each call to the front end of its arrays."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from numpy import ndarray
+
+from lanefold._core import host
+from lanefold._core.arrays.kinds import is_lazy, is_tensor, needs_xla
+from lanefold._core.call import Call, FrontEnd
+from lanefold._core.progress import reporter
+from lanefold._core.schema import SCHEMAS, WITH_METRIC
+from lanefold._formulas.metric_argument import needs_reading, with_metric
+
+_REAL = (float, int)
+# The operators that leave Dask arrays lazy.
+_LAZY = ("cdist", "knn", "nearest", "softmin", "kernel_matmul", "pair_reduce")
+
+
+def add_to_graph(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    """Has `torch.fx` record a call as one node. One of the arguments holds its proxy."""
+    fx = sys.modules["torch"].fx
+    given: list[Any] = []
+    fx.node.map_aggregate((args, keywords), given.append)
+    tracer = next(x.tracer for x in given if isinstance(x, fx.Proxy))
+    return tracer.create_proxy("call_function", function, args, keywords)
+
+
+class _Fx:
+    """The front end for the proxies of `torch.fx`. It stands here, since its graph calls back."""
+
+    @staticmethod
+    def run(call: Call) -> list[Any]:
+        if call.formula is not None or call.index is not None:
+            raise TypeError(f"{call.op.name}: torch.fx cannot record a formula or an Index")
+        fields = call.op.name, call.inputs, call.attributes, call.out, None, call.caller
+        node = add_to_graph(run_operator, *fields)
+        return [node[i] for i in range(len(call.op.outputs))]
+
+
+def _torch() -> Any:
+    import lanefold._torch as front_end
+
+    return front_end
+
+
+def _for_torch(torch: Any, call: Call) -> FrontEnd | None:
+    # A metric's tensors do not count: beside NumPy's points they are read as plain values.
+    values, is_found = (*call.arrays, call.out, *(call.captured if call.formula else ())), False
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            is_found = True
+        elif value is not None and isinstance(value, torch.fx.Proxy):
+            return _Fx
+    return _torch() if is_found else None
+
+
+def _for_jax(jax: Any, call: Call) -> FrontEnd | None:
+    if call.index or not any(map(needs_xla, (*call.inputs, *call.attributes, *call.captured))):
+        return None
+    import lanefold._jax as front_end
+
+    return front_end
+
+
+def _for_dask(dask: Any, call: Call) -> FrontEnd | None:
+    is_offered = call.op.name in _LAZY and call.out is None and call.index is None
+    if not (is_offered and any(map(is_lazy, call.inputs))):
+        return None
+    import lanefold._dask as front_end
+
+    return front_end
+
+
+# Each library, and what finds its front end. It is imported only for a call that needs it.
+_FRONT_ENDS = {"torch": _for_torch, "jax": _for_jax, "dask.array": _for_dask}
+
+
+def front_end_of(call: Call) -> FrontEnd:
+    for library, find in _FRONT_ENDS.items():
+        module = sys.modules.get(library)
+        if module is not None and (found := find(module, call)) is not None:
+            return found
+    return host
+
+
+def run(call: Call) -> list[Any]:
+    try:
+        front_end = front_end_of(call)
+        if needs_reading(call) and front_end is not _Fx:
+            call = with_metric(call)
+            if front_end is host and call.captured:  # JAX may be tracing one of these arrays.
+                front_end = front_end_of(call)
+        if call.progress is None:
+            return front_end.run(call)
+        with reporter(call.caller or call.op.name, call.progress) as report:
+            return front_end.run(replace(call, progress=report))
+    except (ValueError, TypeError, MemoryError) as error:
+        call.name_caller(error)
+        raise
+
+
+def run_operator(
+    name: str, inputs: Any, attributes: Any, out: Any, progress: Any = None, caller: Any = None
+) -> list[Any]:
+    """`run` for a built-in operator. It makes no Call if nothing needs converting, to save time."""
+    op, results = SCHEMAS[name], None
+    is_norm = name not in WITH_METRIC or (attributes[-1] is None and type(attributes[0]) in _REAL)
+    if is_norm and progress is None and caller is None:
+        # Testing the type keeps torch.compile away from C++, which it cannot trace.
+        if type(inputs[0]) is ndarray and not (name == "softmin" and needs_xla(attributes[2])):
+            results = host.run_plain(op.native, inputs, attributes, out)
+        elif out is None and is_tensor(inputs[0]):
+            results = _torch().run_plain(op, inputs, attributes)
+    return results or run(Call(op, inputs, attributes, out, progress, caller))
+
+
+def plan(call: Call) -> dict[str, Any]:
+    """The fields of an Explanation."""
+    try:
+        return host.plan(with_metric(call) if needs_reading(call) else call)
+    except (ValueError, TypeError, MemoryError) as error:
+        call.name_caller(error)
+        raise

@@ -1,0 +1,113 @@
+"""JAX as the derivative rules see it. `Arrays` describes each method."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from lanefold._core.schema import NEEDS, PRIVATE_SCHEMAS, SCHEMAS, formula_schema
+from lanefold._derivatives.arrays import Parts, Shape, Step, spread_axes, summed
+from lanefold._derivatives.formulas import Pairs, Terms
+from lanefold._formulas.trace import text_of
+from lanefold._jax import ffi
+from lanefold._jax.library import held_dtype
+from lanefold._jax.primitives import Function
+
+_ITSELF = text_of(lambda x: x)
+
+
+def with_rank(x: Any, rank: int) -> Any:
+    return x.reshape((1,) * (rank - x.ndim) + x.shape)
+
+
+class JaxArrays:
+    np = jnp
+    broadcast_to, moveaxis = staticmethod(jnp.broadcast_to), staticmethod(jnp.moveaxis)
+    concatenate = staticmethod(jnp.concatenate)
+    complex = staticmethod(jax.lax.complex)
+    is_complex = staticmethod(jnp.iscomplexobj)
+    stop_gradient = staticmethod(jax.lax.stop_gradient)
+
+    @property
+    def widest(self) -> Any:
+        return jnp.dtype(held_dtype("float64"))
+
+    def apply(self, family: Any, inputs: Parts) -> list[Any]:
+        rank = max(x.ndim for x in inputs.values())
+        aligned = {
+            key: x if key == "parameters" else with_rank(x, rank) for key, x in inputs.items()
+        }
+        return Function(family)(aligned)
+
+    def sealed(self, slabs: Any) -> Any:
+        return slabs  # JAX never differentiates the inside of a primitive.
+
+    def operator(self, name: str, arguments: Parts, needs: Collection[str] = ()) -> Parts:
+        op = (SCHEMAS | PRIVATE_SCHEMAS if "parameters" in needs else PRIVATE_SCHEMAS | SCHEMAS)[
+            name
+        ]
+        if needs:
+            arguments = arguments | {NEEDS + x.name: x.name in needs for x in op.inputs}
+        inputs = [arguments.get(x.name) for x in op.inputs]
+        attributes = [arguments[a.name] for a in op.attributes]
+        found = ffi.run(op, inputs, attributes, arguments.get("parameters"))
+        return {name.removeprefix("grad_"): x for name, x in found.items()}
+
+    def terms(self, family: Terms, inputs: Sequence[Any]) -> list[Any]:
+        name, options = (
+            ("reduction", (family.axes, True)) if family.reducer else ("elementwise", ())
+        )
+        op = formula_schema(name, family.text, family.reducer)
+        return list(ffi.run(op, inputs, (*options, *family.numbers)).values())
+
+    def pairs(self, family: Pairs, rows: Sequence[Any], columns: Sequence[Any]) -> list[Any]:
+        op = formula_schema("pair_reduce", family.text, family.reducer)
+        found = ffi.run(op, [*rows, *columns], (family.exclude_self, *family.numbers))
+        return [x if op.outputs[0].core == "PE" else x[..., None] for x in found.values()]
+
+    def over_blocks(self, step: Step, rows: int, height: int) -> tuple[Parts, Parts]:
+        def block(first: Any, count: int) -> tuple[Parts, Parts]:
+            return step(lambda x: jax.lax.dynamic_slice_in_dim(x, first, count, x.ndim - 2))
+
+        def next_block(totals: Parts, first: Any) -> tuple[Parts, Parts]:
+            own, shared = block(first, height)
+            return summed([totals, shared]), own
+
+        # The first block takes the odd rows, so that one loop of XLA serves all the others.
+        odd = rows % height or min(rows, height)
+        joined, totals = block(0, odd)
+        if odd < rows:
+            totals, others = jax.lax.scan(next_block, totals, jnp.arange(odd, rows, height))
+            for key, x in others.items():
+                rest = jnp.moveaxis(x, 0, -3).reshape(*x.shape[1:-2], rows - odd, x.shape[-1])
+                joined[key] = jnp.concatenate([joined[key], rest], -2)
+        return joined, totals
+
+    def is_float(self, x: Any) -> bool:
+        return bool(jnp.issubdtype(x.dtype, jnp.floating))
+
+    def sum_to(self, x: Any, shape: Shape) -> Any:
+        axes = spread_axes(shape, x.shape)
+        if axes and self.is_complex(x):
+            return x.sum(axes).reshape(shape)
+        total = self.terms(Terms(self, _ITSELF, (), 1, "sum", axes), [x])[0] if axes else x
+        return total.reshape(shape)
+
+    def cast(self, x: Any, model: Any) -> Any:
+        return x.astype(model.dtype)
+
+    def full(self, model: Any, shape: Shape, value: float, dtype: Any = None) -> Any:
+        return jnp.full(shape, value, model.dtype if dtype is None else dtype)
+
+    def arange(self, model: Any, count: int) -> Any:
+        return jnp.arange(count)
+
+    def add_rows(self, total: Any, places: Any, rows: Any) -> Any:
+        return total.at[places].add(rows)
+
+    def unsharded(self, x: Any, axes: Sequence[int]) -> Any:
+        return x
+
+
+JAX = JaxArrays()

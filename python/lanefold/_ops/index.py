@@ -1,0 +1,159 @@
+"""Points that are prepared once, for many searches."""
+
+# mypy: disable-error-code="overload-overlap, no-any-return"
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, overload
+
+from lanefold._core.arrays import tables
+from lanefold._core.arrays.convert import convert, library_of
+from lanefold._core.call import Call
+from lanefold._core.prepared import PreparedPoints
+from lanefold._core.progress import Progress
+from lanefold._core.schema import SCHEMAS
+from lanefold._formulas.metric_argument import MetricArgument, with_metric
+from lanefold._ops import index_format, neighbours
+from lanefold._ops.declare import PLANNERS, method_number, outside_graph
+from lanefold._ops.neighbours import Method, Pair
+from lanefold._ops.typing import A, Host, NeighbourRows, Neighbours, Own
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_NEAREST = SCHEMAS["nearest"]
+# Making an Index checks the points and the metric as a search would, under its own names.
+_MAKING = replace(_NEAREST, name="Index", inputs=[replace(_NEAREST.inputs[0], name="points")])
+
+
+class _Options(TypedDict, total=False):
+    exclude_self: bool
+    lengths: Pair
+    offsets: Pair
+    progress: Progress
+
+
+class _KnnOptions(_Options, total=False):
+    max_distance: float
+
+
+def _dense_copy(points: Any) -> Any:
+    array = library_of("Index", [points]).adopt("points", points)
+    if hasattr(array, "detach"):
+        return array.new_empty(array.shape).copy_(array.detach())
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+class Index:
+    """A copy of some points, prepared once for any number of searches, from any threads.
+
+    The results are those of `knn` and `radius`. In PyTorch the queries get gradients.
+
+    Args:
+        points: Shape `[..., R, M]`.
+        p, root, metric, method: As in `knn`. A metric's values are read now.
+    """
+
+    __module__ = "lanefold"
+
+    def __init__(
+        self,
+        points: Any,
+        p: float | MetricArgument = 2.0,
+        *,
+        root: bool = True,
+        metric: MetricArgument = None,
+        method: Method = "auto",
+    ) -> None:
+        attributes: Any = p, root, 0, inf, False, method_number("Index", method), metric
+        copy, self._columns = _dense_copy(points), tables.columns_of(points)
+        call = with_metric(Call(_MAKING, (points,), attributes)).frozen()
+        attributes = call.attributes
+        library, (operand,), _, dtype = convert(_MAKING, (copy,), None)
+        if copy.dtype.itemsize <= 2 and dtype == "float64":
+            dtype = "float32"  # It holds such integers exactly, and serves queries of both types.
+        try:
+            self._prepared = PreparedPoints(copy, operand, attributes, library.threads(), dtype)
+        except (ValueError, TypeError, MemoryError) as error:
+            replace(call, op=_NEAREST, caller="Index").name_caller(error)
+            raise
+        p, root = _NEAREST.native.read_attributes(attributes[:2])
+        # The keywords that every search of the points takes.
+        self._options = {"p": p, "root": root, "metric": attributes[-1], "method": method}
+
+    def __repr__(self) -> str:
+        return f"<lanefold.Index of {self._prepared.points.dtype} {self.shape}>"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the points."""
+        return tuple(self._prepared.points.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory of the points and of the structure."""
+        return int(self._prepared.points.nbytes) + self._prepared.structure_bytes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return index_format.state_of(self._prepared.points, self._columns, **self._options)
+
+    def __setstate__(self, state: Any) -> None:
+        with index_format.reading(state) as (points, options, columns):
+            Index.__init__(self, points, **options)
+        self._columns = columns
+
+    def _search(self, function: Callable[..., Any], x1: Any, size: Any, options: Any) -> Any:
+        """Calls one of the top-level searches, with the points as `x2`. `size` is `k` or `r`."""
+        if self._columns:
+            labelled = {"the points": self._columns, "x1": tables.columns_of(x1)}
+            tables.refuse_other_order("Index", labelled)
+        return outside_graph(function)(x1, self._prepared, size, **options | self._options)
+
+    def _plan(self, search: str, x1: Any, size: Any, **options: Any) -> Any:
+        """For `explain`."""
+        return self._search(PLANNERS[getattr(neighbours, search)], x1, size, options)
+
+    @overload
+    def knn(self, x1: NoReturn, k: int, **keywords: "Unpack[_KnnOptions]") -> Any: ...
+    @overload
+    def knn(self, x1: Own[A], k: int, **keywords: "Unpack[_KnnOptions]") -> "Neighbours[A]": ...
+    @overload
+    def knn(self, x1: object, k: int, **keywords: "Unpack[_KnnOptions]") -> "Neighbours[Host]": ...
+    def knn(
+        self,
+        x1: Any,
+        k: int,
+        *,
+        exclude_self: bool = False,
+        max_distance: float = inf,
+        lengths: Pair = None,
+        offsets: Pair = None,
+        progress: Progress = None,
+    ) -> Neighbours:
+        """As `lanefold.knn`, with the points as `x2`."""
+        options = {"exclude_self": exclude_self, "max_distance": max_distance, "progress": progress}
+        return self._search(neighbours.knn, x1, k, dict(options, lengths=lengths, offsets=offsets))
+
+    @overload
+    def radius(self, x1: NoReturn, r: float, **keywords: "Unpack[_Options]") -> Any: ...
+    @overload
+    def radius(
+        self, x1: Own[A], r: float, **keywords: "Unpack[_Options]"
+    ) -> "NeighbourRows[A]": ...
+    @overload
+    def radius(
+        self, x1: object, r: float, **keywords: "Unpack[_Options]"
+    ) -> "NeighbourRows[Host]": ...
+    def radius(
+        self,
+        x1: Any,
+        r: float,
+        *,
+        exclude_self: bool = False,
+        lengths: Pair = None,
+        offsets: Pair = None,
+        progress: Progress = None,
+    ) -> NeighbourRows:
+        """As `lanefold.radius`, with the points as `x2`."""
+        options = {"exclude_self": exclude_self, "lengths": lengths, "offsets": offsets}
+        return self._search(neighbours.radius, x1, r, options | {"progress": progress})
