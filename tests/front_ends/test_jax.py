@@ -341,6 +341,31 @@ def test_a_gradient_does_not_store_the_pairs():
         assert compiled.memory_analysis().temp_size_in_bytes < 50e6
 
 
+@pytest.mark.parametrize("metric", ["haversine", "jaccard", lf.metrics.seuclidean([1, 2])])
+def test_no_derivative_of_softmin_stores_the_pairs(metric):
+    backward = gradient(lambda a, b, t: lf.softmin(a, b, metric, temperature=t))
+    x, t = (jax.ShapeDtypeStruct(shape, jnp.float32) for shape in ((20_000, 2), ()))
+    compiled = jax.jit(lambda x: jax.jvp(backward, (x,), (x,))).lower((x, x, t)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 50e6
+
+
+@pytest.mark.usefixtures("x64")
+def test_softmin_on_several_slabs(rng, monkeypatch):
+    def ours(a, b, w, t):
+        metric = lf.metrics.minkowski(2, w**2)
+        return lf.softmin(a, b, metric, temperature=jnp.exp(t), exclude_self=True)
+
+    def dense(a, b, w, t):
+        return soft(weighted(a, b, w) + 1e3 * np.eye(5), jnp.exp(t))
+
+    def second(f, x):
+        return jax.jvp(gradient(f), (x,), (x,))
+
+    monkeypatch.setattr("lanefold._derivatives.softmin._SLAB", 20)
+    inputs = tuple(jnp.asarray(rng.normal(size=shape)) for shape in ((2, *X2), X2, (3,), ()))
+    close(*(quickly(partial(second, f), inputs) for f in (ours, dense)))
+
+
 def test_loops_checkpoints_and_values_that_are_closed_over():
     x = jnp.float32([[0, 0], [3, 4]])
 

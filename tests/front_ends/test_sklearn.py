@@ -1,6 +1,7 @@
 """lanefold.sklearn against scikit-learn."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -187,3 +188,10 @@ def test_bad_parameters(parameters, error, message):
 def test_sparse_input_is_refused(name):
     with pytest.raises(TypeError, match=r"needs dense data.*X\.toarray"):
         getattr(ours, name)().fit(sparse.csr_array(np.eye(9)))
+
+
+def test_an_estimator_that_a_release_pickled():
+    stored = pickle.loads(Path(__file__).with_name("estimator_1.pickle").read_bytes())
+    for fitted in stored, clone(stored).fit([[0, 0], [3, 1], [9, 0]]):
+        assert [x.tolist() for x in fitted.kneighbors([[4, 0]], 2)] == [[[4, 5]], [[0, 2]]]
+    assert b"lanefold._" not in pickle.dumps(stored)

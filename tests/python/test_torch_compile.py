@@ -1,5 +1,7 @@
 """The registered operators: opcheck, meta tensors, torch.compile and torch.export."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from torch_support import (
@@ -12,6 +14,7 @@ from torch_support import (
     needs_private_names,
     normal,
     over,
+    plain_cdist,
     torch,
     with_gradients,
 )
@@ -47,6 +50,10 @@ SAMPLES = {
     "metric_pdist": ([X1, None], "canberra", [], 1),
     "metric_knn": ([X1, X2, (4,)], 2, False, "periodic", [2.0, 1.0], 0),
     "metric_softmin": ([X1, X2, (5,), None], 0.5, False, "inner", [], 0),
+    "metric_softmin_slabs": (
+        [(3, 2), (5, 2), (5, 1), (1, 1), (3, 1), None],
+        *("logsumexp", 1, False, "haversine", [], 0),
+    ),
     "kernel_matmul": ([X1, X2, (5, 2), None], 3, 2.0, False),
     "pair_reduce": (
         [X1, *[None] * 4, X2, *[None] * 4],
@@ -80,6 +87,8 @@ def test_opcheck(name, device):
     tensors = [shape and next(drawn) for shape in shapes]
     if name == "knn_backward":
         tensors[-1] = (tensors[-1] > 0).long()
+    if name == "metric_softmin_slabs":
+        tensors[4] = tensors[4].detach()
     if "periodic" in attributes:
         tensors[-1] = tensors[-1].detach().cpu().exp().requires_grad_()
     torch.library.opcheck(getattr(torch.ops.lanefold, name).default, (*tensors, *attributes))
@@ -156,6 +165,35 @@ def test_compiled_transforms():
 
     inputs = normal((2, 3, 4), (5, 4), grad=False)
     close(torch.compile(function, fullgraph=True, backend="aot_eager")(*inputs), function(*inputs))
+
+
+@needs_private_names
+@over(["pdist", "knn", "softmin-bias"])
+def test_compiled_forward_mode(case):
+    def slope(*inputs):
+        return torch.func.jvp(case.ours, inputs, inputs)
+
+    inputs = case.inputs(grad=False)
+    close(torch.compile(slope, fullgraph=True, backend="aot_eager")(*inputs), slope(*inputs))
+
+
+def test_the_tangent_operators_of_exported_programs():
+    def along(function, u):
+        return lambda *x: torch.func.jvp(function, x, u)[1]
+
+    ops, cdist = torch.ops.lanefold, partial(plain_cdist, p=3)
+    x, u, v, (grad,) = (normal(*s, seed=i) for i, s in enumerate([(X1, X2)] * 3 + [[PAIRS]]))
+    tangent = along(cdist, u)
+    for ours, theirs in [
+        (lambda *x: ops.cdist_tangent(*x, *u, 3.0, True), tangent),
+        (lambda *x: ops.cdist_second_tangent(*x, *u, *v, 3.0, True), along(tangent, v)),
+        (
+            lambda *x: ops.cdist_hessian_product(grad, *x, *u, 3.0, True, False, True)[1],
+            torch.func.grad(lambda *x: (grad * tangent(*x)).sum(), 1),
+        ),
+    ]:
+        close(with_gradients(ours, x), with_gradients(theirs, x))
+        close(torch.vmap(ours, (0, None))(x[0][None], x[1])[0], theirs(*x))
 
 
 @pytest.mark.parametrize("strict", [False, True])

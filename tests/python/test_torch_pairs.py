@@ -323,3 +323,65 @@ def test_no_derivative_holds_the_matrix(name):
     with torch.profiler.profile(profile_memory=True) as profile:
         derivatives(EVERYWHERE[name], inputs, 2)
     assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < count * count
+
+
+def recorded_bytes(function):
+    """The largest allocation, and all that autograd saves."""
+    saved = {}
+
+    def pack(x):
+        saved[x.untyped_storage().data_ptr()] = x.untyped_storage().nbytes()
+        return x
+
+    with (
+        torch.profiler.profile(profile_memory=True) as profile,
+        torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x),
+    ):
+        function()
+    return max(event.self_cpu_memory_usage for event in profile.events()), sum(saved.values())
+
+
+@pytest.mark.parametrize("name", ["haversine", "jaccard", "mahalanobis", "periodic", "weighted 3"])
+def test_no_derivative_of_softmin_holds_the_matrix(name):
+    """A formula over pairs cannot call these metrics, so they run on slabs."""
+    count, rng = 2000, np.random.default_rng(0)
+    x1, x2 = (torch.from_numpy(points(rng, name, (count,))).float() for _ in range(2))
+    inputs = x1.requires_grad_(), *normal((count,), (), dtype=torch.float32)
+
+    def soft(x1, bias, temperature):
+        return learned(lt.softmin, x1, x2, bias, temperature, metric=metric_of(name))
+
+    largest, saved = recorded_bytes(lambda: derivatives(soft, inputs, 2))
+    assert 0 < largest < count * count * 2  # That is half of the matrix.
+    assert 0 < saved < count * count
+
+
+@pytest.mark.parametrize("exclude_self", [False, True])
+def test_softmin_on_several_slabs(exclude_self, monkeypatch):
+    def ours(x1, x2, bias, temperature, w):
+        metric = lf.metrics.minkowski(3, w.exp())
+        return learned(
+            lt.softmin, x1, x2, bias, temperature, metric=metric, exclude_self=exclude_self
+        )
+
+    def theirs(x1, x2, bias, temperature, w):
+        costs = plain_cdist(x1 * (w / 3).exp(), x2 * (w / 3).exp(), 3) - bias
+        costs = costs + 1e4 * exclude_self * torch.eye(5)
+        return -temperature.exp() * (-costs / temperature.exp()).logsumexp(-1)
+
+    monkeypatch.setattr("lanefold._derivatives.softmin._SLAB", 20)
+    shapes = (2, 5, 2), (5, 2), (5,), (), (2,)
+    inputs, batch = normal(*shapes), normal(*((2, *shape) for shape in shapes))
+    close(*(derivatives(f, inputs, 3) for f in (ours, theirs)))
+    slopes = [func.grad(lambda *x, f=f: f(*x).sum(), (0, 1, 2, 3, 4)) for f in (ours, theirs)]
+    close(*(torch.vmap(lambda *x, f=f: func.jvp(f, x, x))(*batch) for f in slopes))
+    torch.compiler.reset()
+    compiled = torch.compile(ours, backend="aot_eager", fullgraph=True)
+    close(with_gradients(compiled, inputs), with_gradients(theirs, inputs))
+
+
+def test_a_learned_temperature_beside_packed_bits():
+    bits, (temperature,) = torch.tensor([[255], [3], [0]], dtype=torch.uint8), normal(())
+    soft = partial(lt.softmin, bits, bits, lf.metrics.hamming(packed=True))
+    close(soft(temperature=temperature.exp()), soft(temperature=temperature.exp().item()))
+    check_to_second_order(lambda t: soft(temperature=t.exp()), (temperature,))

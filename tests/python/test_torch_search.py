@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from torch_support import close, every_device, lt, marks, normal, torch
 
+from lanefold._core.prepared import PreparedPoints
+
 pytestmark = marks
 gradcheck = partial(torch.autograd.gradcheck, check_batched_grad=False)
 
@@ -50,6 +52,25 @@ def test_an_index_gives_its_queries_gradients(metric, device):
     want = lt.knn(queries, points, 2, metric=metric)
     close(tuple(pickle.loads(pickle.dumps(index)).knn(queries, 2)), tuple(want))
     close(torch.vmap(lambda x: index.knn(x, 2).indices)(queries[:, None]), want.indices[:, None])
+
+
+@pytest.mark.parametrize("metric", [None, "cosine"])
+def test_an_index_keeps_its_structure_under_transforms(metric, monkeypatch):
+    queries, points = normal((2, 4, 3), (300, 3))
+    index, bind, used = lt.Index(points, metric=metric), PreparedPoints.bind, []
+    monkeypatch.setattr(PreparedPoints, "bind", lambda *args: used.append(args[0]) or bind(*args))
+
+    def total(x):
+        return index.knn(x, 2).distances.sum()
+
+    def beside_a_mode(x):
+        with torch.device("cpu"):
+            return total(x)
+
+    for function in total, beside_a_mode, torch.vmap(torch.func.grad(total)):
+        used.clear()
+        function(queries)
+        assert len(used) == 1
 
 
 def test_an_index_of_arrays_serves_tensors_and_bfloat16_pickles():
