@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from numpy import ndarray
@@ -117,10 +118,22 @@ def run_operator(
     return results or run(Call(op, inputs, attributes, out, progress, caller))
 
 
+def plainest(call: Call) -> Call:
+    """Without its rarer keywords, `nearest` is the operator `knn`, which DTensor can shard."""
+    if call.op.name != "nearest":
+        return call
+    p, root, k, limit, exclude_self, method, metric = call.attributes
+    x1, x2, lengths1, lengths2, offsets1, offsets2 = call.inputs
+    has_clouds = not (lengths1 is lengths2 is offsets1 is offsets2 is None)
+    if has_clouds or method != 0 or type(limit) is not float or limit != inf:
+        return call
+    return Call(SCHEMAS["knn"], (x1, x2), (p, root, k, exclude_self, metric), None, call.progress)
+
+
 def plan(call: Call) -> dict[str, Any]:
     """The fields of an Explanation."""
     try:
-        return host.plan(with_metric(call) if needs_reading(call) else call)
+        return host.plan(plainest(with_metric(call) if needs_reading(call) else call))
     except (ValueError, TypeError, MemoryError) as error:
         call.name_caller(error)
         raise

@@ -18,14 +18,11 @@ Pair = tuple[Any, Any] | None
 
 
 def _find_nearest(call: Call) -> Neighbours:
-    """Without its rarer keywords a call goes to the operator `knn`, which DTensor can shard."""
-    p, root, k, limit, exclude_self, method, metric = call.attributes
-    x1, x2, lengths1, lengths2, offsets1, offsets2 = call.inputs
-    has_clouds = not (lengths1 is lengths2 is offsets1 is offsets2 is None)
-    if method == 0 and type(limit) is float and limit == inf and not has_clouds:
-        attributes = p, root, k, exclude_self, metric
-        return Neighbours(*_dispatch.run_operator("knn", (x1, x2), attributes, None, call.progress))
-    return Neighbours(*_dispatch.run(call))
+    call = _dispatch.plainest(call)
+    if call.op.name == "nearest":
+        return Neighbours(*_dispatch.run(call))
+    found = _dispatch.run_operator("knn", call.inputs, call.attributes, None, call.progress)
+    return Neighbours(*found)
 
 
 def _half(report: Report | None, halves_done: int) -> Report | None:
