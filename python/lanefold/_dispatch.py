@@ -15,6 +15,7 @@ from lanefold._core.progress import reporter
 from lanefold._core.schema import SCHEMAS, WITH_METRIC
 from lanefold._formulas.metric_argument import needs_reading, with_metric
 
+_ERRORS = ValueError, TypeError, MemoryError
 _REAL = (float, int)
 # The operators that leave Dask arrays lazy.
 _LAZY = ("cdist", "knn", "nearest", "softmin", "kernel_matmul", "pair_reduce")
@@ -51,10 +52,10 @@ def _for_torch(torch: Any, call: Call) -> FrontEnd | None:
     # A metric's tensors do not count: beside NumPy's points they are read as plain values.
     values, is_found = (*call.arrays, call.out, *(call.captured if call.formula else ())), False
     for value in values:
-        if isinstance(value, torch.Tensor):
-            is_found = True
-        elif value is not None and isinstance(value, torch.fx.Proxy):
-            return _Fx
+        if value is not None and type(value) is not ndarray:
+            if isinstance(value, torch.fx.Proxy):
+                return _Fx
+            is_found = is_found or isinstance(value, torch.Tensor)
     return _torch() if is_found else None
 
 
@@ -98,7 +99,7 @@ def run(call: Call) -> list[Any]:
             return front_end.run(call)
         with reporter(call.caller or call.op.name, call.progress) as report:
             return front_end.run(replace(call, progress=report))
-    except (ValueError, TypeError, MemoryError) as error:
+    except _ERRORS as error:
         call.name_caller(error)
         raise
 
@@ -109,12 +110,16 @@ def run_operator(
     """`run` for a built-in operator. It makes no Call if nothing needs converting, to save time."""
     op, results = SCHEMAS[name], None
     is_norm = name not in WITH_METRIC or (attributes[-1] is None and type(attributes[0]) in _REAL)
-    if is_norm and progress is None and caller is None:
+    try:
         # Testing the type keeps torch.compile away from C++, which it cannot trace.
-        if type(inputs[0]) is ndarray and not (name == "softmin" and needs_xla(attributes[2])):
-            results = host.run_plain(op.native, inputs, attributes, out)
-        elif out is None and is_tensor(inputs[0]):
+        if is_norm and progress is None and type(inputs[0]) is ndarray:
+            if name != "softmin" or not needs_xla(attributes[2]):
+                results = host.run_plain(op.native, inputs, attributes, out)
+        elif is_norm and progress is None and out is None and is_tensor(inputs[0]):
             results = _torch().run_plain(op, inputs, attributes)
+    except _ERRORS as error:
+        Call(op, inputs, attributes, caller=caller).name_caller(error)
+        raise
     return results or run(Call(op, inputs, attributes, out, progress, caller))
 
 
@@ -134,6 +139,6 @@ def plan(call: Call) -> dict[str, Any]:
     """The fields of an Explanation."""
     try:
         return host.plan(plainest(with_metric(call) if needs_reading(call) else call))
-    except (ValueError, TypeError, MemoryError) as error:
+    except _ERRORS as error:
         call.name_caller(error)
         raise

@@ -193,7 +193,8 @@ def test_the_tangent_operators_of_exported_programs():
         ),
     ]:
         close(with_gradients(ours, x), with_gradients(theirs, x))
-        close(torch.vmap(ours, (0, None))(x[0][None], x[1])[0], theirs(*x))
+        if torch_compat.RECORDS_SINGLE_LEVELS:  # Otherwise no transform follows a bare operator.
+            close(torch.vmap(ours, (0, None))(x[0][None], x[1])[0], theirs(*x))
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -46,8 +46,7 @@ def run_converted(call: Call) -> list[Any]:
 
 
 def run(call: Call) -> list[Any]:
-    call, narrow = _lowered(call)
-    results = None
+    (call, narrow), results = _lowered(call), None
     if call.progress is None:
         op, operands, attributes = native_call(call.op, call.arrays, call.attributes, call.index)
         results = run_plain(op, operands, attributes, call.out)

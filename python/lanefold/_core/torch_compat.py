@@ -99,7 +99,7 @@ _COUNTS_VERSIONS = _find("torch:Tensor._version") is not None
 
 
 def version_of(tensor: Any) -> Any:
-    """A count of its changes in place, or None."""
+    """How often the tensor has been changed in place, or None if that is not counted."""
     is_counted = _COUNTS_VERSIONS and (is_dynamo_compiling() or not tensor.is_inference())
     return tensor._version if is_counted else None
 
@@ -107,7 +107,7 @@ def version_of(tensor: Any) -> Any:
 # Asserts a condition on symbolic numbers, even ones that are not known until the graph runs.
 assert_traced: Callable[[Any], None] | None = _find("torch:_check")
 
-# The public way builds an object, which takes as long as a launch.
+# PyTorch's public function builds a Stream object, which takes as long as a launch.
 current_stream: Callable[[int], int] = _find("torch._C:_cuda_getCurrentRawStream") or (
     lambda device: torch.cuda.current_stream(device).cuda_stream
 )

@@ -136,7 +136,7 @@ class SoftMin(WithBackward):
         # Taking each row's least cost from the bias first keeps the digits of a large bias.
         given |= {"bias": value_of(bias), "shift": zeros, "temperature": xp.full(zeros, (1,), 1)}
         least = -self._exponents({name: xp.stop_gradient(x) for name, x in given.items()}, "max")
-        least = xp.np.where(xp.np.isfinite(least), least, 0)
+        least = xp.np.nan_to_num(least, nan=0, posinf=0, neginf=0)
         shifted = inputs | {"bias": bias, "shift": least, "temperature": temperature}
         terms = self._exponents(shifted, "logsumexp"), least, temperature
         found = apply(Terms(xp, _SOFTMIN), dict(enumerate(terms)))

@@ -28,7 +28,7 @@ class Node:
 
     # Whether it is a slice or has one, so that in NumPy another array would share its memory.
     is_shared = False
-    # Whether in NumPy it would have no axes, and be a scalar, which `+=` does not change.
+    # Whether NumPy's value would have no axes, and whether it would be a scalar, which `+=` copies.
     has_no_axes = False
     is_scalar = False
     # For a Python number, or what follows from such alone: its place among the recorder's `known`.
@@ -65,8 +65,8 @@ def holds_long_integers(array: Any) -> bool:
 
 
 class Recorder:
-    """Numbers among `literals` become constants; None means all. Others stay out of the text, so
-    that a new value compiles nothing.
+    """Numbers among `literals` become constants, and None means all. Other numbers stay out of the
+    text, so that a new value compiles nothing.
     """
 
     def __init__(self, kind: type[Node], is_metric: bool, literals: frozenset[Any] | None) -> None:

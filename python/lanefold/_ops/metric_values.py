@@ -41,7 +41,7 @@ def read_norm(op: str, p: Any, root: Any) -> tuple[float, float]:
 
 
 def checked(metric: Metric, given: Any) -> Metric:
-    """A tensor may be a stand-in with no values yet, so it is checked at the call."""
+    """Checks the values now. A tensor may have none yet, so it is checked at the call."""
     if not is_compiling() and not any(
         hasattr(x, "detach") or needs_xla(x) for x in metric.parameters
     ):

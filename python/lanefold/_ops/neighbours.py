@@ -1,14 +1,12 @@
 """Exact searches for neighbours."""
 
 # mypy: disable-error-code="empty-body"
-from dataclasses import replace
 from math import inf
 from typing import Any, Literal
 
 from lanefold import _dispatch, _native
 from lanefold._core.call import Call
 from lanefold._core.progress import Progress, Report, reporter
-from lanefold._core.schema import SCHEMAS
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops.declare import declared, declared_for
 from lanefold._ops.typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients
@@ -19,10 +17,8 @@ Pair = tuple[Any, Any] | None
 
 def _find_nearest(call: Call) -> Neighbours:
     call = _dispatch.plainest(call)
-    if call.op.name == "nearest":
-        return Neighbours(*_dispatch.run(call))
-    found = _dispatch.run_operator("knn", call.inputs, call.attributes, None, call.progress)
-    return Neighbours(*found)
+    arguments = call.inputs, call.attributes, None, call.progress, "knn"
+    return Neighbours(*_dispatch.run_operator(call.op.name, *arguments))
 
 
 def _half(report: Report | None, halves_done: int) -> Report | None:
@@ -31,18 +27,17 @@ def _half(report: Report | None, halves_done: int) -> Report | None:
 
 def _count_and_fill(call: Call) -> NeighbourRows:
     with reporter("radius", call.progress) as report:
-        (starts,) = _dispatch.run(replace(call, progress=_half(report, 0)) if report else call)
+        arguments = call.inputs, call.attributes, None, _half(report, 0), "radius"
+        (starts,) = _dispatch.run_operator("radius_starts", *arguments)
         total = int(starts[-1])
         if not hasattr(starts, "__cuda_array_interface__"):
             dtypes = [str(getattr(x, "dtype", None)) for x in call.arrays[:2]]
             is_narrow = all(dtype.endswith(("float16", "float32")) for dtype in dtypes)
             _native.require_room("radius", total, 4 if is_narrow else 8)
+        inputs = *call.inputs, starts
         attributes = *call.attributes[:3], total, *call.attributes[3:]
-        filling = Call(
-            SCHEMAS["radius"], (*call.inputs, starts), attributes, None, _half(report, 1)
-        )
-        distances, indices = _dispatch.run(filling)
-    return NeighbourRows(distances, indices, starts)
+        found = _dispatch.run_operator("radius", inputs, attributes, None, _half(report, 1))
+    return NeighbourRows(found[0], found[1], starts)
 
 
 @as_knn

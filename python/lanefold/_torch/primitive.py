@@ -16,7 +16,7 @@ from lanefold._torch import autograd
 from lanefold._torch.arguments import call_dtype
 from lanefold._torch.autograd import Run, is_recorded
 from lanefold._torch.kernel import launch
-from lanefold._torch.rules import CallRule, listed, packed
+from lanefold._torch.rules import CallRule, packed
 from lanefold._torch.signature import Shape, Signature
 
 _LIBRARY: Any = torch.library.Library("lanefold", "DEF")  # type: ignore[no-untyped-call]
@@ -60,7 +60,7 @@ class Primitive:
         else:
             self._dispatch = autograd.around_operator(self.op, rule, self._every_level, _LIBRARY)
         torch.library.register_fake(self.op, self._fake, lib=_LIBRARY)
-        torch.library.register_vmap(self.op, partial(self._vmap, self._dispatch), lib=_LIBRARY)
+        torch.library.register_vmap(self.op, partial(self._vmap, self.op), lib=_LIBRARY)
         PRIMITIVES[self.name] = self
         _unsharded.append(self)
         _register_sharding()
@@ -152,16 +152,12 @@ class Primitive:
                 "radius: vmap needs results of one shape; give it the batch as leading axes"
             )
         bound, shapes = self.signature.batched(info.batch_size, in_dims, args)
-        self._check(args, shapes)  # Or vmap's axis could pass for one that a sample lacks.
-        results = [
-            x.reshape(info.batch_size, *shapes[name]) if x is not None and name in shapes else x
-            for name, x in zip(self.signature.results, listed(call(*bound.values())), strict=True)
-        ]
-        return packed(results), packed([None if x is None else 0 for x in results])
+        self._check(args, shapes)  # Unchecked, vmap's axis could fill in for a missing one.
+        return self.signature.unbatched(info.batch_size, shapes, call(*bound.values()))
 
 
 def _register_sharding() -> None:
-    """DTensor takes a second to import, so its rules wait until someone else has done that."""
+    """DTensor takes a second to import, so its rules wait until the user has imported it."""
     if _unsharded and "torch.distributed.tensor" in sys.modules:
         from lanefold._torch.sharding import on_whole_tensors, register
 

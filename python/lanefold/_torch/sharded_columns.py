@@ -95,7 +95,7 @@ class _Ranks:
 def _own_results(
     op: Schema, inputs: list[Any], values: dict[str, Any], first: int, run: Run
 ) -> list[Any]:
-    """Each is `[..., P, E]`. Only the rows with this rank's numbers can meet themselves."""
+    """Each is `[..., P, E]`. `exclude_self` concerns only the rows whose columns are here."""
     x1, columns = inputs[0], inputs[1].shape[-2]
     sizes = (
         [first, columns, x1.shape[-2] - first - columns]

@@ -64,7 +64,7 @@ def gathered(x: DTensor, axes: list[int]) -> DTensor:
 
 
 def register(op: Any, signature: Signature, shards: str) -> bool:
-    """False if DTensor cannot be trusted with the rules."""
+    """False if DTensor would reuse a rule's answer for other attributes, and so go wrong."""
     decorate: Any = register_sharding(op)
     decorate(lambda *args: _choices(signature, shards, *args))
     return cache_sharding_by_attributes(op, len(signature.inputs))

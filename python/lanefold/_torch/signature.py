@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lanefold._core.schema import NEEDS, Operand, Schema
 from lanefold._core.torch_compat import assert_traced
+from lanefold._torch.rules import listed, packed
 
 Shape = Sequence[Any]
 # A batch axis counted from the end, a core axis by its letter, or None for a broadcast axis.
@@ -43,7 +44,7 @@ class Signature:
         self.results = [x.name[5:] if x.name.startswith("grad_") else x.core for x in op.outputs]
         # Each argument's name, and for a flag the input whose gradient it asks for.
         self._fields = [(x, x.partition(NEEDS)[2]) for x in self.names + self.attributes]
-        # Compressed rows run on through the batch, so a call with them cannot be cut along it.
+        # The rows of `radius` are counted through the batch, so such a call cannot be cut along it.
         self.is_compressed = any(x.core == "S" for x in op.inputs + op.outputs)
         tensors = [f"Tensor{'?' * x.optional} {x.name}" for x in op.inputs]
         # Exported programs hold these calls, so attributes that were added later have defaults.
@@ -150,3 +151,11 @@ class Signature:
         elif bound.get("axis", -1) >= 0:
             bound["axis"] += 1
         return bound, shapes
+
+    def unbatched(self, size: int, shapes: dict[str, Shape], found: Any) -> tuple[Any, Any]:
+        """For vmap: the results, with each gradient in its input's shape, and their batch axes."""
+        results = [
+            x.reshape(size, *shapes[name]) if x is not None and name in shapes else x
+            for name, x in zip(self.results, listed(found), strict=True)
+        ]
+        return packed(results), packed([None if x is None else 0 for x in results])

@@ -1,12 +1,17 @@
 """Three derivatives of cdist that exported programs hold by name. They call other operators."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+import torch
+
+from lanefold._core.schema import SCHEMAS
 from lanefold._derivatives.built_in import Distances
 from lanefold._derivatives.family import Point
 from lanefold._torch.arrays import TORCH
 from lanefold._torch.primitive import define
+from lanefold._torch.signature import Signature
 
 _POINTS = "x1", "x2"
 
@@ -29,13 +34,21 @@ def _hessian_product(grad: Any, *args: Any) -> Any:
     return tuple(found[name].contiguous() if name in found else None for name in _POINTS)
 
 
-def _register(name: str, tensors: str, rest: str, function: Callable[..., Any]) -> None:
-    arguments = "".join(f"Tensor {x}, " for x in tensors.split())
-    kernels = dict.fromkeys(("CompositeImplicitAutograd", "FuncTorchBatched"), function)
-    define(name, f"({arguments}float p, bool root{rest}", kernels)
+def _register(name: str, model: str, directions: str, function: Callable[..., Any]) -> None:
+    """It takes what the operator `model` does for a p-norm, and two tangents for each direction."""
+    op = SCHEMAS[model]
+    inputs = [x for x in op.inputs if not x.optional]
+    inputs += [replace(x, name=u + x.name[-1]) for u in directions for x in inputs[-2:]]
+    signature = Signature(replace(op, inputs=inputs, attributes=op.attributes[:-1]))
+
+    def batched(info: Any, in_dims: Any, *args: Any) -> Any:
+        bound, shapes = signature.batched(info.batch_size, in_dims, args)
+        return signature.unbatched(info.batch_size, shapes, function(*bound.values()))
+
+    defined = define(name, signature.schema, {"CompositeImplicitAutograd": function})
+    torch.library.register_vmap(defined, batched)
 
 
-_register("cdist_tangent", "x1 x2 u1 u2", ") -> (Tensor)", _tangent)
-_register("cdist_second_tangent", "x1 x2 u1 u2 v1 v2", ") -> (Tensor)", _tangent)
-_FLAGS = ", bool needs_x1, bool needs_x2) -> (Tensor, Tensor)"
-_register("cdist_hessian_product", "grad x1 x2 u1 u2", _FLAGS, _hessian_product)
+_register("cdist_tangent", "cdist", "u", _tangent)
+_register("cdist_second_tangent", "cdist", "uv", _tangent)
+_register("cdist_hessian_product", "cdist_backward", "u", _hessian_product)

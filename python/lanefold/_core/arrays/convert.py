@@ -35,7 +35,7 @@ def library_of(op: str, arrays: Sequence[Any]) -> Library:
 
 
 def with_shape(op: str, name: str, value: Any, others: Sequence[Any]) -> Any:
-    """`value` as an array. One that a front end of its own will read is left as it is."""
+    """`value` as an array. A Dask array or a traced one is left as it is, for its front end."""
     if is_lazy(value) or needs_xla(value):
         return value
     return library_of(op, [value, *others]).adopt(name, value)

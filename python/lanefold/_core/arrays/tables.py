@@ -30,7 +30,7 @@ def _number_dtype(op: str, name: str, column: Any, dtype: Any) -> np.dtype[Any]:
 
 
 def frame_values(op: str, name: str, frame: Any) -> Any:
-    """Its numbers in their common dtype. A missing one is NaN."""
+    """The frame's numbers in their common dtype. A missing number is NaN."""
     frame = frame.infer_objects() if hasattr(frame, "infer_objects") else frame
     columns = (
         frame.dtypes.items() if frame.ndim == 2 else [(getattr(frame, "name", 0), frame.dtype)]
@@ -50,7 +50,7 @@ def columns_of(value: Any) -> tuple[str, ...]:
 
 
 def entries_of(value: Any) -> tuple[str, ...]:
-    """The same for a series with a value for each column."""
+    """The labels of a series that has a value for each column."""
     return tuple(map(str, value.index)) if is_frame(value) and value.ndim == 1 else ()
 
 
