@@ -41,18 +41,42 @@ nb::list describe(const std::vector<OptionalSpec>& specs) {
   return described;
 }
 
+std::optional<DType> optional_dtype(std::string_view op, nb::handle name) {
+  if (name.is_none()) return std::nullopt;
+  return dtype_named(op, nb::cast<std::string_view>(name));
+}
+
+BoundIndex* index_among(const nb::tuple& inputs) {
+  static const nb::handle kType = nb::type<BoundIndex>();
+  const bool has_index = inputs.size() > 1 && item(inputs, 1).type().is(kType);
+  return has_index ? nb::inst_ptr<BoundIndex>(item(inputs, 1)) : nullptr;
+}
+
+Machine machine_with(int threads) {
+  Machine machine = this_machine();
+  if (threads > 0) machine.threads = threads;
+  return machine;
+}
+
 class Converted {
  public:
   Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out,
-            nb::handle dtype) {
-    if (!dtype.is_none()) dtype_ = dtype_named(schema.name, nb::cast<std::string_view>(dtype));
+            nb::handle dtype)
+      : index(index_among(inputs)), dtype_(optional_dtype(schema.name, dtype)) {
     if (inputs.size() != schema.inputs.size())
       detail::fail<ValueError>(schema.name, "expected every input");
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!item(inputs, i).is_none())
+      if (i == 1 && index != nullptr)
+        inputs_[i] = index->points;
+      else if (!item(inputs, i).is_none())
         inputs_[i] = view_of(item(inputs, i), schema.name, schema.inputs[i].name, false);
     }
     attributes_ = attributes_of(schema, values);
+    if (index != nullptr) {
+      attributes_.insert(
+          attributes_.end(),
+          {{"p", 2.0}, {"root", true}, {"metric", detail::index_of(index->points.spec).metric}});
+    }
     if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
     input_count_ = inputs.size();
   }
@@ -61,6 +85,8 @@ class Converted {
     return {std::span(inputs_.data(), input_count_), attributes_, std::span(&out_, out_ ? 1 : 0),
             dtype_};
   }
+
+  BoundIndex* const index;
 
  private:
   std::array<OptionalInput, detail::kMaxOperands> inputs_;
@@ -176,19 +202,37 @@ void run_unlocked(const auto& run, RunOptions options, nb::handle progress) {
 
 }  // namespace
 
-Plan BoundOperator::plan_for(const detail::Arguments& arguments, const Machine& machine) {
+BoundIndex::BoundIndex(nb::object array, const nb::tuple& attributes, int threads, nb::handle dtype)
+    : owner(std::move(array)), points(view_of(owner, "Index", "points", false)) {
+  const Schema& schema = ops::nearest().schema();
+  std::vector<Attribute> values;
+  for (const std::string_view name : {"p", "root", "metric", "method"}) {
+    const AttributeSchema& attribute = schema.attributes[detail::attribute_index(schema, name)];
+    values.push_back({name, value_of(attributes[values.size()], "Index", attribute)});
+  }
+  const std::optional<DType> converted_to = optional_dtype("Index", dtype);
+  const auto prepare = [&](const RunOptions& options) {
+    points = detail::indexed(points, values, converted_to, machine_with(threads), options);
+  };
+  run_unlocked(prepare, {.parallel_for = threads > 0 ? torch_pool() : nullptr}, nb::none());
+}
+
+Plan PlanCache::plan_for(const Operator& op, const detail::Arguments& arguments,
+                         const Machine& machine) {
   const bool out_is_given = !arguments.outputs.empty();
   for (const std::optional<Remembered>& known : remembered_) {
-    if (known && known->target == machine.target && known->threads == machine.threads &&
-        known->generates_code == machine.generates_code && known->out_is_given == out_is_given &&
-        known->dtype == arguments.dtype && same_specs(arguments.inputs, known->plan.inputs()) &&
+    if (known && known->op == &op && known->target == machine.target &&
+        known->threads == machine.threads && known->generates_code == machine.generates_code &&
+        known->out_is_given == out_is_given && known->dtype == arguments.dtype &&
+        same_specs(arguments.inputs, known->plan.inputs()) &&
         (!out_is_given || known->plan.outputs()[0] == arguments.outputs[0]->spec) &&
         std::ranges::equal(known->attributes, arguments.attributes, is_same, {},
                            &Attribute::value)) {
       return known->plan;
     }
   }
-  Remembered made{yielding([&] { return detail::plan_call(op_, arguments, machine); }),
+  Remembered made{&op,
+                  yielding([&] { return detail::plan_call(op, arguments, machine); }),
                   {},
                   out_is_given,
                   arguments.dtype,
@@ -207,9 +251,9 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
   const Converted converted(schema(), inputs, attributes, out, dtype);
   const detail::Arguments arguments = converted.arguments();
   Results results(schema(), out, allocate, spare_scratch_);
-  Machine machine = this_machine();
-  if (threads > 0) machine.threads = threads;
-  const detail::PreparedCall call(op_, plan_for(arguments, machine), arguments, results);
+  PlanCache& plans = converted.index != nullptr ? converted.index->plans : plans_;
+  const detail::PreparedCall call(op_, plans.plan_for(op_, arguments, machine_with(threads)),
+                                  arguments, results);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): array libraries give streams as numbers.
   const RunOptions options{.stream = reinterpret_cast<void*>(stream),
                            .parallel_for = threads > 0 ? torch_pool() : nullptr};
@@ -225,30 +269,17 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
 nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& attributes,
                                     nb::handle out) {
   std::optional<DType> shared;
+  const BoundIndex* const index = index_among(inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const InputSchema& input = schema().inputs.at(i);
     if (item(inputs, i).is_none() && input.optional) continue;
-    const std::optional<DType> dtype = plain_dtype(item(inputs, i));
+    const std::optional<DType> dtype =
+        plain_dtype(i == 1 && index != nullptr ? nb::handle(index->owner) : item(inputs, i));
     if (i == 0 && dtype && schema().dtypes.contains(*dtype)) shared = dtype;
     if (!dtype || dtype != (input.dtype ? input.dtype : shared)) return nb::none();
   }
   if (!out.is_none() && !plain_dtype(out)) return nb::none();
   return run(inputs, attributes, out, nb::none(), 0, 0, nb::none(), nb::none());
-}
-
-Metric BoundOperator::index(const nb::tuple& inputs, const nb::tuple& attributes, int threads,
-                            nb::handle dtype) const {
-  const Converted converted(schema(), inputs, attributes, nb::none(), dtype);
-  const detail::Arguments arguments = converted.arguments();
-  Machine machine = this_machine();
-  if (threads > 0) machine.threads = threads;
-  std::optional<Metric> metric;
-  const auto prepare = [&](const RunOptions& options) {
-    metric = detail::indexed_metric(arguments.inputs[0].value(), arguments.attributes,
-                                    arguments.dtype, false, machine, options);
-  };
-  run_unlocked(prepare, {.parallel_for = threads > 0 ? torch_pool() : nullptr}, nb::none());
-  return metric.value();
 }
 
 nb::tuple BoundOperator::read_attributes(const nb::tuple& attributes) const {

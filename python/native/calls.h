@@ -14,6 +14,38 @@ struct HostScratch {
   int64_t bytes = 0;
 };
 
+/// Loops repeat a few shapes, and planning costs more than a small call. The GIL guards it.
+class PlanCache {
+ public:
+  Plan plan_for(const Operator& op, const detail::Arguments& arguments, const Machine& machine);
+
+ private:
+  struct Remembered {
+    const Operator* op;
+    Plan plan;
+    std::vector<Value> attributes;
+    bool out_is_given;
+    std::optional<DType> dtype;
+    CpuTarget target;
+    int threads;
+    bool generates_code;
+  };
+
+  std::array<std::optional<Remembered>, 8> remembered_;
+  size_t next_ = 0;
+};
+
+/// Takes the place of x2 in a search, which then has the index's metric.
+struct BoundIndex {
+  /// `attributes` are p, root, metric and method. The other arguments are as in BoundOperator::run.
+  BoundIndex(nb::object array, const nb::tuple& attributes, int threads, nb::handle dtype);
+
+  nb::object owner;
+  ConstView points;
+  /// Plans hold the structure, so they must not outlast the index in an operator's cache.
+  PlanCache plans;
+};
+
 /// Every tuple is in the schema's order, with None for what is left out. The attributes may stop
 /// early.
 class BoundOperator {
@@ -33,11 +65,6 @@ class BoundOperator {
                nb::handle allocate, uintptr_t stream, int threads, nb::handle progress,
                nb::handle dtype);
 
-  BoundOperator with_own_plans() const { return BoundOperator(op_); }
-  /// From a search's arguments, to its metric with a structure for searches of x1.
-  Metric index(const nb::tuple& inputs, const nb::tuple& attributes, int threads,
-               nb::handle dtype) const;
-
   /// The attributes, checked, as plain numbers and tuples.
   nb::tuple read_attributes(const nb::tuple& attributes) const;
 
@@ -48,22 +75,8 @@ class BoundOperator {
                    nb::handle dtype) const;
 
  private:
-  struct Remembered {
-    Plan plan;
-    std::vector<Value> attributes;
-    bool out_is_given;
-    std::optional<DType> dtype;
-    CpuTarget target;
-    int threads;
-    bool generates_code;
-  };
-
-  Plan plan_for(const detail::Arguments& arguments, const Machine& machine);
-
   Operator op_;
-  // Loops repeat a few shapes, and planning costs more than a small call. The GIL guards these.
-  std::array<std::optional<Remembered>, 8> remembered_;
-  size_t next_ = 0;
+  PlanCache plans_;
   HostScratch spare_scratch_;
 };
 

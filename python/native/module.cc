@@ -93,10 +93,16 @@ void define_operator(nb::module_& module) {
       .def("run", &BoundOperator::run, nb::arg(), nb::arg(), maybe, maybe, nb::arg(),
            nb::arg("threads") = 0, nb::arg("progress").none() = nb::none(), dtype)
       .def("read_attributes", &BoundOperator::read_attributes)
-      .def("index", &BoundOperator::index)
-      .def("with_own_plans", &BoundOperator::with_own_plans)
       .def("infer", &BoundOperator::infer)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe, dtype);
+
+  nb::class_<BoundIndex>(module, "Index")
+      .def(nb::init<nb::object, const nb::tuple&, int, nb::handle>(), nb::arg(), nb::arg(),
+           nb::arg(), maybe)
+      .def_prop_ro("nbytes", [](const BoundIndex& index) {
+        const auto& prepared = detail::index_of(index.points.spec).prepared;
+        return prepared ? prepared->bytes : 0;
+      });
 
   module.def("operators", [](bool is_public) {
     return list_of(registered(is_public ? detail::Listing::kPublic : detail::Listing::kPrivate),
@@ -105,7 +111,6 @@ void define_operator(nb::module_& module) {
   module.def("metrics",
              [] { return list_of(detail::named_metrics(), std::mem_fn(&Metric::name)); });
   module.def("as_norm", as_norm);
-  module.def("prepared_bytes", detail::prepared_bytes);
   module.def("require_room", [](std::string_view op, int64_t pairs, int64_t distance_bytes) {
     detail::require_room(op, pairs, distance_bytes, {});
   });

@@ -22,7 +22,6 @@ struct lf_plan {  // NOLINT(readability-identifier-naming)
 
 struct lf_index {  // NOLINT(readability-identifier-naming)
   Tensor points;
-  Metric metric;
   Dims strides;
 };
 
@@ -30,13 +29,17 @@ namespace {
 
 // In place of a named metric's number, where `integers` points to a Metric.
 constexpr int64_t kMadeMetric = INT64_MIN + 0x6C66;
-// The same for one that an index owns.
+// The same where it points to an lf_index, which stands for its metric.
 constexpr int64_t kIndexMetric = kMadeMetric + 1;
 
 const Metric* made_metric(const lf_attribute& attribute) {
-  const bool is_made = attribute.kind == LF_METRIC &&
-                       (attribute.integer == kMadeMetric || attribute.integer == kIndexMetric);
+  const bool is_made = attribute.kind == LF_METRIC && attribute.integer == kMadeMetric;
   return is_made ? reinterpret_cast<const Metric*>(attribute.integers) : nullptr;
+}
+
+const lf_index* index_in(const lf_attribute& attribute) {
+  const bool is_index = attribute.kind == LF_METRIC && attribute.integer == kIndexMetric;
+  return is_index ? reinterpret_cast<const lf_index*>(attribute.integers) : nullptr;
 }
 
 // A fixed buffer, so that reporting a failed allocation needs none.
@@ -116,6 +119,8 @@ Attribute attribute_of(std::string_view op, const lf_attribute& given) {
       return {given.name, Dims(std::span(given.integers, given.count))};
     case LF_METRIC:
       if (const Metric* const made = made_metric(given)) return {given.name, *made};
+      if (const lf_index* const index = index_in(given))
+        return {given.name, detail::index_of(index->points.spec).metric};
       if (given.integer < 0 || given.integer >= std::ssize(detail::named_metrics()))
         fail<ValueError>(op, given.name, " was not filled in by lf_metric_attribute");
       return {given.name, detail::named_metrics()[given.integer]};
@@ -204,9 +209,7 @@ lf_status lf_metric_create(const char* name, const double* values, size_t count,
 }
 
 void lf_metric_destroy(lf_attribute* attribute) {
-  if (attribute == nullptr || made_metric(*attribute) == nullptr ||
-      attribute->integer == kIndexMetric)
-    return;
+  if (attribute == nullptr || made_metric(*attribute) == nullptr) return;
   delete made_metric(*attribute);
   attribute->integers = nullptr;
 }
@@ -222,10 +225,9 @@ lf_status lf_index_create(const DLTensor* points, const lf_attribute* attributes
     std::vector<Attribute> values;
     for (const lf_attribute& given : std::span(attributes, attribute_count))
       values.push_back(attribute_of(kFunction, given));
-    const Tensor copy = detail::copy_points(
-        {detail::data_of(*points), detail::spec_of(*points, kFunction, "points")});
-    *index = new lf_index{copy, detail::indexed_metric(copy, values, {}, true, this_machine(), {}),
-                          element_strides(copy.spec)};
+    const Tensor copy = detail::indexed_copy(
+        {detail::data_of(*points), detail::spec_of(*points, kFunction, "points")}, values);
+    *index = new lf_index{copy, element_strides(copy.spec)};
   });
 }
 
@@ -235,8 +237,7 @@ lf_status lf_index_operands(const lf_index* index, DLTensor* points, lf_attribut
     require(points, "lf_index_operands", "points");
     require(metric, "lf_index_operands", "metric");
     *points = described(index->points.data, index->points.spec, index->strides);
-    *metric = {
-        "metric", LF_METRIC, kIndexMetric, 0, reinterpret_cast<const int64_t*>(&index->metric), 0};
+    *metric = {"metric", LF_METRIC, kIndexMetric, 0, reinterpret_cast<const int64_t*>(index), 0};
   });
 }
 
@@ -260,8 +261,14 @@ lf_status lf_plan_create(const char* op, const lf_operands* operands,
     for (size_t i = 0; i < outputs.size(); ++i)
       outputs[i] = spec_at(outputs_of(schema, *operands), i, op, schema.outputs[i]);
     std::vector<Attribute> values;
-    for (const lf_attribute& given : std::span(attributes, attribute_count))
+    for (const lf_attribute& given : std::span(attributes, attribute_count)) {
       values.push_back(attribute_of(op, given));
+      // A DLTensor cannot carry an index's structure, so the attribute brings it to x2.
+      const lf_index* const index = index_in(given);
+      if (index != nullptr && inputs.size() > 1 && schema.inputs[1].name == "x2" && inputs[1] &&
+          detail::data_of(*operands->inputs[1]) == index->points.data)
+        inputs[1].value().index = index->points.spec.index;
+    }
 
     auto made = std::make_unique<lf_plan>(lf_plan{schema, found.plan(inputs, values, outputs), {}});
     for (const OptionalSpec& spec : made->plan.outputs())

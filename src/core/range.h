@@ -23,6 +23,7 @@ struct Range {
 class Pieces {
  public:
   Pieces() = default;
+  Pieces(int64_t total, int64_t size) : Pieces(total, std::max<int64_t>(total, 1), size) {}
   Pieces(int64_t total, int64_t run, int64_t size)
       : run_(run),
         size_(std::min(size, run)),

@@ -7,6 +7,7 @@
 #include "core/message.h"
 #include "core/tensor/overlap.h"
 #include "operator/metric_family.h"
+#include "schedule/search.h"
 
 namespace lanefold::detail {
 namespace {
@@ -62,6 +63,10 @@ void drop_vast_idle_strides(std::vector<OptionalSpec>& specs) {
 void drop_strides_if_empty(OptionalSpec& input) {
   if (!input || input->count() != 0) return;
   for (int axis = 0; axis < input->rank(); ++axis) input->byte_strides[axis] = 0;
+}
+
+bool is_same_tensor(const TensorSpec& a, const TensorSpec& b) {
+  return a.dtype == b.dtype && a.device == b.device && same_layout(a, b);
 }
 
 void check_device(const Schema& schema, const Call& call, std::string_view name, Device device) {
@@ -255,7 +260,12 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
       call.outputs[i] = given;
     }
   }
-  for (OptionalSpec& input : call.inputs) drop_strides_if_empty(input);
+  for (OptionalSpec& input : call.inputs) {
+    // A part or another view of an index's points is an ordinary tensor.
+    if (input && input->index && !is_same_tensor(*input, input->index->points.spec))
+      input->index = nullptr;
+    drop_strides_if_empty(input);
+  }
   drop_vast_idle_strides(call.inputs);
   drop_vast_idle_strides(call.outputs);
   return call;

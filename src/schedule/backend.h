@@ -10,7 +10,6 @@
 #include "schedule/pair_fold.h"
 #include "schedule/planned.h"
 #include "schedule/row_moves.h"
-#include "schedule/search.h"
 
 namespace lanefold {
 struct Call;
@@ -19,9 +18,12 @@ struct Call;
 namespace lanefold::detail {
 
 struct PlanState;
+struct PreparedPoints;
+struct Search;
+class SearchSteps;
 
 using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits,
-                          FindOwners, FillDiagonal>;
+                          FindOwners, FillDiagonal, RunningTotals>;
 
 /// Plans, runs and allocates for one call. Its errors are in the name of the operator `op`.
 ///
@@ -86,15 +88,9 @@ class Backend {
                             const TensorSpec& /*result*/) const {
     return nullptr;
   }
-  /// (x1, x2) -> (distances, indices), which is also the order of `specs`.
-  virtual Planned nearest(const BoundMetric& /*metric*/, const PairSpecs& /*specs*/,
-                          bool /*exclude_self*/) const {
-    return nullptr;
-  }
 
-  /// For any metric.
   virtual Planned search(const Search& search, const SearchSteps& steps) const = 0;
-  /// For searches of these points that are like this one. Null if there is nothing to prepare.
+  /// For searches of these points that are like this one. Null on a device that prepares nothing.
   virtual std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
                                                   const void* points,
                                                   const RunOptions& options) const = 0;

@@ -7,7 +7,6 @@
 namespace lanefold::detail {
 
 struct MetricFormula;
-struct PreparedPoints;
 
 /// A metric at one dtype, with the values of its parameters. Every pairwise schedule takes one.
 struct BoundMetric {
@@ -29,8 +28,6 @@ struct BoundMetric {
   bool is_never_negative = false;
   /// Set for a p-norm.
   double p = 0;
-  /// Set for the metric of an Index.
-  std::shared_ptr<const PreparedPoints> prepared = nullptr;
 
   bool is_one_fold() const { return fold != nullptr; }
   /// Whether rows with no features are known to be 0 apart.

@@ -1,6 +1,7 @@
 #include "core/message.h"
 #include "core/tensor/overlap.h"
 #include "schedule/backend.h"
+#include "schedule/search.h"
 
 namespace lanefold {
 namespace {
@@ -22,6 +23,9 @@ void check_pointers(const PlanState& state, Items<Pointer> pointers,
       fail<ValueError>(state.origin->op, names[i], " has shape ", spec->shape,
                        " but its data is null");
     }
+    if (spec && spec->index && spec->index->points.data != pointers[i])
+      fail<ValueError>(state.origin->op, names[i],
+                       " was planned as an index, so it must be that index's own points");
   }
 }
 

@@ -103,6 +103,8 @@ struct SelectNearest : SlabRows {
   bool is_double;
   int64_t k;
   bool exclude_self;
+  /// The columns of all slabs. Until the last, a back end need not keep a long list in order.
+  int64_t all_columns;
 
   void aim(const auto& at) {
     SlabRows::aim(at);
@@ -150,6 +152,15 @@ struct TriangleMove : SlabRows {
       }
     });
   }
+};
+
+/// For compressed rows: turns each row's count, held in the entry after its own, into their starts.
+struct RunningTotals {
+  std::byte* starts;
+  int64_t stride;
+  int64_t rows;
+
+  void aim(const auto& at) { starts = static_cast<std::byte*>(at.outputs[0]); }
 };
 
 /// For compressed rows: the number of the row that each of a slab's pairs belongs to. The operands

@@ -55,26 +55,41 @@ struct Table {
 
 }  // namespace
 
-Search::Pointers Search::pointers(const RunArgs& args) const {
-  Pointers data{};
-  for (size_t i = 0; i < args.inputs.size(); ++i) data[i] = bytes_of(args.inputs[i]);
-  const size_t first = keeps == Keeps::kCounts ? kStarts : kDistances;
-  for (size_t i = 0; i < args.outputs.size(); ++i) data[first + i] = bytes_of(args.outputs[i]);
-  for (size_t i = 0; i < data.size(); ++i) data[i] = specs[i] ? data[i] : nullptr;
+void Search::find_clouds() {
+  // The axes that each operand has after its batch axes. The starts of compressed rows have no
+  // batch.
+  constexpr std::array<int, kOperands> kCoreAxes = {2, 2, 0, 0, 1, 1, kMaxRank, 2, 2};
+  const Dims numbers = TensorSpec(DType::kUInt8, shape.without_last(1)).byte_strides;
+  for (int back = shape.size(); back >= 2; --back) {
+    OperandOffsets strides{};
+    for (int i = 0; i < kOperands; ++i) {
+      const bool follows = back > 2 || (kCoreAxes[i] == 2 && i != kPoints);
+      if (has(i) && follows) strides[i] = broadcast_stride(spec(i), back - 2 + kCoreAxes[i]);
+    }
+    strides[kRowNumber] = numbers.from_end(back - 1);
+    const bool shares_points = !has(kOffsets1) && strides[kPoints] == 0 && strides[kLengths2] == 0;
+    (back == 2 || shares_points ? rows : clouds.batch).push(shape.from_end(back), strides);
+  }
+  clouds.rows = rows.size();
+  clouds.columns = shape.from_end(1);
+  if (has(kLengths2)) clouds.lengths = kLengths2;
+  if (!has(kOffsets1)) return;
+  clouds.offsets = kOffsets1;
+  clouds.offset_strides = {last_stride(kOffsets1), last_stride(kOffsets2)};
+  clouds.packed = spec(kOffsets1).shape.from_end(1) - 1;
+}
+
+OperandPointers Search::pointers(const RunArgs& args) const {
+  OperandPointers data{};
+  std::ranges::transform(args.inputs, data.begin(), bytes_of);
+  std::ranges::transform(args.outputs, data.begin() + kResults, bytes_of);
+  for (int i = 0; i < kOperands; ++i) data[i] = has(i) ? data[i] : nullptr;
   return data;
 }
 
-std::array<bool, Search::kOperands> Search::tables() const {
-  std::array<bool, kOperands> found{};
-  for (const Operand operand : {kLengths1, kLengths2, kOffsets1, kOffsets2})
-    found[operand] = has(operand);
-  found[kStarts] = keeps == Keeps::kListed;
-  return found;
-}
-
-void Search::check_tables(const Pointers& data) const {
+void Search::check_tables(const OperandPointers& data) const {
   const auto table = [&](int operand, std::string_view name) {
-    return Table{op, name, specs[operand].value(), data[operand]};
+    return Table{op, name, spec(operand), data[operand]};
   };
   if (has(kLengths1)) table(kLengths1, "lengths1").check_lengths(shape.from_end(2), "x1");
   if (has(kLengths2)) table(kLengths2, "lengths2").check_lengths(shape.from_end(1), "x2");
@@ -82,8 +97,8 @@ void Search::check_tables(const Pointers& data) const {
     table(kOffsets1, "offsets1").check_rising(shape.from_end(2), " rows of x1");
     table(kOffsets2, "offsets2").check_rising(shape.from_end(1), " rows of x2");
   }
-  if (keeps == Keeps::kListed)
-    table(kStarts, "starts").check_rising(spec(kIndices).count(), " pairs in total");
+  if (has(kStarts))
+    table(kStarts, "starts").check_rising(spec(kResults).count(), " pairs in total");
 }
 
 }  // namespace lanefold::detail

@@ -1,10 +1,12 @@
-// A search for neighbours, as a back end is given it.
+// A search, as a back end is given it: which pairs, under which metric, and for which consumer.
 #pragma once
 
 #include "lanefold/detail/core/search_method.h"
 #include "schedule/bound_metric.h"
-#include "schedule/embedding.h"
+#include "schedule/consumer.h"
+#include "schedule/pairs.h"
 #include "schedule/slabs.h"
+#include "spatial/embedding.h"
 
 namespace lanefold::detail {
 
@@ -13,14 +15,17 @@ class Backend;
 /// What a back end has worked out from a set of points, for any number of searches.
 struct PreparedPoints {
   virtual ~PreparedPoints() = default;
-
-  TensorSpec spec;
-  /// As in the Call that they were prepared for.
-  DType dtype = DType::kFloat32;
-  bool keeps_integers = false;
-  /// The only memory that may pass for the points, or null if their owner sees to that.
-  const void* data = nullptr;
   int64_t bytes = 0;
+};
+
+/// What an Index adds to its points, in their TensorSpec.
+struct IndexedPoints {
+  ConstView points;
+  /// As in the Call that they were prepared for.
+  DType dtype;
+  bool keeps_integers;
+  /// Null on a device that prepares nothing, and does not look at the points.
+  std::shared_ptr<const PreparedPoints> prepared;
 };
 
 /// The steps that only the operator can write.
@@ -31,16 +36,15 @@ class SearchSteps {
   virtual void distances(const Backend& backend, Script& script, const Window& x1, const Window& x2,
                          const Window& to) const = 0;
   virtual void convert(Script& script, const Window& from, const Window& to) const = 0;
-  /// For a plain search: the whole of it, by brute force.
-  virtual Planned brute_force() const = 0;
-  /// For a pass along the rows that keeps this many values for each.
-  virtual Dims slab(int64_t kept_per_row) const = 0;
+  /// The whole of a plain search, by brute force on slabs.
+  virtual Planned on_slabs() const = 0;
+  /// The slab for a pass along the rows.
+  virtual Dims slab() const = 0;
 };
 
 struct Search {
-  /// For each row: its k nearest, their count, or as many as `starts` leaves room for.
-  enum class Keeps : uint8_t { kNearest, kCounts, kListed };
-  /// The inputs come in this order, and may stop early. Counts go to kStarts, as running totals.
+  /// The inputs come in this order, and may stop early. The consumer's results follow. Each is
+  /// [..., P, any], or has one axis that all rows share.
   enum Operand : uint8_t {
     kQueries,
     kPoints,
@@ -49,41 +53,48 @@ struct Search {
     kOffsets1,
     kOffsets2,
     kStarts,
-    kDistances,
-    kIndices,
-    kOperands
+    kResults,
+    kOperands = kResults + 2,
+    /// No operand: in `rows` and `clouds.batch` it gives a row's number in C order.
+    kRowNumber = kOperands
   };
-  using Pointers = std::array<std::byte*, kOperands>;
 
   std::string op;
-  Keeps keeps = Keeps::kNearest;
-  std::array<OptionalSpec, kOperands> specs;
-  /// That of the matrix of pairs.
+  std::shared_ptr<const Consumer> consumer;
+  std::array<OptionalSpec, kOperands> specs = {};
+  /// The shape of the matrix of pairs.
   Dims shape;
   DType dtype = DType::kFloat32;
   BoundMetric metric;
-  std::optional<Embedding> embedding;
+  std::optional<Embedding> embedding = std::nullopt;
   SearchMethod method = SearchMethod::kAuto;
-  /// The most that a row keeps.
-  int64_t k = 0;
   /// The largest distance of the compute type that is kept. Without it NaN is kept too.
-  std::optional<double> limit;
+  std::optional<double> limit = std::nullopt;
   bool exclude_self = false;
   bool keeps_integers = false;
+  /// Set by `find_clouds`. A batch axis along which x2 repeats counts among the rows, so that its
+  /// points are prepared once.
+  Clouds clouds = {};
+  OperandAxes rows = {};
 
-  const TensorSpec& spec(Operand operand) const { return specs[operand].value(); }
-  bool has(Operand operand) const { return specs[operand].has_value(); }
+  void find_clouds();
+
+  const Consumer::Demand& demand() const { return consumer->demand; }
+  const TensorSpec& spec(int operand) const { return specs[operand].value(); }
+  bool has(int operand) const { return specs[operand].has_value(); }
+  /// In bytes, along an operand's last axis.
+  int64_t last_stride(int operand) const {
+    return has(operand) ? spec(operand).byte_strides.from_end(1) : 0;
+  }
   int64_t features() const { return spec(kPoints).shape.from_end(1); }
-  int64_t all_rows() const { return TensorSpec(dtype, shape.without_last(1)).count(); }
-  int64_t pairs() const { return saturating_mul(all_rows(), shape.from_end(1)); }
+  int64_t pairs() const { return saturating_mul(clouds.positions(), clouds.columns); }
   /// Whether each row takes exactly k of all the columns.
   bool is_plain() const { return !limit && !has(kLengths1) && !has(kLengths2) && !has(kOffsets1); }
 
-  Pointers pointers(const RunArgs& args) const;
-  /// The inputs that say which rows belong together.
-  std::array<bool, kOperands> tables() const;
-  /// Throws ValueError, which names the entry, unless those are in range. They are on the host.
-  void check_tables(const Pointers& data) const;
+  OperandPointers pointers(const RunArgs& args) const;
+  /// Throws ValueError, which names the entry, unless the tables from kLengths1 to kStarts are in
+  /// range. They are on the host.
+  void check_tables(const OperandPointers& data) const;
 };
 
 }  // namespace lanefold::detail

@@ -121,6 +121,7 @@ TEST_F(CApi, EveryOperatorEqualsItsCppCall) {
         {nearest[0].value(), in.x1, in.x2, nearest[1].value()}, {});
   check({"nearest", {x1, x2}, {integer("k", 4), integer("method", LF_TREE)}}, {in.x1, in.x2},
         {{"k", 4}});
+  check({"count_within", {x1, x2}, {real("r", 0.5)}}, {in.x1, in.x2}, {{"r", 0.5}});
   check({"radius_starts", {x1, x2}, {real("r", 0.5)}}, {in.x1, in.x2}, {{"r", 0.5}});
   const NeighbourRows within = radius(in.x1, in.x2, 0.5);
   check({"radius_backward",

@@ -1,9 +1,11 @@
-// Searches on real threads, which the thread sanitizer watches, and the loop that finds medians.
+// Searches on real threads, which the thread sanitizer watches, and the parts that they are made
+// of.
 #include <algorithm>
 #include <future>
 #include <random>
 
 #include "backend/cpu/search/loops.h"
+#include "ops/search/search.h"
 #include "support.h"
 
 namespace lanefold::test {
@@ -60,9 +62,120 @@ TEST(Search, AnIndexServesSeveralThreads) {
     auto other = std::async(std::launch::async, [&] { return index.radius(in.x1, 0.3); });
     EXPECT_EQ(indices_of(index.radius(in.x1, 0.3).index), indices_of(wanted.index));
     EXPECT_EQ(indices_of(other.get().index), indices_of(wanted.index));
-    EXPECT_EQ(message_of<ValueError>([&] { knn(in.x1, in.x2, 1, {.metric = index.metric()}); }),
-              "knn: with an index as the metric, x2 must be that index's own points");
+    EXPECT_EQ(indices_of(index.count_within(in.x1, 0.3)),
+              indices_of(count_within(in.x1, in.x2, 0.3)));
   }
+}
+
+TEST(Search, AnIndexIsAnOperand) {
+  const Inputs in({{100, 40}, {2000, 40}});
+  const Index index(in.x2, {.method = SearchMethod::kTree});
+  const auto plan = [&](const TensorSpec& x2, double p) {
+    return ops::knn().plan({in.x1.spec, x2}, {{"k", 1}, {"p", p}});
+  };
+  const TensorSpec points = index.points().spec;
+  EXPECT_EQ(plan(points, 2).summary().method, "tree");
+  // Its structure is for one metric, and for all of the points.
+  TensorSpec fewer = points;
+  fewer.shape[0] = 1000;
+  EXPECT_NE(plan(fewer, 2).summary().method, "tree");
+  EXPECT_EQ(indices_of(knn(in.x1, index.points(), 3, {.p = 1}).index),
+            indices_of(knn(in.x1, in.x2, 3, {.p = 1}).index));
+  EXPECT_EQ(message_of<ValueError>([&] { knn(in.x1, ConstView(in.x2.data, points), 1); }),
+            "knn: x2 was planned as an index, so it must be that index's own points");
+}
+
+// It keeps no list, and needs every pair: it adds up the squares of their columns.
+struct SquaredColumns : detail::Consumer {
+  SquaredColumns() : Consumer({}) {}
+
+  void take(detail::Query& query) const override {
+    for (; query.size > 0; --query.size)
+      query.counted += query.entries[query.size - 1].column * query.entries[query.size - 1].column;
+  }
+  void close(std::span<detail::Query> queries,
+             const detail::HostOperands& /*operands*/) const override {
+    for (detail::Query& query : queries) {
+      take(query);
+      detail::write_at(query.results[1], query.counted);
+    }
+  }
+};
+
+TEST(Search, AnySourceFeedsANewConsumer) {
+  static constexpr double kLimit = 0.75;
+  const Operator op =
+      detail::built_in("squares", ops::nearest().schema(), nullptr, [](const Call& call) {
+        return detail::plan_search(call, std::make_shared<SquaredColumns>(), kLimit);
+      });
+  for (const Problem& problem : {Problem{{300, 3}, {3000, 3}}, Problem{{2, 2}, {9000, 2}}}) {
+    const Inputs in(problem);
+    // A tree must not pass over copies of a point, as it may for the nearest k.
+    std::fill_n(in.x2.values<float>().begin(), 600, in.x1.values<float>()[0]);
+    std::fill_n(in.x1.values<float>().begin(), problem.x1[1], in.x1.values<float>()[0]);
+    for (const char* const metric : {"euclidean", "cosine"}) {
+      const Tensor matrix = cdist(in.x1, in.x2, {.metric = metric});
+      std::vector<int64_t> wanted(problem.x1[0]);
+      for (int64_t i = 0, columns = problem.x2[0]; i < matrix.spec.count(); ++i)
+        wanted[i / columns] +=
+            matrix.values<float>()[i] <= kLimit ? (i % columns) * (i % columns) : 0;
+      for (const int64_t method : {1, 2, 3}) {
+        const Plan plan = op.plan({in.x1.spec, in.x2.spec},
+                                  {{"k", 1}, {"method", method}, {"metric", Metric(metric)}}, {},
+                                  with_threads(3));
+        const Tensor unused(DType::kFloat32, {problem.x1[0], 1});
+        const Tensor sums(DType::kInt64, {problem.x1[0], 1});
+        std::vector<std::byte> workspace(plan.workspace_bytes());
+        plan.run({in.x1.data, in.x2.data, nullptr, nullptr, nullptr, nullptr},
+                 {unused.data, sums.data}, workspace);
+        EXPECT_EQ(indices_of(sums), wanted) << problem << metric << method;
+      }
+    }
+  }
+}
+
+TEST(Tree, CarriesDataOnItsNodesAndGivesRangesOfPoints) {
+  using detail::spatial::Tree;
+  constexpr int64_t kPoints = 1000;
+  const auto place = [](int64_t row) { return static_cast<float>(row * 377 % kPoints); };
+  std::vector<float> spare(3 * kPoints);
+  for (int32_t row = 0; row < kPoints; ++row) {
+    spare[2L * row] = place(row);
+    spare[(2L * row) + 1] = std::bit_cast<float>(row);
+  }
+  const Tensor memory(DType::kUInt8, {Tree<float>::footprint(1).bytes(kPoints, 1)});
+  Tree<float> tree(static_cast<std::byte*>(memory.data), 1, kPoints);
+  *tree.frame = {.scale = 1, .slack = 0, .is_verbatim = true, .count = kPoints};
+  tree.split(spare.data(), 3, detail::cpu::rank_loop<float>(this_machine().target), nullptr);
+
+  std::vector<int64_t> row_sums(size_t{2} << tree.depth);
+  const auto add_rows = [&](int64_t node, float below) {
+    int64_t sum = 0;
+    for (int64_t i = tree.positions(node).first; i < tree.positions(node).end(); ++i)
+      sum += tree.record(i)[0] < below ? tree.row(i) : 0;
+    return sum;
+  };
+  tree.traverse(
+      3, [](int64_t) {}, [&](int64_t node) { row_sums[node] = add_rows(node, INFINITY); },
+      [&](int64_t node) { row_sums[node] = row_sums[2 * node] + row_sums[(2 * node) + 1]; });
+
+  constexpr float kBelow = 613;
+  int64_t found = 0;
+  int visited = 0;
+  for (detail::spatial::TreeCursor cursor;; ++visited) {
+    const int64_t node = cursor.node();
+    const bool straddles = tree.box(node)[0] < kBelow && tree.box(node)[1] >= kBelow;
+    if (straddles && !tree.is_leaf(node)) {
+      cursor.enter(2 * node);
+      continue;
+    }
+    found += straddles ? add_rows(node, kBelow) : tree.box(node)[1] < kBelow ? row_sums[node] : 0;
+    if (!cursor.skip()) break;
+  }
+  int64_t wanted = 0;
+  for (int64_t row = 0; row < kPoints; ++row) wanted += place(row) < kBelow ? row : 0;
+  EXPECT_EQ(found, wanted);
+  EXPECT_LE(visited, 2 * tree.depth);
 }
 
 TEST(Search, ErrorsNameTheFunctionThatWasCalled) {

@@ -96,6 +96,7 @@ constexpr SmallCall kSmallCalls[] = {
        return holds(Index(points(), {.method = SearchMethod::kTree}).knn(points(), 2).dist,
                     {0, 5, 0, 5, 0, 5});
      }},
+    {"count_within", [] { return count_within(points(), points(), 5).values<int64_t>()[1] == 3; }},
     {"radius_starts",
      [] { return radius(points(), points(), 5).starts.values<int64_t>()[3] == 7; }},
     {"radius",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "draw_values.h"
 #include "held.h"
@@ -232,6 +233,11 @@ class Searches {
       wanted_starts.push_back(wanted.size());
     }
     if (starts[0].values() != wanted_starts) report_finding(call_, "the starts are wrong");
+    std::vector<Real> counts(wanted_starts.size());
+    std::adjacent_difference(wanted_starts.begin(), wanted_starts.end(), counts.begin());
+    counts.erase(counts.begin());
+    if (run("count_within", inputs_, with({real("r", r)}), false).at(0).values() != counts)
+      report_finding(call_, "the counts are wrong");
     Inputs inputs = inputs_;
     inputs.emplace_back(starts[0].tensor());
     const auto attributes = with({real("r", r), integer("total", std::ssize(wanted))});
@@ -302,7 +308,9 @@ class Searches {
 
 }  // namespace
 
-bool is_search(std::string_view op) { return op == "nearest" || op.starts_with("radius"); }
+bool is_search(std::string_view op) {
+  return op == "nearest" || op == "count_within" || op.starts_with("radius");
+}
 
 void try_searches(Choices& choices) {
   ++tally_of("searches").calls;

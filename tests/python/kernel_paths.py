@@ -188,7 +188,7 @@ def _fused():
         ),
         "nearest within": fused("knn", points, "merge_lists", k=7, max_distance=9.0),
         "radius": Path(
-            "radius", points, "open_lists.*sum_sizes", keywords={"r": 1.5}, prepare=_rounded
+            "radius", points, "open_lists.*running_totals", keywords={"r": 1.5}, prepare=_rounded
         ),
         "chosen points": fused(
             "knn_backward", ((40, 9), (40, 5), (23, 5)), "gather.*add_to", _with_indices

@@ -119,6 +119,11 @@ def assert_lists(found, rows, k, label=""):
     assert_same_bits(got, _rounded(distances, got), label)
 
 
+def assert_counts(found, rows, label=""):
+    assert found.dtype == np.int64, label
+    assert found.ravel().tolist() == [len(distances) for distances, _ in rows], label
+
+
 def assert_rows(found, rows, label=""):
     np.testing.assert_array_equal(found.starts, np.cumsum([0] + [len(x) for x, _ in rows]), label)
     distances, indices = (np.concatenate([[], *(row[i] for row in rows)]) for i in (0, 1))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import support
 from oracle import assert_same_bits
-from search_support import assert_lists, assert_rows, draw_points, methods, sorted_rows
+from search_support import assert_counts, assert_lists, assert_rows, draw_points, methods, sorted_rows
 from support import DTYPES, every_dtype, phantom
 
 import lanefold as lf
@@ -17,6 +17,9 @@ def check(x1, x2, k, r, allowed=True, clouds=None, **options):
         keywords = {"method": method, **clouds, **options}
         assert_rows(lf.radius(x1, x2, r, **keywords), near, method)
         assert_lists(lf.knn(x1, x2, k, max_distance=r, **keywords), near, k, method)
+        counts = lf.count_within(x1, x2, r, **keywords)
+        assert counts.shape == lf.knn(x1, x2, 0, **keywords).indices.shape[:-1]
+        assert_counts(counts, near, method)
         if clouds:
             assert_lists(
                 lf.knn(x1, x2, k, **keywords), sorted_rows(x1, x2, allowed, **options), k, method

@@ -5,6 +5,7 @@ import pytest
 from search_support import (
     KINDS,
     METRICS,
+    assert_counts,
     assert_lists,
     assert_rows,
     draw_points,
@@ -16,6 +17,7 @@ from support import DTYPES, phantom, targets, use_target
 import lanefold as lf
 
 pytestmark = pytest.mark.cpu_only
+SEARCHES = "knn", "radius", "count_within"
 
 
 @pytest.fixture
@@ -45,7 +47,9 @@ def check_drawn_case(rng, name, kind):
         label = f"{method} {name} {kind} {other} {dtype} {x1.shape} {x2.shape} k={k} r={r} {use}"
         assert_lists(lf.knn(x1, x2, k, method=method, **use), rows, k, label)
         assert_rows(lf.radius(x1, x2, r, method=method, **use), near, label)
+        assert_counts(lf.count_within(x1, x2, r, method=method, **use), near, label)
         index = lf.Index(x2, method=method, **metric)
+        assert_counts(index.count_within(x1, r, **skips), near, label)
         capped = index.knn(x1, k + 3, max_distance=r, **skips) if r < np.inf else None
         if capped is not None:
             assert_lists(capped, near, k + 3, label)
@@ -151,6 +155,6 @@ def test_ordered_data(target, order, k):
 )
 def test_a_method_that_cannot_serve_is_refused(keywords, message):
     x = np.ones((3, 2))
-    for name, arguments in ("knn", (x, x, 1)), ("radius", (x, x, 1)), ("Index", (x,)):
+    for name, arguments in ({"Index": (x,)} | dict.fromkeys(SEARCHES, (x, x, 1))).items():
         with pytest.raises(ValueError, match=f"^{name}: .*{message}"):
             getattr(lf, name)(*arguments, **keywords)

@@ -1,6 +1,5 @@
 #include "backend/cpu/backend.h"
 
-#include "backend/cpu/nearest/select.h"
 #include "core/memory/blocks.h"
 #include "core/message.h"
 #include "core/platform/platform.h"
@@ -36,8 +35,14 @@ Planned plan_move(const RowMove& move, const Machine& machine) {
   });
 }
 
-Planned plan_move(const SelectNearest& select, const Machine& machine) {
-  return plan_select(select, machine);
+Planned plan_move(const RunningTotals& move, const Machine& /*machine*/) {
+  return planned({}, [move](const RunArgs& args) {
+    for (int64_t row = 0, total = 0; row <= move.rows; ++row) {
+      std::byte* const start = bytes_of(args.outputs[0]) + (row * move.stride);
+      write_at(start, total += row > 0 ? read_at<int64_t>(start) : 0);
+      if (row % 65536 == 0) note_work(0, 65536);
+    }
+  });
 }
 
 }  // namespace

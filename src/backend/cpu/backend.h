@@ -35,8 +35,6 @@ class CpuBackend : public Backend {
   Planned move(const Move& move) const override;
   Planned condensed(const BoundMetric& metric, const TensorSpec& x,
                     const TensorSpec& result) const override;
-  Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
-                  bool exclude_self) const override;
   Planned search(const Search& search, const SearchSteps& steps) const override;
   std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
                                           const void* points,
@@ -55,6 +53,8 @@ class CpuBackend : public Backend {
   /// Calls `work` with a run's progress, pool and floating-point mode.
   void supervise(const RunOptions& options, int64_t pairs, const std::function<void()>& work) const;
 };
+
+Planned plan_move(const SelectNearest& select, const Machine& machine);
 
 /// Several tasks for each worker even out threads that start late or run slowly.
 inline constexpr int64_t kTasksPerWorker = 8;

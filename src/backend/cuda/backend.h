@@ -36,8 +36,6 @@ class CudaBackend : public Backend {
                     DType result) const override;
   Planned gradients(const BoundMetric& metric, const PairSpecs& specs,
                     bool scaled_down) const override;
-  Planned nearest(const BoundMetric& metric, const PairSpecs& specs,
-                  bool exclude_self) const override;
   Planned move(const Move& move) const override;
   Planned search(const Search& search, const SearchSteps& steps) const override;
   std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
@@ -58,6 +56,8 @@ class CudaBackend : public Backend {
   void require(const Kernel& kernel) const;
 
   Planned add_to_points(const AddToPoints& move) const;
+  /// A plain search in one kernel, or null if that cannot serve it.
+  Planned nearest(const Search& search) const;
 
   /// A step on a slab, whose arguments take their operands with `aim`.
   Planned step(const Launch& launch, const auto& arguments) const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "operator/metric_family.h"
-#include "schedule/embedding.h"
+#include "spatial/embedding.h"
 
 namespace lanefold::detail {
 

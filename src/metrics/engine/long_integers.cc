@@ -53,10 +53,8 @@ Planned plan_both(const Call& call, const PairPlanner& plan) {
       metric_of(exact, call.attribute<double>("p") == -1 ? std::optional(HUGE_VAL) : std::nullopt);
   if (metric.formula == nullptr || !metric.formula->keeps_integers) return plan(call);
   // An index has looked at its points once, and a search must not cost a pass over them.
-  const PreparedPoints* const index = metric.prepared.get();
-  if (index != nullptr && index->spec == call.input(inputs.back()) &&
-      call.schema->inputs[inputs.back()].name == "x2" &&
-      digits_of(call.dtype) >= digits_of(index->dtype)) {
+  const IndexedPoints* const index = call.input(inputs.back()).index.get();
+  if (index != nullptr && index->prepared && digits_of(call.dtype) >= digits_of(index->dtype)) {
     if (index->keeps_integers) return plan(exact);
     inputs.pop_back();
     if (inputs.empty()) return plan(call);

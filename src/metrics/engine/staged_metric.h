@@ -3,7 +3,7 @@
 
 #include "graph/derive.h"
 #include "metrics/engine/stage_steps.h"
-#include "schedule/embedding.h"
+#include "spatial/embedding.h"
 
 namespace lanefold::detail {
 

@@ -1,20 +1,57 @@
 // The result's size depends on the data, so one operator counts, and another fills in the rows.
-#include "lanefold/detail/ops/search.h"
+#include "operator/moves.h"
 #include "ops/search/search.h"
+#include "ops/search/sorted_lists.h"
 
 namespace lanefold {
 namespace detail {
 namespace {
 
-void check_starts(const Call& call) {
-  if (call.value("r").index() == 0) fail<ValueError>(call.name, "the attribute r is missing");
-  check_search(call);
-  check_limit(call, "r");
+Schema starts_schema() {
+  Schema schema = ops::count_within().schema();
+  schema.outputs = {"starts"};
+  schema.output_cores = {"S"};
+  return schema;
 }
 
+// Each row's count goes to the entry after its own, where the running totals then replace it.
 Planned plan_starts(const Call& call) {
-  return plan_search(call, Search::Keeps::kCounts, 0, call.attribute<double>("r"));
+  const int64_t stride = call.output(0).byte_strides[0];
+  TensorSpec counts =
+      TensorSpec(DType::kUInt8, pair_shape(call, 0).without_last(1)).on(call.device());
+  counts.dtype = DType::kInt64;
+  for (int axis = 0; axis < counts.rank(); ++axis)
+    counts.byte_strides[axis] = counts.count() != 0 ? counts.byte_strides[axis] * stride : 0;
+  Planned counting = plan_counts(call, counts);
+  Planned summing = call.backend->move(RunningTotals{nullptr, stride, counts.count()});
+  Outline outline{counting->summary(), counting->workspace_bytes(), counting->pairs()};
+  include(outline.summary, summing->summary());
+  return planned(std::move(outline), [counting = std::move(counting), summing = std::move(summing),
+                                      stride](const RunArgs& args) {
+    counting->run(
+        {args.inputs, {bytes_of(args.outputs[0]) + stride}, args.workspace, args.options});
+    summing->run(args);
+  });
 }
+
+// Rows of different lengths, laid end to end as `starts` says.
+class CompressedRows : public SortedLists {
+ public:
+  explicit CompressedRows(const Call& call)
+      : SortedLists(call, {.k = call.attribute<int64_t>("total")}),
+        start_stride_(call.input(Search::kStarts).byte_strides[0]) {}
+
+  void open(Query& query, const HostOperands& operands) const override {
+    const std::byte* const entry = operands.data[Search::kStarts] + (query.number * start_stride_);
+    const auto start = read_at<int64_t>(entry);
+    query.places = read_at<int64_t>(entry + start_stride_) - start;
+    if (query.places == 0) return;
+    for (const size_t i : {0, 1}) query.results[i] += start * strides_[i];
+  }
+
+ private:
+  int64_t start_stride_;
+};
 
 std::vector<InputSchema> radius_inputs() {
   std::vector<InputSchema> inputs = search_inputs();
@@ -23,29 +60,36 @@ std::vector<InputSchema> radius_inputs() {
 }
 
 void check_radius(const Call& call) {
-  check_starts(call);
+  check_within(call);
   require_starts(call, call.input(Search::kStarts), pair_shape(call, 0));
   if (const int64_t total = call.attribute<int64_t>("total"); total < 0)
     fail<ValueError>(call.name, "total must be 0 or more, got ", total);
 }
 
 Planned plan_radius(const Call& call) {
-  return plan_search(call, Search::Keeps::kListed, call.attribute<int64_t>("total"),
-                     call.attribute<double>("r"));
+  return plan_search(call, std::make_shared<CompressedRows>(call), call.attribute<double>("r"));
+}
+
+// Each of the two passes is half of the work.
+Progress half_of(const Progress& progress, int64_t pass) {
+  if (!progress) return nullptr;
+  return [&progress, pass](int64_t done, int64_t total) {
+    return progress(((pass * total) + done) / 2, total);
+  };
 }
 
 }  // namespace
+
+void require_room(std::string_view op, int64_t pairs, int64_t distance_bytes, Device device) {
+  const int64_t bytes = saturating_mul(pairs, distance_bytes + size_of(DType::kInt64));
+  if (!backend_for(op, device)->has_room(bytes))
+    fail<MemoryError>(op, "the ", pairs, " pairs within r would take ", bytes,
+                      " bytes, which is more than is free");
+}
+
 }  // namespace detail
 
-LANEFOLD_PLANNED(radius_starts,
-                 {.inputs = search_inputs(),
-                  .outputs = {"starts"},
-                  .attributes = search_attributes({{"r", AttributeSchema::Kind::kReal, {}}}),
-                  .dtypes = kFloats,
-                  .output_cores = {"S"},
-                  .output_dtype = [](DType, size_t) { return DType::kInt64; },
-                  .autocast = Schema::Autocast::kAlways},
-                 check_starts, keeping_integers(plan_starts));
+LANEFOLD_PLANNED(radius_starts, starts_schema(), check_within, keeping_integers(plan_starts));
 
 LANEFOLD_PLANNED(radius,
                  {.inputs = radius_inputs(),
@@ -57,5 +101,38 @@ LANEFOLD_PLANNED(radius,
                   .output_dtype = kDistancesAndIndices,
                   .autocast = Schema::Autocast::kAlways},
                  check_radius, keeping_integers(plan_radius));
+
+NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
+                     const RadiusOptions& options) {
+  using namespace detail;
+  // Errors name the function that was called.
+  const Operator& counting = made_once([] {
+    return built_in("radius", starts_schema(), check_within, keeping_integers(plan_starts));
+  });
+  std::vector<OptionalInput> inputs = search_operands(x1, x2, options);
+  std::vector<Attribute> attributes = search_values(options, {{"r", r}});
+  const Tensor starts =
+      counting(inputs, attributes, {.progress = half_of(options.progress, 0)})[0].value();
+  const int64_t total =
+      backend_for("radius", starts.spec.device)
+          ->read(static_cast<const int64_t*>(starts.data) + starts.spec.count() - 1);
+  require_room("radius", total, kFloats.contains(x1.spec.dtype) ? size_of(x1.spec.dtype) : 8,
+               x1.spec.device);
+  inputs.emplace_back(starts);
+  attributes.push_back({"total", total});
+  const auto results =
+      ops::radius()(inputs, attributes, {.progress = half_of(options.progress, 1)});
+  return {results[0].value(), results[1].value(), starts};
+}
+
+PairGradients radius_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
+                              const ConstView& index, const ConstView& starts,
+                              const KnnBackwardOptions& options) {
+  const auto results = ops::radius_backward()(
+      {grad, x1, x2, index, starts},
+      detail::search_values(options,
+                            {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
+  return {results[0], results[1]};
+}
 
 }  // namespace lanefold

@@ -1,7 +1,6 @@
 #include "ops/search/search.h"
 
 #include "core/threads/float_mode.h"
-#include "lanefold/detail/ops/search.h"
 #include "metrics/engine/embeddings.h"
 #include "metrics/minkowski/minkowski.h"
 #include "operator/checks.h"
@@ -10,13 +9,7 @@
 namespace lanefold::detail {
 namespace {
 
-Planned plan_brute_force(const Call& call, const BoundMetric& metric) {
-  const bool exclude_self = call.attribute<bool>("exclude_self");
-  const PairSpecs specs{&call.input(0), &call.input(1), &call.output(0), &call.output(1)};
-  if (Planned whole =
-          metric.is_one_fold() ? call.backend->nearest(metric, specs, exclude_self) : nullptr)
-    return whole;
-
+Planned plan_on_slabs(const Call& call, const BoundMetric& metric) {
   const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call, 0);
   const int64_t k = call.attribute<int64_t>("k");
@@ -30,7 +23,8 @@ Planned plan_brute_force(const Call& call, const BoundMetric& metric) {
     auto select = move_over<SelectNearest>(slab);
     select.is_double = steps.computed() == DType::kFloat64;
     select.k = k;
-    select.exclude_self = exclude_self;
+    select.exclude_self = call.attribute<bool>("exclude_self");
+    select.all_columns = shape.from_end(1);
     steps.move(script, select, {slab, distances, indices});
     script.begin(Script::Sweep::kOnce);
     steps.convert(script, distances, script.part(output_window(call, 0, Role::kRowPoints)));
@@ -56,41 +50,18 @@ class StepsOfCall : public SearchSteps {
   void convert(Script& script, const Window& from, const Window& to) const override {
     Steps(call_).convert(script, from, to);
   }
-  Planned brute_force() const override {
-    Planned plan = plan_brute_force(call_, metric_);
+  Planned on_slabs() const override {
+    Planned plan = plan_on_slabs(call_, metric_);
     Outline outline{plan->summary(), plan->workspace_bytes(), plan->pairs()};
     outline.summary.method = "brute";
     return planned(std::move(outline),
                    [plan = std::move(plan)](const RunArgs& args) { plan->run(args); });
   }
-  Dims slab(int64_t kept_per_row) const override {
-    return PairSteps(call_, metric_).wide_slab(pair_shape(call_, 0), kept_per_row);
-  }
+  Dims slab() const override { return PairSteps(call_, metric_).wide_slab(pair_shape(call_, 0)); }
 
  private:
   const Call& call_;
   const BoundMetric& metric_;
-};
-
-class IndexedMetric : public MetricFamily {
- public:
-  IndexedMetric(const Metric& base, std::shared_ptr<const PreparedPoints> points)
-      : MetricFamily(base.name(), base.choice().family->parameter_count,
-                     base.choice().family->counts),
-        prepared(std::move(points)),
-        base_(base) {}
-
-  BoundMetric bind(std::string_view op, const Points& points,
-                   const Parameters& /*values*/) const override {
-    BoundMetric metric = base_.choice().family->bind(op, points, base_.choice().parameters);
-    metric.prepared = prepared;
-    return metric;
-  }
-
-  const std::shared_ptr<const PreparedPoints> prepared;
-
- private:
-  Metric base_;
 };
 
 const OptionalSpec& input_or_none(const Call& call, size_t index) {
@@ -158,26 +129,32 @@ double largest_kept(double limit, DType dtype) {
                                      : std::nextafter(static_cast<float>(midpoint), -INFINITY);
 }
 
-Search search_of(const Call& call, Search::Keeps keeps, int64_t k, std::optional<double> limit) {
+// With p and root in it, if the call names no other.
+Metric chosen_metric(const Call& call) {
+  const auto* const given = std::get_if<Metric>(&call.value("metric"));
+  if (given != nullptr && given->choice().family != nullptr) return *given;
+  return norm_metric(call.attribute<double>("p"), call.attribute<bool>("root"));
+}
+
+Search search_of(const Call& call, std::shared_ptr<const Consumer> consumer,
+                 std::optional<double> limit) {
   Search search{.op = std::string(call.name),
-                .keeps = keeps,
-                .specs = {},
+                .consumer = std::move(consumer),
                 .shape = pair_shape(call, 0),
                 .dtype = call.dtype,
                 .metric = metric_of(call),
-                .embedding = {},
                 .method = method_of(call),
-                .k = k,
-                .limit = limit,
                 .exclude_self = call.attribute<bool>("exclude_self"),
                 .keeps_integers = call.keeps_integers};
   search.embedding = embedding_of(search.metric, points_of(call));
   // No distance is -0, which would come before 0.
   if (limit) search.limit = largest_kept(*limit, call.dtype) + 0.0;
   std::ranges::copy(call.inputs, search.specs.begin());
-  std::ranges::copy(call.outputs,
-                    search.specs.begin() +
-                        (keeps == Search::Keeps::kCounts ? Search::kStarts : Search::kDistances));
+  std::ranges::copy(call.outputs, search.specs.begin() + Search::kResults);
+  // An index's structure serves only the metric that it was made for.
+  TensorSpec& points = search.specs[Search::kPoints].value();
+  if (points.index && index_of(points).metric != chosen_metric(call)) points.index = nullptr;
+  search.find_clouds();
   return search;
 }
 
@@ -213,6 +190,12 @@ void check_limit(const Call& call, std::string_view name) {
     fail<ValueError>(call.name, name, " must be 0 or more, got ", limit);
 }
 
+void check_within(const Call& call) {
+  if (call.value("r").index() == 0) fail<ValueError>(call.name, "the attribute r is missing");
+  check_search(call);
+  check_limit(call, "r");
+}
+
 void require_starts(const Call& call, const TensorSpec& starts, const Dims& pairs) {
   const Dims shape = {saturating_add(TensorSpec(call.dtype, pairs.without_last(1)).count(), 1)};
   if (starts.shape != shape)
@@ -220,21 +203,14 @@ void require_starts(const Call& call, const TensorSpec& starts, const Dims& pair
                      ", got ", starts.shape);
 }
 
-Planned plan_search(const Call& call, Search::Keeps keeps, int64_t k, std::optional<double> limit) {
-  const Search search = search_of(call, keeps, k, limit);
+Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
+                    std::optional<double> limit) {
+  const Search search = search_of(call, std::move(consumer), limit);
   return call.backend->search(search, StepsOfCall(call, search.metric));
 }
 
-void require_room(std::string_view op, int64_t pairs, int64_t distance_bytes, Device device) {
-  const int64_t bytes = saturating_mul(pairs, distance_bytes + size_of(DType::kInt64));
-  if (!backend_for(op, device)->has_room(bytes))
-    fail<MemoryError>(op, "the ", pairs, " pairs within r would take ", bytes,
-                      " bytes, which is more than is free");
-}
-
-Metric indexed_metric(const ConstView& points, Items<Attribute> attributes,
-                      std::optional<DType> dtype, bool is_guarded, const Machine& machine,
-                      const RunOptions& options) {
+ConstView indexed(const ConstView& points, Items<Attribute> attributes, std::optional<DType> dtype,
+                  const Machine& machine, const RunOptions& options) {
   const DefaultFloatMode mode;
   Schema schema = ops::nearest().schema();
   schema.name = "Index";
@@ -245,27 +221,21 @@ Metric indexed_metric(const ConstView& points, Items<Attribute> attributes,
     return std::vector<OptionalSpec>(2);
   };
   // The structure is chosen for searches like this one.
-  std::vector<Attribute> all = {{"k", int64_t{8}}};
+  constexpr Consumer::Demand kUsual{.k = 8, .seeks_nearest = true};
+  std::vector<Attribute> all = {{"k", kUsual.k}};
   all.insert(all.end(), attributes.begin(), attributes.end());
   Call call = check_call(schema, {points.spec, points.spec}, all, {}, dtype);
   const std::unique_ptr<const Backend> backend = backend_for(call.name, call.device(), machine);
   call.backend = backend.get();
   call.keeps_integers =
       backend->traits().prepares_points && has_long_integers(call, points.data, options);
-  const Search search = search_of(call, Search::Keeps::kNearest, 8, {});
-  const std::shared_ptr<PreparedPoints> prepared =
-      backend->prepare(search, StepsOfCall(call, search.metric), points.data, options);
-  if (prepared != nullptr && is_guarded) prepared->data = points.data;
-  const auto* const given = std::get_if<Metric>(&call.value("metric"));
-  const bool is_norm = given == nullptr || given->choice().family == nullptr;
-  return Metric(std::make_shared<IndexedMetric>(
-      is_norm ? norm_metric(call.attribute<double>("p"), call.attribute<bool>("root")) : *given,
-      prepared));
-}
-
-int64_t prepared_bytes(const Metric& indexed) {
-  const auto& family = dynamic_cast<const IndexedMetric&>(*indexed.choice().family);
-  return family.prepared != nullptr ? family.prepared->bytes : 0;
+  const Search search = search_of(call, std::make_shared<ListConsumer>(kUsual), {});
+  ConstView operand = points;
+  operand.spec.index = std::make_shared<const IndexOfMetric>(IndexOfMetric{
+      {points, call.dtype, call.keeps_integers,
+       backend->prepare(search, StepsOfCall(call, search.metric), points.data, options)},
+      chosen_metric(call)});
+  return operand;
 }
 
 }  // namespace lanefold::detail

@@ -1,6 +1,7 @@
-// What the searches share.
+// What the searches share. Each is a schema, a check, and a Consumer.
 #pragma once
 
+#include "lanefold/detail/ops/search.h"
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
 #include "schedule/search.h"
@@ -9,34 +10,58 @@ namespace lanefold::detail {
 
 /// x1, x2, and the optional lengths and offsets.
 std::vector<InputSchema> search_inputs();
-/// Those of a metric, with these and then exclude_self and method among them.
+/// The attributes of a metric, with these and then exclude_self and method among them.
 std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own);
 
 /// Checks all but a search's own attributes, and returns the shape of its pairs.
 Dims check_search(const Call& call);
 /// Throws ValueError for a bound on the distances that the metric cannot take.
 void check_limit(const Call& call, std::string_view name);
-
+/// Both of those, for a search within r.
+void check_within(const Call& call);
 void require_starts(const Call& call, const TensorSpec& starts, const Dims& pairs);
 
 inline constexpr auto kDistancesAndIndices = [](DType dtype, size_t output) {
   return output == 0 ? dtype : DType::kInt64;
 };
 
-Planned plan_search(const Call& call, Search::Keeps keeps, int64_t k, std::optional<double> limit);
+Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
+                    std::optional<double> limit);
+/// For a search within r whose result is `counts`, shaped [..., P], in place of the call's own.
+Planned plan_counts(Call call, TensorSpec counts);
 
 /// Throws MemoryError if this many neighbours would not fit in the device's memory.
 void require_room(std::string_view op, int64_t pairs, int64_t distance_bytes, Device device);
 
-/// A dense copy, for an Index to own.
-Tensor copy_points(const ConstView& points);
+struct IndexOfMetric : IndexedPoints {
+  Metric metric;
+};
 
-/// The metric that `attributes` choose, together with a structure for searches of `points`. It does
-/// not keep them. With `is_guarded`, a search of other memory is refused.
-Metric indexed_metric(const ConstView& points, Items<Attribute> attributes,
-                      std::optional<DType> dtype, bool is_guarded, const Machine& machine,
-                      const RunOptions& options);
-/// Of that structure.
-int64_t prepared_bytes(const Metric& indexed);
+/// The same points as an operand that carries a structure for searches, under the metric that
+/// `attributes` choose. They must not change, and the result does not own them.
+ConstView indexed(const ConstView& points, Items<Attribute> attributes,
+                  std::optional<DType> dtype = {}, const Machine& machine = this_machine(),
+                  const RunOptions& options = {});
+/// The same for a dense copy.
+Tensor indexed_copy(const ConstView& points, Items<Attribute> attributes);
+inline const IndexOfMetric& index_of(const TensorSpec& spec) {
+  return static_cast<const IndexOfMetric&>(*spec.index);
+}
+
+// From a one-line call's arguments to its operator's.
+std::vector<OptionalInput> search_operands(const ConstView& x1, const ConstView& x2,
+                                           const auto& options) {
+  return {x1, x2, options.lengths[0], options.lengths[1], options.offsets[0], options.offsets[1]};
+}
+
+std::vector<Attribute> search_values(const auto& options, std::vector<Attribute> values) {
+  values.insert(values.end(), {{"p", options.p}, {"root", options.root}});
+  if (options.metric) values.push_back({"metric", *options.metric});
+  if constexpr (requires { options.method; })
+    values.push_back({"method", static_cast<int64_t>(options.method)});
+  if constexpr (requires { options.exclude_self; })
+    values.push_back({"exclude_self", options.exclude_self});
+  return values;
+}
 
 }  // namespace lanefold::detail

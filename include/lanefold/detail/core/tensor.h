@@ -9,6 +9,10 @@
 
 namespace lanefold {
 
+namespace detail {
+struct IndexedPoints;
+}
+
 /// Everything about a tensor but its data, which is all that planning needs.
 struct LANEFOLD_API TensorSpec {
   DType dtype = DType::kFloat32;
@@ -16,6 +20,8 @@ struct LANEFOLD_API TensorSpec {
   /// In bytes, so that a field of a record array is a tensor too. May be zero or negative.
   Dims byte_strides;
   Device device;
+  /// Set for the points of an Index. A search of them uses what the index has prepared.
+  std::shared_ptr<const detail::IndexedPoints> index;
 
   TensorSpec() = default;
   /// Row-major and dense.

@@ -5,12 +5,14 @@
 
 namespace lanefold {
 
-// The first three take x1, x2 and then, optionally, lengths1, lengths2, offsets1 and offsets2,
+// The first four take x1, x2 and then, optionally, lengths1, lengths2, offsets1 and offsets2,
 // which KnnOptions describes. Their attributes are those of knn, with `method`, a SearchMethod's
 // number.
 namespace ops {
 /// -> (dist, index), with k and max_distance.
 LANEFOLD_API const Operator& nearest();
+/// -> counts, with r.
+LANEFOLD_API const Operator& count_within();
 /// -> starts, with r.
 LANEFOLD_API const Operator& radius_starts();
 /// With starts as its last input -> (dist, index), with r and total, the last of the starts.
@@ -44,6 +46,10 @@ struct NeighbourRows {
 LANEFOLD_API NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
                                   const RadiusOptions& options = {});
 
+/// The lengths of radius's rows, as int64 [..., P], with no pair stored.
+LANEFOLD_API Tensor count_within(const ConstView& x1, const ConstView& x2, double r,
+                                 const RadiusOptions& options = {});
+
 LANEFOLD_API PairGradients radius_backward(const ConstView& grad, const ConstView& x1,
                                            const ConstView& x2, const ConstView& index,
                                            const ConstView& starts,
@@ -56,7 +62,7 @@ struct IndexOptions {
   SearchMethod method = SearchMethod::kAuto;
 };
 
-/// As in KnnOptions. `radius` takes no max_distance.
+/// As in KnnOptions. Only `knn` takes max_distance.
 struct QueryOptions {
   bool exclude_self = false;
   double max_distance = HUGE_VAL;
@@ -71,14 +77,14 @@ class LANEFOLD_API Index {
 
   Neighbours knn(const ConstView& x1, int64_t k, const QueryOptions& options = {}) const;
   NeighbourRows radius(const ConstView& x1, double r, const QueryOptions& options = {}) const;
+  Tensor count_within(const ConstView& x1, double r, const QueryOptions& options = {}) const;
 
-  /// As x2 and the attribute "metric" of a search, these two bring the preparation to a plan.
+  /// As x2 of a search under `metric`, the points bring their structure to the plan.
   ConstView points() const { return points_; }
-  const Metric& metric() const { return metric_; }
+  const Metric& metric() const;
 
  private:
   Tensor points_;
-  Metric metric_;
   SearchMethod method_;
 };
 

@@ -19,34 +19,45 @@ int64_t total_bytes(const FoldJob& job) {
   return job.fold.code->count(FoldCode::kTotal) * job.loops->slot_bytes;
 }
 
-// The totals of each split, as [tile][split][chunk].
+// The totals of each split, as [batch entry][chunk][split].
 int64_t partial_bytes(const FoldJob& job) {
   if (job.splits() == 1) return 0;
-  return round_up(
-      job.tiles() * job.splits() * (job.tile_rows / job.loops->width) * total_bytes(job),
-      kCacheLine);
+  const int64_t chunks = job.fold.batch.size() * ceil_div(job.fold.rows, job.loops->width);
+  return round_up(chunks * job.splits() * total_bytes(job), kCacheLine);
 }
 
+struct FoldRun {
+  const FoldJob& job;
+  OperandPointers data = {};
+  std::byte* partials = nullptr;
+};
+
+// The fold as the driver's consumer. A chunk is as many rows as there are lanes.
 template <class T>
 class FoldWorker {
  public:
-  FoldWorker(const FoldJob& job, Arena& arena)
-      : job_(job),
-        fold_(job.fold),
+  FoldWorker(const FoldRun& run, Arena& arena)
+      : run_(run),
+        job_(run.job),
+        fold_(job_.fold),
         code_(*fold_.code),
-        loops_(*job.loops),
-        kept_(arena.take<std::byte>(job.tile_rows / loops_.width *
+        loops_(*job_.loops),
+        kept_(arena.take<std::byte>(job_.tasks.rows / loops_.width *
                                     loops_.block_bytes[FoldLoops::kKept])),
         shared_(arena.take<std::byte>(loops_.block_bytes[FoldLoops::kShared])),
         first_state_(arena.take<T>(std::ssize(code_.first_state) * loops_.width)),
         panel_(arena.take<std::byte>((code_.open_column.inputs + code_.column_values()) *
                                      loops_.panel_pitch)) {}
 
-  void fold(const FoldPointers& data, int64_t task, std::byte* partials) {
-    const int64_t split = task % job_.splits();
-    open_tile(data, task / job_.splits());
-    const Range columns =
-        Range{0, fold_.columns}.piece(split * job_.split_columns, job_.split_columns);
+  int64_t open(const Cloud& cloud, Range positions) {
+    tile_ = {positions.first - cloud.rows_before, positions.count};
+    open_entry(cloud);
+    for_each_chunk([&](Range rows) { open_rows(rows); });
+    note_work(0, job_.tasks.rows * loops_.cost);
+    return positions.count;
+  }
+
+  void take(const Cloud& /*cloud*/, Range columns) {
     for (int64_t done = 0; done < columns.count; done += loops_.panel_columns) {
       const Range panel = columns.piece(done, loops_.panel_columns);
       open_columns(panel);
@@ -56,20 +67,35 @@ class FoldWorker {
         note_work(rows.count * panel.count, loops_.width * panel.count * (1 + (loops_.cost / 8)));
       });
     }
+  }
+
+  void close() {
+    for_each_chunk([&](Range rows) { finish(rows); });
+  }
+
+  void save(int64_t split) {
     for_each_chunk([&](Range rows) {
-      if (job_.splits() == 1) return finish(rows);
-      std::memcpy(partial(partials, task, rows), part(FoldCode::kTotal), total_bytes(job_));
+      std::memcpy(partial(rows, split), part(FoldCode::kTotal), total_bytes(job_));
     });
   }
 
-  // In `load`, `fold_block` and `finish`, a Range is then one point, and the count of its entries.
-  void fold_entries(const FoldPointers& data, int64_t tile) {
-    if (data_[0] == nullptr) fill(code_.first_state, first_state_);
-    const Range entries = take_piece(tile, fold_.batch.inner_extent(), job_.tile_rows);
+  void merge() {
+    for_each_chunk([&](Range rows) {
+      for (int64_t split = 0; split < job_.splits(); ++split) {
+        std::memcpy(part(FoldCode::kLaterTotal), partial(rows, split), total_bytes(job_));
+        call(loops_.merge);
+      }
+    });
+  }
+
+  // For lanes that span the batch. The Range that `load`, `fold_block` and `finish` get is then one
+  // point, and the count of its batch entries.
+  void fold_entries(int64_t tile) {
+    const Range entries = take_piece(tile, fold_.batch.inner_extent(), job_.tasks.rows);
     chunk_ = kept_;
     for (int64_t done = 0; done < entries.count; done += loops_.width) {
       const auto [first, count] = entries.piece(done, loops_.width);
-      open_entry(data, (tile * fold_.batch.inner_extent()) + first);
+      open_entry(job_.clouds.at(run_.data, (tile * fold_.batch.inner_extent()) + first));
       for (int64_t column = 0; column < round_up(fold_.columns, kColumnsAtOnce); ++column) {
         std::byte* const values = panel_ + (column * loops_.slot_bytes);
         load(fold_.ends[0], fold_.ends[1], {std::min(column, fold_.columns - 1), count}, values,
@@ -89,18 +115,6 @@ class FoldWorker {
     }
   }
 
-  void merge(const FoldPointers& data, int64_t tile, std::byte* partials) {
-    open_tile(data, tile);
-    for_each_chunk([&](Range rows) {
-      for (int64_t split = 0; split < job_.splits(); ++split) {
-        std::memcpy(part(FoldCode::kLaterTotal),
-                    partial(partials, (tile * job_.splits()) + split, rows), total_bytes(job_));
-        call(loops_.merge);
-      }
-      finish(rows);
-    });
-  }
-
  private:
   static constexpr int64_t kSize = sizeof(T);
 
@@ -109,9 +123,10 @@ class FoldWorker {
     return reinterpret_cast<T*>((block == FoldLoops::kKept ? chunk_ : shared_) + offset);
   }
 
-  std::byte* partial(std::byte* partials, int64_t task, Range rows) const {
-    return partials + (((task * job_.tile_rows) + rows.first - tile_.first) / loops_.width *
-                       total_bytes(job_));
+  std::byte* partial(Range rows, int64_t split) const {
+    const int64_t chunk =
+        (entry_ * ceil_div(fold_.rows, loops_.width)) + (rows.first / loops_.width);
+    return run_.partials + (((chunk * job_.splits()) + split) * total_bytes(job_));
   }
 
   T* places() const {
@@ -174,23 +189,16 @@ class FoldWorker {
                   static_cast<T>(number));
   }
 
-  void open_entry(const FoldPointers& data, int64_t entry) {
-    const auto offsets = fold_.batch.at(entry);
-    for (size_t i = 0; i < fold_.arrays.size(); ++i) data_[i] = data[i] + offsets[i];
+  void open_entry(const Cloud& cloud) {
+    if (entry_ < 0) fill(code_.first_state, first_state_);
+    entry_ = cloud.number;
+    for (size_t i = 0; i < fold_.arrays.size(); ++i) data_[i] = cloud.operand(i);
   }
 
   void open_rows(Range rows) const {
     load(0, fold_.ends[0], rows, bytes_of(part(FoldCode::kRawRow)), loops_.slot_bytes);
     call(loops_.open_row);
     fill(code_.first_total, part(FoldCode::kTotal));
-  }
-
-  void open_tile(const FoldPointers& data, int64_t tile) {
-    if (data_[0] == nullptr) fill(code_.first_state, first_state_);
-    tile_ = take_piece(tile, fold_.rows, job_.tile_rows);
-    open_entry(data, tile);
-    for_each_chunk([&](Range rows) { open_rows(rows); });
-    note_work(0, job_.tile_rows * loops_.cost);
   }
 
   void open_columns(Range columns) const {
@@ -264,6 +272,7 @@ class FoldWorker {
     }
   }
 
+  const FoldRun& run_;
   const FoldJob& job_;
   const PairFold& fold_;
   const FoldCode& code_;
@@ -273,40 +282,39 @@ class FoldWorker {
   T* first_state_;
   std::byte* panel_;
 
-  // The current task's.
-  FoldPointers data_{};
+  // The rest describes the open tile.
+  int64_t entry_ = -1;
+  OperandPointers data_{};
   Range tile_{0, 0};
   std::byte* chunk_ = nullptr;
-  /// The first of those in the part kColumn.
+  /// The first of the columns that the part kColumn holds.
   int64_t copied_column_ = -1;
 };
 
 template <class T>
-void run_as(const FoldJob& job, const FoldPointers& data, std::byte* workspace) {
-  using Worker = FoldWorker<T>;
-  std::byte* const scratch = workspace + partial_bytes(job);
-  run_with_workers<Worker>(job, job.tiles() * job.splits(), scratch,
-                           [&](Worker& worker, int64_t task) {
-                             if (job.loops->spans_batch)
-                               worker.fold_entries(data, task);
-                             else
-                               worker.fold(data, task, workspace);
-                           });
-  run_with_workers<Worker>(
-      job, job.splits() > 1 ? job.tiles() : 0, scratch,
-      [&](Worker& worker, int64_t tile) { worker.merge(data, tile, workspace); });
+void run_as(const FoldRun& run, std::byte* scratch) {
+  const FoldJob& job = run.job;
+  const Crew crew{job.workers, scratch, bytes_taken_by<FoldWorker<T>>(run)};
+  if (!job.loops->spans_batch)
+    return drive<AllPairs, FoldWorker<T>>(run, job.clouds, run.data, job.tasks, crew);
+  crew.share<FoldWorker<T>>(run, {job.task_count(), 1}, [](FoldWorker<T>& worker, Range task) {
+    worker.fold_entries(task.first);
+  });
 }
 
 }  // namespace
 
 int64_t workspace_bytes(const FoldJob& job) {
-  return partial_bytes(job) + (job.workers * (job.fold.dtype == DType::kFloat64
-                                                  ? bytes_taken_by<FoldWorker<double>>(job)
-                                                  : bytes_taken_by<FoldWorker<float>>(job)));
+  return partial_bytes(job) +
+         (job.workers * (job.fold.dtype == DType::kFloat64
+                             ? bytes_taken_by<FoldWorker<double>>(FoldRun{job})
+                             : bytes_taken_by<FoldWorker<float>>(FoldRun{job})));
 }
 
-void run(const FoldJob& job, const FoldPointers& data, std::byte* workspace) {
-  (job.fold.dtype == DType::kFloat64 ? run_as<double> : run_as<float>)(job, data, workspace);
+void run(const FoldJob& job, const OperandPointers& data, std::byte* workspace) {
+  (job.fold.dtype == DType::kFloat64
+       ? run_as<double>
+       : run_as<float>)({job, data, workspace}, workspace + partial_bytes(job));
 }
 
 }  // namespace lanefold::detail::cpu

@@ -21,17 +21,17 @@ bool spans_batch(const PairFold& fold, int64_t lanes) {
 // A tile loads every column once, which more rows repay better.
 void choose_tile(FoldJob& job, const Machine& machine) {
   constexpr int64_t kMostRows = 1024;
-  const int64_t width = job.loops->width;
+  const int64_t width = job.tasks.row_multiple = job.loops->width;
   const int64_t chunks = machine.l2_bytes / 2 / job.loops->block_bytes[FoldLoops::kKept];
   int64_t most = std::clamp(chunks * width, width, kMostRows);
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   for (;; most /= 2) {
-    job.tile_rows = even_piece(
+    job.tasks.rows = even_piece(
         job.loops->spans_batch ? job.fold.batch.inner_extent() : job.fold.rows, most, width);
-    const int64_t tasks = job.tiles() * job.splits();
+    const int64_t tasks = job.task_count();
     if (tasks >= wanted || most < 2 * width || (most <= 128 && tasks >= job.workers)) break;
   }
-  job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.tiles() * job.splits()));
+  job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.task_count()));
 }
 
 }  // namespace
@@ -41,7 +41,8 @@ Planned CpuBackend::fold(const PairFold& fold) const {
   FoldJob job{.fold = fold,
               .loops = fold_loops(*fold.code, computed,
                                   spans_batch(fold, lanes_of(computed, machine_.target)), machine_),
-              .split_columns = split_columns_for(fold)};
+              .clouds = {fold.batch, fold.rows, fold.columns},
+              .tasks = {.split_columns = split_columns_for(fold)}};
   for (int i = 0; i < fold.ends[2]; ++i) {
     const DType stored = fold.arrays[i].stored;
     job.codecs.push_back(stored == computed || stored == fold.dtype
@@ -56,7 +57,7 @@ Planned CpuBackend::fold(const PairFold& fold) const {
       machine_);
   choose_tile(job, machine_);
   PlanSummary summary{.kernel = "fold",
-                      .tiles = {{"rows", job.tile_rows}, {"splits", job.splits()}},
+                      .tiles = {{"rows", job.tasks.rows}, {"splits", job.splits()}},
                       .threads = job.workers,
                       .evaluator = job.loops->quick.evaluator};
   const int64_t bytes = workspace_bytes(job);

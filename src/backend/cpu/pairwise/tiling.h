@@ -58,7 +58,7 @@ struct Tiled {
 Tiled<ForwardJob> tile_forward(const PairGeometry& geometry, const BoundMetric& metric,
                                DType result, const Machine& machine);
 
-/// For `nearest` and `condensed`, which need each tile to be rows of x1 against rows of x2.
+/// For searches and `condensed`, which need each tile to be rows of x1 against rows of x2.
 ForwardJob tile_outer(const PairGeometry& geometry, const BoundMetric& metric,
                       const Machine& machine);
 

@@ -1,8 +1,7 @@
 #include "backend/cpu/search/choice.h"
 
 #include "backend/cpu/pairwise/tiling.h"
-#include "backend/cpu/search/screen.h"
-#include "backend/cpu/search/tree.h"
+#include "backend/cpu/search/loops.h"
 #include "core/message.h"
 #include "core/platform/platform.h"
 
@@ -11,49 +10,50 @@ namespace {
 
 // Packed clouds may be very uneven, which only the run can see. A tree loses little on small clouds
 // of few features, and saves much on a large one, so for those the guess is high.
-double usual_cloud(const Search& search, const CloudGeometry& geometry) {
-  const double clouds = real_of(std::max<int64_t>(geometry.segments, 1));
-  return std::max(real_of(geometry.columns) / (search.features() <= 8 ? std::sqrt(clouds) : clouds),
-                  1.0);
+double usual_cloud(const Search& search) {
+  const double clouds = real_of(std::max<int64_t>(search.clouds.packed, 1));
+  return std::max(
+      real_of(search.clouds.columns) / (search.features() <= 8 ? std::sqrt(clouds) : clouds), 1.0);
 }
 
-// In cycles, fitted to timings. They only choose, so rough ones do.
+// Estimates in cycles, fitted to timings. They only choose a source, so rough ones are enough.
 class Costs {
  public:
-  Costs(const Search& search, const CloudGeometry& geometry, const Machine& machine)
+  Costs(const Search& search, const Machine& machine)
       : search_(search),
         machine_(machine),
-        queries_(real_of(geometry.positions())),
-        points_(real_of(geometry.points())),
-        cloud_(usual_cloud(search, geometry)),
-        clouds_(real_of(geometry.clouds())),
+        queries_(real_of(search.clouds.positions())),
+        points_(real_of(search.clouds.points())),
+        cloud_(usual_cloud(search)),
+        clouds_(real_of(search.clouds.count())),
         features_(real_of(search.features())),
         vectors_(features_ / lanes_of(compute_dtype(search.dtype), machine.target)),
-        k_(search.keeps == Search::Keeps::kNearest ? std::clamp(real_of(search.k), 1.0, cloud_)
-                                                   : 8) {}
+        k_(search.demand().seeks_nearest ? std::clamp(real_of(search.demand().k), 1.0, cloud_)
+                                         : 8) {}
 
-  double building(Filter filter) const {
+  double building(SourceKind source) const {
     const double placing = placing_cycles();
-    if (is_tree(filter))
+    if (is_tree(source))
       return (clouds_ * 2000) +
              (points_ * (placing + (std::log2(1 + (cloud_ / 32)) * (12 + (1.5 * features_)))));
-    if (filter == Filter::kCodes)
+    if (source == SourceKind::kCodes)
       return (clouds_ * 300 * features_) +
              (points_ * (placing + reading_cycles() + 120 + (0.9 * features_)));
-    return filter == Filter::kNone ? points_ * vectors_ * (search_.metric.is_one_fold() ? 4 : 12)
-                                   : clouds_ * 2000;
+    return source == SourceKind::kAll ? points_ * vectors_ * (search_.metric.is_one_fold() ? 4 : 12)
+                                      : clouds_ * 2000;
   }
 
-  /// For a tree it is the least, which few dimensions give.
-  double per_query(Filter filter) const {
+  /// For a tree this is the best case, which holds in few dimensions.
+  double per_query(SourceKind source) const {
     const double entering = k_ * std::log(1 + (cloud_ / k_));
     const double comparing = comparing_cycles();
     const double finishing = k_ * (40 + (6 * vectors_)) + (search_.metric.is_one_fold() ? 0 : 3000);
-    if (is_tree(filter))
+    if (is_tree(source))
       return 150 + (k_ * (60 + std::min(k_, 255.0))) +
              (search_.metric.is_one_fold() ? 0 : finishing);
-    if (filter == Filter::kRows) return 300 + (cloud_ * comparing) + (40 * entering) + finishing;
-    if (filter == Filter::kCodes) {
+    if (source == SourceKind::kRows)
+      return 300 + (cloud_ * comparing) + (40 * entering) + finishing;
+    if (source == SourceKind::kCodes) {
       const double per_feature = machine_.target == CpuTarget::kBaseline           ? 1
                                  : screen_loops<float>(machine_.target).shift > 64 ? 1.0 / 96
                                                                                    : 1.0 / 30;
@@ -77,8 +77,8 @@ class Costs {
             .grouping = metric.is_one_fold() ? 1.3 : 4};
   }
 
-  double searching(Filter filter) const { return queries_ * per_query(filter); }
-  double total(Filter filter) const { return building(filter) + searching(filter); }
+  double searching(SourceKind source) const { return queries_ * per_query(source); }
+  double total(SourceKind source) const { return building(source) + searching(source); }
 
  private:
   double comparing_cycles() const {
@@ -110,101 +110,100 @@ class Costs {
 };
 
 // Why the method cannot serve, or nothing.
-std::string objection_to(SearchMethod method, const Search& search, const CloudGeometry& geometry) {
+std::string objection_to(SearchMethod method, const Search& search) {
   const std::optional<Embedding>& embedding = search.embedding;
   const bool is_inner = embedding && embedding->norm == Embedding::Norm::kInner;
   const bool is_screen = method == SearchMethod::kScreen;
   if (!embedding || (is_screen ? !is_inner && !embedding->is_euclidean() : is_inner))
     return join("the metric ", search.metric.name);
-  if (embedding->dimensions > kMostScreenFeatures)
-    return join("more than ", kMostScreenFeatures, " features");
-  if (!is_screen && (geometry.columns > kMostTreePoints || geometry.rows.size() >> kRowBits != 0))
+  if (embedding->dimensions > spatial::kMostCodedFeatures)
+    return join("more than ", spatial::kMostCodedFeatures, " features");
+  if (!is_screen &&
+      (search.clouds.columns > spatial::kMostTreePoints || search.clouds.rows >> kRowBits != 0))
     return join("more than 2^31 - 1 points or 2^", kRowBits, " queries");
   return "";
 }
 
 // An Index takes at most half as much again as its points, and 32 bytes for each.
-bool tree_fits_index(const Search& search, Footprint tree) {
+bool tree_fits_index(const Search& search, spatial::Footprint tree) {
   return tree.per_point <=
          (search.features() * size_of(search.spec(Search::kPoints).dtype) / 2) + 32;
 }
 
 // With few features nothing else comes near a tree, so it may take much of the free memory. With
 // many, the call keeps to the size of its operands.
-bool tree_fits_call(const Search& search, const CloudGeometry& geometry, const Machine& machine) {
+bool tree_fits_call(const Search& search, const Machine& machine) {
   const int64_t dimensions = search.embedding->dimensions;
   const int64_t size = size_of(compute_dtype(search.dtype));
   const double bytes =
-      (real_of(geometry.points()) * real_of(size) * ((2.25 * real_of(dimensions)) + 4)) +
-      (16 * real_of(geometry.positions()));
+      (real_of(search.clouds.points()) * real_of(size) * ((2.25 * real_of(dimensions)) + 4)) +
+      (16 * real_of(search.clouds.positions()));
   if (dimensions <= 16) return bytes < 0x1p28 || bytes < real_of(platform::free_host_bytes()) / 2;
   const double operands =
-      real_of(geometry.points() + geometry.positions()) * real_of(dimensions * size);
+      real_of(search.clouds.points() + search.clouds.positions()) * real_of(dimensions * size);
   return bytes < operands + (0x1p23 * machine.threads);
 }
 
 }  // namespace
 
-Prices prices_of(const Search& search, const CloudGeometry& geometry, const Machine& machine) {
-  return Costs(search, geometry, machine).prices();
+Prices prices_of(const Search& search, const Machine& machine) {
+  return Costs(search, machine).prices();
 }
 
-double cycles_with(Filter filter, const Search& search, const CloudGeometry& geometry,
-                   const Machine& machine) {
-  return Costs(search, geometry, machine).searching(filter);
+Choice only(SourceKind source, const Search& search, const Machine& machine, bool is_built) {
+  const Costs costs(search, machine);
+  return {.source = source, .cycles = is_built ? costs.searching(source) : costs.total(source)};
 }
 
-Choice choose(const Search& search, const CloudGeometry& geometry, const Machine& machine,
-              bool is_kept) {
-  const Costs costs(search, geometry, machine);
-  const auto cost = [&](Filter filter) {
-    return is_kept ? costs.searching(filter) : costs.total(filter);
+Choice choose(const Search& search, const Machine& machine, bool is_kept) {
+  const Costs costs(search, machine);
+  const Clouds& clouds = search.clouds;
+  const auto cost = [&](SourceKind source) {
+    return is_kept ? costs.searching(source) : costs.total(source);
   };
-  const auto only = [&](Filter filter) {
-    return Choice{.filter = filter, .cycles = costs.total(filter)};
-  };
-  const auto serves = [&](SearchMethod method) {
-    return objection_to(method, search, geometry).empty();
-  };
-  if (search.method == SearchMethod::kBrute) return only(Filter::kNone);
+  const auto alone = [&](SourceKind source) { return only(source, search, machine); };
+  const auto serves = [&](SearchMethod method) { return objection_to(method, search).empty(); };
+  if (search.method == SearchMethod::kBrute) return alone(SourceKind::kAll);
   if (search.method != SearchMethod::kAuto && !serves(search.method)) {
     fail<ValueError>(search.op, "the method ",
                      search.method == SearchMethod::kTree ? "tree" : "screen", " cannot serve ",
-                     objection_to(search.method, search, geometry), "; use auto or brute");
+                     objection_to(search.method, search), "; use auto or brute");
   }
-  if (!search.embedding || search.features() == 0 || geometry.points() == 0 ||
-      geometry.positions() == 0)
-    return only(Filter::kNone);
+  if (!search.embedding || search.features() == 0 || clouds.points() == 0 ||
+      clouds.positions() == 0)
+    return alone(SourceKind::kAll);
 
   const int64_t dimensions = search.embedding->dimensions;
   const bool is_double = search.dtype == DType::kFloat64 &&
                          (!is_kept || tree_fits_index(search, Tree<double>::footprint(dimensions)));
-  const Filter tree = is_double ? Filter::kDoubleTree : Filter::kFloatTree;
-  const Filter screen =
-      is_kept || cost(Filter::kCodes) < cost(Filter::kRows) ? Filter::kCodes : Filter::kRows;
+  const SourceKind tree = is_double ? SourceKind::kDoubleTree : SourceKind::kFloatTree;
+  const SourceKind screen = is_kept || cost(SourceKind::kCodes) < cost(SourceKind::kRows)
+                                ? SourceKind::kCodes
+                                : SourceKind::kRows;
   if (search.method != SearchMethod::kAuto)
-    return only(search.method == SearchMethod::kTree ? tree : screen);
+    return alone(search.method == SearchMethod::kTree ? tree : screen);
 
-  // Rows that repeat one another take no memory, and a structure for them would.
-  const bool is_stored =
-      geometry.point_stride != 0 && (geometry.feature_stride != 0 || search.features() == 1);
+  // Rows that repeat one another take no memory, but a structure for them would.
+  const TensorSpec& points = search.spec(Search::kPoints);
+  const bool is_stored = broadcast_stride(points, 2) != 0 &&
+                         (broadcast_stride(points, 1) != 0 || search.features() == 1);
   constexpr double kWorthPlanning = 2e5;
   if (!is_stored || search.embedding->slack == HUGE_VAL ||
-      (!is_kept && cost(Filter::kNone) < kWorthPlanning))
-    return only(Filter::kNone);
+      (!is_kept && cost(SourceKind::kAll) < kWorthPlanning))
+    return alone(SourceKind::kAll);
   constexpr int64_t kMostCodeBytes = int64_t{1} << 30;
   const bool screens =
-      serves(SearchMethod::kScreen) && cost(screen) < cost(Filter::kNone) &&
-      (is_kept || screen == Filter::kRows || geometry.points() < kMostCodeBytes / dimensions);
-  const Filter rival = screens ? screen : Filter::kNone;
+      serves(SearchMethod::kScreen) && cost(screen) < cost(SourceKind::kAll) &&
+      (is_kept || screen == SourceKind::kRows || clouds.points() < kMostCodeBytes / dimensions);
+  const SourceKind rival = screens ? screen : SourceKind::kAll;
   if (!serves(SearchMethod::kTree) || cost(tree) > cost(rival) ||
       (is_kept && !tree_fits_index(search, Tree<float>::footprint(dimensions))))
-    return only(rival);
-  if (!is_kept && !tree_fits_call(search, geometry, machine)) return only(rival);
-  if (dimensions <= 4 && search.embedding->high < 1.5 * search.embedding->low) return only(tree);
-  // With more dimensions only a trial tells, and that is made if little is lost where it fails.
-  if (!is_kept && costs.building(tree) > 0.15 * cost(rival)) return only(rival);
-  return {tree, rival, cost(rival) / real_of(geometry.positions()), costs.total(rival)};
+    return alone(rival);
+  if (!is_kept && !tree_fits_call(search, machine)) return alone(rival);
+  if (dimensions <= 4 && search.embedding->high < 1.5 * search.embedding->low) return alone(tree);
+  // Above four dimensions, try a tree if building it costs at most 15% of the alternative.
+  if (!is_kept && costs.building(tree) > 0.15 * cost(rival)) return alone(rival);
+  return {tree, rival, cost(rival) / real_of(clouds.positions()), costs.total(rival)};
 }
 
 }  // namespace lanefold::detail::cpu

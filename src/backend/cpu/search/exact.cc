@@ -1,6 +1,7 @@
 #include "backend/cpu/search/exact.h"
 
 #include "backend/cpu/backend.h"
+#include "backend/cpu/search/offer_all.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -37,20 +38,19 @@ std::vector<int64_t> sizes_within(std::vector<int64_t> sizes, int64_t most) {
 
 }  // namespace
 
-ExactKernels::ExactKernels(const Search& search, const SearchSteps& steps, int64_t queries,
-                           bool lists_pairs, const Machine& machine)
+ExactKernels::ExactKernels(const Search& search, const SearchSteps& steps, bool lists_pairs,
+                           const Machine& machine)
     : features(search.features()),
       element_bytes{size_of(search.spec(Search::kQueries).dtype),
                     size_of(search.spec(Search::kPoints).dtype)},
-      feature_strides{search.spec(Search::kQueries).byte_strides.from_end(1),
-                      search.spec(Search::kPoints).byte_strides.from_end(1)},
+      feature_strides{search.last_stride(Search::kQueries), search.last_stride(Search::kPoints)},
       is_double(search.dtype == DType::kFloat64),
       scan(scan_for(compute_dtype(search.dtype), machine.target)) {
   Machine alone = machine;
   alone.threads = 1;
   const CpuBackend backend(search.op, {}, alone);
   const int64_t room = power_of_two_within(kMostElements / std::max<int64_t>(features, 1));
-  for (const int64_t rows : sizes_within({1, 16, 128}, std::min(room, queries))) {
+  for (const int64_t rows : sizes_within({1, 16, 128}, std::min(room, search.clouds.rows))) {
     for (const int64_t columns : sizes_within({32, 512}, std::min(room, search.shape.from_end(1))))
       blocks.push_back(plan_kernel({1, rows, columns, nullptr}, search, steps, backend));
   }
@@ -112,17 +112,17 @@ void Exact::run(const Kernel& kernel, int64_t first_row, int64_t first_column) c
        {}});
 }
 
-void Exact::add(Query& query, const Cloud& cloud, int64_t column) {
+void Exact::add(Query& query, const Source& points, int64_t column) {
   const Kernel& large = kernels_.lists.back();
   if (query.group >= used_ || groups_[query.group].query != &query ||
       groups_[query.group].count == large.columns) {
     if (used_ == large.batch) flush();
     groups_[query.group = used_++] = {&query, 0};
-    copy(0, query.row, 0, query.group, 1);
+    copy(0, query.features, 0, query.group, 1);
   }
   const int64_t place = (query.group * large.columns) + groups_[query.group].count++;
   columns_[place] = column;
-  copy(1, cloud.points.at(column, 0).data, 0, place, 1);
+  copy(1, points.at(column, 0).data, 0, place, 1);
 }
 
 void Exact::flush() {
@@ -147,30 +147,7 @@ void Exact::flush() {
   used_ = 0;
 }
 
-template <class T>
-void Exact::offer_row(Query& query, const T* distances, Range columns) const {
-  if (query.entries == nullptr) {
-    const auto limit = static_cast<T>(query.bound.distance());
-    const int64_t self = query.self - columns.first;
-    int count = self >= 0 && self < columns.count && distances[self] <= limit ? -1 : 0;
-    for (int64_t at = 0; at < columns.count; ++at) count += distances[at] <= limit ? 1 : 0;
-    query.size += count;
-    return;
-  }
-  T limit = NAN;
-  for (int64_t at = 0, key = OrderKey<double>::kNone; at < columns.count; ++at) {
-    if (std::exchange(key, query.bound.key) != query.bound.key) {
-      // Columns come in order, so one that ties with a listed column cannot get in.
-      limit = static_cast<T>(query.bound.distance());
-      if (query.bound.index > columns.first + at)
-        limit = limit < INFINITY ? std::nextafter(limit, T{INFINITY}) : T{NAN};
-    }
-    if (!std::isnan(limit)) at = kernels_.scan(distances, at, columns.count, limit);
-    if (at < columns.count) query.offer(distances[at], columns.first + at);
-  }
-}
-
-void Exact::add_all(std::span<Query*> queries, const Cloud& cloud, Range columns) {
+void Exact::add_all(std::span<Query*> queries, const Source& points, Range columns) {
   flush();
   const auto kernel_for = [&](int64_t rows, int64_t count) -> const Kernel& {
     const int64_t narrow = kernels_.blocks.front().columns;
@@ -183,13 +160,13 @@ void Exact::add_all(std::span<Query*> queries, const Cloud& cloud, Range columns
   const int64_t room = kernels_.blocks.back().rows;
   for (int64_t first = 0; first < std::ssize(queries) && columns.count > 0; first += room) {
     const int64_t rows = std::min(room, std::ssize(queries) - first);
-    for (int64_t i = 0; i < rows; ++i) copy(0, queries[first + i]->row, 0, i, 1);
+    for (int64_t i = 0; i < rows; ++i) copy(0, queries[first + i]->features, 0, i, 1);
     pad(0, rows, std::min(room, (2 * rows) + 16));
     for (Range piece{columns.first, 0}; piece.end() < columns.end();) {
       const int64_t left = columns.end() - piece.end();
       const int64_t width = kernel_for(1, left).columns;
       piece = {piece.end(), std::min(left, width)};
-      copy(1, cloud.points.at(piece.first, 0).data, cloud.points.row_stride, 0, piece.count);
+      copy(1, points.at(piece.first, 0).data, points.row_stride, 0, piece.count);
       pad(1, piece.count, width);
       for (int64_t row = 0; row < rows;) {
         const Kernel& kernel = kernel_for(rows - row, left);
@@ -198,10 +175,11 @@ void Exact::add_all(std::span<Query*> queries, const Cloud& cloud, Range columns
         run(kernel, top, 0);
         for (; row < std::min(rows, top + kernel.rows); ++row) {
           Query& query = *queries[first + row];
+          const int64_t at = (row - top) * width;
           if (kernels_.is_double)
-            offer_row(query, reinterpret_cast<double*>(distances_) + ((row - top) * width), piece);
+            offer_all(query, reinterpret_cast<double*>(distances_) + at, piece, kernels_.scan);
           else
-            offer_row(query, reinterpret_cast<float*>(distances_) + ((row - top) * width), piece);
+            offer_all(query, reinterpret_cast<float*>(distances_) + at, piece, kernels_.scan);
         }
       }
     }

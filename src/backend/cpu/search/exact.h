@@ -1,9 +1,9 @@
-// The distances of chosen pairs, from the metric's own kernels. Every search ends here, so its
-// results have the bits of cdist.
+// The distances of chosen pairs, from the metric's own kernels. Whatever a tree or screen lets
+// through is measured here, so its results have the bits of cdist.
 #pragma once
 
-#include "backend/cpu/search/clouds.h"
-#include "backend/cpu/search/query.h"
+#include "backend/cpu/codec.h"
+#include "schedule/search.h"
 
 namespace lanefold::detail::cpu {
 
@@ -16,18 +16,19 @@ struct ExactKernels {
     std::shared_ptr<const Executable> plan;
   };
 
-  ExactKernels(const Search& search, const SearchSteps& steps, int64_t queries, bool lists_pairs,
+  ExactKernels() = default;
+  ExactKernels(const Search& search, const SearchSteps& steps, bool lists_pairs,
                const Machine& machine);
 
-  /// All rows against all columns. Both counts rise, the columns first.
+  /// Dense blocks, ordered by their rows and then their columns.
   std::vector<Kernel> blocks;
-  /// Each row against a few columns of its own: a small batch of that, and a large one.
+  /// Batches in which each row has a few columns of its own: a small batch, and a large one.
   std::vector<Kernel> lists;
-  int64_t features;
-  std::array<int64_t, 2> element_bytes;
-  std::array<int64_t, 2> feature_strides;
-  bool is_double;
-  ScanLoop scan;
+  int64_t features = 0;
+  std::array<int64_t, 2> element_bytes = {};
+  std::array<int64_t, 2> feature_strides = {};
+  bool is_double = false;
+  ScanLoop scan = nullptr;
   PlanSummary summary;
 };
 
@@ -36,10 +37,10 @@ class Exact {
   Exact(const ExactKernels& kernels, Arena& arena);
 
   /// Offers the column to the query, at the latest in `flush`.
-  void add(Query& query, const Cloud& cloud, int64_t column);
+  void add(Query& query, const Source& points, int64_t column);
   void flush();
   /// Offers every column to every query.
-  void add_all(std::span<Query*> queries, const Cloud& cloud, Range columns);
+  void add_all(std::span<Query*> queries, const Source& points, Range columns);
 
  private:
   struct Group {
@@ -50,8 +51,6 @@ class Exact {
   void copy(int side, const std::byte* from, int64_t row_stride, int64_t place, int64_t rows) const;
   void pad(int side, int64_t place, int64_t end) const;
   void run(const ExactKernels::Kernel& kernel, int64_t first_row, int64_t first_column) const;
-  template <class T>
-  void offer_row(Query& query, const T* distances, Range columns) const;
 
   const ExactKernels& kernels_;
   std::array<int64_t, 2> row_bytes_;

@@ -1,38 +1,39 @@
-// What planning hands to a search.
+// What planning hands to a search, and what one run of it shares between its workers.
 #pragma once
 
+#include "backend/cpu/pair_driver.h"
+#include "backend/cpu/pairwise/job.h"
 #include "backend/cpu/search/exact.h"
-#include "core/threads/tasks.h"
+#include "backend/cpu/search/row_reader.h"
 
 namespace lanefold::detail::cpu {
 
-/// What discards pairs before the exact kernel sees them.
-enum class Filter : uint8_t {
-  kNone,
+enum class SourceKind : uint8_t {
+  kAll,
   kFloatTree,
   kDoubleTree,
   /// The screen, with each point rounded to bytes.
   kCodes,
-  /// The screen without those, for queries too few to repay them.
+  /// The screen without byte codes, for queries too few to repay them.
   kRows
 };
 
-inline bool is_tree(Filter filter) {
-  return filter == Filter::kFloatTree || filter == Filter::kDoubleTree;
+inline bool is_tree(SourceKind source) {
+  return source == SourceKind::kFloatTree || source == SourceKind::kDoubleTree;
 }
 
 struct PreparedClouds : PreparedPoints {
-  Filter filter = Filter::kNone;
+  SourceKind source = SourceKind::kAll;
   std::shared_ptr<std::byte> structures;
 };
 
-/// In cycles. With them a filter can tell when it costs more than it saves.
+/// In cycles. With them a source can tell when it costs more than it saves.
 struct Prices {
   /// For one pair: by brute force, in the screen's quick sum, and alone in the exact kernel.
   double tiled = 0;
   double compared = 0;
   double exact = 0;
-  /// How much dearer brute force is for a search's own groups of queries than as a plan of its own.
+  /// How much dearer brute force is for the queries that give way than as a plan of its own.
   double grouping = 1;
 
   /// For one query's k nearest.
@@ -43,80 +44,87 @@ struct Prices {
 
 struct SearchJob {
   Search search;
-  CloudGeometry geometry;
   RowReader queries;
   RowReader points;
-  ExactKernels exact;
   Codec result_codec;
   CpuTarget target;
   Prices prices;
-  Filter filter = Filter::kNone;
+  SourceKind source = SourceKind::kAll;
   /// Takes the place of a tree that would cost more than `rival_cycles` for each query.
-  std::optional<Filter> rival = std::nullopt;
+  std::optional<SourceKind> rival = std::nullopt;
   double rival_cycles = 0;
-  /// For a plain search whose filter may fail. It is faster than the job's own kernels.
+  int workers = 1;
+  /// Brute force under a compiled metric uses `tiles`. All else uses `exact`.
+  std::optional<DistanceJob> tiles = std::nullopt;
+  ExactKernels exact = {};
+  /// The same search by brute force, in case the source fails.
   std::shared_ptr<const Executable> brute_force = nullptr;
   const PreparedClouds* prepared = nullptr;
-  int workers = 1;
-  int64_t task_rows = 1;
-  /// With few rows, tasks share the columns, and their lists are merged at the end.
-  int64_t column_groups = 1;
+  PairTasks tasks = {};
 
   const Embedding& embedding() const { return search.embedding.value(); }
+  const Clouds& clouds() const { return search.clouds; }
   bool is_double() const { return search.dtype == DType::kFloat64; }
+  int64_t splits() const { return tasks.splits(clouds()); }
   /// The longest list.
-  int64_t most_kept() const { return std::min(search.k, geometry.columns); }
-  /// The queries that a worker holds at once, and the entries of all their lists.
-  int64_t group_rows() const { return std::min<int64_t>(task_rows, 128); }
+  int64_t most_kept() const { return std::min(search.demand().k, clouds().columns); }
+  /// The longest list after one split.
+  int64_t split_length() const { return std::min(most_kept(), tasks.split_columns); }
+  /// The entries of all the lists that a worker holds at once.
   int64_t group_entries() const {
     const int64_t longest = Query::capacity_for(most_kept());
-    return std::max(longest, std::min(saturating_mul(longest, group_rows()), int64_t{1} << 15));
-  }
-  Entry first_bound() const { return Entry::of(search.limit.value_or(NAN), INT64_MAX); }
-};
-
-/// The structures of all clouds lie end to end, each in this many bytes.
-struct Footprint {
-  int64_t per_point = 0;
-  int64_t per_cloud = 0;
-
-  int64_t before(int64_t points, int64_t clouds) const {
-    if (per_point == 0) return 0;
-    return saturating_add(round_down(saturating_mul(points, per_point), kCacheLine),
-                          saturating_mul(clouds, round_up(per_cloud, kCacheLine) + kCacheLine));
-  }
-  int64_t before(const Cloud& cloud) const { return before(cloud.points_before, cloud.number); }
-  int64_t total(const CloudGeometry& geometry) const {
-    return before(geometry.points(), geometry.clouds());
+    const int64_t wanted = saturating_mul(longest, tasks.rows);
+    return std::max(longest, std::min(wanted, int64_t{1} << (tiles ? 18 : 15)));
   }
 };
 
-/// Some workers, each with its own scratch memory.
-struct Crew {
-  int workers;
-  std::byte* scratch;
-  int64_t bytes;
+/// Tells when a screen fails for so many queries that it is quicker to start again by brute force.
+class Verdict {
+ public:
+  explicit Verdict(const SearchJob& job) : job_(job) {}
 
-  Crew only(int worker) const { return {1, scratch + (worker * bytes), bytes}; }
+  bool is_reached() const { return is_reached_; }
+  /// The first groups of a short search are small, so that a failure costs little.
+  int64_t most_queries() const;
+  void hear(std::span<const Query> queries);
 
-  /// Calls `work(tools, piece)` for pieces of `count`, where each worker has made its own Tools.
-  template <class Tools>
-  void share(const SearchJob& job, int64_t count, int64_t piece, auto work) const {
-    run_tasks(workers, ceil_div(count, piece), [&](int worker, TaskQueue& queue) {
-      Arena arena(only(worker).scratch);
-      Tools tools(job, arena);
-      for (int64_t task = 0; queue.take(task);)
-        work(tools, Range{0, count}.piece(task * piece, piece));
-    });
-  }
+ private:
+  const SearchJob& job_;
+  std::atomic<int64_t> heard_ = 0;
+  std::atomic<int64_t> failed_ = 0;
+  std::atomic<bool> is_reached_ = false;
 };
 
-/// What the filter keeps for the points.
-Footprint kept_footprint(const SearchJob& job, Filter filter);
+/// In the order of a tree, a query's row is kept in the low bits of a word and its leaf above them.
+inline constexpr int kRowBits = 36;
+
+/// What a query has after one split of the columns, beside its entries.
+struct SplitState {
+  int64_t size;
+  int64_t counted;
+};
+
+struct SearchRun {
+  const SearchJob& job;
+  SourceKind source;
+  HostOperands operands = {};
+  /// The trees or codes of all clouds.
+  std::byte* structures = nullptr;
+  /// For each position, the query that it stands for. Null if the queries keep their order.
+  const uint64_t* order = nullptr;
+  /// As [row number][split], where there are several splits.
+  SplitState* split_states = nullptr;
+  Neighbour* split_entries = nullptr;
+  /// Null unless brute force may take over.
+  Verdict* verdict = nullptr;
+};
+
+/// What a source keeps for the points.
+spatial::Footprint kept_footprint(const SearchJob& job, SourceKind source);
 
 int64_t workspace_bytes(const SearchJob& job);
 void run(const SearchJob& job, const RunArgs& args);
-/// Only builds the structures, at the start of the workspace, and returns the filter that it chose.
-Filter prepare(const SearchJob& job, const Search::Pointers& data, std::byte* workspace);
+/// Only builds the structures, at the start of the workspace, and returns the source that it chose.
+SourceKind prepare(const SearchJob& job, const OperandPointers& data, std::byte* workspace);
 
 }  // namespace lanefold::detail::cpu

@@ -2,47 +2,24 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstddef>
 
 #include "lanefold/detail/core/machine.h"
-#include "schedule/embedding.h"
+#include "spatial/codes.h"
+#include "spatial/embedding.h"
+#include "spatial/tree.h"
 
 namespace lanefold::detail::cpu {
 
+using spatial::kMostLeafPoints;
+using spatial::PanelEnd;
+using spatial::Ranked;
+using spatial::RankLoop;
+using spatial::Rounded;
+using spatial::Tree;
+
 /// The lanes of the widest vector.
 inline constexpr int kMostLanes = 16;
-inline constexpr int64_t kMostLeafPoints = 32;
-
-/// A balanced tree whose shape follows from its count. Node 1 is the root, and node i has the
-/// children 2i and 2i + 1.
-template <class U>
-struct TreeView {
-  /// As wide as a coordinate.
-  using Word = std::conditional_t<sizeof(U) == 4, int32_t, int64_t>;
-  /// What a node holds after the low and the high corner of its box. kAxis is a Word, and is
-  /// negative if all the node's rows are the same.
-  enum : uint8_t { kSplit, kAxis, kFields };
-
-  int64_t dimensions;
-  int64_t count;
-  int depth;
-  /// Each point's coordinates and then its row, as a Word.
-  U* records;
-  U* nodes;
-
-  U* record(int64_t position) const { return records + (position * (dimensions + 1)); }
-  int64_t row(int64_t position) const { return std::bit_cast<Word>(record(position)[dimensions]); }
-  U* box(int64_t node) const { return nodes + (node * ((2 * dimensions) + kFields)); }
-  U& field(int64_t node, int which) const { return box(node)[(2 * dimensions) + which]; }
-  int64_t axis(int64_t node) const { return std::bit_cast<Word>(field(node, kAxis)); }
-  bool is_leaf(int64_t node) const { return node >> depth != 0; }
-  /// The position of the node's first point, or with `after` of the one after its last.
-  int64_t start(int64_t node, int after = 0) const {
-    const int level = static_cast<int>(std::bit_width(static_cast<uint64_t>(node))) - 1;
-    return (count * (node + after - (int64_t{1} << level))) >> level;
-  }
-};
 
 /// Queries that are near each other walk the tree together, one in each lane. A pair's value is
 /// its norm, or for Norm::kSquares the square of that.
@@ -51,11 +28,11 @@ struct Packet {
   /// One vector for each dimension.
   const U* coordinates;
   const U* periods;
-  /// One vector. Only values up to it matter, so it is negative in an idle lane.
+  /// One vector. A lane wants only values up to its limit, which is negative if the lane is idle.
   U* limits;
   /// Vectors of values, and of their points' positions.
   U* values;
-  typename TreeView<U>::Word* positions;
+  typename Tree<U>::Word* positions;
   /// The points and boxes that were looked at.
   int64_t work = 0;
   /// A walk is abandoned once `work` is above it.
@@ -77,14 +54,14 @@ struct Packet {
   void* context = nullptr;
   /// `count` is `within`, but adds values up to these to `counts`, and does not list them.
   const U* certain = nullptr;
-  typename TreeView<U>::Word* counts = nullptr;
+  typename Tree<U>::Word* counts = nullptr;
 };
 
 template <class U>
 struct TreeLoops {
-  void (*nearest)(const TreeView<U>& tree, Packet<U>& packet);
-  void (*within)(const TreeView<U>& tree, Packet<U>& packet);
-  void (*count)(const TreeView<U>& tree, Packet<U>& packet);
+  void (*nearest)(const Tree<U>& tree, Packet<U>& packet);
+  void (*within)(const Tree<U>& tree, Packet<U>& packet);
+  void (*count)(const Tree<U>& tree, Packet<U>& packet);
   int lanes;
 };
 
@@ -92,43 +69,12 @@ template <class U>
 TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target);
 
 template <class U>
-struct Ranked {
-  U key;
-  /// The equal keys that come before it in order.
-  int64_t ties;
-};
-
-/// Finds the key of a rank among keys that are not NaN, which it overwrites.
-template <class U>
-using RankLoop = Ranked<U> (*)(U* keys, int64_t count, int64_t rank);
-
-template <class U>
 RankLoop<U> rank_loop(CpuTarget target);
-
-/// A row as `step` times small whole numbers, which leaves a remainder.
-struct Rounded {
-  float step;
-  /// Of the whole numbers, and of their squares.
-  int32_t sum;
-  int32_t squares;
-  /// The sum of the remainder's squares. It is not finite if the row was not.
-  float remainder;
-};
-
-/// 16 points. Their codes come first, in runs of 4 features for each point, and then this.
-struct PanelEnd {
-  static constexpr int64_t kPoints = 16;
-
-  int32_t sums[kPoints];
-  float steps[kPoints];
-  float remainders[kPoints];
-  float bases[kPoints];
-};
 
 /// A pair is discarded if
 ///   base * per_base + remainder * per_remainder + product of codes * step * per_product > limit.
 struct ScreenRow {
-  /// Shifted to be above 0.
+  /// The query's codes, shifted to be above 0.
   const uint8_t* codes;
   float per_base;
   float per_remainder;
@@ -138,7 +84,7 @@ struct ScreenRow {
 
 struct ScreenArgs {
   static constexpr int64_t kRows = 4;
-  /// The most points. All queries meet one block before the next is read.
+  /// The most points in one call. All queries meet one block before the next is read.
   static constexpr int64_t kBlock = 16 * PanelEnd::kPoints;
 
   const ScreenRow* rows;

@@ -25,13 +25,13 @@ class Placer {
     return reader.read(row, reinterpret_cast<T*>(buffer_));
   }
 
-  /// Room for 8 points, apart from `find_centre`.
+  /// Room for 8 points, which `find_centre` overwrites.
   template <class T>
   T* spare() const {
     return reinterpret_cast<T*>(samples_);
   }
 
-  /// It is valid until the next call.
+  /// The point is valid until the next call.
   Point place(const RowReader& reader, const std::byte* row) {
     const double* wide = wide_;
     if (job_.is_double())
@@ -60,10 +60,11 @@ class Placer {
   double find_centre(const Cloud& cloud, T* centre) {
     const int64_t dimensions = embedding_.dimensions;
     const int64_t count = std::min(cloud.columns.count, kSamples);
+    const Source points = points_of(job_.search, cloud);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t column =
           cloud.columns.first + (((2 * i) + 1) * cloud.columns.count / (2 * count));
-      const double* const point = place(job_.points, cloud.points.at(column, 0).data).coordinates;
+      const double* const point = place(job_.points, points.at(column, 0).data).coordinates;
       for (int64_t axis = 0; axis < dimensions; ++axis)
         samples_[(axis * count) + i] = std::isfinite(point[axis]) ? point[axis] : 0;
     }
@@ -81,7 +82,7 @@ class Placer {
  private:
   static constexpr int64_t kSamples = 15;
 
-  // By ranks, which takes no branch.
+  // Counting each value's rank takes no branch.
   static double median(const double* values, int64_t count) {
     double found = count > 0 ? -HUGE_VAL : 0;
     for (int64_t i = 0; i < count; ++i) {

@@ -1,107 +1,144 @@
-#include "backend/cpu/backend.h"
+#include "backend/cpu/pairwise/tiling.h"
 #include "backend/cpu/search/choice.h"
 #include "core/message.h"
 
 namespace lanefold::detail::cpu {
 namespace {
 
-std::string_view name_of(Filter filter) {
-  return is_tree(filter) ? "tree" : filter == Filter::kNone ? "brute" : "screen";
+std::string_view name_of(SourceKind source) {
+  return is_tree(source) ? "tree" : source == SourceKind::kAll ? "brute" : "screen";
 }
 
-// Those of the metric, unless this search sees the points otherwise than they were prepared.
+// The structures of an Index, unless this search sees its points otherwise than they were prepared.
 const PreparedClouds* usable_preparation(const Search& search) {
-  const auto* const prepared = dynamic_cast<const PreparedClouds*>(search.metric.prepared.get());
-  if (prepared == nullptr || prepared->spec != search.spec(Search::kPoints) ||
-      prepared->keeps_integers != search.keeps_integers || search.has(Search::kLengths2) ||
-      search.has(Search::kOffsets2) || search.method == SearchMethod::kBrute ||
-      search.all_rows() == 0)
+  const IndexedPoints* const index = search.spec(Search::kPoints).index.get();
+  if (index == nullptr || index->keeps_integers != search.keeps_integers ||
+      search.has(Search::kLengths2) || search.has(Search::kOffsets2) ||
+      search.method == SearchMethod::kBrute || search.clouds.positions() == 0)
     return nullptr;
-  // A wider call reads the same values, unless the narrower one rounded them, or a box.
-  const DType stored = prepared->spec.dtype;
-  const bool reads_the_same = size_of(search.dtype) > size_of(prepared->dtype) &&
+  // A wider call reads the same values, unless the narrower one rounded them, or a periodic box.
+  const DType stored = index->points.spec.dtype;
+  const bool reads_the_same = size_of(search.dtype) > size_of(index->dtype) &&
                               (kFloats.contains(stored) || size_of(stored) <= 2) &&
                               search.embedding && search.embedding->periods.empty();
-  return prepared->dtype == search.dtype || reads_the_same ? prepared : nullptr;
+  const auto* const prepared = dynamic_cast<const PreparedClouds*>(index->prepared.get());
+  const bool has_structure = prepared != nullptr && prepared->source != SourceKind::kAll;
+  return has_structure && (index->dtype == search.dtype || reads_the_same) ? prepared : nullptr;
 }
 
-SearchJob job_for(const Search& search, const SearchSteps& steps, const CloudGeometry& geometry,
-                  const Choice& choice, const Machine& machine) {
-  SearchJob job{
-      .search = search,
-      .geometry = geometry,
-      .queries = {search, Search::kQueries, machine.target},
-      .points = {search, Search::kPoints, machine.target},
-      .exact = {search, steps, geometry.rows.size(), choice.filter != Filter::kNone, machine},
-      .result_codec = {search.dtype, compute_dtype(search.dtype), machine.target},
-      .target = machine.target,
-      .prices = prices_of(search, geometry, machine),
-      .filter = choice.filter,
-      .rival = choice.rival,
-      .rival_cycles = choice.rival_cycles,
-      .workers = workers_for(choice.cycles, machine)};
-  const int64_t positions = std::max<int64_t>(geometry.positions(), 1);
+ForwardJob tiles_for(const Search& search, const Machine& machine) {
+  const TensorSpec& x1 = search.spec(Search::kQueries);
+  const TensorSpec& x2 = search.spec(Search::kPoints);
+  PairGeometry geometry;
+  set_dtypes(geometry, search.dtype, {&x1, &x2});
+  geometry.batch.push(search.clouds.batch.size(), {});
+  for (int axis = 0; axis < search.rows.rank(); ++axis)
+    geometry.rows.push(search.rows.extent(axis), {search.rows.strides(axis)[Search::kQueries]});
+  geometry.columns.push(search.clouds.columns, {0, broadcast_stride(x2, 2)});
+  geometry.features.push(search.features(), {broadcast_stride(x1, 1), broadcast_stride(x2, 1)});
+  return tile_outer(geometry, search.metric, machine);
+}
+
+PairTasks tasks_for(const SearchJob& job) {
+  constexpr int64_t kEntriesPerWorker = int64_t{1} << 17;
+  const Clouds& clouds = job.clouds();
+  const int64_t positions = std::max<int64_t>(clouds.positions(), 1);
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
-  // Tiles and codes are read once for each group of rows, so those are not made small.
-  const bool is_tiled = !is_tree(job.filter) && search.keeps == Search::Keeps::kNearest;
-  const int64_t fewest = is_tiled && geometry.clouds() == 1 ? 64 : 1;
-  job.task_rows =
-      std::min(positions, std::clamp(ceil_div(positions, wanted), fewest, int64_t{128}));
-  if (job.task_rows > 16) job.task_rows = round_up(job.task_rows, 16);
-  const int64_t row_tasks = ceil_div(positions, job.task_rows);
-  constexpr int64_t kMostPartials = int64_t{1} << 16;
-  if (is_tiled && row_tasks < job.workers && !search.has(Search::kLengths1)) {
-    const int64_t room = std::min(kMostPartials / positions / std::max<int64_t>(job.most_kept(), 1),
-                                  geometry.columns / 256);
-    job.column_groups = std::clamp<int64_t>(room, 1, ceil_div(job.workers, row_tasks));
+  const auto with_rows = [&](int64_t rows) {
+    return PairTasks{.rows = rows > 16 ? round_up(rows, 16) : rows};
+  };
+  const int64_t share = std::min<int64_t>(ceil_div(positions, wanted), job.tiles ? 512 : 128);
+  if (is_tree(job.source) || job.search.pairs() == 0) return with_rows(share);
+
+  // Tiles and codes are read once for each task, so its rows are not made few. Each split fills its
+  // lists anew, so columns are cut only where the rows give too few tasks.
+  PairTasks tasks = with_rows(std::max(share, std::min<int64_t>(positions / clouds.count(), 64)));
+  const int64_t most_splits =
+      std::min(job.workers * kEntriesPerWorker / positions / (job.most_kept() + 1),
+               ceil_div(clouds.columns, job.tiles ? job.tiles->tile_columns : 256));
+  const int64_t splits = std::clamp<int64_t>(
+      most_splits, 1, ceil_div(job.tiles ? ceil_div(wanted, 2) : job.workers, tasks.count(clouds)));
+  tasks.split_columns = round_up(ceil_div(clouds.columns, splits),
+                                 job.tiles ? job.tiles->tile_columns : spatial::PanelEnd::kPoints);
+  if (tasks.count(clouds) < job.workers) tasks.rows = ceil_div(positions, job.workers);
+  return tasks;
+}
+
+SearchJob job_for(const Search& search, const SearchSteps& steps, const Choice& choice,
+                  const Machine& machine) {
+  SearchJob job{.search = search,
+                .queries = {search, Search::kQueries, machine.target},
+                .points = {search, Search::kPoints, machine.target},
+                .result_codec = {search.dtype, compute_dtype(search.dtype), machine.target},
+                .target = machine.target,
+                .prices = prices_of(search, machine),
+                .source = choice.source,
+                .rival = choice.rival,
+                .rival_cycles = choice.rival_cycles,
+                .workers = workers_for(choice.cycles, machine)};
+  const bool is_brute_force = choice.source == SourceKind::kAll;
+  if (is_brute_force && search.metric.is_one_fold() && search.pairs() != 0) {
+    const ForwardJob tiled = tiles_for(search, machine);
+    job.tiles = tiled.distances;
+    job.workers = std::min(job.workers, tiled.workers);
+  } else {
+    job.exact = {search, steps, !is_brute_force, machine};
   }
+  job.tasks = tasks_for(job);
+  if (is_brute_force)
+    job.workers =
+        static_cast<int>(std::clamp<int64_t>(job.tasks.count(job.clouds()), 1, job.workers));
   return job;
+}
+
+Planned plan_job(SearchJob job) {
+  PlanSummary summary{.kernel = std::string(job.search.metric.name),
+                      .tiles = {{"x1_rows", job.tasks.rows}, {"x2_splits", job.splits()}},
+                      .threads = job.workers,
+                      .evaluator = job.exact.summary.evaluator,
+                      .method = job.rival ? join("tree or ", name_of(*job.rival))
+                                          : std::string(name_of(job.source))};
+  Outline outline{
+      std::move(summary),
+      std::max(workspace_bytes(job), job.brute_force ? job.brute_force->workspace_bytes() : 0),
+      job.search.pairs()};
+  return planned(std::move(outline),
+                 [job = std::move(job)](const RunArgs& args) { cpu::run(job, args); });
+}
+
+Planned plan_brute_force(const Search& search, const SearchSteps& steps, const Machine& machine) {
+  // A formula prepares its points again for each block, which the large slabs repay best.
+  if (search.is_plain() && !search.metric.is_one_fold()) return steps.on_slabs();
+  return plan_job(job_for(search, steps, only(SourceKind::kAll, search, machine), machine));
 }
 
 }  // namespace
 
 Planned CpuBackend::search(const Search& search, const SearchSteps& steps) const {
-  const CloudGeometry geometry(search);
   const PreparedClouds* const prepared = usable_preparation(search);
-  const Choice choice =
-      prepared != nullptr && prepared->filter != Filter::kNone
-          ? Choice{.filter = prepared->filter,
-                   .cycles = cycles_with(prepared->filter, search, geometry, machine_)}
-          : choose(search, geometry, machine_, false);
-  if (choice.filter == Filter::kNone && search.is_plain()) return steps.brute_force();
-  SearchJob job = job_for(search, steps, geometry, choice, machine_);
-  job.prepared = prepared != nullptr && prepared->filter != Filter::kNone ? prepared : nullptr;
-  PlanSummary summary{.kernel = std::string(search.metric.name),
-                      .tiles = {{"x1_rows", job.group_rows()}, {"x2_groups", job.column_groups}},
-                      .threads = job.workers,
-                      .evaluator = job.exact.summary.evaluator,
-                      .method = job.rival ? join("tree or ", name_of(*job.rival))
-                                          : std::string(name_of(job.filter))};
-  // Few queries are as quick in the job's own kernels.
-  const bool may_screen = search.method == SearchMethod::kAuto && geometry.positions() >= 32 &&
-                          job.rival.value_or(job.filter) == Filter::kCodes;
-  if ((job.rival == Filter::kNone || may_screen) && search.is_plain())
-    job.brute_force = steps.brute_force();
-  const int64_t bytes =
-      std::max(workspace_bytes(job), job.brute_force ? job.brute_force->workspace_bytes() : 0);
-  return planned(
-      {std::move(summary), bytes, search.pairs()}, [job = std::move(job)](const RunArgs& args) {
-        if (job.prepared != nullptr && job.prepared->data != nullptr &&
-            job.prepared->data != args.inputs[Search::kPoints])
-          fail<ValueError>(job.search.op,
-                           "with an index as the metric, x2 must be that index's own points");
-        cpu::run(job, args);
-      });
+  const Choice choice = prepared != nullptr ? only(prepared->source, search, machine_, true)
+                                            : choose(search, machine_, false);
+  if (choice.source == SourceKind::kAll) return plan_brute_force(search, steps, machine_);
+  SearchJob job = job_for(search, steps, choice, machine_);
+  job.prepared = prepared;
+  // Starting again pays only for many queries, and where brute force has quicker kernels.
+  const bool may_restart = search.method == SearchMethod::kAuto &&
+                           job.rival.value_or(job.source) == SourceKind::kCodes &&
+                           search.clouds.positions() >= 32 &&
+                           (search.is_plain() || search.metric.is_one_fold());
+  if (job.rival == SourceKind::kAll || may_restart)
+    job.brute_force = plan_brute_force(search, steps, machine_);
+  return plan_job(std::move(job));
 }
 
 std::shared_ptr<PreparedPoints> CpuBackend::prepare(const Search& search, const SearchSteps& steps,
                                                     const void* points,
                                                     const RunOptions& options) const {
-  const CloudGeometry geometry(search);
-  Choice choice = choose(search, geometry, machine_, true);
-  if (choice.filter == Filter::kNone) return nullptr;
+  const auto prepared = std::make_shared<PreparedClouds>();
+  Choice choice = choose(search, machine_, true);
+  if (choice.source == SourceKind::kAll) return prepared;
   choice.cycles = 100 * static_cast<double>(search.spec(Search::kPoints).count());
-  const SearchJob job = job_for(search, steps, geometry, choice, machine_);
+  const SearchJob job = job_for(search, steps, choice, machine_);
   const auto take = [&](int64_t bytes) {
     std::shared_ptr<std::byte> memory = allocate(saturating_add(bytes, kCacheLine));
     if (memory == nullptr)
@@ -110,14 +147,10 @@ std::shared_ptr<PreparedPoints> CpuBackend::prepare(const Search& search, const 
         memory, memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine));
   };
   const std::shared_ptr<std::byte> workspace = take(workspace_bytes(job));
-  const auto prepared = std::make_shared<PreparedClouds>();
   supervise(options, 0, [&] {
-    prepared->filter = cpu::prepare(job, {bytes_of(points), bytes_of(points)}, workspace.get());
+    prepared->source = cpu::prepare(job, {bytes_of(points), bytes_of(points)}, workspace.get());
   });
-  prepared->spec = search.spec(Search::kPoints);
-  prepared->dtype = search.dtype;
-  prepared->keeps_integers = search.keeps_integers;
-  prepared->bytes = kept_footprint(job, prepared->filter).total(geometry);
+  prepared->bytes = search.clouds.bytes_of(kept_footprint(job, prepared->source));
   prepared->structures = take(prepared->bytes);
   std::memcpy(prepared->structures.get(), workspace.get(), prepared->bytes);
   return prepared;

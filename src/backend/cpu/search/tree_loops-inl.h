@@ -7,7 +7,7 @@ template <class U, Embedding::Norm kNorm, bool kWraps, int64_t kFixed>
 class TreeWalk {
   using D = hn::ScalableTag<U>;
   using V = hn::Vec<D>;
-  using Word = typename TreeView<U>::Word;
+  using Word = typename Tree<U>::Word;
   using Words = hn::RebindToSigned<D>;
   using Places = hn::Vec<Words>;
   static constexpr int64_t kLanes = hn::MaxLanes(D{});
@@ -26,17 +26,17 @@ class TreeWalk {
     if constexpr (kNorm == Embedding::Norm::kSum) return hn::Add(sum, hn::Abs(difference));
     return hn::Max(sum, hn::Abs(difference));
   }
-  static HWY_INLINE int64_t dimensions_of(const TreeView<U>& tree) {
+  static HWY_INLINE int64_t dimensions_of(const Tree<U>& tree) {
     return kFixed != 0 ? kFixed : tree.dimensions;
   }
-  static HWY_INLINE V fold(const TreeView<U>& tree, auto term) {
+  static HWY_INLINE V fold(const Tree<U>& tree, auto term) {
     V sum = hn::Zero(D{});
     for (int64_t i = 0; i < dimensions_of(tree); ++i) sum = step(sum, term(i));
     return sum;
   }
 
   /// Calls `visit(value, position)` for some points. Several sums at once hide their latency.
-  static HWY_INLINE void each_point(const TreeView<U>& tree, const Packet<U>& packet, int64_t first,
+  static HWY_INLINE void each_point(const Tree<U>& tree, const Packet<U>& packet, int64_t first,
                                     int64_t end, auto visit) {
     const int64_t width = dimensions_of(tree) + 1;
     const auto take = [&]<int64_t kCount>() HWY_ATTR {
@@ -61,7 +61,7 @@ class TreeWalk {
 
   /// The least value in a box, or with kFar at least the greatest.
   template <bool kFar = false>
-  static HWY_INLINE V to_box(const TreeView<U>& tree, const Packet<U>& packet, const U* box) {
+  static HWY_INLINE V to_box(const Tree<U>& tree, const Packet<U>& packet, const U* box) {
     return fold(tree, [&](int64_t i) HWY_ATTR {
       const V below = hn::Sub(all(box[i]), at(packet.coordinates, i));
       const V above = hn::Sub(at(packet.coordinates, i), all(box[tree.dimensions + i]));
@@ -74,23 +74,14 @@ class TreeWalk {
   }
 
   /// `enters(node)` says whether to go on into a node. The side of the first query comes first.
-  static HWY_INLINE void walk(const TreeView<U>& tree, Packet<U>& packet, auto enters) {
-    int64_t stack[64];
-    int64_t size = 0;
+  static HWY_INLINE void walk(const Tree<U>& tree, Packet<U>& packet, auto enters) {
     int64_t boxes = 0;
-    for (int64_t node = 1;;) {
+    for (spatial::TreeCursor cursor;;) {
       if (++boxes % 4096 == 0) note_work(0, 4096 * 16 * tree.dimensions);
-      if (enters(node)) {
-        const int64_t axis = std::max<int64_t>(tree.axis(node), 0);
-        const bool is_high =
-            packet.coordinates[axis * kLanes] > tree.field(node, TreeView<U>::kSplit);
-        node = (2 * node) + (is_high ? 1 : 0);
-        stack[size++] = node ^ 1;
-      } else if (size > 0 && packet.work + (3 * boxes) <= packet.most_work) {
-        node = stack[--size];
-      } else {
+      if (enters(cursor.node()))
+        cursor.enter(tree.child_towards(cursor.node(), packet.coordinates, kLanes));
+      else if (packet.work + (3 * boxes) > packet.most_work || !cursor.skip())
         break;
-      }
     }
     packet.work += 3 * boxes;
   }
@@ -125,9 +116,9 @@ class TreeWalk {
     }
   }
 
-  /// Few points get in, and which ones is hard to predict. So they are first picked out with no
-  /// branch. Returns whether there were any.
-  static HWY_INLINE bool list_below(const TreeView<U>& tree, const Packet<U>& packet, int64_t first,
+  /// Few points enter the list, and which ones is hard to predict, so they are first picked out
+  /// with no branch. Returns whether there were any.
+  static HWY_INLINE bool list_below(const Tree<U>& tree, const Packet<U>& packet, int64_t first,
                                     int64_t end, V cut) {
     HWY_ALIGN U values[kMostLeafPoints * kLanes];
     Word positions[kMostLeafPoints];
@@ -142,7 +133,7 @@ class TreeWalk {
   }
 
   /// With k = 1 the list fits in registers, and putting a point in costs less than testing it.
-  static HWY_INLINE void list_two(const TreeView<U>& tree, const Packet<U>& packet, int64_t first,
+  static HWY_INLINE void list_two(const Tree<U>& tree, const Packet<U>& packet, int64_t first,
                                   int64_t end) {
     V least = at(packet.values, 0);
     V next = at(packet.values, 1);
@@ -157,8 +148,8 @@ class TreeWalk {
     hn::Store(least_place, Words{}, packet.positions);
   }
 
-  static HWY_FLATTEN void nearest(const TreeView<U>& given, Packet<U>& result) {
-    const TreeView<U> tree = given;
+  static HWY_FLATTEN void nearest(const Tree<U>& given, Packet<U>& result) {
+    const Tree<U> tree = given;
     const Packet<U> packet = result;
     for (int64_t i = 0; i <= packet.k; ++i)
       hn::Store(all(INFINITY), D{}, packet.values + (i * kLanes));
@@ -167,8 +158,8 @@ class TreeWalk {
     walk(tree, result, [&](int64_t node) HWY_ATTR {
       if (!any(hn::Lt(to_box(tree, packet, tree.box(node)), cut))) return false;
       if (!tree.is_leaf(node)) return true;
-      const int64_t first = tree.start(node);
-      const int64_t end = tree.start(node, 1);
+      const int64_t first = tree.positions(node).first;
+      const int64_t end = tree.positions(node).end();
       result.work += end - first;
       if (packet.k == 1)
         list_two(tree, packet, first, end);
@@ -185,8 +176,8 @@ class TreeWalk {
   }
 
   template <bool kCounts>
-  static HWY_FLATTEN void within(const TreeView<U>& given, Packet<U>& result) {
-    const TreeView<U> tree = given;
+  static HWY_FLATTEN void within(const Tree<U>& given, Packet<U>& result) {
+    const Tree<U> tree = given;
     const Packet<U> packet = result;
     const V certain = at(packet.certain, 0);
     auto counts = hn::Zero(Words{});
@@ -198,8 +189,8 @@ class TreeWalk {
     walk(tree, result, [&](int64_t node) HWY_ATTR {
       const auto reaches = hn::Le(to_box(tree, packet, tree.box(node)), at(packet.limits, 0));
       if (!any(reaches)) return false;
-      int64_t position = tree.start(node);
-      int64_t end = tree.start(node, 1);
+      int64_t position = tree.positions(node).first;
+      int64_t end = tree.positions(node).end();
       if (kCounts && end - position > 4 * kMostLeafPoints &&
           !any(hn::AndNot(hn::Le(to_box<true>(tree, packet, tree.box(node)), certain), reaches))) {
         count_where(reaches, end - position);

@@ -67,7 +67,7 @@ struct SlabKernels {
   Kernel open_lists;
   Kernel merge_float;
   Kernel merge_double;
-  Kernel sum_sizes;
+  Kernel running_totals;
 };
 
 /// Filled in at start-up by the file that nvcc compiled.

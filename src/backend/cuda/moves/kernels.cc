@@ -18,7 +18,7 @@ namespace lanefold::detail::cuda {
                            .open_lists = kKernelOf<MoveKernel<OpenLists>>,
                            .merge_float = kKernelOf<MergeListsKernel<float>>,
                            .merge_double = kKernelOf<MergeListsKernel<double>>,
-                           .sum_sizes = kKernelOf<SumSizesKernel>};
+                           .running_totals = kKernelOf<RunningTotalsKernel>};
   return true;
 }();
 

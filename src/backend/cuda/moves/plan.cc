@@ -24,6 +24,9 @@ Launch launch_of(const FillDiagonal& move) {
 Launch launch_of(const AddToPoints& move) {
   return {"add_to_point", kernels.add_to_point, blocks_for(move)};
 }
+Launch launch_of(const RunningTotals& /*move*/) {
+  return {"running_totals", kernels.running_totals, 1};
+}
 Launch launch_of(const SelectNearest& move) {
   return {"select", move.is_double ? kernels.select_double : kernels.select_float, move.rows};
 }

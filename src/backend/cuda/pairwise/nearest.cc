@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backend/cuda/pairwise/launches.h"
+#include "schedule/search.h"
 
 namespace lanefold::detail::cuda {
 namespace {
@@ -26,8 +27,11 @@ PairGeometry geometry_of(const PairSpecs& specs) {
 
 }  // namespace
 
-Planned CudaBackend::nearest(const BoundMetric& metric, const PairSpecs& specs,
-                             bool exclude_self) const {
+Planned CudaBackend::nearest(const Search& search) const {
+  const BoundMetric& metric = search.metric;
+  if (!metric.is_one_fold()) return nullptr;
+  const PairSpecs specs{&search.spec(Search::kQueries), &search.spec(Search::kPoints),
+                        &search.spec(Search::kResults), &search.spec(Search::kResults + 1)};
   // With fewer rows most threads would idle, and slabs spread the columns over them.
   constexpr int64_t kFewestRows = 32;
   const PairGeometry geometry = geometry_of(specs);
@@ -42,7 +46,7 @@ Planned CudaBackend::nearest(const BoundMetric& metric, const PairSpecs& specs,
 
   auto args = args_for<NearestArgs>(geometry, geometry.dtype, metric);
   args.k = static_cast<int>(k);
-  args.exclude_self = exclude_self;
+  args.exclude_self = search.exclude_self;
   args.row_tiles = divisor_of(ceil_div(args.rows.size, kThreads));
   const int64_t tiles = args.batch.size * args.row_tiles.value;
   const int64_t entries = specs[kPairData]->count();
@@ -58,9 +62,13 @@ Planned CudaBackend::nearest(const BoundMetric& metric, const PairSpecs& specs,
     given.merges = true;
     if (splits > 1) launch(Launch{"merge_splits", kernel, tiles}, given);
   };
-  return plan_launches(
-      {{std::string(metric.name), {{"splits", args.splits.value}}}, 0, geometry.pairs()}, launches,
-      [](const RunArgs& run) { return operand_pointers<4>(run); });
+  const PlanSummary summary{.kernel = std::string(metric.name),
+                            .tiles = {{"splits", args.splits.value}},
+                            .method = "brute"};
+  return plan_launches({summary, 0, geometry.pairs()}, launches, [](const RunArgs& run) {
+    return std::array{bytes_of(run.inputs[0]), bytes_of(run.inputs[1]), bytes_of(run.outputs[0]),
+                      bytes_of(run.outputs[1])};
+  });
 }
 
 }  // namespace lanefold::detail::cuda

@@ -112,17 +112,4 @@ struct MergeLists : SelectNearest {
   }
 };
 
-/// From the lists' sizes to their running totals.
-struct SumSizes {
-  const RowList* lists;
-  std::byte* starts;
-  int64_t stride;
-  int64_t rows;
-
-  void aim(const auto& at) {
-    lists = static_cast<const RowList*>(at.outputs[0]);
-    starts = static_cast<std::byte*>(at.outputs[1]);
-  }
-};
-
 }  // namespace lanefold::detail::cuda

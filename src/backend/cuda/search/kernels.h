@@ -87,8 +87,8 @@ struct MergeListsKernel {
 };
 
 /// One block. Each thread takes a run of the rows.
-struct SumSizesKernel {
-  using Args = SumSizes;
+struct RunningTotalsKernel {
+  using Args = RunningTotals;
   static constexpr int kBlocks = 1;
   struct Shared {
     int64_t totals[kThreads];
@@ -98,15 +98,16 @@ struct SumSizesKernel {
     const int64_t length = (args.rows + kThreads - 1) / kThreads;
     const int64_t first = smaller(thread_index() * length, args.rows);
     const int64_t end = smaller(first + length, args.rows);
+    const auto entry = [&](int64_t row) { return args.starts + ((row + 1) * args.stride); };
     int64_t total = 0;
-    for (int64_t row = first; row < end; ++row) total += args.lists[row].size;
+    for (int64_t row = first; row < end; ++row) total += read_at<int64_t>(entry(row));
     shared.totals[thread_index()] = total;
     barrier();
     total = 0;
     for (int earlier = 0; earlier < thread_index(); ++earlier) total += shared.totals[earlier];
     if (thread_index() == 0) write_at(args.starts, total);
     for (int64_t row = first; row < end; ++row)
-      write_at(args.starts + ((row + 1) * args.stride), total += args.lists[row].size);
+      write_at(entry(row), total += read_at<int64_t>(entry(row)));
   }
 };
 

@@ -1,13 +1,14 @@
-// Searches by brute force, on slabs.
+// Searches by brute force, on slabs. A consumer's own code runs only on the host, so its demand
+// says what to give: counts, or sorted lists of k or as `starts` lays them out.
 #include "backend/cuda/backend.h"
 #include "backend/cuda/moves/compiled.h"
 #include "core/message.h"
+#include "schedule/search.h"
 
 namespace lanefold::detail::cuda {
 namespace {
 
 using Role = Window::Role;
-using Keeps = Search::Keeps;
 
 void require_brute_force(const Search& search) {
   if (search.method == SearchMethod::kTree || search.method == SearchMethod::kScreen) {
@@ -17,11 +18,11 @@ void require_brute_force(const Search& search) {
   }
 }
 
-Window window_of(const Search& search, Search::Operand operand, Role role = Role::kFixed) {
+Window window_of(const Search& search, int operand, Role role = Role::kFixed) {
   if (!search.has(operand)) return {};
-  const int first_output = search.keeps == Keeps::kCounts ? Search::kStarts : Search::kDistances;
-  if (operand < first_output) return {search.spec(operand), role, Window::Memory::kInput, operand};
-  return {search.spec(operand), role, Window::Memory::kOutput, operand - first_output};
+  if (operand < Search::kResults)
+    return {search.spec(operand), role, Window::Memory::kInput, operand};
+  return {search.spec(operand), role, Window::Memory::kOutput, operand - Search::kResults};
 }
 
 // The batch of two of the tables, which have `core` more axes.
@@ -38,24 +39,20 @@ Positions batch_positions(const Search& search, int first, int core) {
 }
 
 OpenLists opening(const Search& search, int64_t entries) {
-  const auto last_stride = [&](Search::Operand operand) {
-    return search.has(operand) ? search.spec(operand).byte_strides.from_end(1) : 0;
-  };
   OpenLists open{};
   open.lengths = batch_positions(search, Search::kLengths1, 0);
   open.offsets = batch_positions(search, Search::kOffsets1, 1);
-  open.offset_strides[0] = last_stride(Search::kOffsets1);
-  open.offset_strides[1] = last_stride(Search::kOffsets2);
-  open.start_stride = last_stride(Search::kStarts);
-  open.clouds =
-      search.has(Search::kOffsets1) ? search.spec(Search::kOffsets1).shape.from_end(1) - 1 : 0;
+  open.offset_strides[0] = search.last_stride(Search::kOffsets1);
+  open.offset_strides[1] = search.last_stride(Search::kOffsets2);
+  open.start_stride = search.last_stride(Search::kStarts);
+  open.clouds = search.clouds.offsets ? search.clouds.packed : 0;
   open.batches = TensorSpec(search.dtype, search.shape.without_last(2)).count();
   open.batch_rows = search.shape.from_end(2);
   open.columns = search.shape.from_end(1);
-  open.k = search.keeps == Keeps::kNearest ? search.k : 0;
+  open.k = search.has(Search::kStarts) ? 0 : search.demand().k;
   open.entries = entries;
   open.is_double = search.dtype == DType::kFloat64;
-  open.rows = search.all_rows();
+  open.rows = search.clouds.positions();
   return open;
 }
 
@@ -79,10 +76,10 @@ class HostTables {
  public:
   HostTables(const Search& search, const RunArgs& args) : search_(search) {
     if (gpu::is_capturing(args.options.stream)) return;
-    const Search::Pointers on_device = search.pointers(args);
-    for (size_t i = 0; i < on_device.size(); ++i) {
+    const OperandPointers on_device = search.pointers(args);
+    for (size_t i = Search::kLengths1; i <= Search::kStarts; ++i) {
       const OptionalSpec& spec = search.specs[i];
-      if (!search.tables()[i] || !spec || spec->count() == 0) continue;
+      if (!spec || spec->count() == 0) continue;
       std::array<int64_t, 2> reach = {0, sizeof(int64_t)};
       for (int axis = 0; axis < spec->rank(); ++axis)
         reach[spec->byte_strides[axis] > 0 ? 1 : 0] +=
@@ -117,18 +114,21 @@ class HostTables {
  private:
   const Search& search_;
   std::array<std::vector<std::byte>, Search::kOperands> copies_;
-  Search::Pointers data_{};
+  OperandPointers data_{};
 };
 
 }  // namespace
 
 Planned CudaBackend::search(const Search& search, const SearchSteps& steps) const {
   require_brute_force(search);
-  if (search.is_plain()) return steps.brute_force();
+  if (search.is_plain()) {
+    Planned fused = nearest(search);
+    return fused ? std::move(fused) : steps.on_slabs();
+  }
   const SlabKernels& kernels = compiled_slab_kernels;
   const DType computed = compute_dtype(search.dtype);
-  const bool counts = search.keeps == Keeps::kCounts;
-  const Dims results = counts ? Dims{0} : search.spec(Search::kIndices).shape;
+  const bool counts = search.demand().only_counts;
+  const Dims results = counts ? Dims{0} : search.spec(Search::kResults).shape;
   Dims some = search.shape;
   for (int axis = 0; axis < some.size(); ++axis) some[axis] = std::max<int64_t>(some[axis], 1);
   auto slabs = std::make_shared<Slabs>(search.metric.name, some);
@@ -139,13 +139,12 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
   const Window indices = slabs->keep(DType::kInt64, results, Role::kFixed);
 
   slabs->once([&](Script& script) {
-    if (search.all_rows() == 0) return;
+    if (search.clouds.positions() == 0) return;
     require(kernels.open_lists);
     script.add(plan_opening(opening(search, indices.spec.count())), {},
                {lists, distances, indices, window_of(search, Search::kLengths1),
                 window_of(search, Search::kLengths2), window_of(search, Search::kOffsets1),
-                window_of(search, Search::kOffsets2),
-                counts ? Window{} : window_of(search, Search::kStarts),
+                window_of(search, Search::kOffsets2), window_of(search, Search::kStarts),
                 script.temporary(DType::kInt64, {})});
   });
   const auto merge_slab = [&](Script& script) {
@@ -167,16 +166,16 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
              merge),
         {}, {slab, distances, indices, own});
   };
-  if (search.pairs() != 0) slabs->each(steps.slab(1), merge_slab);
+  if (search.pairs() != 0) slabs->each(steps.slab(), merge_slab);
   slabs->once([&](Script& script) {
     if (counts) {
-      const SumSizes sum{nullptr, nullptr, search.spec(Search::kStarts).byte_strides[0],
-                         search.all_rows()};
-      return script.add(step({"sum_sizes", kernels.sum_sizes, 1}, sum), {},
-                        {lists, window_of(search, Search::kStarts)});
+      Window sizes = lists;
+      sizes.spec.shape = search.spec(Search::kResults).shape;
+      sizes.offset += offsetof(RowList, size);
+      return steps.convert(script, sizes, window_of(search, Search::kResults));
     }
-    steps.convert(script, distances, window_of(search, Search::kDistances));
-    steps.convert(script, indices, window_of(search, Search::kIndices));
+    steps.convert(script, distances, window_of(search, Search::kResults));
+    steps.convert(script, indices, window_of(search, Search::kResults + 1));
   });
   PlanSummary summary = slabs->summary();
   summary.method = "brute";

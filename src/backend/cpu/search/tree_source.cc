@@ -2,7 +2,7 @@
 // of norm n has length_at(D) from low * (n - slack) to high * (n + slack), once the tree's own
 // roundings are counted into those three. If the k-th least norm is n, then k pairs are within
 // high * (n + slack), so none matters whose norm is above (high / low) * (n + slack) + slack.
-#include "backend/cpu/search/tree.h"
+#include "backend/cpu/search/tree_source.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -26,11 +26,13 @@ constexpr double kLeastExact = sizeof(U) == 4 ? 0x1p-70 : 0x1p-900;
 }  // namespace
 
 template <class U>
-TreeFilter<U>::TreeFilter(const SearchJob& job, Arena& arena)
-    : job_(job),
-      embedding_(job.embedding()),
-      loops_(tree_loops<U>(embedding_, job.target)),
-      placer_(job, arena),
+TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
+    : run_(run),
+      job_(run.job),
+      demand_(job_.search.demand()),
+      embedding_(job_.embedding()),
+      loops_(tree_loops<U>(embedding_, job_.target)),
+      placer_(job_, arena),
       is_squared_(embedding_.norm == Embedding::Norm::kSquares),
       coordinates_(arena.take<U>(embedding_.dimensions * loops_.lanes)),
       periods_(arena.take<U>(embedding_.dimensions)),
@@ -41,7 +43,7 @@ TreeFilter<U>::TreeFilter(const SearchJob& job, Arena& arena)
               .limits = arena.take<U>(loops_.lanes),
               .values = arena.take<U>(Packet<U>::kBatch * loops_.lanes),
               .positions = arena.take<Word>(Packet<U>::kBatch * loops_.lanes),
-              .k = job.most_kept() + (job.search.exclude_self ? 1 : 0),
+              .k = job_.most_kept() + (job_.search.exclude_self ? 1 : 0),
               .slacks = slacks_,
               .masks = arena.take<uint32_t>(Packet<U>::kBatch),
               .certain = certain_,
@@ -50,10 +52,12 @@ TreeFilter<U>::TreeFilter(const SearchJob& job, Arena& arena)
 }
 
 template <class U>
-void TreeFilter<U>::open(const Cloud& cloud, std::byte* structures) {
+void TreeSource<U>::open(const Cloud& cloud) {
   cloud_ = &cloud;
-  const Tree<U>& tree = tree_.emplace(job_, cloud, structures);
-  const double scale = tree.header->scale;
+  points_ = points_of(job_.search, cloud);
+  PlacedTree<U>& tree = tree_.emplace(job_, cloud, run_.structures);
+  tree.load();
+  const double scale = tree.frame->scale;
   const auto dimensions = static_cast<double>(tree.dimensions);
   gives_bits_ = tree.is_exact() && embedding_.kernel != Embedding::Kernel::kOther;
   // The kernel's own sums differ from its distances only by the root, unless they are tiny.
@@ -62,7 +66,7 @@ void TreeFilter<U>::open(const Cloud& cloud, std::byte* structures) {
   const double high = (gives_bits_ ? 1 : embedding_.high) * rounding;
   const auto length = [&](double distance) { return scale * embedding_.length_at(distance); };
   slack_ =
-      (scale * (embedding_.slack + tree.header->slack)) + (length(least_trusted(job_)) / low) +
+      (scale * (embedding_.slack + tree.frame->slack)) + (length(least_trusted(job_)) / low) +
       (dimensions * kTiny<U>)+(gives_bits_ ? (embedding_.high - 1) * std::sqrt(kLeastExact<U>) : 0);
   for (size_t axis = 0; axis < embedding_.periods.size(); ++axis)
     periods_[axis] = static_cast<U>(scale * embedding_.periods[axis]);
@@ -76,11 +80,11 @@ void TreeFilter<U>::open(const Cloud& cloud, std::byte* structures) {
 }
 
 template <class U>
-void TreeFilter<U>::add_lane(Query& query) {
-  const Tree<U>& tree = tree_.value();
+void TreeSource<U>::add_lane(Query& query) {
+  const PlacedTree<U>& tree = tree_.value();
   U* const point = coordinates_ + used_;
   double slack =
-      tree.header->scale * tree.locate(placer_, job_.queries, query.row, point, loops_.lanes);
+      tree.frame->scale * tree.locate(placer_, job_.queries, query.features, point, loops_.lanes);
   double size = 0;
   for (int64_t axis = 0; axis < tree.dimensions; ++axis)
     size += std::abs(point[axis * loops_.lanes]);
@@ -93,7 +97,7 @@ void TreeFilter<U>::add_lane(Query& query) {
   slack = 1.01 * (slack + slack_ + (tree.is_exact() ? 0 : 4 * kEpsilon<U> * size));
   query.needs_all_columns = !(size < kHuge<U> && slack < safe_) || tree.count == 0;
   if (query.needs_all_columns) {
-    query.least_distance = placer_.least_distance(job_.queries, query.row);
+    query.least_distance = placer_.least_distance(job_.queries, query.features);
     return;
   }
   slacks_[used_] = static_cast<U>(slack * (stretch_ + 1));
@@ -103,7 +107,7 @@ void TreeFilter<U>::add_lane(Query& query) {
 }
 
 template <class U>
-void TreeFilter<U>::offer(int lane, U value, int64_t position) {
+void TreeSource<U>::offer(int lane, U value, int64_t position) {
   const Tree<U>& tree = tree_.value();
   Query& query = *lanes_[lane].query;
   const int64_t column = cloud_->columns.first + tree.row(position);
@@ -123,13 +127,13 @@ void TreeFilter<U>::offer(int lane, U value, int64_t position) {
     query.needs_all_columns = true;
     packet_.limits[lane] = -1;
   } else {
-    exact_->add(query, *cloud_, column);
+    exact_->add(query, points_, column);
   }
 }
 
-// Whether the list holds every candidate.
+// Offers a lane's list and returns true, if that list holds every candidate.
 template <class U>
-bool TreeFilter<U>::take_nearest(int lane) {
+bool TreeSource<U>::take_nearest(int lane) {
   const U limit = packet_.limits[lane];
   if (!(limit < value_of(safe_) && packet_.values[(packet_.k * loops_.lanes) + lane] > limit))
     return false;
@@ -140,10 +144,10 @@ bool TreeFilter<U>::take_nearest(int lane) {
 
 // The norm to the far corner of the least subtree that holds the query's leaf and k points.
 template <class U>
-double TreeFilter<U>::reach_of_subtree(int lane) const {
+double TreeSource<U>::reach_of_subtree(int lane) const {
   const Tree<U>& tree = tree_.value();
   int64_t node = lanes_[lane].query->leaf;
-  while (node > 0 && tree.start(node, 1) - tree.start(node) < packet_.k) node /= 2;
+  while (node > 0 && tree.positions(node).count < packet_.k) node /= 2;
   if (node == 0) return HUGE_VAL;
   double total = 0;
   for (int64_t axis = 0; axis < tree.dimensions; ++axis) {
@@ -157,10 +161,9 @@ double TreeFilter<U>::reach_of_subtree(int lane) const {
 }
 
 template <class U>
-void TreeFilter<U>::collect() {
+void TreeSource<U>::collect() {
   const Tree<U>& tree = tree_.value();
-  const bool counts = job_.search.keeps == Search::Keeps::kCounts;
-  packet_.most_copies = counts ? tree.count : 1;
+  packet_.most_copies = demand_.k == 0 ? tree.count : 1;
   for (int lane = 0; lane < used_; ++lane) {
     packet_.most_copies = std::max(packet_.most_copies, lanes_[lane].query->k + 1);
     U& limit = packet_.limits[lane];
@@ -171,7 +174,7 @@ void TreeFilter<U>::collect() {
   }
   packet_.context = this;
   packet_.hand_over = [](void* context, int64_t count) {
-    TreeFilter& self = *static_cast<TreeFilter*>(context);
+    TreeSource& self = *static_cast<TreeSource*>(context);
     Packet<U>& packet = self.packet_;
     int64_t offers = 0;
     for (int64_t i = 0; i < count; ++i) {
@@ -180,24 +183,24 @@ void TreeFilter<U>::collect() {
         self.offer(lane, packet.values[(i * self.loops_.lanes) + lane], packet.positions[i]);
       }
     }
-    // Brute force would have to offer those within a radius too.
-    if (self.job_.search.keeps == Search::Keeps::kNearest)
+    // Within a radius the offers cost nothing extra, since brute force would make them too.
+    if (self.demand_.seeks_nearest)
       packet.work += static_cast<int64_t>(real_of(20 * offers) / self.cycles_per_work());
     note_work(0, 64 * count);
   };
-  (counts ? loops_.count : loops_.within)(tree, packet_);
-  for (int lane = 0; lane < used_; ++lane) lanes_[lane].query->size += packet_.counts[lane];
+  (demand_.only_counts ? loops_.count : loops_.within)(tree, packet_);
+  for (int lane = 0; lane < used_; ++lane) lanes_[lane].query->counted += packet_.counts[lane];
 }
 
 template <class U>
-void TreeFilter<U>::walk_packet() {
+void TreeSource<U>::walk_packet() {
   for (int lane = used_; lane < loops_.lanes; ++lane) {
     for (int64_t axis = 0; axis < embedding_.dimensions; ++axis)
       coordinates_[(axis * loops_.lanes) + lane] = coordinates_[axis * loops_.lanes];
     packet_.limits[lane] = certain_[lane] = -1;
     slacks_[lane] = 0;
   }
-  const bool seeks_k = job_.search.keeps == Search::Keeps::kNearest && packet_.k > 0;
+  const bool seeks_k = demand_.seeks_nearest && packet_.k > 0;
   const bool lists = seeks_k && packet_.k <= kLongestList;
   if (lists) loops_.nearest(tree_.value(), packet_);
   if (packet_.work > packet_.most_work) return;
@@ -217,14 +220,13 @@ void TreeFilter<U>::walk_packet() {
 // A packet gives way to brute force once its walks have cost more than that would. Neighbouring
 // packets fare alike, so each such failure in a row leaves twice as many untried.
 template <class U>
-void TreeFilter<U>::search_packet() {
+void TreeSource<U>::search_packet() {
   if (used_ == 0) return;
   const std::span lanes(lanes_.data(), used_);
   const bool is_tried = skipping_ == 0;
   const double brute_cycles =
-      used_ * job_.prices.brute_force(
-                  real_of(tree_.value().count),
-                  real_of(job_.search.keeps == Search::Keeps::kNearest ? packet_.k : 0));
+      used_ * job_.prices.brute_force(real_of(tree_.value().count),
+                                      real_of(demand_.seeks_nearest ? packet_.k : 0));
   packet_.most_work =
       static_cast<int64_t>(brute_cycles / cycles_per_work()) + (64 * packet_.k) + 4096;
   if (is_tried) walk_packet();
@@ -241,11 +243,25 @@ void TreeFilter<U>::search_packet() {
   used_ = 0;
 }
 
+// A count takes whole boxes, whatever the mask leaves out of them. So each row starts below zero if
+// it is within its own limit.
 template <class U>
-void TreeFilter<U>::run(const Cloud& cloud, std::byte* structures, std::span<Query> queries,
-                        Exact& exact) {
-  exact_ = &exact;
-  open(cloud, structures);
+void TreeSource<U>::take_off_selves(std::span<Query> queries) {
+  for (Query& query : queries) {
+    const int64_t self = std::exchange(query.self, -1);
+    if (self >= cloud_->columns.first && self < cloud_->columns.end())
+      exact_->add(query, points_, self);
+  }
+  exact_->flush();
+  for (Query& query : queries) query.counted = -std::exchange(query.size, 0);
+}
+
+template <class U>
+void TreeSource<U>::feed(QueryGroup& group, const Cloud& cloud, Range columns) {
+  const std::span<Query> queries = group.queries();
+  exact_ = &group.exact;
+  open(cloud);
+  if (demand_.only_counts && job_.search.exclude_self) take_off_selves(queries);
   for (Query& query : queries) {
     if (used_ == loops_.lanes ||
         (used_ > 0 && (query.leaf ^ lanes_[0].query->leaf) >> kPacketLevels != 0))
@@ -253,11 +269,12 @@ void TreeFilter<U>::run(const Cloud& cloud, std::byte* structures, std::span<Que
     add_lane(query);
   }
   search_packet();
+  group.complete(cloud, columns);
 }
 
 template <class U>
-double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures, double enough) {
-  open(cloud, structures);
+double TreeSource<U>::cycles(const Cloud& cloud, double enough) {
+  open(cloud);
   const Tree<U>& tree = tree_.value();
   const int64_t apart =
       std::max<int64_t>(tree.count / std::max<int64_t>(cloud.positions.count, 1), 1);
@@ -265,8 +282,7 @@ double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures, double e
   const int64_t walks = std::clamp<int64_t>(cloud.positions.count / 256, 4, 16);
   if (tree.count < 2 * walks * used * apart && tree.count < 256) return 0;
   Packet<U> packet = packet_;
-  packet.k =
-      job_.search.keeps == Search::Keeps::kNearest ? std::min(packet.k + 1, kLongestList) : 8;
+  packet.k = demand_.seeks_nearest ? std::min(packet.k + 1, kLongestList) : 8;
   const auto dimensions = static_cast<double>(tree.dimensions);
   // Where the norm only resembles the metric, there is a second walk, which has more to offer.
   const double per_work =
@@ -288,7 +304,7 @@ double TreeFilter<U>::cycles(const Cloud& cloud, std::byte* structures, double e
   return estimate();
 }
 
-template class TreeFilter<float>;
-template class TreeFilter<double>;
+template class TreeSource<float>;
+template class TreeSource<double>;
 
 }  // namespace lanefold::detail::cpu

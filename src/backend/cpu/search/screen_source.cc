@@ -14,7 +14,7 @@
 // finite distance is, once `reach` is finite.
 #include <numeric>
 
-#include "backend/cpu/search/screen.h"
+#include "backend/cpu/search/screen_source.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -50,25 +50,26 @@ bool any_of(const Marks& marks) {
 }  // namespace
 
 template <class T>
-ScreenFilter<T>::ScreenFilter(const SearchJob& job, Arena& arena)
-    : job_(job),
-      embedding_(job.embedding()),
-      rows_(job, arena),
+ScreenSource<T>::ScreenSource(const SearchRun& run, Arena& arena)
+    : run_(run),
+      job_(run.job),
+      embedding_(job_.embedding()),
+      rows_(job_, arena),
       is_inner_(embedding_.norm == Embedding::Norm::kInner),
-      slack_(embedding_.slack + (embedding_.length_at(least_trusted(job)) / embedding_.low) +
+      slack_(embedding_.slack + (embedding_.length_at(least_trusted(job_)) / embedding_.low) +
              (is_inner_ ? rows_.rounding
-                        : static_cast<double>(rows_.dimensions) * std::sqrt(least_trusted(job)))),
-      safe_(longest_trusted(job)),
+                        : static_cast<double>(rows_.dimensions) * std::sqrt(least_trusted(job_)))),
+      safe_(longest_trusted(job_)),
       pitch_(round_up(rows_.dimensions, kMostLanes)),
-      states_(arena.take<State>(job.group_rows())),
-      values_(arena.take<T>(job.group_rows() * pitch_)),
-      codes_(arena.take<uint8_t>(job.group_rows() * pitch_)),
-      highs_(arena.take<double>(job.group_entries())),
-      pools_(arena.take<Candidate>(job.group_entries())) {}
+      states_(arena.take<State>(job_.tasks.rows)),
+      values_(arena.take<T>(job_.tasks.rows * pitch_)),
+      codes_(arena.take<uint8_t>(job_.tasks.rows * pitch_)),
+      highs_(arena.take<double>(job_.group_entries())),
+      pools_(arena.take<Candidate>(job_.group_entries())) {}
 
 template <class T>
-void ScreenFilter<T>::open(State& state, int64_t place, const Codes* codes) {
-  const auto row = rows_.read(job_.queries, state.query->row);
+void ScreenSource<T>::open(State& state, int64_t place, const Codes* codes) {
+  const auto row = rows_.read(job_.queries, state.query->features);
   T* const values = values_ + (place * pitch_);
   std::copy_n(row.values, rows_.dimensions, values);
   state.values = values;
@@ -80,7 +81,7 @@ void ScreenFilter<T>::open(State& state, int64_t place, const Codes* codes) {
   state.query->needs_all_columns = !(state.length < HUGE_VAL && state.slack < HUGE_VAL) ||
                                    (embedding_.normalises && state.length < 0x1p-40);
   if (state.query->needs_all_columns)
-    state.query->least_distance = rows_.least_distance(job_.queries, state.query->row);
+    state.query->least_distance = rows_.least_distance(job_.queries, state.query->features);
   if (codes == nullptr) return;
   state.coded = rows_.code({values, row.slack}, rows_.loops.shift - 1);
   for (int64_t i = 0; i < pitch_; ++i)
@@ -90,7 +91,7 @@ void ScreenFilter<T>::open(State& state, int64_t place, const Codes* codes) {
 }
 
 template <class T>
-ScreenRow ScreenFilter<T>::test_of(const State& state) const {
+ScreenRow ScreenSource<T>::test_of(const State& state) const {
   const uint8_t* const codes = codes_ + (state.values - values_);
   const auto& [rounded, length, error] = state.coded;
   const auto narrow = [](double value) { return static_cast<float>(value); };
@@ -109,8 +110,8 @@ ScreenRow ScreenFilter<T>::test_of(const State& state) const {
 }
 
 template <class T>
-typename ScreenFilter<T>::Sums ScreenFilter<T>::sums_of(const State& state, int64_t column) {
-  const std::byte* const stored = cloud_->points.at(column, 0).data;
+typename ScreenSource<T>::Sums ScreenSource<T>::sums_of(const State& state, int64_t column) {
+  const std::byte* const stored = points_.at(column, 0).data;
   const auto row = reads_directly_
                        ? typename ScreenRows<T>::Row{reinterpret_cast<const T*>(stored), 0}
                        : rows_.read(job_.points, stored);
@@ -124,7 +125,7 @@ typename ScreenFilter<T>::Sums ScreenFilter<T>::sums_of(const State& state, int6
 }
 
 template <class T>
-typename ScreenFilter<T>::Bounds ScreenFilter<T>::bounds_of(const State& state, Sums sums) const {
+typename ScreenSource<T>::Bounds ScreenSource<T>::bounds_of(const State& state, Sums sums) const {
   constexpr Bounds kUnknown = {-HUGE_VAL, HUGE_VAL};
   const auto [value, own_slack] = sums;
   if (is_inner_) return std::isnan(value) ? kUnknown : Bounds{value - own_slack, value + own_slack};
@@ -135,9 +136,9 @@ typename ScreenFilter<T>::Bounds ScreenFilter<T>::bounds_of(const State& state, 
   return {embedding_.low * (std::sqrt(std::max(value - error, 0.0)) - slack), high};
 }
 
-// The sums come first, and all at once, so that they overlap. Few pairs need more.
+// All the sums are computed first, so that their latencies overlap. Few pairs need their bounds.
 template <class T>
-void ScreenFilter<T>::compare(State& state, int64_t first, std::span<uint8_t> places) {
+void ScreenSource<T>::compare(State& state, int64_t first, std::span<uint8_t> places) {
   std::array<Sums, kBlock> sums;  // NOLINT(*-member-init)
   const double norm = (state.reach / embedding_.low) + state.slack;
   const double square = (norm * norm) + (embedding_.normalises ? 4 * rows_.rounding
@@ -156,25 +157,25 @@ void ScreenFilter<T>::compare(State& state, int64_t first, std::span<uint8_t> pl
 }
 
 template <class T>
-void ScreenFilter<T>::consider(State& state, int64_t column, Bounds bounds) {
+void ScreenSource<T>::consider(State& state, int64_t column, Bounds bounds) {
   Query& query = *state.query;
   const auto [low, high] = bounds;
   if (low > state.reach || column == query.self) return;
-  if (query.entries == nullptr) {
+  if (query.consumer->demand.only_counts) {
     if (high < state.reach)
-      ++query.size;
+      ++query.counted;
     else
-      exact_->add(query, *cloud_, column);
+      exact_->add(query, points_, column);
     state.spent += high < state.reach ? 0 : job_.prices.exact;
     return;
   }
   if (high < state.reach && query.k > 0) lower_reach(state, high);
   state.pool[state.pool_count++] = {low, column};
-  if (state.pool_count == Query::capacity_for(query.k)) settle(state, false);
+  if (state.pool_count == query.capacity) settle(state, false);
 }
 
 template <class T>
-void ScreenFilter<T>::lower_reach(State& state, double high) const {
+void ScreenSource<T>::lower_reach(State& state, double high) const {
   constexpr int64_t kShort = 32;
   const int64_t k = state.query->k;
   double* const highs = state.highs;
@@ -191,21 +192,21 @@ void ScreenFilter<T>::lower_reach(State& state, double high) const {
   if (state.high_count == k) state.reach = highs[0];
 }
 
-// Candidates wait, since `reach` will pass most of them.
+// Candidates wait for the exact kernel, since `reach` will fall below most of them.
 template <class T>
-void ScreenFilter<T>::settle(State& state, bool is_last) {
+void ScreenSource<T>::settle(State& state, bool is_last) {
   const auto is_passed = [&](const Candidate& candidate) { return candidate.low > state.reach; };
   state.pool_count =
       std::remove_if(state.pool, state.pool + state.pool_count, is_passed) - state.pool;
-  if (!is_last && 4 * state.pool_count < 3 * Query::capacity_for(state.query->k)) return;
+  if (!is_last && 4 * state.pool_count < 3 * state.query->capacity) return;
   state.spent += real_of(state.pool_count) * job_.prices.exact;
   for (; state.pool_count > 0; --state.pool_count)
-    exact_->add(*state.query, *cloud_, state.pool[state.pool_count - 1].column);
+    exact_->add(*state.query, points_, state.pool[state.pool_count - 1].column);
 }
 
 // Here and in the next four, `columns` are a block, and count from the cloud's first.
 template <class T>
-void ScreenFilter<T>::compare_marked(Range columns, std::span<State> states) {
+void ScreenSource<T>::compare_marked(Range columns, std::span<State> states) {
   for (State& state : states) {
     if (!any_of(state.marks) || state.query->needs_all_columns) continue;
     std::array<uint8_t, kBlock> places;  // NOLINT(*-member-init)
@@ -219,14 +220,13 @@ void ScreenFilter<T>::compare_marked(Range columns, std::span<State> states) {
   }
 }
 
-// The rows arrive while the other queries are screened.
+// Prefetches the marked rows, which then arrive while the other queries are screened.
 template <class T>
-void ScreenFilter<T>::fetch_marked(Range columns, const State& state) const {
+void ScreenSource<T>::fetch_marked(Range columns, const State& state) const {
   constexpr int64_t kMostBytes = 1024;
   const int64_t bytes = std::min(rows_.dimensions * int64_t{sizeof(T)}, kMostBytes);
   for_each_mark(state.marks, columns.count, [&](int64_t place) {
-    const std::byte* const row =
-        cloud_->points.at(cloud_->columns.first + columns.first + place, 0).data;
+    const std::byte* const row = points_.at(cloud_->columns.first + columns.first + place, 0).data;
     for (int64_t at = 0; at < bytes + kCacheLine - 1; at += kCacheLine)
       __builtin_prefetch(row + at, 0, 2);
     asm volatile("");  // Or GCC drops the whole call, as having no effect.
@@ -236,14 +236,14 @@ void ScreenFilter<T>::fetch_marked(Range columns, const State& state) const {
 // The test is only as good as `reach`, so the points that look nearest are compared first. A poor
 // guess costs only time.
 template <class T>
-void ScreenFilter<T>::mark_nearest(const Codes& codes, Range columns, std::span<State> states) {
+void ScreenSource<T>::mark_nearest(const Codes& codes, Range columns, std::span<State> states) {
   const int64_t panels = ceil_div(columns.count, kPoints);
   for_each_strip(states, [&](std::span<State> strip, std::span<ScreenRow> tests) {
     const int64_t rows = std::ssize(strip);
     for (ScreenRow& test : tests) test.per_remainder = 0;
     std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
-    rows_.loops.estimate({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
-                          codes.runs, nullptr, estimates.data()});
+    rows_.loops.estimate({tests.data(), rows, codes.panel_of(columns.first), panels, codes.runs,
+                          nullptr, estimates.data()});
     for (int64_t row = 0; row < rows; ++row) {
       State& state = strip[row];
       const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
@@ -255,13 +255,13 @@ void ScreenFilter<T>::mark_nearest(const Codes& codes, Range columns, std::span<
 
 // Points that are marked already have been compared, and are left out.
 template <class T>
-void ScreenFilter<T>::mark_passing(const Codes& codes, Range columns, std::span<State> states) {
+void ScreenSource<T>::mark_passing(const Codes& codes, Range columns, std::span<State> states) {
   const int64_t panels = ceil_div(columns.count, kPoints);
   for_each_strip(states, [&](std::span<State> strip, std::span<ScreenRow> tests) {
     const int64_t rows = std::ssize(strip);
     std::array<uint16_t, kRows * kBlock / kPoints> masks{};
-    rows_.loops.screen({tests.data(), rows, codes.panel(columns.first / kPoints), panels,
-                        codes.runs, masks.data(), nullptr});
+    rows_.loops.screen({tests.data(), rows, codes.panel_of(columns.first), panels, codes.runs,
+                        masks.data(), nullptr});
     for (int64_t row = 0; row < rows; ++row) {
       State& state = strip[row];
       Marks passing{};
@@ -274,10 +274,10 @@ void ScreenFilter<T>::mark_passing(const Codes& codes, Range columns, std::span<
 }
 
 template <class T>
-void ScreenFilter<T>::screen(const Codes& codes, Range columns, std::span<State> states,
+void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State> states,
                              bool is_first) {
   for (State& state : states) state.marks = {};
-  if (is_first && job_.search.keeps == Search::Keeps::kNearest) {
+  if (is_first && job_.search.demand().seeks_nearest) {
     mark_nearest(codes, columns, states);
     compare_marked(columns, states);
   }
@@ -285,9 +285,9 @@ void ScreenFilter<T>::screen(const Codes& codes, Range columns, std::span<State>
   compare_marked(columns, states);
 }
 
-// Without codes. `reach` improves quickly at first, so the first pieces are short.
+// The screen without codes. `reach` improves quickly at first, so the first pieces are short.
 template <class T>
-void ScreenFilter<T>::compare_all(Range columns, std::span<State> states, int64_t seen) {
+void ScreenSource<T>::compare_all(Range columns, std::span<State> states, int64_t seen) {
   for (Range part{columns.first, 0}; part.end() < columns.end(); seen += part.count) {
     part = columns.piece(part.end() - columns.first, std::max(seen, kPoints));
     for (State& state : states) {
@@ -300,15 +300,15 @@ void ScreenFilter<T>::compare_all(Range columns, std::span<State> states, int64_
 }
 
 template <class T>
-void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range columns,
-                          std::span<Query> queries, Exact& exact) {
+void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns) {
+  const std::span<Query> queries = group.queries();
   cloud_ = &cloud;
-  exact_ = &exact;
-  reads_directly_ =
-      (!embedding_.place || embedding_.normalises) && job_.points.is_direct(cloud.points);
+  points_ = points_of(job_.search, cloud);
+  exact_ = &group.exact;
+  reads_directly_ = (!embedding_.place || embedding_.normalises) && job_.points.is_direct(points_);
   std::optional<Codes> codes;
-  if (structures != nullptr) {
-    const double* const centre = codes.emplace(job_, cloud, structures).centre;
+  if (run_.source == SourceKind::kCodes) {
+    const double* const centre = codes.emplace(codes_of(job_, cloud, run_.structures)).centre;
     rows_.set_centre(is_inner_ ? nullptr : centre);
     centre_length_ =
         is_inner_
@@ -318,7 +318,7 @@ void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range colum
   std::span<State> states(states_, queries.size());
   for (int64_t i = 0, used = 0; i < std::ssize(states); ++i) {
     states[i] = {.query = &queries[i], .highs = highs_ + used, .pool = pools_ + used};
-    used += queries[i].entries != nullptr ? Query::capacity_for(queries[i].k) : 0;
+    used += queries[i].capacity;
     open(states[i], i, codes ? &*codes : nullptr);
     if (codes) states[i].test = test_of(states[i]);
   }
@@ -328,7 +328,8 @@ void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range colum
   int64_t stride = codes ? (blocks * 5 / 8) + 1 : 1;
   while (blocks > 0 && std::gcd(stride, blocks) != 1) ++stride;
   int64_t seen = 0;
-  for (int64_t done = 0, block = 0; done < blocks; ++done, block = (block + stride) % blocks) {
+  for (int64_t done = 0, block = 0; done < blocks && !states.empty();
+       ++done, block = (block + stride) % blocks) {
     const Range part = columns.piece(block * kBlock, kBlock);
     if (codes)
       screen(*codes, {part.first - cloud.columns.first, part.count}, states, done == 0);
@@ -348,9 +349,10 @@ void ScreenFilter<T>::run(const Cloud& cloud, std::byte* structures, Range colum
     states = states.first(std::remove_if(states.begin(), states.end(), gives_way) - states.begin());
   }
   for (State& state : states) settle(state, true);
+  group.complete(cloud, columns);
 }
 
-template class ScreenFilter<float>;
-template class ScreenFilter<double>;
+template class ScreenSource<float>;
+template class ScreenSource<double>;
 
 }  // namespace lanefold::detail::cpu

@@ -22,11 +22,11 @@ struct Embedding {
   double low = 1;
   double high = 1;
   double slack = 0;
-  /// It rises.
+  /// From a distance to the norm that it stands for. It never falls as the distance grows.
   std::function<double(double distance)> length_at = std::identity{};
 
-  /// Without it, rows are their own points. It returns what this row adds to the slack, beyond one
-  /// rounding of each coordinate.
+  /// Writes a row's point, and returns what this row adds to the slack, beyond one rounding of each
+  /// coordinate. If it is null, rows are their own points.
   std::function<double(const double* row, double* point)> place = nullptr;
   int64_t dimensions = 0;
   /// The multiply-adds of one `place`, where they are many more than the dimensions.

@@ -4,28 +4,18 @@
 
 #include "backend/cpu/search/loops.h"
 #include "backend/cpu/search/placer.h"
+#include "backend/cpu/search/query_group.h"
 
 namespace lanefold::detail::cpu {
 
-/// With more, a sum of products of codes might not fit 32 bits.
-inline constexpr int64_t kMostScreenFeatures = 65536;
+using spatial::Coded;
+using spatial::Codes;
+using spatial::kSpare;
 
-/// Each term of the test on codes is moved by this share, which exceeds all its roundings.
-inline constexpr double kSpare = 0x1p-19;
-
-/// One cloud's points, each less their centre and rounded to bytes.
-struct Codes {
-  static Footprint footprint(const SearchJob& job);
-
-  Codes(const SearchJob& job, const Cloud& cloud, std::byte* structures);
-
-  std::byte* panel(int64_t number) const { return panels + (number * panel_bytes); }
-
-  int64_t runs;
-  int64_t panel_bytes;
-  double* centre;
-  std::byte* panels;
-};
+inline Codes codes_of(const SearchJob& job, const Cloud& cloud, std::byte* structures) {
+  const int64_t dimensions = job.embedding().dimensions;
+  return {cloud.share(structures, Codes::footprint(dimensions)), dimensions};
+}
 
 /// Gives rows as the screen compares them, in the compute type.
 template <class T>
@@ -33,14 +23,8 @@ class ScreenRows {
  public:
   struct Row {
     const T* values;
-    /// Its own part of the Embedding's slack.
+    /// The row's own part of the Embedding's slack.
     double slack;
-  };
-  /// `step` times the codes is within `error` of the row's point less the centre, and has `length`.
-  struct Coded {
-    Rounded rounded;
-    double length;
-    double error;
   };
 
   ScreenRows(const SearchJob& job, Arena& arena);
@@ -48,7 +32,8 @@ class ScreenRows {
   static void build(const SearchJob& job, const Cloud& cloud, std::byte* structures,
                     const Crew& crew);
 
-  /// It is valid until the next call. A row that only needs dividing by its length is left whole.
+  /// The row is valid until the next call. A row that only needs dividing by its length is left
+  /// whole.
   Row read(const RowReader& reader, const std::byte* row);
   /// Writes `codes`.
   Coded code(const Row& row, int largest);
@@ -72,13 +57,12 @@ class ScreenRows {
 };
 
 template <class T>
-class ScreenFilter {
+class ScreenSource {
  public:
-  ScreenFilter(const SearchJob& job, Arena& arena);
+  ScreenSource(const SearchRun& run, Arena& arena);
 
-  /// Without `structures` there are no codes. `columns` start a panel.
-  void run(const Cloud& cloud, std::byte* structures, Range columns, std::span<Query> queries,
-           Exact& exact);
+  /// `columns` start a panel.
+  void feed(QueryGroup& group, const Cloud& cloud, Range columns);
 
  private:
   /// A pair's length_at(distance) lies within these.
@@ -99,11 +83,11 @@ class ScreenFilter {
     Query* query;
     const T* values = nullptr;
     double slack = 0;
-    /// Of `values`.
+    /// The length of `values`.
     double length = 0;
-    typename ScreenRows<T>::Coded coded = {};
+    Coded coded = {};
     double along_centre = 0;
-    /// No pair matters whose length_at(distance) is above it.
+    /// No pair matters whose length_at(distance) is above this.
     double reach = 0;
     ScreenRow test = {};
     /// The points of the current block that are to be compared.
@@ -113,7 +97,7 @@ class ScreenFilter {
     Candidate* pool;
     int64_t high_count = 0;
     int64_t pool_count = 0;
-    /// In cycles, on the pairs that the codes let through.
+    /// The cycles spent on the pairs that the codes let through.
     double spent = 0;
   };
 
@@ -132,6 +116,7 @@ class ScreenFilter {
   void screen(const Codes& codes, Range columns, std::span<State> states, bool is_first);
   void compare_all(Range columns, std::span<State> states, int64_t seen);
 
+  const SearchRun& run_;
   const SearchJob& job_;
   const Embedding& embedding_;
   ScreenRows<T> rows_;
@@ -146,8 +131,9 @@ class ScreenFilter {
   double* highs_;
   Candidate* pools_;
 
-  // The current cloud's.
+  // The rest describes the current cloud.
   const Cloud* cloud_ = nullptr;
+  Source points_{};
   Exact* exact_ = nullptr;
   double centre_length_ = 0;
   bool reads_directly_ = false;

@@ -1,0 +1,121 @@
+#include "backend/cpu/search/placed_tree.h"
+
+#include <numeric>
+
+namespace lanefold::detail::cpu {
+namespace {
+
+constexpr int64_t kRowsInTask = 4096;
+
+// A radix sort, since leaves have few bits.
+void sort_by_leaves(uint64_t* order, uint64_t* spare, int64_t count, int depth) {
+  constexpr int kBits = 10;
+  if (count < 256) return std::sort(order, order + count);
+  const int passes = (depth + kBits - 1) / kBits;
+  for (int pass = 0; pass < passes; ++pass) {
+    const auto digit = [&](uint64_t place) {
+      return (place >> (kRowBits + (pass * kBits))) % (1U << kBits);
+    };
+    std::array<int64_t, size_t{1} << kBits> starts{};
+    for (int64_t i = 0; i < count; ++i) ++starts[digit(order[i])];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
+    for (int64_t i = 0; i < count; ++i) {
+      spare[starts[digit(order[i])]++] = order[i];
+      if (i % 65536 == 0) note_work(0, 65536);
+    }
+    std::swap(order, spare);
+  }
+  if (passes % 2 != 0) std::copy_n(order, count, spare);
+}
+
+}  // namespace
+
+template <class U>
+PlacedTree<U>::PlacedTree(const SearchJob& job, const Cloud& cloud, std::byte* structures)
+    : Tree<U>(cloud.share(structures, Tree<U>::footprint(job.embedding().dimensions)),
+              job.embedding().dimensions, cloud.columns.count),
+      job_(job),
+      cloud_(cloud) {}
+
+// Squares of the points' differences must neither overflow nor underflow.
+template <class U>
+void PlacedTree<U>::choose_frame(Placer placer) {
+  const double spread = placer.find_centre(cloud_, this->centre);
+  const int exponent = spread > 0 ? std::clamp(std::ilogb(spread), -1000, 1000) : 0;
+  const bool is_moderate = std::abs(exponent) <= (sizeof(U) == 4 ? 24 : 200);
+  const bool keeps_rows = !job_.embedding().place && (sizeof(U) == 8) == job_.is_double();
+  const double scale = is_moderate ? 1 : std::ldexp(1.0, -exponent);
+  *this->frame = {scale, 0, keeps_rows && is_moderate, 0};
+  for (double& middle : std::span(this->centre, this->dimensions))
+    middle = keeps_rows || !std::isfinite(middle * scale) ? 0 : middle * scale;
+}
+
+template <class U>
+void PlacedTree<U>::build(std::byte* spare, const Crew& crew) {
+  Arena arena(crew.scratch);
+  choose_frame({job_, arena});
+  const int64_t width = this->dimensions + 1;
+  const int64_t rows = cloud_.columns.count;
+  const Source points = points_of(job_.search, cloud_);
+  const auto features_of = [&](int64_t row) {
+    return points.at(cloud_.columns.first + row, 0).data;
+  };
+  const auto record_of = [&](int64_t row) { return reinterpret_cast<U*>(spare) + (row * width); };
+  const auto is_finite = [&](const U* values) {
+    return std::all_of(values, values + width - 1, [](U value) { return std::isfinite(value); });
+  };
+  std::atomic<bool> has_strays = false;
+  std::atomic<double> slack = 0;
+  crew.share<Placer>(job_, {rows, kRowsInTask}, [&](Placer& placer, Range piece) {
+    double most = 0;
+    for (int64_t row = piece.first; row < piece.end(); ++row) {
+      most = std::max(most, locate(placer, job_.points, features_of(row), record_of(row), 1));
+      record_of(row)[width - 1] = std::bit_cast<U>(static_cast<typename Tree<U>::Word>(row));
+      if (!is_finite(record_of(row))) has_strays = true;
+    }
+    for (double seen = slack; seen < most && !slack.compare_exchange_weak(seen, most);) {
+    }
+    note_work(0, piece.count * width);
+  });
+  int64_t kept = has_strays ? 0 : rows;
+  for (int64_t row = kept; row < rows; ++row) {
+    if (is_finite(record_of(row)))
+      std::memmove(record_of(kept++), record_of(row), width * sizeof(U));
+  }
+  this->frame->slack = slack;
+  this->frame->count = kept;
+  const auto are_same = [&](int64_t a, int64_t b) {
+    return job_.points.are_same(features_of(a), features_of(b));
+  };
+  this->split(record_of(0), crew.workers, rank_loop<U>(job_.target), std::cref(are_same));
+}
+
+template <class U>
+void PlacedTree<U>::order_queries(uint64_t* order, const Crew& crew) {
+  constexpr int64_t kTogether = Tree<U>::kTogether;
+  this->load();
+  const auto [first, total] = cloud_.positions;
+  const std::byte* const queries = cloud_.operand(Search::kQueries);
+  crew.share<Placer>(job_, {total, kRowsInTask}, [&](Placer& placer, Range piece) {
+    U* const points = placer.template spare<U>();
+    for (int64_t done = 0; done < piece.count; done += kTogether) {
+      const Range some = piece.piece(done, kTogether);
+      const int64_t row = first + some.first - cloud_.rows_before;
+      for (int64_t i = 0; i < some.count; ++i) {
+        locate(placer, job_.queries, queries + job_.search.rows.offset(row + i, Search::kQueries),
+               points + i, kTogether);
+      }
+      // Idle places descend too, by whatever they hold.
+      const std::array leaves = this->find_leaves(points);
+      for (int64_t i = 0; i < some.count; ++i)
+        order[first + some.first + i] = (static_cast<uint64_t>(leaves[i]) << kRowBits) + row + i;
+      note_work(0, kTogether * this->dimensions);
+    }
+  });
+  sort_by_leaves(order + first, order + first + job_.clouds().positions(), total, this->depth);
+}
+
+template class PlacedTree<float>;
+template class PlacedTree<double>;
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,48 @@
+// How many points are within r of each row, with no pair stored.
+#include "ops/search/search.h"
+
+namespace lanefold {
+namespace detail {
+namespace {
+
+struct Counts : Consumer {
+  Counts() : Consumer({.only_counts = true}) {}
+
+  void take(Query& query) const override { query.counted += std::exchange(query.size, 0); }
+  void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
+    for (const Query& query : queries) write_at(query.results[0], query.counted + query.size);
+  }
+};
+
+}  // namespace
+
+Planned plan_counts(Call call, TensorSpec counts) {
+  counts.shape.push_back(1);
+  counts.byte_strides.push_back(sizeof(int64_t));
+  call.outputs = {counts};
+  return plan_search(call, std::make_shared<Counts>(), call.attribute<double>("r"));
+}
+
+}  // namespace detail
+
+LANEFOLD_PLANNED(count_within,
+                 {.inputs = search_inputs(),
+                  .outputs = {"counts"},
+                  .attributes = search_attributes({{"r", AttributeSchema::Kind::kReal, {}}}),
+                  .dtypes = kFloats,
+                  .output_cores = {"P"},
+                  .output_dtype = [](DType, size_t) { return DType::kInt64; },
+                  .autocast = Schema::Autocast::kAlways},
+                 check_within, keeping_integers([](const Call& call) {
+                   return plan_counts(call, call.output(0));
+                 }));
+
+Tensor count_within(const ConstView& x1, const ConstView& x2, double r,
+                    const RadiusOptions& options) {
+  return ops::count_within()(detail::search_operands(x1, x2, options),
+                             detail::search_values(options, {{"r", r}}),
+                             {.progress = options.progress})[0]
+      .value();
+}
+
+}  // namespace lanefold

@@ -1,0 +1,90 @@
+// What becomes of the pairs that a search finds. A source collects each row's pairs in its Query,
+// and hands them to the Consumer a block at a time. Any consumer works with any source.
+#pragma once
+
+#include <functional>
+
+#include "schedule/geometry.h"
+#include "schedule/neighbour_list.h"
+
+namespace lanefold::detail {
+
+struct Query;
+
+/// A search's operands on the host.
+struct HostOperands {
+  OperandPointers data;
+  /// Rounds floats to the call's 16-bit dtype, and stores them `stride` bytes apart.
+  std::function<void(std::span<const float> values, std::byte* to, int64_t stride)> store_halves;
+};
+
+/// All threads share one consumer, so a row's state belongs in its Query.
+class Consumer {
+ public:
+  /// What a source may leave out, beside the pairs that are beyond the search's limit.
+  struct Demand {
+    /// No row keeps more than this many of its nearest. If it is 0, rows keep none, and `take` gets
+    /// every pair.
+    int64_t k = 0;
+    /// Whether many pairs are expected beyond the k-th, so that finding it first pays.
+    bool seeks_nearest = false;
+    /// Whether a source may add pairs to `Query::counted` in place of listing them.
+    bool only_counts = false;
+  };
+
+  explicit Consumer(Demand wanted) : demand(wanted) {}
+  virtual ~Consumer() = default;
+
+  /// May lower the row's `places`, and move its `results`.
+  virtual void open(Query& /*query*/, const HostOperands& /*operands*/) const {}
+  /// Takes the block in the row's `entries`, and leaves at most `k` there. It may lower `bound`. If
+  /// a source gives way to another, the row starts again and its pairs come a second time.
+  virtual void take(Query& query) const = 0;
+  /// After the rows' last pairs, which may still wait in their entries.
+  virtual void close(std::span<Query> /*queries*/, const HostOperands& /*operands*/) const {}
+
+  const Demand demand;
+};
+
+/// One row of x1, while it is searched for.
+struct Query : NeighbourList {
+  const Consumer* consumer = nullptr;
+  /// The column that the mask leaves out, or -1.
+  int64_t self = -1;
+  int64_t counted = 0;
+  /// Its features, and its place in each of the search's results.
+  const std::byte* features = nullptr;
+  std::array<std::byte*, 2> results = {};
+  /// The neighbours that its results have room for, which may be more than there are columns.
+  int64_t places = 0;
+  /// Its number among all rows of x1 in C order, and among the rows of its batch entry.
+  int64_t number = 0;
+  int64_t row = 0;
+
+  // For sources.
+  /// The group in which its latest candidates wait for their exact distances.
+  int64_t group = 0;
+  /// Where it lies in a tree.
+  int64_t leaf = 0;
+  /// Set by a source that gives way to brute force.
+  bool needs_all_columns = false;
+  /// Set with that flag: infinity or NaN if no distance comes before that value, and else 0.
+  double least_distance = 0;
+
+  void offer(double distance, int64_t column) {
+    const Neighbour entry = Neighbour::of(distance, column);
+    if (!(entry < bound) || column == self) return;
+    entries[size] = entry;
+    if (++size == capacity) hand_over();
+  }
+  void hand_over() { consumer->take(*this); }
+};
+
+/// Keeps each row's nearest k in its Query.
+class ListConsumer : public Consumer {
+ public:
+  using Consumer::Consumer;
+  void take(Query& query) const override { query.tighten(); }
+};
+
+}  // namespace lanefold::detail

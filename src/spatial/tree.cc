@@ -1,0 +1,187 @@
+// Builds the tree: each node gives the lower half of its points along one axis to its first child.
+#include "spatial/tree.h"
+
+#include <cmath>
+#include <cstring>
+
+namespace lanefold::detail::spatial {
+namespace {
+
+// Points move between the tree's records and spare ones, and keep their order. So equal points end
+// in the order of their rows.
+template <class U>
+class Splitter {
+ public:
+  using SameRows = std::function<bool(int64_t, int64_t)>;
+
+  Splitter(const Tree<U>& tree, U* spare, U* keys, RankLoop<U> select, const SameRows& same_rows)
+      : tree_(tree),
+        width_(tree.dimensions + 1),
+        select_(select),
+        same_rows_(same_rows),
+        spare_(spare),
+        keys_(keys) {}
+
+  void split(int64_t node) const {
+    const auto [first, count] = tree_.positions(node);
+    const int64_t half = tree_.positions(2 * node).count;
+    const U* const from = records_of(node) + (first * width_);
+    const int64_t axis = widest_axis(from, count);
+    U* const keys = keys_ + first;
+    for (int64_t i = 0; i < count; ++i) keys[i] = from[(i * width_) + axis];
+    const Ranked<U> middle = select_(keys, count, half);
+    tree_.field(node, Tree<U>::kSplit) = middle.key;
+    set_axis(node, axis);
+    const auto dealer = width_ == 3   ? &Splitter::deal<3>
+                        : width_ == 4 ? &Splitter::deal<4>
+                                      : &Splitter::deal<0>;
+    (this->*dealer)(from, records_of(2 * node) + (first * width_), count, half, axis, middle);
+    note_work(0, count * width_);
+  }
+
+  void finish_leaf(int64_t node) const {
+    const int64_t first = tree_.positions(node).first;
+    const int64_t end = tree_.positions(node).end();
+    if (records_of(node) == spare_)
+      std::memcpy(tree_.record(first), spare_ + (first * width_),
+                  (end - first) * width_ * sizeof(U));
+    for (int64_t axis = 0; axis < tree_.dimensions; ++axis) {
+      U low = INFINITY;
+      U high = -INFINITY;
+      for (int64_t position = first; position < end; ++position) {
+        low = std::min(low, tree_.record(position)[axis]);
+        high = std::max(high, tree_.record(position)[axis]);
+      }
+      tree_.box(node)[axis] = low;
+      tree_.box(node)[tree_.dimensions + axis] = high;
+    }
+    int64_t same = first + 1;
+    while (same < end && are_same(first, same)) ++same;
+    set_axis(node, same < end ? 0 : -1);
+  }
+
+  void join(int64_t node) const {
+    U* const box = tree_.box(node);
+    const U* const low = tree_.box(2 * node);
+    const U* const high = tree_.box((2 * node) + 1);
+    const int64_t dimensions = tree_.dimensions;
+    for (int64_t i = 0; i < dimensions; ++i) {
+      box[i] = std::min(low[i], high[i]);
+      box[dimensions + i] = std::max(low[dimensions + i], high[dimensions + i]);
+    }
+    if (tree_.axis(2 * node) < 0 && tree_.axis((2 * node) + 1) < 0 &&
+        are_same(tree_.positions(node).first, tree_.positions((2 * node) + 1).first))
+      set_axis(node, -1);
+  }
+
+ private:
+  // The first `ties` points that equal the middle key go to the low half.
+  template <int64_t kWidth>
+  void deal(const U* from, U* to, int64_t count, int64_t half, int64_t axis,
+            Ranked<U> split) const {
+    const int64_t width = kWidth != 0 ? kWidth : width_;
+    const auto [middle, ties] = split;
+    const int64_t bytes = width * int64_t{sizeof(U)};
+    const U* record = from;
+    int64_t low = 0;
+    int64_t i = 0;
+    const auto put = [&](int64_t is_low) {
+      const int64_t high = half + i - low;
+      std::memcpy(bytes_of(to) + ((high + ((low - high) & -is_low)) * bytes), record, bytes);
+      low += is_low;
+    };
+    for (int64_t left = ties; left > 0; ++i, record += width) {
+      put(record[axis] <= middle ? 1 : 0);
+      left -= record[axis] == middle ? 1 : 0;
+    }
+    for (; i < count; ++i, record += width) put(record[axis] < middle ? 1 : 0);
+  }
+
+  // The root's points start in the spare records.
+  U* records_of(int64_t node) const {
+    return std::bit_width(static_cast<uint64_t>(node)) % 2 != 0 ? spare_ : tree_.records;
+  }
+
+  void set_axis(int64_t node, int64_t axis) const {
+    tree_.field(node, Tree<U>::kAxis) = std::bit_cast<U>(static_cast<typename Tree<U>::Word>(axis));
+  }
+
+  // Judged by a sample of the records.
+  int64_t widest_axis(const U* records, int64_t count) const {
+    const int64_t samples = std::min<int64_t>(count, count > 1024 ? 64 : 16);
+    const int64_t apart = count / samples * width_;
+    int64_t best = 0;
+    U widest = 0;
+    for (int64_t axis = 0; axis < tree_.dimensions; ++axis) {
+      U low = records[((count - 1) * width_) + axis];
+      U high = low;
+      for (int64_t i = 0; i < samples; ++i) {
+        low = std::min(low, records[(i * apart) + axis]);
+        high = std::max(high, records[(i * apart) + axis]);
+      }
+      best = high - low > widest ? axis : best;
+      widest = std::max(widest, high - low);
+    }
+    return best;
+  }
+
+  bool are_same(int64_t first, int64_t second) const {
+    const U* const point = tree_.record(first);
+    return std::equal(point, point + tree_.dimensions, tree_.record(second)) &&
+           (tree_.frame->is_verbatim || same_rows_(tree_.row(first), tree_.row(second)));
+  }
+
+  const Tree<U>& tree_;
+  int64_t width_;
+  RankLoop<U> select_;
+  const SameRows& same_rows_;
+  U* spare_;
+  U* keys_;
+};
+
+}  // namespace
+
+template <class U>
+Footprint Tree<U>::footprint(int64_t dimensions) {
+  const int64_t node = ((2 * dimensions) + Tree::kFields) * int64_t{sizeof(U)};
+  // Leaves are more than half full, and there are as many other nodes.
+  return {((dimensions + 1) * int64_t{sizeof(U)}) + ceil_div(4 * node, kMostLeafPoints),
+          (2 * node) + (8 * dimensions) + (4 * kCacheLine)};
+}
+
+template <class U>
+Tree<U>::Tree(std::byte* memory, int64_t features, int64_t rows) : dimensions(features) {
+  Arena arena(memory);
+  frame = arena.take<Frame>(1);
+  centre = arena.take<double>(dimensions);
+  records = arena.take<U>(rows * (dimensions + 1));
+  nodes = arena.take<U>(0);
+}
+
+template <class U>
+void Tree<U>::split(U* spare, int workers, RankLoop<U> select,
+                    const std::function<bool(int64_t, int64_t)>& are_same) {
+  load();
+  const Splitter<U> splitter(*this, spare, spare + (count * (dimensions + 1)), select, are_same);
+  traverse(
+      workers, [&](int64_t node) { splitter.split(node); },
+      [&](int64_t node) { splitter.finish_leaf(node); },
+      [&](int64_t node) { splitter.join(node); });
+}
+
+template <class U>
+std::array<int64_t, Tree<U>::kTogether> Tree<U>::find_leaves(const U* points) const {
+  std::array<int64_t, kTogether> reached{};
+  reached.fill(1);
+  for (int level = 0; level < depth; ++level) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kTogether; ++i)
+      reached[i] = child_towards(reached[i], points + i, kTogether);
+  }
+  return reached;
+}
+
+template struct Tree<float>;
+template struct Tree<double>;
+
+}  // namespace lanefold::detail::spatial
