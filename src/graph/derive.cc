@@ -18,28 +18,13 @@ bool is_flat(Opcode op) {
          op == Opcode::kInverseScale;
 }
 
-// Whether a change of that operand can change the node.
+// Whether the chain rule passes from the node to its operand of this number.
 bool passes(const Node& node, int operand) {
   if (node.operands[operand] == kAbsent || node.is_condition || is_flat(node.op)) return false;
   if (node.op == Opcode::kWhere) return operand != 0;
   if (node.op == Opcode::kDerivedAs) return operand == 1;
   if (node.op == Opcode::kCopysign) return operand == 0;
   return !node.is_reduction() || operand != kWhereNeeded;
-}
-
-// The nodes that the chain rule reaches from `roots`, in order.
-std::vector<Id> chain_from(const Graph& graph, Items<Id> roots) {
-  std::vector<bool> reached(graph.size());
-  for (const Id root : roots) reached[root] = true;
-  std::vector<Id> chain;
-  for (Id id = graph.size() - 1; id >= 0; --id) {
-    if (!reached[id]) continue;
-    chain.push_back(id);
-    for (int i = 0; i < 3; ++i) {
-      if (passes(graph[id], i)) reached[graph[id].operands[i]] = true;
-    }
-  }
-  return {chain.rbegin(), chain.rend()};
 }
 
 // Scaling keeps the ratio right where the length itself is out of range.
@@ -54,8 +39,8 @@ Term share_of_extreme(Term wins, Term own, Term other, Term seed) {
   return where(own == other, 0.5 * seed, where(wins || isnan(own), seed, 0));
 }
 
-// `seed` times the derivative of the node in its operand number `i`. For a reduction it is that of
-// one term.
+// `seed` times the derivative of the node in its operand number `i`. For a reduction, the
+// derivative is that of one term.
 Term times_slope(Graph& graph, Id id, int i, Term seed) {
   const Node node = graph[id];
   const Term y(graph, id);
@@ -185,7 +170,7 @@ std::pair<AxisMask, int64_t> domain_of(const Graph& graph, Id id) {
 }  // namespace
 
 bool is_differentiable(const Graph& graph, Id root) {
-  return std::ranges::none_of(chain_from(graph, {root}), [&](Id id) {
+  return std::ranges::none_of(graph.below({root}, nullptr, passes), [&](Id id) {
     const Opcode op = graph[id].op;
     return (op >= Opcode::kAnd && op <= Opcode::kLibraryFmod && op != Opcode::kWhere) ||
            op == Opcode::kCountAsReal;
@@ -194,7 +179,7 @@ bool is_differentiable(const Graph& graph, Id root) {
 
 std::vector<Id> push(Graph& graph, Items<Id> roots, const std::function<Id(Id)>& tangent_of) {
   std::vector<Id> tangents(graph.size(), kAbsent);
-  for (const Id id : chain_from(graph, roots)) {
+  for (const Id id : graph.below(roots, nullptr, passes)) {
     const Node node = graph[id];
     Id total = kAbsent;
     for_each_slope(graph, id, [&](Id operand, auto chain) {
@@ -227,7 +212,7 @@ std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
     add_share(node, {graph[seed].axes, 0}, seed);
   }
 
-  const std::vector<Id> chain = chain_from(graph, tops);
+  const std::vector<Id> chain = graph.below(tops, nullptr, passes);
   const auto is_goal = [&](const Node& node) {
     return is_leaf(node) && is_wanted(static_cast<int>(node.payload & ~kTransposed));
   };

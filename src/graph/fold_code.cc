@@ -44,10 +44,6 @@ Peeled peeled(const FoldRecipe& recipe, Id term) {
   }
 }
 
-int64_t total_of(const std::vector<int64_t>& widths) {
-  return std::accumulate(widths.begin(), widths.end(), int64_t{0});
-}
-
 std::vector<Id> roots_of(const FoldRecipe& recipe) {
   std::vector<Id> roots = recipe.terms();
   for (const Piece& result : recipe.results) roots.push_back(result.term);
@@ -94,7 +90,7 @@ class Builder {
     finish.give(results);
 
     const auto opening = [&](Side side) {
-      return hoisted_.opening(side, total_of(recipe_.widths[side]), recipe_.numbers);
+      return hoisted_.opening(side, recipe_.features(side), recipe_.numbers);
     };
     FoldCode code;
     code.open_column = opening(kColumnSide);
@@ -207,8 +203,7 @@ bool FoldRecipe::can_unroll(int64_t most_features) const {
   int64_t sums = 0;
   for (const Piece& piece : pieces) sums += piece.span.length;
   return numbers <= kMaxKernelParams &&
-         std::max({total_of(widths[kRowSide]), total_of(widths[kColumnSide]), sums}) <=
-             most_features &&
+         std::max({features(kRowSide), features(kColumnSide), sums}) <= most_features &&
          unrolled_size(graph, roots_of(*this)) <= kMostUnrolled;
 }
 

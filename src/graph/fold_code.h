@@ -53,6 +53,9 @@ struct FoldRecipe : PairFormula {
   }
 };
 
+/// For a float32 sum: gives its exponentials twins with half the instructions, within 2 ULP too.
+void shorten_exponentials(FoldRecipe& recipe);
+
 struct FoldCode {
   /// Every kernel but `open_column` takes all of these as its inputs, and gives one part.
   enum Part : uint8_t {
@@ -70,8 +73,7 @@ struct FoldCode {
     /// The state of this block's columns so far.
     kState,
     /// The results. For kLeast they end with the winner's block and its place there, which is -1 if
-    /// there is
-    /// none.
+    /// there is none.
     kResult,
     /// For each of the step's columns, what follows from its features, and then its place in the
     /// block. That is -1 past the last column.
@@ -96,7 +98,7 @@ struct FoldCode {
   std::array<int, kParts + 1> starts{};
   std::vector<double> first_state = {};
   std::vector<double> first_total = {};
-  /// This many first states are sums. Once the matching total is NaN, it stays NaN.
+  /// The first `checked` states are sums. Once the total of such a sum is NaN, it stays NaN.
   int checked = 0;
   bool gives_index = false;
   /// The key in the cache, which is equal only for equal code.

@@ -1,5 +1,4 @@
-#include "graph/functions.h"
-
+#include "graph/lower.h"
 #include "lanefold/detail/expr/math.h"
 
 namespace lanefold::detail::graph {

@@ -93,7 +93,7 @@ Id Graph::like(const Node& model, const std::array<Id, 5>& operands) {
   return simpler != kAbsent ? simpler : intern(node);
 }
 
-// As in NumPy, these exponents are not taken for general ones.
+// As in NumPy, these exponents use multiplication, a root or a division in place of `pow`.
 Id Graph::power(Id base, double exponent) {
   const auto square = [&](Id x) { return apply(Opcode::kMul, {x, x}); };
   if (exponent == 0) return constant(1);
@@ -157,6 +157,27 @@ Id Graph::reduce(Opcode op, Axis axis, Id term, int64_t length, Id second, Id ne
     return length != 0 ? term : constant(op == Opcode::kLargest ? -HUGE_VAL : HUGE_VAL);
   if (second != kAbsent) term = apply(Opcode::kMul, {term, second});
   return apply(Opcode::kTimes, {term, constant(static_cast<double>(length))});
+}
+
+std::vector<Id> Graph::below(Items<Id> roots, const std::function<bool(Id)>& stops,
+                             bool (*follows)(const Node&, int operand)) const {
+  std::vector<bool> seen(nodes_.size());
+  std::vector<Id> found;
+  const auto visit = [&](Id id) {
+    if (!seen[id]) found.push_back(id);
+    seen[id] = true;
+  };
+  for (const Id root : roots) visit(root);
+  for (size_t next = 0; next < found.size(); ++next) {
+    if (stops && stops(found[next])) continue;
+    const Node& node = nodes_[found[next]];
+    for (int i = 0; i < std::ssize(node.operands); ++i) {
+      if (node.operands[i] != kAbsent && (follows == nullptr || follows(node, i)))
+        visit(node.operands[i]);
+    }
+  }
+  std::ranges::sort(found);
+  return found;
 }
 
 // The slice moves down to the inputs, so no kernel ever sees one.

@@ -11,7 +11,7 @@
 
 namespace lanefold::detail::graph {
 
-/// An elementwise formula has only the first.
+/// An elementwise formula has only kRows.
 enum Axis : uint8_t { kRows = 1, kColumns = 2, kFeatures = 4 };
 using AxisMask = uint8_t;
 
@@ -36,13 +36,13 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-/// The payload of an input is its Source, and that of a reduction its Axis.
+/// The payload of an input is its Source, and the payload of a reduction is its Axis.
 struct Node : Instruction {
   AxisMask axes = 0;
-  /// False where it follows from constants and single numbers alone.
+  /// False if the node follows from constants and single numbers alone.
   bool reads_memory = false;
   bool is_condition = false;
-  /// What an input reads. Of any other node, only the length counts.
+  /// The features that an input reads. For any other node, only the length counts.
   Span span = {};
 
   bool operator==(const Node&) const = default;
@@ -57,7 +57,7 @@ inline constexpr int kWhereNeeded = 2;
 /// In the payload of a kTransform, beside the Source of its square matrix.
 inline constexpr uint64_t kTransposed = 256;
 
-/// The operands that are there.
+/// The operands that are not kAbsent.
 inline auto operands_of(const Instruction& instruction) {
   struct Present {
     std::array<Id, 5> ids{};
@@ -71,10 +71,15 @@ inline auto operands_of(const Instruction& instruction) {
   return present;
 }
 
+/// The two factors of a kDot. Any other reduction gives its one term twice.
+inline std::vector<Id> factors_of(const Node& reduction) {
+  return {reduction.operands[0], reduction.operands[reduction.op == Opcode::kDot ? 1 : 0]};
+}
+
 /// Nodes are only ever added. Simplifying them on the way in changes no value.
 class Graph {
  public:
-  /// It is a copy, since adding a node may move the others.
+  /// Returns a copy, since adding a node may move the others.
   Node operator[](Id id) const { return nodes_[id]; }
   Id size() const { return static_cast<Id>(nodes_.size()); }
 
@@ -85,7 +90,7 @@ class Graph {
   /// A node like `model`, perhaps of another graph, on other operands.
   Id like(const Node& model, const std::array<Id, 5>& operands);
 
-  /// `length` is that of the features, which `term` may not depend on.
+  /// `length` counts the features, for a `term` that does not vary along them.
   Id reduce(Opcode op, Axis axis, Id term, int64_t length, Id second = kAbsent,
             Id needed = kAbsent);
   /// Some features of `row`, or without `keeps_axis` just the first of them.
@@ -100,12 +105,10 @@ class Graph {
   /// The same for several lists of inputs, which take each instruction in turn.
   std::vector<std::vector<Id>> splice_each(const Code& code, Items<Items<Id>> inputs);
 
-  /// The nodes that `roots` need, in order. It does not look below one where `stops`.
-  template <class Stops>
-  std::vector<Id> below(Items<Id> roots, Stops stops) const;
-  std::vector<Id> below(Items<Id> roots) const {
-    return below(roots, [](Id) { return false; });
-  }
+  /// The nodes that `roots` need, in order. The walk does not go below a node where `stops`, and
+  /// takes only the operands where `follows`. Either may be null.
+  std::vector<Id> below(Items<Id> roots, const std::function<bool(Id)>& stops = nullptr,
+                        bool (*follows)(const Node&, int operand) = nullptr) const;
 
   bool is_constant(Id id, double value) const;
   /// Whether it is a constant that is far from 0 and from infinity, in float32 too.
@@ -123,23 +126,6 @@ class Graph {
   std::vector<Node> nodes_;
   std::unordered_map<Node, Id, Hash> known_;
 };
-
-template <class Stops>
-std::vector<Id> Graph::below(Items<Id> roots, Stops stops) const {
-  std::vector<bool> seen(nodes_.size());
-  std::vector<Id> found;
-  const auto visit = [&](Id id) {
-    if (!seen[id]) found.push_back(id);
-    seen[id] = true;
-  };
-  for (const Id root : roots) visit(root);
-  for (size_t next = 0; next < found.size(); ++next) {
-    if (stops(found[next])) continue;
-    for (const Id operand : operands_of(nodes_[found[next]])) visit(operand);
-  }
-  std::ranges::sort(found);
-  return found;
-}
 
 struct Formula {
   Graph graph;

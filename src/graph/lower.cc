@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/threads/run_context.h"
-#include "graph/functions.h"
 
 namespace lanefold::detail::graph {
 namespace {
@@ -33,7 +32,7 @@ class Lister {
     return placed_[root];
   }
 
-  /// Leaves still wait for their first use.
+  /// Lists nodes in the graph's order, except that a leaf comes just before its first use.
   template <class Rewrite>
   void list_as_written(Items<Id> roots, Code& code, Rewrite rewrite) {
     for (const Id id : graph_.below(roots, [&](Id one) { return placed_.contains(one); })) {
@@ -86,11 +85,8 @@ Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Nu
 Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
                     const Numbers& numbers) {
   std::vector<Id> factors;
-  for (const Id id : reductions) {
-    const Node node = graph[id];
-    factors.insert(factors.end(),
-                   {node.operands[0], node.operands[node.op == Opcode::kDot ? 1 : 0]});
-  }
+  for (const Id id : reductions)
+    std::ranges::copy(factors_of(graph[id]), std::back_inserter(factors));
   Kernel kernel = extract(graph, inputs, factors, numbers);
   Code& code = kernel.code;
   factors = std::exchange(code.results, {});
@@ -132,7 +128,8 @@ Code lower(const Code& code, bool is_double, Order order) {
       placed.push_back(graph.like({instruction}, placed_operands(first)));
       continue;
     }
-    // A function is a long chain, so two neighbouring calls of one take turns. More would spill.
+    // A function is a long chain, so two neighbouring calls of it are interleaved. More would
+    // spill.
     std::vector<std::array<Id, 5>> calls = {placed_operands(first)};
     for (size_t id = first + 1;
          order == Order::kAsWritten && id < code.instructions.size() && calls.size() < 2; ++id) {

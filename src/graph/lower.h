@@ -32,10 +32,14 @@ Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
 Opcode merge_of(Opcode reduction);
 double initial_of(Opcode reduction);
 
+/// A function from Opcode::kMin to Opcode::kDerivedAs in primitives. It is recorded from the
+/// formula that compiled kernels use, so it gives their bits.
+const Code& primitives_of(Opcode function, bool is_double);
+
 /// The same code in primitives, for float64 or float32. Constants become kBits.
 Code lower(const Code& code, bool is_double, Order order = Order::kDepthFirst);
 
-/// That of a kRarely in lowered code. It needs lowering too.
+/// The rare branch of a kRarely in lowered code. The branch needs lowering too.
 inline const Code& rare_code(const Instruction& choice) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return *reinterpret_cast<const Code*>(choice.payload);

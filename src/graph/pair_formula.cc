@@ -8,7 +8,7 @@
 namespace lanefold::detail::graph {
 namespace {
 
-// So that a mask can name them.
+// The arrays of one side must fit in a bit mask.
 constexpr size_t kMostArrays = 32;
 
 AxisMask axis_of(Side side) { return side == kRowSide ? kRows : kColumns; }
@@ -33,7 +33,7 @@ class PairParser : TextReader {
   }
 
  private:
-  // Returns its Source.
+  // Returns the new array's Source.
   int add_array(Side side, int64_t width) {
     std::vector<int64_t>& widths = formula_.widths[side];
     require(widths.size() < kMostArrays && width <= kHuge);
@@ -160,18 +160,13 @@ class PairParser : TextReader {
   }
 
   void join_arrays() {
-    const auto features_before = [&](Side side, size_t array) {
-      int64_t total = 0;
-      for (size_t i = 0; i < array; ++i) total += formula_.widths[side][i];
-      return total;
-    };
     move_inputs([&](Node& input) {
       const Side side = PairFormula::side_of(input);
-      input.span.start += features_before(side, PairFormula::array_of(input));
+      input.span.start += formula_.features(side, PairFormula::array_of(input));
       input.payload = PairFormula::source_of(side, 0);
     });
     for (const Side side : {kRowSide, kColumnSide})
-      formula_.widths[side] = {features_before(side, formula_.widths[side].size())};
+      formula_.widths[side] = {formula_.features(side)};
   }
 
   const NamedCalls& calls_;

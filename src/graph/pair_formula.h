@@ -2,6 +2,8 @@
 // the columns, its derivative is another such formula, so this one form serves every order.
 #pragma once
 
+#include <numeric>
+
 #include "graph/lower.h"
 #include "graph/term.h"
 
@@ -19,7 +21,7 @@ struct PairFormula {
   Graph graph;
   /// The features of each array, by Side.
   std::array<std::vector<int64_t>, 2> widths;
-  /// How many of Source::kFixed it reads.
+  /// How many numbers of Source::kFixed the formula reads.
   int64_t numbers = 0;
   std::vector<Piece> pieces;
   /// The features of the result. A single number has one, and is no vector.
@@ -32,6 +34,12 @@ struct PairFormula {
   /// For an input that reads an array.
   static Side side_of(const Node& input) { return static_cast<Side>((input.payload - kX1) % 2); }
   static size_t array_of(const Node& input) { return (input.payload - kX1) / 2; }
+
+  /// The features of a side's first `arrays` arrays, by default of all.
+  int64_t features(Side side, size_t arrays = SIZE_MAX) const {
+    return std::reduce(widths[side].begin(),
+                       widths[side].begin() + std::min(arrays, widths[side].size()));
+  }
 
   Term add_array(Side side, int64_t features);
   Term add_number() { return {graph, graph.input(kFixed, 0, {numbers++})}; }

@@ -1,14 +1,13 @@
-#include "graph/short_exp.h"
-
 #include <numbers>
 
+#include "graph/fold_code.h"
 #include "lanefold/detail/expr/binary_log.h"
 
 namespace lanefold::detail::graph {
 namespace {
 
-// It is infinite from about 66 on. In exchange one power of two reaches down to the subnormals:
-// that is 2^32 too large, and the polynomial as much too small.
+// The result is falsely infinite from about x = 66 on. In exchange, a single power of two reaches
+// down to the subnormals: the power is 2^32 too large, and the polynomial as much too small.
 Term short_exp(Term x) {
   constexpr double kShift = kRounder<float> + 32;
   const Term limited = quick_min(66.5, apply(Opcode::kQuickMax, {-105, x}));
@@ -24,20 +23,11 @@ Term short_exp(Term x) {
 
 // Whether a false infinity in the operand either shows in the result or does not matter.
 bool shows_infinity(Opcode op, int operand) {
-  switch (op) {
-    case Opcode::kAdd:
-    case Opcode::kSub:
-    case Opcode::kMul:
-    case Opcode::kNeg:
-    case Opcode::kTimes:
-    case Opcode::kMasked:
-    case Opcode::kSum:
-    case Opcode::kDot:
-    case Opcode::kDerivedAs:
-      return true;
-    default:
-      return operand == 0 && (op == Opcode::kDiv || op == Opcode::kOver);
-  }
+  using enum Opcode;
+  constexpr Opcode kInAnyOperand[] = {kAdd,    kSub, kMul, kNeg,      kTimes,
+                                      kMasked, kSum, kDot, kDerivedAs};
+  return std::ranges::count(kInAnyOperand, op) != 0 ||
+         (operand == 0 && (op == kDiv || op == kOver));
 }
 
 }  // namespace

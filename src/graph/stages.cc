@@ -28,14 +28,10 @@ Ids united(const Ids& a, const Ids& b) {
   return both;
 }
 
-// One more than a term can read is enough to tell.
+// Keeps one read more than a term may have, which is enough to tell that it has too many.
 Ids capped(Ids reads) {
   reads.resize(std::min(reads.size(), kMostTermInputs + 1));
   return reads;
-}
-
-Ids factors_of(const Node& reduction) {
-  return {reduction.operands[0], reduction.operands[reduction.op == Opcode::kDot ? 1 : 0]};
 }
 
 bool is_guarded_product(const Node& node) {
@@ -46,18 +42,12 @@ bool is_guarded_product(const Node& node) {
 class Cutter {
  public:
   Staged cut(const Graph& from, Items<Id> results) && {
-    std::vector<bool> is_needed(from.size());
-    for (const Id result : results) is_needed[result] = true;
-    for (Id id = from.size() - 1; id >= 0; --id) {
-      for (const Id operand : operands_of(from[id])) {
-        is_needed[operand] = is_needed[operand] || is_needed[id];
-        if (from[id].op == Opcode::kDerivedAs) break;
-      }
-    }
+    const auto gives_value = [](const Node& node, int operand) {
+      return node.op != Opcode::kDerivedAs || operand == 0;
+    };
     Ids copies(from.size(), kAbsent);
-    for (Id id = 0; id < from.size(); ++id) {
-      if (is_needed[id]) copies[id] = copy(from, from[id], copies);
-    }
+    for (const Id id : from.below(results, nullptr, gives_value))
+      copies[id] = copy(from, from[id], copies);
     for (const Id result : results) staged_.results.push_back(copies[result]);
     note_new_nodes();
     list_stages();
@@ -79,7 +69,8 @@ class Cutter {
     return is_gradient ? quick_then_careful(node, length) : reduction(node, length);
   }
 
-  // With plain products and quotients for those of the chain rule, wherever the loop computes them.
+  // The term with plain products and quotients in place of the guarded ones of the chain rule,
+  // wherever the inner loop computes them.
   Id without_guards(Id term) {
     const auto is_known = [&](Id id) { return graph_[id].axes != kAllAxes || plain_.contains(id); };
     const auto plain = [&](Id id) { return plain_.contains(id) ? plain_[id] : id; };
@@ -95,7 +86,7 @@ class Cutter {
   }
 
   // Letting a factor of 0 win would take most of a gradient's time, and changes only sums that are
-  // otherwise NaN. So just those are done again. Both ways round alike.
+  // otherwise NaN. So only the NaN sums are done again, with guards. Both ways round alike.
   Id quick_then_careful(const Node& model, int64_t length) {
     const Term term(graph_, model.operands[0]);
     const bool is_negated = graph_[term.id()].op == Opcode::kNeg;
@@ -144,7 +135,7 @@ class Cutter {
     return sums.begin()->second;
   }
 
-  // Reading it would cost as much as computing it.
+  // Whether reading the node from memory would cost as much as computing it again.
   bool is_light(Id id) const {
     const Node node = graph_[id];
     const Opcode op = node.op;
@@ -156,7 +147,7 @@ class Cutter {
            });
   }
 
-  // What a kernel over the axes `domain` reads to have this value.
+  // The stored nodes that a kernel over the axes `domain` reads to get the value of `id`.
   Ids reads_for(Id id, AxisMask domain) {
     if (!graph_[id].reads_memory) return {};
     if (graph_[id].axes != domain && !is_light(id)) is_stored_[id] = true;
@@ -308,7 +299,8 @@ class Cutter {
   Staged staged_;
   Graph& graph_ = staged_.graph;
   std::vector<Ids> reads_;
-  /// The same if only numbers for a pair are stored, and if nothing is that need not be.
+  /// Two alternatives to `reads_`: if only nodes without features are stored, and if only those
+  /// are stored that must be.
   std::array<std::vector<Ids>, 2> fewer_reads_;
   std::vector<bool> is_stored_;
   std::unordered_map<Id, Id> plain_;
@@ -320,15 +312,6 @@ class Cutter {
 bool is_euclidean(const Graph& graph, Id id) {
   const Node node = graph[id];
   return graph[node.op == Opcode::kSqrt ? node.operands[0] : id].op == Opcode::kSquaredDistance;
-}
-
-int64_t values_in_parts(const Staged& staged) {
-  int64_t values = 0;
-  for (const Stage& stage : staged.stages) {
-    const Node node = staged.graph[stage.outputs[0]];
-    values += is_part(node) ? node.span.length : 0;
-  }
-  return values;
 }
 
 Staged cut_into_stages(const Graph& graph, Items<Id> results) {

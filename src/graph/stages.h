@@ -17,19 +17,24 @@ struct Stage {
 struct Staged : Formula {
   /// In an order in which they can run.
   std::vector<Stage> stages;
+
+  /// The sum of `weight(node)` over the nodes that the stages store.
+  int64_t total(const auto& weight) const {
+    int64_t sum = 0;
+    for (const Stage& stage : stages)
+      sum += weight(graph[stage.outputs[0]]) * std::ssize(stage.outputs);
+    return sum;
+  }
 };
 
-/// Whether it varies along all three axes. One that is stored is a part of a term that reads more
-/// values than a kernel can, as high derivatives do.
+/// Whether a node varies along all three axes. Such a node is stored only as a part of a term that
+/// reads more values than a kernel can, as high derivatives do.
 inline bool is_part(const Node& node) { return node.axes == (kRows | kColumns | kFeatures); }
-
-/// The values that the parts take for each pair.
-int64_t values_in_parts(const Staged& staged);
 
 /// Throws ValueError if the kernels would be too many or too long.
 Staged cut_into_stages(const Graph& graph, Items<Id> results);
 
-/// Whether it is a kSquaredDistance or the root of one, which the tuned kernel computes.
+/// Whether a node is a kSquaredDistance or the root of one, which the tuned kernel computes.
 bool is_euclidean(const Graph& graph, Id id);
 
 }  // namespace lanefold::detail::graph

@@ -96,21 +96,17 @@ class Parser : TextReader {
   Parsed parsed_;
 };
 
-std::string input_text(const Node& node, const Numbers& numbers, bool is_metric) {
-  if (node.payload == kFixed) return join(numbers[kFixed].at(node.span.start));
-  if (!is_metric) return join("x", node.payload - kX1);
-  const std::string_view name = node.payload == kParameters ? "captured"
-                                : node.payload == kX1       ? "u"
-                                                            : "v";
-  return part_text(name, node);
-}
-
 }  // namespace
 
 Parsed parse(std::string_view text, bool is_metric) { return Parser(text, is_metric).parse(); }
 
 std::string to_text(const Formula& formula, const Numbers& numbers, bool is_metric) {
-  return to_text(formula, [&](const Node& node) { return input_text(node, numbers, is_metric); });
+  return to_text(formula, [&](const Node& node) {
+    if (node.payload == kFixed) return join(numbers[kFixed].at(node.span.start));
+    if (!is_metric) return join("x", node.payload - kX1);
+    if (node.payload == kParameters) return part_text("captured", node);
+    return part_text(node.payload == kX1 ? "u" : "v", node);
+  });
 }
 
 std::string part_text(std::string_view name, const Node& input) {

@@ -25,7 +25,7 @@ int64_t unrolled_size(const Graph& graph, Items<Id> roots) {
   int64_t size = 0;
   for (Id id = graph.size() - 1; id >= 0; --id) {
     if (!is_needed[id]) continue;
-    // Longer sums take another order.
+    // Sums longer than a block are added in another order, which unrolling would not keep.
     int64_t length = length_of(graph[id]);
     if (length > kSumBlock) return INT64_MAX;
     for (const Id operand : read_by(graph[id])) {
@@ -52,8 +52,7 @@ Id Unroller::unrolled_input(const Node& node, int64_t feature) {
   const AxisMask axes = node.axes & ~kFeatures;
   if (node.payload < kX1) return to_.input(static_cast<int>(node.payload), axes, {place});
   const Side side = PairFormula::side_of(node);
-  for (size_t array = 0; array < PairFormula::array_of(node); ++array)
-    place += formula_.widths[side][array];
+  place += formula_.features(side, PairFormula::array_of(node));
   return to_.input(PairFormula::source_of(side, 0), axes, {place});
 }
 

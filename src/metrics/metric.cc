@@ -33,7 +33,7 @@ namespace detail {
 namespace {
 
 const Recipe* find_recipe(std::string_view name) {
-  const ListedRecipe* recipe = ListedRecipe::latest();
+  const ListedRecipe* recipe = ListedRecipe::latest;
   while (recipe != nullptr && recipe->name != name) recipe = recipe->next;
   return recipe;
 }
@@ -91,7 +91,7 @@ BoundMetric differentiable_metric_of(const Call& call, std::optional<double> p) 
 std::span<const Metric> named_metrics() {
   return made_once([] {
     std::vector<Metric> all = named_norms();
-    for (const auto* recipe = ListedRecipe::latest(); recipe != nullptr; recipe = recipe->next) {
+    for (const auto* recipe = ListedRecipe::latest; recipe != nullptr; recipe = recipe->next) {
       if (recipe->prepare == nullptr) all.push_back(metric_from(*recipe, {}, 0));
     }
     std::ranges::sort(all, {}, &Metric::name);

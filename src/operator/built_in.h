@@ -21,6 +21,9 @@ Schema schema_of(const Signature& signature, const std::vector<Variant>& variant
 /// Throws ValueError for a value that an integer dtype cannot hold.
 Params params_of(const Call& call);
 
+/// Maps the call's inputs to its outputs, all of which are present.
+Planned plan_map(const Call& call, const MapVariant& variant, const Params& params = {});
+
 /// An input that is converted as it is read.
 inline InputSchema converted(const char* name, const char* core, bool optional = false) {
   return {.name = name, .optional = optional, .converts = true, .core = core};

@@ -72,14 +72,18 @@ Operator built_in(const char* name, Schema schema, std::function<void(const Call
       }};
 }
 
+Planned plan_map(const Call& call, const MapVariant& variant, const Params& params) {
+  std::vector<TensorSpec> operands;
+  for (const auto* specs : {&call.inputs, &call.outputs}) {
+    for (const OptionalSpec& spec : *specs) operands.push_back(spec.value());
+  }
+  return call.backend->map(variant, operands, params);
+}
+
 Operator make_operator(const Signature& signature, std::vector<MapVariant> variants) {
   Schema schema = schema_of(signature, {variants.begin(), variants.end()});
   const auto plan = [list = MapVariants{std::move(variants)}](const Call& call) {
-    std::vector<TensorSpec> operands;
-    for (const auto* specs : {&call.inputs, &call.outputs}) {
-      for (const OptionalSpec& spec : *specs) operands.push_back(spec.value());
-    }
-    return call.backend->map(list[call.dtype], operands, params_of(call));
+    return plan_map(call, list[call.dtype], params_of(call));
   };
   return built_in(signature.name, std::move(schema), params_of, plan);
 }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backend/backends.h"
+#include "operator/built_in.h"
 #include "operator/steps/formulas.h"
 
 namespace lanefold::detail {
@@ -37,16 +38,10 @@ std::unique_ptr<const Backend> backend_for(std::string_view op, Device device,
 
 Plan plan_copy(const TensorSpec& from, const TensorSpec& to) {
   const Operator& op = made_once([] {
-    return Operator({.name = "copy",
-                     .inputs = {{"x"}},
-                     .outputs = {"out"},
-                     .attributes = {},
-                     .dtypes = kFloats | kIntegers | kComplex | DTypeSet{DType::kBool},
-                     .shape_rule = [](const Call& call) { return call.inputs; }},
-                    [](const Call& call, const Machine& /*machine*/) {
-                      return call.backend->map(copy()[same_size(call.dtype)],
-                                               {call.input(0), call.output(0)}, {});
-                    });
+    constexpr DTypeSet kAll = kFloats | kIntegers | kComplex | DTypeSet{DType::kBool};
+    return built_in(
+        "copy", {.inputs = {{"x"}}, .outputs = {"out"}, .attributes = {}, .dtypes = kAll}, nullptr,
+        [](const Call& call) { return plan_map(call, copy()[same_size(call.dtype)]); });
   });
   return op.plan({from}, {}, {to});
 }

@@ -1,7 +1,6 @@
 #include "lanefold/detail/ops/fused.h"
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
-#include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {
@@ -14,12 +13,10 @@ Dims condensed_shape(const Call& call, const Dims& x) {
   const int64_t twice = saturating_mul(points, std::max<int64_t>(points - 1, 0));
   if (twice == INT64_MAX)
     fail<MemoryError>(call.name, "the pairs of x with shape ", x, " are too many to count");
-  Dims shape = x.without_last(2);
-  shape.push_back(twice / 2);
-  return shape;
+  return appended(x.without_last(2), {twice / 2});
 }
 
-// Between the slab and the pairs of `condensed`, which is shaped [..., 1, pairs].
+// Copies between the slab and the pairs of `condensed`, which is shaped [..., 1, pairs].
 void move_triangle(const Steps& steps, Script& script, const Window& condensed, const Window& slab,
                    int64_t points, bool to_slab) {
   const Window batch = script.part(condensed);
@@ -47,13 +44,11 @@ Planned plan_forward(const Call& call) {
 
   const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
-  auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto write = [&](Script& script) {
     move_triangle(steps, script, output_window(call, 0, Role::kRowPoints).with_axis(2),
                   steps.distances_of(script, 0, 0, call.dtype), shape.from_end(1), false);
   };
-  slabs->each(choose_slab(shape, steps.distance_limits()), write, true);
-  return slabs;
+  return plan_slabs(metric.name, shape, choose_slab(shape, steps.distance_limits()), write, true);
 }
 
 Schema backward_schema() {
@@ -76,27 +71,23 @@ Planned plan_backward(const Call& call) {
 
   const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call.name, x.shape, x.shape);
-  auto slabs = std::make_unique<Slabs>(metric.name, shape);
-  const auto add_parts = [&](Script& script, const Totals& totals) {
+  const auto add_parts = [&](Script& script, Totals totals) {
     const Window incoming = script.temporary(call.input(0).dtype, script.extents());
     move_triangle(steps, script, input_window(call, 0, Role::kRowPoints).with_axis(2), incoming,
                   shape.from_end(1), true);
-    const Window g = steps.widened(script, incoming);
-    const Window x1 = steps.points(script, script.part(input_window(call, 1, Role::kRowPoints)));
-    const Window x2 = steps.points(script, script.part(input_window(call, 1, Role::kColumnPoints)));
-    const auto parts = steps.gradients(script, g, x1, x2, {}, totals);
-    Total columns = totals.of[0].value();
+    // The columns add to the same total as the rows.
+    Total& columns = totals.of[1].emplace(totals.of[0].value());
     columns.high.role = columns.low.role = Role::kColumnPoints;
-    add_to(steps, script, totals.of[0], parts[0]);
-    add_to(steps, script, columns, parts[1]);
+    steps.add_gradients(script, steps.widened(script, incoming),
+                        input_window(call, 1, Role::kRowPoints),
+                        input_window(call, 1, Role::kColumnPoints), {}, totals);
   };
   // A slab on the diagonal is half wasted, so smaller ones waste less.
   SlabLimits limits = steps.square_limits();
   if (steps.traits().steps_are_cheap)
     limits = {limits.pairs / 2, limits.points, limits.columns * 3 / 4};
-  sum_over_slabs(steps, *slabs, steps.with_parameters({{output_window(call, 0, Role::kRowPoints)}}),
-                 choose_slab(shape, limits), add_parts, true);
-  return slabs;
+  return steps.sum_gradients(shape, choose_slab(shape, limits),
+                             {{output_window(call, 0, Role::kRowPoints)}}, add_parts, true);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "lanefold/detail/core/items.h"
 #include "lanefold/detail/core/limits.h"
 #include "lanefold/detail/core/tensor.h"
 #include "schedule/pair_geometry.h"
@@ -18,6 +19,11 @@ struct ReduceGeometry {
   OperandAxes kept;
   OperandAxes reduced;
 };
+
+inline Dims appended(Dims dims, Items<int64_t> more) {
+  for (const int64_t value : more) dims.push_back(value);
+  return dims;
+}
 
 /// By NumPy's rule. Empty if the shapes do not broadcast.
 inline std::optional<Dims> broadcast_shapes(const Dims& a, const Dims& b) {
@@ -62,7 +68,7 @@ PairGeometry make_geometry(const PairSpecs& specs, std::optional<DType> dtype = 
 /// Sets `geometry.dtype`, and notes the inputs that have another.
 void set_dtypes(PairGeometry& geometry, DType dtype, const PairSpecs& inputs);
 
-/// That of a backward call, which has at least one gradient.
+/// The dtype of a backward call, which has at least one gradient.
 inline DType gradient_dtype(const PairSpecs& specs) {
   return specs[specs[kRowGradient] != nullptr ? kRowGradient : kColumnGradient]->dtype;
 }

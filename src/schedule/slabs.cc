@@ -36,17 +36,13 @@ Positions positions_of(const Dims& extents, int axes, const Window& first, const
 }
 
 Window Window::with_axis(int back) const {
+  if (!is_present()) return *this;
+  const auto inserted = [back](const Dims& dims, int64_t value) {
+    return appended(appended(dims.without_last(back - 1), {value}), std::span(dims).last(back - 1));
+  };
   Window result = *this;
-  result.spec.shape = result.spec.byte_strides = {};
-  for (int axis = 0; axis <= spec.rank(); ++axis) {
-    if (axis == spec.rank() + 1 - back) {
-      result.spec.shape.push_back(1);
-      result.spec.byte_strides.push_back(0);
-    }
-    if (axis == spec.rank()) break;
-    result.spec.shape.push_back(spec.shape[axis]);
-    result.spec.byte_strides.push_back(spec.byte_strides[axis]);
-  }
+  result.spec.shape = inserted(spec.shape, 1);
+  result.spec.byte_strides = inserted(spec.byte_strides, 0);
   return result;
 }
 
@@ -61,17 +57,6 @@ Window Window::transposed() const {
   for (Dims* dims : {&result.spec.shape, &result.spec.byte_strides})
     std::swap((*dims)[spec.rank() - 1], (*dims)[spec.rank() - 2]);
   return result;
-}
-
-std::byte* SlabPosition::operator[](const Window& window) const {
-  if (!window.is_present()) return nullptr;
-  std::byte* data = window.memory == Window::Memory::kWorkspace   ? args.workspace + window.place
-                    : window.memory == Window::Memory::kConstants ? constants + window.place
-                    : window.memory == Window::Memory::kInput
-                        ? bytes_of(args.inputs[window.place])
-                        : bytes_of(args.outputs[window.place]);
-  for (int axis = 0; axis < window.steps.size(); ++axis) data += origin[axis] * window.steps[axis];
-  return data + window.offset;
 }
 
 Window Constants::add(DType dtype, std::vector<std::byte> bytes, const Writer& writer) {
@@ -120,20 +105,30 @@ void Script::add(Planned executable, std::vector<Window> inputs, std::vector<Win
   sweeps_.back().steps.push_back({std::move(executable), std::move(inputs), std::move(outputs)});
 }
 
-void Script::Step::run(const SlabPosition& at) const {
+void Script::Step::run(const RunArgs& args, const Dims& origin, std::byte* scratch,
+                       std::byte* constants) const {
+  const auto data_of = [&](const Window& window) -> std::byte* {
+    using enum Window::Memory;
+    if (!window.is_present()) return nullptr;
+    std::byte* data = window.memory == kWorkspace   ? args.workspace + window.place
+                      : window.memory == kConstants ? constants + window.place
+                      : window.memory == kInput     ? bytes_of(args.inputs[window.place])
+                                                    : bytes_of(args.outputs[window.place]);
+    for (int axis = 0; axis < window.steps.size(); ++axis)
+      data += origin[axis] * window.steps[axis];
+    return data + window.offset;
+  };
   std::array<const void*, kMaxStepOperands> from{};
   std::array<void*, kMaxStepOperands> to{};
-  for (size_t i = 0; i < inputs.size(); ++i) from[i] = at[inputs[i]];
-  for (size_t i = 0; i < outputs.size(); ++i) to[i] = at[outputs[i]];
+  for (size_t i = 0; i < inputs.size(); ++i) from[i] = data_of(inputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) to[i] = data_of(outputs[i]);
   executable->run({std::span(from.data(), inputs.size()), std::span(to.data(), outputs.size()),
-                   at.scratch, at.args.options, at.origin.from_end(2), at.origin.from_end(1)});
+                   scratch, args.options, origin.from_end(2), origin.from_end(1)});
 }
 
 Window Slabs::keep(DType dtype, const Dims& shape, Window::Role role) {
   return dense_window(kept_, dtype, shape, role);
 }
-
-void Slabs::once(const Writer& write) { each(shape_, write); }
 
 void Slabs::each(const Dims& slab, const Writer& write, bool above_diagonal) {
   std::vector<Dims> sizes = {slab};
@@ -197,8 +192,8 @@ void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args,
       const Script::Steps& work = script.sweeps_[sweep];
       if (!is_wanted || pass.slab == shape_ || is_wanted(origin, script.extents())) {
         for (const auto& step : work.steps)
-          step.run({args, origin, args.workspace + temporaries_end_,
-                    args.workspace - constants_.bytes()});
+          step.run(args, origin, args.workspace + temporaries_end_,
+                   args.workspace - constants_.bytes());
       }
       if (work.kind == Script::Sweep::kOnce) break;
       origin[last] += pass.slab[last];

@@ -13,7 +13,7 @@ namespace lanefold::detail {
 
 /// A tensor, or the part of it that a slab covers.
 struct Window {
-  /// What its last two axes are. Those before them line up with the batch.
+  /// What the window's last two axes are. The axes before them line up with the batch.
   enum class Role : uint8_t { kPairs, kRowPoints, kColumnPoints, kFixed };
   enum class Memory : uint8_t { kNone, kInput, kOutput, kWorkspace, kConstants };
 
@@ -49,16 +49,6 @@ RowMove move_over(const Window& slab) {
   move.rows = slab.spec.count() / move.slab_columns;
   return move;
 }
-
-/// Where the windows of one run are, at one slab.
-struct SlabPosition {
-  const RunArgs& args;
-  const Dims& origin;
-  std::byte* scratch;
-  std::byte* constants;
-
-  std::byte* operator[](const Window& window) const;
-};
 
 /// Values that are known when a call is planned. A run writes them once, for all of its slabs.
 class Constants {
@@ -113,7 +103,9 @@ class Script {
     std::vector<Window> inputs;
     std::vector<Window> outputs;
 
-    void run(const SlabPosition& at) const;
+    /// On the slab that starts at `origin`.
+    void run(const RunArgs& args, const Dims& origin, std::byte* scratch,
+             std::byte* constants) const;
   };
   struct Steps {
     Sweep kind = Sweep::kEverySlab;
@@ -135,14 +127,14 @@ class Slabs : public Executable {
   using Writer = std::function<void(Script&)>;
   using Wanted = std::function<bool(const Dims& origin, const Dims& extents)>;
 
-  /// `shape` is that of the matrix, with no extent of 0 if there is to be a pass.
+  /// `shape` is the matrix's. A pass over slabs needs all its extents to be above 0.
   Slabs(std::string_view name, const Dims& shape) : name_(name), shape_(shape) {}
 
   /// Dense memory that lasts for the whole run. All of it must be taken before any work is added.
   Window keep(DType dtype, const Dims& shape, Window::Role role);
   /// Work on whole tensors.
-  void once(const Writer& write);
-  /// Work on each slab. With `above_diagonal`, those with no pair above it are left out.
+  void once(const Writer& write) { each(shape_, write); }
+  /// Work on each slab. With `above_diagonal`, slabs with no pair above the diagonal are left out.
   void each(const Dims& slab, const Writer& write, bool above_diagonal = false);
   /// The work added from here on is rare: `guard` decides on it by `probe`, which is kept memory,
   /// and it is never counted.
@@ -154,14 +146,14 @@ class Slabs : public Executable {
   int64_t pairs() const override;
   PlanSummary summary() const override;
   void run(const RunArgs& args) const override { run(args, nullptr); }
-  /// In passes of several slabs, leaves out those that are not wanted.
+  /// In a pass of several slabs, leaves out the slabs that are not wanted.
   void run(const RunArgs& args, const Wanted& is_wanted) const;
 
  private:
   struct Pass {
     Dims slab;
     bool above_diagonal;
-    /// One for each size of slab, since those at the ends may be smaller.
+    /// One for each size of slab, since the slabs at the edges may be smaller.
     std::vector<Script> scripts;
   };
 
@@ -179,11 +171,19 @@ class Slabs : public Executable {
   std::vector<Pass> rare_passes_;
   Guard guard_;
   Window probe_;
-  /// They come first in the workspace.
+  /// The constants come first in the workspace.
   Constants constants_;
   int64_t temporaries_end_ = 0;
   int64_t scratch_bytes_ = 0;
 };
+
+/// A plan of one pass, as `Slabs::each` makes it. With `shape` as the slab, it runs once.
+inline Planned plan_slabs(std::string_view name, const Dims& shape, const Dims& slab,
+                          const Slabs::Writer& write, bool above_diagonal = false) {
+  auto slabs = std::make_unique<Slabs>(name, shape);
+  slabs->each(slab, write, above_diagonal);
+  return slabs;
+}
 
 struct SlabLimits {
   int64_t pairs;

@@ -1,7 +1,6 @@
-#include "metrics/engine/long_integers.h"
-
-#include "metrics/engine/staged_metric.h"
-#include "metrics/metric.h"
+// Integer points that the call's dtype would round. They are rare, so a run looks for one, and
+// only then takes a slower plan that keeps every digit.
+#include "metrics/engine/pair_steps.h"
 #include "schedule/search.h"
 
 namespace lanefold::detail {
@@ -21,7 +20,7 @@ bool may_be_rounded(const Call& call, size_t input) {
          spec->count() != 0;
 }
 
-// Its one output is a float64, which it makes infinite if the input has a long integer.
+// The scan's one output is a float64, which becomes infinite if the input has a long integer.
 std::shared_ptr<const Executable> plan_scan(const Call& call, size_t input, bool clears_first) {
   constexpr DType kType = DType::kFloat64;
   const Steps steps(call);

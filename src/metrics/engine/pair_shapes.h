@@ -20,12 +20,10 @@ inline Dims pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
   if (x1.from_end(1) != x2.from_end(1)) {
     fail<ValueError>(op, "x1 and x2 need the same last dimension, got ", x1, " and ", x2);
   }
-  std::optional<Dims> shape = broadcast_shapes(x1.without_last(2), x2.without_last(2));
+  const std::optional<Dims> shape = broadcast_shapes(x1.without_last(2), x2.without_last(2));
   if (!shape)
     fail<ValueError>(op, "the batch dimensions of x1 and x2 must broadcast, got ", x1, " and ", x2);
-  shape->push_back(x1.from_end(2));
-  shape->push_back(x2.from_end(2));
-  return *shape;
+  return appended(*shape, {x1.from_end(2), x2.from_end(2)});
 }
 
 /// For the call's inputs from `x1` on.
@@ -34,17 +32,14 @@ inline Dims pair_shape(const Call& call, size_t x1) {
 }
 
 /// For calls whose result is smaller than the matrix, so that its size is not checked otherwise.
-inline Dims countable_pairs(std::string_view op, Dims batch, int64_t rows, int64_t columns) {
-  batch.push_back(rows);
-  batch.push_back(columns);
-  if (TensorSpec(DType::kBool, batch).count() >= int64_t{1} << 60)
-    fail<MemoryError>(op, "the pairs of shape ", batch, " are too many to count");
-  return batch;
+inline Dims countable_pairs(std::string_view op, const Dims& shape) {
+  if (TensorSpec(DType::kBool, shape).count() >= int64_t{1} << 60)
+    fail<MemoryError>(op, "the pairs of shape ", shape, " are too many to count");
+  return shape;
 }
 
 inline Dims countable_pair_shape(std::string_view op, const Dims& x1, const Dims& x2) {
-  const Dims shape = pair_shape(op, x1, x2);
-  return countable_pairs(op, shape.without_last(2), shape.from_end(2), shape.from_end(1));
+  return countable_pairs(op, pair_shape(op, x1, x2));
 }
 
 /// `shape` is that of the pairs.

@@ -9,8 +9,8 @@ namespace {
 bool has_output(const Call& call, std::string_view name) {
   const std::vector<std::string>& names = call.schema->outputs;
   const auto index = static_cast<size_t>(std::ranges::find(names, name) - names.begin());
-  // An empty gradient of the parameters needs no work. The others' shapes are for the schedules to
-  // judge.
+  // An empty gradient of the parameters needs no work. The schedules themselves deal with
+  // empty gradients of the points.
   return index < names.size() && call.outputs[index] &&
          (name != kParameterGradient || call.output(index).count() != 0);
 }
@@ -25,13 +25,12 @@ Planned plan_matrix(const Call& call, const BoundMetric& metric) {
     if (Planned whole = call.backend->distances(metric, pairs, call.dtype)) return whole;
   }
   const PairSteps steps(call, metric);
-  auto slabs = std::make_unique<Slabs>(metric.name, matrix.shape);
-  slabs->each(choose_slab(matrix.shape, steps.distance_limits()), [&](Script& script) {
+  const Dims slab = choose_slab(matrix.shape, steps.distance_limits());
+  return plan_slabs(metric.name, matrix.shape, slab, [&](Script& script) {
     steps.distances_into(script, script.part(input_window(call, 0, Role::kRowPoints)),
                          script.part(input_window(call, 1, Role::kColumnPoints)),
                          script.part(output_window(call, 0, Role::kPairs)));
   });
-  return slabs;
 }
 
 Schema with_parameter_gradient(Schema schema) {
@@ -43,7 +42,6 @@ PairSteps::PairSteps(const Call& call, const BoundMetric& metric)
     : Steps(call),
       call_(call),
       metric_(metric),
-      features_(std::max<int64_t>(points_of(call).features, 1)),
       converts_points_(!metric.is_one_fold() ||
                        (!traits().converts_inputs &&
                         std::ranges::any_of(call.inputs,
@@ -57,38 +55,34 @@ PairSteps::PairSteps(const Call& call, const BoundMetric& metric)
   if (metric.slope == nullptr && metric.gradient == BoundMetric::Gradient::kGiven &&
       needed_ != std::array<bool, 3>{})
     backward_.emplace(metric.formula, needed_);
-}
 
-int64_t PairSteps::plane_pairs() const {
-  int64_t bytes = size_of(computed_);
-  for (const auto* staged : {&forward_, &backward_})
-    bytes = std::max(bytes, *staged ? (*staged)->pair_bytes() : 0);
-  return std::max<int64_t>(traits().slab_bytes / bytes, 1);
-}
-
-int64_t PairSteps::plane_points() const {
-  int64_t bytes = size_of(computed_);
-  for (const auto* staged : {&forward_, &backward_})
-    bytes = std::max(bytes, *staged ? (*staged)->feature_bytes() : 0);
-  // Each slab transforms its points again, which only many points repay. They take the room of a
-  // few matrices.
-  const int64_t fewest = forward_ && forward_->transforms() ? 8 * features_ : 2;
-  return std::max(traits().slab_bytes / bytes / features_, fewest);
+  int64_t pair_bytes = size_of(computed_);
+  int64_t feature_bytes = size_of(computed_);
+  for (const auto* staged : {&forward_, &backward_}) {
+    if (!*staged) continue;
+    pair_bytes = std::max(pair_bytes, (*staged)->pair_bytes());
+    feature_bytes = std::max(feature_bytes, (*staged)->feature_bytes());
+  }
+  const int64_t features = std::max<int64_t>(points_of(call).features, 1);
+  // Each slab transforms its points again, which only many points repay. Those points take the
+  // room of a few transform matrices.
+  const int64_t fewest = forward_ && forward_->transforms() ? 8 * features : 2;
+  plane_pairs_ = std::max<int64_t>(traits().slab_bytes / pair_bytes, 1);
+  plane_points_ = std::max(traits().slab_bytes / feature_bytes / features, fewest);
 }
 
 Dims PairSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
-  const int64_t pairs = plane_pairs();
+  const int64_t pairs = plane_pairs_;
   const int64_t rows = traits().steps_are_cheap && !forward_ ? 128 : 512;
   // The rows are limited even where points are not copied, since each row keeps some state.
-  const int64_t points = converts_points_ ? plane_points() : pairs / 4;
+  const int64_t points = converts_points_ ? plane_points_ : pairs / 4;
   return choose_slab(
       shape,
       {pairs, points, std::max({pairs / rows, shape.from_end(1) / kSlabsPerRow, kept_per_row})});
 }
 
 SlabLimits PairSteps::distance_limits() const {
-  if (forward_)
-    return {plane_pairs(), plane_points(), static_cast<int64_t>(std::sqrt(plane_pairs()))};
+  if (forward_) return {plane_pairs_, plane_points_, static_cast<int64_t>(std::sqrt(plane_pairs_))};
   SlabLimits limits = square_limits();
   if (!converts_points_) limits.points = std::max<int64_t>(limits.pairs / 2, 2);
   return limits;
@@ -96,28 +90,24 @@ SlabLimits PairSteps::distance_limits() const {
 
 SlabLimits PairSteps::square_limits() const {
   // Such a pass holds distances and weights, and the points, their gradients and sums of those.
-  const int64_t pairs = std::max<int64_t>(plane_pairs() / 2, 1);
-  return {pairs, std::max<int64_t>(plane_points() / (backward_ ? 1 : 4), 2),
+  const int64_t pairs = std::max<int64_t>(plane_pairs_ / 2, 1);
+  return {pairs, std::max<int64_t>(plane_points_ / (backward_ ? 1 : 4), 2),
           static_cast<int64_t>(std::sqrt(pairs))};
 }
 
-Window PairSteps::fold(Script& script, const Window& x1, const Window& x2, DType result) const {
+Window PairSteps::distances(Script& script, const Window& x1, const Window& x2,
+                            DType result) const {
   const Window slab =
       script.temporary(result, pair_shape(call_.name, x1.spec.shape, x2.spec.shape));
+  if (forward_) {
+    distances_into(script, x1, x2, slab);
+    return slab;
+  }
   const DType dtype = x1.spec.dtype == computed_ && x2.spec.dtype == computed_ ? computed_ : dtype_;
   const Window rows = converts_points_ ? in_dtype(script, x1, dtype) : x1;
   const Window columns = converts_points_ ? in_dtype(script, x2, dtype) : x2;
   const PairGeometry geometry = make_geometry({&rows.spec, &columns.spec, &slab.spec}, dtype);
   script.add(backend_.distances(metric_, geometry, result), {rows, columns}, {slab});
-  return slab;
-}
-
-Window PairSteps::distances(Script& script, const Window& x1, const Window& x2,
-                            DType result) const {
-  if (!forward_) return fold(script, x1, x2, result);
-  const Window slab =
-      script.temporary(result, pair_shape(call_.name, x1.spec.shape, x2.spec.shape));
-  distances_into(script, x1, x2, slab);
   return slab;
 }
 
@@ -132,15 +122,17 @@ void PairSteps::distances_into(Script& script, const Window& x1, const Window& x
   if (forward_)
     forward_->distances(*this, script, x1, x2, to);
   else
-    convert(script, fold(script, x1, x2, to.spec.dtype), to);
+    convert(script, distances(script, x1, x2, to.spec.dtype), to);
   script.free_temporaries_since(before);
 }
 
-std::vector<Gradient> PairSteps::with_parameters(std::vector<Gradient> gradients) const {
+Planned PairSteps::sum_gradients(const Dims& shape, const Dims& slab,
+                                 std::vector<Gradient> gradients, const AddParts& add_parts,
+                                 bool above_diagonal) const {
   gradients.resize(Totals::kParameters);
   if (needed_[2])
     gradients.push_back({output_window(call_, call_.outputs.size() - 1, Role::kFixed)});
-  return gradients;
+  return sum_over_slabs(*this, metric_.name, shape, slab, gradients, add_parts, above_diagonal);
 }
 
 std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incoming, const Window& x1,
@@ -167,6 +159,15 @@ std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incomin
   script.add(backend_.gradients(metric_, specs, totals.scaled_down), {incoming, x1, x2, distances},
              {results[0], results[1]});
   return results;
+}
+
+void PairSteps::add_gradients(Script& script, const Window& incoming, const Window& x1,
+                              const Window& x2, const Window& distances,
+                              const Totals& totals) const {
+  const Window rows = points(script, script.part(x1));
+  const Window columns = points(script, script.part(x2));
+  const auto parts = gradients(script, incoming, rows, columns, distances, totals);
+  for (size_t i = 0; i < parts.size(); ++i) add_to(*this, script, totals.of[i], parts[i]);
 }
 
 }  // namespace lanefold::detail

@@ -2,7 +2,6 @@
 // every metric, on every device.
 #pragma once
 
-#include "metrics/engine/long_integers.h"
 #include "metrics/engine/staged_metric.h"
 #include "metrics/metric.h"
 #include "operator/steps/totals.h"
@@ -11,6 +10,13 @@ namespace lanefold::detail {
 
 /// Merging a slab into its rows' results rounds once, so a row gets about this many slabs at most.
 inline constexpr int64_t kSlabsPerRow = 64;
+
+using PairPlanner = std::function<Planned(const Call&)>;
+
+/// Adds to a planner a slower plan, which runs if the call's dtype would round an integer point.
+PairPlanner keeping_integers(PairPlanner plan);
+/// Whether the call's first input, whose `points` are on the host, has such an integer.
+bool has_long_integers(const Call& call, const void* points, const RunOptions& options);
 
 /// For a call that takes (x1, x2) and gives all their distances.
 Planned plan_matrix(const Call& call, const BoundMetric& metric);
@@ -34,7 +40,7 @@ class PairSteps : public Steps {
   /// For the slab's parts of the call's inputs `rows` and `columns`.
   Window distances_of(Script& script, size_t rows, size_t columns, DType result) const;
 
-  /// The same, written to `to`.
+  /// The distances, written to `to`.
   void distances_into(Script& script, const Window& x1, const Window& x2, const Window& to) const;
 
   /// The dtype in which `gradients` takes points that are stored as `stored`, and such a copy.
@@ -47,8 +53,9 @@ class PairSteps : public Steps {
 
   bool has_derived_gradient() const { return backward_.has_value(); }
 
-  /// The gradients of a backward call: those given, and then that of the metric's parameters.
-  std::vector<Gradient> with_parameters(std::vector<Gradient> gradients) const;
+  /// `sum_over_slabs` for a backward call. It adds the gradient of the metric's parameters.
+  Planned sum_gradients(const Dims& shape, const Dims& slab, std::vector<Gradient> gradients,
+                        const AddParts& add_parts, bool above_diagonal = false) const;
 
   /// Temporaries for x1 and x2, or absent ones where the call has no such output. It adds to the
   /// parameters' total itself. The other windows have the compute type, and `distances` may be
@@ -56,19 +63,20 @@ class PairSteps : public Steps {
   std::array<Window, 2> gradients(Script& script, const Window& incoming, const Window& x1,
                                   const Window& x2, const Window& distances,
                                   const Totals& totals) const;
+  /// Adds those gradients to the first two totals. `x1` and `x2` are whole, in any dtype.
+  void add_gradients(Script& script, const Window& incoming, const Window& x1, const Window& x2,
+                     const Window& distances, const Totals& totals) const;
 
  private:
-  int64_t plane_pairs() const;
-  int64_t plane_points() const;
-  Window fold(Script& script, const Window& x1, const Window& x2, DType result) const;
-
   const Call& call_;
   BoundMetric metric_;
-  int64_t features_;
+  /// How many pairs, or points, fill the bytes of a slab.
+  int64_t plane_pairs_;
+  int64_t plane_points_;
   bool converts_points_;
-  /// The gradients of x1, x2 and the parameters.
+  /// Whether the call wants the gradients of x1, of x2 and of the parameters.
   std::array<bool, 3> needed_;
-  /// For a metric that has no kernel of its own for them.
+  /// Set where the metric has no compiled kernel for its distances, or for its gradients.
   std::optional<StagedMetric> forward_;
   std::optional<StagedMetric> backward_;
 };

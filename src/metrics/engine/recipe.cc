@@ -7,9 +7,7 @@ namespace {
 
 using graph::kFeatures;
 
-constinit const ListedRecipe* latest_recipe = nullptr;
-
-// Beyond it the rows could not be held anyway.
+// Each order doubles the rows, so higher ones could not be held anyway.
 constexpr int kHighestOrder = 16;
 
 void differentiate(MetricFormula& formula, int64_t features, int64_t parameters) {
@@ -24,7 +22,7 @@ void differentiate(MetricFormula& formula, int64_t features, int64_t parameters)
 
 class WrittenMetric : public MetricFamily {
  public:
-  using Write = std::function<Id(Pair&)>;
+  using Write = std::function<Term(Pair&)>;
 
   WrittenMetric(std::string_view called, Write write, graph::Numbers numbers, int order,
                 bool only_counts)
@@ -39,7 +37,7 @@ class WrittenMetric : public MetricFamily {
     formula->numbers = numbers_;
     Points plain = points;
     formula->keeps_integers = points.keeps_integers;
-    // A rest has no tangent to stand beside it.
+    // The rest of a long integer has no tangent, so derivatives leave the rests out.
     plain.keeps_integers = points.keeps_integers && order_ == 0;
     formula->type = points.keeps_integers ? DType::kFloat64 : compute_dtype(points.dtype);
     plain.features >>= order_;
@@ -47,8 +45,7 @@ class WrittenMetric : public MetricFamily {
       fail<ValueError>(op, "rows of length ", points.features, " cannot hold ", order_,
                        " orders of tangents");
     Pair pair(op, plain, *formula, parameter_count >> order_);
-    formula->distance = write_(pair);
-    if (counts) formula->distance = held({formula->graph, formula->distance}).id();
+    formula->distance = (counts ? held(write_(pair)) : write_(pair)).id();
     for (int done = 0; done < order_; ++done)
       differentiate(*formula, plain.features << done, parameter_count >> (order_ - done));
     if (order_ != 0) formula->embedding.reset();
@@ -123,11 +120,6 @@ Term Pair::transformed(graph::Source list, int64_t start, Term row) const {
           formula_.graph.like(model, {row.id(), kAbsent, kAbsent, kAbsent, kAbsent})};
 }
 
-ListedRecipe::ListedRecipe(const Recipe& recipe)
-    : Recipe(recipe), next(std::exchange(latest_recipe, this)) {}
-
-const ListedRecipe* ListedRecipe::latest() { return latest_recipe; }
-
 Metric metric_from(const Recipe& recipe, graph::Numbers numbers, int order) {
   const size_t count = plain_count(recipe.name, numbers, order);
   if (recipe.prepare != nullptr)
@@ -135,9 +127,8 @@ Metric metric_from(const Recipe& recipe, graph::Numbers numbers, int order) {
                    numbers[graph::kFixed]);
   else if (count != 0)
     fail<ValueError>(recipe.name, "it takes no values, got ", count);
-  const auto write = [function = recipe.write](Pair& pair) { return function(pair).id(); };
-  return Metric(std::make_shared<WrittenMetric>(recipe.name, write, std::move(numbers), order,
-                                                recipe.counts));
+  return Metric(std::make_shared<WrittenMetric>(recipe.name, recipe.write, std::move(numbers),
+                                                order, recipe.counts));
 }
 
 Metric metric_from_text(std::string_view text, graph::Numbers numbers, int order) {
@@ -154,7 +145,7 @@ Metric metric_from_text(std::string_view text, graph::Numbers numbers, int order
     if (parsed.is_wide) pair.widen();
     pair.formula().graph = parsed.graph;
     pair.formula().is_never_negative = false;
-    return parsed.results[0];
+    return Term(pair.formula().graph, parsed.results[0]);
   };
   return Metric(std::make_shared<WrittenMetric>("formula", std::move(write), std::move(numbers),
                                                 order, false));

@@ -20,7 +20,7 @@ class Pair {
   Pair(std::string_view op_name, const Points& given, MetricFormula& formula,
        int64_t parameter_count);
 
-  /// Those with a gradient, and the others.
+  /// The metric's values have a gradient, and its settings do not.
   std::span<const double> values() const {
     return std::span(formula_.numbers[graph::kParameters]).first(parameter_count_);
   }
@@ -29,7 +29,7 @@ class Pair {
   /// The values as a row. Throws ValueError, which calls them `name`, unless each feature has one.
   Term parameters(std::string_view name) const;
   Term parameter(int64_t index) const;
-  /// Unlike a constant, another value of these compiles nothing.
+  /// Run-time numbers. Unlike a new constant, a new value of one compiles no new kernel.
   Term number(double value);
   Term row_of(const std::vector<double>& numbers);
   Term constant(double value) const { return {formula_.graph, formula_.graph.constant(value)}; }
@@ -38,7 +38,7 @@ class Pair {
 
   /// u - v, with what float64 has taken from 64-bit integers put back.
   Term differences() const { return with_rest(with_rest(u - v, graph::kX1), graph::kX2, -1); }
-  /// `row` plus that loss of u or of v, times `factor`.
+  /// `row` plus `factor` times what float64 has taken from the integers of u or of v.
   Term with_rest(Term row, graph::Source side, Term factor = 1) const;
 
   /// Has the formula computed in float64 at every dtype.
@@ -65,15 +65,15 @@ struct Recipe {
   /// Set for a metric that is made from values. It checks them, and may add to the settings.
   void (*prepare)(std::string_view name, std::span<const double> values,
                   std::vector<double>& settings) = nullptr;
-  /// Whether it only counts, so that it takes bools and integers and has no slope.
+  /// Whether the metric only counts, so that it takes bools and integers and has no slope.
   bool counts = false;
 };
 
 /// Recipes enter themselves as the library loads, so no list names them all.
 struct ListedRecipe : Recipe {
-  explicit ListedRecipe(const Recipe& recipe);
+  explicit ListedRecipe(const Recipe& recipe) : Recipe(recipe), next(std::exchange(latest, this)) {}
   const ListedRecipe* next;
-  static const ListedRecipe* latest();
+  static inline constinit const ListedRecipe* latest = nullptr;
 };
 
 /// With an `order` above 0 it is a derivative of the recipe's metric. Each order doubles the rows
@@ -83,7 +83,7 @@ Metric metric_from(const Recipe& recipe, graph::Numbers numbers, int order);
 /// The same for a formula's text, which graph/text.h describes.
 Metric metric_from_text(std::string_view text, graph::Numbers numbers, int order);
 
-/// The tuned kernel computes it, and its root too.
+/// The compiled Euclidean kernel computes this sum, and its root too.
 inline Term squared_distance(Term a, Term b) {
   return reduced(Opcode::kSquaredDistance, a, b.id());
 }

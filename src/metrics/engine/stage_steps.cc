@@ -27,7 +27,7 @@ std::array<int, 3> contracted_axes(const graph::Node& reduction) {
   return {kColumnAxis, kFeatureAxis, kRowAxis};
 }
 
-// With one of its three axes as the last of its batch.
+// The same memory, with one of the three axes moved to the end of the batch axes.
 Placed with_batch_axis(Placed placed, int axis) {
   placed.batch.spec.shape.push_back(std::exchange(placed.extents[axis], 1));
   placed.batch.spec.byte_strides.push_back(std::exchange(placed.strides[axis], 0));
@@ -43,12 +43,6 @@ Window along_all_axes(Placed placed) {
 graph::AxisMask axes_of_source(int source) {
   if (source == graph::kIncoming) return kRows | kColumns;
   return kFeatures | (source >= graph::kX2 && (source - graph::kX2) % 2 == 0 ? kColumns : kRows);
-}
-
-Dims appended(Dims dims, int64_t first, int64_t second) {
-  dims.push_back(first);
-  dims.push_back(second);
-  return dims;
 }
 
 template <class T>
@@ -74,8 +68,8 @@ Placed Placed::of(const Window& window, graph::AxisMask axes) {
 Window Placed::view(graph::AxisMask axes) const {
   const auto [first, second] = shown(axes);
   Window window = batch;
-  window.spec.shape = appended(batch.spec.shape, extents[first], extents[second]);
-  window.spec.byte_strides = appended(batch.spec.byte_strides, strides[first], strides[second]);
+  window.spec.shape = appended(batch.spec.shape, {extents[first], extents[second]});
+  window.spec.byte_strides = appended(batch.spec.byte_strides, {strides[first], strides[second]});
   return window;
 }
 
@@ -86,17 +80,6 @@ Placed Placed::part(const graph::Span& span, bool keeps_axis) const {
   placed.strides[kFeatureAxis] *= keeps_axis && span.length > 1 ? span.step : 0;
   return placed;
 }
-
-StageSteps::StageSteps(const Steps& steps, Script& script, const graph::Staged& staged,
-                       const graph::Numbers& numbers, DType type, std::vector<Window> sources,
-                       const Window& incoming)
-    : Steps(steps),
-      script_(script),
-      staged_(staged),
-      numbers_(numbers),
-      type_(type),
-      given_(std::move(sources)),
-      incoming_(incoming) {}
 
 const Placed& StageSteps::source(int index) {
   if (const auto found = sources_.find(index); found != sources_.end()) return found->second;
@@ -164,9 +147,7 @@ const Placed& StageSteps::output(Id id, const Dims& batch) {
                                           node.has(kColumns) ? given_[1].spec.shape.from_end(2) : 1,
                                           node.has(kFeatures) ? node.span.length : 1};
   if (graph::is_part(node)) {
-    Dims shape = batch;
-    for (const int64_t extent : extents) shape.push_back(extent);
-    Placed placed{script_.temporary(type_, shape), extents};
+    Placed placed{script_.temporary(type_, appended(batch, extents)), extents};
     TensorSpec& spec = placed.batch.spec;
     for (int axis = 0; axis < 3; ++axis) placed.strides.at(axis) = broadcast_stride(spec, 3 - axis);
     spec.shape = batch;
@@ -175,7 +156,8 @@ const Placed& StageSteps::output(Id id, const Dims& batch) {
   }
   const auto [first, second] = shown(node.axes);
   return values_[id] = Placed::of(
-             script_.temporary(type_, appended(batch, extents[first], extents[second])), node.axes);
+             script_.temporary(type_, appended(batch, {extents[first], extents[second]})),
+             node.axes);
 }
 
 void StageSteps::run() {
@@ -201,6 +183,12 @@ void StageSteps::run() {
   script_.add(planned({.summary = {}, .pairs = pairs},
                       [pairs](const RunArgs&) { note_work(pairs, pairs); }),
               {}, {});
+}
+
+void StageSteps::run_into(const Window& to) {
+  const bool is_direct = aim(0, to, kRows | kColumns);
+  run();
+  if (!is_direct) convert(script_, narrowed(result(0).view(kRows | kColumns)), to);
 }
 
 void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {
@@ -286,7 +274,7 @@ void StageSteps::add_euclidean(const graph::Stage& stage, const Placed& to) {
   counts_pairs_ = true;
 }
 
-// Rows and features against columns and features.
+// `left` is [rows, features] and `right` is [columns, features].
 void StageSteps::multiply_matrices(const Placed& left, const Placed& right,
                                    const Placed& product) const {
   graph::Graph graph;

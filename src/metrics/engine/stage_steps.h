@@ -25,18 +25,27 @@ class StageSteps : public Steps {
     Placed part(const graph::Span& span, bool keeps_axis) const;
   };
 
-  /// `sources` are those from kX1 on. `type` is that of the formula.
+  /// `sources` are the windows of the Sources from kX1 on. The formula is computed in `type`.
   StageSteps(const Steps& steps, Script& script, const graph::Staged& staged,
              const graph::Numbers& numbers, DType type, std::vector<Window> sources,
-             const Window& incoming = {});
+             const Window& incoming = {})
+      : Steps(steps),
+        script_(script),
+        staged_(staged),
+        numbers_(numbers),
+        type_(type),
+        given_(std::move(sources)),
+        incoming_(incoming) {}
 
   /// Before `run`: has result number `index` written straight to a window over `axes`, if it can
   /// be.
   bool aim(size_t index, const Window& window, graph::AxisMask axes);
   void run();
+  /// Runs the stages, and writes the one result to `to`, which has the shape of the pairs.
+  void run_into(const Window& to);
   const Placed& result(size_t index) { return value(staged_.results[index]); }
 
-  /// In the call's compute type.
+  /// The window, converted from the formula's type to the call's compute type.
   Window narrowed(const Window& window) const;
   /// The sum over all rows of the outer products of two values, as [1, features^2].
   Window outer_products(const Placed& left, const Placed& right, graph::AxisMask axes) const;

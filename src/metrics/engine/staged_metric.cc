@@ -48,35 +48,28 @@ StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::ar
   staged_ = graph::cut_into_stages(graph, results);
 }
 
-int64_t StagedMetric::bytes_along(graph::AxisMask axes) const {
-  int64_t planes = 0;
-  for (const graph::Stage& stage : staged_.stages) {
-    const graph::Node node = staged_.graph[stage.outputs[0]];
-    if ((node.axes | kFeatures) == (axes | kFeatures) && node.op != Opcode::kPackBits)
-      planes += std::ssize(stage.outputs);
-  }
-  return std::max<int64_t>(planes + graph::values_in_parts(staged_), 1) * size_of(formula_->type);
+int64_t StagedMetric::pair_bytes() const {
+  const int64_t planes = staged_.total([](const graph::Node& node) {
+    return graph::is_part(node) ? node.span.length + 1 : node.has(kRows) && node.has(kColumns);
+  });
+  return std::max<int64_t>(planes, 1) * size_of(formula_->type);
 }
 
 int64_t StagedMetric::feature_bytes() const {
-  int64_t planes = formula_->keeps_integers ? 4 : 0;
-  for (const graph::Stage& stage : staged_.stages) {
-    const graph::Node node = staged_.graph[stage.outputs[0]];
-    if (node.has(kFeatures) && !graph::is_part(node) && node.op != Opcode::kPackBits)
-      planes += std::ssize(stage.outputs);
-  }
-  // Half of them are for each side.
+  const auto is_plane = [](const graph::Node& node) {
+    return node.has(kFeatures) && !graph::is_part(node) && node.op != Opcode::kPackBits;
+  };
+  const int64_t planes = staged_.total(is_plane) + (formula_->keeps_integers ? 4 : 0);
+  // Half of the planes are for each side.
   return std::max<int64_t>(ceil_div(planes, int64_t{2}), 1) * size_of(formula_->type);
 }
 
 bool StagedMetric::transforms() const {
-  return std::ranges::any_of(staged_.stages, [&](const graph::Stage& stage) {
-    return staged_.graph[stage.outputs[0]].op == Opcode::kTransform;
-  });
+  return staged_.total([](const graph::Node& node) { return node.op == Opcode::kTransform; }) != 0;
 }
 
-std::vector<Window> StagedMetric::sources(const Steps& steps, Script& script, const Window& x1,
-                                          const Window& x2) const {
+StageSteps StagedMetric::stages_on(const Steps& steps, Script& script, const Window& x1,
+                                   const Window& x2, const Window& incoming) const {
   std::vector<Window> all = {x1, x2, {}, {}};
   for (const int side : {0, 1}) {
     const TensorSpec& spec = all[side].spec;
@@ -84,35 +77,22 @@ std::vector<Window> StagedMetric::sources(const Steps& steps, Script& script, co
     all[side + 2] = script.temporary(DType::kFloat64, spec.shape);
     steps.map(script, rest_beyond_float64()[spec.dtype], {all[side]}, {all[side + 2]});
   }
-  return all;
-}
-
-void StagedMetric::distances(const Steps& steps, Script& script, const Window& x1, const Window& x2,
-                             const Window& to) const {
-  StageSteps stages(steps, script, staged_, formula_->numbers, formula_->type,
-                    sources(steps, script, x1, x2));
-  const bool is_direct = stages.aim(0, to, kRows | kColumns);
-  stages.run();
-  if (!is_direct)
-    steps.convert(script, stages.narrowed(stages.result(0).view(kRows | kColumns)), to);
+  return {steps, script, staged_, formula_->numbers, formula_->type, std::move(all), incoming};
 }
 
 std::array<Window, 3> StagedMetric::gradients(const Steps& steps, Script& script,
                                               const Window& incoming, const Window& x1,
                                               const Window& x2) const {
   const DType type = formula_->type;
-  StageSteps stages(steps, script, staged_, formula_->numbers, type, sources(steps, script, x1, x2),
-                    incoming);
+  StageSteps stages = stages_on(steps, script, x1, x2, incoming);
   std::array<Window, 3> totals;
   std::array<bool, 3> is_done{};
   for (size_t side = 0; side < totals.size(); ++side) {
     if (!needed_[side]) continue;
     Dims shape = {1, std::ssize(formula_->numbers[graph::kParameters])};
-    if (side < 2) {
-      shape = incoming.spec.shape.without_last(2);
-      for (const int back : {2, 1})
-        shape.push_back((side == 0 ? x1 : x2).spec.shape.from_end(back));
-    }
+    if (side < 2)
+      shape = appended(incoming.spec.shape.without_last(2),
+                       std::span((side == 0 ? x1 : x2).spec.shape).last(2));
     totals[side] = script.temporary(type, shape);
     const std::vector<Share>& shares = shares_[side];
     is_done[side] = side < 2 && shares.size() == 1 &&

@@ -16,7 +16,7 @@ struct MetricFormula {
   DType type = DType::kFloat32;
   std::optional<Embedding> embedding;
   bool is_never_negative = true;
-  /// As in Call. It then reads the rests too.
+  /// As in Call. The formula then reads the rests of the integers too.
   bool keeps_integers = false;
 };
 
@@ -32,14 +32,16 @@ class StagedMetric {
   StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed = {});
 
   /// What a slab holds for each pair and for each feature of a point, in bytes.
-  int64_t pair_bytes() const { return bytes_along(graph::kRows | graph::kColumns); }
+  int64_t pair_bytes() const;
   int64_t feature_bytes() const;
   /// Whether it multiplies rows by a square matrix.
   bool transforms() const;
 
   /// `to` has the shape of the pairs.
   void distances(const Steps& steps, Script& script, const Window& x1, const Window& x2,
-                 const Window& to) const;
+                 const Window& to) const {
+    stages_on(steps, script, x1, x2).run_into(to);
+  }
 
   /// Temporaries in the compute type, or absent ones. Those of the points have the pairs' batch.
   std::array<Window, 3> gradients(const Steps& steps, Script& script, const Window& incoming,
@@ -52,9 +54,8 @@ class StagedMetric {
     size_t result;
   };
 
-  int64_t bytes_along(graph::AxisMask axes) const;
-  std::vector<Window> sources(const Steps& steps, Script& script, const Window& x1,
-                              const Window& x2) const;
+  StageSteps stages_on(const Steps& steps, Script& script, const Window& x1, const Window& x2,
+                       const Window& incoming = {}) const;
 
   std::shared_ptr<const MetricFormula> formula_;
   std::array<bool, 3> needed_;

@@ -40,9 +40,8 @@ class Steps {
 
   /// A temporary with `width` values for each row of the slab, by default in the compute type.
   Window for_rows(Script& script, int64_t width = 1, std::optional<DType> dtype = {}) const {
-    Dims shape = script.extents();
-    shape[shape.size() - 1] = width;
-    return script.temporary(dtype.value_or(computed_), shape);
+    return script.temporary(dtype.value_or(computed_),
+                            appended(script.extents().without_last(1), {width}));
   }
 
   void map(Script& script, const MapVariant& variant, std::vector<Window> inputs,

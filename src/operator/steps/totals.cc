@@ -54,31 +54,32 @@ void add_to(const Steps& steps, Script& script, const std::optional<Total>& tota
   steps.map(script, total_plus()[low.spec.dtype], {low, high, part}, {high, low});
 }
 
-void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient>& gradients,
-                    const Dims& slab, const std::function<void(Script&, const Totals&)>& add_parts,
-                    bool above_diagonal) {
+Planned sum_over_slabs(const Steps& steps, std::string_view name, const Dims& shape,
+                       const Dims& slab, const std::vector<Gradient>& gradients,
+                       const AddParts& add_parts, bool above_diagonal) {
+  auto slabs = std::make_unique<Slabs>(name, shape);
   std::vector<Storage> needed;
   Totals totals;
   for (size_t i = 0; i < gradients.size(); ++i) {
     if (!gradients[i].output.is_present()) continue;
-    needed.push_back({gradients[i], keep_total(steps, slabs, gradients[i])});
+    needed.push_back({gradients[i], keep_total(steps, *slabs, gradients[i])});
     totals.of.at(i) = needed.back().total;
   }
   // The sum of all the totals' values, which is not finite if any of them is not.
-  const Window probe = slabs.keep(steps.computed(), {}, Role::kFixed);
+  const Window probe = slabs->keep(steps.computed(), {}, Role::kFixed);
   const auto sum = [&](auto start) {
-    slabs.once([&](Script& script) {
+    slabs->once([&](Script& script) {
       for (const Storage& storage : needed) start(steps, script, storage.total);
     });
-    slabs.each(slab, [&](Script& script) { add_parts(script, totals); }, above_diagonal);
-    slabs.once([&](Script& script) {
+    slabs->each(slab, [&](Script& script) { add_parts(script, totals); }, above_diagonal);
+    slabs->once([&](Script& script) {
       for (const Storage& storage : needed) close(steps, script, storage, totals.scaled_down);
     });
   };
   sum(clear);
 
-  if (needed.empty()) return;
-  slabs.once([&](Script& script) {
+  if (needed.empty()) return slabs;
+  slabs->once([&](Script& script) {
     const Window part = script.temporary(steps.computed(), {});
     for (const Storage& storage : needed) {
       const bool is_first = &storage == needed.data();
@@ -87,9 +88,10 @@ void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient
       if (!is_first) steps.map(script, added()[steps.computed()], {probe, part}, {probe});
     }
   });
-  slabs.rarely(steps.guard(When::kOverflowed), probe);
+  slabs->rarely(steps.guard(When::kOverflowed), probe);
   totals.scaled_down = true;
   sum(reopen);
+  return slabs;
 }
 
 }  // namespace lanefold::detail

@@ -33,10 +33,12 @@ struct Totals {
 /// Adds a slab's part, summing it first over the axes along which the total repeats.
 void add_to(const Steps& steps, Script& script, const std::optional<Total>& total, Window part);
 
-/// Plans all the work of `slabs`. `add_parts` writes what one slab adds to the totals. Those
-/// that are not finite are retried as long_sum.h describes.
-void sum_over_slabs(const Steps& steps, Slabs& slabs, const std::vector<Gradient>& gradients,
-                    const Dims& slab, const std::function<void(Script&, const Totals&)>& add_parts,
-                    bool above_diagonal = false);
+using AddParts = std::function<void(Script&, const Totals&)>;
+
+/// Plans a sum over the slabs of a matrix of `shape`. `add_parts` writes what one slab adds to the
+/// totals. Totals that are not finite are retried as long_sum.h describes.
+Planned sum_over_slabs(const Steps& steps, std::string_view name, const Dims& shape,
+                       const Dims& slab, const std::vector<Gradient>& gradients,
+                       const AddParts& add_parts, bool above_diagonal = false);
 
 }  // namespace lanefold::detail

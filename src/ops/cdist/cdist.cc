@@ -2,7 +2,6 @@
 
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
-#include "operator/steps/totals.h"
 
 namespace lanefold {
 namespace detail {
@@ -60,22 +59,15 @@ Planned plan_backward(const Call& call) {
 
   const PairSteps steps(call, metric);
   const Dims& shape = call.input(0).shape;
-  auto slabs = std::make_unique<Slabs>(metric.name, shape);
   const auto add_parts = [&](Script& script, const Totals& totals) {
-    const auto part = [&](size_t index, Role role) {
-      return script.part(input_window(call, index, role));
-    };
-    const Window g = steps.widened(script, part(0, Role::kPairs));
-    const Window x1 = steps.points(script, part(1, Role::kRowPoints));
-    const Window x2 = steps.points(script, part(2, Role::kColumnPoints));
-    const auto parts = steps.gradients(script, g, x1, x2, {}, totals);
-    for (size_t i = 0; i < parts.size(); ++i) add_to(steps, script, totals.of[i], parts[i]);
+    const Window g = steps.widened(script, script.part(input_window(call, 0, Role::kPairs)));
+    steps.add_gradients(script, g, input_window(call, 1, Role::kRowPoints),
+                        input_window(call, 2, Role::kColumnPoints), {}, totals);
   };
-  sum_over_slabs(steps, *slabs,
-                 steps.with_parameters({{output_window(call, 0, Role::kRowPoints)},
-                                        {output_window(call, 1, Role::kColumnPoints)}}),
-                 choose_slab(shape, steps.square_limits()), add_parts);
-  return slabs;
+  return steps.sum_gradients(
+      shape, choose_slab(shape, steps.square_limits()),
+      {{output_window(call, 0, Role::kRowPoints)}, {output_window(call, 1, Role::kColumnPoints)}},
+      add_parts);
 }
 
 }  // namespace

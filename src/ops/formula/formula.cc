@@ -24,28 +24,16 @@ constexpr Reducer kReducers[] = {{"sum", "Sum", summed},
                                  {"max", "Max", greatest_value},
                                  {"logsumexp", "LogSumExp", log_sum_exp}};
 
-struct Written {
-  graph::Parsed formula;
-  std::vector<Id> inputs = {};
-
-  graph::Kernel kernel(const Call& call) const {
-    graph::Numbers numbers;
-    for (const Value& value : std::span(call.attributes).last(formula.numbers[graph::kFixed]))
-      numbers[graph::kFixed].push_back(std::get<double>(value));
-    return graph::extract(formula.graph, inputs, formula.results, numbers);
-  }
-};
-
-Planned plan_map(const Call& call, const graph::Kernel& kernel) {
-  std::vector<TensorSpec> operands;
-  for (const auto* specs : {&call.inputs, &call.outputs}) {
-    for (const OptionalSpec& spec : *specs) operands.push_back(spec.value());
-  }
-  return call.backend->map(call.backend->map_variant(kernel, call.dtype), operands, kernel.params);
-}
-
-Planned plan_reduction(const Call& call, const graph::Kernel& kernel, const Reducer& reducer) {
-  const Combiner combiner{reducer.type, reducer.of_values()[compute_dtype(call.dtype)]};
+// `inputs` are the formula's nodes for the call's inputs. `reducer` is null for a map.
+Planned plan(const Call& call, const graph::Parsed& formula, Items<Id> inputs,
+             const Reducer* reducer) {
+  graph::Numbers numbers;
+  for (const Value& value : std::span(call.attributes).last(formula.numbers[graph::kFixed]))
+    numbers[graph::kFixed].push_back(std::get<double>(value));
+  const graph::Kernel kernel = graph::extract(formula.graph, inputs, formula.results, numbers);
+  if (reducer == nullptr)
+    return plan_map(call, call.backend->map_variant(kernel, call.dtype), kernel.params);
+  const Combiner combiner{reducer->type, reducer->of_values()[compute_dtype(call.dtype)]};
   return call.backend->reduce(call.backend->reduce_variant(kernel, combiner, call.dtype),
                               reduce_geometry(call), kernel.params, nullptr);
 }
@@ -68,8 +56,7 @@ void add_numbers(std::string_view op, Schema& schema, int64_t count) {
 }
 
 Operator formula_operator(std::string_view name, std::string_view text, std::string_view reducer) {
-  const auto written = std::make_shared<Written>(Written{graph::parse(text, false)});
-  graph::Parsed& formula = written->formula;
+  graph::Parsed formula = graph::parse(text, false);
   const bool reduces = !reducer.empty();
   const Reducer* const found =
       reduces ? &kReducers[static_cast<int>(reducer_named(name, reducer))] : nullptr;
@@ -82,9 +69,10 @@ Operator formula_operator(std::string_view name, std::string_view text, std::str
   }
 
   Schema schema{.inputs = {}, .outputs = {}, .attributes = {}, .dtypes = kFloats};
+  std::vector<Id> inputs;
   for (int i = 0; i < formula.inputs; ++i) {
     schema.inputs.push_back({join("x", i)});
-    written->inputs.push_back(formula.graph.input(graph::kX1 + i, graph::kRows));
+    inputs.push_back(formula.graph.input(graph::kX1 + i, graph::kRows));
   }
   for (size_t i = 0; i < formula.results.size(); ++i)
     schema.outputs.push_back(formula.results.size() == 1 ? "out" : join("out", i));
@@ -94,9 +82,8 @@ Operator formula_operator(std::string_view name, std::string_view text, std::str
   }
   add_numbers(name, schema, formula.numbers[graph::kFixed]);
   return built_in(std::string(name).c_str(), std::move(schema), nullptr,
-                  [written, reduces, found](const Call& call) {
-                    return reduces ? plan_reduction(call, written->kernel(call), *found)
-                                   : plan_map(call, written->kernel(call));
+                  [formula = std::move(formula), inputs, found](const Call& call) {
+                    return plan(call, formula, inputs, found);
                   });
 }
 

@@ -4,7 +4,6 @@
 
 #include "metrics/engine/pair_shapes.h"
 #include "operator/built_in.h"
-#include "ops/pair_reduce/kernels.h"
 #include "ops/pair_reduce/pair_reduce.h"
 
 namespace lanefold {
@@ -46,14 +45,13 @@ Dims checked_shape(const Call& call) {
     if (call.attribute<double>("lengthscale") != 1)
       fail<ValueError>(call.name, "lengthscale must keep its default beside lengthscales");
   }
-  return countable_pairs(call.name, batch_shape(call), pairs.from_end(2), pairs.from_end(1));
+  return countable_pairs(call.name, appended(batch_shape(call), std::span(pairs).last(2)));
 }
 
 // A plan that checks the array of lengthscales, and then runs `rest`.
 Planned after_checking(const Call& call, const Dims& shape, Planned rest) {
   const Steps steps(call);
-  auto check = std::make_shared<Slabs>("", shape);
-  check->once([&](Script& script) {
+  Planned check = plan_slabs("", shape, shape, [&](Script& script) {
     const Window given = input_window(call, kLengthscales, Role::kFixed);
     const Window dense = script.temporary(steps.computed(), given.spec.shape);
     steps.convert(script, given, dense);
@@ -70,10 +68,11 @@ Planned after_checking(const Call& call, const Dims& shape, Planned rest) {
   Outline outline{rest->summary(), std::max(rest->workspace_bytes(), check->workspace_bytes()),
                   rest->pairs()};
   include(outline.summary, check->summary());
-  return planned(std::move(outline), [check, rest = std::move(rest)](const RunArgs& args) {
-    check->run(args);
-    rest->run(args);
-  });
+  return planned(std::move(outline),
+                 [check = std::move(check), rest = std::move(rest)](const RunArgs& args) {
+                   check->run(args);
+                   rest->run(args);
+                 });
 }
 
 Planned plan(const Call& call) {

@@ -1,8 +1,8 @@
-#include "ops/pair_reduce/kernels.h"
-
+// The functions of kernel_matmul, as formulas.
 #include <numbers>
 
 #include "metrics/engine/recipe.h"
+#include "ops/pair_reduce/pair_reduce.h"
 
 namespace lanefold::detail {
 namespace {

@@ -5,7 +5,6 @@
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/staged_metric.h"
 #include "metrics/metric.h"
-#include "ops/pair_reduce/kernels.h"
 
 namespace lanefold::detail {
 namespace {
@@ -89,7 +88,7 @@ Dims checked_shape(const Call& call, const std::array<std::vector<int64_t>, 2>& 
   if (call.attribute<bool>("exclude_self") && counts[0] != counts[1])
     fail<ValueError>(call.name, "exclude_self needs as many rows as columns, got ", counts[0],
                      " and ", counts[1]);
-  return countable_pairs(call.name, batch_shape(call), counts[0], counts[1]);
+  return countable_pairs(call.name, appended(batch_shape(call), counts));
 }
 
 Schema schema_for(std::string_view name, const graph::PairFormula& formula, ReducerKind reducer) {

@@ -1,6 +1,7 @@
 // Any formula over pairs, reduced over the columns.
 #pragma once
 
+#include "lanefold/detail/ops/kernel_matmul.h"
 #include "operator/steps/steps.h"
 #include "ops/formula/formula.h"
 
@@ -18,11 +19,13 @@ graph::PairFormula pair_formula(std::string_view text, DType dtype);
 Planned plan_pair_reduce(const Call& call, const graph::PairFormula& formula, ReducerKind reducer,
                          const PairArrays& arrays);
 
-/// Plans the fold in stages, on slabs, for rows that are too long to unroll.
-Planned plan_in_stages(const Call& call, graph::PairFormula formula, ReducerKind reducer,
-                       const PairArrays& arrays);
+/// The functions of kernel_matmul, in the order of KernelFunction.
+inline constexpr std::string_view kKernelNames[] = {"gaussian", "exponential", "matern32",
+                                                    "matern52"};
 
-/// An output as [..., rows, features], even if the formula gives one number.
-Window result_window(const Call& call, size_t output, const graph::PairFormula& formula);
+/// One of those functions as a formula. The lengthscale is one number or a row. It comes once for
+/// each side, so that each point is scaled only once. Only `scale` has a derivative.
+graph::Term kernel_entry(KernelFunction kernel, graph::Term u, graph::Term v, graph::Term scale,
+                         graph::Term column_scale);
 
 }  // namespace lanefold::detail

@@ -2,7 +2,6 @@
 // chosen points, takes the gradient of each row against its own few, and adds the points' shares
 // back where they came from.
 #include "lanefold/detail/ops/search.h"
-#include "operator/steps/totals.h"
 #include "ops/search/search.h"
 
 namespace lanefold {
@@ -143,8 +142,7 @@ void add_gradients(const Call& call, const PairSteps& steps, Script& script, con
     return slab;
   };
 
-  Dims queries = script.extents();
-  queries[queries.size() - 1] = features;
+  const Dims queries = appended(script.extents().without_last(1), {features});
   const Window x1 =
       is_compressed(call)
           ? steps.points(script, gathered(1))
@@ -179,17 +177,13 @@ Planned plan_backward(const Call& call) {
     return plan_zeros(call);
   const PairSteps steps(call, metric);
   const Dims shape = is_compressed(call) ? Dims{call.input(0).count(), 1} : call.input(0).shape;
-  auto slabs = std::make_unique<Slabs>(metric.name, shape);
-  // Here every pair has a point of its own.
+  // Every pair gathers a point of its own, so the limit on points bounds the pairs.
   const int64_t pairs = steps.square_limits().points / 2;
-  sum_over_slabs(
-      steps, *slabs,
-      steps.with_parameters(
-          {{.output = output_window(call, 0, Role::kRowPoints), .dense = is_compressed(call)},
-           {.output = output_window(call, 1, Role::kColumnPoints), .dense = true}}),
-      choose_slab(shape, {pairs, INT64_MAX, pairs}),
+  return steps.sum_gradients(
+      shape, choose_slab(shape, {pairs, INT64_MAX, pairs}),
+      {{.output = output_window(call, 0, Role::kRowPoints), .dense = is_compressed(call)},
+       {.output = output_window(call, 1, Role::kColumnPoints), .dense = true}},
       [&](Script& script, const Totals& totals) { add_gradients(call, steps, script, totals); });
-  return slabs;
 }
 
 }  // namespace

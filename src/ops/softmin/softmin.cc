@@ -18,8 +18,7 @@ Dims checked_pairs(const Call& call, size_t first) {
       countable_pair_shape(call.name, call.input(first).shape, call.input(first + 1).shape);
   require_square_to_exclude_self(call, shape, first);
   if (const OptionalSpec& bias = call.inputs[first + 2]) {
-    Dims columns = shape.without_last(2);
-    columns.push_back(shape.from_end(1));
+    const Dims columns = appended(shape.without_last(2), {shape.from_end(1)});
     if (bias->rank() == 0 || bias->shape.from_end(1) != shape.from_end(1) ||
         broadcast_shapes(bias->shape, columns) != columns) {
       fail<ValueError>(call.name, "bias must have one value for each row of x2, and broadcast to ",

@@ -40,37 +40,33 @@ class StagedSoftmin : Softmin, PairSteps {
   explicit StagedSoftmin(const Softmin& softmin)
       : Softmin(softmin), PairSteps(softmin.call, softmin.metric) {}
 
-  Planned forward() && {
+  Planned forward() const {
     const Window out = output_window(call, 0, Role::kPairs).with_axis(1);
     if (shape.from_end(1) == 0) {
-      slabs_->once([&](Script& script) {
+      return plan_slabs(metric.name, shape, shape, [&](Script& script) {
         const Window infinity = script.temporary(computed_, {});
         fill(script, infinity, HUGE_VAL);
         convert(script, infinity, out);
       });
-      return std::move(slabs_);
     }
-    slabs_->each(wide_slab(shape), [&](Script& script) {
+    return plan_slabs(metric.name, shape, wide_slab(shape), [&](Script& script) {
       const SoftSums sums(*this, script, near_.rate);
       sums.add(costs_in(script, near_));
       convert(script, sums.finish(), script.part(out));
     });
-    return std::move(slabs_);
   }
 
-  Planned backward() && {
+  Planned backward() const {
     SlabLimits limits = square_limits();
     limits.columns = std::max(limits.columns, shape.from_end(1) / kSlabsPerRow);
     // A larger bias lowers the result.
     const Gradient of_bias{.output = output_window(call, 2, Role::kPairs).with_axis(2),
                            .factor = -1};
-    sum_over_slabs(*this, *slabs_,
-                   with_parameters({{output_window(call, 0, Role::kRowPoints)},
-                                    {output_window(call, 1, Role::kColumnPoints)},
-                                    of_bias}),
-                   choose_slab(shape, limits),
-                   [&](Script& script, const Totals& totals) { add_slab(script, totals); });
-    return std::move(slabs_);
+    return sum_gradients(shape, choose_slab(shape, limits),
+                         {{output_window(call, 0, Role::kRowPoints)},
+                          {output_window(call, 1, Role::kColumnPoints)},
+                          of_bias},
+                         [&](Script& script, const Totals& totals) { add_slab(script, totals); });
   }
 
  private:
@@ -125,18 +121,13 @@ class StagedSoftmin : Softmin, PairSteps {
       sums.replace_far_rows(incoming, far_costs.distances);
       script.free_temporaries_since(before);
     }
-    if (metric.gradient == BoundMetric::Gradient::kGiven && x1.spec.count() != 0) {
-      const Window rows = points(script, script.part(x1));
-      const Window columns = points(script, script.part(x2));
-      const auto parts = gradients(script, incoming, rows, columns, costs.distances, totals);
-      for (size_t i = 0; i < parts.size(); ++i) add_to(*this, script, totals.of[i], parts[i]);
-    }
+    if (metric.gradient == BoundMetric::Gradient::kGiven && x1.spec.count() != 0)
+      add_gradients(script, incoming, x1, x2, costs.distances, totals);
     if (totals.scaled_down) multiply(script, incoming, kRetryScale);
     add_to(*this, script, totals.of[2], incoming);
   }
 
   Units near_{rate_for(temperature, is_double())};
-  std::unique_ptr<Slabs> slabs_ = std::make_unique<Slabs>(metric.name, shape);
 };
 
 }  // namespace

@@ -165,8 +165,8 @@ class Pass {
   double factor_ = 1;
 };
 
-// Small calls would not repay making the code, nor few rows fill the lanes. Past `most_features`
-// the register tiles of the staged fold are faster, since they load less.
+// A small call would not repay generating code, and a few rows would not fill the SIMD lanes. Past
+// `most_features` the register tiles of the staged fold are faster, since they load less.
 bool is_worth_unrolling(const Softmin& softmin, int64_t most_features) {
   const Backend& backend = *softmin.call.backend;
   const auto [fewer, more] = std::minmax({softmin.shape.from_end(1), softmin.shape.from_end(2)});
@@ -186,10 +186,9 @@ bool is_worth_unrolling(const Softmin& softmin, int64_t most_features) {
 
 Planned unrolled_softmin(const Softmin& softmin) {
   if (!is_worth_unrolling(softmin, 96)) return nullptr;
-  auto whole = std::make_unique<Slabs>(softmin.metric.name, softmin.shape);
   const Window out = output_window(softmin.call, 0, Role::kFixed).with_axis(1);
-  whole->once([&](Script& script) { Pass(softmin, kRowSide).find_results(script, out); });
-  return whole;
+  return plan_slabs(softmin.metric.name, softmin.shape, softmin.shape,
+                    [&](Script& script) { Pass(softmin, kRowSide).find_results(script, out); });
 }
 
 Planned unrolled_softmin_backward(const Softmin& softmin) {
@@ -207,10 +206,10 @@ Planned unrolled_softmin_backward(const Softmin& softmin) {
 
   const Steps steps(softmin.call);
   auto whole = std::make_unique<Slabs>(softmin.metric.name, softmin.shape);
-  Dims shape = softmin.grad.spec.shape;
+  const Dims& shape = softmin.grad.spec.shape;
   const Window marks = whole->keep(steps.computed(), shape, Role::kFixed);
-  shape[shape.size() - 1] = kKept;
-  const Window kept = whole->keep(steps.computed(), shape, Role::kFixed);
+  const Window kept =
+      whole->keep(steps.computed(), appended(shape.without_last(1), {kKept}), Role::kFixed);
   const Window probe = whole->keep(steps.computed(), {}, Role::kFixed);
   const Window of_x1 = output_window(softmin.call, 0, Role::kFixed);
   const Window of_x2 = output_window(softmin.call, 1, Role::kFixed);

@@ -3,10 +3,6 @@
 namespace lanefold::detail {
 namespace {
 
-struct Coordinate {
-  constexpr auto operator()(auto x) const { return x; }
-};
-
 struct Length : reducers::Sum {
   static constexpr auto step(auto sum, auto x) { return mul_add(x, x, sum); }
   static constexpr auto finish(auto sum) { return sqrt(sum); }
@@ -47,8 +43,8 @@ struct WideLength {
 
 }  // namespace
 
-LANEFOLD_KERNELS(ReduceVariant, plain_length, Reduced<Coordinate, Length, 1, 0, kFloats>{});
+LANEFOLD_KERNELS(ReduceVariant, plain_length, Reduced<Itself, Length, 1, 0, kFloats>{});
 LANEFOLD_KERNELS(ReduceVariant, wide_length,
-                 Reduced<Coordinate, WideLength, 1, 0, kComputed | DTypeSet{DType::kBFloat16}>{});
+                 Reduced<Itself, WideLength, 1, 0, kComputed | DTypeSet{DType::kBFloat16}>{});
 
 }  // namespace lanefold::detail
