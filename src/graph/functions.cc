@@ -4,23 +4,19 @@
 namespace lanefold::detail::graph {
 namespace {
 
-struct Times {
-  static constexpr Opcode kName = Opcode::kTimes;
+struct Times : op::Named<Opcode::kTimes> {
   constexpr auto operator()(auto a, auto b) const { return where(a == 0 || b == 0, 0, a * b); }
 };
 
-struct Over {
-  static constexpr Opcode kName = Opcode::kOver;
+struct Over : op::Named<Opcode::kOver> {
   constexpr auto operator()(auto a, auto b) const { return where(a == 0 || isinf(b), 0, a / b); }
 };
 
-struct Masked {
-  static constexpr Opcode kName = Opcode::kMasked;
+struct Masked : op::Named<Opcode::kMasked> {
   constexpr auto operator()(auto a, auto mask) const { return where(mask == 0, 0, a * mask); }
 };
 
-struct CountAsReal {
-  static constexpr Opcode kName = Opcode::kCountAsReal;
+struct CountAsReal : op::Named<Opcode::kCountAsReal> {
   template <class A>
   constexpr auto operator()(A count) const {
     using T = TypeOf<A>;
@@ -28,8 +24,7 @@ struct CountAsReal {
   }
 };
 
-struct DerivedAs {
-  static constexpr Opcode kName = Opcode::kDerivedAs;
+struct DerivedAs : op::Named<Opcode::kDerivedAs> {
   constexpr auto operator()(auto value) const { return value; }
 };
 

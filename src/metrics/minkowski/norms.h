@@ -241,8 +241,8 @@ struct SeriesNorm : GeneralNorm {
     const auto rest =
         plus_product(plus_product(kRounder<float> - whole, operand<0>(p)), operand<1>(p));
     constexpr auto kExp2 = [](auto f) {
-      return polynomial(f, 1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812,
-                        0.001326472721);
+      return polynomial(
+          f, {1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812, 0.001326472721});
     };
     return mul_add(mul_add(sum_of(series, t), t, 1) * call(kExp2, rest), two_to_rounded(whole),
                    sum);

@@ -105,6 +105,8 @@ constexpr auto chosen_type() {
     return typename TypeOf<C>::Compared{};
 }
 
+template <class A>
+inline constexpr bool kIsSingle = std::is_same_v<TypeOf<A>, float>;
 template <class T>
 inline constexpr Bits<T> kSignBit = Bits<T>{1} << ((8 * sizeof(T)) - 1);
 template <class T>
@@ -135,7 +137,7 @@ constexpr auto on_sign_of_half(A a, uint16_t mask) {
       on_integers<Op>(make_node<op::BitCast, uint16_t>(a), mask));
 }
 
-/// Formulas with a `kName` keep it when they are recorded, and so have a rule for their derivative.
+/// A formula that is `op::Named` is recorded as that opcode, and so has a rule for its derivative.
 template <class Formula>
 inline constexpr Opcode kNameOf = Opcode::kNone;
 template <class Formula>
@@ -174,27 +176,20 @@ constexpr auto constant(A value) {
   return detail::lift<T>(value);
 }
 
+// Defines an operator on `a` and `b`, of which one may be a plain number.
+#define LANEFOLD_INFIX(name, ...)   \
+  template <class A, class B>       \
+    requires detail::Operands<A, B> \
+  constexpr auto name(A a, B b) {   \
+    return __VA_ARGS__;             \
+  }
+
 // Integers wrap.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator+(A a, B b) {
-  return detail::on_numbers<detail::op::Add>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator-(A a, B b) {
-  return detail::on_numbers<detail::op::Sub>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator*(A a, B b) {
-  return detail::on_numbers<detail::op::Mul>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator/(A a, B b) {
-  return detail::on_floats<detail::op::Div>(a, b);
-}
+LANEFOLD_INFIX(operator+, detail::on_numbers<detail::op::Add>(a, b))
+LANEFOLD_INFIX(operator-, detail::on_numbers<detail::op::Sub>(a, b))
+LANEFOLD_INFIX(operator*, detail::on_numbers<detail::op::Mul>(a, b))
+LANEFOLD_INFIX(operator/, detail::on_floats<detail::op::Div>(a, b))
+
 template <Expression A>
 constexpr auto operator-(A a) {
   if constexpr (detail::kIsHalf<TypeOf<A>>)
@@ -252,36 +247,12 @@ constexpr auto operator||(A a, B b) {
 }
 
 // As in C++, only != holds for a NaN.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator==(A a, B b) {
-  return detail::compare<detail::op::Equal>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator!=(A a, B b) {
-  return !detail::compare<detail::op::Equal>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator<(A a, B b) {
-  return detail::compare<detail::op::Less>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator>(A a, B b) {
-  return detail::compare<detail::op::Less>(b, a);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator<=(A a, B b) {
-  return detail::compare<detail::op::LessEqual>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator>=(A a, B b) {
-  return detail::compare<detail::op::LessEqual>(b, a);
-}
+LANEFOLD_INFIX(operator==, detail::compare<detail::op::Equal>(a, b))
+LANEFOLD_INFIX(operator!=, !detail::compare<detail::op::Equal>(a, b))
+LANEFOLD_INFIX(operator<, detail::compare<detail::op::Less>(a, b))
+LANEFOLD_INFIX(operator>, detail::compare<detail::op::Less>(b, a))
+LANEFOLD_INFIX(operator<=, detail::compare<detail::op::LessEqual>(a, b))
+LANEFOLD_INFIX(operator>=, detail::compare<detail::op::LessEqual>(b, a))
 
 template <Expression A>
 constexpr auto isnan(A a) {
@@ -312,31 +283,13 @@ constexpr auto rarely(C condition, A rare, B usual) {
 }
 
 // On integers. Shift counts are taken modulo the width, and >> keeps a signed type's sign.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator&(A a, B b) {
-  return detail::on_integers<detail::op::And>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator|(A a, B b) {
-  return detail::on_integers<detail::op::Or>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator^(A a, B b) {
-  return detail::on_integers<detail::op::Xor>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator<<(A a, B b) {
-  return detail::on_integers<detail::op::ShiftLeft>(a, b);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto operator>>(A a, B b) {
-  return detail::on_integers<detail::op::ShiftRight>(a, b);
-}
+LANEFOLD_INFIX(operator&, detail::on_integers<detail::op::And>(a, b))
+LANEFOLD_INFIX(operator|, detail::on_integers<detail::op::Or>(a, b))
+LANEFOLD_INFIX(operator^, detail::on_integers<detail::op::Xor>(a, b))
+LANEFOLD_INFIX(operator<<, detail::on_integers<detail::op::ShiftLeft>(a, b))
+LANEFOLD_INFIX(operator>>, detail::on_integers<detail::op::ShiftRight>(a, b))
+#undef LANEFOLD_INFIX
+
 template <Expression A>
 constexpr auto operator~(A a) {
   return detail::on_integers<detail::op::Not>(a);
@@ -389,13 +342,22 @@ constexpr auto flag(C condition) {
   return make_node<op::Flag, void>(condition);
 }
 
-/// first + x * (second + x * ...).
-template <class X, class... C>
-constexpr auto polynomial(X x, double first, C... rest) {
-  if constexpr (sizeof...(C) == 0)
-    return lift<TypeOf<X>>(first);
+/// c[0] + x * (c[1] + x * ...).
+template <size_t kFirst = 0, class X, size_t kCount>
+constexpr auto polynomial(X x, const double (&c)[kCount]) {
+  if constexpr (kFirst + 1 == kCount)
+    return lift<TypeOf<X>>(c[kFirst]);
   else
-    return mul_add(polynomial(x, rest...), x, first);
+    return mul_add(polynomial<kFirst + 1>(x, c), x, c[kFirst]);
+}
+
+/// A fit with one list of coefficients for float32 and another for float64.
+template <class X, size_t kFloats, size_t kDoubles>
+constexpr auto polynomial(X x, const double (&floats)[kFloats], const double (&doubles)[kDoubles]) {
+  if constexpr (kIsSingle<X>)
+    return polynomial(x, floats);
+  else
+    return polynomial(x, doubles);
 }
 
 }  // namespace lanefold::detail

@@ -58,13 +58,10 @@ constexpr auto mantissa_of(W word) {
 template <class W>
 constexpr auto remainder_of(W word) {
   constexpr auto kSeries = [](auto s, auto z) {
-    if constexpr (std::is_same_v<TypeOf<decltype(s)>, float>) {
-      return s * polynomial(z, 2.88539008, 0.9617988395, 0.5767151118, 0.4317197157);
-    } else {
-      return s * polynomial(z, 2.88539008177792681, 0.961796693925989739, 0.577078016345514082,
-                            0.412198585842294187, 0.320598534765048142, 0.262334360603295472,
-                            0.220912867341801571, 0.213661225027983272);
-    }
+    return s * polynomial(z, {2.88539008, 0.9617988395, 0.5767151118, 0.4317197157},
+                          {2.88539008177792681, 0.961796693925989739, 0.577078016345514082,
+                           0.412198585842294187, 0.320598534765048142, 0.262334360603295472,
+                           0.220912867341801571, 0.213661225027983272});
   };
   using Series = decltype(kSeries);
   constexpr auto kOfRatio = [](auto s) { return call(Series{}, s, s * s); };
@@ -75,15 +72,13 @@ constexpr auto remainder_of(W word) {
 /// 2^f for f in [-1/2, 1/2]. It is exactly 1 at f = 0, and positive for larger f.
 struct Exp2OfFraction {
   constexpr auto operator()(auto f) const {
-    if constexpr (std::is_same_v<TypeOf<decltype(f)>, float>) {
-      return polynomial(f, 1, 0.6931471881, 0.2402265076, 0.05550356899, 0.009618082371,
-                        0.001339097825, 0.0001545326241);
-    } else {
-      return polynomial(f, 1, 0.693147180559945309, 0.240226506959100985, 0.0555041086648215945,
-                        0.00961812910760671513, 0.00133335581464168429, 0.000154035304420270683,
-                        1.52527338299912395e-5, 1.32154424107118714e-6, 1.01780623513881033e-7,
-                        7.07262135653934939e-9, 4.45497947117606148e-10);
-    }
+    return polynomial(f,
+                      {1, 0.6931471881, 0.2402265076, 0.05550356899, 0.009618082371, 0.001339097825,
+                       0.0001545326241},
+                      {1, 0.693147180559945309, 0.240226506959100985, 0.0555041086648215945,
+                       0.00961812910760671513, 0.00133335581464168429, 0.000154035304420270683,
+                       1.52527338299912395e-5, 1.32154424107118714e-6, 1.01780623513881033e-7,
+                       7.07262135653934939e-9, 4.45497947117606148e-10});
   }
 };
 
@@ -99,8 +94,7 @@ constexpr auto two_to_rounded(A rounded) {
 }
 
 /// The inverse of the largest normal power of two within `largest`.
-struct InverseScale {
-  static constexpr Opcode kName = Opcode::kInverseScale;
+struct InverseScale : op::Named<Opcode::kInverseScale> {
   constexpr auto operator()(auto largest) const {
     using T = TypeOf<decltype(largest)>;
     constexpr auto kExponent = std::bit_cast<Bits<T>>(kInfinity<T>);

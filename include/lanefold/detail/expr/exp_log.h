@@ -6,9 +6,6 @@
 
 namespace lanefold::detail {
 
-template <class A>
-inline constexpr bool kIsSingle = std::is_same_v<TypeOf<A>, float>;
-
 inline constexpr double kLog2E = 1.4426950408889634;
 
 // ln 2 in two parts. The first has so few digits that its product with any exponent is exact.
@@ -23,17 +20,14 @@ inline constexpr double kExpReach = kIsSingle<A> ? 110 : 760;
 
 /// e^(high + low), for a high part within ln(2) / 2 of 0 and a small low part.
 struct ExpNearZero {
-  template <class R>
-  static constexpr auto series(R r) {
-    if constexpr (kIsSingle<R>) {
-      return polynomial(r, 0.5000000014, 0.1666666668, 0.04166646339, 0.008333310755,
-                        0.001393382049, 0.0001989118016);
-    } else {
-      return polynomial(r, 0.5, 0.166666666666666711, 0.0416666666666666698, 0.00833333333332602495,
-                        0.00138888888888836696, 0.000198412698752050768, 2.48015873258222821e-5,
-                        2.7557254913486702e-6, 2.75572732955397243e-7, 2.51054191920163364e-8,
-                        2.09148313513804106e-9);
-    }
+  static constexpr auto series(auto r) {
+    return polynomial(r,
+                      {0.5000000014, 0.1666666668, 0.04166646339, 0.008333310755, 0.001393382049,
+                       0.0001989118016},
+                      {0.5, 0.166666666666666711, 0.0416666666666666698, 0.00833333333332602495,
+                       0.00138888888888836696, 0.000198412698752050768, 2.48015873258222821e-5,
+                       2.7557254913486702e-6, 2.75572732955397243e-7, 2.51054191920163364e-8,
+                       2.09148313513804106e-9});
   }
   constexpr auto operator()(auto high, auto low, auto sum) const {
     return 1 + (high + mul_add(sum * sum, series(sum), low));
@@ -68,8 +62,7 @@ struct ExpWithTail {
   }
 };
 
-struct Exp {
-  static constexpr Opcode kName = Opcode::kExp;
+struct Exp : op::Named<Opcode::kExp> {
   template <class A>
   constexpr auto operator()(A x) const {
     return call(ExpWithTail{}, x, lift<TypeOf<A>>(0));
@@ -77,17 +70,12 @@ struct Exp {
 };
 
 /// With m = 1 + f and s = f / (2 + f), ln m = 2 atanh s = f - f^2/2 + s (f^2/2 + s^2 series(s^2)).
-struct Log {
-  static constexpr Opcode kName = Opcode::kLog;
-  template <class Z>
-  static constexpr auto series(Z z) {
-    if constexpr (kIsSingle<Z>) {
-      return polynomial(z, 0.6666666655, 0.4000012221, 0.2855077863, 0.2333161447);
-    } else {
-      return polynomial(z, 0.666666666666666971, 0.399999999998988905, 0.285714286262538376,
-                        0.222222110893794962, 0.181828924325368714, 0.153316117220550035,
-                        0.146178071534173703);
-    }
+struct Log : op::Named<Opcode::kLog> {
+  static constexpr auto series(auto z) {
+    return polynomial(
+        z, {0.6666666655, 0.4000012221, 0.2855077863, 0.2333161447},
+        {0.666666666666666971, 0.399999999998988905, 0.285714286262538376, 0.222222110893794962,
+         0.181828924325368714, 0.153316117220550035, 0.146178071534173703});
   }
   struct Sum {
     template <class A>
@@ -117,15 +105,11 @@ struct Log {
 /// x^y = e^(y ln x), for a finite x > 0. The product multiplies the logarithm's error by up to 745,
 /// so ln x = e ln 2 + 2s + s^3 (2/3 + s^2 series(s^2)) is carried as a value and a tail.
 struct PositivePower {
-  template <class Z>
-  static constexpr auto series(Z z) {
-    if constexpr (kIsSingle<Z>) {
-      return polynomial(z, 0.399999999, 0.2857153211, 0.2220472991, 0.1912132996);
-    } else {
-      return polynomial(z, 0.4, 0.285714285714293713, 0.222222222216527653, 0.181818183360998462,
-                        0.153845948870071794, 0.133348087988123389, 0.117061264645633925,
-                        0.117243270608467892);
-    }
+  static constexpr auto series(auto z) {
+    return polynomial(
+        z, {0.399999999, 0.2857153211, 0.2220472991, 0.1912132996},
+        {0.4, 0.285714285714293713, 0.222222222216527653, 0.181818183360998462,
+         0.153845948870071794, 0.133348087988123389, 0.117061264645633925, 0.117243270608467892});
   }
   struct Raise {
     constexpr auto operator()(auto y, auto log, auto tail) const {
@@ -177,8 +161,7 @@ constexpr auto is_whole(A magnitude) {
   return magnitude >= kLarge || (magnitude + kLarge) - kLarge == magnitude;
 }
 
-struct Pow {
-  static constexpr Opcode kName = Opcode::kPow;
+struct Pow : op::Named<Opcode::kPow> {
   /// The special values of C's pow.
   template <class X, class Y, class P>
   static constexpr auto special(X x, Y y, P power) {
@@ -207,19 +190,14 @@ struct Pow {
   }
 };
 
-struct Tanh {
-  static constexpr Opcode kName = Opcode::kTanh;
-  template <class Z>
-  static constexpr auto series(Z z) {
-    if constexpr (kIsSingle<Z>) {
-      return polynomial(z, -0.3333332894, 0.1333276974, -0.05385090958, 0.020997179,
-                        -0.006096714166);
-    } else {
-      return polynomial(z, -0.333333333333333329, 0.133333333333330416, -0.0539682539678969917,
-                        0.0218694885190083058, -0.00886323510324087792, 0.00359212175115496227,
-                        -0.00145577541204780551, 0.000589660657775704328, -0.000237590649605556177,
-                        9.25711612955676493e-5, -3.12011014257973659e-5, 6.48516348279309797e-6);
-    }
+struct Tanh : op::Named<Opcode::kTanh> {
+  static constexpr auto series(auto z) {
+    return polynomial(z,
+                      {-0.3333332894, 0.1333276974, -0.05385090958, 0.020997179, -0.006096714166},
+                      {-0.333333333333333329, 0.133333333333330416, -0.0539682539678969917,
+                       0.0218694885190083058, -0.00886323510324087792, 0.00359212175115496227,
+                       -0.00145577541204780551, 0.000589660657775704328, -0.000237590649605556177,
+                       9.25711612955676493e-5, -3.12011014257973659e-5, 6.48516348279309797e-6});
   }
   constexpr auto operator()(auto x) const {
     const auto near = mul_add(abs(x) * (x * x), series(x * x), abs(x));

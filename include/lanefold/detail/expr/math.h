@@ -18,8 +18,7 @@ constexpr auto call_on_floats([[maybe_unused]] A... a) {
     return make_node<op::Refused, T>();
 }
 
-struct Hypot {
-  static constexpr Opcode kName = Opcode::kHypot;
+struct Hypot : op::Named<Opcode::kHypot> {
   struct OfSquares {
     template <class X>
     constexpr auto operator()(X x, auto y, auto squares) const {
@@ -42,8 +41,7 @@ struct Hypot {
 };
 
 template <bool kLarger>
-struct Extreme {
-  static constexpr Opcode kName = kLarger ? Opcode::kMax : Opcode::kMin;
+struct Extreme : op::Named<kLarger ? Opcode::kMax : Opcode::kMin> {
   constexpr auto operator()(auto a, auto b) const {
     if constexpr (kLarger)
       return where(a > b || isnan(a), a, b);
@@ -52,19 +50,30 @@ struct Extreme {
   }
 };
 
-struct Sign {
-  static constexpr Opcode kName = Opcode::kSign;
+struct Sign : op::Named<Opcode::kSign> {
   constexpr auto operator()(auto x) const { return where(x > 0, 1, where(x < 0, -1, x)); }
 };
 
-struct Copysign {
-  static constexpr Opcode kName = Opcode::kCopysign;
+struct Copysign : op::Named<Opcode::kCopysign> {
   constexpr auto operator()(auto x, auto y) const { return flip_sign(abs(x), y); }
 };
 
 }  // namespace lanefold::detail
 
 namespace lanefold::expr {
+
+// These define a function of one float, or of two, by its formula.
+#define LANEFOLD_UNARY(name, Formula)                  \
+  template <Expression A>                              \
+  constexpr auto name(A a) {                           \
+    return detail::call_on_floats<detail::Formula>(a); \
+  }
+#define LANEFOLD_BINARY(name, Formula)                    \
+  template <class A, class B>                             \
+    requires detail::Operands<A, B>                       \
+  constexpr auto name(A a, B b) {                         \
+    return detail::call_on_floats<detail::Formula>(a, b); \
+  }
 
 /// NaN if either is NaN. Of two equal values, such as 0 and -0, it gives `b`.
 template <class A, class B>
@@ -91,121 +100,55 @@ constexpr auto sign(A a) {
 }
 
 /// The magnitude of `a` with the sign bit of `b`.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto copysign(A a, B b) {
-  return detail::call_on_floats<detail::Copysign>(a, b);
-}
+LANEFOLD_BINARY(copysign, Copysign)
 
 template <Expression A>
 constexpr auto isinf(A a) {
   return detail::on_floats<detail::op::Abs>(a) == detail::kInfinity<TypeOf<A>>;
 }
 
-/// Within 1 ULP.
-template <Expression A>
-constexpr auto exp(A a) {
-  return detail::call_on_floats<detail::Exp>(a);
-}
-
-/// Within 1 ULP.
-template <Expression A>
-constexpr auto log(A a) {
-  return detail::call_on_floats<detail::Log>(a);
-}
+// Within 1 ULP.
+LANEFOLD_UNARY(exp, Exp)
+LANEFOLD_UNARY(log, Log)
 
 /// Within 1.5 ULP. It uses `fma`.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto pow(A a, B b) {
-  return detail::call_on_floats<detail::Pow>(a, b);
-}
-
-/// Within 2 ULP.
-template <Expression A>
-constexpr auto tanh(A a) {
-  return detail::call_on_floats<detail::Tanh>(a);
-}
+LANEFOLD_BINARY(pow, Pow)
 
 /// Within 1.5 ULP, and at most one value away from the correctly rounded result.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto hypot(A a, B b) {
-  return detail::call_on_floats<detail::Hypot>(a, b);
-}
+LANEFOLD_BINARY(hypot, Hypot)
 
 // Exact.
-template <Expression A>
-constexpr auto rint(A a) {
-  return detail::call_on_floats<detail::Rint>(a);
-}
-template <Expression A>
-constexpr auto floor(A a) {
-  return detail::call_on_floats<detail::Floor>(a);
-}
+LANEFOLD_UNARY(rint, Rint)
+LANEFOLD_UNARY(floor, Floor)
 template <Expression A>
 constexpr auto ceil(A a) {
   return -floor(-a);
 }
 
 /// Python's `a % b`, which has the sign of `b`, correctly rounded.
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto floor_mod(A a, B b) {
-  return detail::call_on_floats<detail::FloorMod>(a, b);
-}
+LANEFOLD_BINARY(floor_mod, FloorMod)
 
 // Within 2 ULP.
-template <Expression A>
-constexpr auto exp2(A a) {
-  return detail::call_on_floats<detail::Exp2>(a);
-}
-template <Expression A>
-constexpr auto expm1(A a) {
-  return detail::call_on_floats<detail::Expm1>(a);
-}
-template <Expression A>
-constexpr auto log2(A a) {
-  return detail::call_on_floats<detail::Log2>(a);
-}
-template <Expression A>
-constexpr auto log1p(A a) {
-  return detail::call_on_floats<detail::Log1p>(a);
-}
-template <Expression A>
-constexpr auto sin(A a) {
-  return detail::call_on_floats<detail::Sin>(a);
-}
-template <Expression A>
-constexpr auto cos(A a) {
-  return detail::call_on_floats<detail::Cos>(a);
-}
-template <Expression A>
-constexpr auto asin(A a) {
-  return detail::call_on_floats<detail::Asin>(a);
-}
-template <Expression A>
-constexpr auto acos(A a) {
-  return detail::call_on_floats<detail::Acos>(a);
-}
-template <class A, class B>
-  requires detail::Operands<A, B>
-constexpr auto atan2(A a, B b) {
-  return detail::call_on_floats<detail::Atan2>(a, b);
-}
+LANEFOLD_UNARY(exp2, Exp2)
+LANEFOLD_UNARY(expm1, Expm1)
+LANEFOLD_UNARY(log2, Log2)
+LANEFOLD_UNARY(log1p, Log1p)
+LANEFOLD_UNARY(tanh, Tanh)
+LANEFOLD_UNARY(sin, Sin)
+LANEFOLD_UNARY(cos, Cos)
+LANEFOLD_UNARY(asin, Asin)
+LANEFOLD_UNARY(acos, Acos)
+LANEFOLD_BINARY(atan2, Atan2)
 template <Expression A>
 constexpr auto atan(A a) {
   return atan2(a, 1);
 }
 
 // Within 4 ULP.
-template <Expression A>
-constexpr auto tan(A a) {
-  return detail::call_on_floats<detail::Tan>(a);
-}
-template <Expression A>
-constexpr auto erf(A a) {
-  return detail::call_on_floats<detail::Erf>(a);
-}
+LANEFOLD_UNARY(tan, Tan)
+LANEFOLD_UNARY(erf, Erf)
+
+#undef LANEFOLD_UNARY
+#undef LANEFOLD_BINARY
 
 }  // namespace lanefold::expr

@@ -111,43 +111,49 @@ namespace lanefold::detail {
 
 // The primitives that a back end evaluates. scalar.h defines what each means.
 namespace op {
-struct Add {};
-struct Sub {};
-struct Mul {};
-struct Div {};
-struct Neg {};
-struct Abs {};
-struct Sqrt {};
-struct Fma {};
-struct MulAdd {};
-struct Min {};
-struct Max {};
+/// The base of a primitive or a formula that is recorded as this one opcode.
+template <Opcode kOpcode>
+struct Named {
+  static constexpr Opcode kName = kOpcode;
+};
+
+struct Add : Named<Opcode::kAdd> {};
+struct Sub : Named<Opcode::kSub> {};
+struct Mul : Named<Opcode::kMul> {};
+struct Div : Named<Opcode::kDiv> {};
+struct Neg : Named<Opcode::kNeg> {};
+struct Abs : Named<Opcode::kAbs> {};
+struct Sqrt : Named<Opcode::kSqrt> {};
+struct Fma : Named<Opcode::kFma> {};
+struct MulAdd : Named<Opcode::kMulAdd> {};
+struct Min : Named<Opcode::kQuickMin> {};
+struct Max : Named<Opcode::kQuickMax> {};
 /// Max of two magnitudes, in which a NaN wins.
 struct MaxMagnitude {};
-struct Equal {};
-struct Less {};
-struct LessEqual {};
-struct And {};
-struct Or {};
-struct Xor {};
-struct Not {};
-struct ShiftLeft {};
-struct ShiftRight {};
+struct Equal : Named<Opcode::kEqual> {};
+struct Less : Named<Opcode::kLess> {};
+struct LessEqual : Named<Opcode::kLessEqual> {};
+struct And : Named<Opcode::kAnd> {};
+struct Or : Named<Opcode::kOr> {};
+struct Xor : Named<Opcode::kXor> {};
+struct Not : Named<Opcode::kNot> {};
+struct ShiftLeft : Named<Opcode::kShiftLeft> {};
+struct ShiftRight : Named<Opcode::kShiftRight> {};
 /// Only the CPU's interpreter uses it.
 struct PopCount {};
-struct Where {};
+struct Where : Named<Opcode::kWhere> {};
 struct Cast {};
 struct BitCast {};
-/// The C library's, one value at a time, so only for rare branches.
-struct LibrarySin {};
-struct LibraryCos {};
-struct LibraryTan {};
-struct LibraryFmod {};
+/// The C library's functions take one value at a time, so only rare branches use them.
+struct LibrarySin : Named<Opcode::kLibrarySin> {};
+struct LibraryCos : Named<Opcode::kLibraryCos> {};
+struct LibraryTan : Named<Opcode::kLibraryTan> {};
+struct LibraryFmod : Named<Opcode::kLibraryFmod> {};
 /// Evaluates Body with its placeholders bound to the operands. It may be a named function.
 template <class Body, Opcode kName = Opcode::kNone>
 struct Call {};
 /// Where, for a condition so rare that the second operand is worth a branch.
-struct Rarely {};
+struct Rarely : Named<Opcode::kWhere> {};
 /// Values that lie next to each other in memory, such as the parts of a complex number.
 struct Group {};
 /// All that a formula returns.

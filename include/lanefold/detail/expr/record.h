@@ -33,39 +33,6 @@ struct Code {
   }
 };
 
-template <class Op>
-inline constexpr Opcode kOpcodeOf = Opcode::kNone;
-#define LANEFOLD_OPCODE(type, opcode) \
-  template <>                         \
-  inline constexpr Opcode kOpcodeOf<op::type> = Opcode::opcode
-LANEFOLD_OPCODE(Add, kAdd);
-LANEFOLD_OPCODE(Sub, kSub);
-LANEFOLD_OPCODE(Mul, kMul);
-LANEFOLD_OPCODE(Div, kDiv);
-LANEFOLD_OPCODE(Neg, kNeg);
-LANEFOLD_OPCODE(Abs, kAbs);
-LANEFOLD_OPCODE(Sqrt, kSqrt);
-LANEFOLD_OPCODE(Fma, kFma);
-LANEFOLD_OPCODE(MulAdd, kMulAdd);
-LANEFOLD_OPCODE(Min, kQuickMin);
-LANEFOLD_OPCODE(Max, kQuickMax);
-LANEFOLD_OPCODE(Equal, kEqual);
-LANEFOLD_OPCODE(Less, kLess);
-LANEFOLD_OPCODE(LessEqual, kLessEqual);
-LANEFOLD_OPCODE(And, kAnd);
-LANEFOLD_OPCODE(Or, kOr);
-LANEFOLD_OPCODE(Xor, kXor);
-LANEFOLD_OPCODE(Not, kNot);
-LANEFOLD_OPCODE(ShiftLeft, kShiftLeft);
-LANEFOLD_OPCODE(ShiftRight, kShiftRight);
-LANEFOLD_OPCODE(Where, kWhere);
-LANEFOLD_OPCODE(Rarely, kWhere);
-LANEFOLD_OPCODE(LibrarySin, kLibrarySin);
-LANEFOLD_OPCODE(LibraryCos, kLibraryCos);
-LANEFOLD_OPCODE(LibraryTan, kLibraryTan);
-LANEFOLD_OPCODE(LibraryFmod, kLibraryFmod);
-#undef LANEFOLD_OPCODE
-
 /// Records an expression over floats T, and unsigned integers of that width. Anything else becomes
 /// Opcode::kNone. With kExpands, named functions and rare branches are written out in primitives.
 template <class T, bool kExpands>
@@ -137,7 +104,7 @@ class Recorder {
   template <class Op, class R, class First, class... Rest>
   Id add_primitive(expr::Node<Op, R, First, Rest...> /*node*/, const Scope& scope) {
     using A = TypeOf<First>;
-    constexpr Opcode kOp = kOpcodeOf<Op>;
+    constexpr Opcode kOp = kNameOf<Op>;
     const Scope operands = {add(First{}, scope), add(Rest{}, scope)...};
     if constexpr (kLaneBytes<R> != sizeof(T) || kLaneBytes<A> != sizeof(T))
       return add(Opcode::kNone, {});

@@ -9,16 +9,14 @@ namespace lanefold::detail {
 template <class A>
 inline constexpr TypeOf<A> kAllWhole = two_to<TypeOf<A>>(kFractionBits<TypeOf<A>>);
 
-struct Rint {
-  static constexpr Opcode kName = Opcode::kRint;
+struct Rint : op::Named<Opcode::kRint> {
   template <class A>
   constexpr auto operator()(A x) const {
     return where(abs(x) < kAllWhole<A>, flip_sign((abs(x) + kAllWhole<A>)-kAllWhole<A>, x), x);
   }
 };
 
-struct Floor {
-  static constexpr Opcode kName = Opcode::kFloor;
+struct Floor : op::Named<Opcode::kFloor> {
   struct OfNearest {
     constexpr auto operator()(auto x, auto whole) const {
       return where(whole > x, whole - 1, whole);
@@ -27,8 +25,7 @@ struct Floor {
   constexpr auto operator()(auto x) const { return call(OfNearest{}, x, call(Rint{}, x)); }
 };
 
-struct FloorMod {
-  static constexpr Opcode kName = Opcode::kFloorMod;
+struct FloorMod : op::Named<Opcode::kFloorMod> {
   /// The result has the divisor's sign, or is one divisor short of that.
   struct Remainder {
     template <class A>

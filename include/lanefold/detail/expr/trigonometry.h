@@ -15,15 +15,11 @@ inline constexpr double kHalfPiLowest = kIsSingle<A> ? -0x1.ee59dap-50 : -0x1.f1
 
 // Of r + tail, within about pi / 4 of 0.
 struct SinNearZero {
-  template <class Z>
-  static constexpr auto series(Z z) {
-    if constexpr (kIsSingle<Z>) {
-      return polynomial(z, -0.1666666666, 0.008333331705, -1.983999661e-4, 2.723845463e-6);
-    } else {
-      return polynomial(z, -0.166666666666666667, 0.00833333333333333104, -1.98412698412641002e-4,
-                        2.75573192186025762e-6, -2.50521059813507513e-8, 1.60584925567298915e-10,
-                        -7.58443688417030123e-13);
-    }
+  static constexpr auto series(auto z) {
+    return polynomial(z, {-0.1666666666, 0.008333331705, -1.983999661e-4, 2.723845463e-6},
+                      {-0.166666666666666667, 0.00833333333333333104, -1.98412698412641002e-4,
+                       2.75573192186025762e-6, -2.50521059813507513e-8, 1.60584925567298915e-10,
+                       -7.58443688417030123e-13});
   }
   constexpr auto operator()(auto r, auto tail) const {
     return r + mul_add(r * (r * r), series(r * r), tail * mul_add(r * r, -0.5, 1));
@@ -31,15 +27,10 @@ struct SinNearZero {
 };
 
 struct CosNearZero {
-  template <class Z>
-  static constexpr auto series(Z z) {
-    if constexpr (kIsSingle<Z>) {
-      return polynomial(z, -0.5, 0.04166666443, -0.00138882584, 2.453847488e-5);
-    } else {
-      return polynomial(z, -0.5, 0.0416666666666666651, -0.00138888888888870959,
-                        2.48015872983183939e-5, -2.75573170440356698e-7, 2.08760996923149254e-9,
-                        -1.13793385852981364e-11);
-    }
+  static constexpr auto series(auto z) {
+    return polynomial(z, {-0.5, 0.04166666443, -0.00138882584, 2.453847488e-5},
+                      {-0.5, 0.0416666666666666651, -0.00138888888888870959, 2.48015872983183939e-5,
+                       -2.75573170440356698e-7, 2.08760996923149254e-9, -1.13793385852981364e-11});
   }
   constexpr auto operator()(auto r, auto tail) const {
     return 1 + mul_add(r * r, series(r * r), -(r * tail));
@@ -96,19 +87,15 @@ struct SineOfTurns {
 };
 
 // The odd functions work on the magnitude, which keeps the sign of a zero.
-struct Sin {
-  static constexpr Opcode kName = Opcode::kSin;
+struct Sin : op::Named<Opcode::kSin> {
   constexpr auto operator()(auto x) const {
     return flip_sign(call(OfAngle<SineOfTurns<0>, op::LibrarySin>{}, abs(x)), x);
   }
 };
 
-struct Cos : OfAngle<SineOfTurns<1>, op::LibraryCos> {
-  static constexpr Opcode kName = Opcode::kCos;
-};
+struct Cos : OfAngle<SineOfTurns<1>, op::LibraryCos>, op::Named<Opcode::kCos> {};
 
-struct Tan {
-  static constexpr Opcode kName = Opcode::kTan;
+struct Tan : op::Named<Opcode::kTan> {
   struct Ratio {
     constexpr auto operator()(auto turns, auto sine, auto cosine) const {
       return where(is_odd(turns), -cosine, sine) / where(is_odd(turns), sine, cosine);
@@ -129,18 +116,13 @@ constexpr auto after_turns(A quarter_turns, auto high, auto low) {
 /// left, and asin(s) - s.
 template <class Finish>
 struct OfSine {
-  template <class Z>
-  static constexpr auto series(Z z) {
-    if constexpr (kIsSingle<Z>) {
-      return polynomial(z, 0.1666666634, 0.07500094543, 0.04459940153, 0.03110066274, 0.01714923836,
-                        0.0336908472);
-    } else {
-      return polynomial(z, 0.166666666666666678, 0.0749999999999843293, 0.0446428571463554298,
-                        0.0303819441385312473, 0.0223721729421498879, 0.0173523927208699729,
-                        0.0139712129735529337, 0.0114791774151849026, 0.0103228143501857987,
-                        0.00545750671864028172, 0.0174008794426942156, -0.0148518870712474849,
-                        0.0287578513674217455);
-    }
+  static constexpr auto series(auto z) {
+    return polynomial(
+        z, {0.1666666634, 0.07500094543, 0.04459940153, 0.03110066274, 0.01714923836, 0.0336908472},
+        {0.166666666666666678, 0.0749999999999843293, 0.0446428571463554298, 0.0303819441385312473,
+         0.0223721729421498879, 0.0173523927208699729, 0.0139712129735529337, 0.0114791774151849026,
+         0.0103228143501857987, 0.00545750671864028172, 0.0174008794426942156,
+         -0.0148518870712474849, 0.0287578513674217455});
   }
   struct OfSquare {
     constexpr auto operator()(auto x, auto s, auto z) const {
@@ -163,9 +145,7 @@ struct ArcsineFromRest {
     return flip_sign(where(abs(x) > 0.5, far, s + rest), x);
   }
 };
-struct Asin : OfSine<ArcsineFromRest> {
-  static constexpr Opcode kName = Opcode::kAsin;
-};
+struct Asin : OfSine<ArcsineFromRest>, op::Named<Opcode::kAsin> {};
 
 struct ArccosineFromRest {
   template <class A>
@@ -174,29 +154,23 @@ struct ArccosineFromRest {
     return after_turns(where(abs(x) > 0.5, where(x < 0, 2, 0), 1), factor * s, factor * rest);
   }
 };
-struct Acos : OfSine<ArccosineFromRest> {
-  static constexpr Opcode kName = Opcode::kAcos;
-};
+struct Acos : OfSine<ArccosineFromRest>, op::Named<Opcode::kAcos> {};
 
 /// Reflects the point into the first octant, where the tangent t is at most 1.
-struct Atan2 {
-  static constexpr Opcode kName = Opcode::kAtan2;
+struct Atan2 : op::Named<Opcode::kAtan2> {
   struct Series {
-    template <class Z>
-    constexpr auto operator()(Z z) const {
-      if constexpr (kIsSingle<Z>) {
-        return polynomial(z, -0.3333333308, 0.1999994932, -0.1428400379, 0.1108826163,
-                          -0.08931826777, 0.0703191425, -0.04896051403, 0.02630500111,
-                          -0.009144629761, 0.001488691939);
-      } else {
-        return polynomial(z, -0.333333333333333328, 0.199999999999995532, -0.14285714285648404,
-                          0.11111111107234799, -0.0909090896955740314, 0.0769230535467865481,
-                          -0.066666364357776927, 0.0588207495637129456, -0.0526126573570945435,
-                          0.0475208677357665595, -0.0430811965533047069, 0.0387264021404263105,
-                          -0.0337501320016197075, 0.0275679422973446367, -0.0202387069863934692,
-                          0.0127561729076942556, -0.00657568334415167023, 0.00262297789190607496,
-                          -7.5184725269737736e-4, 1.36872485314811195e-4, -1.18325054175555952e-5);
-      }
+    constexpr auto operator()(auto z) const {
+      return polynomial(
+          z,
+          {-0.3333333308, 0.1999994932, -0.1428400379, 0.1108826163, -0.08931826777, 0.0703191425,
+           -0.04896051403, 0.02630500111, -0.009144629761, 0.001488691939},
+          {-0.333333333333333328,  0.199999999999995532,    -0.14285714285648404,
+           0.11111111107234799,    -0.0909090896955740314,  0.0769230535467865481,
+           -0.066666364357776927,  0.0588207495637129456,   -0.0526126573570945435,
+           0.0475208677357665595,  -0.0430811965533047069,  0.0387264021404263105,
+           -0.0337501320016197075, 0.0275679422973446367,   -0.0202387069863934692,
+           0.0127561729076942556,  -0.00657568334415167023, 0.00262297789190607496,
+           -7.5184725269737736e-4, 1.36872485314811195e-4,  -1.18325054175555952e-5});
     }
   };
   struct Reflect {
