@@ -4,7 +4,6 @@
 #include "core/message.h"
 #include "core/platform/platform.h"
 #include "core/threads/tasks.h"
-#include "schedule/backend.h"
 
 namespace lanefold::detail::cpu {
 namespace {

@@ -9,7 +9,7 @@ namespace {
 
 template <class To>
 struct Convert {
-  constexpr auto operator()(auto x) const { return convert<To>(x); }
+  constexpr auto operator()(auto x) const { return expr::cast<To>(x); }
 };
 
 template <class To, class From>
@@ -22,23 +22,11 @@ struct Truth {
   constexpr auto operator()(auto byte) const { return convert<To>(quick_min(byte, 1)); }
 };
 
-template <class To>
-struct ByWayOfFloat {
-  constexpr auto operator()(auto x) const { return convert<To>(convert<float>(x)); }
-};
-
-template <class To, class... Integer>
-const MapKernel* converter_from(DType stored, CpuTarget target, List<Integer...> /*integers*/) {
+template <class To, class... From>
+const MapKernel* converter_from(DType stored, CpuTarget target, List<From...> /*types*/) {
   if (stored == DType::kBool) return &map_kernel<TraceProgram<Truth<To>, List<uint8_t>>>(target);
-  if constexpr (std::is_same_v<To, double>) {
-    if (stored == DType::kFloat32) return converter<To, float>(target);
-    if (stored == DType::kFloat16)
-      return &map_kernel<TraceProgram<ByWayOfFloat<To>, List<Float16>>>(target);
-    if (stored == DType::kBFloat16)
-      return &map_kernel<TraceProgram<ByWayOfFloat<To>, List<BFloat16>>>(target);
-  }
   const MapKernel* found = nullptr;
-  ((found = stored == kDTypeOf<Integer> ? converter<To, Integer>(target) : found), ...);
+  ((found = stored == kDTypeOf<From> ? converter<To, From>(target) : found), ...);
   return found;
 }
 
@@ -108,15 +96,16 @@ void Scaler::operator()(int exponent, Tile<std::byte> from, Tile<std::byte> to, 
 }
 
 Codec Codec::converting(DType stored, DType dtype, CpuTarget target) {
-  using Integers = List<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>;
+  using Reals = List<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+                     Float16, BFloat16, float>;
   const DType computed = compute_dtype(dtype);
   if (stored == computed || (computed == DType::kFloat32 && kFloats.contains(stored)))
     return {stored, computed, target};
   Codec codec;
   codec.size_ = codec.alignment_ = size_of(stored);
   codec.computed_size_ = size_of(computed);
-  codec.widen_ = computed == DType::kFloat64 ? converter_from<double>(stored, target, Integers{})
-                                             : converter_from<float>(stored, target, Integers{});
+  codec.widen_ = computed == DType::kFloat64 ? converter_from<double>(stored, target, Reals{})
+                                             : converter_from<float>(stored, target, Reals{});
   if (dtype == DType::kFloat16)
     codec.round_ = &map_kernel<TraceProgram<RoundTo<Float16>, List<float>>>(target);
   if (dtype == DType::kBFloat16)
@@ -202,12 +191,13 @@ int lanes_of(DType computed, CpuTarget target) {
 }
 
 TransposeLoop transpose_for(DType computed, CpuTarget target) {
-  return computed == DType::kFloat64 ? transpose_loop<double>(target)
-                                     : transpose_loop<float>(target);
+  return computed == DType::kFloat64 ? LANEFOLD_KERNEL_FOR(target, Transpose<double>)
+                                     : LANEFOLD_KERNEL_FOR(target, Transpose<float>);
 }
 
 ScanLoop scan_for(DType computed, CpuTarget target) {
-  return computed == DType::kFloat64 ? scan_loop<double>(target) : scan_loop<float>(target);
+  return computed == DType::kFloat64 ? LANEFOLD_KERNEL_FOR(target, Scan<double>)
+                                     : LANEFOLD_KERNEL_FOR(target, Scan<float>);
 }
 
 }  // namespace lanefold::detail::cpu

@@ -117,9 +117,9 @@ class Matrix {
   const Codec& codec_;
 };
 
-/// The start of each tensor in one batch. Absent tensors stay null.
-inline PairPointers batch_pointers(const PairGeometry& geometry, PairPointers data, int64_t batch) {
-  const PairOffsets offsets = geometry.batch.at(batch);
+/// Moves each tensor's pointer to one position along `axes`. Absent tensors stay null.
+inline PairPointers moved_along(const PairAxes& axes, PairPointers data, int64_t position) {
+  const PairOffsets offsets = axes.at(position);
   for (size_t i = 0; i < data.size(); ++i) data[i] += data[i] != nullptr ? offsets[i] : 0;
   return data;
 }

@@ -36,14 +36,4 @@ const GradientKernel& gradient_kernel(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, GradientLoop<Term, kWeights, kParams>);
 }
 
-template <class T>
-TransposeLoop transpose_loop(CpuTarget target) {
-  return LANEFOLD_KERNEL_FOR(target, Transpose<T>);
-}
-
-template <class T>
-ScanLoop scan_loop(CpuTarget target) {
-  return LANEFOLD_KERNEL_FOR(target, Scan<T>);
-}
-
 }  // namespace lanefold::detail::cpu

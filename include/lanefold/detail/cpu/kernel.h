@@ -201,24 +201,18 @@ struct VectorPairs {
 using PrimitiveLoop = void (*)(VectorPairs a, VectorPairs b, VectorPairs c, VectorPairs result,
                                int64_t rows);
 
-/// A kernel with the values of its run-time parameters.
-template <class Kernel>
-struct Bound : Kernel {
-  Params params{};
-};
-
 /// The loops of a Fold.
 struct DistanceKernels {
   DistanceKernel fold;
   MapKernel finish;
-  // Those of its Rescaling, if it has one.
+  // The loops of its Rescaling, if it has one.
   DistanceKernel largest{};
   MapKernel settle{};
   DistanceKernel scaled{};
   MapKernel rescale{};
 };
 
-/// The loops of a Slope. Those that it lacks have no weights.
+/// The loops of a Slope. A kernel that the slope lacks has `weights` 0.
 struct GradientKernels {
   MapKernel weights;
   GradientKernel term;

@@ -45,7 +45,7 @@ HWY_INLINE Register<R, N> apply_to_spilled(const S&... operands) {
   return hn::LoadU(Tag<R, N>(), result);
 }
 
-// For what some supported Highway release or target has no instruction for.
+// The fallback for operations that some supported Highway release or target lacks.
 template <class Op, class R, class A, size_t N, class... V>
 HWY_INLINE Register<R, N> lane_by_lane(V... operands) {
   return apply_to_spilled<Op, R, N>(spill<A, N>(operands)...);
@@ -97,16 +97,10 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a) {
       return hn::Neg(a);
     else
       return hn::Sub(hn::Zero(Tag<A, N>()), a);
-  } else if constexpr (std::is_same_v<Op, op::Abs>) {
-    if constexpr (kScalarTarget)
-      return lane_by_lane<Op, R, A, N>(a);
-    else
-      return hn::Abs(a);
-  } else if constexpr (std::is_same_v<Op, op::Sqrt>) {
-    if constexpr (kScalarTarget)
-      return lane_by_lane<Op, R, A, N>(a);
-    else
-      return hn::Sqrt(a);
+  } else if constexpr (std::is_same_v<Op, op::Abs> && !kScalarTarget) {
+    return hn::Abs(a);
+  } else if constexpr (std::is_same_v<Op, op::Sqrt> && !kScalarTarget) {
+    return hn::Sqrt(a);
   } else if constexpr (std::is_same_v<Op, op::Not>) {
     return hn::Not(a);
   } else if constexpr (std::is_same_v<Op, op::PopCount>) {
@@ -122,18 +116,16 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a) {
 
 template <class Op, class R, class A, size_t N>
 HWY_INLINE Register<R, N> apply(Register<A, N> a, Register<A, N> b) {
+  [[maybe_unused]] constexpr bool kMultiplies =
+      kIsFloat<A> ||
+      (!kScalarTarget && (sizeof(A) == 2 || sizeof(A) == 4 || HWY_MAJOR > 1 || HWY_MINOR >= 1));
+  [[maybe_unused]] constexpr bool kShifts = kAvxTarget && sizeof(A) >= 4;
   if constexpr (std::is_same_v<Op, op::Add>) {
     return hn::Add(a, b);
   } else if constexpr (std::is_same_v<Op, op::Sub>) {
     return hn::Sub(a, b);
-  } else if constexpr (std::is_same_v<Op, op::Mul>) {
-    constexpr bool kNative =
-        kIsFloat<A> ||
-        (!kScalarTarget && (sizeof(A) == 2 || sizeof(A) == 4 || HWY_MAJOR > 1 || HWY_MINOR >= 1));
-    if constexpr (kNative)
-      return hn::Mul(a, b);
-    else
-      return lane_by_lane<Op, R, A, N>(a, b);
+  } else if constexpr (std::is_same_v<Op, op::Mul> && kMultiplies) {
+    return hn::Mul(a, b);
   } else if constexpr (std::is_same_v<Op, op::Div>) {
     return hn::Div(a, b);
   } else if constexpr (std::is_same_v<Op, op::Min>) {
@@ -158,14 +150,12 @@ HWY_INLINE Register<R, N> apply(Register<A, N> a, Register<A, N> b) {
     return hn::Or(a, b);
   } else if constexpr (std::is_same_v<Op, op::Xor>) {
     return hn::Xor(a, b);
-  } else if constexpr (!kAvxTarget || sizeof(A) < 4 || kIsFloat<A>) {
-    return lane_by_lane<Op, R, A, N>(a, b);
+  } else if constexpr (std::is_same_v<Op, op::ShiftLeft> && kShifts) {
+    return hn::Shl(a, hn::And(b, hn::Set(Tag<A, N>(), (8 * sizeof(A)) - 1)));
+  } else if constexpr (std::is_same_v<Op, op::ShiftRight> && kShifts) {
+    return hn::Shr(a, hn::And(b, hn::Set(Tag<A, N>(), (8 * sizeof(A)) - 1)));
   } else {
-    const auto count = hn::And(b, hn::Set(Tag<A, N>(), (8 * sizeof(A)) - 1));
-    if constexpr (std::is_same_v<Op, op::ShiftLeft>)
-      return hn::Shl(a, count);
-    else
-      return hn::Shr(a, count);
+    return lane_by_lane<Op, R, A, N>(a, b);
   }
 }
 

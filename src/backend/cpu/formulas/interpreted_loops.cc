@@ -111,8 +111,12 @@ struct InterpretedLanes {
 }  // namespace
 
 Made<LaneKernel> interpret_lanes(const LaneProgram& program) {
+  std::vector<bool> single(program.inputs);
+  for (int i = 0; i < program.inputs; ++i)
+    single[i] = program.places[i].block == LanePlace::kSingles;
   const auto loop = std::make_shared<InterpretedLanes>(
-      InterpretedLanes{Interpreter(program), program.vectors / 2, program.advance});
+      InterpretedLanes{Interpreter(program, single, program.places, program.late_results()),
+                       program.vectors / 2, program.advance});
   return {{&InterpretedLanes::run, loop.get()}, loop, "interpreter"};
 }
 

@@ -17,8 +17,7 @@ std::vector<Id> last_uses(const Code& code) {
   return last;
 }
 
-// A product that only one sum reads joins that sum's step, which saves a pass through memory. The
-// sum then has three operands.
+// A product that only one sum reads joins that sum's step, which saves a pass through memory.
 Code with_products_in_sums(Code code) {
   std::vector<int> uses(code.instructions.size());
   for (const Instruction& instruction : code.instructions) {
@@ -36,6 +35,7 @@ Code with_products_in_sums(Code code) {
           std::ranges::any_of(code.results, is_meanwhile))
         continue;
       operands = {product.operands[0], product.operands[1], operands[1 - side], kAbsent, kAbsent};
+      code.instructions[id].op = kProductAndSum;
       product = {.op = Opcode::kBits};
     }
   }
@@ -44,30 +44,8 @@ Code with_products_in_sums(Code code) {
 
 }  // namespace
 
-Interpreter::Operands Interpreter::own_places(const Program& program,
-                                              const std::vector<bool>& single) {
-  Operands operands{{}, single, std::vector<bool>(program.results())};
-  operands.single.resize(program.inputs);
-  for (int i = 0; i < program.inputs + program.results(); ++i)
-    operands.locations.push_back({kFirstOperand + i, 0});
-  return operands;
-}
-
-Interpreter::Operands Interpreter::in_blocks(const LaneProgram& program) {
-  Operands operands{{}, {}, program.late_results()};
-  for (const auto& [block, offset] : program.places) {
-    operands.locations.push_back({kFirstOperand + block, offset});
-    operands.single.push_back(block == LanePlace::kSingles);
-  }
-  return operands;
-}
-
-Interpreter::Interpreter(const Program& program, const std::vector<bool>& single)
-    : Interpreter(program, own_places(program, single)) {}
-
-Interpreter::Interpreter(const LaneProgram& program) : Interpreter(program, in_blocks(program)) {}
-
-Interpreter::Interpreter(const Program& program, const Operands& operands)
+Interpreter::Interpreter(const Program& program, std::vector<bool> single,
+                         const std::vector<LanePlace>& places, std::vector<bool> is_late)
     : is_double_(program.computed == DType::kFloat64),
       vector_bytes_(lanes_of(program.computed, program.target) * size_of(program.computed)),
       params_(program.params),
@@ -76,7 +54,13 @@ Interpreter::Interpreter(const Program& program, const Operands& operands)
   const auto loop_of = [&](Opcode op) {
     return primitive_loop(op, program.computed, program.target);
   };
-  const auto results = std::span(operands.locations).subspan(program.inputs);
+  // The operands are numbered from the inputs on to the results.
+  const auto operand_at = [&](int64_t i) {
+    const LanePlace place = places.empty() ? LanePlace{static_cast<int>(i), 0} : places[i];
+    return Location{kFirstOperand + place.block, place.offset};
+  };
+  single.resize(program.inputs);
+  is_late.resize(program.results());
   const std::vector<Id> last_use = last_uses(code);
   std::vector<Location> locations(code.instructions.size());
   std::vector<int64_t> free_slots = {0};
@@ -98,15 +82,13 @@ Interpreter::Interpreter(const Program& program, const Operands& operands)
     } else if (instruction.op == Opcode::kParam) {
       location = {kParams, int64_t{index} * vector_bytes_};
     } else if (instruction.op == Opcode::kInput) {
-      location = operands.locations[index];
-      if (!operands.single[index]) continue;
+      location = operand_at(index);
+      if (!single[index]) continue;
       const Location spread{kSplats, take_slot()};
       steps_.push_back({splat_, {std::exchange(location, spread)}, spread});
     } else {
       const bool is_choice = instruction.op == Opcode::kRarely;
       Step step{loop_of(is_choice ? Opcode::kInput : instruction.op)};
-      if (instruction.op == Opcode::kAdd && instruction.operands[2] != kAbsent)
-        step.loop = product_and_sum_loop(program.computed, program.target);
       if (is_choice) {
         step.rare = std::make_shared<Interpreter>(
             for_choice(instruction, program.computed, program.target));
@@ -121,15 +103,16 @@ Interpreter::Interpreter(const Program& program, const Operands& operands)
           free_slots.push_back(locations[operand].offset);
       }
       const auto result = std::ranges::find(code.results, id) - code.results.begin();
-      step.result = location = result < program.results() && !operands.is_late[result]
-                                   ? results[result]
+      step.result = location = result < program.results() && !is_late[result]
+                                   ? operand_at(program.inputs + result)
                                    : Location{kSlots, take_slot()};
       steps_.push_back(std::move(step));
     }
   }
   for (int i = 0; i < program.results(); ++i) {
-    if (const Location& location = locations[code.results[i]]; location != results[i])
-      steps_.push_back({loop_of(Opcode::kInput), {location}, results[i]});
+    const Location from = locations[code.results[i]];
+    const Location to = operand_at(program.inputs + i);
+    if (from != to) steps_.push_back({loop_of(Opcode::kInput), {from}, to});
   }
 
   // Each slot holds a whole block, whose size is known only now.
@@ -198,7 +181,7 @@ void Interpreter::choose(const Step& step, const std::array<VectorPairs, 6>& ope
   };
   std::optional<Frame> rare;
   for (int64_t first = 0, end = 0; first < rows; first = end) {
-    // Each run of rows takes one way or the other.
+    // Consecutive rows that all take the rare branch, or all the usual one, run together.
     const bool is_rare = holds(first);
     const int64_t limit = is_rare ? std::min(rows, first + step.rare->most_rows_) : rows;
     for (end = first + 1; end < limit && holds(end) == is_rare;) ++end;

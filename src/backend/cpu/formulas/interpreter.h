@@ -8,11 +8,11 @@ namespace lanefold::detail::cpu {
 
 class Interpreter {
  public:
-  /// The inputs that are `single` hold one value for each row, rather than vectors.
-  explicit Interpreter(const Program& program, const std::vector<bool>& single = {});
-
-  /// Its operands are the three blocks.
-  explicit Interpreter(const LaneProgram& program);
+  /// The inputs that are `single` hold one value for each row, rather than vectors. Given
+  /// `places`, a frame's operands are the three blocks of a LaneProgram, and `is_late` is its
+  /// `late_results`.
+  explicit Interpreter(const Program& program, std::vector<bool> single = {},
+                       const std::vector<LanePlace>& places = {}, std::vector<bool> is_late = {});
 
   /// For a kRarely, whose operands are the inputs.
   static Interpreter for_choice(const Instruction& choice, DType computed, CpuTarget target);
@@ -54,16 +54,6 @@ class Interpreter {
     Location result = {};
     std::shared_ptr<const Interpreter> rare = nullptr;
   };
-
-  struct Operands {
-    /// The inputs, and then the results.
-    std::vector<Location> locations;
-    std::vector<bool> single;
-    std::vector<bool> is_late;
-  };
-  static Operands own_places(const Program& program, const std::vector<bool>& single);
-  static Operands in_blocks(const LaneProgram& program);
-  Interpreter(const Program& program, const Operands& operands);
 
   void choose(const Step& step, const std::array<VectorPairs, 6>& operands, int64_t rows) const;
 

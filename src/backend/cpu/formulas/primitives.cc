@@ -84,6 +84,10 @@ struct OnWords {
     return expr::bit_cast<TypeOf<A>>(word(a, b, c));
   }
 };
+template <>
+struct OnWords<kProductAndSum> {
+  constexpr auto operator()(auto a, auto b, auto c) const { return (a * b) + c; }
+};
 
 template <class T, size_t... kOp>
 PrimitiveLoop find(Opcode op, CpuTarget target, std::index_sequence<kOp...> /*opcodes*/) {
@@ -93,20 +97,7 @@ PrimitiveLoop find(Opcode op, CpuTarget target, std::index_sequence<kOp...> /*op
   return loops[static_cast<size_t>(op)];
 }
 
-struct ProductAndSum {
-  constexpr auto operator()(auto a, auto b, auto c) const { return (a * b) + c; }
-};
-template <class T>
-PrimitiveLoop product_and_sum(CpuTarget target) {
-  return LANEFOLD_KERNEL_FOR(target, Primitive<Trace<ProductAndSum, T, T, T>>);
-}
-
 }  // namespace
-
-PrimitiveLoop product_and_sum_loop(DType computed, CpuTarget target) {
-  return computed == DType::kFloat64 ? product_and_sum<double>(target)
-                                     : product_and_sum<float>(target);
-}
 
 PrimitiveLoop primitive_loop(Opcode op, DType computed, CpuTarget target) {
   constexpr std::make_index_sequence<static_cast<size_t>(Opcode::kMin)> kOpcodes;

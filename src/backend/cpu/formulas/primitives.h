@@ -4,11 +4,11 @@
 
 namespace lanefold::detail::cpu {
 
-/// For an opcode from kAdd to kLibraryFmod, but not kRarely. That of kInput copies, and that of
-/// kParam spreads one value over a vector.
-PrimitiveLoop primitive_loop(Opcode op, DType computed, CpuTarget target);
+/// `a * b + c`, rounded twice. It borrows an opcode that lowered code never has.
+inline constexpr Opcode kProductAndSum = Opcode::kConstant;
 
-/// `a * b + c`, rounded twice.
-PrimitiveLoop product_and_sum_loop(DType computed, CpuTarget target);
+/// For kProductAndSum, or an opcode from kAdd to kLibraryFmod but not kRarely. The loop for kInput
+/// copies, and the loop for kParam spreads one value over a vector.
+PrimitiveLoop primitive_loop(Opcode op, DType computed, CpuTarget target);
 
 }  // namespace lanefold::detail::cpu

@@ -4,7 +4,6 @@
 
 #include <xbyak/xbyak.h>
 
-#include <deque>
 #include <map>
 
 #include "backend/cpu/formulas/interpreter.h"

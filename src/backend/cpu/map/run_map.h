@@ -19,6 +19,7 @@ struct Tile {
     return reinterpret_cast<std::byte*>(const_cast<std::remove_const_t<T>*>(data));
   }
   int64_t byte_pitch() const { return pitch * static_cast<int64_t>(sizeof(T)); }
+  Tile<std::byte> as_bytes() const { return {bytes(), byte_pitch()}; }
 };
 
 /// The tiles are the inputs and then the outputs.

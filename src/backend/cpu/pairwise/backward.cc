@@ -34,10 +34,6 @@ class BackwardWorker {
         kept_distances_(
             arena.take<T>(job.keeps_distances ? job.task_rows * job.distances.tile_columns : 0)) {}
 
-  static int64_t tasks_in_round(const BackwardJob& job) {
-    return job.groups_in_round() * job.feature_groups();
-  }
-
   void run(const PairPointers& data, int64_t round, int64_t task, Sinks<T>& sinks,
            GradientPass& pass) {
     const Range features = take_piece(task, geometry_.features.size(), job_.feature_span);
@@ -48,7 +44,7 @@ class BackwardWorker {
     // A round may have no task here, and then this is empty.
     const Range columns = Range{0, geometry_.columns.size()}.piece(column_group * job_.task_columns,
                                                                    job_.task_columns);
-    const PairPointers batch = batch_pointers(geometry_, data, task);
+    const PairPointers batch = moved_along(geometry_.batch, data, task);
     for (int64_t done = 0; done < columns.count; done += job_.distances.tile_columns) {
       for (int64_t first = 0; first < features.count; first += job_.task_features) {
         const Range piece = features.piece(first, job_.task_features);
@@ -112,9 +108,7 @@ class BackwardWorker {
 
   // Both inputs are padded with zeros, which make zero differences.
   Tile<T> read_padded(const PairPointers& data, PairOperand operand, Range rows, Range features) {
-    const Matrix<T> input(data[operand], operand,
-                          operand == kRowData ? geometry_.rows : geometry_.columns,
-                          geometry_.features, job_.distances.codecs[operand]);
+    const Matrix<T> input = job_.distances.input<T>(data, operand);
     const Tile<T> buffer{rows_, padded_features_};
     if (features.count == padded_features_) return input.read(rows, features, buffer);
     std::fill_n(rows_, rows.count * padded_features_, T{0});
@@ -224,7 +218,7 @@ void run_tiles(const BackwardJob& job, const PairPointers& data, GradientPass& p
   Sinks<T> sinks(job, arena);
   on_sinks(job, sinks, std::mem_fn(&Sink::clearing_tasks), std::mem_fn(&Sink::clear));
   for (int64_t round = 0; round < job.rounds; ++round) {
-    run_with_workers<BackwardWorker<T>>(job, BackwardWorker<T>::tasks_in_round(job),
+    run_with_workers<BackwardWorker<T>>(job, job.groups_in_round() * job.feature_groups(),
                                         workspace + arena.used(),
                                         [&](BackwardWorker<T>& worker, int64_t task) {
                                           worker.run(data, round, task, sinks, pass);

@@ -1,11 +1,11 @@
-
+// The backward pass for tiny batch entries, with one entry in each lane.
 #include "backend/cpu/pairwise/weights.h"
 #include "core/threads/tasks.h"
 
 namespace lanefold::detail::cpu {
 namespace {
 
-// For one pair of places in an entry, the batch is a row of columns that each have their own row.
+// With a row and a column fixed, the batch is a paired job: one pair for each entry.
 BackwardJob batch_as_columns(const BackwardJob& job) {
   BackwardJob turned = job;
   PairGeometry& geometry = turned.distances.geometry;
@@ -65,13 +65,8 @@ class BatchWorker {
   }
 
  private:
-  PairPointers at(PairPointers data, int64_t row, int64_t column) const {
-    const PairOffsets down = geometry_.rows.at(row);
-    const PairOffsets across = geometry_.columns.at(column);
-    for (size_t i = 0; i < data.size(); ++i) {
-      if (data[i] != nullptr) data[i] += down[i] + across[i];
-    }
-    return data;
+  PairPointers at(const PairPointers& data, int64_t row, int64_t column) const {
+    return moved_along(geometry_.columns, moved_along(geometry_.rows, data, row), column);
   }
 
   Matrix<T> point(const PairPointers& data, PairOperand operand, const Codec& codec) const {

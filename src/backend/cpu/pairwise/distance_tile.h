@@ -146,8 +146,7 @@ class DistanceTile {
   }
 
   void lower(const PairBlock& block, Tile<T> values) const {
-    const Tile<std::byte> bytes{values.bytes(), values.byte_pitch()};
-    job_.scaler(-job_.lift, bytes, bytes, block.rows.count, values.pitch);
+    job_.scaler(-job_.lift, values.as_bytes(), values.as_bytes(), block.rows.count, values.pitch);
   }
 
   Tile<T> dense(T* data, const PairBlock& block) const {

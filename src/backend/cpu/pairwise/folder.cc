@@ -16,12 +16,6 @@ PairFolder<T>::PairFolder(const DistanceJob& job, Arena& arena)
       spare_tiles_(arena.take<T>(spare_tiles(ceil_div(job.geometry.features.size(), kSumBlock)) *
                                  job.tile_rows * job.tile_columns)) {}
 
-template <class T>
-Matrix<T> PairFolder<T>::input(const PairBlock& block, PairOperand operand) const {
-  return {block.data[operand], operand, job_.points_of(operand), job_.geometry.features,
-          job_.codecs[operand]};
-}
-
 // Reads features as dense runs, `together` at a time, and deals each run out to the panels.
 template <class T>
 void PairFolder<T>::deal_out(const Matrix<T>& matrix, Range rows, Range features, int64_t together,
@@ -74,14 +68,14 @@ const T* PairFolder<T>::packed_columns(const PairBlock& block, Range features) {
       (skipped & (width_ - 1)) == 0 && block.columns.end() <= packed_columns_.end()) {
     return panels_ + (skipped * features.count);
   }
-  pack(input(block, kColumnData), block.columns, features, panels_);
+  pack(job_.input<T>(block.data, kColumnData), block.columns, features, panels_);
   packed_data_ = block.data[kColumnData];
   packed_columns_ = block.columns;
   packed_features_ = features;
   return panels_;
 }
 
-// Packs one chunk of features, and describes all of it.
+// Packs one chunk of features, and returns the arguments that fold the whole chunk.
 template <class T>
 FoldArgs PairFolder<T>::prepare(const DistanceKernel& kernel, const PairBlock& block, Range chunk) {
   const int64_t pitch = pitch_of(block);
@@ -89,9 +83,9 @@ FoldArgs PairFolder<T>::prepare(const DistanceKernel& kernel, const PairBlock& b
   const T* const panels = packed_columns(block, chunk);
   Tile<T> rows{rows_, chunk.count};
   if (job_.paired) {
-    pack(input(block, kRowData), block.columns, chunk, rows_);
+    pack(job_.input<T>(block.data, kRowData), block.columns, chunk, rows_);
   } else {
-    rows = input(block, kRowData).read(block.rows, chunk, rows);
+    rows = job_.input<T>(block.data, kRowData).read(block.rows, chunk, rows);
   }
   return {.rows = rows.data,
           .row_pitch = rows.pitch,
@@ -184,7 +178,7 @@ void PairFolder<T>::fold_spread(const DistanceKernel& kernel, const PairBlock& b
       const PairAxes& axes = job_.geometry.features;
       if (done > 0 && axes.rank() == 1 && axes.inner_strides()[operand] == 0) continue;
       const void* pointers[kWidestPanel];
-      input(block, operand)
+      job_.input<T>(block.data, operand)
           .point_at_rows(block.columns, features.piece(done, ways * depth), staging_, pointers);
       for (int64_t lane = pairs; lane < width_; ++lane) {
         pointers[lane] =

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "backend/cpu/matrix.h"
 #include "backend/cpu/pairwise/job.h"
 
 namespace lanefold::detail::cpu {
@@ -39,7 +38,6 @@ class PairFolder {
 
   void fold_spread(const DistanceKernel& kernel, const PairBlock& block, Range features,
                    const T* scales, T* sums);
-  Matrix<T> input(const PairBlock& block, PairOperand operand) const;
   void pack(const Matrix<T>& matrix, Range rows, Range features, T* panels);
   void deal_out(const Matrix<T>& matrix, Range rows, Range features, int64_t together, T* panels);
   FoldArgs prepare(const DistanceKernel& kernel, const PairBlock& block, Range chunk);

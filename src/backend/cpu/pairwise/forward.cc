@@ -18,12 +18,6 @@ class ForwardWorker {
         tile_(job.distances, arena),
         results_(arena.take<T>(job.distances.tile_rows * job.distances.tile_columns)) {}
 
-  static int64_t task_count(const ForwardJob& job) {
-    const PairGeometry& geometry = job.distances.geometry;
-    return geometry.batch.size() * ceil_div(geometry.columns.size(), job.distances.tile_columns) *
-           ceil_div(geometry.rows.size(), job.task_rows);
-  }
-
   PairFolder<T>& folder() { return folder_; }
 
   template <class Fold>
@@ -33,7 +27,7 @@ class ForwardWorker {
     // Rows vary fastest, so that a worker's next task may find its columns still packed.
     const Range rows = take_piece(task, geometry.rows.size(), job_.task_rows);
     const Range columns = take_piece(task, geometry.columns.size(), job.tile_columns);
-    PairBlock block{batch_pointers(geometry, data, task), rows, columns};
+    PairBlock block{moved_along(geometry.batch, data, task), rows, columns};
     const Matrix<T> result(block.data[kPairData], kPairData, geometry.rows, job_.result_columns,
                            job_.result_codec);
     for (int64_t done = 0; done < rows.count; done += job.tile_rows) {
@@ -106,7 +100,7 @@ int64_t segment_count(const ForwardJob& job) {
 
 template <class T>
 void run_by_tiles(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
-  const int64_t count = ForwardWorker<T>::task_count(job);
+  const int64_t count = job.tasks();
   // In a triangle the last columns are the longest, and should not be left for the end.
   const bool backwards = job.condensed || job.upper_half;
   run_with_workers<ForwardWorker<T>>(
@@ -143,8 +137,7 @@ void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte*
     }
     tree.finish();
   };
-  for (int64_t task = 0; task < ForwardWorker<T>::task_count(job); ++task)
-    caller.run(data, task, fold);
+  for (int64_t task = 0; task < job.tasks(); ++task) caller.run(data, task, fold);
 }
 
 template <class T>
@@ -156,9 +149,56 @@ int64_t bytes_for(const ForwardJob& job) {
          (tiles * job.distances.tile_rows * job.distances.tile_columns * int64_t{sizeof(T)});
 }
 
-template <class T>
-void run_as(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
-  (job.segment_features == 0 ? run_by_tiles<T> : run_by_segments<T>)(job, data, workspace);
+// Whether the result would be symmetric, if the two inputs turn out to be at one address.
+bool may_mirror(const ForwardJob& job) {
+  // Below these, a pair costs less than its copy, or the diagonal's tiles are most of the matrix.
+  constexpr int64_t kFewestFeatures = 32;
+  constexpr int64_t kFewestPoints = 128;
+  const PairGeometry& geometry = job.distances.geometry;
+  const auto steps_alike = [](const PairAxes& axes) {
+    for (int axis = 0; axis < axes.rank(); ++axis) {
+      if (axes.strides(axis)[kRowData] != axes.strides(axis)[kColumnData]) return false;
+    }
+    return true;
+  };
+  const PairAxes& rows = geometry.rows;
+  const PairAxes& columns = geometry.columns;
+  return job.distances.promises.symmetric && !job.distances.paired &&
+         geometry.features.size() >= kFewestFeatures && rows.size() >= kFewestPoints &&
+         rows.rank() == 1 && columns.rank() == 1 && rows.size() == columns.size() &&
+         rows.inner_strides()[kRowData] == columns.inner_strides()[kColumnData] &&
+         geometry.stored(kRowData) == geometry.stored(kColumnData) && steps_alike(geometry.batch) &&
+         steps_alike(geometry.features);
+}
+
+// For a set against itself: copies the pairs above the diagonal to those below it.
+void mirror(const ForwardJob& job, const PairPointers& data) {
+  constexpr int64_t kSide = 32;
+  const PairGeometry& geometry = job.distances.geometry;
+  const int64_t points = geometry.rows.size();
+  const int64_t size = job.result_codec.size();
+  const int64_t down = geometry.rows.inner_strides()[kPairData];
+  const int64_t across = geometry.columns.inner_strides()[kPairData];
+  const int64_t bands = ceil_div(points, kSide);
+  run_tasks(job.workers, geometry.batch.size() * bands, [&](int /*index*/, TaskQueue& queue) {
+    for (int64_t task = 0; queue.take(task);) {
+      const Range band = take_piece(task, points, kSide);
+      std::byte* const result = moved_along(geometry.batch, data, task)[kPairData];
+      const Source from{result, down, across};
+      const Destination to{result, across, down};
+      // Whole rows are read, which the processor foresees, and their columns written.
+      const int64_t after = points - band.end();
+      if (after > 0) {
+        copy_block(from.at(band.first, band.end()), to.at(band.first, band.end()), band.count,
+                   after, size);
+      }
+      for (int64_t row = band.first; row + 1 < band.end(); ++row) {
+        copy_strided(from.at(row, row + 1).data, across, to.at(row, row + 1).data, down,
+                     band.end() - row - 1, size);
+      }
+      note_work(0, band.count * after);
+    }
+  });
 }
 
 }  // namespace
@@ -168,7 +208,10 @@ int64_t workspace_bytes(const ForwardJob& job) {
 }
 
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
-  const auto run_typed = job.distances.is_double() ? run_as<double> : run_as<float>;
+  const bool is_double = job.distances.is_double();
+  const auto run_typed = job.segment_features == 0
+                             ? (is_double ? run_by_tiles<double> : run_by_tiles<float>)
+                             : (is_double ? run_by_segments<double> : run_by_segments<float>);
   const std::optional<DistanceJob> lifted = job.distances.promises.lifts_tiny_points
                                                 ? with_lifted_points(job.distances, data)
                                                 : std::nullopt;

@@ -32,12 +32,6 @@ double paired_cycles(const PairGeometry& geometry, const DistanceKernel& fold) {
          (pairs * (16 + (real_of(geometry.features.size()) * per_feature / fold.lanes)));
 }
 
-int64_t task_count(const ForwardJob& job) {
-  const PairGeometry& geometry = job.distances.geometry;
-  return geometry.batch.size() * ceil_div(geometry.rows.size(), job.task_rows) *
-         ceil_div(geometry.columns.size(), job.distances.tile_columns);
-}
-
 void choose_forward_tiles(ForwardJob& job, int64_t widest, const Machine& machine) {
   constexpr int64_t kLongestChunk = 1024;
   constexpr int64_t kRowsPerPacking = 128;
@@ -67,13 +61,13 @@ void choose_forward_tiles(ForwardJob& job, int64_t widest, const Machine& machin
   const auto halve = [](int64_t size, int64_t multiple) {
     return round_up(ceil_div(size, 2), multiple);
   };
-  while (task_count(job) < wanted && job.task_rows >= 2 * kRowsPerPacking)
+  while (job.tasks() < wanted && job.task_rows >= 2 * kRowsPerPacking)
     job.task_rows = halve(job.task_rows, strip);
-  while (task_count(job) < wanted && tile.tile_columns >= 2 * width &&
+  while (job.tasks() < wanted && tile.tile_columns >= 2 * width &&
          tile.tile_columns * features >= 4096) {
     tile.tile_columns = halve(tile.tile_columns, width);
   }
-  while (task_count(job) < job.workers && features <= kLongestChunk && job.task_rows > strip)
+  while (job.tasks() < job.workers && features <= kLongestChunk && job.task_rows > strip)
     job.task_rows = halve(job.task_rows, strip);
 
   // Columns packed in several chunks are packed again for each tile, so those tiles are tall.
@@ -83,7 +77,7 @@ void choose_forward_tiles(ForwardJob& job, int64_t widest, const Machine& machin
           : std::clamp(round_down(sums / tile.tile_columns, strip), strip, kRowsPerPacking);
   tile.tile_rows = std::min(job.task_rows, tallest);
 
-  if (task_count(job) < std::min<int64_t>(wanted, int64_t{2} * job.workers) &&
+  if (job.tasks() < std::min<int64_t>(wanted, int64_t{2} * job.workers) &&
       features > kLongestChunk) {
     const int64_t blocks = power_of_two_within(features / kSumBlock / wanted);
     // A segment should fill the lanes when those run across its blocks.
@@ -91,7 +85,7 @@ void choose_forward_tiles(ForwardJob& job, int64_t widest, const Machine& machin
     job.segment_features = std::max(blocks, spreads ? width : 1) * kSumBlock;
   }
   const int64_t tasks =
-      job.segment_features != 0 ? ceil_div(features, job.segment_features) : task_count(job);
+      job.segment_features != 0 ? ceil_div(features, job.segment_features) : job.tasks();
   job.workers = static_cast<int>(std::min<int64_t>(job.workers, tasks));
 }
 

@@ -28,13 +28,12 @@ void apply_corrections(T* __restrict high, const T* __restrict low, int64_t coun
 template <class T>
 bool all_finite(const T* values, int64_t count) {
   // Only an exponent of all ones carries into the sign bit.
-  using Word = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  constexpr auto kExponent = std::bit_cast<Word>(std::numeric_limits<T>::infinity());
-  constexpr auto kOne = std::bit_cast<Word>(std::numeric_limits<T>::min());
-  Word carries = 0;
+  constexpr auto kExponent = std::bit_cast<Bits<T>>(std::numeric_limits<T>::infinity());
+  constexpr auto kOne = std::bit_cast<Bits<T>>(std::numeric_limits<T>::min());
+  Bits<T> carries = 0;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i)
-    carries |= (std::bit_cast<Word>(values[i]) & kExponent) + kOne;
+    carries |= (std::bit_cast<Bits<T>>(values[i]) & kExponent) + kOne;
   return !std::signbit(std::bit_cast<T>(carries));
 }
 
@@ -43,11 +42,11 @@ bool all_finite(const T* values, int64_t count) {
 class GradientPass {
  public:
   enum Kind : uint8_t {
-    /// It gives up where much of the incoming gradient is tiny.
+    /// Gives up where much of the incoming gradient is tiny.
     kPlain,
     /// Multiplies the incoming gradient by a power of two, which keeps products normal.
     kLifted,
-    /// As the plain one, but to the end.
+    /// As kPlain, but never gives up.
     kUnscaled,
     /// Multiplies the terms by kRetryScale.
     kScaledDown

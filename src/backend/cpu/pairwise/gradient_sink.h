@@ -79,7 +79,7 @@ class GradientSink {
   void close(const PairPointers& data, int64_t task, GradientPass& pass) {
     const Range features = take_piece(task, features_, kClosingSize);
     const Range rows = take_piece(task, rows_.size(), closing_rows());
-    const PairPointers batch_data = batch_pointers(job_.geometry, data, task);
+    const PairPointers batch_data = moved_along(job_.geometry.batch, data, task);
     const Place place{batch_data, task, 0, rows, features};
     const int64_t count = rows.count * features.count;
     note_work(0, count * copies_);

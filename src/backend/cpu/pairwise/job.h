@@ -1,9 +1,8 @@
 // What planning hands to the pairwise schedule.
 #pragma once
 
-#include "backend/cpu/codec.h"
+#include "backend/cpu/matrix.h"
 #include "schedule/bound_metric.h"
-#include "schedule/pair_geometry.h"
 
 namespace lanefold::detail::cpu {
 
@@ -36,12 +35,16 @@ struct DistanceJob {
   const PairAxes& points_of(PairOperand operand) const {
     return operand == kRowData && !paired ? geometry.rows : geometry.columns;
   }
+  /// One of the two inputs, as points by features.
+  template <class T>
+  Matrix<T> input(const PairPointers& data, PairOperand operand) const {
+    return {data[operand], operand, points_of(operand), geometry.features, codecs[operand]};
+  }
   bool is_double() const { return geometry.dtype == DType::kFloat64; }
 };
 
 /// Arithmetic on subnormal numbers is many times slower than on others. This gives the job with
-/// its points lifted to about 1, if they are all tiny. Ordinary ones show in their first few
-/// values.
+/// its points lifted to about 1, if they are all tiny. The first few values rule out most inputs.
 std::optional<DistanceJob> with_lifted_points(const DistanceJob& job, const PairPointers& data);
 
 struct ForwardJob {
@@ -60,12 +63,13 @@ struct ForwardJob {
   /// Whether the pairs below the diagonal may be left unwritten.
   bool upper_half = false;
   int workers = 1;
-};
 
-/// Whether the result would be symmetric, if the two inputs turn out to be at one address.
-bool may_mirror(const ForwardJob& job);
-/// Copies the pairs above the diagonal to those below it.
-void mirror(const ForwardJob& job, const PairPointers& data);
+  int64_t tasks() const {
+    const PairGeometry& geometry = distances.geometry;
+    return geometry.batch.size() * ceil_div(geometry.rows.size(), task_rows) *
+           ceil_div(geometry.columns.size(), distances.tile_columns);
+  }
+};
 
 int64_t workspace_bytes(const ForwardJob& job);
 void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace);
@@ -73,7 +77,7 @@ void run(const ForwardJob& job, const PairPointers& data, std::byte* workspace);
 /// Tasks form a grid of row groups by column groups, which the shape alone fixes. Tasks that add to
 /// one gradient either have copies of it, summed in order at the end, or run in different rounds.
 struct BackwardJob {
-  /// Its tile is the tile of weights. Its kernels serve where distances are not given.
+  /// Gives the size of a tile of weights, and computes the distances if the caller gave none.
   DistanceJob distances;
   GradientKernels kernels;
   Params params{};

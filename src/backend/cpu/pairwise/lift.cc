@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "backend/cpu/matrix.h"
 #include "core/threads/run_context.h"
 
 namespace lanefold::detail::cpu {
@@ -24,7 +23,7 @@ class TinyScan {
     // Zeros are common, and not worth a pass over all the points.
     if (largest_ == 0) return 0;
     for (int64_t batch = 0; batch < job_.geometry.batch.size(); ++batch) {
-      const PairPointers data = batch_pointers(job_.geometry, data_, batch);
+      const PairPointers data = moved_along(job_.geometry.batch, data_, batch);
       if (!take_all(data, kRowData) || !take_all(data, kColumnData)) return 0;
     }
     return largest_;
@@ -50,15 +49,12 @@ class TinyScan {
   }
 
   bool take(const PairPointers& data, PairOperand operand, Range rows, Range features) {
-    using Word = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
     T values[kPiece];
-    Matrix<T>(data[operand], operand, job_.points_of(operand), job_.geometry.features,
-              job_.codecs[operand])
-        .load(rows, features, {values, features.count});
+    job_.input<T>(data, operand).load(rows, features, {values, features.count});
     // As integers, magnitudes keep their order and NaN is the largest.
-    auto largest = std::bit_cast<Word>(largest_);
+    auto largest = std::bit_cast<SignedBits<T>>(largest_);
     for (int64_t i = 0; i < rows.count * features.count; ++i)
-      largest = std::max(largest, std::bit_cast<Word>(std::abs(values[i])));
+      largest = std::max(largest, std::bit_cast<SignedBits<T>>(std::abs(values[i])));
     largest_ = std::bit_cast<T>(largest);
     return largest_ < kTiny;
   }

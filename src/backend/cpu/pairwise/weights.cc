@@ -75,18 +75,10 @@ PairWeights<T>::PairWeights(const BackwardJob& job, Arena& arena)
       distances_(arena.take<T>(plane_)),
       weights_(arena.take<T>(kMostWeights * plane_)) {}
 
-template <class T>
-Tile<T> PairWeights<T>::read_incoming(const PairBlock& block) {
-  const PairGeometry& geometry = job_.distances.geometry;
-  return Matrix<T>(block.data[kPairData], kPairData, geometry.rows, geometry.columns,
-                   job_.distances.codecs[kPairData])
-      .read(block.rows, block.columns, {incoming_, block.columns.count});
-}
-
 // A value that would lose digits becomes 0 and is flagged, since its terms may still be large.
 template <class T>
-Tile<T> PairWeights<T>::scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box) {
-  const Tile<T> scaled{scaled_incoming_, block.columns.count};
+Flagged PairWeights<T>::scale_down(const PairBlock& block, Tile<T> incoming, Tile<T> scaled) {
+  Flagged box;
   for (int64_t row = 0; row < block.rows.count; ++row) {
     int lost = 0;
     for (int64_t column = 0; column < block.columns.count; ++column) {
@@ -98,16 +90,7 @@ Tile<T> PairWeights<T>::scaled_down(const PairBlock& block, Tile<T> incoming, Fl
     if (lost != 0 && job_.kernels.repair_term.weights != 0)
       box.include({row, row + 1, 0, block.columns.count});
   }
-  return scaled;
-}
-
-template <class T>
-Tile<T> PairWeights<T>::lifted(const PairBlock& block, Tile<T> incoming, int exponent) {
-  const Tile<T> scaled{scaled_incoming_, block.columns.count};
-  job_.distances.scaler(exponent, {incoming.bytes(), incoming.byte_pitch()},
-                        {scaled.bytes(), scaled.byte_pitch()}, block.rows.count,
-                        block.columns.count);
-  return scaled;
+  return box;
 }
 
 template <class T>
@@ -135,14 +118,20 @@ void PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, Gradie
                                GradientPass& pass) {
   const MapKernel& kernel = job_.kernels.weights;
   Flagged box;
-  const Tile<T> incoming = read_incoming(block);
+  const PairGeometry& geometry = job_.distances.geometry;
+  const Tile<T> incoming = Matrix<T>(block.data[kPairData], kPairData, geometry.rows,
+                                     geometry.columns, job_.distances.codecs[kPairData])
+                               .read(block.rows, block.columns, {incoming_, block.columns.count});
   if (pass.kind() == GradientPass::kPlain &&
       starts_with_many_tiny(incoming.data, block.columns.count))
     pass.give_up();
   const int exponent = pass.log2_scale<T>();
-  const Tile<T> scaled = exponent == 0  ? incoming
-                         : exponent > 0 ? lifted(block, incoming, exponent)
-                                        : scaled_down(block, incoming, box);
+  const Tile<T> scaled = exponent == 0 ? incoming : Tile<T>{scaled_incoming_, block.columns.count};
+  if (exponent < 0) box = scale_down(block, incoming, scaled);
+  if (exponent > 0) {
+    job_.distances.scaler(exponent, incoming.as_bytes(), scaled.as_bytes(), block.rows.count,
+                          block.columns.count);
+  }
   // The extra panel keeps the rows of a tile out of each other's cache sets.
   const Tile<T> weights{weights_, folder_.pitch_of(block) + job_.distances.panel_width()};
 

@@ -11,8 +11,8 @@ class PairWeights {
  public:
   PairWeights(const BackwardJob& job, Arena& arena);
 
-  /// Those that were given, or else computed ones, which go to `buffer` if there is one. Null if
-  /// the slope reads none.
+  /// The caller's distances, or else computed ones, which go to `buffer` if there is one. Null if
+  /// the slope reads no distance.
   Tile<T> distances_of(const PairBlock& block, Tile<T> buffer = {nullptr, 0});
 
   /// `args` holds all but the weights.
@@ -21,9 +21,7 @@ class PairWeights {
  private:
   static constexpr int64_t kMostWeights = 3;
 
-  Tile<T> read_incoming(const PairBlock& block);
-  Tile<T> scaled_down(const PairBlock& block, Tile<T> incoming, Flagged& box);
-  Tile<T> lifted(const PairBlock& block, Tile<T> incoming, int exponent);
+  Flagged scale_down(const PairBlock& block, Tile<T> incoming, Tile<T> scaled);
   void run_kernel(const GradientKernel& kernel, const Params& params,
                   const GradientArgs& args) const;
   void add_flagged_terms(int exponent, const PairBlock& block, const GradientArgs& args,

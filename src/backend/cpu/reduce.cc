@@ -1,15 +1,89 @@
-#include "backend/cpu/reduce/job.h"
-
+// The reduce schedule: folds some axes of the inputs, with bits that do not depend on the threads.
 #include <cstring>
 #include <utility>
 
+#include "backend/cpu/backend.h"
 #include "backend/cpu/matrix.h"
-#include "backend/cpu/reduce/states.h"
 #include "backend/cpu/sum_tree.h"
+#include "core/range.h"
 #include "core/threads/tasks.h"
+#include "schedule/geometry.h"
 
 namespace lanefold::detail::cpu {
 namespace {
+
+/// A lane folds at most this many values in order. Such leaves are then merged as a binary tree.
+constexpr int64_t kLeafRows = 64;
+
+/// Across outputs: the most elements of one input that are buffered at once.
+constexpr int64_t kReduceBufferElements = 16384;
+
+struct ReduceJob {
+  ReduceGeometry geometry;
+  ReduceKernel kernel;
+  Params params{};
+  int inputs = 0;
+  /// Inputs, then the output.
+  std::array<Codec, kMaxOperands> codecs;
+  /// Whether the lanes run along the reduced positions, rather than across outputs.
+  bool along = false;
+  /// Pieces of the kept positions.
+  Pieces tiles;
+  /// Pieces of the reduced positions. They follow from the layout, never from the threads.
+  Pieces leaves;
+  /// Across outputs: the rows that the kernel takes at once.
+  int64_t rows_at_once = 0;
+  /// Along: the leaves of one output that are folded before the next output's.
+  int64_t leaves_at_once = 1;
+  /// The leaves of one task. It is a power of two, so that a chunk is a branch of the tree.
+  int64_t chunk_leaves = 1;
+  int workers = 1;
+
+  int64_t chunks() const { return std::max<int64_t>(ceil_div(leaves.count(), chunk_leaves), 1); }
+};
+
+/// A tile is `lanes` states, as one dense plane for each value of the state.
+class StateTiles {
+ public:
+  StateTiles(const ReduceKernel& kernel, int64_t lanes) : kernel_(kernel) {
+    Arena arena;
+    for (int i = 0; i < values(); ++i) {
+      planes_[i] = arena.used();
+      arena.take<std::byte>(lanes * size(i));
+    }
+    bytes_ = arena.used();
+  }
+
+  int values() const { return kernel_.finish.inputs; }
+  int64_t size(int value) const { return kernel_.finish.element_bytes[value]; }
+  int64_t bytes() const { return bytes_; }
+
+  std::array<std::byte*, kMaxStates> at(std::byte* tile, int64_t lane = 0) const {
+    std::array<std::byte*, kMaxStates> planes{};
+    for (int i = 0; i < values(); ++i) planes[i] = tile + planes_[i] + (lane * size(i));
+    return planes;
+  }
+
+  /// Merges `rows` runs of `lanes` states, which follow each other in `from`, into `to`.
+  void merge(std::byte* to, const std::array<std::byte*, kMaxStates>& from, int64_t lanes,
+             int64_t rows = 1) const {
+    ReduceArgs args{};
+    for (int i = 0; i < values(); ++i) {
+      args.inputs[i] = from[i];
+      args.row_pitch[i] = lanes * size(i);
+      args.block_pitch[i] = kernel_.step * size(i);
+    }
+    args.states = at(to);
+    args.rows = rows;
+    args.blocks = lanes / kernel_.step;
+    kernel_.merge(args, nullptr);
+  }
+
+ private:
+  const ReduceKernel& kernel_;
+  std::array<int64_t, kMaxStates> planes_{};
+  int64_t bytes_ = 0;
+};
 
 using Bytes = Tile<std::byte>;
 using Operand = Matrix<std::byte, kMaxOperands>;
@@ -93,7 +167,7 @@ class ReduceWorker {
   }
 
  private:
-  // What the workspace held there could raise a range flag, and so cost a second pass.
+  // Stale values in the unused lanes could raise a range flag, and so cost a second pass.
   void clear_unused_lanes() {
     if (std::exchange(is_cleared_, true)) return;
     const int64_t elements = job_.along ? step_ : padded_ * job_.rows_at_once;
@@ -124,7 +198,7 @@ class ReduceWorker {
   void fold(ReduceArgs& args, const std::array<std::byte*, kMaxStates>& states, bool fresh) const {
     args.states = states;
     args.fresh = fresh;
-    job_.kernel.fold(args, job_.kernel.params.data());
+    job_.kernel.fold(args, job_.params.data());
   }
 
   // Moves the inputs to the last whole step of `lanes`, of which only the ragged end is new.
@@ -206,13 +280,12 @@ int64_t partial_bytes(const ReduceJob& job) {
   return job.chunks() == 1 ? 0 : job.tiles.count() * job.chunks() * tiles_of(job).bytes();
 }
 
-}  // namespace
-
 int64_t workspace_bytes(const ReduceJob& job) {
   return partial_bytes(job) + (job.workers * bytes_taken_by<ReduceWorker>(job));
 }
 
-bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
+// Returns whether any step overflowed or underflowed.
+bool run_reduce(const ReduceJob& job, const OperandPointers& data, std::byte* workspace) {
   const int64_t chunks = job.chunks();
   const int64_t tile_bytes = tiles_of(job).bytes();
   std::atomic<bool> left_range{false};
@@ -239,6 +312,108 @@ bool run(const ReduceJob& job, const OperandPointers& data, std::byte* workspace
     worker.finish(data, job.tiles[tile]);
   });
   return left_range;
+}
+
+// Merging lanes and finishing cost about the same for any number of outputs, so tiles are large.
+constexpr int64_t kAlongTileElements = 65536;
+constexpr int64_t kMostLeavesAtOnce = 16;
+
+// Pieces stay inside one run of the innermost axis, where kernels can read memory as it is, unless
+// the runs are shorter than `shortest`.
+Pieces pieces_of(const OperandAxes& axes, int64_t size, int64_t shortest) {
+  if (axes.size() == 0) return {};
+  return {axes.size(), axes.inner_extent() >= shortest ? axes.inner_extent() : axes.size(), size};
+}
+
+// The inputs that a kernel cannot read as they are, if its lanes run along the innermost of `axes`.
+int scattered_inputs(const ReduceVariant& variant, const OperandAxes& axes) {
+  int count = 0;
+  for (int i = 0; i < variant.inputs; ++i) {
+    const int64_t stride = axes.inner_strides()[i];
+    count += stride != 0 && stride != variant.types[i].stored_bytes() ? 1 : 0;
+  }
+  return count;
+}
+
+// Lanes along the reduced positions must be merged in the end, which only long rows repay.
+bool runs_along(const ReduceVariant& variant, const ReduceGeometry& geometry, int64_t step) {
+  if (geometry.reduced.size() < step) return false;
+  if (2 * geometry.kept.size() < step) return true;
+  const auto cost = [&](const OperandAxes& axes) {
+    return scattered_inputs(variant, axes) + (4 * axes.inner_extent() < step ? 2 : 0);
+  };
+  return geometry.reduced.size() >= 2 * step && cost(geometry.reduced) < cost(geometry.kept);
+}
+
+ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
+                      const Params& params, const Machine& machine) {
+  ReduceJob job;
+  job.geometry = geometry;
+  job.kernel = variant.cpu(machine.target);
+  job.params = params;
+  job.inputs = variant.inputs;
+  double cycles = static_cast<double>(job.kernel.cost) / job.kernel.step;
+  for (int i = 0; i < variant.operands; ++i) {
+    job.codecs[i] = Codec(variant.types[i].stored, variant.types[i].computed, machine.target);
+    if (i < variant.inputs) cycles += static_cast<double>(job.codecs[i].size()) / 32;
+  }
+  const int64_t step = job.kernel.step;
+  job.along = runs_along(variant, geometry, step);
+  const int scattered = scattered_inputs(variant, job.along ? geometry.reduced : geometry.kept);
+  const double values = static_cast<double>(geometry.kept.size()) *
+                        static_cast<double>(std::max<int64_t>(geometry.reduced.size(), 1));
+  if (job.along) {
+    job.leaves = pieces_of(geometry.reduced, kLeafRows * step, 2 * step);
+    const int64_t outputs = std::clamp<int64_t>(kAlongTileElements / job.leaves.size(), 1, 64);
+    job.tiles = pieces_of(geometry.kept, outputs, outputs);
+    // From main memory, several leaves of one row come twice as fast as one leaf of each row. Data
+    // in the caches gains nothing, and would pay for more calls of the kernel.
+    const double bytes = values * static_cast<double>(job.codecs[0].size());
+    if (bytes > 16 * static_cast<double>(machine.l2_bytes) && job.tiles.size() > 1)
+      job.leaves_at_once = std::min(job.leaves.count(), kMostLeavesAtOnce);
+  } else {
+    // Wide rows stream best a few at a time. Gathered rows should stay in the nearest cache.
+    job.leaves = pieces_of(geometry.reduced, kLeafRows, kLeafRows / 4);
+    const int64_t gathered = std::max(step, power_of_two_within(4096 / job.leaves.size()));
+    // A call can stop between leaves, so a costly formula gets narrow tiles.
+    const int64_t wide =
+        std::max(step, power_of_two_within(4096 / terms_per_value(job.kernel.cost)));
+    job.tiles =
+        pieces_of(geometry.kept,
+                  scattered > 0 && job.leaves.size() > 4 ? std::min(gathered, wide) : wide, step);
+    job.rows_at_once =
+        std::min(job.leaves.size(), kReduceBufferElements / round_up(job.tiles.size(), step));
+  }
+
+  job.workers = workers_for(values * (cycles + scattered), machine);
+  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  const int64_t chunks = ceil_div(wanted, job.tiles.count());
+  job.chunk_leaves =
+      power_of_two_within(chunks > 1 ? job.leaves.count() / chunks : 2 * job.leaves.count());
+  job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.tiles.count() * job.chunks()));
+  return job;
+}
+
+}  // namespace
+
+Planned CpuBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
+                           const Params& params, const ReduceVariant* careful) const {
+  const ReduceJob job = tile_reduce(variant, geometry, params, machine_);
+  std::optional<ReduceJob> retry;
+  if (careful != nullptr) retry = tile_reduce(*careful, geometry, params, machine_);
+  PlanSummary summary{job.along ? "reduce_along" : "reduce_across",
+                      {{"outputs", job.tiles.size()},
+                       {"values_per_leaf", job.leaves.size()},
+                       {"chunks", job.chunks()}},
+                      job.workers};
+  summary.evaluator = variant.evaluator;
+  const int64_t bytes = std::max(workspace_bytes(job), retry ? workspace_bytes(*retry) : 0);
+  return planned({std::move(summary), bytes},
+                 [job, retry, owner = variant.owner](const RunArgs& args) {
+                   const bool left_range = run_reduce(job, operand_pointers(args), args.workspace);
+                   if (left_range && retry)
+                     run_reduce(*retry, operand_pointers(args), args.workspace);
+                 });
 }
 
 }  // namespace lanefold::detail::cpu
