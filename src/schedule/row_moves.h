@@ -1,6 +1,5 @@
 // Moves between tensors and dense slabs that no strides can describe. The host and CUDA run the
-// same code: a move is a list of rows, and `lanes` threads share each row. `aim` takes the
-// operands and the slab's origin from the RunArgs of one slab.
+// same code: a move is a list of rows, and `lanes` threads share each row.
 #pragma once
 
 #include <cmath>
@@ -80,37 +79,41 @@ LANEFOLD_INLINE void with_word_of(int bytes, Visit visit) {
     visit(uint64_t{});
 }
 
-/// A dense slab whose rows, over all its batch, are the rows of a move.
-struct SlabRows {
-  std::byte* slab;
+/// The base of the moves. Each move names its entries of `data` in an enum Operand.
+struct MoveArgs {
+  std::byte* data[kMaxOperands];
+  /// The slab's origin in the matrix of pairs.
   int64_t first_row, first_column;
-  int64_t slab_rows, slab_columns;
   int64_t rows;
 
-  LANEFOLD_INLINE int64_t row_length() const { return slab_columns; }
-  void aim(const auto& at) {
-    slab = static_cast<std::byte*>(at.outputs[0]);
-    first_row = at.first_row;
-    first_column = at.first_column;
+  /// Takes the operands and the origin from the RunArgs of one slab.
+  void aim(const auto& run) {
+    for (size_t i = 0; i < run.outputs.size(); ++i)
+      data[i] = static_cast<std::byte*>(run.outputs[i]);
+    first_row = run.first_row;
+    first_column = run.first_column;
+  }
+  template <class T>
+  LANEFOLD_INLINE T* operand(int index) const {
+    return reinterpret_cast<T*>(data[index]);
   }
 };
 
-/// Merges each row of distances into that row's sorted list of the nearest k. The operands are the
-/// slab, and dense lists of distances and indices. Each back end has its own way to run it.
+/// A move whose rows are those of a dense slab, over all its batch.
+struct SlabRows : MoveArgs {
+  int64_t slab_rows, slab_columns;
+};
+
+/// Merges each row of a slab of distances into that row's dense, sorted list of the nearest k. Each
+/// back end has its own way to run it.
 struct SelectNearest : SlabRows {
-  std::byte* distances;
-  std::byte* indices;
+  enum Operand : uint8_t { kSlab, kListDistances, kListIndices };
   bool is_double;
   int64_t k;
   bool exclude_self;
   /// The columns of all slabs. Until the last, a back end need not keep a long list in order.
   int64_t all_columns;
 
-  void aim(const auto& at) {
-    SlabRows::aim(at);
-    distances = static_cast<std::byte*>(at.outputs[1]);
-    indices = static_cast<std::byte*>(at.outputs[2]);
-  }
   /// The slab's column that a row skips, which may lie outside it.
   LANEFOLD_INLINE int64_t skipped(int64_t row) const {
     return exclude_self ? first_row + (row % slab_rows) - first_column : slab_columns;
@@ -125,30 +128,29 @@ struct SelectNearest : SlabRows {
 /// Between a slab and condensed distances. Pairs on and below the diagonal read as zero, and are
 /// not written.
 struct TriangleMove : SlabRows {
-  std::byte* condensed;
+  static constexpr const char* kName = "triangle";
+  enum Operand : uint8_t { kSlab, kCondensed };
   bool to_slab;
   int bytes;
   Positions batch;
   int64_t stride;
   int64_t points;
 
-  void aim(const auto& at) {
-    SlabRows::aim(at);
-    condensed = static_cast<std::byte*>(at.outputs[1]);
-  }
+  LANEFOLD_INLINE int64_t row_length() const { return slab_columns; }
   LANEFOLD_INLINE void run(int64_t index, int lane, int lanes) const {
     const int64_t row = first_row + (index % slab_rows);
     const int64_t start =
         batch.offset(index / slab_rows, 0) + ((condensed_row(row, points) + first_column) * stride);
     with_word_of(bytes, [&](auto zero) {
       using Word = decltype(zero);
-      Word* const dense = reinterpret_cast<Word*>(slab) + (index * slab_columns);
+      Word* const dense = operand<Word>(kSlab) + (index * slab_columns);
       for (int64_t column = lane; column < slab_columns; column += lanes) {
         const bool exists = first_column + column > row;
         if (to_slab)
-          dense[column] = exists ? read_at<Word>(condensed + (start + (column * stride))) : zero;
+          dense[column] =
+              exists ? read_at<Word>(data[kCondensed] + (start + (column * stride))) : zero;
         else if (exists)
-          write_at(condensed + (start + (column * stride)), dense[column]);
+          write_at(data[kCondensed] + (start + (column * stride)), dense[column]);
       }
     });
   }
@@ -163,82 +165,63 @@ struct RunningTotals {
   void aim(const auto& at) { starts = static_cast<std::byte*>(at.outputs[0]); }
 };
 
-/// For compressed rows: the number of the row that each of a slab's pairs belongs to. The operands
-/// are those numbers and the rows' starts, which may hold anything.
-struct FindOwners {
-  int64_t* owners;
-  const std::byte* starts;
+/// For compressed rows: finds the row that each of a slab's pairs belongs to. It stays in bounds
+/// even if the rows' starts are invalid.
+struct FindOwners : MoveArgs {
+  static constexpr const char* kName = "find_owners";
+  enum Operand : uint8_t { kOwners, kStarts };
   int64_t stride, owner_count;
-  int64_t first_pair;
-  int64_t rows;
 
   LANEFOLD_INLINE int64_t row_length() const { return 1; }
-  void aim(const auto& at) {
-    owners = static_cast<int64_t*>(at.outputs[0]);
-    starts = static_cast<const std::byte*>(at.outputs[1]);
-    first_pair = at.first_row;
-  }
   LANEFOLD_INLINE void run(int64_t pair, int lane, int /*lanes*/) const {
     if (lane != 0) return;
-    owners[pair] = count_while(owner_count - 1, [&](int64_t row) {
-      return read_at<int64_t>(starts + ((row + 1) * stride)) <= first_pair + pair;
+    operand<int64_t>(kOwners)[pair] = count_while(owner_count - 1, [&](int64_t row) {
+      return read_at<int64_t>(data[kStarts] + ((row + 1) * stride)) <= first_row + pair;
     });
   }
 };
 
 /// The points that a list of indices chooses. Tensor 0 of `pairs` is the indices, and tensor 1 is
-/// the batch of the points. With `owners`, its positions are theirs, and the indices are a plain
-/// list. Without indices, each pair chooses the point at that position.
-struct ChosenPoints {
-  const std::byte* indices;
-  std::byte* points;
-  std::byte* slab;
-  const int64_t* owners;
+/// the batch of the points. With owners, `pairs` is indexed by a pair's owner, and the indices are
+/// a plain list. Without indices, each pair chooses the point at that position.
+struct ChosenPoints : MoveArgs {
+  enum Operand : uint8_t { kSlab, kIndices, kPoints, kWeights, kOwners };
   int bytes;
   Positions pairs;
   int64_t index_stride;
   int64_t point_count, point_stride;
   int64_t features, feature_stride;
-  int64_t rows;
 
   LANEFOLD_INLINE int64_t row_length() const { return features; }
-  void aim(const auto& at) {
-    slab = static_cast<std::byte*>(at.outputs[0]);
-    indices = static_cast<std::byte*>(at.outputs[1]);
-    points = static_cast<std::byte*>(at.outputs[2]);
-    owners = static_cast<const int64_t*>(at.outputs[4]);
-  }
   LANEFOLD_INLINE int64_t index_of(int64_t pair) const {
-    if (indices == nullptr) return 0;
-    return read_at<int64_t>(indices +
-                            (owners != nullptr ? pair * index_stride : pairs.offset(pair, 0)));
+    if (data[kIndices] == nullptr) return 0;
+    const int64_t offset = data[kOwners] != nullptr ? pair * index_stride : pairs.offset(pair, 0);
+    return read_at<int64_t>(data[kIndices] + offset);
   }
   /// Whether the pair's index is in range. If so, `offset` is that of its point.
   LANEFOLD_INLINE bool find(int64_t pair, int64_t& offset) const {
     const int64_t index = index_of(pair);
     if (index < 0 || index >= point_count) return false;
+    const int64_t* const owners = operand<int64_t>(kOwners);
     offset = pairs.offset(owners != nullptr ? owners[pair] : pair, 1) + (index * point_stride);
     return true;
   }
 };
 
-/// Copies them to a slab. A pair whose index is out of range gets a point with every bit set, which
-/// is NaN in a float, and a weight of NaN unless that is 0. For -1, an empty slot, the weight is 0.
+/// Copies the chosen points to a slab. A pair whose index is out of range gets a point with every
+/// bit set, which is NaN in a float, and a weight of NaN unless that is 0. For -1, an empty slot,
+/// the weight is 0.
 struct GatherPoints : ChosenPoints {
-  std::byte* weights;
+  static constexpr const char* kName = "gather_points";
   int weight_bytes;
 
-  void aim(const auto& at) {
-    ChosenPoints::aim(at);
-    weights = static_cast<std::byte*>(at.outputs[3]);
-  }
   LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {
     int64_t offset = 0;
     const bool exists = find(pair, offset);
     if (!exists && lane == 0) {
       with_word_of(weight_bytes, [&](auto zero) {
         using Word = decltype(zero);
-        Word& weight = reinterpret_cast<Word*>(weights)[pair];
+        Word& weight = operand<Word>(kWeights)[pair];
         if (static_cast<Word>(weight << 1) != 0)
           weight = index_of(pair) == -1 ? zero : static_cast<Word>(~zero);
       });
@@ -247,8 +230,8 @@ struct GatherPoints : ChosenPoints {
       using Word = decltype(zero);
       const auto nan = static_cast<Word>(~zero);
       for (int64_t k = lane; k < features; k += lanes) {
-        reinterpret_cast<Word*>(slab)[(pair * features) + k] =
-            exists ? read_at<Word>(points + (offset + (k * feature_stride))) : nan;
+        operand<Word>(kSlab)[(pair * features) + k] =
+            exists ? read_at<Word>(data[kPoints] + (offset + (k * feature_stride))) : nan;
       }
     });
   }
@@ -257,53 +240,49 @@ struct GatherPoints : ChosenPoints {
 /// Adds a slab's rows to dense totals, whose rounding errors collect `low_offset` bytes further on.
 /// Pairs that choose the same point must be run in order, by the same threads.
 struct AddToPoints : ChosenPoints {
+  static constexpr const char* kName = "add_to_point";
   int64_t low_offset;
 
   template <class T>
   LANEFOLD_INLINE void add_value(int64_t offset, int64_t feature, T value) const {
-    T& low = reinterpret_cast<T*>(points + offset + low_offset)[feature];
+    T& low = reinterpret_cast<T*>(data[kPoints] + offset + low_offset)[feature];
     // An infinite low part marks a total that a retry must leave as it is.
     if (!std::isinf(low))
-      add_compensated(reinterpret_cast<T*>(points + offset)[feature], low, value);
-  }
-
-  template <class T>
-  LANEFOLD_INLINE void add(int64_t pair, int64_t offset, int lane, int lanes) const {
-    for (int64_t k = lane; k < features; k += lanes)
-      add_value(offset, k, reinterpret_cast<const T*>(slab)[(pair * features) + k]);
+      add_compensated(reinterpret_cast<T*>(data[kPoints] + offset)[feature], low, value);
   }
 
   LANEFOLD_INLINE void run(int64_t pair, int lane, int lanes) const {
     int64_t offset = 0;
     if (!find(pair, offset)) return;
-    if (bytes == 4)
-      add<float>(pair, offset, lane, lanes);
-    else
-      add<double>(pair, offset, lane, lanes);
+    const auto add_row = [&](const auto* slab) {
+      for (int64_t k = lane; k < features; k += lanes)
+        add_value(offset, k, slab[(pair * features) + k]);
+    };
+    bytes == 4 ? add_row(operand<float>(kSlab)) : add_row(operand<double>(kSlab));
   }
 };
 
 /// Sets the pairs of each row with the column of the same number.
 struct FillDiagonal : SlabRows {
+  static constexpr const char* kName = "fill_diagonal";
   bool is_double;
   double value;
 
-  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): moves are used as templates.
   LANEFOLD_INLINE int64_t row_length() const { return 1; }
   LANEFOLD_INLINE void run(int64_t row, int lane, int /*lanes*/) const {
     const int64_t column = first_row + (row % slab_rows) - first_column;
     if (lane != 0 || column < 0 || column >= slab_columns) return;
     if (is_double)
-      reinterpret_cast<double*>(slab)[(row * slab_columns) + column] = value;
+      operand<double>(0)[(row * slab_columns) + column] = value;
     else
-      reinterpret_cast<float*>(slab)[(row * slab_columns) + column] = static_cast<float>(value);
+      operand<float>(0)[(row * slab_columns) + column] = static_cast<float>(value);
   }
 };
 
 /// From rows to 64-bit words of their bits, which are dense. Tensor 0 of `starts` is the rows.
-struct PackBits {
-  const std::byte* points;
-  uint64_t* words;
+struct PackBits : MoveArgs {
+  static constexpr const char* kName = "pack_bits";
+  enum Operand : uint8_t { kPoints, kWords };
   /// A feature is a byte of 8 bits, or else one bit that is set where it is not zero.
   bool is_packed;
   int bytes;
@@ -311,15 +290,10 @@ struct PackBits {
   uint64_t mask;
   Positions starts;
   int64_t features, feature_stride;
-  int64_t rows;
 
   LANEFOLD_INLINE int64_t features_in_word() const { return is_packed ? 8 : 64; }
   LANEFOLD_INLINE int64_t row_length() const {
     return (features + features_in_word() - 1) / features_in_word();
-  }
-  void aim(const auto& at) {
-    points = static_cast<const std::byte*>(at.outputs[0]);
-    words = static_cast<uint64_t*>(at.outputs[1]);
   }
 
   template <class Feature>
@@ -337,13 +311,13 @@ struct PackBits {
   }
 
   LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
-    const std::byte* const start = points + starts.offset(row, 0);
+    const std::byte* const start = data[kPoints] + starts.offset(row, 0);
     const int64_t length = row_length();
     const int64_t most = features_in_word();
     with_word_of(bytes, [&](auto zero) {
       for (int64_t index = lane; index < length; index += lanes) {
         const int64_t left = features - (index * most);
-        words[(row * length) + index] = word_at<decltype(zero)>(
+        operand<uint64_t>(kWords)[(row * length) + index] = word_at<decltype(zero)>(
             start + (index * most * feature_stride), left < most ? left : most);
       }
     });

@@ -169,7 +169,7 @@ TEST_P(GpuPlanning, ReductionsAreLegalAndLargeOnesFillTheCard) {
 }
 
 TEST(GpuMapPlanning, TheGridCoversTheElementsOrIsTheLargestThereIs) {
-  static constexpr cuda::MapKernels kKernels{kKernel, kKernel, 4, 4};
+  static constexpr cuda::MapKernels kKernels{kKernel, kKernel, 4};
   constexpr ElementType kFloat{DType::kFloat32, DType::kFloat32};
   for (const int64_t count : {int64_t{1}, kMillion, int64_t{1} << 33, int64_t{1} << 50}) {
     for (const int64_t stride : {4, 8}) {

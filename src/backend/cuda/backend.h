@@ -69,8 +69,8 @@ class CudaBackend : public Backend {
     });
   }
 
-  /// From the cache. The kernel's code is named Formula, and `more` adds to the source. Throws
-  /// TypeError if the device is real and there is no NVRTC.
+  /// A cached kernel of generated source. Its code is named Formula, and `more` adds to the source.
+  /// Throws TypeError if the device is real and there is no NVRTC.
   std::shared_ptr<const LazyKernel> lazy_kernel(const graph::Kernel& kernel, DType computed,
                                                 const std::string& body,
                                                 const std::string& more = {}) const;

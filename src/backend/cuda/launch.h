@@ -13,7 +13,7 @@ namespace lanefold::detail::cuda {
 /// Kernels loop over their work, so a grid of any size covers it.
 inline constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
 
-/// That of this thread's launches. CudaBackend::guard sets it.
+/// The gate of this thread's launches. CudaBackend::guard sets it.
 inline constinit thread_local Gate current_gate;
 
 struct Launch {
@@ -32,9 +32,9 @@ struct Launch {
 
 /// `launches(arena, launch)` cuts its buffers from the arena, and calls `launch(Launch, args)` for
 /// each kernel. Planning calls it with no memory, to learn the workspace and the summary.
-/// `aim(args, run)` gives a kernel a run's operands.
-template <class Launches, class Aim>
-Planned plan_aimed_launches(Outline outline, Launches launches, Aim aim) {
+/// `pointers(run)` gives each kernel's `data`.
+template <class Launches, class Pointers>
+Planned plan_launches(Outline outline, Launches launches, Pointers pointers) {
   Arena sizing;
   launches(sizing, [&](const Launch& launch, const auto& /*args*/) {
     outline.summary.launches.push_back(launch.summary());
@@ -43,21 +43,10 @@ Planned plan_aimed_launches(Outline outline, Launches launches, Aim aim) {
   return planned(std::move(outline), [=](const RunArgs& run) {
     Arena arena(run.workspace);
     launches(arena, [&](const Launch& launch, auto args) {
-      aim(args, run);
+      std::ranges::copy(pointers(run), args.data);
       launch(&args, run.options.stream);
     });
   });
-}
-
-/// For kernels in which a thread has a row: the columns of a split, so that enough blocks find work
-/// and the splits' results, of `bytes` each, stay small.
-inline int64_t split_columns_for(int64_t row_tiles, int64_t columns, int64_t bytes,
-                                 const Gpu& gpu) {
-  constexpr int64_t kPartialBytes = int64_t{32} << 20;
-  constexpr int64_t kShortestSplit = 1024;
-  const int64_t splits = std::clamp<int64_t>(kPartialBytes / bytes, 1,
-                                             ceil_div(int64_t{4} * gpu.multiprocessors, row_tiles));
-  return round_up(std::max(ceil_div(columns, splits), kShortestSplit), kThreads);
 }
 
 /// The threads that keep a device's memory busy.
@@ -68,6 +57,27 @@ inline Divisor divisor_of(int64_t value) {
   const auto d = static_cast<uint64_t>(std::max<int64_t>(value, 1));
   const int shift = ceil_log2(value);
   return {value, static_cast<uint64_t>((((Wide{1} << shift) - d) << 64) / d) + 1, shift};
+}
+
+/// Splits the columns so that enough blocks find work, while the splits' results, of `bytes` each,
+/// stay small.
+inline void split_columns(RowSplits& args, int64_t batches, int64_t rows, int64_t columns,
+                          int64_t bytes, const Gpu& gpu) {
+  constexpr int64_t kPartialBytes = int64_t{32} << 20;
+  constexpr int64_t kShortestSplit = 1024;
+  args.row_tiles = divisor_of(ceil_div(rows, kThreads));
+  const int64_t wanted = ceil_div(int64_t{4} * gpu.multiprocessors, batches * args.row_tiles.value);
+  const int64_t splits = std::clamp<int64_t>(kPartialBytes / bytes, 1, wanted);
+  args.split_columns = round_up(std::max(ceil_div(columns, splits), kShortestSplit), kThreads);
+  args.splits = divisor_of(std::max<int64_t>(ceil_div(columns, args.split_columns), 1));
+}
+
+/// Launches a kernel with RowSplits, and again to merge the splits if there are several.
+void launch_splits(std::string_view name, const Kernel& kernel, auto args, auto launch) {
+  const int64_t tiles = args.batch.size * args.row_tiles.value;
+  launch(Launch{name, kernel, tiles * args.splits.value}, args);
+  args.merges = true;
+  if (args.splits.value > 1) launch(Launch{"merge_splits", kernel, tiles}, args);
 }
 
 /// Writes `axes` into a space, after the group `previous`.

@@ -6,21 +6,13 @@
 
 namespace lanefold::detail::cuda {
 
-/// A bit for each input that has the role. The other inputs belong to a cell.
-template <uint32_t kRowInputs, uint32_t kColumnInputs, bool kLastIsMask>
-struct Roles {
-  static constexpr uint32_t kRows = kRowInputs;
-  static constexpr uint32_t kColumns = kColumnInputs;
-  static constexpr bool kIsMasked = kLastIsMask;
-};
-
-/// Initial, Step and Merge are Codes, as generated.h describes. kLevels sums of blocks can wait.
-template <class Initial, class Step, class Merge, class Form, int kSide, int kLevels>
-struct ContractionKernel {
-  using Args = ContractionArgs;
-  using Shared = NothingShared;
+/// Initial, Step and Merge are Codes, as generated.h describes. kRowInputs and kColumnInputs have a
+/// bit for each input with that role, and the other inputs belong to a cell. With kIsMasked the
+/// last input is a mask. Up to kLevels sums of blocks wait to be merged.
+template <class Initial, class Step, class Merge, uint32_t kRowInputs, uint32_t kColumnInputs,
+          bool kIsMasked, int kSide, int kLevels>
+struct ContractionKernel : KernelBody<ContractionArgs> {
   using T = typename Step::T;
-  static constexpr int kBlocks = 1;
   static constexpr int kSums = Step::kResults;
   static constexpr int kInputs = Step::kInputs - kSums;
   static constexpr int kCells = kSide * kSide;
@@ -52,8 +44,8 @@ struct ContractionKernel {
 
     // Strides that the role rules out are left out, so that the compiler sees equal loads.
     LANEFOLD_DEVICE T* at(int operand, int cell, int64_t depth) const {
-      const bool of_row = ((Form::kRows >> operand) & 1U) != 0;
-      const bool of_column = ((Form::kColumns >> operand) & 1U) != 0;
+      const bool of_row = ((kRowInputs >> operand) & 1U) != 0;
+      const bool of_column = ((kColumnInputs >> operand) & 1U) != 0;
       const int64_t* const strides = args.strides[operand];
       return reinterpret_cast<T*>(
           data[operand] + (of_column ? 0 : smaller(row(cell), args.rows - 1) * strides[0]) +
@@ -62,8 +54,8 @@ struct ContractionKernel {
     }
 
     LANEFOLD_DEVICE bool is_needed() const {
-      bool any = !Form::kIsMasked;
-      LANEFOLD_UNROLL_ALL for (int cell = 0; Form::kIsMasked && cell < kCells; ++cell) {
+      bool any = !kIsMasked;
+      LANEFOLD_UNROLL_ALL for (int cell = 0; kIsMasked && cell < kCells; ++cell) {
         any = any || *at(kInputs - 1, cell, 0) != 0;
       }
       return any;

@@ -149,10 +149,21 @@ struct Evaluator<expr::Node<op::MaxMagnitude, float, A, B>> {
 };
 #endif
 
-template <class Body>
-inline constexpr Kernel kKernelOf = {
-    &launch<Body>, std::is_empty_v<typename Body::Shared> ? 0 : int{sizeof(typename Body::Shared)}};
-
 struct NothingShared {};
+
+/// The base of a kernel's body, which adds `run(args, shared)` and may replace these defaults.
+template <class Arguments>
+struct KernelBody {
+  using Args = Arguments;
+  using Shared = NothingShared;
+  /// How many of its blocks a multiprocessor should have the registers for.
+  static constexpr int kBlocks = 1;
+};
+
+#ifndef __CUDACC_RTC__
+template <class Body, class Shared = typename Body::Shared>
+inline constexpr Kernel kKernelOf = {
+    &launch<Body>, std::is_same_v<Shared, NothingShared> ? 0 : int{sizeof(Shared)}};
+#endif
 
 }  // namespace lanefold::detail::cuda

@@ -7,11 +7,9 @@
 namespace lanefold::detail::cuda {
 
 template <class Request>
-struct FewKernel {
+struct FewKernel : KernelBody<FewArgs> {
   using M = MetricParts<Request>;
   using T = typename M::T;
-  using Args = FewArgs;
-  using Shared = NothingShared;
   static constexpr int kBlocks = sizeof(T) == 4 && M::kStepCost <= kHeavyCost ? 3 : 1;
   using Point = Values<T, kFewFeatures>;
 
@@ -34,7 +32,7 @@ struct FewKernel {
     return sums;
   }
 
-  // Returns a bit for each flagged pair. `start` is the batch's.
+  // Returns a bit for each flagged pair. `start` points at the batch entry of each operand.
   static LANEFOLD_DEVICE uint64_t write_strip(const Args& args, std::byte* const (&start)[3],
                                               int64_t first_row, int64_t column,
                                               const Point (&y)[kFewColumns]) {

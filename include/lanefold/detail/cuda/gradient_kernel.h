@@ -21,10 +21,9 @@ LANEFOLD_DEVICE T* partial_at(const GradientArgs& args, int64_t split, int plane
 }
 
 template <class Request>
-struct GradientKernel {
+struct GradientKernel : KernelBody<GradientArgs> {
   using Terms = SlopeParts<Request>;
   using T = typename Terms::T;
-  using Args = GradientArgs;
   static constexpr int kWeights = Terms::kWeights;
   static constexpr int kSquare = kGradientSquare;
   static constexpr int kValues = kSquare * kSquare;
@@ -70,8 +69,7 @@ struct GradientKernel {
     const int index = thread_index() % kTile;
     if (operand >= kPairOperands) return;
     shared.row_starts[operand][index] =
-        batch_start(args, tile.batch, operand) +
-        row_offset(args, smaller(tile.row + index, args.rows.size - 1), operand);
+        row_start(args, tile.batch, smaller(tile.row + index, args.rows.size - 1), operand);
   }
 
   static LANEFOLD_DEVICE void find_columns(const Args& args, int64_t first, Shared& shared) {
@@ -265,11 +263,7 @@ struct GradientKernel {
 
 /// Sums the splits in order.
 template <class T>
-struct CloseKernel {
-  using Args = GradientArgs;
-  using Shared = NothingShared;
-  static constexpr int kBlocks = 1;
-
+struct CloseKernel : KernelBody<GradientArgs> {
   static LANEFOLD_DEVICE T sum_plane(const Args& args, int plane, int64_t index) {
     T total = 0;
     T part = 0;
@@ -281,20 +275,11 @@ struct CloseKernel {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
-    const int64_t values = args.batch.size * args.rows.size * args.features.size;
-    LANEFOLD_UNROLL_BY(1)
-    for (int64_t index = grid_thread(); index < values; index += grid_threads()) {
-      T sum = sum_plane(args, args.scaled_down ? 1 : 0, index);
-      if (!is_finite(sum) && !args.scaled_down)
-        sum = sum_plane(args, 1, index) * static_cast<T>(1 / kRetryScale);
-      int64_t batch = index;
-      const int64_t feature = take_digit(batch, args.feature_count);
-      const int64_t row = take_digit(batch, args.row_count);
-      store_value(sum,
-                  batch_start(args, batch, kRowGradient) + row_offset(args, row, kRowGradient) +
-                      (feature * feature_stride(args, kRowGradient)),
-                  args.dtype);
-    }
+    store_each_gradient(args, [&](int64_t index) {
+      const T sum = sum_plane(args, args.scaled_down ? 1 : 0, index);
+      if (is_finite(sum) || args.scaled_down) return sum;
+      return sum_plane(args, 1, index) * static_cast<T>(1 / kRetryScale);
+    });
   }
 };
 

@@ -49,7 +49,7 @@ struct AxisGroup {
 /// The merged axes of a call, with the byte strides of N tensors.
 template <size_t N>
 struct Space {
-  /// Each of up to four groups may hold one axis that stands for none.
+  /// There are up to four groups, and even a group with no axes holds one of extent 1.
   static constexpr int kMostAxes = kMaxRank + 4;
   Divisor extents[kMostAxes];
   int64_t strides[kMostAxes][N];
@@ -67,12 +67,14 @@ struct StridedMapArgs : DenseMapArgs {
   AxisGroup axes;
 };
 
+/// The elements that a thread of a strided map takes.
+inline constexpr int kStridedElements = 4;
+
 struct MapKernels {
   Kernel dense;
   Kernel strided;
-  /// The elements that a thread takes at a time.
+  /// The elements that a thread of the dense kernel takes at a time.
   int dense_elements = 0;
-  int strided_elements = 0;
 };
 
 /// A thread folds kReduceRun values in order, and then merges up to as many such runs.
@@ -159,18 +161,23 @@ struct ThinArgs : PairArgs {
   std::byte* scales;
 };
 
-/// A thread keeps one row's nearest `k`. kPairData holds the distances and kDistances the indices,
-/// with the ranks as their columns. Blocks are numbered by batch, then row tile, then split.
-inline constexpr int kMostNearest = 32;
-inline constexpr int kMostNearestFeatures = 16;
-struct NearestArgs : PairArgs {
-  int k;
-  bool exclude_self;
-  /// Whether this launch merges the lists of the splits.
+/// For kernels in which a thread owns a row. Blocks are numbered by batch, then row tile, then
+/// split of the columns.
+struct RowSplits {
+  /// Whether this launch merges the results that the splits left in an earlier one.
   bool merges;
   Divisor row_tiles;
   Divisor splits;
   int64_t split_columns;
+};
+
+/// A thread keeps one row's nearest `k`. kPairData holds the distances and kDistances the indices,
+/// with the ranks as their columns.
+inline constexpr int kMostNearest = 32;
+inline constexpr int kMostNearestFeatures = 16;
+struct NearestArgs : PairArgs, RowSplits {
+  int k;
+  bool exclude_self;
   /// With several splits: [split][rank][batch][row].
   std::byte* partial_distances;
   int64_t* partial_indices;
@@ -184,7 +191,7 @@ struct MetricKernels {
   Kernel large_tile;
   bool rescales = false;
   int cost = 0;
-  /// For the lightest formulas.
+  /// Compiled only for the lightest formulas.
   Kernel nearest = {};
 };
 
@@ -224,9 +231,9 @@ struct GradientKernels {
   Kernel terms;
   /// Null unless `terms` can raise a flag.
   Kernel repair;
-  /// Sums the splits.
+  /// Adds up the partial sums of the splits.
   Kernel close;
-  /// For batches of a few pairs each. It takes the place of all three.
+  /// For batches of a few pairs each. It replaces the three kernels above.
   Kernel tiny = {};
 };
 
@@ -237,6 +244,7 @@ struct ContractionArgs {
   Param params[kMaxKernelParams];
   /// In bytes, along the rows, the columns and the depth.
   int64_t strides[kMaxStepOperands][3];
+  /// Not a Space, whose division by multiplying would cost the kernel about ten registers.
   int batch_rank;
   int64_t batch_extents[kMaxRank - 2];
   int64_t batch_strides[kMaxRank - 2][kMaxStepOperands];
@@ -246,8 +254,8 @@ struct ContractionArgs {
   int64_t threads;
 };
 
-/// A thread folds one row. Blocks are numbered by batch, then row tile, then split of the columns.
-struct FoldArgs {
+/// A thread folds one row.
+struct FoldArgs : RowSplits {
   struct Array {
     DType stored;
     int width;
@@ -266,18 +274,9 @@ struct FoldArgs {
   AxisGroup batch;
   int64_t rows, columns;
   bool exclude_self;
-  /// Whether this launch merges the totals of the splits.
-  bool merges;
-  Divisor row_tiles;
-  Divisor splits;
-  int64_t split_columns;
   /// With several splits: [split][total][batch][row].
   std::byte* partials;
 };
-
-/// The elements that a thread of a map takes at a time, if its operands have elements of this size.
-constexpr int dense_elements(int element_bytes) { return 16 / element_bytes; }
-inline constexpr int kStridedElements = 4;
 
 template <class Request>
 struct KernelsOf;

@@ -33,11 +33,7 @@ struct MapKernel<Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void
      ...);
   }
 
-  struct Dense {
-    using Args = DenseMapArgs;
-    using Shared = NothingShared;
-    static constexpr int kBlocks = 1;
-
+  struct Dense : KernelBody<DenseMapArgs> {
     template <size_t... I, size_t... O>
     static LANEFOLD_DEVICE void packet(const Args& args, int64_t first, std::index_sequence<I...>,
                                        std::index_sequence<O...>) {
@@ -72,11 +68,7 @@ struct MapKernel<Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void
     }
   };
 
-  struct Strided {
-    using Args = StridedMapArgs;
-    using Shared = NothingShared;
-    static constexpr int kBlocks = 1;
-
+  struct Strided : KernelBody<StridedMapArgs> {
     static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
       LANEFOLD_UNROLL_BY(1)
       for (int64_t index = grid_thread(); index < args.count; index += grid_threads()) {
@@ -87,9 +79,6 @@ struct MapKernel<Mapping<Program<List<Input...>, P, expr::Node<op::Outputs, void
       }
     }
   };
-
-  static constexpr MapKernels kKernels = {kKernelOf<Dense>, kKernelOf<Strided>, kPacket,
-                                          kStridedElements};
 };
 
 }  // namespace lanefold::detail::cuda

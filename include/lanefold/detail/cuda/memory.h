@@ -64,7 +64,7 @@ struct Values {
   T at[kCount];
 };
 
-// What moves in one instruction.
+// The bytes that one load or store instruction moves.
 template <size_t kBytes>
 struct alignas(kBytes) Word {
   uint32_t parts[kBytes / 4];

@@ -14,7 +14,7 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
   using Stepper = Step;
   static constexpr int kStepCost = kCost<Step>;
   static constexpr bool kRescales = !std::is_void_v<Redo>;
-  /// The quads of features that a lone pair loads at a time.
+  /// The groups of four features that a thread loads at a time when it computes one pair alone.
   static constexpr int kQuads = kStepCost > kHeavyCost ? 1 : 16 / sizeof(T);
 
   struct Distance {
@@ -80,8 +80,8 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
       return evaluate<typename MetricParts<Largest>::Stepper>(
           cuda::bind(nullptr, so_far, x, y, T{0}));
     }
-    // Settle and Rescale read the first sum only to see whether it was flagged. These pairs were,
-    // so they pass 0, which always is, and need not keep the real one.
+    // Settle and Rescale read the first sum only to see whether it is out of range. It is for these
+    // pairs, so 0, which always counts as out of range, stands in for the real sum.
     /// For a flagged pair. The result is flagged if the pair needs scaling.
     static LANEFOLD_DEVICE Distance settle(T largest) {
       const auto result = evaluate<Settle>(cuda::bind(nullptr, T{0}, largest, largest));
@@ -175,9 +175,7 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
       // The first result was stored as part of a word, which the compiler takes for another type.
       asm volatile("" ::: "memory");
       store_value(rescaled(args, Pair(args, batch, row, column)),
-                  batch_start(args, batch, kPairData) + row_offset(args, row, kPairData) +
-                      column_offset(args, column, kPairData),
-                  args.distance_dtype);
+                  pair_address(args, batch, row, column, kPairData), args.distance_dtype);
     }
   }
 

@@ -9,18 +9,16 @@ namespace lanefold::detail::cuda {
 
 /// For a norm whose distance rises with its sum, to which features of 0 add nothing.
 template <class Request>
-struct NearestKernel {
+struct NearestKernel : KernelBody<NearestArgs> {
   using M = MetricParts<Request>;
   using T = typename M::T;
-  using Args = NearestArgs;
-  static constexpr int kBlocks = 1;
   static constexpr int kQuads = kMostNearestFeatures / 4;
 
   struct Shared {
     alignas(16) T columns[kQuads][kThreads][4];
   };
 
-  // Nearest first. Columns come in order, so a tie stays behind, and so does NaN.
+  // Nearest first. Columns come in order, so a new entry goes after equal ones. NaN goes last.
   struct List {
     T distances[kMostNearest];
     T sums[kMostNearest];
@@ -49,12 +47,6 @@ struct NearestKernel {
     }
   };
 
-  struct Task {
-    int64_t batch;
-    int64_t row;
-    int64_t split;
-  };
-
   static LANEFOLD_DEVICE Quad<T> load_quad(const Args& args, const std::byte* point, int operand,
                                            int quad) {
     Quad<T> values{};
@@ -65,7 +57,8 @@ struct NearestKernel {
     return values;
   }
 
-  static LANEFOLD_DEVICE T distance_of(const Args& args, const Task& task, int64_t column, T sum) {
+  static LANEFOLD_DEVICE T distance_of(const Args& args, const RowTask& task, int64_t column,
+                                       T sum) {
     const typename M::Distance distance = M::finish(args, sum);
     if constexpr (M::kRescales) {
       if (distance.flagged) return M::rescaled(args, Pair(args, task.batch, task.row, column));
@@ -74,12 +67,12 @@ struct NearestKernel {
   }
 
   template <int kUsed>
-  static LANEFOLD_DEVICE int search(const Args& args, const Task& task, Shared& shared,
+  static LANEFOLD_DEVICE int search(const Args& args, const RowTask& task, Shared& shared,
                                     List& list) {
     const bool has_row = task.row < args.rows.size;
     Quad<T> x[kUsed] = {};
     LANEFOLD_UNROLL_ALL for (int quad = 0; has_row && quad < kUsed; ++quad) {
-      x[quad] = load_quad(args, Pair(args, task.batch, task.row, 0).x, kRowData, quad);
+      x[quad] = load_quad(args, row_start(args, task.batch, task.row, kRowData), kRowData, quad);
     }
     int size = 0;
     T bound = list.bound(args.k, size);
@@ -123,13 +116,13 @@ struct NearestKernel {
     return size;
   }
 
-  static LANEFOLD_DEVICE int64_t partial(const Args& args, const Task& task, int64_t split,
+  static LANEFOLD_DEVICE int64_t partial(const Args& args, const RowTask& task, int64_t split,
                                          int rank) {
     return (((((split * args.k) + rank) * args.batch.size) + task.batch) * args.rows.size) +
            task.row;
   }
 
-  static LANEFOLD_DEVICE int merge(const Args& args, const Task& task, List& list) {
+  static LANEFOLD_DEVICE int merge(const Args& args, const RowTask& task, List& list) {
     int size = 0;
     LANEFOLD_UNROLL_BY(1) for (int64_t split = 0; split < args.splits.value; ++split) {
       LANEFOLD_UNROLL_BY(1) for (int rank = 0; rank < args.k; ++rank) {
@@ -142,16 +135,14 @@ struct NearestKernel {
     return size;
   }
 
-  static LANEFOLD_DEVICE void write(const Args& args, const Task& task, const List& list,
+  static LANEFOLD_DEVICE void write(const Args& args, const RowTask& task, const List& list,
                                     int size) {
     LANEFOLD_UNROLL_BY(1) for (int rank = 0; rank < args.k; ++rank) {
-      const auto result = [&](int operand) {
-        return batch_start(args, task.batch, operand) + row_offset(args, task.row, operand) +
-               column_offset(args, rank, operand);
-      };
       if (args.merges || args.splits.value == 1) {
-        store_value(list.distances[rank], result(kPairData), args.distance_dtype);
-        *reinterpret_cast<int64_t*>(result(kDistances)) = list.indices[rank];
+        store_value(list.distances[rank], pair_address(args, task.batch, task.row, rank, kPairData),
+                    args.distance_dtype);
+        *reinterpret_cast<int64_t*>(pair_address(args, task.batch, task.row, rank, kDistances)) =
+            list.indices[rank];
       } else {
         const int64_t at = partial(args, task, task.split, rank);
         args.partial_indices[at] = rank < size ? list.indices[rank] : -1;
@@ -161,13 +152,7 @@ struct NearestKernel {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
-    const int64_t tasks =
-        args.batch.size * args.row_tiles.value * (args.merges ? 1 : args.splits.value);
-    LANEFOLD_UNROLL_BY(1)
-    for (int64_t index = block_index(); index < tasks; index += block_count()) {
-      Task task{index, 0, 0};
-      if (!args.merges) task.split = take_digit(task.batch, args.splits);
-      task.row = (take_digit(task.batch, args.row_tiles) * kThreads) + thread_index();
+    for_each_row_task(args, args.batch.size, [&](const RowTask& task) {
       const bool has_row = task.row < args.rows.size;
       List list;  // NOLINT(*-member-init): only its first `size` entries are read.
       const int size = args.merges               ? (has_row ? merge(args, task, list) : 0)
@@ -175,7 +160,7 @@ struct NearestKernel {
                        : args.features.size <= 8 ? search<2>(args, task, shared, list)
                                                  : search<kQuads>(args, task, shared, list);
       if (has_row) write(args, task, list, size);
-    }
+    });
   }
 };
 

@@ -101,6 +101,16 @@ LANEFOLD_DEVICE int64_t column_offset(const PairArgs& args, int64_t column, int 
   return offset_of(args.space, args.columns, column, operand);
 }
 
+LANEFOLD_DEVICE std::byte* row_start(const PairArgs& args, int64_t batch, int64_t row,
+                                     int operand) {
+  return batch_start(args, batch, operand) + row_offset(args, row, operand);
+}
+
+LANEFOLD_DEVICE std::byte* pair_address(const PairArgs& args, int64_t batch, int64_t row,
+                                        int64_t column, int operand) {
+  return row_start(args, batch, row, operand) + column_offset(args, column, operand);
+}
+
 /// For features on one axis.
 LANEFOLD_DEVICE int64_t feature_stride(const PairArgs& args, int operand) {
   return args.space.strides[args.features.first][operand];
@@ -112,7 +122,7 @@ struct Pair {
   const std::byte* y;
 
   LANEFOLD_DEVICE Pair(const PairArgs& args, int64_t batch, int64_t row, int64_t column)
-      : x(batch_start(args, batch, kRowData) + row_offset(args, row, kRowData)),
+      : x(row_start(args, batch, row, kRowData)),
         y(batch_start(args, batch, kColumnData) + column_offset(args, column, kColumnData)) {}
 };
 
@@ -149,6 +159,24 @@ LANEFOLD_DEVICE void for_each_feature(const PairArgs& args, const Pair& pair, in
     std::byte* at[] = {const_cast<std::byte*>(pair.x), const_cast<std::byte*>(pair.y)};
     advance(at, args.space, args.features, first + k);
     visit(load_value<T>(at[0], dtype), pair.y != nullptr ? load_value<T>(at[1], dtype) : T{0});
+  }
+}
+
+/// A thread's part of a launch with RowSplits. Its row may lie past the last one.
+struct RowTask {
+  int64_t batch;
+  int64_t row;
+  int64_t split;
+};
+
+template <class Visit>
+LANEFOLD_DEVICE void for_each_row_task(const RowSplits& args, int64_t batches, Visit visit) {
+  const int64_t tasks = batches * args.row_tiles.value * (args.merges ? 1 : args.splits.value);
+  LANEFOLD_UNROLL_BY(1) for (int64_t index = block_index(); index < tasks; index += block_count()) {
+    RowTask task{index, 0, 0};
+    if (!args.merges) task.split = take_digit(task.batch, args.splits);
+    task.row = (take_digit(task.batch, args.row_tiles) * kThreads) + thread_index();
+    visit(task);
   }
 }
 

@@ -36,10 +36,8 @@ LANEFOLD_DEVICE T load_converted(const std::byte* from, DType stored, DType dtyp
 /// Merge, Finish, FirstState and FirstTotal. It has the start of each part by the part's name,
 /// kParts, kChecked, kGivesIndex, and as kTile the columns of a block.
 template <class Codes>
-struct PairReductionKernel {
-  using Args = FoldArgs;
+struct PairReductionKernel : KernelBody<FoldArgs> {
   using T = typename Codes::Quick::T;
-  static constexpr int kBlocks = 1;
   static constexpr int kAtOnce = 4;
   static constexpr int kColumnValues = (Codes::kParts - Codes::kColumn) / kAtOnce;
   static constexpr int kTotals = Codes::kLaterTotal - Codes::kTotal;
@@ -48,13 +46,7 @@ struct PairReductionKernel {
     alignas(16) T columns[Codes::kTile * kColumnValues];
   };
 
-  struct Task {
-    int64_t batch;
-    int64_t row;
-    int64_t split;
-  };
-
-  // Every index into it is a constant, so it lives in registers.
+  // A thread's values. Every index into the array is a constant, so it lives in registers.
   using All = T[Codes::kParts];
 
   template <class Code, int kPart>
@@ -84,7 +76,7 @@ struct PairReductionKernel {
     for (int i = 0; i < args.number_count; ++i) *to++ = static_cast<T>(args.numbers[i]);
   }
 
-  static LANEFOLD_DEVICE void open_row(const Args& args, const Task& task, All& values) {
+  static LANEFOLD_DEVICE void open_row(const Args& args, const RowTask& task, All& values) {
     T raw[Codes::kRow + 1];
     load(args, 0, task.batch, task.row, raw);
     LANEFOLD_UNROLL_ALL for (int i = 0; i < Codes::kRow; ++i) values[i] = raw[i];
@@ -92,7 +84,7 @@ struct PairReductionKernel {
     apply<typename Codes::FirstTotal, Codes::kTotal>(values);
   }
 
-  static LANEFOLD_DEVICE void open_columns(const Args& args, const Task& task, int64_t first,
+  static LANEFOLD_DEVICE void open_columns(const Args& args, const RowTask& task, int64_t first,
                                            int count, Shared& shared) {
     const int place = thread_index();
     if (place >= Codes::kTile) return;
@@ -115,7 +107,7 @@ struct PairReductionKernel {
     }
   }
 
-  static LANEFOLD_DEVICE void fold_block(const Args& args, const Task& task, int64_t first,
+  static LANEFOLD_DEVICE void fold_block(const Args& args, const RowTask& task, int64_t first,
                                          int count, const Shared& shared, All& values) {
     const bool meets_self = args.exclude_self && task.row >= first && task.row < first + count;
     bool needs_care = meets_self || count % kAtOnce != 0;
@@ -133,12 +125,13 @@ struct PairReductionKernel {
     apply<typename Codes::Absorb, Codes::kTotal>(values);
   }
 
-  static LANEFOLD_DEVICE T& partial(const Args& args, const Task& task, int64_t split, int total) {
+  static LANEFOLD_DEVICE T& partial(const Args& args, const RowTask& task, int64_t split,
+                                    int total) {
     return reinterpret_cast<T*>(args.partials)
         [(((((split * kTotals) + total) * args.batch.size) + task.batch) * args.rows) + task.row];
   }
 
-  static LANEFOLD_DEVICE void finish(const Args& args, const Task& task, const All& values) {
+  static LANEFOLD_DEVICE void finish(const Args& args, const RowTask& task, const All& values) {
     T results[Codes::Finish::kResults];
     Codes::Finish::run(values, results);
     const T* next = results;
@@ -157,13 +150,7 @@ struct PairReductionKernel {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
-    const int64_t tasks =
-        args.batch.size * args.row_tiles.value * (args.merges ? 1 : args.splits.value);
-    LANEFOLD_UNROLL_BY(1)
-    for (int64_t index = block_index(); index < tasks; index += block_count()) {
-      Task task{index, 0, 0};
-      if (!args.merges) task.split = take_digit(task.batch, args.splits);
-      task.row = (take_digit(task.batch, args.row_tiles) * kThreads) + thread_index();
+    for_each_row_task(args, args.batch.size, [&](const RowTask& task) {
       const bool has_row = task.row < args.rows;
       All values;
       if (has_row) open_row(args, task, values);
@@ -177,7 +164,7 @@ struct PairReductionKernel {
         barrier();
         if (has_row) fold_block(args, task, first, count, shared, values);
       }
-      if (!has_row) continue;
+      if (!has_row) return;
       LANEFOLD_UNROLL_BY(1)
       for (int64_t split = 0; args.merges && split < args.splits.value; ++split) {
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kTotals; ++i) values[Codes::kLaterTotal + i] =
@@ -190,7 +177,7 @@ struct PairReductionKernel {
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kTotals; ++i) partial(args, task, task.split, i) =
             values[Codes::kTotal + i];
       }
-    }
+    });
   }
 };
 

@@ -71,7 +71,7 @@ struct ReduceKernel<Reduction<
     }
   };
 
-  // The same, among an earlier launch's partial states.
+  // The values of one output, among an earlier launch's partial states.
   struct FromPartials {
     const ReduceArgs& args;
     int64_t output;
@@ -105,12 +105,10 @@ struct ReduceKernel<Reduction<
   }
 
   template <class Source>
-  struct Pass {
-    using Args = ReduceArgs;
+  struct Pass : KernelBody<ReduceArgs> {
     struct Shared {
       State states[kThreads];
     };
-    static constexpr int kBlocks = 1;
 
     // Members of a team are `unit` threads apart. The first gets the result.
     static LANEFOLD_DEVICE State merge_team(State state, int team, int member, int unit,
@@ -159,9 +157,6 @@ struct ReduceKernel<Reduction<
       }
     }
   };
-
-  static constexpr ReduceKernels kKernels = {kKernelOf<Pass<FromInputs>>,
-                                             kKernelOf<Pass<FromPartials>>, kStates};
 };
 
 }  // namespace lanefold::detail::cuda

@@ -22,7 +22,7 @@ struct AddTerm<expr::Node<op::Mul, T, A, B>> {
   }
 };
 
-// One that may be zero is added only where it is not.
+// A term that a condition sets to zero is added only where the condition fails.
 template <class T, class Condition, class Otherwise>
 struct AddTerm<expr::Node<op::Where, T, Condition, expr::Constant<T, 0>, Otherwise>> {
   template <class S>
@@ -41,7 +41,7 @@ struct SlopeParts<Slope<Term, kCount, kParams, Weights, PlainWeights, Careful, R
   using T = TypeOf<Term>;
   static constexpr int kWeights = kCount;
   static constexpr int kCost = detail::kCost<Term>;
-  /// A repair's own slope serves every pair. Others leave it those whose weight is out of range.
+  /// True for the repair kernel. Fast kernels leave out-of-range weights to that kernel.
   static constexpr bool kRepairs = std::is_same_v<Term, typename Repairer::Term>;
   static constexpr bool kRaisesFlags = !kRepairs && !std::is_void_v<typename Repairer::Term>;
   using PairWeights = Values<T, kWeights>;
@@ -117,5 +117,30 @@ struct SlopeParts<Slope<Term, kCount, kParams, Weights, PlainWeights, Careful, R
     return {{g, static_cast<T>(whole + exponent - 1), static_cast<T>(remainder - whole)}};
   }
 };
+
+/// Where a value of the rows' gradient is, from its number in C order.
+struct GradientPlace {
+  int64_t batch;
+  int64_t feature;
+  int64_t row;
+
+  LANEFOLD_DEVICE GradientPlace(const GradientArgs& args, int64_t index)
+      : batch(index),
+        feature(take_digit(batch, args.feature_count)),
+        row(take_digit(batch, args.row_count)) {}
+};
+
+/// Gives each value of the rows' gradient to a thread, which stores `compute(its number)` there.
+template <class Compute>
+LANEFOLD_DEVICE void store_each_gradient(const GradientArgs& args, Compute compute) {
+  const int64_t values = args.batch.size * args.rows.size * args.features.size;
+  LANEFOLD_UNROLL_BY(1)
+  for (int64_t index = grid_thread(); index < values; index += grid_threads()) {
+    const auto sum = compute(index);
+    const GradientPlace at(args, index);
+    std::byte* const row = row_start(args, at.batch, at.row, kRowGradient);
+    store_value(sum, row + (at.feature * feature_stride(args, kRowGradient)), args.dtype);
+  }
+}
 
 }  // namespace lanefold::detail::cuda

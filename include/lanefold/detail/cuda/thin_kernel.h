@@ -8,12 +8,10 @@
 namespace lanefold::detail::cuda {
 
 template <class Request>
-struct ThinKernel {
+struct ThinKernel : KernelBody<ThinArgs> {
   using M = MetricParts<Request>;
   using T = typename M::T;
-  using Args = ThinArgs;
   using Phase = ThinArgs::Phase;
-  static constexpr int kBlocks = 1;
 
   /// Memory is the limit here, so the largest difference is found on the way, in case it is needed.
   struct Partial {
@@ -34,7 +32,7 @@ struct ThinKernel {
     int64_t pair_index;
     int64_t segment = 0;
     int64_t batch, row, column;
-    /// Of the team, and of this thread.
+    /// The leaves from the team's first one on, and this thread's run of them.
     int64_t team_leaves;
     int64_t first_leaf;
     int64_t leaves;
@@ -64,10 +62,7 @@ struct ThinKernel {
     }
     LANEFOLD_DEVICE T& scale() const { return reinterpret_cast<T*>(args.scales)[pair_index]; }
     LANEFOLD_DEVICE void store(T distance) const {
-      store_value(distance,
-                  batch_start(args, batch, kPairData) + row_offset(args, row, kPairData) +
-                      column_offset(args, column, kPairData),
-                  args.distance_dtype);
+      store_value(distance, pair_address(args, batch, row, column, kPairData), args.distance_dtype);
     }
   };
 

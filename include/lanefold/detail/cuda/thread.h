@@ -58,8 +58,7 @@ LANEFOLD_DEVICE T negated(T value) {
   return -value;
 }
 
-/// A Body has the types Args and Shared, `run(args, shared)`, and kBlocks: how many of its blocks a
-/// multiprocessor should have the registers for.
+/// Body is a KernelBody, as evaluate.h describes.
 template <class Body>
 __global__ void __launch_bounds__(kThreads, Body::kBlocks)
     entry(const __grid_constant__ typename Body::Args args, const Gate gate) {
@@ -76,13 +75,6 @@ __global__ void __launch_bounds__(kThreads, Body::kBlocks)
     __shared__ Body::Shared shared;                                              \
     if (gate.is_open()) Body::run(args, shared);                                 \
   }
-
-/// The kernels' headers name it, but the host launches that kernel.
-template <class Body>
-int launch(int64_t /*blocks*/, const void* /*args*/, Gate /*gate*/, void* /*stream*/,
-           const void* /*context*/) {
-  return 0;
-}
 
 #else
 

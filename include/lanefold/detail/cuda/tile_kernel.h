@@ -7,10 +7,9 @@
 namespace lanefold::detail::cuda {
 
 template <class Request, int kSquare>
-struct TileKernel {
+struct TileKernel : KernelBody<TileArgs> {
   using M = MetricParts<Request>;
   using T = typename M::T;
-  using Args = TileArgs;
   static constexpr int kSide = 16 * kSquare;
   static constexpr int kDepth = 32;
   /// The padding spreads a warp's transposing stores over all banks.
@@ -52,10 +51,8 @@ struct TileKernel {
     const int index = thread_index() % kSide;
     if (thread_index() < kSide) {
       const int64_t row = smaller(tile.row + index, args.rows.size - 1);
-      shared.inputs[0][index] =
-          batch_start(args, tile.batch, kRowData) + row_offset(args, row, kRowData);
-      shared.results[index] =
-          batch_start(args, tile.batch, kPairData) + row_offset(args, row, kPairData);
+      shared.inputs[0][index] = row_start(args, tile.batch, row, kRowData);
+      shared.results[index] = row_start(args, tile.batch, row, kPairData);
     } else if (thread_index() < 2 * kSide) {
       const int64_t column = smaller(tile.column + index, args.columns.size - 1);
       shared.inputs[1][index] =

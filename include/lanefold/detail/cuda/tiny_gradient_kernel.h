@@ -8,21 +8,12 @@ namespace lanefold::detail::cuda {
 
 /// Repair is void where the Request can hold every weight.
 template <class Request, class Repair>
-struct TinyGradientKernel {
+struct TinyGradientKernel : KernelBody<GradientArgs> {
   using T = typename SlopeParts<Request>::T;
-  using Args = GradientArgs;
-  using Shared = NothingShared;
-  static constexpr int kBlocks = 1;
-
-  struct Place {
-    int64_t batch;
-    int64_t row;
-    int64_t feature;
-  };
 
   // There are at most kSumBlock columns, so a plain sum does.
   template <class Terms>
-  static LANEFOLD_DEVICE T sum_columns(const Args& args, const Place& at, bool& flagged) {
+  static LANEFOLD_DEVICE T sum_columns(const Args& args, const GradientPlace& at, bool& flagged) {
     T sum = 0;
     LANEFOLD_UNROLL_BY(1) for (int attempt = args.scaled_down ? 1 : 0; attempt < 2; ++attempt) {
       Param params[kMaxParams];
@@ -31,10 +22,7 @@ struct TinyGradientKernel {
       LANEFOLD_UNROLL_BY(1) for (int64_t column = 0; column < args.columns.size; ++column) {
         const Pair pair(args, at.batch, at.row, column);
         const auto of_pair = [&](int operand, DType dtype) {
-          return load_value<T>(batch_start(args, at.batch, operand) +
-                                   row_offset(args, at.row, operand) +
-                                   column_offset(args, column, operand),
-                               dtype);
+          return load_value<T>(pair_address(args, at.batch, at.row, column, operand), dtype);
         };
         const auto of_point = [&](const std::byte* point, int operand) {
           return load_value<T>(point + (at.feature * feature_stride(args, operand)), args.dtype);
@@ -53,23 +41,15 @@ struct TinyGradientKernel {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
-    const int64_t values = args.batch.size * args.rows.size * args.features.size;
-    LANEFOLD_UNROLL_BY(1)
-    for (int64_t index = grid_thread(); index < values; index += grid_threads()) {
-      Place at{index, 0, 0};
-      at.feature = take_digit(at.batch, args.feature_count);
-      at.row = take_digit(at.batch, args.row_count);
+    store_each_gradient(args, [&](int64_t index) {
+      const GradientPlace at(args, index);
       bool flagged = false;
       T sum = sum_columns<SlopeParts<Request>>(args, at, flagged);
       if constexpr (!std::is_void_v<Repair>) {
         if (flagged) sum = sum_columns<SlopeParts<Repair>>(args, at, flagged);
       }
-      store_value(sum,
-                  batch_start(args, at.batch, kRowGradient) +
-                      row_offset(args, at.row, kRowGradient) +
-                      (at.feature * feature_stride(args, kRowGradient)),
-                  args.dtype);
-    }
+      return sum;
+    });
   }
 };
 

@@ -15,12 +15,16 @@ namespace lanefold::detail::cuda {
 
 template <class... Part>
 constexpr MapKernels kernels_for(Mapping<Part...> request) {
-  return MapKernel<decltype(request)>::kKernels;
+  using Map = MapKernel<decltype(request)>;
+  return {kKernelOf<typename Map::Dense>, kKernelOf<typename Map::Strided>, Map::kPacket};
 }
 
 template <class... Part>
 constexpr ReduceKernels kernels_for(Reduction<Part...> request) {
-  return ReduceKernel<decltype(request)>::kKernels;
+  using Reduce = ReduceKernel<decltype(request)>;
+  return {kKernelOf<typename Reduce::template Pass<typename Reduce::FromInputs>>,
+          kKernelOf<typename Reduce::template Pass<typename Reduce::FromPartials>>,
+          Reduce::kStates};
 }
 
 template <class Initial, class Step, size_t kParams, class... Rest>

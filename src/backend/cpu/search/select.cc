@@ -8,15 +8,16 @@ namespace {
 
 template <class T>
 void select_row(const SelectNearest& select, int64_t row, ScanLoop scan, Query query) {
-  T* const distances = reinterpret_cast<T*>(select.distances) + (row * select.k);
-  int64_t* const indices = reinterpret_cast<int64_t*>(select.indices) + (row * select.k);
+  T* const distances = select.operand<T>(SelectNearest::kListDistances) + (row * select.k);
+  int64_t* const indices = select.operand<int64_t>(SelectNearest::kListIndices) + (row * select.k);
   query.size = query.ordered = select.listed(row);
   for (int64_t i = 0; i < query.size; ++i)
     query.entries[i] = Neighbour::of(distances[i], indices[i]);
   if (query.size == query.k) query.bound = query.entries[query.k - 1];
   if (select.exclude_self) query.self = select.first_column + select.skipped(row);
   const Range columns{select.first_column, select.slab_columns};
-  offer_all(query, reinterpret_cast<const T*>(select.slab) + (row * columns.count), columns, scan);
+  offer_all(query, select.operand<const T>(SelectNearest::kSlab) + (row * columns.count), columns,
+            scan);
   columns.end() < select.all_columns ? query.cut() : query.sort();
   for (int64_t i = 0; i < query.size; ++i) {
     distances[i] = static_cast<T>(query.entries[i].distance());

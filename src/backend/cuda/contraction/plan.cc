@@ -19,7 +19,7 @@ int64_t side_for(const Contraction& form, const Gpu& gpu) {
   return side;
 }
 
-// Few choices, so that few kernels are compiled.
+// The levels of a sum's tree, rounded up to one of three values so that few kernels are compiled.
 int levels_for(int64_t depth) { return depth <= kSumBlock ? 0 : depth <= kSumBlock << 8 ? 8 : 53; }
 
 uint32_t inputs_with(const Contraction& form, Contraction::Role role) {
@@ -72,20 +72,18 @@ Planned CudaBackend::contract(const Contraction& contraction) const {
   const int64_t side = side_for(contraction, gpu_);
   graph::Kernel step = contraction.step;
   step.inputs += contraction.sums();
-  const std::string body = join("ContractionKernel<Initial, Formula, Merge, Roles<",
+  const std::string body = join("ContractionKernel<Initial, Formula, Merge, ",
                                 inputs_with(contraction, Contraction::kRow), ", ",
                                 inputs_with(contraction, Contraction::kColumn),
-                                contraction.is_masked ? ", true>, " : ", false>, ", side, ", ",
+                                contraction.is_masked ? ", true, " : ", false, ", side, ", ",
                                 levels_for(contraction.depth), ">");
   const auto owner = lazy_kernel(step, contraction.dtype, body, initial_and_merge(contraction));
   const ContractionArgs args = arguments_of(contraction, side);
-  const Launch launch{"contraction", owner->kernel(), ceil_div(args.threads, int64_t{kThreads})};
-  return planned({{"contraction", {}, 1, {launch.summary()}, "nvrtc"}},
-                 [args, launch, owner](const RunArgs& run) {
-                   ContractionArgs aimed = args;
-                   std::ranges::copy(operand_pointers<kMaxStepOperands>(run), aimed.data);
-                   launch(&aimed, run.options.stream);
-                 });
+  const auto launches = [args, owner](Arena& /*arena*/, auto launch) {
+    launch(Launch{"contraction", owner->kernel(), ceil_div(args.threads, kThreads)}, args);
+  };
+  return plan_launches({{"contraction", {}, 1, {}, "nvrtc"}}, launches,
+                       operand_pointers<kMaxStepOperands>);
 }
 
 }  // namespace lanefold::detail::cuda

@@ -62,7 +62,6 @@ FoldArgs arguments_of(const PairFold& fold) {
   args.rows = fold.rows;
   args.columns = fold.columns;
   args.exclude_self = fold.exclude_self;
-  args.row_tiles = divisor_of(ceil_div(fold.rows, kThreads));
   return args;
 }
 
@@ -76,30 +75,22 @@ Planned CudaBackend::fold(const PairFold& fold) const {
     return std::make_shared<LazyKernel>(source_of(code, computed));
   });
   const int64_t tile = tile_for(code, computed);
-  const Kernel kernel =
-      owner->kernel(static_cast<int>(tile * code.column_values() * size_of(computed)));
+  const auto shared_bytes = static_cast<int>(tile * code.column_values() * size_of(computed));
 
   FoldArgs args = arguments_of(fold);
-  const int64_t tiles = args.batch.size * args.row_tiles.value;
   const int64_t split_bytes = saturating_mul(
       args.batch.size * fold.rows, int64_t{code.count(FoldCode::kTotal)} * size_of(computed));
-  args.split_columns = split_columns_for(tiles, fold.columns, split_bytes, gpu_);
-  args.splits = divisor_of(std::max<int64_t>(ceil_div(fold.columns, args.split_columns), 1));
+  split_columns(args, args.batch.size, fold.rows, fold.columns, split_bytes, gpu_);
   const auto launches = [=](Arena& arena, auto launch) {
     const int64_t splits = args.splits.value;
     FoldArgs given = args;
     given.partials = arena.take<std::byte>(splits > 1 ? splits * split_bytes : 0);
-    launch(Launch{"fold", kernel, tiles * splits}, given);
-    given.merges = true;
-    if (splits > 1) launch(Launch{"merge_splits", kernel, tiles}, given);
+    launch_splits("fold", owner->kernel(shared_bytes), given, launch);
   };
   PlanSummary summary{.kernel = "fold",
                       .tiles = {{"columns", tile}, {"splits", args.splits.value}},
                       .evaluator = "nvrtc"};
-  return plan_aimed_launches({std::move(summary), 0, fold.pairs()}, launches,
-                             [owner](FoldArgs& given, const RunArgs& run) {
-                               std::ranges::copy(operand_pointers(run), given.data);
-                             });
+  return plan_launches({std::move(summary), 0, fold.pairs()}, launches, operand_pointers<>);
 }
 
 }  // namespace lanefold::detail::cuda

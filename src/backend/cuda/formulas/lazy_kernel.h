@@ -26,6 +26,9 @@ class LazyKernel : public std::enable_shared_from_this<LazyKernel> {
 
   std::string source_;
   mutable std::atomic<Loaded*> loaded_ = nullptr;
+  /// A captured graph may run at any later time, so a kernel in one owns itself and is never freed.
+  mutable std::shared_ptr<const LazyKernel> keeper_;
+  mutable std::atomic<bool> is_captured_ = false;
 };
 
 }  // namespace lanefold::detail::cuda

@@ -1,4 +1,6 @@
 // Hands formulas that are made at run time to the schedules, in the form of compiled ones.
+#include <tuple>
+
 #include "backend/cuda/backend.h"
 #include "backend/cuda/formulas/source.h"
 #include "core/cache.h"
@@ -7,18 +9,12 @@
 namespace lanefold::detail::cuda {
 namespace {
 
-// A schedule's two kernels, and what their contexts point to.
-template <class Kernels>
-struct Made {
-  std::shared_ptr<const LazyKernel> first;
-  std::shared_ptr<const LazyKernel> second;
-  Kernels kernels = {};
-};
-
-template <class Kind, class Kernels>
-Kind variant_of(const graph::Kernel& kernel, DType dtype,
-                const std::shared_ptr<Made<Kernels>>& made) {
-  Kind variant{operands_of(kernel, dtype), nullptr, &made->kernels};
+// `lazy` are the two objects that the kernels' contexts point to.
+template <class Kind>
+Kind variant_of(const graph::Kernel& kernel, DType dtype, const auto& kernels,
+                const auto&... lazy) {
+  const auto made = std::make_shared<decltype(std::tuple(kernels, lazy...))>(kernels, lazy...);
+  Kind variant{operands_of(kernel, dtype), nullptr, &std::get<0>(*made)};
   variant.owner = made;
   variant.evaluator = "nvrtc";
   return variant;
@@ -43,11 +39,10 @@ MapVariant CudaBackend::map_variant(const graph::Kernel& kernel, DType dtype) co
     return lazy_kernel(kernel, compute_dtype(dtype),
                        join("GeneratedMap<Formula, ", type_name(dtype), ">::", name));
   };
-  const auto made =
-      std::make_shared<Made<MapKernels>>(Made<MapKernels>{form("Dense"), form("Strided")});
-  made->kernels = {made->first->kernel(), made->second->kernel(), dense_elements(size_of(dtype)),
-                   kStridedElements};
-  return variant_of<MapVariant>(kernel, dtype, made);
+  const auto dense = form("Dense");
+  const auto strided = form("Strided");
+  const MapKernels kernels{dense->kernel(), strided->kernel(), 16 / size_of(dtype)};
+  return variant_of<MapVariant>(kernel, dtype, kernels, dense, strided);
 }
 
 ReduceVariant CudaBackend::reduce_variant(const graph::Kernel& kernel, const Combiner& combiner,
@@ -60,11 +55,11 @@ ReduceVariant CudaBackend::reduce_variant(const graph::Kernel& kernel, const Com
     return lazy_kernel(kernel, compute_dtype(dtype), join("Whole::Pass<Whole::", source, ">"),
                        whole);
   };
-  const auto made = std::make_shared<Made<ReduceKernels>>(
-      Made<ReduceKernels>{pass("FromInputs"), pass("FromPartials")});
-  made->kernels = {made->first->kernel(model.fold.shared_bytes),
-                   made->second->kernel(model.merge.shared_bytes), model.states};
-  return variant_of<ReduceVariant>(kernel, dtype, made);
+  const auto fold = pass("FromInputs");
+  const auto merge = pass("FromPartials");
+  const ReduceKernels kernels{fold->kernel(model.fold.shared_bytes),
+                              merge->kernel(model.merge.shared_bytes), model.states};
+  return variant_of<ReduceVariant>(kernel, dtype, kernels, fold, merge);
 }
 
 }  // namespace lanefold::detail::cuda

@@ -15,10 +15,10 @@ Planned CudaBackend::map_over(const MapVariant& variant, const OperandAxes& axes
     is_dense = is_dense && axes.inner_strides()[i] == variant.types[i].stored_bytes();
 
   const auto blocks = [&](int64_t elements) { return ceil_div(args.count, elements * kThreads); };
-  const Launch strided{"strided_map", kernels.strided, blocks(kernels.strided_elements)};
+  const Launch strided{"strided_map", kernels.strided, blocks(kStridedElements)};
   const Launch best =
       is_dense ? Launch{"dense_map", kernels.dense, blocks(kernels.dense_elements)} : strided;
-  const int elements = is_dense ? kernels.dense_elements : kernels.strided_elements;
+  const int elements = is_dense ? kernels.dense_elements : kStridedElements;
   PlanSummary summary{
       "map", {{"elements_per_thread", elements}}, 1, {best.summary()}, variant.evaluator};
   return planned({.summary = std::move(summary), .works_in_place = true},

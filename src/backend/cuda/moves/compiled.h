@@ -4,7 +4,6 @@
 #include "backend/cuda/search/arguments.h"
 #include "core/arithmetic.h"
 #include "lanefold/detail/cuda/kernel.h"
-#include "schedule/row_moves.h"
 
 namespace lanefold::detail::cuda {
 
@@ -22,9 +21,9 @@ int64_t blocks_for(const auto& move) {
 struct ScatterSums : AddToPoints {
   enum class Phase : uint8_t { kClear, kMeasure, kAdd, kFinish };
   struct Sum {
-    /// The bits of a magnitude, as a double.
+    /// The bits of the largest term's magnitude, as a double.
     uint64_t largest;
-    /// Or, beside an infinite term, how many of each sign there are.
+    /// The sum in fixed point. If a term is infinite, they count such terms of each sign instead.
     uint64_t high, low;
   };
 
@@ -52,25 +51,18 @@ struct WriteWords {
   }
 };
 
-struct SlabKernels {
-  Kernel write_words;
-  Kernel triangle;
-  Kernel gather;
-  Kernel pack_bits;
-  Kernel find_owners;
-  Kernel fill_diagonal;
-  Kernel add_to_point;
-  Kernel scatter_sums;
-  Kernel select_float;
-  Kernel select_double;
-  Kernel check_tables;
-  Kernel open_lists;
-  Kernel merge_float;
-  Kernel merge_double;
-  Kernel running_totals;
-};
+template <class Move>
+struct MoveKernel;
+template <class T>
+struct SelectKernel;
+template <class T>
+struct MergeListsKernel;
+struct ScatterKernel;
+struct CheckTablesKernel;
+struct RunningTotalsKernel;
 
-/// Filled in at start-up by the file that nvcc compiled.
-inline constinit SlabKernels compiled_slab_kernels{};
+/// The kernel with one of those bodies. The file that nvcc compiled fills it in at start-up.
+template <class Body>
+inline constinit Kernel slab_kernel{};
 
 }  // namespace lanefold::detail::cuda

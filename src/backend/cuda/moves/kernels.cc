@@ -3,23 +3,17 @@
 
 namespace lanefold::detail::cuda {
 
-[[maybe_unused]] const bool kAttached = [] {
-  compiled_slab_kernels = {.write_words = kKernelOf<MoveKernel<WriteWords>>,
-                           .triangle = kKernelOf<MoveKernel<TriangleMove>>,
-                           .gather = kKernelOf<MoveKernel<GatherPoints>>,
-                           .pack_bits = kKernelOf<MoveKernel<PackBits>>,
-                           .find_owners = kKernelOf<MoveKernel<FindOwners>>,
-                           .fill_diagonal = kKernelOf<MoveKernel<FillDiagonal>>,
-                           .add_to_point = kKernelOf<MoveKernel<AddToPoints>>,
-                           .scatter_sums = kKernelOf<ScatterKernel>,
-                           .select_float = kKernelOf<SelectKernel<float>>,
-                           .select_double = kKernelOf<SelectKernel<double>>,
-                           .check_tables = kKernelOf<CheckTablesKernel>,
-                           .open_lists = kKernelOf<MoveKernel<OpenLists>>,
-                           .merge_float = kKernelOf<MergeListsKernel<float>>,
-                           .merge_double = kKernelOf<MergeListsKernel<double>>,
-                           .running_totals = kKernelOf<RunningTotalsKernel>};
+template <class... Body>
+bool attach_slab_kernels() {
+  ((slab_kernel<Body> = kKernelOf<Body>), ...);
   return true;
-}();
+}
+
+[[maybe_unused]] const bool kAttached =
+    attach_slab_kernels<MoveKernel<WriteWords>, MoveKernel<TriangleMove>, MoveKernel<GatherPoints>,
+                        MoveKernel<PackBits>, MoveKernel<FindOwners>, MoveKernel<FillDiagonal>,
+                        MoveKernel<AddToPoints>, MoveKernel<OpenLists>, ScatterKernel,
+                        SelectKernel<float>, SelectKernel<double>, MergeListsKernel<float>,
+                        MergeListsKernel<double>, CheckTablesKernel, RunningTotalsKernel>();
 
 }  // namespace lanefold::detail::cuda

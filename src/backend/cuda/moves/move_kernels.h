@@ -7,12 +7,8 @@
 namespace lanefold::detail::cuda {
 
 template <class Move>
-struct MoveKernel {
-  using Args = Move;
-  using Shared = NothingShared;
-  static constexpr int kBlocks = 1;
-
-  static LANEFOLD_DEVICE void run(const Move& move, Shared& /*shared*/) {
+struct MoveKernel : KernelBody<Move> {
+  static LANEFOLD_DEVICE void run(const Move& move, NothingShared& /*shared*/) {
     const int lanes = lanes_for_row(move.row_length());
     for (int64_t row = grid_thread() / lanes; row < move.rows; row += grid_threads() / lanes)
       move.run(row, thread_index() % lanes, lanes);
@@ -20,11 +16,8 @@ struct MoveKernel {
 };
 
 /// A thread takes one feature of one pair.
-struct ScatterKernel {
-  using Args = ScatterSums;
+struct ScatterKernel : KernelBody<ScatterSums> {
   using Phase = Args::Phase;
-  using Shared = NothingShared;
-  static constexpr int kBlocks = 1;
   // Each word takes this many digits of a term, which leaves room for 2^22 terms.
   static constexpr int kDigits = 40;
 
@@ -67,7 +60,7 @@ struct ScatterKernel {
     if (!args.find(pair, offset)) return;
     const int64_t leader = leader_of(args, pair, offset);
     Args::Sum& sum = args.sums[(leader * args.features) + feature];
-    const double term = reinterpret_cast<const T*>(args.slab)[index];
+    const double term = args.operand<T>(Args::kSlab)[index];
     if (args.phase == Phase::kMeasure) {
       atomic_max(sum.largest, scalar::reinterpret<uint64_t>(term) << 1 >> 1);
     } else if (args.phase == Phase::kAdd) {

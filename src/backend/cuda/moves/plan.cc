@@ -4,38 +4,24 @@
 namespace lanefold::detail::cuda {
 namespace {
 
-const SlabKernels& kernels = compiled_slab_kernels;
-
-Launch launch_of(const TriangleMove& move) {
-  return {"triangle", kernels.triangle, blocks_for(move)};
-}
-Launch launch_of(const GatherPoints& move) {
-  return {"gather_points", kernels.gather, blocks_for(move)};
-}
-Launch launch_of(const PackBits& move) {
-  return {"pack_bits", kernels.pack_bits, blocks_for(move)};
-}
-Launch launch_of(const FindOwners& move) {
-  return {"find_owners", kernels.find_owners, blocks_for(move)};
-}
-Launch launch_of(const FillDiagonal& move) {
-  return {"fill_diagonal", kernels.fill_diagonal, blocks_for(move)};
-}
-Launch launch_of(const AddToPoints& move) {
-  return {"add_to_point", kernels.add_to_point, blocks_for(move)};
+template <class RowMove>
+Launch launch_of(const RowMove& move) {
+  return {RowMove::kName, slab_kernel<MoveKernel<RowMove>>, blocks_for(move)};
 }
 Launch launch_of(const RunningTotals& /*move*/) {
-  return {"running_totals", kernels.running_totals, 1};
+  return {"running_totals", slab_kernel<RunningTotalsKernel>, 1};
 }
 Launch launch_of(const SelectNearest& move) {
-  return {"select", move.is_double ? kernels.select_double : kernels.select_float, move.rows};
+  return {"select",
+          move.is_double ? slab_kernel<SelectKernel<double>> : slab_kernel<SelectKernel<float>>,
+          move.rows};
 }
 
 }  // namespace
 
 Planned CudaBackend::add_to_points(const AddToPoints& move) const {
   using Phase = ScatterSums::Phase;
-  require(kernels.scatter_sums);
+  require(slab_kernel<ScatterKernel>);
   const auto launches = [move](Arena& arena, auto launch) {
     const int64_t values = move.rows * move.features;
     ScatterSums args{move, Phase::kClear, nullptr, power_of_two_from(2 * move.rows), nullptr};
@@ -43,28 +29,28 @@ Planned CudaBackend::add_to_points(const AddToPoints& move) const {
     args.sums = arena.take<ScatterSums::Sum>(values);
     for (const std::string_view name :
          {"clear_sums", "measure_terms", "add_terms", "add_to_points"}) {
-      launch(Launch{name, kernels.scatter_sums, ceil_div(values, kThreads)}, args);
+      launch(Launch{name, slab_kernel<ScatterKernel>, ceil_div(values, kThreads)}, args);
       args.phase = static_cast<Phase>(static_cast<int>(args.phase) + 1);
     }
   };
-  return plan_aimed_launches({}, launches, [](auto& args, const RunArgs& run) { args.aim(run); });
+  return plan_launches({}, launches, operand_pointers<>);
 }
 
 Planned CudaBackend::constants(std::vector<std::byte> bytes) const {
-  require(kernels.write_words);
+  require(slab_kernel<MoveKernel<WriteWords>>);
   return planned({}, [bytes = std::move(bytes)](const RunArgs& args) {
     constexpr int64_t kWord = sizeof(uint32_t);
     for (int64_t done = 0, all = std::ssize(bytes) / kWord; done < all; done += WriteWords::kMost) {
       WriteWords piece{static_cast<uint32_t*>(args.outputs[0]) + done,
                        std::min(all - done, WriteWords::kMost)};
       std::memcpy(piece.words, &bytes[done * kWord], piece.count * kWord);
-      Launch{"write_words", kernels.write_words, 1}(&piece, args.options.stream);
+      Launch{"write_words", slab_kernel<MoveKernel<WriteWords>>, 1}(&piece, args.options.stream);
     }
   });
 }
 
 Planned CudaBackend::move(const Move& move) const {
-  // A lone pair meets no other, and its row may be too long for the sums' scratch.
+  // A single pair cannot collide with another, and its row may be too long for the sums' scratch.
   if (const auto* const adding = std::get_if<AddToPoints>(&move);
       adding != nullptr && adding->rows > 1 && adding->features > 0)
     return add_to_points(*adding);

@@ -9,12 +9,10 @@
 namespace lanefold::detail::cuda {
 
 template <class T>
-struct SelectKernel {
-  using Args = SelectNearest;
+struct SelectKernel : KernelBody<SelectNearest> {
   using Order = OrderKey<T>;
   using Key = typename Order::Key;
   static constexpr Key kNone = Order::kNone;
-  static constexpr int kBlocks = 1;
   static constexpr int kPerThread = 2;
   static constexpr int kStep = kPerThread * kThreads;
   static constexpr int kCapacity = 2 * kStep;
@@ -72,38 +70,23 @@ struct SelectKernel {
     }
   }
 
-  static LANEFOLD_DEVICE Key key_of(Key key) { return key; }
-  static LANEFOLD_DEVICE Key key_of(T distance) { return Order::of(distance); }
-
-  /// How many of the sorted keys or distances are below `key`.
-  template <class Entry>
-  static LANEFOLD_DEVICE int64_t rank(const Entry* entries, int64_t count, Key key) {
-    int64_t below = 0;
-    while (below < count) {
-      const int64_t middle = (below + count) / 2;
-      if (key_of(entries[middle]) < key)
-        below = middle + 1;
-      else
-        count = middle;
-    }
-    return below;
-  }
-
   // The candidates have later columns than the list's entries, so they lose ties.
   static LANEFOLD_DEVICE void merge(const Args& args, Row& row, int count, const Shared& shared) {
     int64_t places[kCapacity / kThreads];
     LANEFOLD_UNROLL_ALL for (int i = 0; i < kCapacity / kThreads; ++i) {
       const int candidate = thread_index() + (i * kThreads);
-      places[i] = candidate < count
-                      ? candidate + rank(row.distances, row.size, shared.keys[candidate] + 1)
-                      : row.k;
+      const auto stays_ahead = [&](int64_t entry) {
+        return Order::of(row.distances[entry]) <= shared.keys[candidate];
+      };
+      places[i] = candidate < count ? candidate + count_while(row.size, stays_ahead) : row.k;
     }
     // Entries only move back, so going from the end, none is overwritten before it is read.
     for (int64_t end = row.size; end > 0; end -= kThreads) {
       const int64_t entry = end - 1 - thread_index();
-      const Key key = entry >= 0 ? key_of(row.distances[entry]) : -kNone;
+      const Key key = entry >= 0 ? Order::of(row.distances[entry]) : -kNone;
       const int64_t index = entry >= 0 ? row.indices[entry] : 0;
-      const int64_t place = entry + rank(shared.keys, count, key);
+      const int64_t place =
+          entry + count_while(count, [&](int64_t i) { return shared.keys[i] < key; });
       if (!barrier_any(place != entry)) break;
       if (place == entry || place >= row.k) continue;
       row.distances[place] = Order::distance(key);
@@ -121,7 +104,7 @@ struct SelectKernel {
     for (auto first = static_cast<int>(row.first); first < row.end;) {
       if (thread_index() == 0) shared.count = 0;
       barrier();
-      const Key limit = row.size == row.k ? key_of(row.distances[row.k - 1]) : kNone;
+      const Key limit = row.size == row.k ? Order::of(row.distances[row.k - 1]) : kNone;
       for (bool full = false; !full && first < row.end; first += kStep) {
         Key keys[kPerThread];
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kPerThread; ++i) keys[i] =
@@ -158,7 +141,7 @@ struct SelectKernel {
       if (thread_index() < half) order(shared, thread_index(), thread_index() + half);
     }
     if (thread_index() == 0 &&
-        shared.keys[0] < (row.size == 1 ? key_of(row.distances[0]) : kNone)) {
+        shared.keys[0] < (row.size == 1 ? Order::of(row.distances[0]) : kNone)) {
       row.distances[0] = Order::distance(shared.keys[0]);
       row.indices[0] = args.first_column + shared.columns[0];
     }
@@ -167,9 +150,9 @@ struct SelectKernel {
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
     for (int64_t index = block_index(); index < args.rows; index += block_count()) {
-      Row row{reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
-              reinterpret_cast<T*>(args.distances) + (index * args.k),
-              reinterpret_cast<int64_t*>(args.indices) + (index * args.k),
+      Row row{args.operand<T>(Args::kSlab) + (index * args.slab_columns),
+              args.operand<T>(Args::kListDistances) + (index * args.k),
+              args.operand<int64_t>(Args::kListIndices) + (index * args.k),
               args.skipped(index),
               args.listed(index),
               args.k,

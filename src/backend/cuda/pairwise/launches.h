@@ -5,7 +5,7 @@
 
 namespace lanefold::detail::cuda {
 
-/// Of the 256 MiB that a call may take, beside the size of its tensors.
+/// The kernels' share of the 256 MiB of scratch memory that a call may take beyond its tensors.
 inline constexpr int64_t kScratchBytes = int64_t{96} << 20;
 
 template <class Args>
@@ -24,14 +24,6 @@ Args args_for(const PairGeometry& geometry, DType distances, const BoundMetric& 
 
 inline std::byte* take_values(Arena& arena, const PairArgs& args, int64_t count) {
   return arena.take<std::byte>(saturating_mul(count, size_of(compute_dtype(args.dtype))));
-}
-
-/// `plan_aimed_launches`, for kernels whose `data` is what `pointers(run)` gives.
-template <class Launches, class Pointers>
-Planned plan_launches(Outline outline, Launches launches, Pointers pointers) {
-  return plan_aimed_launches(std::move(outline), launches, [=](auto& args, const RunArgs& run) {
-    std::ranges::copy(pointers(run), args.data);
-  });
 }
 
 }  // namespace lanefold::detail::cuda

@@ -47,20 +47,15 @@ Planned CudaBackend::nearest(const Search& search) const {
   auto args = args_for<NearestArgs>(geometry, geometry.dtype, metric);
   args.k = static_cast<int>(k);
   args.exclude_self = search.exclude_self;
-  args.row_tiles = divisor_of(ceil_div(args.rows.size, kThreads));
-  const int64_t tiles = args.batch.size * args.row_tiles.value;
   const int64_t entries = specs[kPairData]->count();
-  args.split_columns =
-      split_columns_for(tiles, args.columns.size, saturating_mul(entries, 16), gpu_);
-  args.splits = divisor_of(ceil_div(args.columns.size, args.split_columns));
+  split_columns(args, args.batch.size, args.rows.size, args.columns.size,
+                saturating_mul(entries, 16), gpu_);
   const auto launches = [=](Arena& arena, auto launch) {
-    const int64_t splits = args.splits.value;
+    const int64_t partials = args.splits.value > 1 ? args.splits.value * entries : 0;
     NearestArgs given = args;
-    given.partial_distances = take_values(arena, args, splits > 1 ? splits * entries : 0);
-    given.partial_indices = arena.take<int64_t>(splits > 1 ? splits * entries : 0);
-    launch(Launch{"nearest", kernel, tiles * splits}, given);
-    given.merges = true;
-    if (splits > 1) launch(Launch{"merge_splits", kernel, tiles}, given);
+    given.partial_distances = take_values(arena, args, partials);
+    given.partial_indices = arena.take<int64_t>(partials);
+    launch_splits("nearest", kernel, given, launch);
   };
   const PlanSummary summary{.kernel = std::string(metric.name),
                             .tiles = {{"splits", args.splits.value}},

@@ -44,11 +44,6 @@ int64_t choose_chunks(ReduceArgs& args, const Gpu& gpu) {
   return groups * args.chunks.value;
 }
 
-void take_partials(ReduceArgs& args, int states, Arena& arena) {
-  for (int i = 0; i < states && args.chunks.value > 1; ++i)
-    args.partials[i] = bytes_of(arena.take<int64_t>(args.kept.size * args.chunks.value));
-}
-
 }  // namespace
 
 Planned CudaBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& geometry,
@@ -66,34 +61,22 @@ Planned CudaBackend::reduce(const ReduceVariant& variant, const ReduceGeometry& 
 
   // The first pass folds the inputs, and each later one the partial states of the one before.
   const Launch fold{"fold", kernels.fold, choose_chunks(args, gpu_)};
-  std::vector<std::pair<Launch, ReduceArgs>> passes = {{fold, args}};
-  PlanSummary summary{args.team_is_adjacent ? "reduce_along" : "reduce_across",
-                      {{"threads_per_output", args.team}, {"chunks", args.chunks.value}},
-                      1,
-                      {fold.summary()},
-                      variant.evaluator};
-  const int states = kernels.states;
-  Arena sizing;
-  while (args.chunks.value > 1) {
-    take_partials(args, states, sizing);
-    args.reduced.size = args.chunks.value;
-    args.team_is_adjacent = true;
-    const Launch merge{"merge", kernels.merge, choose_chunks(args, gpu_)};
-    passes.emplace_back(merge, args);
-    summary.launches.push_back(merge.summary());
-  }
-  return planned({std::move(summary), sizing.used()}, [passes, states,
-                                                       owner = variant.owner](const RunArgs& run) {
-    Arena arena(run.workspace);
-    std::byte* earlier[kMaxStates] = {};
-    for (auto [launch, aimed] : passes) {  // NOLINT(performance-for-range-copy): it is changed.
-      std::ranges::copy(operand_pointers(run), aimed.data);
-      std::ranges::copy(earlier, aimed.earlier);
-      take_partials(aimed, states, arena);
-      std::ranges::copy(aimed.partials, earlier);
-      launch(&aimed, run.options.stream);
+  const auto launches = [=, gpu = gpu_, owner = variant.owner](Arena& arena, auto launch) {
+    ReduceArgs given = args;
+    for (Launch pass = fold;; pass = {"merge", kernels.merge, choose_chunks(given, gpu)}) {
+      if (given.chunks.value == 1) return launch(pass, given);
+      for (int i = 0; i < kernels.states; ++i)
+        given.partials[i] = bytes_of(arena.take<int64_t>(given.kept.size * given.chunks.value));
+      launch(pass, given);
+      std::ranges::copy(given.partials, given.earlier);
+      given.reduced.size = given.chunks.value;
+      given.team_is_adjacent = true;
     }
-  });
+  };
+  PlanSummary summary{.kernel = args.team_is_adjacent ? "reduce_along" : "reduce_across",
+                      .tiles = {{"threads_per_output", args.team}, {"chunks", args.chunks.value}},
+                      .evaluator = variant.evaluator};
+  return plan_launches({std::move(summary)}, launches, operand_pointers<>);
 }
 
 }  // namespace lanefold::detail::cuda

@@ -51,8 +51,6 @@ template <class T>
 inline constexpr bool is_integral_v = is_arithmetic_v<T> && !is_among<T, float, double>;
 template <class T>
 inline constexpr bool is_void_v = is_same_v<T, void>;
-template <class T>
-inline constexpr bool is_empty_v = __is_empty(T);
 
 template <class T>
 struct Is {

@@ -13,69 +13,59 @@ struct RowList {
   int64_t size;
 };
 
-/// Starts each row's list, with no neighbour in it. The operands are the lists, their distances and
-/// indices, the lengths, offsets and starts, and a word for `fault`. The tables may hold anything.
-struct OpenLists {
-  RowList* lists;
-  std::byte* distances;
-  int64_t* indices;
-  const std::byte* tables[5];
-  /// Null where the host has checked the tables. Otherwise a launch before this one sets it if one
-  /// is bad, and every distance is then NaN, every index -1, and every count -1.
-  int64_t* fault;
-  /// Of the batch, in the two lengths and in the two offsets.
+/// Starts each row's list, with no neighbour in it.
+struct OpenLists : MoveArgs {
+  /// The lengths and the offsets each have a table for x1 and then one for x2. kFault is absent if
+  /// the host has checked the tables. Otherwise an earlier launch sets that word if a table is bad,
+  /// and every distance is then NaN, every index -1, and every count -1.
+  enum Operand : uint8_t { kLists, kListDistances, kListIndices, kFault, kStarts, kLengths };
+  static constexpr int kOffsets = kLengths + 2;
+  /// The batch entries' positions in the two tables of lengths, and in the two of offsets.
   Positions lengths, offsets;
   int64_t offset_strides[2];
   int64_t start_stride;
   int64_t batches, clouds, batch_rows, columns;
   int64_t k, entries;
   bool is_double;
-  int64_t rows;
 
   LANEFOLD_INLINE int64_t row_length() const { return entries / rows; }
-  void aim(const auto& at) {
-    lists = static_cast<RowList*>(at.outputs[0]);
-    distances = static_cast<std::byte*>(at.outputs[1]);
-    indices = static_cast<int64_t*>(at.outputs[2]);
-    for (int i = 0; i < 5; ++i) tables[i] = static_cast<const std::byte*>(at.outputs[3 + i]);
-    fault = static_cast<int64_t*>(at.outputs[8]);
-  }
+  LANEFOLD_INLINE bool has(int table) const { return data[table] != nullptr; }
 
   static LANEFOLD_INLINE int64_t within(int64_t value, int64_t low, int64_t high) {
     return value < low ? low : value > high ? high : value;
   }
 
   LANEFOLD_INLINE int64_t length(int64_t batch, int side) const {
-    return read_at<int64_t>(tables[side] + lengths.offset(batch, side));
+    return read_at<int64_t>(data[kLengths + side] + lengths.offset(batch, side));
   }
   LANEFOLD_INLINE int64_t offset(int64_t batch, int side, int64_t cloud) const {
-    return read_at<int64_t>(tables[2 + side] + offsets.offset(batch, side) +
+    return read_at<int64_t>(data[kOffsets + side] + offsets.offset(batch, side) +
                             (cloud * offset_strides[side]));
   }
   LANEFOLD_INLINE int64_t start(int64_t row) const {
-    return read_at<int64_t>(tables[4] + (row * start_stride));
+    return read_at<int64_t>(data[kStarts] + (row * start_stride));
   }
 
   /// For tables that have passed their checks.
   LANEFOLD_INLINE RowList list_of(int64_t row) const {
     const int64_t batch = row / batch_rows;
     RowList list{0, columns, row * k, k, 0};
-    if (tables[1] != nullptr) list.end = length(batch, 1);
-    if (tables[0] != nullptr && row % batch_rows >= length(batch, 0)) list.end = 0;
-    if (tables[2] != nullptr && clouds > 0) {
+    if (has(kLengths + 1)) list.end = length(batch, 1);
+    if (has(kLengths) && row % batch_rows >= length(batch, 0)) list.end = 0;
+    if (has(kOffsets) && clouds > 0) {
       const int64_t cloud = count_while(
           clouds - 1, [&](int64_t i) { return offset(batch, 0, i + 1) <= row % batch_rows; });
       list.first = offset(batch, 1, cloud);
       list.end = offset(batch, 1, cloud + 1);
     }
-    if (tables[4] != nullptr) {
+    if (has(kStarts)) {
       list.start = start(row);
       list.capacity = start(row + 1) - list.start;
     }
     return list;
   }
 
-  /// It has no columns, and an even share of the entries to spoil.
+  /// The list after a bad table: no columns, and an even share of the entries to fill with NaN.
   LANEFOLD_INLINE RowList spoiled_list(int64_t row) const {
     const int64_t share = (entries + rows - 1) / rows;
     const int64_t first = within(row * share, 0, entries);
@@ -83,33 +73,28 @@ struct OpenLists {
   }
 
   LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
-    const bool is_spoiled = fault != nullptr && *fault != 0;
+    const bool is_spoiled = has(kFault) && *operand<int64_t>(kFault) != 0;
     const RowList list = is_spoiled ? spoiled_list(row) : list_of(row);
     const float distance = is_spoiled ? NAN : INFINITY;
-    if (lane == 0) lists[row] = list;
+    if (lane == 0) operand<RowList>(kLists)[row] = list;
     for (int64_t i = list.start + lane; i < list.start + list.capacity; i += lanes) {
-      indices[i] = -1;
+      operand<int64_t>(kListIndices)[i] = -1;
       if (is_double)
-        reinterpret_cast<double*>(distances)[i] = distance;
+        operand<double>(kListDistances)[i] = distance;
       else
-        reinterpret_cast<float*>(distances)[i] = distance;
+        operand<float>(kListDistances)[i] = distance;
     }
   }
 };
 
-/// Merges a slab into its rows' lists, or only counts. The operands are the slab, the slab's part
-/// of the lists, and all distances and indices.
+/// Merges a slab into its rows' lists, or only counts. The distances and indices are those of all
+/// rows, and one more operand is the slab's part of the RowLists.
 struct MergeLists : SelectNearest {
-  std::byte* lists;
+  static constexpr int kLists = kListIndices + 1;
   Positions list_positions;
-  bool has_limit;
+  /// The largest distance that is kept. NaN, which sorts last, keeps all.
   double limit;
   bool counts;
-
-  void aim(const auto& at) {
-    SelectNearest::aim(at);
-    lists = static_cast<std::byte*>(at.outputs[3]);
-  }
 };
 
 }  // namespace lanefold::detail::cuda

@@ -4,12 +4,8 @@
 
 namespace lanefold::detail::cuda {
 
-/// One block. It makes the checks of Search::check_tables, for a graph that cannot wait for those.
-struct CheckTablesKernel {
-  using Args = OpenLists;
-  using Shared = NothingShared;
-  static constexpr int kBlocks = 1;
-
+/// Repeats Search::check_tables in one block, since a captured graph cannot wait for the host.
+struct CheckTablesKernel : KernelBody<OpenLists> {
   // Whether entry `i` suits a table whose entries 0 to `last` rise from 0 to `end`.
   static LANEFOLD_DEVICE bool rises(int64_t i, int64_t last, int64_t end, auto entry) {
     return (i == 0 ? entry(i) == 0 : entry(i) >= entry(i - 1)) && (i < last || entry(i) == end);
@@ -18,34 +14,32 @@ struct CheckTablesKernel {
   static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
     bool is_bad = false;
     const auto check_each = [&](int table, int64_t count, auto holds) {
-      for (int64_t i = thread_index(); args.tables[table] != nullptr && i < count; i += kThreads)
+      for (int64_t i = thread_index(); args.has(table) && i < count; i += kThreads)
         is_bad = is_bad || !holds(i);
     };
     LANEFOLD_UNROLL_ALL for (int side = 0; side < 2; ++side) {
       const int64_t points = side == 0 ? args.batch_rows : args.columns;
-      check_each(side, args.batches, [&](int64_t batch) {
+      check_each(Args::kLengths + side, args.batches, [&](int64_t batch) {
         return args.length(batch, side) >= 0 && args.length(batch, side) <= points;
       });
-      check_each(2 + side, args.batches * (args.clouds + 1), [&](int64_t i) {
+      check_each(Args::kOffsets + side, args.batches * (args.clouds + 1), [&](int64_t i) {
         return rises(i % (args.clouds + 1), args.clouds, points, [&](int64_t cloud) {
           return args.offset(i / (args.clouds + 1), side, cloud);
         });
       });
     }
-    check_each(4, args.rows + 1, [&](int64_t i) {
+    check_each(Args::kStarts, args.rows + 1, [&](int64_t i) {
       return rises(i, args.rows, args.entries, [&](int64_t row) { return args.start(row); });
     });
     is_bad = barrier_any(is_bad);
-    if (thread_index() == 0) *args.fault = is_bad ? 1 : 0;
+    if (thread_index() == 0) *args.operand<int64_t>(Args::kFault) = is_bad ? 1 : 0;
   }
 };
 
 template <class T>
-struct MergeListsKernel {
-  using Args = MergeLists;
+struct MergeListsKernel : KernelBody<MergeLists> {
   using Select = SelectKernel<T>;
   using Shared = typename Select::Shared;
-  static constexpr int kBlocks = 1;
 
   static LANEFOLD_DEVICE void count(const Args& args, typename Select::Row& row, Shared& shared) {
     int found = 0;
@@ -62,19 +56,19 @@ struct MergeListsKernel {
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
     for (int64_t index = block_index(); index < args.rows; index += block_count()) {
-      RowList& list =
-          *reinterpret_cast<RowList*>(args.lists + args.list_positions.offset(index, 0));
+      RowList& list = *reinterpret_cast<RowList*>(args.data[Args::kLists] +
+                                                  args.list_positions.offset(index, 0));
       const int64_t last = args.first_column + args.slab_columns;
       typename Select::Row row{
-          .slab = reinterpret_cast<const T*>(args.slab) + (index * args.slab_columns),
-          .distances = reinterpret_cast<T*>(args.distances) + list.start,
-          .indices = reinterpret_cast<int64_t*>(args.indices) + list.start,
+          .slab = args.operand<T>(Args::kSlab) + (index * args.slab_columns),
+          .distances = args.operand<T>(Args::kListDistances) + list.start,
+          .indices = args.operand<int64_t>(Args::kListIndices) + list.start,
           .self = args.skipped(index),
           .size = list.size,
           .k = list.capacity,
           .first = OpenLists::within(list.first, args.first_column, last) - args.first_column,
-          .end = OpenLists::within(list.end, args.first_column, last) - args.first_column};
-      if (args.has_limit) row.last_key = Select::Order::of(static_cast<T>(args.limit));
+          .end = OpenLists::within(list.end, args.first_column, last) - args.first_column,
+          .last_key = Select::Order::of(static_cast<T>(args.limit))};
       if (row.first >= row.end || (row.k == 0 && !args.counts)) continue;
       if (args.counts)
         count(args, row, shared);
@@ -87,9 +81,7 @@ struct MergeListsKernel {
 };
 
 /// One block. Each thread takes a run of the rows.
-struct RunningTotalsKernel {
-  using Args = RunningTotals;
-  static constexpr int kBlocks = 1;
+struct RunningTotalsKernel : KernelBody<RunningTotals> {
   struct Shared {
     int64_t totals[kThreads];
   };

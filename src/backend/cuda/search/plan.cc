@@ -58,15 +58,15 @@ OpenLists opening(const Search& search, int64_t entries) {
 
 // A graph cannot wait for the host to check the tables, so there a kernel does.
 Planned plan_opening(const OpenLists& open) {
-  const Launch check{"check_tables", compiled_slab_kernels.check_tables, 1};
-  const Launch fill{"open_lists", compiled_slab_kernels.open_lists, blocks_for(open)};
+  const Launch check{"check_tables", slab_kernel<CheckTablesKernel>, 1};
+  const Launch fill{"open_lists", slab_kernel<MoveKernel<OpenLists>>, blocks_for(open)};
   return planned({{{}, {}, 1, {fill.summary()}}}, [=](const RunArgs& run) {
     OpenLists aimed = open;
     aimed.aim(run);
     if (gpu::is_capturing(run.options.stream))
       check(&aimed, run.options.stream);
     else
-      aimed.fault = nullptr;
+      aimed.data[OpenLists::kFault] = nullptr;
     fill(&aimed, run.options.stream);
   });
 }
@@ -97,18 +97,9 @@ class HostTables {
     if (data_[Search::kOffsets1] == nullptr || search_.spec(Search::kOffsets1).rank() > 1 ||
         search_.spec(Search::kOffsets2).rank() > 1)
       return true;
-    const auto offset = [&](Search::Operand table, int64_t cloud) {
-      return read_at<int64_t>(data_[table] + (cloud * search_.spec(table).byte_strides[0]));
-    };
-    const auto cloud_of = [&](int64_t row) {
-      return count_while(search_.spec(Search::kOffsets1).shape[0],
-                         [&](int64_t cloud) { return offset(Search::kOffsets1, cloud) <= row; }) -
-             1;
-    };
-    return offset(Search::kOffsets2, cloud_of(origin.from_end(2))) <
-               origin.from_end(1) + extents.from_end(1) &&
-           offset(Search::kOffsets2, cloud_of(origin.from_end(2) + extents.from_end(2) - 1) + 1) >
-               origin.from_end(1);
+    const auto columns_of = [&](int64_t row) { return search_.clouds.holding(data_, row).columns; };
+    return columns_of(origin.from_end(2)).first < origin.from_end(1) + extents.from_end(1) &&
+           columns_of(origin.from_end(2) + extents.from_end(2) - 1).end() > origin.from_end(1);
   }
 
  private:
@@ -125,7 +116,6 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
     Planned fused = nearest(search);
     return fused ? std::move(fused) : steps.on_slabs();
   }
-  const SlabKernels& kernels = compiled_slab_kernels;
   const DType computed = compute_dtype(search.dtype);
   const bool counts = search.demand().only_counts;
   const Dims results = counts ? Dims{0} : search.spec(Search::kResults).shape;
@@ -140,12 +130,12 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
 
   slabs->once([&](Script& script) {
     if (search.clouds.positions() == 0) return;
-    require(kernels.open_lists);
+    require(slab_kernel<MoveKernel<OpenLists>>);
     script.add(plan_opening(opening(search, indices.spec.count())), {},
-               {lists, distances, indices, window_of(search, Search::kLengths1),
+               {lists, distances, indices, script.temporary(DType::kInt64, {}),
+                window_of(search, Search::kStarts), window_of(search, Search::kLengths1),
                 window_of(search, Search::kLengths2), window_of(search, Search::kOffsets1),
-                window_of(search, Search::kOffsets2), window_of(search, Search::kStarts),
-                script.temporary(DType::kInt64, {})});
+                window_of(search, Search::kOffsets2)});
   });
   const auto merge_slab = [&](Script& script) {
     const Dims& extents = script.extents();
@@ -157,14 +147,12 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
     auto merge = move_over<MergeLists>(slab);
     merge.exclude_self = search.exclude_self;
     merge.list_positions = positions_of(extents, extents.size() - 1, own, own);
-    merge.has_limit = search.limit.has_value();
-    merge.limit = search.limit.value_or(0);
+    merge.limit = search.limit.value_or(NAN);
     merge.counts = counts;
-    script.add(
-        step({"merge_lists",
-              computed == DType::kFloat64 ? kernels.merge_double : kernels.merge_float, merge.rows},
-             merge),
-        {}, {slab, distances, indices, own});
+    const Kernel& kernel = computed == DType::kFloat64 ? slab_kernel<MergeListsKernel<double>>
+                                                       : slab_kernel<MergeListsKernel<float>>;
+    script.add(step({"merge_lists", kernel, merge.rows}, merge), {},
+               {slab, distances, indices, own});
   };
   if (search.pairs() != 0) slabs->each(steps.slab(), merge_slab);
   slabs->once([&](Script& script) {
