@@ -9,7 +9,7 @@ from lanefold._ops.formulas import elementwise, reduction
 from lanefold._ops.fused import pdist, pdist_backward, softmin, softmin_backward
 from lanefold._ops.index import Index
 from lanefold._ops.kernels import kernel_matmul
-from lanefold._ops.neighbours import knn, knn_backward, radius, radius_backward
+from lanefold._ops.neighbours import count_within, knn, knn_backward, radius, radius_backward
 from lanefold._ops.pair_reduce import pair_reduce
 from lanefold._ops.reductions import sum, vector_norm
 from lanefold._ops.settings import CudaInfo, Info, get_num_threads, info, set_num_threads
@@ -29,6 +29,7 @@ __all__ = [
     "abs",
     "cdist",
     "cdist_backward",
+    "count_within",
     "cross",
     "elementwise",
     "explain",

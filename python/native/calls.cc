@@ -72,11 +72,6 @@ class Converted {
         inputs_[i] = view_of(item(inputs, i), schema.name, schema.inputs[i].name, false);
     }
     attributes_ = attributes_of(schema, values);
-    if (index != nullptr) {
-      attributes_.insert(
-          attributes_.end(),
-          {{"p", 2.0}, {"root", true}, {"metric", detail::index_of(index->points.spec).metric}});
-    }
     if (!out.is_none()) out_ = view_of(out, schema.name, schema.outputs[0], true);
     input_count_ = inputs.size();
   }
@@ -204,12 +199,9 @@ void run_unlocked(const auto& run, RunOptions options, nb::handle progress) {
 
 BoundIndex::BoundIndex(nb::object array, const nb::tuple& attributes, int threads, nb::handle dtype)
     : owner(std::move(array)), points(view_of(owner, "Index", "points", false)) {
-  const Schema& schema = ops::nearest().schema();
-  std::vector<Attribute> values;
-  for (const std::string_view name : {"p", "root", "metric", "method"}) {
-    const AttributeSchema& attribute = schema.attributes[detail::attribute_index(schema, name)];
-    values.push_back({name, value_of(attributes[values.size()], "Index", attribute)});
-  }
+  Schema schema = ops::nearest().schema();
+  schema.name = "Index";
+  const std::vector<Attribute> values = attributes_of(schema, attributes);
   const std::optional<DType> converted_to = optional_dtype("Index", dtype);
   const auto prepare = [&](const RunOptions& options) {
     points = detail::indexed(points, values, converted_to, machine_with(threads), options);

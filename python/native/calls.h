@@ -35,9 +35,9 @@ class PlanCache {
   size_t next_ = 0;
 };
 
-/// Takes the place of x2 in a search, which then has the index's metric.
+/// Takes the place of x2 in a search.
 struct BoundIndex {
-  /// `attributes` are p, root, metric and method. The other arguments are as in BoundOperator::run.
+  /// `attributes` are those of `nearest`. The other arguments are as in BoundOperator::run.
   BoundIndex(nb::object array, const nb::tuple& attributes, int threads, nb::handle dtype);
 
   nb::object owner;

@@ -99,7 +99,14 @@ void define_operator(nb::module_& module) {
   nb::class_<BoundIndex>(module, "Index")
       .def(nb::init<nb::object, const nb::tuple&, int, nb::handle>(), nb::arg(), nb::arg(),
            nb::arg(), maybe)
-      .def_prop_ro("nbytes", [](const BoundIndex& index) {
+      .def("is_on_device_of",
+           [](const BoundIndex& index, nb::handle operand) {
+             return view_of(operand, "Index", "x2", false).spec.device == index.points.spec.device;
+           })
+      .def_prop_ro(
+          "metric",
+          [](const BoundIndex& index) { return detail::index_of(index.points.spec).metric; })
+      .def_prop_ro("structure_bytes", [](const BoundIndex& index) {
         const auto& prepared = detail::index_of(index.points.spec).prepared;
         return prepared ? prepared->bytes : 0;
       });

@@ -9,6 +9,17 @@ namespace lanefold::detail {
 /// p and root, the others, and then metric.
 std::vector<AttributeSchema> metric_attributes(Items<AttributeSchema> others = {});
 
+/// From a one-line call's options to its operator's attributes, after `values`.
+std::vector<Attribute> attributes_from(const auto& options, std::vector<Attribute> values = {}) {
+  values.insert(values.end(), {{"p", options.p}, {"root", options.root}});
+  if (options.metric) values.push_back({"metric", *options.metric});
+  if constexpr (requires { options.method; })
+    values.push_back({"method", static_cast<int64_t>(options.method)});
+  if constexpr (requires { options.exclude_self; })
+    values.push_back({"exclude_self", options.exclude_self});
+  return values;
+}
+
 /// Throws ValueError if they are not rows.
 Points points_of(const Call& call);
 

@@ -1,57 +1,57 @@
 #include "lanefold/lanefold.h"
+#include "metrics/metric.h"
 
 namespace lanefold {
 namespace {
+
+using detail::attributes_from;
 
 template <class T>
 Value value_or_none(const std::optional<T>& value) {
   return value ? Value(*value) : Value();
 }
 
-std::vector<Attribute> with_metric(const auto& options, Items<Attribute> others = {}) {
-  std::vector<Attribute> all = {
-      {"p", options.p}, {"root", options.root}, {"metric", value_or_none(options.metric)}};
-  all.insert(all.end(), others.begin(), others.end());
-  return all;
+PairGradients both_gradients(const Operator& op, Items<OptionalInput> inputs, const auto& options) {
+  const auto results = op(inputs, attributes_from(options, {{"needs_x1", options.needs_x1},
+                                                            {"needs_x2", options.needs_x2}}));
+  return {results[0], results[1]};
 }
 
 }  // namespace
 
 // NOLINTBEGIN(performance-unnecessary-value-param): programs link to these signatures.
 Tensor cdist(const ConstView& x1, const ConstView& x2, NormOptions options) {
-  return ops::cdist()({x1, x2}, with_metric(options))[0].value();
+  return ops::cdist()({x1, x2}, attributes_from(options))[0].value();
 }
 
 PairGradients cdist_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                              const CdistBackwardOptions& options) {
-  const auto results = ops::cdist_backward()(
-      {grad, x1, x2, options.dist},
-      with_metric(options, {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
-  return {results[0], results[1]};
+  return both_gradients(ops::cdist_backward(), {grad, x1, x2, options.dist}, options);
 }
 
 Tensor pdist(const ConstView& x, NormOptions options) {
-  return ops::pdist()({x}, with_metric(options))[0].value();
+  return ops::pdist()({x}, attributes_from(options))[0].value();
 }
 
 Tensor pdist_backward(const ConstView& grad, const ConstView& x, NormOptions options) {
-  return ops::pdist_backward()({grad, x}, with_metric(options))[0].value();
+  return ops::pdist_backward()({grad, x}, attributes_from(options))[0].value();
 }
 
 PairGradients knn_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                            const ConstView& index, KnnBackwardOptions options) {
-  const auto results = ops::knn_backward()(
-      {grad, x1, x2, index},
-      with_metric(options, {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
-  return {results[0], results[1]};
+  return both_gradients(ops::knn_backward(), {grad, x1, x2, index}, options);
 }
-
 // NOLINTEND(performance-unnecessary-value-param)
+
+PairGradients radius_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
+                              const ConstView& index, const ConstView& starts,
+                              const KnnBackwardOptions& options) {
+  return both_gradients(ops::radius_backward(), {grad, x1, x2, index, starts}, options);
+}
 
 Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options) {
   return ops::softmin()({x1, x2, options.bias},
-                        with_metric(options, {{"temperature", options.temperature},
-                                              {"exclude_self", options.exclude_self}}),
+                        attributes_from(options, {{"temperature", options.temperature}}),
                         {.progress = options.progress})[0]
       .value();
 }
@@ -60,11 +60,10 @@ SoftminGradients softmin_backward(const ConstView& grad, const ConstView& x1, co
                                   const SoftminOptions& options) {
   const auto results =
       ops::softmin_backward()({grad, x1, x2, options.bias},
-                              with_metric(options, {{"temperature", options.temperature},
-                                                    {"needs_x1", options.needs_x1},
-                                                    {"needs_x2", options.needs_x2},
-                                                    {"needs_bias", options.needs_bias},
-                                                    {"exclude_self", options.exclude_self}}),
+                              attributes_from(options, {{"temperature", options.temperature},
+                                                        {"needs_x1", options.needs_x1},
+                                                        {"needs_x2", options.needs_x2},
+                                                        {"needs_bias", options.needs_bias}}),
                               {.progress = options.progress});
   return {results[0], results[1], results[2]};
 }

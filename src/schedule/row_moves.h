@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "lanefold/detail/core/dims.h"
+#include "core/tensor/axes.h"
 #include "lanefold/detail/core/long_sum.h"
 
 namespace lanefold::detail {
@@ -17,20 +17,7 @@ LANEFOLD_INLINE int64_t condensed_row(int64_t row, int64_t points) {
 }
 
 /// Row-major positions, with their byte offsets in two tensors.
-struct Positions {
-  int rank = 0;
-  int64_t extents[kMaxRank] = {};
-  int64_t strides[kMaxRank][2] = {};
-
-  LANEFOLD_INLINE int64_t offset(int64_t position, int tensor) const {
-    int64_t total = 0;
-    for (int axis = rank - 1; axis > 0; --axis) {
-      total += position % extents[axis] * strides[axis][tensor];
-      position /= extents[axis];
-    }
-    return total + (position * strides[0][tensor]);
-  }
-};
+using Positions = Axes<2>;
 
 // The host's tensors may be unaligned, and a device's never are.
 template <class T>

@@ -19,20 +19,11 @@ int followed_axis(Window::Role role, int back) {
 
 }  // namespace
 
-Positions positions_of(const Axes<2>& axes) {
-  Positions positions{.rank = axes.rank()};
-  for (int axis = 0; axis < axes.rank(); ++axis) {
-    positions.extents[axis] = axes.extent(axis);
-    std::copy_n(axes.strides(axis).begin(), 2, positions.strides[axis]);
-  }
-  return positions;
-}
-
 Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second) {
-  Axes<2> merged;
+  Positions merged;
   for (int axis = 0; axis < axes; ++axis)
     merged.push(extents[axis], {first.steps[axis], second.steps[axis]});
-  return positions_of(merged);
+  return merged;
 }
 
 Window Window::with_axis(int back) const {

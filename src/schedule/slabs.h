@@ -36,7 +36,6 @@ struct Window {
   Window transposed() const;
 };
 
-Positions positions_of(const Axes<2>& axes);
 /// The positions of a slab's first `axes` axes in two windows that are parts of it.
 Positions positions_of(const Dims& extents, int axes, const Window& first, const Window& second);
 

@@ -1,5 +1,5 @@
 // Points rounded to bytes, with what bounds the error. Products of bytes are exact and quick, so
-// they can rule out most pairs. `backend/cpu/search/screen_source.cc` proves the test.
+// they can rule out most pairs. The screen's `screen_source.cc` proves the test.
 #pragma once
 
 #include <cmath>

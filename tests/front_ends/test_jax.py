@@ -265,6 +265,16 @@ def test_32_bits_without_jit(rng, name):
     close(gradient(ours)(inputs), quickly(gradient(dense), inputs), 1e-4)
 
 
+def test_count_within_is_traced_mapped_and_has_no_derivative(rng):
+    x = rng.normal(size=(2, 30, 3)).astype(np.float32)
+    want = (lf.cdist(x, x) <= 1.25).sum(-1)
+    counts = partial(lf.count_within, r=1.25)
+    for function in jax.jit(counts), jax.vmap(counts):
+        np.testing.assert_array_equal(function(jnp.asarray(x), jnp.asarray(x)), want)
+    weighted = jax.grad(lambda a: (counts(a, a) * a[..., 0]).sum())(x)
+    np.testing.assert_array_equal(weighted, want[..., None] * [1, 0, 0])
+
+
 @pytest.mark.parametrize("wide", [False, True])
 @pytest.mark.parametrize("name", [name for name in RECORDS if not name.startswith("radius")])
 def test_every_operator_has_the_results_of_the_numpy_call(rng, name, wide):

@@ -43,6 +43,8 @@ def results(
     assert_type(lf.pdist_backward(array, array), Host)
     assert_type(lf.Index(array).knn(tensor, 1).indices, torch.Tensor)
     assert_type(lf.Index(array).radius(array, 1).starts, Host)
+    assert_type(lf.count_within(array, tensor, 1), torch.Tensor)
+    assert_type(lf.Index(array).count_within(array, 1), Host)
     assert_type(lf.elementwise(twice)(traced), jax.Array)
     assert_type(lf.reduction(np.exp)(array, axis=0), Host)
     assert_type(lanefold.torch.cdist(tensor, tensor), torch.Tensor)

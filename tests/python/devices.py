@@ -10,7 +10,7 @@ from dlpack import Tensor
 from lanefold import _dispatch
 from lanefold._core import host
 from lanefold._core.arrays.convert import convert, library_of
-from lanefold._core.prepared import native_call
+from lanefold._core.prepared import native_arguments
 
 POISON = 0xFF  # NaN in every floating-point type.
 
@@ -122,7 +122,8 @@ class Device:
         library, operands, output, dtype = convert(call.op, call.arrays, call.out)
         if not _on_host(library):
             return self._plan(call)
-        native, operands, attributes = native_call(call.op, operands, call.attributes, call.index)
+        native = call.op.native
+        _, attributes = native_arguments(operands, call.attributes, call.index)
         tensors = _describe(_legal(native, operands, attributes, output, dtype))
         *capsules, out = (t and t.on_cuda(t.address) for t in tensors)
         return native.explain(tuple(capsules), attributes, out, dtype)
@@ -132,7 +133,7 @@ class Device:
         library, operands, output, dtype = convert(op, call.arrays, out)
         if not _on_host(library):
             return self._run(call)
-        native, operands, attributes = native_call(op, operands, call.attributes, call.index)
+        native, attributes = op.native, native_arguments(operands, call.attributes, call.index)[1]
         legal = _legal(native, operands, attributes, output, dtype)
         tensors = _describe(legal)
         spans = _spans([t for t in tensors if t and t.count], tensors[-1])

@@ -11,6 +11,7 @@ ROOT = pathlib.Path(__file__).parents[2]
 # From the bottom up. Installed headers keep their folders, so those have layers of their own.
 LAYERS = [
     ["lanefold/detail/core", "core"],
+    ["spatial"],
     ["lanefold/detail/expr"],
     ["lanefold/detail/cpu"],
     ["lanefold/detail/cuda"],
@@ -64,7 +65,7 @@ def test_only_the_list_of_back_ends_reaches_into_one():
 def test_operators_and_metrics_name_no_device():
     naming = {folder_of(path) for path, text in sources() if DEVICE.search(text)}
     assert "backend" in naming
-    assert not naming & {"ops", "metrics"}
+    assert not naming & {"ops", "metrics", "spatial"}
 
 
 # The rooms of the Python package, from the bottom up. "" is its own __init__.py. Rooms on one level

@@ -179,6 +179,7 @@ ENDLESS = [
     "cdist(ones(512, 128), ones(512, 128), lambda u, v: long_formula(u - v).sum())",
     "cdist(ones(4000, 10**4), ones(4000, 10**4), 'jensenshannon')",
     "radius(ones(10**6, 3), zeros(10**7, 3), 1)",
+    "count_within(ones(10**6, 3), zeros(10**7, 3), 2)",
     "knn(many, many, 3, method='tree')",
     "Index(many, method='screen').radius(many, 1)",
     "metrics.mahalanobis(dense)",

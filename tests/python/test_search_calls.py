@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 import support
 from oracle import assert_same_bits
-from search_support import assert_counts, assert_lists, assert_rows, draw_points, methods, sorted_rows
+from search_support import (
+    assert_counts,
+    assert_lists,
+    assert_rows,
+    draw_points,
+    methods,
+    sorted_rows,
+)
 from support import DTYPES, every_dtype, phantom
 
 import lanefold as lf

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from torch_support import close, every_device, lt, marks, normal, torch
 
-from lanefold._core.prepared import PreparedPoints
+from lanefold._torch import kernel
 
 pytestmark = marks
 gradcheck = partial(torch.autograd.gradcheck, check_batched_grad=False)
@@ -57,8 +57,14 @@ def test_an_index_gives_its_queries_gradients(metric, device):
 @pytest.mark.parametrize("metric", [None, "cosine"])
 def test_an_index_keeps_its_structure_under_transforms(metric, monkeypatch):
     queries, points = normal((2, 4, 3), (300, 3))
-    index, bind, used = lt.Index(points, metric=metric), PreparedPoints.bind, []
-    monkeypatch.setattr(PreparedPoints, "bind", lambda *args: used.append(args[0]) or bind(*args))
+    index, arguments, used = lt.Index(points, metric=metric), kernel.native_arguments, []
+
+    def watched(*given):
+        operands, attributes = arguments(*given)
+        used.extend(x for x in operands if x is index._prepared.native)
+        return operands, attributes
+
+    monkeypatch.setattr(kernel, "native_arguments", watched)
 
     def total(x):
         return index.knn(x, 2).distances.sum()
@@ -81,6 +87,23 @@ def test_an_index_of_arrays_serves_tensors_and_bfloat16_pickles():
         tuple(again.knn(points.bfloat16(), 2)),
         tuple(lt.knn(points.bfloat16(), points.bfloat16(), 2)),
     )
+
+
+@every_device
+@pytest.mark.parametrize("metric", [None, "cosine", lambda u, v: abs(u - v).sum()])
+def test_count_within(metric, device):
+    def counts(x1, x2):
+        return lt.count_within(x1, x2, 0.9, metric=metric)
+
+    torch.compiler.reset()
+    x1, x2 = normal((2, 7, 3), (2, 40, 3), device=device)
+    want = (lt.cdist(x1, x2, metric=metric) <= 0.9).sum(-1)
+    assert want.min() < want.max()
+    compiled = torch.compile(counts, backend="aot_eager", fullgraph=True)
+    for found in counts(x1, x2), torch.vmap(counts)(x1, x2), compiled(x1, x2):
+        assert found.equal(want)
+        assert not found.requires_grad
+    assert lt.Index(x2, metric=metric).count_within(x1, 0.9).equal(want)
 
 
 def test_compiled_mapped_and_traced():

@@ -7,7 +7,7 @@ from lanefold._core.arrays.convert import convert, library_of, unify
 from lanefold._core.arrays.library import flat_values
 from lanefold._core.call import Call
 from lanefold._core.metric import is_formula
-from lanefold._core.prepared import native_call
+from lanefold._core.prepared import native_arguments
 
 # Runs with no Python code on the way, or gives None if an array needs converting.
 run_plain = _native.Operator.run_plain
@@ -36,9 +36,11 @@ def _lowered(call: Call) -> tuple[Call, str | None]:
 
 def run_converted(call: Call) -> list[Any]:
     library, operands, output, dtype = convert(call.op, call.arrays, call.out)
-    op, operands, attributes = native_call(call.op, operands, call.attributes, call.index)
+    operands, attributes = native_arguments(operands, call.attributes, call.index)
     allocate, stream, threads = library.allocator(), library.stream(), library.threads()
-    results = op.run(operands, attributes, output, allocate, stream, threads, call.progress, dtype)
+    results = call.op.native.run(
+        operands, attributes, output, allocate, stream, threads, call.progress, dtype
+    )
     if call.out is not None:
         library.mark_written(call.out)
         return [call.out]
@@ -48,16 +50,16 @@ def run_converted(call: Call) -> list[Any]:
 def run(call: Call) -> list[Any]:
     (call, narrow), results = _lowered(call), None
     if call.progress is None:
-        op, operands, attributes = native_call(call.op, call.arrays, call.attributes, call.index)
-        results = run_plain(op, operands, attributes, call.out)
+        operands, attributes = native_arguments(call.arrays, call.attributes, call.index)
+        results = run_plain(call.op.native, operands, attributes, call.out)
     results = results or run_converted(call)
     return results if narrow is None else [results[0].astype(narrow), *results[1:]]
 
 
 def plan_converted(call: Call) -> dict[str, Any]:
     _, operands, output, dtype = convert(call.op, call.arrays, call.out)
-    op, operands, attributes = native_call(call.op, operands, call.attributes, call.index)
-    return op.explain(operands, attributes, output, dtype)
+    operands, attributes = native_arguments(operands, call.attributes, call.index)
+    return call.op.native.explain(operands, attributes, output, dtype)
 
 
 def plan(call: Call) -> dict[str, Any]:

@@ -4,10 +4,8 @@ from typing import Any
 
 from lanefold import _native
 from lanefold._core.metric import with_native_metric
-from lanefold._core.schema import SCHEMAS, Schema
 
-# An operator, its operands and its attributes.
-NativeCall = tuple[_native.Operator, tuple[Any, ...], tuple[Any, ...]]
+Arguments = tuple[Any, ...]
 
 
 class PreparedPoints:
@@ -17,28 +15,20 @@ class PreparedPoints:
     """
 
     def __init__(
-        self, points: Any, operand: Any, attributes: tuple[Any, ...], threads: int, dtype: str
+        self, points: Any, operand: Any, attributes: Arguments, threads: int, dtype: str
     ) -> None:
         self.points = points
-        self._structure = SCHEMAS["nearest"].native.index(
-            (operand, operand, *[None] * 4), with_native_metric(attributes), threads, dtype
-        )
-        self.structure_bytes = _native.prepared_bytes(self._structure)
-        # Remembered plans hold the structure, so they must be freed with it.
-        self._operators: dict[str, _native.Operator] = {}
-
-    def bind(
-        self, op: Schema, operands: tuple[Any, ...], attributes: tuple[Any, ...]
-    ) -> NativeCall:
-        """From the arguments of a search of `points`, to those that use the structure."""
-        if op.name not in self._operators:
-            self._operators[op.name] = op.native.with_own_plans()
-        return self._operators[op.name], operands, (2.0, True, *attributes[2:-1], self._structure)
+        self.native = _native.Index(operand, with_native_metric(attributes), threads, dtype)
+        self.metric = self.native.metric
 
 
-def native_call(
-    op: Schema, operands: tuple[Any, ...], attributes: tuple[Any, ...], index: PreparedPoints | None
-) -> NativeCall:
-    if index is not None:
-        return index.bind(op, operands, attributes)
-    return op.native, operands, with_native_metric(attributes)
+def native_arguments(
+    operands: Arguments, attributes: Arguments, index: PreparedPoints | None
+) -> tuple[Arguments, Arguments]:
+    if index is None:
+        return operands, with_native_metric(attributes)
+    x1, x2, *tables = operands
+    # Beside queries on another device, x2 is a copy of the points, which has no structure.
+    if x2 is index.points or index.native.is_on_device_of(x2):
+        x2 = index.native
+    return (x1, x2, *tables), (2.0, True, *attributes[2:-1], index.metric)

@@ -47,7 +47,8 @@ def _dense_copy(points: Any) -> Any:
 class Index:
     """A copy of some points, prepared once for any number of searches, from any threads.
 
-    The results are those of `knn` and `radius`. In PyTorch the queries get gradients.
+    The results are those of the functions with the same names. In PyTorch the queries get
+    gradients.
 
     Args:
         points: Shape `[..., R, M]`.
@@ -72,11 +73,7 @@ class Index:
         library, (operand,), _, dtype = convert(_MAKING, (copy,), None)
         if copy.dtype.itemsize <= 2 and dtype == "float64":
             dtype = "float32"  # It holds such integers exactly, and serves queries of both types.
-        try:
-            self._prepared = PreparedPoints(copy, operand, attributes, library.threads(), dtype)
-        except (ValueError, TypeError, MemoryError) as error:
-            replace(call, op=_NEAREST, caller="Index").name_caller(error)
-            raise
+        self._prepared = PreparedPoints(copy, operand, attributes, library.threads(), dtype)
         p, root = _NEAREST.native.read_attributes(attributes[:2])
         # The keywords that every search of the points takes.
         self._options = {"p": p, "root": root, "metric": attributes[-1], "method": method}
@@ -92,7 +89,7 @@ class Index:
     @property
     def nbytes(self) -> int:
         """The memory of the points and of the structure."""
-        return int(self._prepared.points.nbytes) + self._prepared.structure_bytes
+        return int(self._prepared.points.nbytes) + self._prepared.native.structure_bytes
 
     def __getstate__(self) -> dict[str, Any]:
         return index_format.state_of(self._prepared.points, self._columns, **self._options)
@@ -157,3 +154,21 @@ class Index:
         """As `lanefold.radius`, with the points as `x2`."""
         options = {"exclude_self": exclude_self, "lengths": lengths, "offsets": offsets}
         return self._search(neighbours.radius, x1, r, options | {"progress": progress})
+
+    @overload
+    def count_within(self, x1: Own[A], r: float, **keywords: "Unpack[_Options]") -> A: ...
+    @overload
+    def count_within(self, x1: object, r: float, **keywords: "Unpack[_Options]") -> Host: ...
+    def count_within(
+        self,
+        x1: Any,
+        r: float,
+        *,
+        exclude_self: bool = False,
+        lengths: Pair = None,
+        offsets: Pair = None,
+        progress: Progress = None,
+    ) -> Any:
+        """As `lanefold.count_within`, with the points as `x2`."""
+        options = {"exclude_self": exclude_self, "lengths": lengths, "offsets": offsets}
+        return self._search(neighbours.count_within, x1, r, options | {"progress": progress})

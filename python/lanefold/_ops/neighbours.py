@@ -9,7 +9,7 @@ from lanefold._core.call import Call
 from lanefold._core.progress import Progress, Report, reporter
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops.declare import declared, declared_for
-from lanefold._ops.typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients
+from lanefold._ops.typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients, of_two
 
 Method = Literal["auto", "brute", "tree", "screen"]
 Pair = tuple[Any, Any] | None
@@ -104,6 +104,25 @@ def radius(
         `(distances, indices, starts)`. Row `i` of `x1`, counted in C order, has the entries
         `starts[i]:starts[i + 1]` of the other two.
     """
+
+
+@of_two
+@declared
+def count_within(
+    x1: Any,
+    x2: Any,
+    r: float,
+    p: float | MetricArgument = 2.0,
+    *,
+    root: bool = True,
+    metric: MetricArgument = None,
+    exclude_self: bool = False,
+    lengths: Pair = None,
+    offsets: Pair = None,
+    method: Method = "auto",
+    progress: Progress = None,
+) -> Any:
+    """The lengths of `radius`'s rows, as int64 `[..., P]`, with no pair stored."""
 
 
 @of_gradients

@@ -11,7 +11,7 @@ from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from lanefold._core.arrays.library import Allocator
 from lanefold._core.arrays.torch import TorchLibrary, dtype_name
-from lanefold._core.prepared import PreparedPoints, native_call
+from lanefold._core.prepared import PreparedPoints, native_arguments
 from lanefold._core.progress import Report
 from lanefold._core.schema import Schema
 
@@ -54,8 +54,8 @@ def launch(
     if report is not None:
         progress.set(None)  # Or a call that the callback makes would report to that callback.
     operands = tuple([None if tensor is None else to_dlpack(tensor) for tensor in tensors])
-    native, operands, attributes = native_call(op, operands, attributes, index)
-    return native.run(
+    operands, attributes = native_arguments(operands, attributes, index)
+    return op.native.run(
         operands,
         attributes,
         None if out is None else to_dlpack(out),

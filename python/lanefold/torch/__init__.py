@@ -5,7 +5,7 @@ from lanefold._ops.formulas import elementwise, reduction
 from lanefold._ops.fused import softmin
 from lanefold._ops.index import Index
 from lanefold._ops.kernels import kernel_matmul
-from lanefold._ops.neighbours import knn, radius
+from lanefold._ops.neighbours import count_within, knn, radius
 from lanefold._ops.pair_reduce import pair_reduce
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
 
@@ -13,6 +13,7 @@ __all__ = [
     "Index",
     "abs",
     "cdist",
+    "count_within",
     "cross",
     "elementwise",
     "hypot",

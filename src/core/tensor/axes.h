@@ -58,8 +58,8 @@ class Axes {
     return offsets;
   }
 
-  /// As `at`, for one tensor.
-  int64_t offset(int64_t position, size_t tensor) const {
+  /// As `at`, for one tensor. Kernels call it too, which nvcc allows if it is constexpr.
+  constexpr int64_t offset(int64_t position, size_t tensor) const {
     int64_t total = 0;
     for (int axis = rank_ - 1; axis > 0; --axis) {
       total += position % extents_[axis] * strides_[axis][tensor];

@@ -81,7 +81,7 @@ class Choices {
       for (int back = pairs_.size(); back >= 2; --back)
         rows.push(pairs_.from_end(back),
                   {0, back > 2 || of_x1 ? broadcast_stride(points.spec, back) : 0});
-      move.pairs = positions_of(rows);
+      move.pairs = rows;
       move.index_stride = indices_.steps[0];
     } else {
       points = batch_of(script_, points);

@@ -40,7 +40,7 @@ LANEFOLD_PLANNED(count_within,
 Tensor count_within(const ConstView& x1, const ConstView& x2, double r,
                     const RadiusOptions& options) {
   return ops::count_within()(detail::search_operands(x1, x2, options),
-                             detail::search_values(options, {{"r", r}}),
+                             detail::attributes_from(options, {{"r", r}}),
                              {.progress = options.progress})[0]
       .value();
 }

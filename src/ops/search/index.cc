@@ -26,7 +26,7 @@ Tensor detail::indexed_copy(const ConstView& points, Items<Attribute> attributes
 }
 
 Index::Index(const ConstView& points, const IndexOptions& options)
-    : points_(detail::indexed_copy(points, detail::search_values(options, {}))),
+    : points_(detail::indexed_copy(points, detail::attributes_from(options))),
       method_(options.method) {}
 
 const Metric& Index::metric() const { return detail::index_of(points_.spec).metric; }

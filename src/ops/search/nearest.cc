@@ -64,7 +64,7 @@ Neighbours knn(const ConstView& x1, const ConstView& x2, int64_t k, const KnnOpt
   });
   const auto results =
       nearest(search_operands(x1, x2, options),
-              search_values(options, {{"k", k}, {"max_distance", options.max_distance}}),
+              attributes_from(options, {{"k", k}, {"max_distance", options.max_distance}}),
               {.progress = options.progress});
   return {results[0].value(), results[1].value()};
 }

@@ -110,7 +110,7 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
     return built_in("radius", starts_schema(), check_within, keeping_integers(plan_starts));
   });
   std::vector<OptionalInput> inputs = search_operands(x1, x2, options);
-  std::vector<Attribute> attributes = search_values(options, {{"r", r}});
+  std::vector<Attribute> attributes = attributes_from(options, {{"r", r}});
   const Tensor starts =
       counting(inputs, attributes, {.progress = half_of(options.progress, 0)})[0].value();
   const int64_t total =
@@ -123,16 +123,6 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
   const auto results =
       ops::radius()(inputs, attributes, {.progress = half_of(options.progress, 1)});
   return {results[0].value(), results[1].value(), starts};
-}
-
-PairGradients radius_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
-                              const ConstView& index, const ConstView& starts,
-                              const KnnBackwardOptions& options) {
-  const auto results = ops::radius_backward()(
-      {grad, x1, x2, index, starts},
-      detail::search_values(options,
-                            {{"needs_x1", options.needs_x1}, {"needs_x2", options.needs_x2}}));
-  return {results[0], results[1]};
 }
 
 }  // namespace lanefold

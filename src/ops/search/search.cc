@@ -222,8 +222,8 @@ ConstView indexed(const ConstView& points, Items<Attribute> attributes, std::opt
   };
   // The structure is chosen for searches like this one.
   constexpr Consumer::Demand kUsual{.k = 8, .seeks_nearest = true};
-  std::vector<Attribute> all = {{"k", kUsual.k}};
-  all.insert(all.end(), attributes.begin(), attributes.end());
+  std::vector<Attribute> all(attributes.begin(), attributes.end());
+  all.push_back({"k", kUsual.k});
   Call call = check_call(schema, {points.spec, points.spec}, all, {}, dtype);
   const std::unique_ptr<const Backend> backend = backend_for(call.name, call.device(), machine);
   call.backend = backend.get();

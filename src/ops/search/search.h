@@ -48,20 +48,10 @@ inline const IndexOfMetric& index_of(const TensorSpec& spec) {
   return static_cast<const IndexOfMetric&>(*spec.index);
 }
 
-// From a one-line call's arguments to its operator's.
+/// From a one-line call's arguments to its operator's inputs.
 std::vector<OptionalInput> search_operands(const ConstView& x1, const ConstView& x2,
                                            const auto& options) {
   return {x1, x2, options.lengths[0], options.lengths[1], options.offsets[0], options.offsets[1]};
-}
-
-std::vector<Attribute> search_values(const auto& options, std::vector<Attribute> values) {
-  values.insert(values.end(), {{"p", options.p}, {"root", options.root}});
-  if (options.metric) values.push_back({"metric", *options.metric});
-  if constexpr (requires { options.method; })
-    values.push_back({"method", static_cast<int64_t>(options.method)});
-  if constexpr (requires { options.exclude_self; })
-    values.push_back({"exclude_self", options.exclude_self});
-  return values;
 }
 
 }  // namespace lanefold::detail

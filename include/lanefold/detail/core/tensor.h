@@ -11,7 +11,7 @@ namespace lanefold {
 
 namespace detail {
 struct IndexedPoints;
-}
+}  // namespace detail
 
 /// Everything about a tensor but its data, which is all that planning needs.
 struct LANEFOLD_API TensorSpec {

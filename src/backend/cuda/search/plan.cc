@@ -27,7 +27,7 @@ Window window_of(const Search& search, int operand, Role role = Role::kFixed) {
 
 // The batch of two of the tables, which have `core` more axes.
 Positions batch_positions(const Search& search, int first, int core) {
-  Axes<2> axes;
+  Positions axes;
   for (int back = search.shape.size() - 2; back > 0; --back) {
     const auto stride = [&](int operand) {
       const OptionalSpec& spec = search.specs[operand];
@@ -35,7 +35,7 @@ Positions batch_positions(const Search& search, int first, int core) {
     };
     axes.push(search.shape.from_end(back + 2), {stride(first), stride(first + 1)});
   }
-  return positions_of(axes);
+  return axes;
 }
 
 OpenLists opening(const Search& search, int64_t entries) {
