@@ -37,8 +37,8 @@ struct PairFormula {
 
   /// The features of a side's first `arrays` arrays, by default of all.
   int64_t features(Side side, size_t arrays = SIZE_MAX) const {
-    return std::reduce(widths[side].begin(),
-                       widths[side].begin() + std::min(arrays, widths[side].size()));
+    const auto first = std::span(widths[side]).first(std::min(arrays, widths[side].size()));
+    return std::reduce(first.begin(), first.end());
   }
 
   Term add_array(Side side, int64_t features);

@@ -267,6 +267,9 @@ def test_an_operator_is_like_its_function():
     assert (swiglu.__name__, swiglu.__doc__) == ("swiglu", "A gated unit.")
     assert pickle.loads(pickle.dumps(swiglu)) is swiglu
     assert pickle.loads(pickle.dumps(lf.reduction(np.square, "max")))([-3, 2]) == 9
+    stored = pickle.dumps(lf.elementwise(np.square))
+    assert pickle.loads(stored)([-3]) == 9
+    assert b"lanefold._" not in stored
     assert lf.reduction(lambda x: swiglu(x, 2))([100, 200]) == 600
 
 

@@ -35,7 +35,9 @@ class FormulaOperator:
         name = getattr(self, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return type(self), (self._formula, self._reducer)
+        if self._reducer:
+            return reduction, (self._formula, self._reducer)
+        return elementwise, (self._formula,)
 
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
         if not args:
@@ -140,3 +142,7 @@ def reduction(f: Formula, reduce: str = "sum") -> FormulaFunction:
     if not isinstance(reduce, str) or reduce not in _REDUCERS:
         raise ValueError(f"reduction: reduce must be one of {_REDUCERS}, got {reduce!r}")
     return Reduction(f, reduce)
+
+
+# Pickles name these two, so they must not depend on where this file is.
+elementwise.__module__ = reduction.__module__ = "lanefold"

@@ -34,7 +34,7 @@ struct Launch {
 /// each kernel. Planning calls it with no memory, to learn the workspace and the summary.
 /// `pointers(run)` gives each kernel's `data`.
 template <class Launches, class Pointers>
-Planned plan_launches(Outline outline, Launches launches, Pointers pointers) {
+Planned plan_launches(Outline outline, const Launches& launches, Pointers pointers) {
   Arena sizing;
   launches(sizing, [&](const Launch& launch, const auto& /*args*/) {
     outline.summary.launches.push_back(launch.summary());

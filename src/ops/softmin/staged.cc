@@ -72,7 +72,7 @@ class StagedSoftmin : Softmin, PairSteps {
  private:
   SlabCosts costs_in(Script& script, const Units& units) const {
     const auto scaled = [&](const Window& whole) {
-      const Window part = script.part(whole);
+      Window part = script.part(whole);
       if (units.point_factor == 1 || part.spec.count() == 0) return part;
       const Window copy = script.temporary(computed_, part.spec.shape);
       convert(script, part, copy);
