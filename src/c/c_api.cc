@@ -265,8 +265,9 @@ lf_status lf_plan_create(const char* op, const lf_operands* operands,
       values.push_back(attribute_of(op, given));
       // A DLTensor cannot carry an index's structure, so the attribute brings it to x2.
       const lf_index* const index = index_in(given);
-      if (index != nullptr && inputs.size() > 1 && schema.inputs[1].name == "x2" && inputs[1] &&
-          detail::data_of(*operands->inputs[1]) == index->points.data)
+      if (index == nullptr || inputs.size() < 2 || !inputs[1]) continue;
+      if (const void* const x2 = detail::data_of(*operands->inputs[1]);
+          x2 == nullptr || x2 == index->points.data)
         inputs[1].value().index = index->points.spec.index;
     }
 

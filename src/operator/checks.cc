@@ -257,12 +257,14 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
     if (const OptionalSpec& given = outputs[i]) {
       check_device(schema, call, schema.outputs[i], given->device);
       check_output(schema.name, schema.outputs[i], call.outputs[i], *given);
-      call.outputs[i] = given;
+      call.outputs[i].emplace(*given).index = nullptr;
     }
   }
-  for (OptionalSpec& input : call.inputs) {
-    // A part or another view of an index's points is an ordinary tensor.
-    if (input && input->index && !is_same_tensor(*input, input->index->points.spec))
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    OptionalSpec& input = call.inputs[i];
+    // Outside a search an index's points are an ordinary tensor, as is any part or view of them.
+    if (input && input->index &&
+        !(schema.inputs[i].takes_index && is_same_tensor(*input, input->index->points.spec)))
       input->index = nullptr;
     drop_strides_if_empty(input);
   }

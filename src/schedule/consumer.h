@@ -1,5 +1,5 @@
 // What becomes of the pairs that a search finds. A source collects each row's pairs in its Query,
-// and hands them to the Consumer a block at a time. Any consumer works with any source.
+// and hands them to the Consumer a block at a time. Any consumer works with any source on the host.
 #pragma once
 
 #include <functional>
@@ -35,7 +35,8 @@ class Consumer {
   explicit Consumer(Demand wanted) : demand(wanted) {}
   virtual ~Consumer() = default;
 
-  /// May lower the row's `places`, and move its `results`.
+  /// Runs for each split of the columns, and for their merge. It may lower the row's `places`, and
+  /// move its `results`.
   virtual void open(Query& /*query*/, const HostOperands& /*operands*/) const {}
   /// Takes the block in the row's `entries`, and leaves at most `k` there. It may lower `bound`. If
   /// a source gives way to another, the row starts again and its pairs come a second time.
@@ -49,7 +50,7 @@ class Consumer {
 /// One row of x1, while it is searched for.
 struct Query : NeighbourList {
   const Consumer* consumer = nullptr;
-  /// The column that the mask leaves out, or -1.
+  /// The column that `exclude_self` leaves out, or -1.
   int64_t self = -1;
   int64_t counted = 0;
   /// Its features, and its place in each of the search's results.

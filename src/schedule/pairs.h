@@ -16,7 +16,7 @@ struct Cloud {
   /// The columns before its own, if all clouds are laid end to end.
   int64_t columns_before;
   const OperandPointers* data;
-  /// Those of its batch entry, in each operand.
+  /// The bytes from the start of each operand to its batch entry.
   OperandOffsets offsets;
 
   std::byte* operand(size_t index) const { return (*data)[index] + offsets[index]; }

@@ -21,6 +21,8 @@ struct PreparedPoints {
 /// What an Index adds to its points, in their TensorSpec.
 struct IndexedPoints {
   ConstView points;
+  /// Keeps their memory, if the index owns that.
+  std::shared_ptr<const void> owner;
   /// As in the Call that they were prepared for.
   DType dtype;
   bool keeps_integers;
@@ -43,7 +45,7 @@ class SearchSteps {
 };
 
 struct Search {
-  /// The inputs come in this order, and may stop early. The consumer's results follow. Each is
+  /// The inputs come in this order, and may stop early. The consumer's results follow. A result is
   /// [..., P, any], or has one axis that all rows share.
   enum Operand : uint8_t {
     kQueries,
@@ -89,7 +91,10 @@ struct Search {
   int64_t features() const { return spec(kPoints).shape.from_end(1); }
   int64_t pairs() const { return saturating_mul(clouds.positions(), clouds.columns); }
   /// Whether each row takes exactly k of all the columns.
-  bool is_plain() const { return !limit && !has(kLengths1) && !has(kLengths2) && !has(kOffsets1); }
+  bool is_plain() const {
+    return demand().seeks_nearest && !limit && !has(kLengths1) && !has(kLengths2) &&
+           !has(kOffsets1);
+  }
 
   OperandPointers pointers(const RunArgs& args) const;
   /// Throws ValueError, which names the entry, unless the tables from kLengths1 to kStarts are in

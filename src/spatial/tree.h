@@ -54,7 +54,8 @@ struct Tree {
     return {(dimensions + 2) * int64_t{sizeof(U)}, 0};
   }
 
-  /// The tree of a cloud of `rows` points. It is empty until `split`, or `load` after that.
+  /// The tree of a cloud of `rows` points. It is empty until `split` builds it, or `load` opens one
+  /// that this memory already holds.
   Tree(std::byte* memory, int64_t features, int64_t rows);
   /// Builds the tree. `frame` is set, and `spare` starts with a record for each of its points.
   /// `are_same` compares two rows whose coordinates are equal, unless the frame is verbatim.

@@ -193,6 +193,29 @@ TEST_F(CApi, LeavesOutAnOutputThatIsNotNeeded) {
       same_bits(result, cdist_backward(in.grad, in.x1, in.x2, {.needs_x1 = false}).x2.value()));
 }
 
+TEST_F(CApi, APlanUsesAnIndexWithoutItsData) {
+  const Inputs cloud({{50, 3}, {5000, 3}});
+  const DLTensor points = dl_tensor(cloud.x2);
+  lf_index* index = nullptr;
+  ASSERT_EQ(lf_index_create(&points, nullptr, 0, &index), LF_OK);
+  const std::vector attributes = {integer("k", 2), integer("method", LF_TREE)};
+  CCall plain("nearest", {dl_tensor(cloud.x1), points}, attributes);
+  CCall indexed("nearest", plain.inputs, attributes);
+  ASSERT_EQ(lf_index_operands(index, &indexed.inputs[1], &indexed.attributes.emplace_back()),
+            LF_OK);
+  void* const own = std::exchange(indexed.inputs[1].data, nullptr);
+  plain.prepare();
+  indexed.prepare();
+  EXPECT_LT(indexed.workspace.size() + (5000 * 3 * sizeof(float)), plain.workspace.size());
+  indexed.inputs[1].data = points.data;
+  EXPECT_TRUE(refused(indexed.run(), LF_VALUE_ERROR, "that index's own points"));
+  indexed.inputs[1].data = own;
+  ASSERT_EQ(indexed.run(), LF_OK);
+  ASSERT_EQ(plain.run(), LF_OK);
+  EXPECT_TRUE(same_bits(indexed.results[0], plain.results[0]));
+  lf_index_destroy(index);
+}
+
 TEST_F(CApi, RefusesNullPointers) {
   const auto null = [](lf_status status) { return refused(status, LF_VALUE_ERROR, "null"); };
   CCall call("cdist", {x1, x2});

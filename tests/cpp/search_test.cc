@@ -81,6 +81,7 @@ TEST(Search, AnIndexIsAnOperand) {
   EXPECT_NE(plan(fewer, 2).summary().method, "tree");
   EXPECT_EQ(indices_of(knn(in.x1, index.points(), 3, {.p = 1}).index),
             indices_of(knn(in.x1, in.x2, 3, {.p = 1}).index));
+  EXPECT_TRUE(same_bits(cdist(in.x1, ConstView(in.x2.data, points)), cdist(in.x1, in.x2)));
   EXPECT_EQ(message_of<ValueError>([&] { knn(in.x1, ConstView(in.x2.data, points), 1); }),
             "knn: x2 was planned as an index, so it must be that index's own points");
 }
@@ -102,11 +103,10 @@ struct SquaredColumns : detail::Consumer {
   }
 };
 
-TEST(Search, AnySourceFeedsANewConsumer) {
-  static constexpr double kLimit = 0.75;
+void check_new_consumer(std::optional<double> limit) {
   const Operator op =
-      detail::built_in("squares", ops::nearest().schema(), nullptr, [](const Call& call) {
-        return detail::plan_search(call, std::make_shared<SquaredColumns>(), kLimit);
+      detail::built_in("squares", ops::nearest().schema(), nullptr, [&](const Call& call) {
+        return detail::plan_search(call, std::make_shared<SquaredColumns>(), limit);
       });
   for (const Problem& problem : {Problem{{300, 3}, {3000, 3}}, Problem{{2, 2}, {9000, 2}}}) {
     const Inputs in(problem);
@@ -118,7 +118,7 @@ TEST(Search, AnySourceFeedsANewConsumer) {
       std::vector<int64_t> wanted(problem.x1[0]);
       for (int64_t i = 0, columns = problem.x2[0]; i < matrix.spec.count(); ++i)
         wanted[i / columns] +=
-            matrix.values<float>()[i] <= kLimit ? (i % columns) * (i % columns) : 0;
+            !limit || matrix.values<float>()[i] <= *limit ? (i % columns) * (i % columns) : 0;
       for (const int64_t method : {1, 2, 3}) {
         const Plan plan = op.plan({in.x1.spec, in.x2.spec},
                                   {{"k", 1}, {"method", method}, {"metric", Metric(metric)}}, {},
@@ -132,6 +132,11 @@ TEST(Search, AnySourceFeedsANewConsumer) {
       }
     }
   }
+}
+
+TEST(Search, AnySourceFeedsANewConsumer) {
+  check_new_consumer(0.75);
+  check_new_consumer({});
 }
 
 TEST(Tree, CarriesDataOnItsNodesAndGivesRangesOfPoints) {

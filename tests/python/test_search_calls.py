@@ -60,6 +60,20 @@ def test_shapes(rng, shapes):
     check(x1, x2, 5, 1.5)
 
 
+def test_a_subnormal_distance_that_rounds_down_to_r():
+    unit = np.float32(2.0**-149)
+    x1, x2 = np.zeros((1, 2), np.float32), np.float32([[2, 3]]) * unit
+    r = float(lf.cdist(x1, x2, 0.25)[0, 0])
+    assert lf.count_within(x1, x2, r, 0.25).tolist() == [1]
+
+
+def test_few_rows_share_the_columns_of_short_clouds(rng):
+    lf.set_num_threads(5)
+    x1, x2 = rng.normal(size=(2, 1, 70)), rng.normal(size=(2, 9000, 70))
+    lengths = np.array([1500, 9000])
+    check(x1, x2, 3, 10.0, np.arange(9000) < lengths[:, None, None], {"lengths": (None, lengths)})
+
+
 def test_layouts_integers_and_mixed_dtypes(rng):
     x = rng.integers(9, size=(4, 90)).astype(np.uint8).T[::-2]
     check(x, x, 4, 3.0)
@@ -183,13 +197,14 @@ GOOD = [0, 1, 4]
             ValueError,
             r"offsets1\[2\] must be from the entry before it, 3,",
         ),
+        (X, {"offsets": ([0], [0])}, ValueError, r"offsets1\[0\] must be the 4 rows"),
         (X, {"offsets": (GOOD, [0, 4])}, ValueError, "as many clouds"),
         (X, {"offsets": (GOOD, None)}, ValueError, "both x1 and x2"),
         (X, {"offsets": (4, 4)}, ValueError, "one row number more than there are clouds"),
         (X, {"offsets": (GOOD, GOOD), "lengths": (1, 1)}, ValueError, "either padded"),
     ],
 )
-@pytest.mark.parametrize("name", ["knn", "radius"])
+@pytest.mark.parametrize("name", ["knn", "radius", "count_within"])
 def test_bad_clouds_are_named(name, x, keywords, error, message):
     with pytest.raises(error, match=f"^{name}: .*{message}"):
         getattr(lf, name)(x, x, 1, **keywords)

@@ -40,11 +40,21 @@ struct PairTasks {
   /// Within a batch entry, tasks start at multiples of this.
   int64_t row_multiple = 1;
   int64_t split_columns = INT64_MAX;
+  /// Within a cloud, splits start at multiples of this.
+  int64_t column_multiple = 1;
 
   int64_t splits(const Clouds& clouds) const {
     return std::max<int64_t>(ceil_div(clouds.columns, split_columns), 1);
   }
-  /// Of the positions: parts of one batch entry, or whole entries.
+  /// A cloud that is shorter than its batch entry has shorter splits, so that each still finds
+  /// work.
+  Range split_of(const Clouds& clouds, Range columns, int64_t split) const {
+    const int64_t size = columns.count < clouds.columns
+                             ? round_up(ceil_div(columns.count, splits(clouds)), column_multiple)
+                             : split_columns;
+    return columns.piece(std::min(split * size, columns.count), size);
+  }
+  /// Cuts the positions into parts of one batch entry, or whole entries.
   static Pieces pieces(const Clouds& clouds, int64_t size) {
     if (clouds.rows > size) return {clouds.positions(), clouds.rows, size};
     return {clouds.positions(), round_down(size, std::max<int64_t>(clouds.rows, 1))};
@@ -89,8 +99,7 @@ void drive(const auto& run, const Clouds& clouds, const OperandPointers& data,
       run, Pieces(rows.count() * splits, 1), [&](auto& own, Range task) {
         const int64_t split = task.first % splits;
         for_each_tile(own.consumer, rows[task.first / splits], [&](const Cloud& cloud) {
-          const int64_t skipped = std::min(split * tasks.split_columns, cloud.columns.count);
-          own.source.feed(own.consumer, cloud, cloud.columns.piece(skipped, tasks.split_columns));
+          own.source.feed(own.consumer, cloud, tasks.split_of(clouds, cloud.columns, split));
           splits > 1 ? own.consumer.save(split) : own.consumer.close();
         });
       });

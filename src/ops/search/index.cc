@@ -21,7 +21,8 @@ Tensor detail::indexed_copy(const ConstView& points, Items<Attribute> attributes
   require_rows("Index", "points", points.spec.shape);
   Tensor copy(points.spec.dtype, points.spec.shape, points.spec.device);
   plan_copy(points.spec, copy.spec).run({points.data}, {copy.data});
-  copy.spec = indexed(copy, attributes).spec;
+  copy.spec =
+      indexed(copy, attributes, {}, this_machine(), {}, std::make_shared<Tensor>(copy)).spec;
   return copy;
 }
 

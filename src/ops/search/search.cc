@@ -13,8 +13,7 @@ Planned plan_on_slabs(const Call& call, const BoundMetric& metric) {
   const PairSteps steps(call, metric);
   const Dims shape = pair_shape(call, 0);
   const int64_t k = call.attribute<int64_t>("k");
-  auto slabs = std::make_unique<Slabs>(metric.name, shape);
-  slabs->each(steps.wide_slab(shape, k), [&](Script& script) {
+  return plan_slabs(metric.name, shape, steps.wide_slab(shape, k), [&](Script& script) {
     Dims lists = script.extents();
     lists[lists.size() - 1] = k;
     const Window distances = script.temporary(steps.computed(), lists);
@@ -30,7 +29,6 @@ Planned plan_on_slabs(const Call& call, const BoundMetric& metric) {
     steps.convert(script, distances, script.part(output_window(call, 0, Role::kRowPoints)));
     steps.convert(script, indices, script.part(output_window(call, 1, Role::kRowPoints)));
   });
-  return slabs;
 }
 
 class StepsOfCall : public SearchSteps {
@@ -64,13 +62,8 @@ class StepsOfCall : public SearchSteps {
   const BoundMetric& metric_;
 };
 
-const OptionalSpec& input_or_none(const Call& call, size_t index) {
-  static const OptionalSpec kNone;
-  return index < call.inputs.size() ? call.inputs[index] : kNone;
-}
-
 void check_clouds(const Call& call, const Dims& batch) {
-  const auto has = [&](size_t index) { return input_or_none(call, index).has_value(); };
+  const auto has = [&](size_t index) { return index < call.inputs.size() && call.inputs[index]; };
   for (size_t i = Search::kLengths1; i <= Search::kOffsets2; ++i) {
     if (!has(i)) continue;
     const Dims& shape = call.input(i).shape;
@@ -129,7 +122,7 @@ double largest_kept(double limit, DType dtype) {
                                      : std::nextafter(static_cast<float>(midpoint), -INFINITY);
 }
 
-// With p and root in it, if the call names no other.
+// The metric that the call names, or else the p-norm that its p and root describe.
 Metric chosen_metric(const Call& call) {
   const auto* const given = std::get_if<Metric>(&call.value("metric"));
   if (given != nullptr && given->choice().family != nullptr) return *given;
@@ -164,8 +157,11 @@ std::vector<InputSchema> search_inputs() {
   const auto table = [](const char* name, const char* core) {
     return InputSchema{.name = name, .optional = true, .dtype = DType::kInt64, .core = core};
   };
-  return {converted("x1", "PM"), converted("x2", "RM"),  table("lengths1", ""),
-          table("lengths2", ""), table("offsets1", "B"), table("offsets2", "B")};
+  InputSchema points = converted("x2", "RM");
+  points.takes_index = true;
+  return {converted("x1", "PM"),  points,
+          table("lengths1", ""),  table("lengths2", ""),
+          table("offsets1", "B"), table("offsets2", "B")};
 }
 
 std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own) {
@@ -210,7 +206,8 @@ Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
 }
 
 ConstView indexed(const ConstView& points, Items<Attribute> attributes, std::optional<DType> dtype,
-                  const Machine& machine, const RunOptions& options) {
+                  const Machine& machine, const RunOptions& options,
+                  std::shared_ptr<const void> owner) {
   const DefaultFloatMode mode;
   Schema schema = ops::nearest().schema();
   schema.name = "Index";
@@ -232,7 +229,7 @@ ConstView indexed(const ConstView& points, Items<Attribute> attributes, std::opt
   const Search search = search_of(call, std::make_shared<ListConsumer>(kUsual), {});
   ConstView operand = points;
   operand.spec.index = std::make_shared<const IndexOfMetric>(IndexOfMetric{
-      {points, call.dtype, call.keeps_integers,
+      {points, std::move(owner), call.dtype, call.keeps_integers,
        backend->prepare(search, StepsOfCall(call, search.metric), points.data, options)},
       chosen_metric(call)});
   return operand;

@@ -38,10 +38,10 @@ struct IndexOfMetric : IndexedPoints {
 };
 
 /// The same points as an operand that carries a structure for searches, under the metric that
-/// `attributes` choose. They must not change, and the result does not own them.
+/// `attributes` choose. They must not change. The structure keeps `owner` alive.
 ConstView indexed(const ConstView& points, Items<Attribute> attributes,
                   std::optional<DType> dtype = {}, const Machine& machine = this_machine(),
-                  const RunOptions& options = {});
+                  const RunOptions& options = {}, std::shared_ptr<const void> owner = nullptr);
 /// The same for a dense copy.
 Tensor indexed_copy(const ConstView& points, Items<Attribute> attributes);
 inline const IndexOfMetric& index_of(const TensorSpec& spec) {

@@ -30,6 +30,8 @@ struct InputSchema {
   /// A letter for each of its last axes, as in "PM". Axes before those are batch axes, and
   /// broadcast.
   std::string core = {};
+  /// Whether the points of an Index bring their structure to it.
+  bool takes_index = false;
 };
 
 struct AttributeSchema {

@@ -74,6 +74,10 @@ struct QueryOptions {
 class LANEFOLD_API Index {
  public:
   explicit Index(const ConstView& points, const IndexOptions& options = {});
+  /// There is no move, so that an Index is never empty.
+  Index(const Index& other) = default;
+  Index& operator=(const Index& other) = default;
+  ~Index() = default;
 
   Neighbours knn(const ConstView& x1, int64_t k, const QueryOptions& options = {}) const;
   NeighbourRows radius(const ConstView& x1, double r, const QueryOptions& options = {}) const;

@@ -42,7 +42,7 @@ Planned CpuBackend::fold(const PairFold& fold) const {
               .loops = fold_loops(*fold.code, computed,
                                   spans_batch(fold, lanes_of(computed, machine_.target)), machine_),
               .clouds = {fold.batch, fold.rows, fold.columns},
-              .tasks = {.split_columns = split_columns_for(fold)}};
+              .tasks = {.split_columns = split_columns_for(fold), .column_multiple = kSumBlock}};
   for (int i = 0; i < fold.ends[2]; ++i) {
     const DType stored = fold.arrays[i].stored;
     job.codecs.push_back(stored == computed || stored == fold.dtype

@@ -25,7 +25,7 @@ void with_tree(SourceKind source, auto visit) {
   if (source == SourceKind::kDoubleTree) visit.template operator()<double>();
 }
 
-// With a leaf or two, any order is as good.
+// Sorting the queries gains nothing if the tree is one leaf.
 bool sorts_queries(const SearchJob& job) {
   return is_tree(job.source) && job.clouds().columns > kMostLeafPoints;
 }
@@ -48,7 +48,7 @@ class Phases {
     }
     const bool builds = job.prepared == nullptr;
     run_.structures = builds ? arena.take<std::byte>(kept) : job.prepared->structures.get();
-    // The order takes the place of what only the build needs.
+    // The queries' order reuses the memory that only building the tree needs.
     const int64_t order_bytes = sorts_queries(job) ? saturating_mul(clouds_.positions(), 16) : 0;
     spare_share_ = builds ? round_up(ceil_div(spare, job.workers), kCacheLine) : 0;
     spare_ =

@@ -56,8 +56,7 @@ class Placer {
 
   /// Finds the middle of a sample of the points, and returns how far from it they usually are.
   /// Both are medians, which a few wild points cannot move.
-  template <class T>
-  double find_centre(const Cloud& cloud, T* centre) {
+  double find_centre(const Cloud& cloud, double* centre) {
     const int64_t dimensions = embedding_.dimensions;
     const int64_t count = std::min(cloud.columns.count, kSamples);
     const Source points = points_of(job_.search, cloud);
@@ -72,7 +71,7 @@ class Placer {
     for (int64_t axis = 0; axis < dimensions; ++axis) {
       const double* const values = samples_ + (axis * count);
       const double middle = median(values, count);
-      centre[axis] = static_cast<T>(middle);
+      centre[axis] = middle;
       for (int64_t i = 0; i < count; ++i)
         spreads[i] = std::max(spreads[i], std::abs(values[i] - middle));
     }

@@ -16,7 +16,8 @@ const PreparedClouds* usable_preparation(const Search& search) {
       search.has(Search::kLengths2) || search.has(Search::kOffsets2) ||
       search.method == SearchMethod::kBrute || search.clouds.positions() == 0)
     return nullptr;
-  // A wider call reads the same values, unless the narrower one rounded them, or a periodic box.
+  // A call in a wider dtype reads the same values, unless the index's dtype rounded the points or
+  // the sides of a periodic box.
   const DType stored = index->points.spec.dtype;
   const bool reads_the_same = size_of(search.dtype) > size_of(index->dtype) &&
                               (kFloats.contains(stored) || size_of(stored) <= 2) &&
@@ -52,14 +53,15 @@ PairTasks tasks_for(const SearchJob& job) {
 
   // Tiles and codes are read once for each task, so its rows are not made few. Each split fills its
   // lists anew, so columns are cut only where the rows give too few tasks.
-  PairTasks tasks = with_rows(std::max(share, std::min<int64_t>(positions / clouds.count(), 64)));
+  const int64_t usual_rows = positions / std::max<int64_t>(clouds.count(), 1);
+  PairTasks tasks = with_rows(std::max(share, std::min<int64_t>(usual_rows, 64)));
   const int64_t most_splits =
       std::min(job.workers * kEntriesPerWorker / positions / (job.most_kept() + 1),
                ceil_div(clouds.columns, job.tiles ? job.tiles->tile_columns : 256));
   const int64_t splits = std::clamp<int64_t>(
       most_splits, 1, ceil_div(job.tiles ? ceil_div(wanted, 2) : job.workers, tasks.count(clouds)));
-  tasks.split_columns = round_up(ceil_div(clouds.columns, splits),
-                                 job.tiles ? job.tiles->tile_columns : spatial::PanelEnd::kPoints);
+  tasks.column_multiple = job.tiles ? job.tiles->tile_columns : spatial::PanelEnd::kPoints;
+  tasks.split_columns = round_up(ceil_div(clouds.columns, splits), tasks.column_multiple);
   if (tasks.count(clouds) < job.workers) tasks.rows = ceil_div(positions, job.workers);
   return tasks;
 }

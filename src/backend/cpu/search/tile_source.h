@@ -29,7 +29,8 @@ class TileSource {
     const std::span<Query> queries = group.queries();
     const PairPointers data{cloud.operand(Search::kQueries), cloud.operand(Search::kPoints)};
     std::ranges::transform(queries, limits_, [&](const Query& query) { return sum_limit(query); });
-    for (int64_t across = 0; across < columns.count; across += tiles_.tile_columns) {
+    for (int64_t across = 0; across < columns.count && !queries.empty();
+         across += tiles_.tile_columns) {
       const Range piece = columns.piece(across, tiles_.tile_columns);
       for (size_t first = 0, end = 0; first < queries.size(); first = end) {
         end = strip_end(queries, first);
@@ -64,7 +65,7 @@ class TileSource {
     const double bound = query.bound.distance();
     if (degree_ == 0) return kInfinity<T>;
     if (bound < 0) return std::nextafter(static_cast<T>(bound), kInfinity<T>);
-    const double worst = bound * margin_;
+    const double worst = (bound + std::numeric_limits<T>::denorm_min()) * margin_;
     const double limit = degree_ == 1   ? worst
                          : degree_ == 2 ? worst * worst
                                         : std::pow(worst, degree_);
@@ -72,9 +73,9 @@ class TileSource {
                                    : kInfinity<T>;
   }
 
-  // Such a limit from a tile's sums alone. Each of some interleaved groups has a least sum, and k
-  // of those are within the k-th. This keeps the work low where each column is nearer than the
-  // last.
+  // A `sum_limit` from one tile alone, which keeps the work low where each column is nearer than
+  // the last. The sums are dealt into groups, and k pairs are within the k-th least of their
+  // minima.
   T tile_limit(const Query& query, const T* sums, int64_t count) const {
     constexpr int64_t kLanes = 16;
     const int64_t needed = query.k + (query.self >= 0 ? 1 : 0);

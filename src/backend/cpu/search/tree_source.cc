@@ -243,8 +243,8 @@ void TreeSource<U>::search_packet() {
   used_ = 0;
 }
 
-// A count takes whole boxes, whatever the mask leaves out of them. So each row starts below zero if
-// it is within its own limit.
+// A count takes whole nodes, so it cannot leave out a row's own column. Instead the row's count
+// starts at -1 if that column is within the limit.
 template <class U>
 void TreeSource<U>::take_off_selves(std::span<Query> queries) {
   for (Query& query : queries) {
