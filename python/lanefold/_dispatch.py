@@ -12,9 +12,12 @@ from lanefold._core import host
 from lanefold._core.arrays.kinds import is_lazy, is_tensor, needs_xla
 from lanefold._core.call import Call, FrontEnd
 from lanefold._core.progress import reporter
-from lanefold._core.schema import SCHEMAS, WITH_METRIC
+from lanefold._core.schema import NEEDS, SCHEMAS, WITH_METRIC
 from lanefold._formulas.metric_argument import needs_reading, with_metric
 
+# The public functions by name, and the values of their argument `method`.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+METHODS = ("auto", "brute", "tree", "screen")
 _ERRORS = ValueError, TypeError, MemoryError
 _REAL = (float, int)
 # The operators that leave Dask arrays lazy.
@@ -31,15 +34,22 @@ def add_to_graph(function: Callable[..., Any], *args: Any, **keywords: Any) -> A
 
 
 class _Fx:
-    """The front end for the proxies of `torch.fx`. It stands here, since its graph calls back."""
+    """The front end for the proxies of `torch.fx`. It records a call of the public function."""
 
     @staticmethod
     def run(call: Call) -> list[Any]:
+        op, values = call.op, (*call.inputs, *call.attributes)
         if call.formula is not None or call.index is not None:
-            raise TypeError(f"{call.op.name}: torch.fx cannot record a formula or an Index")
-        fields = call.op.name, call.inputs, call.attributes, call.out, None, call.caller
-        node = add_to_graph(run_operator, *fields)
-        return [node[i] for i in range(len(call.op.outputs))]
+            raise TypeError(f"{op.name}: torch.fx cannot record a formula or an Index")
+        keywords = {} if call.out is None else {"out": call.out}
+        for name, value in zip([x.name for x in op.inputs + op.attributes], values, strict=True):
+            if name.startswith((NEEDS, "lengths1", "lengths2", "offsets")):
+                group = "needs" if name.startswith(NEEDS) else name[:-1]
+                keywords[group] = (*keywords.get(group, ()), value)
+            else:
+                keywords[name] = METHODS[value] if name == "method" else value
+        node = add_to_graph(FUNCTIONS[call.caller or op.name], **keywords)
+        return [node] if len(op.outputs) == 1 else [node[i] for i in range(len(op.outputs))]
 
 
 def _torch() -> Any:

@@ -31,7 +31,11 @@ bool passes(const Node& node, int operand) {
 Term share_of_length(Term own, Term other) {
   const Term scale = inverse_scale(max(abs(own), abs(other)));
   const Term finite = over(own * scale, hypot(own * scale, other * scale));
-  return where(abs(own) == HUGE_VAL && isfinite(other), sign(own), finite);
+  // Near 1 the derivative of that ratio would cancel, and that of this form does not.
+  const Term slope = other / own;
+  const Term near_one = sign(own) / sqrt(1 + (slope * slope));
+  return where(abs(own) == HUGE_VAL && isfinite(other), sign(own),
+               derived_as(finite, where(abs(own) > abs(other), near_one, finite)));
 }
 
 // Equal values share a derivative evenly.

@@ -265,6 +265,11 @@ def test_32_bits_without_jit(rng, name):
     close(gradient(ours)(inputs), quickly(gradient(dense), inputs), 1e-4)
 
 
+def test_a_factor_of_0_wins_in_the_gradient_of_abs():
+    assert jax.grad(lambda x: lf.abs(x)[0])(jnp.array([-1.0, np.nan])).tolist() == [-1, 0]
+    assert jax.grad(lambda x: jnp.sqrt(lf.abs(x)))(0.0) == 0
+
+
 def test_count_within_is_traced_mapped_and_has_no_derivative(rng):
     x = rng.normal(size=(2, 30, 3)).astype(np.float32)
     want = (lf.cdist(x, x) <= 1.25).sum(-1)

@@ -268,6 +268,18 @@ def test_fx_traces_the_top_level_functions():
     close(torch.fx.symbolic_trace(function)(*inputs), function(*inputs))
 
 
+def test_fx_records_one_node_with_the_public_function():
+    nodes = torch.fx.symbolic_trace(lambda a, b: lt.cdist(a, b)).graph.nodes
+    assert [x.target for x in nodes if x.op == "call_function"] == [lf.cdist]
+
+    def search(x, n):
+        return lt.knn(x, x, 2, lengths=(None, n), method="tree").indices
+
+    (x,), n, traced = normal((2, 5, 3)), torch.tensor([5, 1]), torch.fx.symbolic_trace(search)
+    assert lf.knn in [x.target for x in traced.graph.nodes]
+    assert traced(x, n).equal(search(x, n))
+
+
 def test_fx_with_a_constant_first_input():
     constant, x = normal((5, 3), (7, 3), grad=False)
     traced = torch.fx.symbolic_trace(lambda x: lt.knn(constant, x, 1))

@@ -18,6 +18,7 @@ from torch_support import (
 )
 
 import lanefold as lf
+from lanefold._torch.arrays import TORCH
 
 pytestmark = marks
 
@@ -175,3 +176,31 @@ def test_a_set_against_itself_whose_weights_overflow_when_added():
     grad[0, -1] = grad[-1, 0] = 3e38
     (got,) = torch.autograd.grad(lt.cdist(x.requires_grad_(), x), x, grad)
     torch.testing.assert_close(got[-1], torch.full((256,), 6e38 / 16))
+
+
+@pytest.mark.parametrize(
+    "search",
+    [lambda x, y: lt.knn(x, y, 1, root=False), lambda x, y: lt.radius(x, y, 9, root=False)],
+)
+def test_second_derivatives_of_a_search_are_not_summed_in_16_bits(search):
+    x1, x2 = torch.ones(2048, 1, dtype=torch.bfloat16), torch.zeros(1, 1, dtype=torch.bfloat16)
+    _, product = torch.autograd.functional.vhp(lambda y: search(x1, y)[0].sum(), x2, x2 + 1)
+    assert product.item() == 2 * 2048
+
+
+@pytest.mark.parametrize("y", [1e-4, 1e-2, 3.0])
+def test_the_second_derivative_of_hypot_does_not_cancel(y):
+    found = torch.func.hessian(lambda x: lt.hypot(x, torch.tensor(y)))(torch.tensor(1.0))
+    assert found.item() == pytest.approx(y * y / (1 + y * y) ** 1.5, rel=1e-5, abs=0)
+
+
+def test_a_learned_temperature_that_rounds_to_zero_is_refused():
+    x, temperature = torch.ones(2, 2), torch.tensor(1e-50, dtype=torch.float64, requires_grad=True)
+    with pytest.raises(ValueError, match="temperature"):
+        lt.softmin(x, x, temperature=temperature)
+
+
+def test_sums_over_many_slabs_keep_their_digits():
+    term = torch.tensor([0.1, torch.inf])
+    _, totals = TORCH.over_blocks(lambda cut: ({}, {"x": term}), 5000, 1)
+    assert totals["x"].tolist() == pytest.approx([5000 * term[0].item(), torch.inf], rel=2e-7)

@@ -24,7 +24,8 @@ class Traced:
     # The length of the vector that a formula over pairs gives, or None for one number.
     length: int | None = None
     captures_long_integers: bool = False
-    # For an elementwise formula, as in the Recorder.
+    # For an elementwise formula: its arithmetic on Python numbers, to replay under torch.compile,
+    # and each array's place among those values.
     steps: tuple[Any, ...] = ()
     sources: tuple[int | None, ...] = ()
 
@@ -40,7 +41,7 @@ class Call:
     progress: Any = None
     # The function in whose name errors speak, if that is not the operator's.
     caller: str | None = None
-    # With a formula, `op` is only an outline.
+    # With a formula, `op` has no native operator, and `native_schema` makes one.
     formula: Traced | None = None
     reducer: str = ""
 

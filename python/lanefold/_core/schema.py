@@ -45,7 +45,8 @@ class Schema:
     shards: str
     autocast: str
     native: _native.Operator
-    # How C++ finds the operator again: its listing or kind of formula, its text and its reducer.
+    # How C++ finds the operator again: "public", "private" or the kind of formula, and then a
+    # formula's text and reducer.
     source: tuple[str, str, str]
 
 
@@ -58,7 +59,7 @@ def _read(op: _native.Operator, form: str, text: str = "", reducer: str = "") ->
 
 
 SCHEMAS = {op.name: op for op in (_read(x, "public") for x in _native.operators(True))}
-# A backward operator is here too, with one more output: the gradient of its metric's parameters.
+# Each backward operator has a private form, which also gives the gradient of a metric's parameters.
 PRIVATE_SCHEMAS = {op.name: op for op in (_read(x, "private") for x in _native.operators(False))}
 WITH_METRIC = frozenset(
     name for name, op in SCHEMAS.items() if "metric" in [a.kind for a in op.attributes]

@@ -47,6 +47,9 @@ class Arrays(Protocol):
     def concatenate(self, arrays: Sequence[Any], axis: int) -> Any: ...
     def sum_to(self, x: Any, shape: Shape) -> Any: ...
 
+    def times_sign(self, factor: Any, x: Any) -> Any:
+        """In JAX a factor of 0 wins. PyTorch has the special values of `torch.abs`'s gradient."""
+
     def cast(self, x: Any, model: Any) -> Any:
         """`x` in the dtype of `model`, and on its device."""
 
@@ -66,6 +69,14 @@ def summed(terms: Sequence[Parts]) -> Parts:
         for key, x in term.items():
             total[key] = total[key] + x if key in total else x
     return total
+
+
+def kahan_step(xp: Arrays, totals: Parts, lost: Parts, terms: Parts) -> tuple[Parts, Parts]:
+    """Adds to long sums. `lost` is what rounding has taken from each total so far."""
+    terms = summed([lost, terms])
+    after = summed([totals, terms])
+    lost = {key: terms[key] - (after[key] - total) for key, total in totals.items()}
+    return after, {key: xp.np.nan_to_num(x, nan=0, posinf=0, neginf=0) for key, x in lost.items()}
 
 
 def working_dtype(xp: Arrays, arrays: Collection[Any]) -> Any:

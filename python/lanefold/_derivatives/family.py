@@ -21,7 +21,7 @@ class Point:
     """Where a derivative is taken."""
 
     inputs: Parts
-    # Those that are known, by their place. They are constants: indices, or values that save work.
+    # The forward call's saved results, by number. They are constants: indices, or values to reuse.
     results: Parts
     directions: tuple[Parts, ...] = ()
 
@@ -40,7 +40,7 @@ class Family:
         raise NotImplementedError
 
     def results(self, inputs: Parts) -> list[Any]:
-        return [self.twin(inputs, {})]
+        raise NotImplementedError
 
     def push(self, at: Point) -> Parts:
         """By the places of the results."""
@@ -139,7 +139,7 @@ class _Applied(Value):
     def pull(self, grads: Parts) -> None:
         terms: dict[Any, list[Parts]] = {}
         for chosen, grad in grads.items():
-            # The directions in `inner` go with the gradient to an input, and the others act here.
+            # The gradient for an input's slope along `inner` is a pull along the other directions.
             for inner in _subsets(chosen):
                 needs = [key for key, x in self._varying.items() if x.wants(inner)]
                 for at in self._points(chosen - inner) if needs else ():

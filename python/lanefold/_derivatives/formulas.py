@@ -59,7 +59,9 @@ class Terms(Family):
         return self._run(self.text, list(inputs.values()), self.count, self.reducer, self.axes)
 
     def twin(self, inputs: Parts, results: Parts) -> Any:
-        """`logsumexp` changes as the log of its weights' sum does, and `max` as its ties' mean."""
+        """`logsumexp` has the derivative of the log of its weights' sum, and `max` that of the
+        mean of the terms that tie.
+        """
         xp, first = self.xp, value_of(inputs[0])
         if first.dtype.itemsize == 2:  # A result in 16 bits would equal none of its terms.
             wide, results = xp.full(first, (), 0, xp.np.float32), {}
@@ -159,10 +161,11 @@ class Pairs(Family):
 
     def twin(self, inputs: Parts, results: Parts) -> Any:
         xp, (rows, columns) = self.xp, _sides(inputs)
+        fixed = {key: value_of(x) for key, x in inputs.items()}
+        results = results or dict(enumerate(self.results(fixed)))
         if self.reducer == "logsumexp":
             peak = results[0]
             if peak.dtype.itemsize == 2:  # A result in 16 bits is too far from its terms.
-                fixed = {key: value_of(x) for key, x in inputs.items()}
                 wide = xp.cast(fixed[0, 0], xp.full(peak, (), 0, xp.np.float32))
                 (peak,) = self.results(fixed | {(0, 0): wide})
             weights = Pairs(xp, f"{self.text} softness", self.numbers, 1, "sum", self.exclude_self)

@@ -98,13 +98,13 @@ class _Abs(BuiltIn):
     def push(self, at: Point) -> Parts:
         if self.xp.is_complex(x := at.inputs["x"]):
             return _Hypot.push(*self._of_parts(at))
-        return {0: at.directions[0]["x"] * self.xp.np.sign(x)} if len(at.directions) == 1 else {}
+        return {0: self.xp.times_sign(at.directions[0]["x"], x)} if len(at.directions) == 1 else {}
 
     def pull(self, at: Point, grads: Parts, needs: Collection[str]) -> Parts:
         if self.xp.is_complex(x := at.inputs["x"]):
             found = _Hypot.pull(*self._of_parts(at), grads, ("x1", "x2"))
             return {"x": self.xp.complex(found["x1"], found["x2"])}
-        return {} if at.directions else {"x": grads[0] * self.xp.np.sign(x)}
+        return {} if at.directions else {"x": self.xp.times_sign(grads[0], x)}
 
 
 class _VectorNorm(BuiltIn):
@@ -134,7 +134,7 @@ class _VectorNorm(BuiltIn):
 
 
 class _Nearest(WithBackward):
-    """The neighbours are held fixed. Each row becomes a batch entry, whose columns they are."""
+    """The neighbours are held fixed. Each query becomes a batch entry, with its own as `x2`."""
 
     def twin(self, inputs: Parts, results: Parts) -> Any:
         xp, x2, index = self.xp, inputs["x2"], results[1]

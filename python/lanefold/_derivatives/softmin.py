@@ -108,7 +108,8 @@ class SoftMin(WithBackward):
         numbers, settings = (metric.settings, ()) if is_formula(metric) else ((), metric.settings)
         called = [len(metric.description.split()), metric.description, len(settings), *settings]
         features, values = operator.index(features), operator.index(value_of(captured).shape[-1])
-        # Nodes 0 to 5 are x1, the shift, the temperature, the parameters, x2 and the bias.
+        # Nodes 0 to 5 are x1, the shift, the temperature, the parameters, x2 and the bias. The rest
+        # is where(bias == -inf, -inf, (bias + shift - distance) / temperature).
         text = (
             f"1 0 {values} {len(numbers)} row 0 {features} row 1 1 row 2 1 parameters "
             f"column 0 {features} column 1 1 call {' '.join([str(x) for x in called])} 3 0 4 3 "

@@ -52,6 +52,8 @@ def rows_at(xp: Arrays, x: Any, places: Any) -> Any:
         return (v.reshape((count, width)) if count else xp.full(v, (1, width), 0))[places]
 
     def scatter(grad: Any) -> Any:
+        if grad.dtype.itemsize == 2:  # A sum in 16 bits stops growing after a few hundred terms.
+            grad = xp.cast(grad, xp.full(grad, (), 0, xp.np.float32))
         total = xp.add_rows(xp.full(grad, (count or 1, width), 0), places, grad)
         return total[:count].reshape(shape)
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from lanefold._core.schema import NEEDS, PRIVATE_SCHEMAS, SCHEMAS, formula_schema
-from lanefold._derivatives.arrays import Parts, Shape, Step, spread_axes, summed
+from lanefold._derivatives.arrays import Parts, Shape, Step, kahan_step, spread_axes
 from lanefold._derivatives.formulas import Pairs, Terms
 from lanefold._formulas.trace import text_of
 from lanefold._jax import ffi
@@ -70,19 +70,23 @@ class JaxArrays:
         def block(first: Any, count: int) -> tuple[Parts, Parts]:
             return step(lambda x: jax.lax.dynamic_slice_in_dim(x, first, count, x.ndim - 2))
 
-        def next_block(totals: Parts, first: Any) -> tuple[Parts, Parts]:
+        def next_block(sums: tuple[Parts, Parts], first: Any) -> tuple[Any, Parts]:
             own, shared = block(first, height)
-            return summed([totals, shared]), own
+            return kahan_step(self, *sums, shared), own
 
         # The first block takes the odd rows, so that one loop of XLA serves all the others.
         odd = rows % height or min(rows, height)
         joined, totals = block(0, odd)
         if odd < rows:
-            totals, others = jax.lax.scan(next_block, totals, jnp.arange(odd, rows, height))
+            sums = totals, jax.tree.map(jnp.zeros_like, totals)
+            (totals, _), others = jax.lax.scan(next_block, sums, jnp.arange(odd, rows, height))
             for key, x in others.items():
                 rest = jnp.moveaxis(x, 0, -3).reshape(*x.shape[1:-2], rows - odd, x.shape[-1])
                 joined[key] = jnp.concatenate([joined[key], rest], -2)
         return joined, totals
+
+    def times_sign(self, factor: Any, x: Any) -> Any:
+        return jnp.where((factor == 0) | (x == 0), 0, factor * jnp.sign(x))
 
     def is_float(self, x: Any) -> bool:
         return bool(jnp.issubdtype(x.dtype, jnp.floating))

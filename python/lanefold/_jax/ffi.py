@@ -95,6 +95,7 @@ def run(op: Schema, inputs: Sequence[Any], attributes: Sequence[Any], traced: An
     """The results that the call computes, by their names."""
     kinds, arrays = [], []
     for operand, x in zip(op.inputs, inputs, strict=True):
+        # The handler's kinds of input: 0 is left out, 1 holds values and 2 holds indices.
         kinds.append(0 if x is None else 2 if operand.dtype else 1)
         if x is not None:
             # Without its 64-bit types JAX holds an int64 as two words, the low one first.

@@ -9,14 +9,13 @@ from collections.abc import Callable, Collection
 from functools import partial, update_wrapper
 from typing import Any, TypeVar, cast
 
-from lanefold import _dispatch  # noqa: F401 (the generated bodies use it)
+from lanefold import _dispatch
 from lanefold._core.arrays.kinds import is_compiling
 from lanefold._core.call import Call
 from lanefold._core.schema import NEEDS, SCHEMAS, Schema
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _P = inspect.Parameter
-_METHODS = ("auto", "brute", "tree", "screen")
 # For `explain`: what gives the plan of each public function, from that function's arguments.
 PLANNERS: dict[Any, Callable[..., dict[str, Any]]] = {}
 # For each operator that is not simply run, what takes its Call to the function's result.
@@ -54,9 +53,9 @@ def _both(caller: str, name: str, pair: Any) -> tuple[Any, ...]:
 
 
 def method_number(caller: str, method: Any) -> int:
-    if not isinstance(method, str) or method not in _METHODS:
+    if not isinstance(method, str) or method not in _dispatch.METHODS:
         raise ValueError(f"{caller}: method must be auto, brute, tree or screen, got {method!r}")
-    return _METHODS.index(method)
+    return _dispatch.METHODS.index(method)
 
 
 def _tuple_source(caller: str, fields: list[Any], parameters: Collection[str]) -> str:
@@ -95,7 +94,7 @@ def _function(name: str, op: Schema, signature: inspect.Signature, in_graph: boo
     result = f"{result}[0]" if len(op.outputs) == 1 else f"tuple({result})"
     if op.name in _FINISHERS:
         result = f"{'' if in_graph else 'outside_graph'}(_FINISHERS[{op.name!r}])({call})"
-    function = _compiled(name, signature, result)
+    function = _dispatch.FUNCTIONS[name] = _compiled(name, signature, result)
     PLANNERS[function] = _compiled(name, signature, f"_dispatch.plan({call})")
     return function
 

@@ -2,16 +2,21 @@
 
 from typing import Any
 
+from torch.compiler import is_dynamo_compiling
+
 from lanefold._core.call import Call
 from lanefold._torch import calls, formulas, slabs, tangents  # noqa: F401 (they register operators)
-from lanefold._torch.kernel import reporting
+from lanefold._torch.kernel import progress
 
 run_plain = calls.run_plain
 
 
 def run(call: Call) -> list[Any]:
     run_call = calls.run if call.formula is None else formulas.run
-    if call.progress is None:
+    if call.progress is None or is_dynamo_compiling():  # A compiled graph reports no progress.
         return run_call(call)
-    with reporting(call.progress):
+    token = progress.set(call.progress)
+    try:
         return run_call(call)
+    finally:
+        progress.reset(token)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lanefold._core.metric import Metric
 from lanefold._core.schema import MOST_ARRAYS
-from lanefold._derivatives.arrays import Parts, Shape, Step, summed
+from lanefold._derivatives.arrays import Parts, Shape, Step, kahan_step
 from lanefold._derivatives.built_in import Distances
 from lanefold._derivatives.formulas import SIDE_ARRAYS, Pairs, Terms
 from lanefold._torch.primitive import PRIMITIVES
@@ -29,6 +29,7 @@ class TorchArrays:
     broadcast_to = staticmethod(lambda x, shape: x.expand(shape))
     moveaxis = staticmethod(lambda x, source, destination: x.movedim(source, destination))
     concatenate = staticmethod(lambda arrays, axis: torch.cat(arrays, axis))
+    times_sign = staticmethod(lambda factor, x: factor * x.sign())
     stop_gradient = staticmethod(lambda x: x.detach())
     sum_to = staticmethod(lambda x, shape: x if x.shape == shape else x.sum_to_size(shape))
 
@@ -45,7 +46,8 @@ class TorchArrays:
             arguments = {**arguments, **described, "order": metric.order}
         primitive = PRIMITIVES[name]
         results = primitive(*primitive.signature.arranged(arguments, needs))
-        return {primitive.signature.results[i]: x for i, x in enumerate(listed(results))}
+        names = [x.name.removeprefix("grad_") for x in primitive.schema.outputs]
+        return dict(zip(names, listed(results), strict=False))
 
     def terms(self, family: Terms, inputs: Sequence[Any]) -> list[Any]:
         slots, formula = padded(inputs, TERM_SLOTS), (family.text, list(family.numbers))
@@ -62,12 +64,12 @@ class TorchArrays:
 
     def over_blocks(self, step: Step, rows: int, height: int) -> tuple[Parts, Parts]:
         blocks: list[Parts] = []
-        totals: Parts = {}
+        sums: tuple[Parts, Parts] = {}, {}
         for first in range(0, max(rows, 1), height):
             own, shared = step(itemgetter((..., slice(first, first + height), slice(None))))
             blocks.append(own)
-            totals = summed([totals, shared])
-        return {key: torch.cat([own[key] for own in blocks], -2) for key in blocks[0]}, totals
+            sums = kahan_step(self, *sums, shared)
+        return {key: torch.cat([own[key] for own in blocks], -2) for key in blocks[0]}, sums[0]
 
     def is_float(self, x: Tensor) -> bool:
         return x.dtype.is_floating_point

@@ -15,6 +15,7 @@ from lanefold._core.call import Call
 from lanefold._core.metric import Metric
 from lanefold._core.schema import Schema
 from lanefold._core.torch_compat import is_plain
+from lanefold._derivatives.arrays import working_dtype
 from lanefold._derivatives.operators import cross_axis
 from lanefold._derivatives.softmin import SoftMin
 from lanefold._torch import arguments
@@ -80,7 +81,8 @@ def _with_learned_temperature(call: Call, tensors: Arguments, attributes: Argume
         PRIMITIVES["softmin"].check(*tensors, p, root, 1.0, exclude_self, name)
     (x1, x2, bias), metric = autocast(call.op, tensors), call.metric
     given = {"x1": x1, "x2": x2, "bias": bias, "parameters": _parameters(metric)}
-    given["temperature"] = CHECKED_TEMPERATURE(temperature.to(x1.device).reshape(1))
+    dtype = working_dtype(TORCH, [x for x in (x1, x2, bias) if x is not None])
+    given["temperature"] = CHECKED_TEMPERATURE(temperature.to(x1.device, dtype).reshape(1))
     named = name if metric is None else Metric(metric.description, (), metric.settings)
     options = {"p": p, "root": root, "exclude_self": exclude_self, "metric": named}
     inputs = {key: x for key, x in given.items() if x is not None}

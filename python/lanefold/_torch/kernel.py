@@ -1,7 +1,6 @@
 """Native operators on tensors that are nothing but memory, with PyTorch's allocator and threads."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -18,20 +17,6 @@ from lanefold._core.schema import Schema
 # A callable cannot be an argument of a PyTorch operator, so it travels beside the call.
 progress: ContextVar[Report | None] = ContextVar("progress", default=None)
 _known_name = cache(dtype_name)
-
-
-def reporting(report: Report) -> AbstractContextManager[None]:
-    """The next launch within it reports its progress. A compiled graph reports none."""
-    return nullcontext() if torch.compiler.is_dynamo_compiling() else _set_to(report)
-
-
-@contextmanager
-def _set_to(report: Report) -> Iterator[None]:
-    token = progress.set(report)
-    try:
-        yield
-    finally:
-        progress.reset(token)
 
 
 @cache

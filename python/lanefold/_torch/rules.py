@@ -113,9 +113,9 @@ class CallRule:
 
 
 class BackwardRule(CallRule):
-    """For an operator whose first gradient is the Primitive `backward`, which takes things by name.
+    """For an operator whose first gradient is the Primitive `backward`.
 
-    It passes them by place, since a small call takes a quarter longer through its family.
+    It calls that directly, since a small call takes a quarter longer through its family.
     """
 
     def __init__(self, op: Schema, family: Callable[[Parts], Family], backward: Any) -> None:

@@ -105,6 +105,9 @@ class TorchLibrary(Library):
             return adopted
         return torch.as_tensor(value, dtype=getattr(torch, dtype), device=self._device)
 
+    def repeated(self, row: Any, count: int) -> Any:
+        return row.expand(count, -1)
+
     def export(self, array: Any) -> Any:
         if array.is_meta:
             raise TypeError(f"{self.op}: a plan needs tensors on the CPU or CUDA, got meta")
