@@ -206,7 +206,7 @@ TEST_F(CApi, APlanUsesAnIndexWithoutItsData) {
   void* const own = std::exchange(indexed.inputs[1].data, nullptr);
   plain.prepare();
   indexed.prepare();
-  EXPECT_LT(indexed.workspace.size() + (5000 * 3 * sizeof(float)), plain.workspace.size());
+  EXPECT_LT(indexed.workspace.size() + (sizeof(float) * 5000 * 3), plain.workspace.size());
   indexed.inputs[1].data = points.data;
   EXPECT_TRUE(refused(indexed.run(), LF_VALUE_ERROR, "that index's own points"));
   indexed.inputs[1].data = own;

@@ -107,6 +107,8 @@ class Device:
 
     def take_over(self, monkeypatch):
         monkeypatch.setattr(_dispatch, "front_end_of", self.front_end_of)
+        # Small calls on the host would take a short cut past the front ends.
+        monkeypatch.setattr(_dispatch, "is_tensor", lambda x: getattr(x, "is_cuda", False))
         monkeypatch.setattr(host, "run_plain", lambda *arguments: None)
         monkeypatch.setattr(host, "run_converted", self.run)
         monkeypatch.setattr(host, "plan_converted", self.plan)

@@ -1,6 +1,7 @@
 #include "backend/cpu/pairwise/tiling.h"
 #include "backend/cpu/search/choice.h"
 #include "core/message.h"
+#include "spatial/codes.h"
 
 namespace lanefold::detail::cpu {
 namespace {
