@@ -37,6 +37,20 @@ PlacedTree<U>::PlacedTree(const SearchJob& job, const Cloud& cloud, std::byte* s
       job_(job),
       cloud_(cloud) {}
 
+template <class U>
+double PlacedTree<U>::locate(Placer& placer, const RowReader& reader, const std::byte* row, U* to,
+                             int64_t stride) const {
+  if (is_exact()) {
+    const U* const values = placer.read<U>(reader, row);
+    for (int64_t i = 0; i < this->dimensions; ++i) to[i * stride] = values[i];
+    return 0;
+  }
+  const auto [point, slack] = placer.place(reader, row);
+  for (int64_t i = 0; i < this->dimensions; ++i)
+    to[i * stride] = static_cast<U>((point[i] * this->frame->scale) - this->centre[i]);
+  return slack;
+}
+
 // Squares of the points' differences must neither overflow nor underflow.
 template <class U>
 void PlacedTree<U>::choose_frame(Placer placer) {

@@ -20,17 +20,7 @@ class PlacedTree : public Tree<U> {
   bool is_exact() const { return this->frame->is_verbatim && (sizeof(U) == 8) == job_.is_double(); }
   /// Writes a row's coordinates `stride` apart, and returns its own part of the slack.
   double locate(Placer& placer, const RowReader& reader, const std::byte* row, U* to,
-                int64_t stride) const {
-    if (is_exact()) {
-      const U* const values = placer.read<U>(reader, row);
-      for (int64_t i = 0; i < this->dimensions; ++i) to[i * stride] = values[i];
-      return 0;
-    }
-    const auto [point, slack] = placer.place(reader, row);
-    for (int64_t i = 0; i < this->dimensions; ++i)
-      to[i * stride] = static_cast<U>((point[i] * this->frame->scale) - this->centre[i]);
-    return slack;
-  }
+                int64_t stride) const;
 
  private:
   void choose_frame(Placer placer);
