@@ -8,6 +8,10 @@
 
 namespace lanefold::detail::cpu {
 
+/// A smaller sum may have underflowed, so the metric's kernel may compute it again with scaling.
+template <class T>
+inline constexpr double kLeastExact = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
+
 enum class SourceKind : uint8_t {
   kAll,
   kFloatTree,

@@ -48,8 +48,6 @@ class TileSource {
   }
 
  private:
-  static constexpr double kAboveUnderflow = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
-
   // A tile's rows are neighbours, so it bridges short runs of rows that have no query.
   size_t strip_end(std::span<const Query> queries, size_t first) const {
     size_t end = first + 1;
@@ -69,8 +67,7 @@ class TileSource {
     const double limit = degree_ == 1   ? worst
                          : degree_ == 2 ? worst * worst
                                         : std::pow(worst, degree_);
-    return limit < kLargest<T> / 4 ? static_cast<T>(std::max(limit, kAboveUnderflow))
-                                   : kInfinity<T>;
+    return limit < kLargest<T> / 4 ? static_cast<T>(std::max(limit, kLeastExact<T>)) : kInfinity<T>;
   }
 
   // A `sum_limit` from one tile alone, which keeps the work low where each column is nearer than
@@ -90,7 +87,7 @@ class TileSource {
     }
     std::nth_element(least.begin(), least.begin() + needed - 1, least.begin() + groups);
     const double sum = least[needed - 1];
-    const double limit = sum + (std::abs(sum) * sum_margin_) + kAboveUnderflow;
+    const double limit = sum + (std::abs(sum) * sum_margin_) + kLeastExact<T>;
     return limit < kLargest<T> / 4 ? static_cast<T>(limit) : kInfinity<T>;
   }
 

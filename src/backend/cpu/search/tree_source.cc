@@ -19,9 +19,6 @@ template <class U>
 constexpr double kTiny = sizeof(U) == 4 ? 0x1p-55 : 0x1p-480;
 template <class U>
 constexpr double kHuge = sizeof(U) == 4 ? 0x1p55 : 0x1p480;
-// Below this sum the kernel may rescale.
-template <class U>
-constexpr double kLeastExact = sizeof(U) == 4 ? 0x1p-70 : 0x1p-900;
 
 }  // namespace
 
