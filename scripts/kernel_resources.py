@@ -22,7 +22,7 @@ KINDS = {
     r"ThinKernel": "thin",
     r"TileKernel.*Li4EE+v": "tile 64",
     r"TileKernel.*Li8EE+v": "tile 128",
-    r"NearestKernel": "nearest",
+    r"ScanKernel": "scan",
     r"TinyGradientKernel": "tiny gradient",
     r"GradientKernel": "gradient",
     r"CloseKernel": "close",

@@ -135,7 +135,8 @@ class XlaMemory : public detail::Allocator {
 
   void* scratch(int64_t bytes, Device device, std::string_view what) override {
     if (on_device_ == nullptr) return Allocator::scratch(bytes, device, what);
-    const std::optional<void*> memory = on_device_->Allocate(bytes, detail::kCacheLine);
+    constexpr size_t kMostAlignment = 16;  // XLA refuses more. A plan aligns its workspace itself.
+    const std::optional<void*> memory = on_device_->Allocate(bytes, kMostAlignment);
     if (!memory) fail<MemoryError>(schema().name, "cannot allocate ", what);
     return *memory;
   }

@@ -112,7 +112,7 @@ double initial_of(Opcode reduction) {
   return reduction == Opcode::kLargest ? -HUGE_VAL : reduction == Opcode::kSmallest ? HUGE_VAL : 0;
 }
 
-Code lower(const Code& code, bool is_double, Order order) {
+Code lower(const Code& code, bool is_double, Order order, Opcode kept) {
   Graph graph;
   std::vector<Id> placed;
   placed.reserve(code.instructions.size());
@@ -124,7 +124,7 @@ Code lower(const Code& code, bool is_double, Order order) {
   while (placed.size() < code.instructions.size()) {
     const size_t first = placed.size();
     const Instruction& instruction = code.instructions[first];
-    if (instruction.op < Opcode::kMin) {
+    if (instruction.op < Opcode::kMin || instruction.op == kept) {
       placed.push_back(graph.like({instruction}, placed_operands(first)));
       continue;
     }

@@ -36,8 +36,10 @@ double initial_of(Opcode reduction);
 /// formula that compiled kernels use, so it gives their bits.
 const Code& primitives_of(Opcode function, bool is_double);
 
-/// The same code in primitives, for float64 or float32. Constants become kBits.
-Code lower(const Code& code, bool is_double, Order order = Order::kDepthFirst);
+/// The same code in primitives, for float64 or float32. Constants become kBits. The function `kept`
+/// stays, for a device that has an instruction for it.
+Code lower(const Code& code, bool is_double, Order order = Order::kDepthFirst,
+           Opcode kept = Opcode::kNone);
 
 /// The rare branch of a kRarely in lowered code. The branch needs lowering too.
 inline const Code& rare_code(const Instruction& choice) {

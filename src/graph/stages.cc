@@ -41,6 +41,8 @@ bool is_guarded_product(const Node& node) {
 // Copies a formula's values, without their surrogates, and notes which stored nodes each one reads.
 class Cutter {
  public:
+  explicit Cutter(bool joins_sides) : joins_sides_(joins_sides) {}
+
   Staged cut(const Graph& from, Items<Id> results) && {
     const auto gives_value = [](const Node& node, int operand) {
       return node.op != Opcode::kDerivedAs || operand == 0;
@@ -66,7 +68,9 @@ class Cutter {
     if (!node.is_reduction()) return graph_.like(node, node.operands);
     const bool is_gradient = node.op == Opcode::kSum && node.payload != kFeatures &&
                              graph_[node.operands[0]].axes == kAllAxes;
-    return is_gradient ? quick_then_careful(node, length) : reduction(node, length);
+    if (!is_gradient) return reduction(node, length);
+    const Id tuned = as_euclidean_slope(graph_, node);
+    return tuned != kAbsent ? tuned : quick_then_careful(node, length);
   }
 
   // The term with plain products and quotients in place of the guarded ones of the chain rule,
@@ -180,9 +184,10 @@ class Cutter {
   Ids reads_of(Id id, bool stores_parts = false) {
     const Node node = graph_[id];
     if (node.op == Opcode::kInput) return {};
-    if (is_euclidean(graph_, id) && node.op == Opcode::kSqrt) return reads_[node.operands[0]];
-    const auto operands = operands_of(node);
-    if (is_euclidean(graph_, id) || node.op >= Opcode::kTransform)
+    const Id squares = squared_distance_in(graph_, id);
+    const auto operands = operands_of(squares != kAbsent ? graph_[squares] : node);
+    if (squares != kAbsent || node.op == Opcode::kSquaredDistanceSlope ||
+        node.op >= Opcode::kTransform)
       return {operands.begin(), operands.end()};
     const AxisMask domain = node.axes | (node.is_reduction() ? node.payload : 0);
     for (;;) {
@@ -218,19 +223,43 @@ class Cutter {
     return graph_[id].is_reduction() ? graph_[id].operands[kWhereNeeded] : kAbsent;
   }
 
+  bool share_terms(const Node& one, const Node& other) const {
+    const auto computed_in_loop = [&](const Node& reduction) {
+      const auto is_outside = [&](Id id) { return !is_part(graph_[id]); };
+      Ids ids = graph_.below(factors_of(reduction), is_outside);
+      std::erase_if(ids, is_outside);
+      return ids;
+    };
+    const Ids a = computed_in_loop(one);
+    const Ids b = computed_in_loop(other);
+    return united(a, b).size() < a.size() + b.size();
+  }
+
   // Reductions that read the same values in the same loop share one.
   bool joins(Stage& stage, Id id) const {
     const Node node = graph_[id];
     const Node first = graph_[stage.outputs[0]];
+    if (node.op == Opcode::kSquaredDistanceSlope && first.op == node.op &&
+        first.operands == node.operands) {
+      stage.outputs.push_back(id);
+      return true;
+    }
     const auto is_plain = [](const Node& one) {
-      return one.is_reduction() && one.op != Opcode::kSquaredDistance;
+      return one.is_reduction() && one.op != Opcode::kSquaredDistance &&
+             one.op != Opcode::kSquaredDistanceSlope;
     };
+    // Both sides are summed at once with the features in the lanes, which must fill them.
+    const auto is_wide_side = [&](const Node& one) {
+      return joins_sides_ && one.axes == (kAllAxes & ~one.payload) && one.span.length >= 24 &&
+             one.operands[kWhereNeeded] == kAbsent;
+    };
+    const bool is_alike = (node.axes == first.axes && node.payload == first.payload) ||
+                          (is_wide_side(node) && is_wide_side(first) && share_terms(node, first));
     const auto length_of = [&](const Node& one) {
       return std::max(graph_[one.operands[0]].span.length,
                       one.op == Opcode::kDot ? graph_[one.operands[1]].span.length : 0);
     };
-    if (!is_plain(node) || !is_plain(first) || node.axes != first.axes ||
-        node.payload != first.payload || length_of(node) != length_of(first) ||
+    if (!is_plain(node) || !is_plain(first) || !is_alike || length_of(node) != length_of(first) ||
         mask_of(id) != mask_of(stage.outputs[0]))
       return false;
     Ids both = united(stage.inputs, reads_[id]);
@@ -296,6 +325,7 @@ class Cutter {
       std::ranges::move(stages, std::back_inserter(staged_.stages));
   }
 
+  bool joins_sides_;
   Staged staged_;
   Graph& graph_ = staged_.graph;
   std::vector<Ids> reads_;
@@ -309,13 +339,8 @@ class Cutter {
 
 }  // namespace
 
-bool is_euclidean(const Graph& graph, Id id) {
-  const Node node = graph[id];
-  return graph[node.op == Opcode::kSqrt ? node.operands[0] : id].op == Opcode::kSquaredDistance;
-}
-
-Staged cut_into_stages(const Graph& graph, Items<Id> results) {
-  return Cutter().cut(graph, results);
+Staged cut_into_stages(const Graph& graph, Items<Id> results, bool joins_sides) {
+  return Cutter(joins_sides).cut(graph, results);
 }
 
 }  // namespace lanefold::detail::graph

@@ -3,11 +3,11 @@
 // stored only as a last resort.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/euclidean.h"
 
 namespace lanefold::detail::graph {
 
-/// One kernel: an elementwise node, a few reductions over the same axes, or any other one node.
+/// One kernel: an elementwise node, a few reductions over the same pairs, or any other one node.
 struct Stage {
   std::vector<Id> inputs;
   std::vector<Id> outputs;
@@ -31,10 +31,8 @@ struct Staged : Formula {
 /// reads more values than a kernel can, as high derivatives do.
 inline bool is_part(const Node& node) { return node.axes == (kRows | kColumns | kFeatures); }
 
-/// Throws ValueError if the kernels would be too many or too long.
-Staged cut_into_stages(const Graph& graph, Items<Id> results);
-
-/// Whether a node is a kSquaredDistance or the root of one, which the tuned kernel computes.
-bool is_euclidean(const Graph& graph, Id id);
+/// With `joins_sides`, sums over the rows share a stage with sums over the columns, so that their
+/// terms are computed once. Throws ValueError if the kernels would be too many or too long.
+Staged cut_into_stages(const Graph& graph, Items<Id> results, bool joins_sides);
 
 }  // namespace lanefold::detail::graph

@@ -14,7 +14,13 @@ Term sum_of_ratios(Pair& pair, const std::function<Term(Term)>& weigh) {
   const Term quick = sum(weigh(ratio(pair.differences(), size(u) + size(v))));
   const Term scale = where(abs(u) + abs(v) < huge, 1, 0.5);
   const Term careful = weigh(ratio((u * scale) - (v * scale), abs(u * scale) + abs(v * scale)));
-  return derived_as(where(isnan(quick), sum_if(isnan(quick), careful), quick), sum(careful));
+
+  // For the derivatives, the same again with as much as possible known from one row.
+  const auto scale_for = [&](Term x) { return where(abs(x) < huge, 1, 0.5); };
+  const Term least = held(quick_min(scale_for(u), scale_for(v)));
+  const Term both = mul_add(abs(u), least, abs(v) * least);
+  const Term smooth = abs((u * least) - (v * least)) / derived_as(where(both == 0, 1, both), both);
+  return derived_as(where(isnan(quick), sum_if(isnan(quick), careful), quick), sum(weigh(smooth)));
 }
 
 Term canberra(Pair& pair) { return sum_of_ratios(pair, std::identity{}); }

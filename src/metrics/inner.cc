@@ -1,15 +1,16 @@
 #include "metrics/engine/recipe.h"
+#include "metrics/inner_folds.h"
 
 namespace lanefold::detail {
 namespace {
 
-// Products that overflow may still cancel, so such a pair is summed again in smaller units.
 Term inner(Pair& pair) {
   pair.formula().is_never_negative = false;
+  pair.formula().fold = &inner_folds().all[pair.is_double() ? 1 : 0];
   pair.promise({.norm = Embedding::Norm::kInner,
                 .slack = promised_error(pair.points.dtype),
                 .dimensions = pair.features});
-  const double unit = pair.is_double() ? 0x1p540 : 0x1p80;
+  const double unit = pair.is_double() ? kInnerUnit<double> : kInnerUnit<float>;
   const Term plain = dot(pair.u, pair.v);
   const Term overflows = !isfinite(plain);
   const Term small =

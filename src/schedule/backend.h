@@ -43,6 +43,8 @@ class Backend {
     bool prepares_points;
     /// The most features on a side that repay unrolling for a PairFold.
     int64_t unrolled_features;
+    /// Whether a Contraction may have sums over its rows.
+    bool sums_both_sides;
   };
 
   Backend(std::string_view op, Device device, const Machine& machine)

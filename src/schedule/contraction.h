@@ -25,6 +25,9 @@ struct Contraction {
   std::vector<Opcode> reductions;
   /// Whether the last input is 0 where the results are not needed.
   bool is_masked = false;
+  /// This many sums, the last ones, are over the rows: they have a result for each depth and
+  /// column.
+  int row_sums = 0;
 
   /// float32 or float64.
   DType dtype = DType::kFloat32;
@@ -37,9 +40,10 @@ struct Contraction {
 
   int inputs() const { return static_cast<int>(roles.size()); }
   int sums() const { return static_cast<int>(reductions.size()); }
+  int cell_sums() const { return sums() - row_sums; }
   int count(Role role) const { return static_cast<int>(std::ranges::count(roles, role)); }
 
-  /// The same results, with rows and columns in each other's places.
+  /// The same results, with rows and columns in each other's places. Not with `row_sums`.
   Contraction exchanged() const {
     Contraction other = *this;
     std::swap(other.rows, other.columns);
@@ -50,7 +54,7 @@ struct Contraction {
 
   /// With the step's code, it tells kernels apart.
   std::string form() const {
-    std::string text = is_masked ? "m" : "";
+    std::string text = is_masked ? "m" : std::to_string(row_sums);
     for (const Role role : roles) text += "rcx"[role];
     for (const Opcode reduction : reductions) text += static_cast<char>(reduction);
     return text;

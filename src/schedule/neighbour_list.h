@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "schedule/order_key.h"
+#include "lanefold/detail/expr/order_key.h"
 
 namespace lanefold::detail {
 

@@ -247,10 +247,11 @@ TEST(UserMetrics, GiveKnnAStableSortOfCdist) {
   }
 }
 
-// So many features leave room for only a few points in each slab.
+// So many features, with so few queries, leave room for only a few points in each slab.
 TEST(UserMetrics, SpanSeveralSlabs) {
-  const Sets s(in_float64()[0], {1, 13, 13, 30000}, true);
+  const Sets s(in_float64()[0], {1, 2, 13, 30000}, true);
   const Machine machine = every_machine().back();
+  expect_stable_sort(s.c, s.x1, s.x2, 9, false, machine);
   expect_stable_sort(s.c, s.x2, s.x2, 9, true, machine);
   EXPECT_TRUE(is_near(run(ops::cdist(), s.c, {s.x1, s.x2}, machine)[0], s.distances(), 1e-13));
   const Plan plan = ops::knn().plan({s.x1.spec, s.x2.spec}, {{"k", 9}, {"metric", s.c.metric}});

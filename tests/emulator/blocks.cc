@@ -16,7 +16,7 @@ namespace lanefold::emulator {
 namespace {
 
 using detail::cuda::kThreads;
-constexpr int kWarp = 32;
+using detail::cuda::kWarp;
 
 Controls controls;
 
@@ -28,10 +28,9 @@ struct Thread {
   Fiber fiber{thread_main};
   State state = State::kDone;
   Site site;
-  /// A vote or a value to shuffle, and the answer to it.
+  /// A vote or a value to shuffle, and the block's vote.
   uint32_t offered = 0;
   uint32_t received = 0;
-  int distance = 0;
 
   uint32_t wait(State reason, Site where, uint32_t value) {
     state = reason;
@@ -54,6 +53,7 @@ struct Block {
   Body body{};
   const void* args = nullptr;
   void* shared = nullptr;
+  Exchange exchange{};
 };
 std::unique_ptr<Block> block;
 
@@ -85,9 +85,10 @@ Status run_warp(int warp, int order) {
     }
     if (std::none_of(lanes.begin(), lanes.end(), shuffles)) return kSuccess;
     if (!wait_together(lanes)) return kShuffleDiverged;
+    Exchange& exchange = block->exchange = {};
     for (int lane = 0; lane < kWarp; ++lane) {
-      const int source = lane + lanes[lane].distance;
-      lanes[lane].received = lanes[source < kWarp ? source : lane].offered;
+      exchange.values[lane] = lanes[lane].offered;
+      exchange.nonzero_lanes |= lanes[lane].offered != 0 ? 1U << lane : 0;
     }
   }
 }
@@ -121,9 +122,9 @@ bool wait_for_block(bool vote, Site site) {
   return this_thread().wait(Thread::State::kAtBarrier, site, vote ? 1 : 0) != 0;
 }
 
-uint32_t exchange_in_warp(uint32_t value, int distance, Site site) {
-  this_thread().distance = distance;
-  return this_thread().wait(Thread::State::kAtShuffle, site, value);
+const Exchange& exchange_in_warp(uint32_t value, Site site) {
+  this_thread().wait(Thread::State::kAtShuffle, site, value);
+  return block->exchange;
 }
 
 int run_grid(const Body& body, int64_t blocks, const void* args) {

@@ -40,7 +40,13 @@ struct Body {
 /// Returns 0, or a status for gpu::check.
 LANEFOLD_API int run_grid(const Body& body, int64_t blocks, const void* args);
 LANEFOLD_API bool wait_for_block(bool vote, Site site);
-LANEFOLD_API uint32_t exchange_in_warp(uint32_t value, int distance, Site site);
+
+/// What the lanes of a warp have offered. It lasts until the warp waits again.
+struct Exchange {
+  uint32_t values[detail::cuda::kWarp];
+  uint32_t nonzero_lanes;
+};
+LANEFOLD_API const Exchange& exchange_in_warp(uint32_t value, Site site);
 
 }  // namespace lanefold::emulator
 
@@ -59,20 +65,47 @@ inline bool barrier_any(bool condition, const char* file = __builtin_FILE(),
   return emulator::wait_for_block(condition, {file, line});
 }
 
-inline uint32_t shuffle_down(uint32_t value, int distance, const char* file = __builtin_FILE(),
-                             int line = __builtin_LINE()) {
-  return emulator::exchange_in_warp(value, distance, {file, line});
+inline void warp_barrier(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+  emulator::exchange_in_warp(0, {file, line});
+}
+
+inline uint32_t ballot(bool condition, const char* file = __builtin_FILE(),
+                       int line = __builtin_LINE()) {
+  return emulator::exchange_in_warp(condition ? 1 : 0, {file, line}).nonzero_lanes;
+}
+
+inline bool warp_any(bool condition, const char* file = __builtin_FILE(),
+                     int line = __builtin_LINE()) {
+  return ballot(condition, file, line) != 0;
+}
+
+inline uint32_t warp_or(uint32_t bits, const char* file = __builtin_FILE(),
+                        int line = __builtin_LINE()) {
+  for (const uint32_t value : emulator::exchange_in_warp(bits, {file, line}).values) bits |= value;
+  return bits;
+}
+
+inline uint32_t shuffle(uint32_t value, int lane, const char* file = __builtin_FILE(),
+                        int line = __builtin_LINE()) {
+  return emulator::exchange_in_warp(value, {file, line}).values[lane & (kWarp - 1)];
 }
 
 inline int take_ticket(int& counter) { return counter++; }
 
-inline void atomic_add(uint64_t& word, uint64_t value) { word += value; }
+inline uint64_t atomic_add(uint64_t& word, uint64_t value) { return (word += value) - value; }
 inline void atomic_max(uint64_t& word, uint64_t value) { word = word < value ? value : word; }
+inline uint64_t atomic_exchange(uint64_t& word, uint64_t value) {
+  const uint64_t before = word;
+  word = value;
+  return before;
+}
 inline uint32_t claim(uint32_t& word, uint32_t value) {
   const uint32_t before = word;
   if (before == 0) word = value;
   return before;
 }
+
+inline void fence() {}
 
 inline uint64_t multiply_high(uint64_t a, uint64_t b) {
   __extension__ using Wide = unsigned __int128;
@@ -80,6 +113,13 @@ inline uint64_t multiply_high(uint64_t a, uint64_t b) {
 }
 
 inline int count_bits(uint64_t word) { return __builtin_popcountll(word); }
+inline int count_bits(uint32_t word) { return __builtin_popcount(word); }
+
+// A card may be 2 ULP off, except at whole numbers. This is always about that much too low.
+inline float hardware_exp2(float x) {
+  const float power = __builtin_exp2f(x) * (x == __builtin_floorf(x) ? 1 : 1 - 0x1p-23F);
+  return power < 0x1p-126F ? 0 : power;
+}
 
 // PTX passes a NaN through abs.f64 unchanged, and lets abs.f32 and neg give any NaN.
 template <class T>

@@ -92,6 +92,12 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_runtest_logreport(report):
+    """A run on a card has a time limit, so it may never print its summary."""
+    if report.failed and support.backend == "cuda" and "PYTEST_XDIST_WORKER" not in os.environ:
+        print(f"\nFAILED {report.nodeid}\n{report.longreprtext}", flush=True)
+
+
 @pytest.fixture(autouse=True)
 def move_to_the_backend(request, monkeypatch):
     if support.backend != "cpu" and not request.node.get_closest_marker("unmoved"):

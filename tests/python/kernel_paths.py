@@ -174,22 +174,31 @@ def _rounded(*inputs):
 
 def _fused():
     def fused(op, shapes, launch, prepare=as_drawn, **keywords):
-        votes = keywords.get("k", 1) > 1 and "nearest" not in launch
+        votes = keywords.get("k", 1) > 1 and "scan" not in launch
         return Path(op, shapes, f".*{launch}.*", prepare=prepare, keywords=keywords, votes=votes)
+
+    def radius(shapes, launch, **keywords):
+        launches = f"open_lists .*{launch} running_totals"
+        return Path("radius", shapes, launches, keywords=keywords, prepare=_rounded)
 
     points = (3, 5), (1300, 5)
     return {
-        "nearest one": fused("knn", points, "select", k=1),
-        "nearest few": fused("knn", points, "select", k=7),
+        "nearest one": fused("knn", points, "select", k=1, p=3),
+        "nearest few": fused("knn", points, "select", k=7, p=3),
         "nearest many": fused("knn", points, "select", k=700),
-        "nearest fused": fused("knn", ((2, 40, 3), (300, 3)), "^nearest$", k=7),
-        "nearest fused in splits": fused(
-            "knn", ((33, 11), (1300, 11)), "nearest merge_splits", k=32, p=1
+        "scan": fused("knn", ((2, 13, 3), (300, 3)), "scan", k=7),
+        "short scan": fused("knn", ((17000, 3), (7, 3)), "short_scan", k=2),
+        "scan in splits": Path(
+            "knn",
+            ((9, 21), (4200, 21)),
+            "open_lists copy_by_feature scan.*",
+            lambda plan: plan.tiles["splits"] > 1,
+            keywords={"k": 70, "p": 1},
         ),
-        "nearest within": fused("knn", points, "merge_lists", k=7, max_distance=9.0),
-        "radius": Path(
-            "radius", points, "open_lists.*running_totals", keywords={"r": 1.5}, prepare=_rounded
-        ),
+        "nearest within": fused("knn", points, "merge_lists", k=7, p=3, max_distance=9.0),
+        "radius": radius(points, "scan", r=1.5),
+        "radius with long lists": radius(((3, 2), (5000, 2)), "scan", r=2.1),
+        "radius on slabs": radius(points, "merge_lists", r=1.5, p=3),
         "chosen points": fused(
             "knn_backward", ((40, 9), (40, 5), (23, 5)), "gather.*add_to", _with_indices
         ),
@@ -223,6 +232,10 @@ def generated_paths():
         "formula": Path(lf.elementwise(formula), ((5003,), (5003,)), "dense_map"),
         "reduced formula": Path(lf.reduction(formula, "logsumexp"), ((70001,), ()), "fold merge"),
         "contraction": metric("cdist", points, "braycurtis"),
+        "contraction in large tiles": metric(
+            "cdist", ((140, 65, 5), (140, 67, 5)), lambda u, v: u @ v
+        ),
+        "contraction with no tiles": metric("cdist", ((3, 1131), (5, 1131)), "canberra"),
         "contraction's gradient": metric("cdist_backward", ((37, 41), *points), "inner"),
         "written parameters": metric("cdist", points, lf.metrics.mahalanobis(np.eye(131))),
         "fold over pairs": Path("kernel_matmul", ((2, 37, 3), (301, 3), (301, 2)), "fold"),

@@ -35,9 +35,32 @@ def test_sums_over_pairs_take_two_launches_each_way():
     assert backward == [*one_way, *one_way, "fold", "merge"]
 
 
-def test_knn_takes_two_launches():
+def test_a_search_is_one_scan():
     points = phantom((100_000, 3))
-    assert launches(lf.knn, points, points, 8) == ["nearest", "merge_splits"]
+    scan = ["open_lists", "copy_by_feature", "scan"]
+    assert launches(lf.knn, points, points, 8) == scan
+    assert launches(lf.count_within, points, points, 0.1) == scan
+    assert launches(lf.radius, points, points, 0.1) == [*scan, "running_totals"]
+
+
+def test_batch_entries_that_share_their_points_share_one_copy():
+    plan = lf.explain(lf.knn, phantom((1000, 32, 3)), phantom((1000, 10**6, 3)), 4)
+    assert plan.workspace_bytes < 2 * 12 * 10**6
+
+
+def test_a_deep_contraction_keeps_its_panels():
+    points = phantom((4096, 50_000))
+    plan = lf.explain(lf.cdist, points, points, lambda u, v: np.sum(abs(u - v) * u))
+    assert next(x for x in plan.launches if x.name == "contraction").shared_bytes > 0
+
+
+@pytest.mark.parametrize("k", [1, 8, 40])
+def test_splits_of_a_scan_give_ties_to_the_first_columns(rng, k):
+    x1, x2 = (rng.integers(0, 2, (n, 16)).astype(np.float32) for n in (2, 9000))
+    x1[1, 0] = np.nan
+    assert lf.explain(lf.knn, x1, x2, k, np.inf).tiles["splits"] > 1
+    want = fused_oracles.nearest(lf.cdist(x1, x2, np.inf), k)
+    np.testing.assert_array_equal(lf.knn(x1, x2, k, np.inf).indices, want)
 
 
 def test_few_rows_still_fill_the_card():
@@ -61,12 +84,34 @@ def test_fused_knn_is_a_stable_sort_of_cdist(rng, dtype, p, features):
     x[[3, 1090], 0], x[5, 1] = np.nan, np.inf
     rows = np.r_[:8, 95:165]
     for x1, x2, k, exclude_self in (x[rows], x, 9, False), (x[rows[:33]],) * 2 + (32, True):
-        assert launches(lf.knn, x1, x2, k, p)[0] == "nearest"
+        assert "scan" in launches(lf.knn, x1, x2, k, p)
         distances = lf.cdist(x1, x2, p)
         want = fused_oracles.nearest(distances, k, exclude_self)
         found = lf.knn(x1, x2, k, p, exclude_self=exclude_self)
         np.testing.assert_array_equal(found.indices, want)
         np.testing.assert_array_equal(found.distances, np.take_along_axis(distances, want, -1))
+
+
+@compute_dtypes
+@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize(
+    "keywords", [{}, {"exclude_self": True}, {"max_distance": 1.5}], ids=lambda k: "".join(k)
+)
+def test_a_thread_for_each_row_gives_the_lists_of_a_warp(rng, dtype, p, keywords):
+    x = rng.integers(3, size=(1700, 11, 3)).astype(dtype)
+    info = np.finfo(dtype)
+    x[1] *= info.smallest_normal * 4
+    x[2] *= info.max / 4
+    x[3, :9, 0], x[4, 5, 1] = np.nan, np.inf
+    lengths = np.where(np.arange(len(x)) < 5, 11, np.arange(len(x)) % 12)
+    few = np.r_[:20, -3:0]
+    found = []
+    for chosen, kernel in (slice(None), "short_scan"), (few, "scan"):
+        call = lf.knn, x[chosen], x[chosen], 5, p
+        more = keywords | {"lengths": (lengths[chosen],) * 2}
+        assert kernel in launches(*call, **more)
+        found.append(call[0](*call[1:], **more))
+    assert_same_outputs([result[few] for result in found[0]], found[1])
 
 
 @compute_dtypes

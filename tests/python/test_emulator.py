@@ -40,7 +40,7 @@ def run(path, inputs, **more):
 
 def check(path, inputs, results, **more):
     if (limit := path.keywords.get("r", path.keywords.get("max_distance"))) is not None:
-        rows = sorted_rows(*inputs, limit=limit)
+        rows = sorted_rows(*inputs, limit=limit, p=path.keywords.get("p", 2))
         if path.op == "radius":
             return assert_rows(lf.NeighbourRows(*results), rows)
         return assert_lists(lf.Neighbours(*results), rows, path.keywords["k"])

@@ -74,7 +74,7 @@ def test_arguments_are_converted_as_in_the_call():
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_kernel_key(target, p, norm, dtype):
     forward, backward = plans((40, 8), (50, 8), dtype, p=p)
-    norm = "series" if dtype == "float32" and p in (1.5, 2.5) else norm
+    norm = "series" if p in (1.5, 2.5) else norm
     assert forward.kernel == f"cdist/{norm}/{dtype}/{target}"
     assert backward.kernel == f"cdist_backward/{norm if p else 'zeros'}/{dtype}/{target}"
 

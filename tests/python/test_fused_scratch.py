@@ -69,6 +69,23 @@ def test_scratch_is_bounded_by_inputs_and_outputs(name, shapes):
             assert plan.workspace_bytes <= sum(map(counted_bytes, tensors)) + allowance, str(plan)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner", "canberra"])
+@pytest.mark.parametrize("shape", [(4096, 64), (1024, 768), (4096, 512), (2896, 1024)], ids=str)
+def test_slabs_that_grow_with_the_rows_keep_the_bound(metric, shape):
+    lf.set_num_threads(1)
+    allowance = (16 if support.backend == "cpu" else 256) * MEBIBYTE
+    for dtype in np.float16, np.float32, np.float64:
+        x, grad = phantom(shape, dtype), phantom((shape[0],) * 2, dtype)
+        for call, operands, keywords, copies in [
+            (lf.knn, (x, x, 1), {}, 2),
+            (lf.softmin_backward, (grad[0], x, x), {"bias": grad[0]}, 4),
+            (lf.cdist_backward, (grad, x, x), {}, 4),
+            (lf.cdist_backward, (grad, x, x), {"needs": (True, False)}, 3),
+        ]:
+            plan = lf.explain(call, *operands, metric=metric, **keywords)
+            assert plan.workspace_bytes <= copies * counted_bytes(x) + allowance, str(plan)
+
+
 @pytest.mark.parametrize("name", OPERATORS[:4])
 @pytest.mark.parametrize("threads", [1, 16])
 def test_200000_points_against_as_many_take_under_100_mb(name, threads):

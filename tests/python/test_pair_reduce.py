@@ -140,7 +140,7 @@ def test_logsumexp_at_any_size_of_term(target, features):
 @pytest.mark.large
 @pytest.mark.parametrize("rise", [3, 3000, -3000])
 def test_a_staged_logsumexp_over_many_slabs(rise):
-    terms = np.linspace(0, rise, 100_000, dtype="f")
+    terms = np.linspace(0, rise, 150_000, dtype="f")
     columns = np.broadcast_to(terms[:, None], (len(terms), 200))
     call = lambda u, v: np.max(v), np.zeros((1, 200), "f"), columns, "logsumexp"
     assert 4 * lf.explain(lf.pair_reduce, *call).tiles["slab_columns"] < len(terms)

@@ -3,6 +3,7 @@
 import numpy as np
 import oracle
 import pytest
+import support
 from records import RECORDS
 from support import (
     assert_same_outputs,
@@ -166,6 +167,10 @@ def test_finite_differences(rng, target, p, root):
         )
 
 
+# Too long for slabs of whole rows.
+LONG_ROW = 4501 if support.backend == "cpu" else 33001
+
+
 def slab_of(op, *shapes):
     """At p=inf, which is never unrolled."""
     tiles = lf.explain(op, *map(phantom, shapes), np.inf).tiles
@@ -188,11 +193,14 @@ def test_forward_over_several_slabs(rng):
 
 
 @pytest.mark.large
-def test_backward_over_several_slabs(rng):
-    rows, columns = slab_of(lf.softmin_backward, (10**4,), (10**4, 1), (10**4, 1))
-    g, x1, x2, bias = problem(rng, (3 * rows + 37, 1), (columns + 101, 1))
+@pytest.mark.parametrize("whole_rows", [True, False])
+def test_backward_over_several_slabs(rng, whole_rows):
+    columns = LONG_ROW // (1 + whole_rows)
+    rows, _ = slab_of(lf.softmin_backward, (10**4,), (10**4, 1), (columns, 1))
+    g, x1, x2, bias = problem(rng, (3 * rows + 37, 1), (columns, 1))
     slab = slab_of(lf.softmin_backward, g.shape, x1.shape, x2.shape)
-    assert len(x1) % slab[0] and len(x1) > slab[0] and len(x2) % slab[1] and len(x2) > slab[1]
+    assert len(x1) % slab[0] and len(x1) > slab[0]
+    assert len(x2) == slab[1] if whole_rows else len(x2) % slab[1] and len(x2) > slab[1]
     # Millions of pairs are too slow in extended precision, and float64 is enough for float32.
     d = x1.astype(np.float64) - x2.T
     weights = np.exp(bias - np.abs(d))
@@ -211,8 +219,8 @@ def test_backward_over_several_slabs(rng):
 @pytest.mark.parametrize("order", [1, -1], ids=["nearest first", "nearest last"])
 def test_the_reference_moves_between_slabs(order, t):
     """Each slab's least cost differs from the last by far more, or far less, than t."""
-    x1, x2 = np.zeros((130, 1), "f"), np.linspace(1, 9, 20000, dtype="f")[::order, None]
-    g, bias = np.float32(np.arange(130) == 129), np.full(20000, 1e4, "f")
+    x1, x2 = np.zeros((1000, 1), "f"), np.linspace(1, 9, 40000, dtype="f")[::order, None]
+    g, bias = np.float32(np.arange(1000) == 999), np.full(40000, 1e4, "f")
     assert 4 * slab_of(lf.softmin_backward, g.shape, x1.shape, x2.shape)[1] < len(x2)
     keywords = {"p": np.inf, "temperature": t}
     RECORDS["softmin"].expect(x1[:1], x2, **keywords).check(lf.softmin(x1, x2, **keywords)[:1])
@@ -223,13 +231,13 @@ def test_the_reference_moves_between_slabs(order, t):
 
 @pytest.mark.large
 def test_a_nan_row_skips_its_own_column_in_every_slab(rng):
-    g, x1, x2, bias = problem(rng, (4500, 1), (4500, 1))
+    g, x1, x2, bias = problem(rng, (LONG_ROW, 1), (LONG_ROW, 1))
     assert slab_of(lf.softmin_backward, g.shape, x1.shape, x2.shape)[1] < len(x2)
     x1[5], bias[2000:] = np.nan, -np.inf
     keywords = {"p": np.inf, "bias": bias, "exclude_self": True}
     assert np.isnan(lf.softmin(x1, x2, **keywords)).nonzero()[0].tolist() == [5]
     of_bias = lf.softmin_backward(g, x1, x2, **keywords)[2]
-    assert np.isfinite(of_bias).nonzero()[0].tolist() == [5, *range(2000, 4500)]
+    assert np.isfinite(of_bias).nonzero()[0].tolist() == [5, *range(2000, LONG_ROW)]
 
 
 @pytest.mark.large

@@ -35,6 +35,7 @@ def test_any_one_name_may_be_missing():
     output = run_python(
         f"""
         import os, sys, traceback
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Autograd's threads for a card forbid a fork.
         sys.path.insert(0, {str(Path(__file__).parent)!r})
         import hidden_names, torch, torch._dynamo
 

@@ -41,7 +41,10 @@ def test_values_and_both_modes(seed, is_metric):
 def test_compiled(seed, is_metric):
     drawn = Drawn(seed, is_metric)
     route = routes(is_metric)[seed % len(routes(is_metric))]
-    while "part = " in drawn.source or (not is_metric and "changing *=" in drawn.source):
+    untraced = ["part = "] + ([] if is_metric else ["changing *="])
+    if torch.__version__ < "2.13":
+        untraced.append("z *=")  # Dynamo 2.11 cannot trace a float's `*=` with any other object.
+    while any(text in drawn.source for text in untraced):
         drawn = Drawn(seed := seed + 100, is_metric)
     torch.compiler.reset()
     learned = {name: x.requires_grad_() for name, x in tensors(drawn.learned).items()}

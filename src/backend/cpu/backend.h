@@ -17,7 +17,8 @@ class CpuBackend : public Backend {
             .steps_are_cheap = true,
             .converts_inputs = true,
             .prepares_points = true,
-            .unrolled_features = 160};
+            .unrolled_features = 160,
+            .sums_both_sides = true};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   bool has_room(int64_t bytes) const override;

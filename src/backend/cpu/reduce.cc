@@ -362,14 +362,15 @@ ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geomet
   const int scattered = scattered_inputs(variant, job.along ? geometry.reduced : geometry.kept);
   const double values = static_cast<double>(geometry.kept.size()) *
                         static_cast<double>(std::max<int64_t>(geometry.reduced.size(), 1));
+  const bool is_in_main_memory = values * static_cast<double>(job.codecs[0].size()) >
+                                 16 * static_cast<double>(machine.l2_bytes);
   if (job.along) {
     job.leaves = pieces_of(geometry.reduced, kLeafRows * step, 2 * step);
     const int64_t outputs = std::clamp<int64_t>(kAlongTileElements / job.leaves.size(), 1, 64);
     job.tiles = pieces_of(geometry.kept, outputs, outputs);
     // From main memory, several leaves of one row come twice as fast as one leaf of each row. Data
     // in the caches gains nothing, and would pay for more calls of the kernel.
-    const double bytes = values * static_cast<double>(job.codecs[0].size());
-    if (bytes > 16 * static_cast<double>(machine.l2_bytes) && job.tiles.size() > 1)
+    if (is_in_main_memory && job.tiles.size() > 1)
       job.leaves_at_once = std::min(job.leaves.count(), kMostLeavesAtOnce);
   } else {
     // Wide rows stream best a few at a time. Gathered rows should stay in the nearest cache.
@@ -378,9 +379,13 @@ ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geomet
     // A call can stop between leaves, so a costly formula gets narrow tiles.
     const int64_t wide =
         std::max(step, power_of_two_within(4096 / terms_per_value(job.kernel.cost)));
-    job.tiles =
-        pieces_of(geometry.kept,
-                  scattered > 0 && job.leaves.size() > 4 ? std::min(gathered, wide) : wide, step);
+    // Very short rows are fetched ahead as they are unzipped, so from main memory a small tile's
+    // arithmetic hides the wait for the next one.
+    const int64_t most = scattered == 0          ? wide
+                         : job.leaves.size() > 4 ? gathered
+                         : is_in_main_memory     ? 256
+                                                 : wide;
+    job.tiles = pieces_of(geometry.kept, std::min(most, wide), step);
     job.rows_at_once =
         std::min(job.leaves.size(), kReduceBufferElements / round_up(job.tiles.size(), step));
   }

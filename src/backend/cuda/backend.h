@@ -21,7 +21,8 @@ class CudaBackend : public Backend {
             .steps_are_cheap = false,
             .converts_inputs = false,
             .prepares_points = false,
-            .unrolled_features = 72};
+            .unrolled_features = 72,
+            .sums_both_sides = false};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   int64_t read(const int64_t* value) const override;
@@ -51,13 +52,8 @@ class CudaBackend : public Backend {
   Guard guard(When condition, DType probe) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
 
- private:
   /// Throws TypeError if nvcc has not compiled the operator.
   void require(const Kernel& kernel) const;
-
-  Planned add_to_points(const AddToPoints& move) const;
-  /// A plain search in one kernel, or null if that cannot serve it.
-  Planned nearest(const Search& search) const;
 
   /// A step on a slab, whose arguments take their operands with `aim`.
   Planned step(const Launch& launch, const auto& arguments) const {
@@ -68,6 +64,9 @@ class CudaBackend : public Backend {
       launch(&aimed, run.options.stream);
     });
   }
+
+ private:
+  Planned add_to_points(const AddToPoints& move) const;
 
   /// A cached kernel of generated source. Its code is named Formula, and `more` adds to the source.
   /// Throws TypeError if the device is real and there is no NVRTC.

@@ -59,27 +59,6 @@ inline Divisor divisor_of(int64_t value) {
   return {value, static_cast<uint64_t>((((Wide{1} << shift) - d) << 64) / d) + 1, shift};
 }
 
-/// Splits the columns so that enough blocks find work, while the splits' results, of `bytes` each,
-/// stay small.
-inline void split_columns(RowSplits& args, int64_t batches, int64_t rows, int64_t columns,
-                          int64_t bytes, const Gpu& gpu) {
-  constexpr int64_t kPartialBytes = int64_t{32} << 20;
-  constexpr int64_t kShortestSplit = 1024;
-  args.row_tiles = divisor_of(ceil_div(rows, kThreads));
-  const int64_t wanted = ceil_div(int64_t{4} * gpu.multiprocessors, batches * args.row_tiles.value);
-  const int64_t splits = std::clamp<int64_t>(kPartialBytes / bytes, 1, wanted);
-  args.split_columns = round_up(std::max(ceil_div(columns, splits), kShortestSplit), kThreads);
-  args.splits = divisor_of(std::max<int64_t>(ceil_div(columns, args.split_columns), 1));
-}
-
-/// Launches a kernel with RowSplits, and again to merge the splits if there are several.
-void launch_splits(std::string_view name, const Kernel& kernel, auto args, auto launch) {
-  const int64_t tiles = args.batch.size * args.row_tiles.value;
-  launch(Launch{name, kernel, tiles * args.splits.value}, args);
-  args.merges = true;
-  if (args.splits.value > 1) launch(Launch{"merge_splits", kernel, tiles}, args);
-}
-
 /// Writes `axes` into a space, after the group `previous`.
 template <size_t N>
 AxisGroup add_group(Space<N>& space, const AxisGroup& previous, const Axes<N>& axes) {

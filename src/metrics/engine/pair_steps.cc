@@ -15,6 +15,19 @@ bool has_output(const Call& call, std::string_view name) {
          (name != kParameterGradient || call.output(index).count() != 0);
 }
 
+// The points on each side of a slab beyond which a larger one would gain nothing. The call has at
+// least twice as many.
+int64_t repaying_points(const Call& call) {
+  int64_t fewest = 4096;
+  int64_t total = 0;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    if (!call.schema->inputs[i].core.ends_with('M')) continue;
+    fewest = std::min(fewest, call.input(i).shape.from_end(2));
+    total = saturating_add(total, call.input(i).shape.from_end(2));
+  }
+  return std::min(fewest, total / 2);
+}
+
 }  // namespace
 
 Planned plan_matrix(const Call& call, const BoundMetric& metric) {
@@ -25,7 +38,7 @@ Planned plan_matrix(const Call& call, const BoundMetric& metric) {
     if (Planned whole = call.backend->distances(metric, pairs, call.dtype)) return whole;
   }
   const PairSteps steps(call, metric);
-  const Dims slab = choose_slab(matrix.shape, steps.distance_limits());
+  const Dims slab = choose_slab(matrix.shape, steps.matrix_limits(matrix.dtype));
   return plan_slabs(metric.name, matrix.shape, slab, [&](Script& script) {
     steps.distances_into(script, script.part(input_window(call, 0, Role::kRowPoints)),
                          script.part(input_window(call, 1, Role::kColumnPoints)),
@@ -54,7 +67,7 @@ PairSteps::PairSteps(const Call& call, const BoundMetric& metric)
   if (!metric.is_one_fold()) forward_.emplace(metric.formula);
   if (metric.slope == nullptr && metric.gradient == BoundMetric::Gradient::kGiven &&
       needed_ != std::array<bool, 3>{})
-    backward_.emplace(metric.formula, needed_);
+    backward_.emplace(metric.formula, needed_, traits().sums_both_sides);
 
   int64_t pair_bytes = size_of(computed_);
   int64_t feature_bytes = size_of(computed_);
@@ -64,11 +77,33 @@ PairSteps::PairSteps(const Call& call, const BoundMetric& metric)
     feature_bytes = std::max(feature_bytes, (*staged)->feature_bytes());
   }
   const int64_t features = std::max<int64_t>(points_of(call).features, 1);
-  // Each slab transforms its points again, which only many points repay. Those points take the
-  // room of a few transform matrices.
+  // Each slab prepares its points again, so long rows get larger slabs. They take a part of the
+  // room that the scratch bound allows for the points, and less where 16-bit gradients need some
+  // of it for their float32 totals.
+  const int64_t spare =
+      forward_ || backward_ ? repaying_points(call) * features * size_of(dtype_) : 0;
+  // Transforming points takes so long that only many repay it. They take the room of a few
+  // matrices.
   const int64_t fewest = forward_ && forward_->transforms() ? 8 * features : 2;
-  plane_pairs_ = std::max<int64_t>(traits().slab_bytes / pair_bytes, 1);
-  plane_points_ = std::max(traits().slab_bytes / feature_bytes / features, fewest);
+  const int64_t slab = traits().slab_bytes;
+  plane_pairs_ =
+      std::clamp<int64_t>((slab + (spare / 2)) / pair_bytes, 1, slab / size_of(computed_));
+  plane_points_ = std::max((slab + spare) / feature_bytes / features, fewest);
+}
+
+SlabLimits PairSteps::matrix_limits(DType result) const {
+  const bool is_in_place =
+      forward_ && metric_.formula->type == result && forward_->pair_bytes() == size_of(result);
+  return is_in_place ? SlabLimits{plane_points_ * plane_points_, plane_points_, plane_points_ / 2}
+                     : distance_limits();
+}
+
+SlabLimits PairSteps::gradient_limits() const {
+  return backward_ ? staged_limits() : square_limits();
+}
+
+SlabLimits PairSteps::staged_limits() const {
+  return {plane_pairs_, plane_points_, static_cast<int64_t>(std::sqrt(plane_pairs_))};
 }
 
 Dims PairSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
@@ -82,7 +117,7 @@ Dims PairSteps::wide_slab(const Dims& shape, int64_t kept_per_row) const {
 }
 
 SlabLimits PairSteps::distance_limits() const {
-  if (forward_) return {plane_pairs_, plane_points_, static_cast<int64_t>(std::sqrt(plane_pairs_))};
+  if (forward_) return staged_limits();
   SlabLimits limits = square_limits();
   if (!converts_points_) limits.points = std::max<int64_t>(limits.pairs / 2, 2);
   return limits;

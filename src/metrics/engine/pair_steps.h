@@ -32,6 +32,10 @@ class PairSteps : public Steps {
   Dims wide_slab(const Dims& shape, int64_t kept_per_row = 1) const;
   /// For a pass that keeps only distances, in any order.
   SlabLimits distance_limits() const;
+  /// For a pass that writes the distances straight to a matrix of this dtype.
+  SlabLimits matrix_limits(DType result) const;
+  /// For a pass that reads the incoming gradient from a matrix.
+  SlabLimits gradient_limits() const;
   /// For a pass that also keeps points and their gradients.
   SlabLimits square_limits() const;
 
@@ -68,6 +72,8 @@ class PairSteps : public Steps {
                      const Window& distances, const Totals& totals) const;
 
  private:
+  SlabLimits staged_limits() const;
+
   const Call& call_;
   BoundMetric metric_;
   /// How many pairs, or points, fill the bytes of a slab.

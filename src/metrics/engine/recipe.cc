@@ -50,7 +50,9 @@ class WrittenMetric : public MetricFamily {
       differentiate(*formula, plain.features << done, parameter_count >> (order_ - done));
     if (order_ != 0) formula->embedding.reset();
     const bool is_never_negative = formula->is_never_negative && order_ == 0;
+    const FoldVariant* const fold = order_ == 0 && !points.keeps_integers ? formula->fold : nullptr;
     return {.name = name,
+            .fold = fold,
             .gradient = counts ? BoundMetric::Gradient::kZero : BoundMetric::Gradient::kGiven,
             .formula = std::move(formula),
             .is_never_negative = is_never_negative};

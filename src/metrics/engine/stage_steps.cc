@@ -169,6 +169,8 @@ void StageSteps::run() {
     if (to.extents[kFeatureAxis] == 0) continue;
     if (graph::is_euclidean(graph_, stage.outputs[0]))
       add_euclidean(stage, to);
+    else if (node.op == Opcode::kSquaredDistanceSlope)
+      add_euclidean_slopes(stage, batch);
     else if (node.is_elementwise())
       add_map(stage, to);
     else if (node.is_reduction())
@@ -209,7 +211,7 @@ void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {
 // `axes` says which of the operands' axes are the contraction's rows, columns and depth.
 void StageSteps::contract(Contraction form, const std::array<int, 3>& axes,
                           const std::vector<Placed>& operands) const {
-  const Placed& last = operands.back();
+  const Placed& last = operands[form.inputs()];
   form.dtype = type_;
   form.rows = last.extents[axes[0]];
   form.columns = last.extents[axes[1]];
@@ -231,9 +233,14 @@ void StageSteps::contract(Contraction form, const std::array<int, 3>& axes,
 }
 
 void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
-  const graph::Node first = graph_[stage.outputs[0]];
+  std::vector<Id> sums = stage.outputs;
+  // Beside sums over the columns, those over the rows come last.
+  const auto over_rows =
+      std::ranges::stable_partition(sums, [&](Id id) { return graph_[id].payload != kRows; });
+  const graph::Node first = graph_[sums[0]];
   const std::array<int, 3> axes = contracted_axes(first);
   Contraction form;
+  form.row_sums = first.payload != kRows ? static_cast<int>(over_rows.size()) : 0;
   std::vector<Id> inputs = stage.inputs;
   std::vector<Placed> operands;
   const bool reads_parts =
@@ -251,14 +258,14 @@ void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
     inputs.push_back(kAbsent);
     operands.push_back(value(mask));
   }
-  for (const Id id : stage.outputs) {
+  for (const Id id : sums) {
     form.reductions.push_back(graph_[id].op);
     operands.push_back(output(id, batch));
   }
   // A contraction's input lacks one of its axes, so with parts the columns join the batch.
   for (Placed& operand : operands)
     operand = reads_parts ? with_batch_axis(operand, axes[1]) : operand;
-  form.step = graph::extract_step(graph_, inputs, stage.outputs, numbers_);
+  form.step = graph::extract_step(graph_, inputs, sums, numbers_);
   contract(std::move(form), axes, operands);
 }
 
@@ -267,10 +274,39 @@ void StageSteps::add_euclidean(const graph::Stage& stage, const Placed& to) {
   const Window rows = value(stage.inputs[of_rows]).view(kRows | kFeatures);
   const Window columns = value(stage.inputs[1 - of_rows]).view(kColumns | kFeatures);
   const Window matrix = to.view(kRows | kColumns);
-  const BoundMetric norm = p_norm({}, 2, graph_[stage.outputs[0]].op == Opcode::kSqrt, type_);
+  const Opcode last = graph_[stage.outputs[0]].op;
+  const BoundMetric norm = last == Opcode::kMin ? half_squared_chord(type_)
+                                                : p_norm({}, 2, last == Opcode::kSqrt, type_);
   script_.add(backend_.distances(
                   norm, make_geometry({&rows.spec, &columns.spec, &matrix.spec}, type_), type_),
               {rows, columns}, {matrix});
+  counts_pairs_ = true;
+}
+
+void StageSteps::add_euclidean_slopes(const graph::Stage& stage, const Dims& batch) {
+  // Each batch entry needs a gradient of its own, even of points that all entries share.
+  const auto in_each_entry = [&](Id id) {
+    Window window = value(id).view(graph_[id].axes);
+    const Dims shape = appended(batch, std::span(window.spec.shape).last(2));
+    Dims strides;
+    for (int back = shape.size(); back > 0; --back)
+      strides.push_back(broadcast_stride(window.spec, back));
+    window.spec.shape = shape;
+    window.spec.byte_strides = strides;
+    return window;
+  };
+  const Window rows = in_each_entry(stage.inputs[0]);
+  const Window columns = in_each_entry(stage.inputs[1]);
+  const Window weights = in_each_entry(stage.inputs[2]);
+  PairSpecs specs{&rows.spec, &columns.spec, &weights.spec};
+  std::array<Window, 2> gradients;
+  for (const Id id : stage.outputs) {
+    const int side = graph_[id].has(kRows) ? 0 : 1;
+    gradients[side] = in_each_entry(id);
+    specs[kRowGradient + side] = &gradients[side].spec;
+  }
+  script_.add(backend_.gradients(p_norm({}, 2, false, type_), specs, false),
+              {weights, rows, columns, {}}, {gradients[0], gradients[1]});
   counts_pairs_ = true;
 }
 

@@ -62,6 +62,7 @@ class StageSteps : public Steps {
   void add_map(const graph::Stage& stage, const Placed& to);
   void add_reductions(const graph::Stage& stage, const Dims& batch);
   void add_euclidean(const graph::Stage& stage, const Placed& to);
+  void add_euclidean_slopes(const graph::Stage& stage, const Dims& batch);
   void add_transform(const graph::Stage& stage, const Placed& to);
   void add_packing(const graph::Stage& stage, const Placed& to);
 

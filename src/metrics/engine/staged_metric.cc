@@ -14,6 +14,7 @@ size_t side_of(int source) { return std::ranges::find(kSources, source) - kSourc
 
 // Sums start at 0. A fused product of two different factors can still underflow to -0.
 bool is_never_minus_zero(const graph::Graph& graph, Id id) {
+  while (graph[id].op == Opcode::kDerivedAs) id = graph[id].operands[0];
   const graph::Node node = graph[id];
   return node.op == Opcode::kSum || graph::is_euclidean(graph, id) ||
          (node.op == Opcode::kDot && node.operands[0] == node.operands[1]);
@@ -21,7 +22,8 @@ bool is_never_minus_zero(const graph::Graph& graph, Id id) {
 
 }  // namespace
 
-StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed)
+StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed,
+                           bool joins_sides)
     : formula_(std::move(formula)), needed_(needed) {
   graph::Graph graph = formula_->graph;
   const Id distance = formula_->distance;
@@ -45,14 +47,27 @@ StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::ar
       if (leaf.op == Opcode::kTransform) results.push_back(leaf.operands[0]);
     }
   }
-  staged_ = graph::cut_into_stages(graph, results);
+  staged_ = graph::cut_into_stages(graph, results, joins_sides);
 }
 
 int64_t StagedMetric::pair_bytes() const {
   const int64_t planes = staged_.total([](const graph::Node& node) {
     return graph::is_part(node) ? node.span.length + 1 : node.has(kRows) && node.has(kColumns);
   });
-  return std::max<int64_t>(planes, 1) * size_of(formula_->type);
+  // A stage that sums both sides keeps a partial sum over each block of rows.
+  int64_t partials = 0;
+  for (const graph::Stage& stage : staged_.stages) {
+    int64_t features = 0;
+    bool sums_columns = false;
+    for (const Id id : stage.outputs) {
+      const graph::Node node = staged_.graph[id];
+      if (!node.is_reduction() || node.op == Opcode::kSquaredDistanceSlope) continue;
+      features += node.payload == kRows ? node.span.length : 0;
+      sums_columns |= node.payload == kColumns;
+    }
+    if (sums_columns) partials = std::max(partials, ceil_div(features, kSumBlock));
+  }
+  return (planes + partials) * size_of(formula_->type);
 }
 
 int64_t StagedMetric::feature_bytes() const {

@@ -18,6 +18,8 @@ struct MetricFormula {
   bool is_never_negative = true;
   /// As in Call. The formula then reads the rests of the integers too.
   bool keeps_integers = false;
+  /// A compiled kernel for the same distances, if there is one.
+  const FoldVariant* fold = nullptr;
 };
 
 /// A rest is what a value loses on its way to float64.
@@ -28,10 +30,11 @@ inline int rest_of(graph::Source side) { return side + 2; }
 class StagedMetric {
  public:
   /// With any of `needed` it gives those gradients: of x1, x2 and the parameters. Otherwise it
-  /// gives the distances.
-  StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed = {});
+  /// gives the distances. `joins_sides` is as in `cut_into_stages`.
+  StagedMetric(std::shared_ptr<const MetricFormula> formula, std::array<bool, 3> needed = {},
+               bool joins_sides = false);
 
-  /// What a slab holds for each pair and for each feature of a point, in bytes.
+  /// What the stages store for each pair and for each feature of a point, in bytes.
   int64_t pair_bytes() const;
   int64_t feature_bytes() const;
   /// Whether it multiplies rows by a square matrix.

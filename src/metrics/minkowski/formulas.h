@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lanefold/detail/expr/pairs.h"
-#include "metrics/minkowski/norms.h"
+#include "metrics/minkowski/series_norm.h"
 
 namespace lanefold::detail {
 
@@ -57,6 +57,12 @@ struct Unchanged {
   constexpr auto operator()(auto sum, auto /*p*/, auto /*power*/) const { return sum; }
 };
 
+struct HalfUpToTwo {
+  constexpr auto operator()(auto sum, auto /*p*/, auto /*power*/) const {
+    return 0.5 * where(sum > 4, 4, sum);
+  }
+};
+
 /// Norm is void for a call without the root.
 template <class Norm>
 struct Finish {
@@ -105,7 +111,9 @@ using RescaleWithoutRoot =
 
 template <class Norm>
 struct Weights {
-  constexpr auto operator()(auto g, auto distance) const { return Norm::weights(g, distance); }
+  constexpr auto operator()(auto g, auto distance, auto... power) const {
+    return Norm::weights(g, distance, power...);
+  }
 };
 
 template <class Norm>
@@ -135,7 +143,7 @@ using TraceMap = TraceProgram<Formula, Repeat<T, kInputs>, List<Power<T>, Power<
 
 template <class Norm, class T, class Finisher, class Redo = void, class... Further>
 using FoldWith = Fold<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T, Further...>,
-                      (2 * kPowerParams) + (sizeof...(Further) * kSeriesParams),
+                      (2 * kPowerParams) + (sizeof...(Further) * kSeriesParams<T>),
                       TraceProgram<MergeOf<Norm>, List<T, T>>, TraceMap<Finisher, T, 1>, Redo>;
 
 template <class Norm, class T, class... Further>
@@ -152,18 +160,21 @@ constexpr auto fold_of() {
   }
 }
 
-template <class Norm, class T, class... W>
-auto trace_term(List<W...>) -> Trace<GradientTerm<Norm>, T, T, W..., Power<T>>;
+template <class Norm, class T, class... Further, class... W>
+auto trace_term(List<W...>) -> Trace<GradientTerm<Norm>, T, T, W..., Power<T>, Further...>;
 
-template <class Norm, class T>
+template <class Norm, class T, class... Further>
 constexpr auto slope_of() {
   // Of the norms for any p, the one below 2 is right for all of them.
   using General = Repair<decltype(trace_term<GeneralNorm, T>(Repeat<T, 3>{})),
                          TraceProgram<Weights<GeneralNorm>, List<T, T>>,
                          TraceProgram<WeightsWithoutRoot<GeneralNorm>, List<T>>,
                          decltype(fold_of<BelowTwoNorm, T>())>;
-  using Term = decltype(trace_term<Norm, T>(Repeat<T, Norm::kWeights>{}));
-  if constexpr (std::is_base_of_v<GeneralNorm, Norm>) {
+  using Term = decltype(trace_term<Norm, T, Further...>(Repeat<T, Norm::kWeights>{}));
+  if constexpr (std::is_same_v<Norm, SeriesNorm>) {
+    return Slope<Term, 2, kPowerParams + kSeriesParams<T>,
+                 TraceProgram<Weights<Norm>, List<T, T>, List<Power<T>>>, void, void, General>{};
+  } else if constexpr (std::is_base_of_v<GeneralNorm, Norm>) {
     return typename General::template AsSlope<kPowerParams>{};
   } else if constexpr (std::is_same_v<Norm, L1Norm>) {
     return Slope<Term, 1, kPowerParams, void, TraceProgram<WeightsWithoutRoot<Norm>, List<T>>>{};
@@ -176,7 +187,7 @@ constexpr auto slope_of() {
   }
 }
 
-/// The folds have L0Norm before them and SeriesNorm after, which have no slopes of their own.
+/// L0Norm's fold comes before these, and it has no slope. SeriesNorm comes after them.
 using Norms = List<L1Norm, WholeNorm<2>, WholeNorm<3>, WholeNorm<4>, WholeNorm<5>, WholeNorm<6>,
                    MaxNorm, BelowTwoNorm, AboveTwoNorm>;
 
@@ -186,13 +197,15 @@ struct NormFolds {
     [&]<class... Norm>(List<Norm...>) {
       (visit(fold_of<Norm, T>()), ...);
     }(Join<List<L0Norm>, Norms>{});
-    if constexpr (std::is_same_v<T, float>) visit(fold_of<SeriesNorm, T, Series>());
+    visit(fold_of<SeriesNorm, T, Series<T>>());
+    visit(FoldWith<WholeNorm<2>, T, HalfUpToTwo>{});
   }
 };
 template <class T>
 struct NormSlopes {
   static void for_each_request(auto visit) {
     [&]<class... Norm>(List<Norm...>) { (visit(slope_of<Norm, T>()), ...); }(Norms{});
+    visit(slope_of<SeriesNorm, T, Series<T>>());
   }
 };
 

@@ -11,13 +11,23 @@ namespace lanefold::detail {
 namespace {
 
 // In the order of Norms. Those up to kWhole6 are numbered by their p.
-enum NormIndex : uint8_t { kL0, kL1, kL2, kWhole6 = 6, kMax, kBelowTwo, kAboveTwo, kSeries };
+enum NormIndex : uint8_t {
+  kL0,
+  kL1,
+  kL2,
+  kWhole6 = 6,
+  kMax,
+  kBelowTwo,
+  kAboveTwo,
+  kSeries,
+  kChord
+};
 constexpr std::string_view kNames[] = {"l0",     "l1",   "l2",     "whole3", "whole4", "whole5",
                                        "whole6", "linf", "below2", "above2", "series"};
 
-int norm_for(double p, bool is_double) {
+int norm_for(double p) {
   if (p <= int{kWhole6} && p == std::floor(p)) return static_cast<int>(p);
-  if (!is_double && p > 1 && p < 6) return kSeries;
+  if (p > 1 && p < 6) return kSeries;
   return std::isinf(p) ? kMax : p < 2 ? kBelowTwo : kAboveTwo;
 }
 
@@ -33,24 +43,24 @@ void set_power(Param* to, double high, double low, double offset = 0) {
   std::ranges::copy(std::array{Param{high}, Param{low}, Param{high + low}, Param{offset}}, to);
 }
 
-// A Series, as norms.h describes it, by interpolation at Chebyshev's nodes.
-void set_series(Param* to, double p) {
-  constexpr int kCount = 6;
-  double nodes[kCount];
-  double c[kCount];
-  for (int i = 0; i < kCount; ++i) {
-    nodes[i] = (1 - std::cos(std::numbers::pi * (i + 0.5) / kCount)) / 2;
-    c[i] = (std::pow(1 + nodes[i], p) - 1) / nodes[i];
+// A Series, as series_norm.h describes it, by interpolation at Chebyshev's nodes.
+void set_series(Param* to, double p, bool is_double) {
+  const int count = is_double ? 15 : 6;
+  double nodes[kMaxKernelParams];
+  double c[kMaxKernelParams];
+  for (int i = 0; i < count; ++i) {
+    nodes[i] = (1 - std::cos(std::numbers::pi * (i + 0.5) / count)) / 2;
+    c[i] = std::expm1(p * std::log1p(nodes[i])) / nodes[i];
   }
   // Newton's divided differences, which are then multiplied out.
-  for (int order = 1; order < kCount; ++order) {
-    for (int i = kCount - 1; i >= order; --i)
+  for (int order = 1; order < count; ++order) {
+    for (int i = count - 1; i >= order; --i)
       c[i] = (c[i] - c[i - 1]) / (nodes[i] - nodes[i - order]);
   }
-  for (int first = kCount - 2; first >= 0; --first) {
-    for (int i = first; i + 1 < kCount; ++i) c[i] -= nodes[first] * c[i + 1];
+  for (int first = count - 2; first >= 0; --first) {
+    for (int i = first; i + 1 < count; ++i) c[i] -= nodes[first] * c[i + 1];
   }
-  for (int i = 0; i < kCount; ++i) to[i] = Param{c[i]};
+  for (int i = 0; i < count; ++i) to[i] = Param{c[i]};
 }
 
 void set_powers(BoundMetric& metric, double p, bool is_double) {
@@ -82,7 +92,7 @@ const MetricFamily* family() {
 BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype) {
   if (!(p >= 0)) fail<ValueError>(op, "p must be 0 or more, got ", p);
   const bool is_double = dtype == DType::kFloat64;
-  const int norm = norm_for(p, is_double);
+  const int norm = norm_for(p);
   const bool has_root = norm != kL0 && norm != kL1 && norm != kMax;
   const double given = p;
   // Past these limits nothing changes in the compute type, but p times an exponent would overflow.
@@ -93,7 +103,8 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype) {
   BoundMetric metric{
       .name = kNames[norm],
       .fold = &(is_double ? float64_folds() : float32_folds()).all[norm],
-      .slope = norm == kL0 ? nullptr : &slopes.all[(norm == kSeries ? kBelowTwo : norm) - 1],
+      .slope =
+          norm == kL0 ? nullptr : &slopes.all[(norm == kSeries && !root ? kBelowTwo : norm) - 1],
       .root = root,
       .promises = {.symmetric = true,
                    .root_degree = root ? p : 1,
@@ -105,7 +116,10 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype) {
       .is_never_negative = true,
       .p = given};
   set_powers(metric, p, is_double);
-  if (norm == kSeries) set_series(&metric.params[8], p);
+  if (norm == kSeries) {
+    set_series(&metric.params[8], p, is_double);
+    set_series(&metric.slope_params[4], p - 1, is_double);
+  }
   return metric;
 }
 
@@ -117,6 +131,12 @@ BoundMetric p_norm(std::string_view op, double p, bool root, const Points& point
   written.name = compiled.name;
   written.gradient = compiled.gradient;
   return written;
+}
+
+BoundMetric half_squared_chord(DType dtype) {
+  return {.name = "chord",
+          .fold = &(dtype == DType::kFloat64 ? float64_folds() : float32_folds()).all[kChord],
+          .promises = {.symmetric = true}};
 }
 
 std::vector<Metric> named_norms() {

@@ -11,6 +11,9 @@ BoundMetric p_norm(std::string_view op, double p, bool root, DType dtype);
 /// The same, or a formula where the points must keep their integers.
 BoundMetric p_norm(std::string_view op, double p, bool root, const Points& points);
 
+/// Half the squared distance of two unit vectors, and at most 2. It has no slope.
+BoundMetric half_squared_chord(DType dtype);
+
 /// Their parameters are p and root.
 std::vector<Metric> named_norms();
 Metric norm_metric(double p, bool root);

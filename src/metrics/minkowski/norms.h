@@ -79,7 +79,7 @@ struct MaxNorm {
   static constexpr auto merge(auto a, auto b) { return on_floats<op::MaxMagnitude>(a, b); }
   static constexpr auto step(auto largest, auto d, auto /*p*/) { return merge(largest, abs(d)); }
   static constexpr auto weights(auto g, auto distance) {
-    return outputs(where(distance > 0 || g == 0, g, distance), distance);
+    return outputs(where(distance > 0 || g == 0, g, distance), where(distance > 0, distance, 0));
   }
   static constexpr auto term(auto d, auto g, auto distance, auto /*q*/) {
     return where(abs(d) < distance, 0, flip_sign(g, d));
@@ -128,8 +128,13 @@ struct WholeNorm : SummedNorm {
   }
 
   static constexpr auto weights_without_root(auto g) {
-    const auto unusable = is_extreme(abs(g * kP));
-    return outputs(where(unusable, 0, g * kP), flag(unusable && g != 0));
+    if constexpr (kP == 2) {  // Doubling is exact, however small g is.
+      const auto unusable = !(abs(g * kP) <= kLargest<TypeOf<decltype(g)>>);
+      return outputs(where(unusable, 0, g * kP), flag(unusable));
+    } else {
+      const auto unusable = is_extreme(abs(g * kP));
+      return outputs(where(unusable, 0, g * kP), flag(unusable && g != 0));
+    }
   }
 
   // One factor at a time, so that each product lies between the weight and the term.
@@ -205,47 +210,6 @@ struct AboveTwoNorm : GeneralNorm {
       return total + where(z < 1 - kExponentBias<TypeOf<decltype(z)>>, 0, fraction * scale);
     };
     return quick_power(abs(d), log_word_of_normal(abs(d)), p, kAdd, sum);
-  }
-};
-
-/// The coefficients of 1 + t (c0 + c1 t + ...), which the planner fits to (1 + t)^p on [0, 1].
-inline constexpr size_t kSeriesParams = 6;
-using Series = Several<float, kSeriesParams>;
-
-/// For float32 and 1 < p < 6, where so short a series is good to a few last places. The power of
-/// (1 + t) 2^e then takes no logarithm, and its two factors do not wait for each other. Terms below
-/// the range come out as 0. Those above it are infinite, as is that of a NaN, and so get flagged.
-struct SeriesNorm : GeneralNorm {
-  template <size_t kFirst = 0>
-  static constexpr auto sum_of(auto series, [[maybe_unused]] auto t) {
-    if constexpr (kFirst + 1 == kSeriesParams)
-      return operand<kFirst>(series);
-    else
-      return mul_add(sum_of<kFirst + 1>(series, t), t, operand<kFirst>(series));
-  }
-
-  static constexpr auto step(auto sum, auto d, auto p, auto series) {
-    constexpr auto kOne = std::bit_cast<uint32_t>(1.0F);
-    constexpr auto kExponent = std::bit_cast<uint32_t>(kInfinity<float>);
-    constexpr uint32_t kFraction = (1U << kFractionBits<float>)-1;
-    constexpr float kBias = kExponentBias<float>;
-    const auto t = expr::bit_cast<float>((bits(d) & kFraction) | kOne) - 1;
-    // The exponent is converted where it lies, and p is scaled to match, outside the loop.
-    const auto e = expr::cast<float>(expr::bit_cast<int32_t>((bits(d) & kExponent) - kOne));
-    const auto plus_product = [e](auto addend, auto part) {
-      return mul_add(part * (1 / two_to<float>(kFractionBits<float>)), e, addend);
-    };
-    const auto whole =
-        quick_min(quick_max(plus_product(kRounder<float>, operand<2>(p)), kRounder<float> - kBias),
-                  kRounder<float> + kBias + 1);
-    const auto rest =
-        plus_product(plus_product(kRounder<float> - whole, operand<0>(p)), operand<1>(p));
-    constexpr auto kExp2 = [](auto f) {
-      return polynomial(
-          f, {1, 0.6931469776, 0.2402224208, 0.05550733745, 0.009671512812, 0.001326472721});
-    };
-    return mul_add(mul_add(sum_of(series, t), t, 1) * call(kExp2, rest), two_to_rounded(whole),
-                   sum);
   }
 };
 

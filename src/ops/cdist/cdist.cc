@@ -64,10 +64,21 @@ Planned plan_backward(const Call& call) {
     steps.add_gradients(script, g, input_window(call, 1, Role::kRowPoints),
                         input_window(call, 2, Role::kColumnPoints), {}, totals);
   };
-  return steps.sum_gradients(
-      shape, choose_slab(shape, steps.square_limits()),
-      {{output_window(call, 0, Role::kRowPoints)}, {output_window(call, 1, Role::kColumnPoints)}},
-      add_parts);
+  const auto with_sides_times = [&](int64_t factor) {
+    const auto [pairs, points, columns] = steps.gradient_limits();
+    return steps.sum_gradients(
+        shape, choose_slab(shape, {factor * factor * pairs, points, factor * columns}),
+        {{output_window(call, 0, Role::kRowPoints)}, {output_window(call, 1, Role::kColumnPoints)}},
+        add_parts);
+  };
+  // A derived gradient has dozens of short steps for each slab. Where those are slow to start, they
+  // cost more than leaving the cache does.
+  const Backend::Traits traits = call.backend->traits();
+  if (steps.has_derived_gradient() && !traits.steps_are_cheap) {
+    if (Planned large = with_sides_times(2); large->workspace_bytes() <= 8 * traits.slab_bytes)
+      return large;
+  }
+  return with_sides_times(1);
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ class StagedPairs : Steps {
         numbers_{{{}, arrays.numbers}} {
     std::vector<Id> results;
     for (const Id id : formula_.terms()) results.push_back(result_for({formula_.graph, id}));
-    staged_ = graph::cut_into_stages(formula_.graph, results);
+    staged_ = graph::cut_into_stages(formula_.graph, results, false);
   }
 
   Planned plan() const {

@@ -59,6 +59,10 @@ class StagedSoftmin : Softmin, PairSteps {
   Planned backward() const {
     SlabLimits limits = square_limits();
     limits.columns = std::max(limits.columns, shape.from_end(1) / kSlabsPerRow);
+    // A slab of whole rows computes its distances once, and not twice.
+    const int64_t columns = shape.from_end(1);
+    if (!has_derived_gradient() && columns <= limits.points && columns * kSumBlock <= limits.pairs)
+      limits = {2 * limits.pairs, 2 * limits.points, round_up(columns, kSumBlock)};
     // A larger bias lowers the result.
     const Gradient of_bias{.output = output_window(call, 2, Role::kPairs).with_axis(2),
                            .factor = -1};

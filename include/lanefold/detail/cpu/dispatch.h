@@ -2,8 +2,12 @@
 // Only Highway's headers are used: nothing links its library.
 #pragma once
 
+#include "lanefold/detail/core/long_sum.h"
+#include "lanefold/detail/core/pair_operand.h"
 #include "lanefold/detail/cpu/kernel.h"
+#include "lanefold/detail/cpu/sign_term.h"
 #include "lanefold/detail/cpu/targets.h"
+#include "lanefold/detail/expr/basic.h"
 #include "lanefold/detail/expr/half.h"
 #include "lanefold/detail/expr/programs.h"
 #include "lanefold/detail/expr/scalar.h"

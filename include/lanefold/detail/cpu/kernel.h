@@ -147,6 +147,16 @@ struct DistanceKernel {
   }
 };
 
+/// Where the gradient loop leaves each row's sums.
+struct RowSums {
+  void* high = nullptr;
+  /// If given, the loop across features collects here what its additions round away.
+  void* low = nullptr;
+  int64_t pitch = 0;
+  /// Whether to overwrite them.
+  bool fresh = true;
+};
+
 /// Adds each pair's terms to its row's sums and subtracts them from its column's.
 /// A slab holds a few features of every column: one vector of them in the loop across features,
 /// a single one in the loop across pairs.
@@ -154,8 +164,7 @@ struct GradientArgs {
   const void* rows;
   int64_t row_pitch;
   int64_t row_count;
-  void* row_sums;
-  int64_t row_sum_pitch;
+  RowSums row_sums;
   const void* slabs;
   void* slab_sums;
   int64_t slab_count;
@@ -166,8 +175,6 @@ struct GradientArgs {
   const void* weights = nullptr;
   int64_t weight_pitch = 0;
   int64_t weight_plane = 0;
-  /// Whether to overwrite the rows' sums.
-  bool fresh = true;
   /// The tiles from which the weights were made. The next call will want the rows below them.
   struct Source {
     const std::byte* data = nullptr;
@@ -218,6 +225,8 @@ struct GradientKernels {
   GradientKernel term;
   GradientKernel careful_term{};
   GradientKernel repair_term{};
+  /// Whether the careful term is for weights that are not finite, and not for those of 0.
+  bool minds_infinite_weights = false;
 };
 
 }  // namespace lanefold::detail::cpu

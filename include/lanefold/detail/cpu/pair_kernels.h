@@ -53,6 +53,11 @@ GradientKernels kernels_of(
       .term = gradient_kernel<Term, kWeights, kParams>(target)};
   if constexpr (!std::is_void_v<Careful>)
     kernels.careful_term = gradient_kernel<Careful, kWeights, kParams>(target);
+  if constexpr (std::is_same_v<Term, SignTerm>) {
+    kernels.minds_infinite_weights = target == CpuTarget::kAvx2;
+    if (kernels.minds_infinite_weights)
+      kernels.careful_term = gradient_kernel<CarefulSignTerm, kWeights, kParams>(target);
+  }
   if constexpr (!std::is_void_v<typename Repairer::Term>)
     kernels.repair_term = gradient_kernel<typename Repairer::Term, 3, kParams>(target);
   return kernels;

@@ -14,6 +14,13 @@ LANEFOLD_DEVICE void carry(T& total, T& part) {
   total = sum;
 }
 
+/// Brings later values to the front, since registers cannot be indexed in a loop that stays rolled.
+template <int kBy, class T, int kCount>
+LANEFOLD_DEVICE void rotate(Values<T, kCount>& values) {
+  const Values<T, kCount> before = values;
+  LANEFOLD_UNROLL_ALL for (int i = 0; i < kCount; ++i) values.at[i] = before.at[(i + kBy) % kCount];
+}
+
 template <class T>
 LANEFOLD_DEVICE T* partial_at(const GradientArgs& args, int64_t split, int plane, int64_t index) {
   const int64_t values = args.batch.size * args.rows.size * args.features.size;
@@ -141,18 +148,15 @@ struct GradientKernel : KernelBody<GradientArgs> {
       });
       LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w)
           shared.weights[w][column_of(i)][row_of(i)] = weights.at[w];
-      // Shifting, since registers cannot be indexed where the loop stays rolled.
-      LANEFOLD_UNROLL_ALL for (int next = 1; next < kPairs; ++next) {
-        incoming.at[next - 1] = incoming.at[next];
-        distances.at[next - 1] = distances.at[next];
-      }
+      rotate<1>(incoming);
+      rotate<1>(distances);
     }
     return flagged;
   }
 
   static LANEFOLD_DEVICE void add_terms(const Args& args, const Param* params,
-                                        const Values<T, kValues>& x, int count,
-                                        const Shared& shared, Values<T, kValues>& sums) {
+                                        Values<T, kValues>& x, int count, const Shared& shared,
+                                        Values<T, kValues>& sums) {
     const int width = args.feature_threads * kSquare;
     const int turns = kGradientTeam / args.feature_threads;
     const T* const columns = shared.columns + my_feature(args);
@@ -162,11 +166,18 @@ struct GradientKernel : KernelBody<GradientArgs> {
       Quad<T> planes[kWeights];
       LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w) planes[w] =
           load_wide<T, kSquare>(&shared.weights[w][column][my_row()]);
-      LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) {
+      // All rows at once would spill with heavy float64 terms, so there the loop stays rolled.
+      LANEFOLD_UNROLL_BY(kLight || sizeof(T) == 4 ? kSquare : 1)
+      for (int row = 0; row < kSquare; ++row) {
         Values<T, kWeights> weights;
-        LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w) weights.at[w] =
-            planes[w].at[i / kSquare];
-        sums.at[i] = Terms::add_term(params, sums.at[i], x.at[i], y.at[i % kSquare], weights);
+        LANEFOLD_UNROLL_ALL for (int w = 0; w < kWeights; ++w) {
+          weights.at[w] = planes[w].at[0];
+          rotate<1>(planes[w]);
+        }
+        LANEFOLD_UNROLL_ALL for (int k = 0; k < kSquare; ++k) sums.at[k] =
+            Terms::add_term(params, sums.at[k], x.at[k], y.at[k], weights);
+        rotate<kSquare>(x);
+        rotate<kSquare>(sums);
       }
     }
   }
@@ -174,12 +185,12 @@ struct GradientKernel : KernelBody<GradientArgs> {
   // The first thread of each turn gets the sums over the tile's split of the columns.
   static LANEFOLD_DEVICE Values<T, kValues> sum_columns(const Args& args, const Tile& tile,
                                                         bool retry, bool& flagged, Shared& shared) {
-    Param params[kMaxParams];
-    Terms::scale_params(args, retry, params);
+    typename Terms::RepairParams copy;
+    const Param* const params = Terms::params_for(args, retry, copy);
     find_rows(args, tile, shared);
     find_columns(args, tile.split * args.split_columns, shared);
     barrier();
-    const Values<T, kValues> x = load_rows(args, tile, shared);
+    Values<T, kValues> x = load_rows(args, tile, shared);
     const int at_once = columns_at_once(args);
     const int64_t end = smaller((tile.split + 1) * args.split_columns, args.columns.size);
     Values<T, kValues> totals{};
@@ -202,7 +213,7 @@ struct GradientKernel : KernelBody<GradientArgs> {
 
     LANEFOLD_UNROLL_BY(1)
     for (int apart = kGradientTeam / 2; apart >= args.feature_threads; apart /= 2) {
-      const Values<T, kValues> later = shuffle_value_down(totals, apart);
+      const Values<T, kValues> later = from_lane(totals, lane_index() + apart);
       LANEFOLD_UNROLL_ALL for (int i = 0; i < kValues; ++i) totals.at[i] += later.at[i];
     }
     return totals;

@@ -9,6 +9,7 @@ namespace lanefold::detail::cuda {
 
 /// Every kernel's block size.
 inline constexpr int kThreads = 256;
+inline constexpr int kWarp = 32;
 
 /// Lets a launch depend on whether a float on the device is finite, so that the host need not wait
 /// for that value. A kernel whose gate is shut returns at once.
@@ -122,6 +123,11 @@ struct PairArgs {
   Param params[kMaxKernelParams];
 };
 
+/// A block that takes a tile has this many threads along each side. A Panel's rows are this many
+/// values longer than a side.
+inline constexpr int kTileThreads = 16;
+inline constexpr int kPanelPadding = 4;
+
 /// Blocks take tiles of pairs, numbered by batch, then row tile, then column tile.
 struct TileArgs : PairArgs {
   Divisor row_tiles;
@@ -161,26 +167,41 @@ struct ThinArgs : PairArgs {
   std::byte* scales;
 };
 
-/// For kernels in which a thread owns a row. Blocks are numbered by batch, then row tile, then
-/// split of the columns.
-struct RowSplits {
-  /// Whether this launch merges the results that the splits left in an earlier one.
-  bool merges;
-  Divisor row_tiles;
-  Divisor splits;
-  int64_t split_columns;
+/// Which columns a row of a search meets, and where its neighbours go among those of all rows.
+struct RowList {
+  int64_t first, end;
+  int64_t start, capacity;
 };
 
-/// A thread keeps one row's nearest `k`. kPairData holds the distances and kDistances the indices,
-/// with the ranks as their columns.
-inline constexpr int kMostNearest = 32;
-inline constexpr int kMostNearestFeatures = 16;
-struct NearestArgs : PairArgs, RowSplits {
-  int k;
+/// A warp scans the columns for the rows that fill kScanRowBytes with one feature each.
+inline constexpr int kScanRowBytes = 32;
+inline constexpr int kScanStep = 4 * kWarp;
+/// A longer list is filled in any order, and sorted by a later launch.
+inline constexpr int kLongestMergedList = 256;
+
+/// kPairData is a copy of the columns in the compute type, with each feature's values side by side.
+/// Warps are numbered by batch, then split of the columns, then group of rows.
+struct ScanArgs : PairArgs {
+  /// The bytes from one feature of the copy to the next. The last column repeats to a multiple
+  /// of 4.
+  uint32_t pitch;
+  Divisor row_groups;
+  Divisor splits;
+  int64_t warps;
+  /// By row, in C order. Without them every row meets all columns, and has room for `k`.
+  const RowList* lists;
+  int64_t k;
+  /// By row, from 0: its count, the size of a long list, or the lock of one that splits share.
+  uint64_t* sizes;
+  /// Empty places hold the index -1.
+  std::byte* distances;
+  int64_t* indices;
+  /// The largest distance that is kept. NaN, which sorts last, keeps all.
+  double limit;
+  /// How many candidates of a row are worth a merge.
+  int worth_merging;
+  bool counts;
   bool exclude_self;
-  /// With several splits: [split][rank][batch][row].
-  std::byte* partial_distances;
-  int64_t* partial_indices;
 };
 
 struct MetricKernels {
@@ -192,7 +213,8 @@ struct MetricKernels {
   bool rescales = false;
   int cost = 0;
   /// Compiled only for the lightest formulas.
-  Kernel nearest = {};
+  Kernel scan = {};
+  Kernel short_scan = {};
 };
 
 /// A block sums the terms of kGradientTile rows, over that many columns at a time.
@@ -237,7 +259,12 @@ struct GradientKernels {
   Kernel tiny = {};
 };
 
-/// A thread takes a square of results, whose columns lie `column_groups` apart.
+/// The most instructions, inputs included, of a contraction's step whose loop is unrolled.
+inline constexpr int kLightStep = 12;
+inline constexpr int kMostSplitLevels = 16;
+
+/// A block takes a tile of results, or else a thread takes one, over one split of the depth. These
+/// units are numbered by split, then batch, then row, then column.
 struct ContractionArgs {
   /// Inputs, then outputs.
   std::byte* data[kMaxStepOperands];
@@ -249,13 +276,21 @@ struct ContractionArgs {
   int64_t batch_extents[kMaxRank - 2];
   int64_t batch_strides[kMaxRank - 2][kMaxStepOperands];
   int64_t rows, columns, depth;
-  Divisor row_groups;
-  Divisor column_groups;
-  int64_t threads;
+  Divisor row_units;
+  Divisor column_units;
+  Divisor batches;
+  int64_t units;
+  /// A power of two times kSumBlock, so that the splits are branches of the sum's tree.
+  int64_t split_depth;
+  int64_t splits;
+  /// With several splits: [split][sum][batch][row][column].
+  std::byte* partials;
+  /// Whether this launch merges those.
+  bool merges;
 };
 
-/// A thread folds one row.
-struct FoldArgs : RowSplits {
+/// A thread folds one row. Blocks are numbered by batch, then row tile, then split of the columns.
+struct FoldArgs {
   struct Array {
     DType stored;
     int width;
@@ -274,8 +309,13 @@ struct FoldArgs : RowSplits {
   AxisGroup batch;
   int64_t rows, columns;
   bool exclude_self;
+  Divisor row_tiles;
+  Divisor splits;
+  int64_t split_columns;
   /// With several splits: [split][total][batch][row].
   std::byte* partials;
+  /// Whether this launch merges those.
+  bool merges;
 };
 
 template <class Request>

@@ -5,13 +5,16 @@
 
 namespace lanefold::detail::cuda {
 
-inline constexpr int kWarp = 32;
-
 template <class T>
 LANEFOLD_DEVICE T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
+LANEFOLD_DEVICE int lane_index() { return thread_index() % kWarp; }
+/// How many earlier lanes have their bit set in the result of a ballot.
+LANEFOLD_DEVICE int bits_below_lane(uint32_t lanes) {
+  return count_bits(lanes & ((1U << lane_index()) - 1));
+}
 LANEFOLD_DEVICE int64_t grid_thread() { return (block_index() * kThreads) + thread_index(); }
 LANEFOLD_DEVICE int64_t grid_threads() { return block_count() * kThreads; }
 
@@ -93,11 +96,12 @@ LANEFOLD_DEVICE void store_wide(const Values<T, kCount>& values, void* to) {
                            ++i) static_cast<Piece*>(to)[i] = pieces[i];
 }
 
+/// The value of another lane of the warp, whose number wraps around.
 template <class T>
-LANEFOLD_DEVICE T shuffle_value_down(T value, int distance) {
+LANEFOLD_DEVICE T from_lane(T value, int lane) {
   Values<uint32_t, (sizeof(T) + 3) / 4> words{};
   memcpy(&words, &value, sizeof(T));
-  LANEFOLD_UNROLL_ALL for (uint32_t& word : words.at) word = shuffle_down(word, distance);
+  LANEFOLD_UNROLL_ALL for (uint32_t& word : words.at) word = shuffle(word, lane);
   memcpy(&value, &words, sizeof(T));
   return value;
 }

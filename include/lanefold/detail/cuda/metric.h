@@ -81,14 +81,15 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
           cuda::bind(nullptr, so_far, x, y, T{0}));
     }
     // Settle and Rescale read the first sum only to see whether it is out of range. It is for these
-    // pairs, so 0, which always counts as out of range, stands in for the real sum.
+    // pairs, so NaN, which always counts as out of range, stands in for the real sum.
+    static constexpr T kOutOfRange = std::numeric_limits<T>::quiet_NaN();
     /// For a flagged pair. The result is flagged if the pair needs scaling.
     static LANEFOLD_DEVICE Distance settle(T largest) {
-      const auto result = evaluate<Settle>(cuda::bind(nullptr, T{0}, largest, largest));
+      const auto result = evaluate<Settle>(cuda::bind(nullptr, kOutOfRange, largest, largest));
       return {slot<0>(result), slot<1>(result)};
     }
     static LANEFOLD_DEVICE T rescale(const PairArgs& args, T largest, T scaled_sum) {
-      const auto scope = cuda::bind(args.params, T{0}, largest, largest, scaled_sum);
+      const auto scope = cuda::bind(args.params, kOutOfRange, largest, largest, scaled_sum);
       return slot<0>(args.root ? evaluate<Rescale>(scope) : evaluate<PlainRescale>(scope));
     }
     static LANEFOLD_DEVICE T scaled_sum(const PairArgs& args, const Pair& pair, int64_t first,
@@ -97,11 +98,12 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
         return evaluate<Scaled>(cuda::bind(args.params, sum, x, y, largest));
       });
     }
+    template <int kAtOnce = 2>
     static LANEFOLD_DEVICE T largest_difference(const PairArgs& args, const Pair& pair) {
       constexpr int64_t kPiece = int64_t{1} << 30;
       T so_far = 0;
       LANEFOLD_UNROLL_BY(1) for (int64_t first = 0; first < args.features.size; first += kPiece) {
-        for_each_feature<T, 2>(
+        for_each_feature<T, kAtOnce>(
             args, pair, first,
             static_cast<int>(smaller(args.features.size - first, int64_t{kPiece})),
             [&](T x, T y) { so_far = largest(so_far, x, y); });
@@ -159,9 +161,10 @@ struct MetricParts<Fold<Initial, Step, kParams, Merge, Finish, Redo>> {
     return flags;
   }
 
-  /// The distance of a flagged pair.
+  /// The distance of a flagged pair. With a kAtOnce of 0 it needs the fewest registers.
+  template <int kAtOnce = 2>
   static LANEFOLD_DEVICE T rescaled(const PairArgs& args, const Pair& pair) {
-    const T largest = Norm::largest_difference(args, pair);
+    const T largest = Norm::template largest_difference<kAtOnce>(args, pair);
     const Distance distance = Norm::settle(largest);
     if (!distance.flagged) return distance.value;
     return Norm::rescale(args, largest, Norm::scaled_sum(args, pair, 0, blocks(args), largest));

@@ -162,22 +162,4 @@ LANEFOLD_DEVICE void for_each_feature(const PairArgs& args, const Pair& pair, in
   }
 }
 
-/// A thread's part of a launch with RowSplits. Its row may lie past the last one.
-struct RowTask {
-  int64_t batch;
-  int64_t row;
-  int64_t split;
-};
-
-template <class Visit>
-LANEFOLD_DEVICE void for_each_row_task(const RowSplits& args, int64_t batches, Visit visit) {
-  const int64_t tasks = batches * args.row_tiles.value * (args.merges ? 1 : args.splits.value);
-  LANEFOLD_UNROLL_BY(1) for (int64_t index = block_index(); index < tasks; index += block_count()) {
-    RowTask task{index, 0, 0};
-    if (!args.merges) task.split = take_digit(task.batch, args.splits);
-    task.row = (take_digit(task.batch, args.row_tiles) * kThreads) + thread_index();
-    visit(task);
-  }
-}
-
 }  // namespace lanefold::detail::cuda

@@ -46,6 +46,13 @@ struct PairReductionKernel : KernelBody<FoldArgs> {
     alignas(16) T columns[Codes::kTile * kColumnValues];
   };
 
+  /// A thread's part of the launch. Its row may lie past the last one.
+  struct RowTask {
+    int64_t batch;
+    int64_t row;
+    int64_t split;
+  };
+
   // A thread's values. Every index into the array is a constant, so it lives in registers.
   using All = T[Codes::kParts];
 
@@ -150,7 +157,13 @@ struct PairReductionKernel : KernelBody<FoldArgs> {
   }
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
-    for_each_row_task(args, args.batch.size, [&](const RowTask& task) {
+    const int64_t tasks =
+        args.batch.size * args.row_tiles.value * (args.merges ? 1 : args.splits.value);
+    LANEFOLD_UNROLL_BY(1)
+    for (int64_t index = block_index(); index < tasks; index += block_count()) {
+      RowTask task{index, 0, 0};
+      if (!args.merges) task.split = take_digit(task.batch, args.splits);
+      task.row = (take_digit(task.batch, args.row_tiles) * kThreads) + thread_index();
       const bool has_row = task.row < args.rows;
       All values;
       if (has_row) open_row(args, task, values);
@@ -164,7 +177,7 @@ struct PairReductionKernel : KernelBody<FoldArgs> {
         barrier();
         if (has_row) fold_block(args, task, first, count, shared, values);
       }
-      if (!has_row) return;
+      if (!has_row) continue;
       LANEFOLD_UNROLL_BY(1)
       for (int64_t split = 0; args.merges && split < args.splits.value; ++split) {
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kTotals; ++i) values[Codes::kLaterTotal + i] =
@@ -177,7 +190,7 @@ struct PairReductionKernel : KernelBody<FoldArgs> {
         LANEFOLD_UNROLL_ALL for (int i = 0; i < kTotals; ++i) partial(args, task, task.split, i) =
             values[Codes::kTotal + i];
       }
-    });
+    }
   }
 };
 

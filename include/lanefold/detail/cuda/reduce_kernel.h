@@ -121,7 +121,7 @@ struct ReduceKernel<Reduction<
           barrier();
           if (member < half) other = shared.states[thread_index() + (half * unit)];
         } else {
-          other = shuffle_value_down(state, half * unit);
+          other = from_lane(state, lane_index() + (half * unit));
         }
         if (member < half) state = merge(state, other, States{});
       }

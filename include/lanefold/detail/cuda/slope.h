@@ -50,10 +50,14 @@ struct SlopeParts<Slope<Term, kCount, kParams, Weights, PlainWeights, Careful, R
     return reads_distance<Weights, PlainWeights>(args.root);
   }
 
-  /// A retry scales a repair's term through its parameter, and the others through `g`.
-  static LANEFOLD_DEVICE void scale_params(const GradientArgs& args, bool retry, Param* params) {
-    LANEFOLD_UNROLL_ALL for (int i = 0; i < int{kParams}; ++i) params[i] = args.slope_params[i];
-    if (kRepairs && retry) params[kRepairExponentParam].real += kRetryExponent;
+  /// A retry scales a repair's term through a copy of its parameters, and the others through `g`.
+  using RepairParams = Param[kRepairExponentParam + 1];
+  static LANEFOLD_DEVICE const Param* params_for(const GradientArgs& args, bool retry,
+                                                 RepairParams& copy) {
+    LANEFOLD_UNROLL_ALL for (int i = 0; i <= kRepairExponentParam; ++i) copy[i] =
+        args.slope_params[i];
+    if (retry) copy[kRepairExponentParam].real += kRetryExponent;
+    return kRepairs ? copy : args.slope_params;
   }
 
   /// Returns whether it had to leave the pair out. `find_pair()` gives its rows.
@@ -66,7 +70,7 @@ struct SlopeParts<Slope<Term, kCount, kParams, Weights, PlainWeights, Careful, R
     bool flagged = false;
     if constexpr (!std::is_void_v<Weights>) {
       if (needs_distance(args))
-        flagged = unpack<Weights>(cuda::bind(nullptr, g, distance), weights);
+        flagged = unpack<Weights>(cuda::bind(args.slope_params, g, distance), weights);
     }
     if constexpr (!std::is_void_v<PlainWeights>) {
       if (!needs_distance(args)) flagged = unpack<PlainWeights>(cuda::bind(nullptr, g), weights);

@@ -15,7 +15,10 @@
 
 namespace lanefold::detail::cuda {
 
-LANEFOLD_DEVICE int thread_index() { return static_cast<int>(threadIdx.x); }
+LANEFOLD_DEVICE int thread_index() {
+  __builtin_assume(threadIdx.x < kThreads);
+  return static_cast<int>(threadIdx.x);
+}
 LANEFOLD_DEVICE int64_t block_index() { return blockIdx.x; }
 LANEFOLD_DEVICE int64_t block_count() { return gridDim.x; }
 
@@ -23,30 +26,51 @@ LANEFOLD_DEVICE void barrier() { __syncthreads(); }
 /// A barrier that also tells whether the condition holds in any thread of the block.
 LANEFOLD_DEVICE bool barrier_any(bool condition) { return __syncthreads_or(condition) != 0; }
 
-/// The value of the thread `distance` lanes up in the warp, or this thread's own if there is none.
-/// The whole warp must call it.
-LANEFOLD_DEVICE uint32_t shuffle_down(uint32_t value, int distance) {
-  return __shfl_down_sync(0xFFFFFFFFU, value, distance);
+// The whole warp must make each of these calls.
+inline constexpr uint32_t kWholeWarp = 0xFFFFFFFFU;
+/// Orders the warp's accesses to memory.
+LANEFOLD_DEVICE void warp_barrier() { __syncwarp(); }
+/// A bit for each lane in which the condition holds.
+LANEFOLD_DEVICE uint32_t ballot(bool condition) { return __ballot_sync(kWholeWarp, condition); }
+LANEFOLD_DEVICE bool warp_any(bool condition) { return __any_sync(kWholeWarp, condition) != 0; }
+LANEFOLD_DEVICE uint32_t warp_or(uint32_t bits) { return __reduce_or_sync(kWholeWarp, bits); }
+/// The value of another lane, whose number wraps around.
+LANEFOLD_DEVICE uint32_t shuffle(uint32_t value, int lane) {
+  return __shfl_sync(kWholeWarp, value, lane);
 }
 
 /// Counts up a number in shared memory, and returns what it was.
 LANEFOLD_DEVICE int take_ticket(int& counter) { return atomicAdd(&counter, 1); }
 
-// On global memory. Integers give the same result in any order.
-LANEFOLD_DEVICE void atomic_add(uint64_t& word, uint64_t value) {
-  atomicAdd(reinterpret_cast<unsigned long long*>(&word), value);
+// On global memory. Those that return a word give what it was.
+LANEFOLD_DEVICE uint64_t atomic_add(uint64_t& word, uint64_t value) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(&word), value);
 }
 LANEFOLD_DEVICE void atomic_max(uint64_t& word, uint64_t value) {
   atomicMax(reinterpret_cast<unsigned long long*>(&word), value);
+}
+LANEFOLD_DEVICE uint64_t atomic_exchange(uint64_t& word, uint64_t value) {
+  return atomicExch(reinterpret_cast<unsigned long long*>(&word), value);
 }
 /// Sets a word that is still 0, and returns what it was.
 LANEFOLD_DEVICE uint32_t claim(uint32_t& word, uint32_t value) {
   return atomicCAS(&word, 0U, value);
 }
 
+/// Makes this thread's accesses to global memory so far visible to all blocks, before its next.
+LANEFOLD_DEVICE void fence() { __threadfence(); }
+
 LANEFOLD_DEVICE uint64_t multiply_high(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 
 LANEFOLD_DEVICE int count_bits(uint64_t word) { return __popcll(word); }
+LANEFOLD_DEVICE int count_bits(uint32_t word) { return __popc(word); }
+
+/// 2^x within 2 ULP, in one instruction. It gives 0 below the normal range.
+LANEFOLD_DEVICE float hardware_exp2(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
 
 /// These leave the sign of a NaN unspecified. They cost nothing as part of another instruction.
 template <class T>

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lanefold/detail/cuda/metric.h"
+#include "lanefold/detail/cuda/panel.h"
 
 namespace lanefold::detail::cuda {
 
@@ -10,44 +11,44 @@ template <class Request, int kSquare>
 struct TileKernel : KernelBody<TileArgs> {
   using M = MetricParts<Request>;
   using T = typename M::T;
-  static constexpr int kSide = 16 * kSquare;
   static constexpr int kDepth = 32;
-  /// The padding spreads a warp's transposing stores over all banks.
-  static constexpr int kPitch = kSide + 4;
-  /// A thread's rows, and its columns, are runs of four that lie 64 apart.
+  using Panel = cuda::Panel<T, kSquare, kDepth>;
+  static constexpr int kSide = Panel::kSide;
   static constexpr int kRuns = kSquare / 4;
   static constexpr int kQuads = kSquare * kRuns;
-  static constexpr int kStagedQuads = kQuads < 8 ? kQuads : 8;
+  static constexpr int kStagedQuads = 4;
   static constexpr bool kLight = M::kStepCost <= kHeavyCost;
   // While one block loads its panels, the other computes.
   static constexpr int kBlocks = kLight || sizeof(T) == 4 ? 2 : 1;
-
-  struct Shared {
-    union {
-      alignas(16) T panels[2][kDepth][kPitch];
-      /// Registers cannot be indexed, so finished sums pass through here to a rolled loop.
-      Word<16> staged[kStagedQuads][kThreads][sizeof(T) / 4];
-    };
-    const std::byte* inputs[2][kSide];
-    std::byte* results[kSide];
-  };
 
   struct Tile {
     int64_t batch;
     int64_t row;
     int64_t column;
   };
+  struct Shared {
+    union {
+      Panel panels[2];
+      /// Registers cannot be indexed, so finished sums pass through here to a rolled loop.
+      Word<16> staged[kStagedQuads][kThreads][sizeof(T) / 4];
+    };
+    const std::byte* inputs[2][kSide];
+    std::byte* results[kSide];
+    /// The sums leave no registers for it.
+    Tile tile;
+  };
+
   using Sums = Values<Quad<T>, kQuads>;
 
-  static LANEFOLD_DEVICE int first_row() { return thread_index() / 16 * 4; }
-  static LANEFOLD_DEVICE int first_column() { return thread_index() % 16 * 4; }
-  static LANEFOLD_DEVICE int row_of(int quad) {
-    return first_row() + (quad / kRuns % 4) + (quad / kRuns / 4 * 64);
-  }
-  static LANEFOLD_DEVICE int column_of(int quad) { return first_column() + (quad % kRuns * 64); }
+  static LANEFOLD_DEVICE int row_of(int quad) { return Panel::own(0, quad / kRuns); }
+  static LANEFOLD_DEVICE int column_of(int quad) { return Panel::own(1, quad % kRuns * 4); }
 
   // Rows past the end repeat the last one, so that loads need no test.
-  static LANEFOLD_DEVICE void find_rows(const Args& args, const Tile& tile, Shared& shared) {
+  static LANEFOLD_DEVICE void find_rows(const Args& args, int64_t number, Shared& shared) {
+    Tile tile{number, 0, 0};
+    tile.column = take_digit(tile.batch, args.column_tiles) * kSide;
+    tile.row = take_digit(tile.batch, args.row_tiles) * kSide;
+    if (thread_index() == 0) shared.tile = tile;
     const int index = thread_index() % kSide;
     if (thread_index() < kSide) {
       const int64_t row = smaller(tile.row + index, args.rows.size - 1);
@@ -60,36 +61,25 @@ struct TileKernel : KernelBody<TileArgs> {
     }
   }
 
-  // A warp takes 8 features of 4 rows, which is a whole sector of each in row-major data.
   static LANEFOLD_DEVICE void load_panel(const Args& args, int side, int64_t first, int depth,
                                          Shared& shared) {
-    constexpr int kRows = kSide / 32;
-    const int row = thread_index() / 8;
-    const int lane = thread_index() % 8;
     const int64_t stride = feature_stride(args, side);
-    const auto values = gather<T, 4 * kRows>(args.dtype, [&](int i) {
-      return shared.inputs[side][row + (i / 4 * 32)] +
-             ((first + smaller(lane + (i % 4 * 8), depth - 1)) * stride);
+    const auto share = gather<T, Panel::kShare>(args.dtype, [&](int i) {
+      const auto place = Panel::place_of(i, true);
+      return shared.inputs[side][place.point] +
+             ((first + smaller(place.depth, depth - 1)) * stride);
     });
-    LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kRows; ++i) {
-      shared.panels[side][lane + (i % 4 * 8)][row + (i / 4 * 32)] = values.at[i];
-    }
+    shared.panels[side].fill(share, true);
   }
 
   static LANEFOLD_DEVICE void fold_panels(const Args& args, int depth, const Shared& shared,
                                           Sums& sums) {
-    LANEFOLD_UNROLL_BY(kLight ? 4 : 1) for (int k = 0; k < depth; ++k) {
-      Quad<T> x[kRuns];
-      Quad<T> y[kRuns];
-      LANEFOLD_UNROLL_ALL for (int run = 0; run < kRuns; ++run) {
-        x[run] = load_wide<T, 4>(&shared.panels[0][k][first_row() + (run * 64)]);
-        y[run] = load_wide<T, 4>(&shared.panels[1][k][first_column() + (run * 64)]);
-      }
-      LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad) {
-        LANEFOLD_UNROLL_ALL for (int i = 0; i < 4; ++i) {
-          T& sum = sums.at[quad].at[i];
-          sum = M::step(args, sum, x[quad / kRuns / 4].at[quad / kRuns % 4], y[quad % kRuns].at[i]);
-        }
+    LANEFOLD_UNROLL_BY(kLight ? 16 / kSquare : 1) for (int k = 0; k < depth; ++k) {
+      const auto x = shared.panels[0].read_own(0, k);
+      const auto y = shared.panels[1].read_own(1, k);
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kQuads; ++i) {
+        T& sum = sums.at[i / 4].at[i % 4];
+        sum = M::step(args, sum, x.at[i / kSquare], y.at[i % kSquare]);
       }
     }
   }
@@ -102,21 +92,21 @@ struct TileKernel : KernelBody<TileArgs> {
 
   static LANEFOLD_DEVICE Sums fold_tile(const Args& args, Shared& shared) {
     int levels = 0;
-    LANEFOLD_UNROLL_BY(1) for (int64_t first = 0;;) {
+    LANEFOLD_UNROLL_BY(1) for (int64_t leaf = 0;; ++leaf) {
       Sums sums;
       LANEFOLD_UNROLL_ALL for (int i = 0; i < 4 * kQuads; ++i) sums.at[i / 4].at[i % 4] =
           M::initial();
-      const int64_t leaf = first / kSumBlock;
-      const int64_t end = smaller(first + kSumBlock, args.features.size);
-      LANEFOLD_UNROLL_BY(1) for (; first < end; first += kDepth) {
-        const int depth = static_cast<int>(smaller(end - first, int64_t{kDepth}));
+      const int count =
+          static_cast<int>(smaller(args.features.size - (leaf * kSumBlock), kSumBlock));
+      LANEFOLD_UNROLL_BY(1) for (int done = 0; done < count; done += kDepth) {
+        const int depth = smaller(count - done, kDepth);
         LANEFOLD_UNROLL_ALL for (int side = 0; side < 2; ++side)
-            load_panel(args, side, first, depth, shared);
+            load_panel(args, side, (leaf * kSumBlock) + done, depth, shared);
         barrier();
         fold_panels(args, depth, shared, sums);
         barrier();
       }
-      const bool is_last = end == args.features.size;
+      const bool is_last = (leaf + 1) * kSumBlock >= args.features.size;
       LANEFOLD_UNROLL_BY(1) for (int left = merges_after(leaf, is_last, levels); left > 0; --left) {
         --levels;
         LANEFOLD_UNROLL_ALL for (int quad = 0; quad < kQuads; ++quad) {
@@ -153,11 +143,9 @@ struct TileKernel : KernelBody<TileArgs> {
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
     LANEFOLD_UNROLL_BY(1)
     for (int64_t index = block_index(); index < args.tiles; index += block_count()) {
-      Tile tile{index, 0, 0};
-      tile.column = take_digit(tile.batch, args.column_tiles) * kSide;
-      tile.row = take_digit(tile.batch, args.row_tiles) * kSide;
-      find_rows(args, tile, shared);
+      find_rows(args, index, shared);
       barrier();
+      const Tile& tile = shared.tile;
       M::for_each_flag(write_tile(args, tile, fold_tile(args, shared), shared), [&](int bit) {
         M::redo(args, tile.batch, tile.row + row_of(bit / 4),
                 tile.column + column_of(bit / 4) + (bit % 4));

@@ -16,8 +16,8 @@ struct TinyGradientKernel : KernelBody<GradientArgs> {
   static LANEFOLD_DEVICE T sum_columns(const Args& args, const GradientPlace& at, bool& flagged) {
     T sum = 0;
     LANEFOLD_UNROLL_BY(1) for (int attempt = args.scaled_down ? 1 : 0; attempt < 2; ++attempt) {
-      Param params[kMaxParams];
-      Terms::scale_params(args, attempt == 1, params);
+      typename Terms::RepairParams copy;
+      const Param* const params = Terms::params_for(args, attempt == 1, copy);
       sum = 0;
       LANEFOLD_UNROLL_BY(1) for (int64_t column = 0; column < args.columns.size; ++column) {
         const Pair pair(args, at.batch, at.row, column);

@@ -51,7 +51,13 @@ struct Extreme : op::Named<kLarger ? Opcode::kMax : Opcode::kMin> {
 };
 
 struct Sign : op::Named<Opcode::kSign> {
-  constexpr auto operator()(auto x) const { return where(x > 0, 1, where(x < 0, -1, x)); }
+  constexpr auto operator()(auto x) const {
+    using T = TypeOf<decltype(x)>;
+    if constexpr (kIsFloat<T>)
+      return where(abs(x) > 0, flip_sign(lift<T>(1), x), x);
+    else
+      return where(x > 0, 1, where(x < 0, -1, x));
+  }
 };
 
 struct Copysign : op::Named<Opcode::kCopysign> {

@@ -93,6 +93,9 @@ enum class Opcode : uint8_t {
   kSmallest,
   kDot,
   kSquaredDistance,
+  /// (rows, columns, absent, weights): the gradient of the weighted kSquaredDistances, in the side
+  /// that is not summed over.
+  kSquaredDistanceSlope,
   kIntegerSum,
 
   // From a row to a row.

@@ -26,9 +26,9 @@ struct NoRepair {
 };
 
 /// What a pair adds to the gradient of its row. Term takes (x, y), kWeights values of the pair and
-/// kParams parameters. Those values come from Weights (g, distance), or in a call without the root
-/// from PlainWeights (g); where one of the two is void, the other always serves. If a weight of 0
-/// can make Term NaN, Careful is a slower term that it cannot.
+/// kParams parameters. Those values come from Weights (g, distance, parameters), or in a call
+/// without the root from PlainWeights (g); where one of the two is void, the other always serves.
+/// If a weight of 0 can make Term NaN, Careful is a slower term that it cannot.
 template <class Term, size_t kWeights, size_t kParams, class Weights, class PlainWeights,
           class Careful = void, class Repairer = NoRepair>
 struct Slope {};
@@ -43,7 +43,7 @@ struct Repair {
   using AsSlope = Slope<LogTerm, 3, kParams, Weights, PlainWeights, void, Repair>;
 };
 
-/// A repair's term is multiplied by 2 to the power of this parameter.
+/// A repair's term is multiplied by 2 to the power of this parameter, which is its last.
 inline constexpr int kRepairExponentParam = 3;
 
 /// Whether a slope with these weights reads the pair's distance.

@@ -4,8 +4,8 @@
 #include "lanefold/detail/cuda/few_kernel.h"
 #include "lanefold/detail/cuda/gradient_kernel.h"
 #include "lanefold/detail/cuda/map_kernel.h"
-#include "lanefold/detail/cuda/nearest_kernel.h"
 #include "lanefold/detail/cuda/reduce_kernel.h"
+#include "lanefold/detail/cuda/short_scan_kernel.h"
 #include "lanefold/detail/cuda/thin_kernel.h"
 #include "lanefold/detail/cuda/tile_kernel.h"
 #include "lanefold/detail/cuda/tiny_gradient_kernel.h"
@@ -39,7 +39,10 @@ constexpr MetricKernels kernels_for(Fold<Initial, Step, kParams, Rest...> reques
   // Only beside a few float32 instructions do the loads from shared memory matter.
   if constexpr (kCost<Step> <= 6 && sizeof(TypeOf<Step>) == 4)
     kernels.large_tile = kKernelOf<TileKernel<Request, 8>>;
-  if constexpr (kCost<Step> <= 4) kernels.nearest = kKernelOf<NearestKernel<Request>>;
+  if constexpr (kCost<Step> <= 4) {
+    kernels.scan = kKernelOf<ScanKernel<Request>>;
+    kernels.short_scan = kKernelOf<ShortScanKernel<Request>>;
+  }
   return kernels;
 }
 

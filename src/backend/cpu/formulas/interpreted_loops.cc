@@ -38,11 +38,12 @@ struct InterpretedStrip {
   Interpreter interpreter;
   std::vector<Contraction::Role> roles;
   int size;
-  /// A panel's width of each sum's first value.
+  int64_t row_sums;
+  /// A panel's width of each other sum's first value.
   std::vector<std::array<std::byte, 128>> initial = {};
 
   static void run(const StripArgs& args, const Param* params, Context context) {
-    const auto& [interpreter, roles, size, initial] =
+    const auto& [interpreter, roles, size, row_sums, initial] =
         *static_cast<const InterpretedStrip*>(context);
     const int width = 2 * interpreter.vector_bytes();
     const int64_t inputs = std::ssize(roles);
@@ -52,6 +53,8 @@ struct InterpretedStrip {
     const int64_t depth_pitch = std::ranges::count(roles, Contraction::kColumn) * width;
     Interpreter::Frame frame(interpreter, params);
     VectorPairs* const operands = frame.operands();
+    VectorPairs* const results = operands + inputs + sums + row_sums;
+    std::byte* row_sum = args.row_sums;
     alignas(kCacheLine) std::byte totals[kMaxStates][kMostRows * 128];
     std::array<int64_t, kMaxStepOperands> advance{};
 
@@ -73,10 +76,13 @@ struct InterpretedStrip {
         }
       }
       for (int64_t s = 0; s < sums; ++s) {
-        operands[inputs + s] = operands[inputs + sums + s] = {totals[s], width, width / 2};
+        operands[inputs + s] = results[s] = {totals[s], width, width / 2};
         copy_strided(initial[s].data(), 0, totals[s], width, args.row_count, width);
       }
       for (int64_t k = 0; k < args.depth; ++k) {
+        // With a pitch of 0, each row adds to what the last one left.
+        for (int64_t s = sums; s < sums + row_sums; ++s, row_sum += width)
+          operands[inputs + s] = results[s] = {row_sum, 0, width / 2};
         frame.run(args.row_count);
         for (int64_t i = 0; i < inputs; ++i) operands[i].data += advance[i];
       }
@@ -138,10 +144,10 @@ Made<StripKernel> interpret_strip(const Program& program, const Contraction& con
   Program with_sums = program;
   with_sums.inputs += contraction.sums();
   const int size = size_of(program.computed);
-  const auto loop = std::make_shared<InterpretedStrip>(
-      InterpretedStrip{Interpreter(with_sums, single), contraction.roles, size});
-  for (const Opcode reduction : contraction.reductions) {
-    const double wide = graph::initial_of(reduction);
+  const auto loop = std::make_shared<InterpretedStrip>(InterpretedStrip{
+      Interpreter(with_sums, single), contraction.roles, size, contraction.row_sums});
+  for (int sum = 0; sum < contraction.cell_sums(); ++sum) {
+    const double wide = graph::initial_of(contraction.reductions[sum]);
     const auto narrow = static_cast<float>(wide);
     auto& bytes = loop->initial.emplace_back();
     copy_strided(size == 8 ? bytes_of(&wide) : bytes_of(&narrow), 0, bytes.data(), size,

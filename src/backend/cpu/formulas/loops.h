@@ -30,6 +30,8 @@ struct StripArgs {
   /// The cell inputs and then the results, with the bytes between their rows.
   std::array<std::byte*, kMaxStepOperands> cells;
   std::array<int64_t, kMaxStepOperands> cell_pitch;
+  /// The sums over earlier rows, as [panel][depth][sum][kPanelVectors vectors].
+  std::byte* row_sums;
 };
 
 struct StripKernel {

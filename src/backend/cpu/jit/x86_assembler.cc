@@ -60,7 +60,11 @@ void Assembler::emit_call_out() {
   vzeroupper();
   lea(rsi, ptr[call_area_.value()]);
   mov(rax, reinterpret_cast<uintptr_t>(&run_rare_branch));
+  push(rcx);
+  push(rcx);  // Twice, to keep the stack aligned.
   call(rax);
+  pop(rcx);
+  pop(rcx);
   for (int i = 0; i < registers(); ++i) vmovaps(vector(i), saved(i));
   ret();
 }

@@ -37,7 +37,7 @@ class Assembler : public Xbyak::CodeGenerator {
   Xbyak::Ymm vector(int index) const { return is_wide_ ? Xbyak::Zmm(index) : Xbyak::Ymm(index); }
 
   /// A function takes the address of its arguments, which stays in rbx, and that of a frame of
-  /// `frame_bytes`. Calls out of it keep r12 to r14.
+  /// `frame_bytes`. Calls out of it keep r12 to r14, and rcx.
   void begin_function();
   void end_function();
   /// Makes the code executable, and no longer writable.

@@ -24,6 +24,7 @@ struct Arguments {
   int64_t streams;
   const std::byte* rows;
   const std::byte* panels;
+  std::byte* row_sums;
   int64_t depth_bytes;
 };
 
@@ -104,18 +105,30 @@ class Generated : public Assembler {
       }
     }
 
-    Id at(Id id, Cell cell) const { return placed_.at(key(id, cell)); }
+    /// In each row but the first, the input of this number is that result of the row above.
+    void chain(int input, int result) { chains_[input] = lowered_.results[result]; }
+
+    Id at(Id id, Cell cell) const {
+      if (!is_chained(id, cell)) return placed_.at(key(id, cell));
+      return at(chains_.at(lowered_.instructions[id].payload), {cell.row - 1, cell.vector});
+    }
 
     Block block;
 
    private:
+    bool is_chained(Id id, Cell cell) const {
+      const Instruction& instruction = lowered_.instructions[id];
+      return cell.row > 0 && instruction.op == Opcode::kInput &&
+             chains_.contains(instruction.payload);
+    }
+
     int64_t key(Id id, Cell cell) const {
       return (int64_t{id} << 16) + ((varies_[id] & kByRow) != 0 ? cell.row << 8 : 0) +
              ((varies_[id] & kByVector) != 0 ? cell.vector : 0);
     }
 
     void place(Id id, Cell cell) {
-      if (placed_.contains(key(id, cell))) return;
+      if (is_chained(id, cell) || placed_.contains(key(id, cell))) return;
       Instruction instruction = lowered_.instructions[id];
       const auto index = static_cast<int>(instruction.payload);
       if (homes_.contains(id)) {
@@ -138,6 +151,7 @@ class Generated : public Assembler {
     std::function<Vector(int, Cell)> input_;
     std::vector<int> varies_;
     std::unordered_map<Id, Xbyak::RegExp> homes_;
+    std::unordered_map<uint64_t, Id> chains_;
     std::unordered_map<int64_t, Id> placed_;
   };
 
@@ -260,13 +274,14 @@ class GeneratedStrip : public Generated {
       : Generated(program),
         row_bytes_(contraction.count(Contraction::kRow) * kSumBlock * size_),
         cell_inputs_(contraction.count(Contraction::kCell)),
-        sums_(contraction.sums()) {
+        sums_(contraction.cell_sums()),
+        row_sums_(contraction.row_sums) {
     const bool is_heavy =
-        program.code.instructions.size() > kHeavyCost + (8 * size_t{2} * (sums_ - 1));
+        program.code.instructions.size() > kHeavyCost + (8 * size_t{2} * (contraction.sums() - 1));
     // One sum takes the registers that a cell's inputs and a passing value leave. Several have more
     // values passing, and take half.
     const int passing = contraction.count(Contraction::kRow) +
-                        (kPanelVectors * contraction.count(Contraction::kColumn)) + 1;
+                        (kPanelVectors * (contraction.count(Contraction::kColumn) + row_sums_)) + 1;
     // One operation holds its operands and its result at once, and a rare branch has the most.
     const bool branches =
         std::ranges::count(program.code.instructions, Opcode::kRarely, &Instruction::op) != 0;
@@ -293,6 +308,7 @@ class GeneratedStrip : public Generated {
       arguments.count = args.panel_count;
       arguments.rows = args.rows + (row * self.row_bytes_);
       arguments.panels = args.panels;
+      arguments.row_sums = args.row_sums;
       arguments.depth_bytes = args.depth * self.size_;
       self.run(is_whole ? 0 : self.single_row_, arguments, params);
     }
@@ -335,10 +351,10 @@ class GeneratedStrip : public Generated {
     }
   }
 
-  // r12 walks along the rows as far as r14, and r13 along the panels.
+  // r12 walks along the rows as far as r14, r13 along the panels, and rcx along the sums over rows.
   void emit_tile(const Program& program, const Contraction& contraction, int rows, bool is_heavy) {
     const int inputs = contraction.inputs();
-    std::vector<int> varies(inputs + sums_, kByRow | kByVector);
+    std::vector<int> varies(inputs + sums_ + row_sums_, kByRow | kByVector);
     std::vector<int> numbers;
     std::array<int, 3> seen{};
     for (int i = 0; i < inputs; ++i) {
@@ -351,7 +367,12 @@ class GeneratedStrip : public Generated {
     const auto cell_slot = [&](int number, Cell cell) {
       return cell_slots[(((number * rows) + cell.row) * kPanelVectors) + cell.vector];
     };
+    const auto row_sum = [&](int sum, int vector) {
+      return rcx + bytes_of_vectors((sum * kPanelVectors) + vector);
+    };
     Tile tile(*this, program.code, varies, [&](int index, Cell cell) -> Vector {
+      if (index >= inputs + sums_)
+        return {{Opcode::kInput}, row_sum(index - inputs - sums_, cell.vector)};
       if (index >= inputs) return {{Opcode::kInput}, {}, false, register_of(index - inputs, cell)};
       const int64_t number = numbers[index];
       if (contraction.roles[index] == Contraction::kRow)
@@ -362,6 +383,8 @@ class GeneratedStrip : public Generated {
         return {{Opcode::kInput}, r13 + bytes_of_vectors((number * kPanelVectors) + cell.vector)};
       return {{Opcode::kInput}, cell_slot(numbers[index], cell)};
     });
+
+    for (int sum = sums_; sum < sums_ + row_sums_; ++sum) tile.chain(inputs + sum, sum);
 
     begin_function();
     tile.hoist();
@@ -379,8 +402,16 @@ class GeneratedStrip : public Generated {
       }
     }
     balance(tile, totals, one);
+    for (int i = 0; i < row_sums_ * kPanelVectors; ++i) {
+      const auto [sum, vector] = std::div(i, kPanelVectors);
+      Vector store{{Opcode::kNone}};
+      store.operands[0] = tile.at(program.code.results[sums_ + sum], {rows - 1, vector});
+      store.destination = row_sum(sum, vector);
+      tile.block.push_back(store);
+    }
 
     mov(r13, ptr[argument(offsetof(Arguments, panels))]);
+    mov(rcx, ptr[argument(offsetof(Arguments, row_sums))]);
     Xbyak::Label next_panel;
     Xbyak::Label next_term;
     L(next_panel);
@@ -403,6 +434,9 @@ class GeneratedStrip : public Generated {
          [](size_t, const Xbyak::Ymm&) {});
     CodeGenerator::add(r13, static_cast<uint32_t>(bytes_of_vectors(
                                 int64_t{seen[Contraction::kColumn]} * kPanelVectors)));
+    if (row_sums_ != 0)
+      CodeGenerator::add(
+          rcx, static_cast<uint32_t>(bytes_of_vectors(int64_t{row_sums_} * kPanelVectors)));
     CodeGenerator::add(r12, size_);
     cmp(r12, r14);
     jne(next_term);
@@ -424,6 +458,7 @@ class GeneratedStrip : public Generated {
   int64_t row_bytes_;
   int cell_inputs_;
   int sums_;
+  int row_sums_;
   int rows_ = 0;
   size_t single_row_ = 0;
 };

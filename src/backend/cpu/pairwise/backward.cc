@@ -24,6 +24,7 @@ class BackwardWorker {
   BackwardWorker(const BackwardJob& job, Arena& arena)
       : job_(job),
         geometry_(job.distances.geometry),
+        adder_(job.target),
         weights_(job, arena),
         rows_(arena.take<T>(std::max(job.distances.tile_rows, kMovedColumns) * job.task_features)),
         row_sums_(arena.take<T>(job.distances.tile_rows * job.task_features)),
@@ -72,9 +73,14 @@ class BackwardWorker {
     const T* const totals = sum_over_rows(all_rows, sinks.columns.needed(), [&](Range strip) {
       if (pass.gave_up()) return;
       const PairBlock pairs{rows.data, strip, block};
-      add_strip(pairs, distances_of(pairs, all_rows.first, rows.features), rows.features, pass);
       rows.rows = strip;
-      if (sinks.rows.needed()) sinks.rows.add(rows, {row_sums_, padded_features_}, first, pass);
+      // The kernel itself adds whole vectors to the totals, where arithmetic hides their loads.
+      const bool is_whole = job_.depth > 1 && rows.features.count == padded_features_;
+      const bool was_added =
+          add_strip(pairs, distances_of(pairs, all_rows.first, rows.features), rows.features,
+                    is_whole ? sinks.rows.totals_at(rows, first) : RowSums{}, pass);
+      if (sinks.rows.needed() && !was_added)
+        sinks.rows.add(rows, {row_sums_, padded_features_}, first, pass);
     });
     for (int64_t moved = 0; sinks.columns.needed() && moved < block.count; moved += kMovedColumns) {
       columns.rows = block.piece(moved, kMovedColumns);
@@ -135,7 +141,7 @@ class BackwardWorker {
   template <class Add>
   const T* sum_over_rows(Range rows, bool needed, Add add) {
     const int64_t size = slab_count() * slab_pitch();
-    const bool compensate = needed && rows.count > 2 * kSumBlock;
+    const bool compensate = needed && rows.count > kPlainAdditions * kSumBlock;
     T* const total = rows.count > kSumBlock ? slab_high_ : slab_sums_;
     if (compensate) std::fill_n(slab_low_, size, T{0});
     for (int64_t first = 0; first < rows.count; first += kSumBlock) {
@@ -144,13 +150,10 @@ class BackwardWorker {
       std::fill_n(running_sums_, size, T{0});
       for (int64_t done = 0; done < block.count; done += job_.distances.tile_rows)
         add(block.piece(done, job_.distances.tile_rows));
-      if (first == 0 || !needed) continue;
-      if (compensate)
-        add_compensated(total, slab_low_, slab_sums_, size);
-      else
-        add_plain(total, slab_sums_, size);
+      if (first != 0 && needed)
+        adder_.add(total, compensate ? slab_low_ : nullptr, slab_sums_, size);
     }
-    if (compensate) apply_corrections(total, slab_low_, size);
+    if (compensate) adder_.correct(total, slab_low_, size);
     return total;
   }
 
@@ -161,28 +164,29 @@ class BackwardWorker {
     return features.first % job_.feature_span == 0 ? weights_.distances_of(strip, kept) : kept;
   }
 
-  void add_strip(const PairBlock& block, Tile<T> distances, Range features, GradientPass& pass) {
+  bool add_strip(const PairBlock& block, Tile<T> distances, Range features, const RowSums& totals,
+                 GradientPass& pass) {
     const int64_t pairs = block.rows.count * block.columns.count;
     note_work(features.first == 0 ? pairs : 0, pairs * features.count);
     const Tile<T> rows = read_padded(block.data, kRowData, block.rows, features);
-    weights_.add_terms(block, distances,
-                       {
-                           .rows = rows.data,
-                           .row_pitch = rows.pitch,
-                           .row_count = block.rows.count,
-                           .row_sums = row_sums_,
-                           .row_sum_pitch = padded_features_,
-                           .slabs = slabs_,
-                           .slab_sums = running_sums_,
-                           .slab_count = slab_count(),
-                           .slab_pitch = slab_pitch(),
-                           .columns = padded_columns_,
-                       },
-                       pass);
+    return weights_.add_terms(block, distances,
+                              {
+                                  .rows = rows.data,
+                                  .row_pitch = rows.pitch,
+                                  .row_count = block.rows.count,
+                                  .row_sums = {row_sums_, nullptr, padded_features_},
+                                  .slabs = slabs_,
+                                  .slab_sums = running_sums_,
+                                  .slab_count = slab_count(),
+                                  .slab_pitch = slab_pitch(),
+                                  .columns = padded_columns_,
+                              },
+                              totals, pass);
   }
 
   const BackwardJob& job_;
   const PairGeometry& geometry_;
+  Adder<T> adder_;
   PairWeights<T> weights_;
   T* rows_;
   T* row_sums_;
@@ -230,7 +234,7 @@ void run_tiles(const BackwardJob& job, const PairPointers& data, GradientPass& p
 }
 
 template <class T>
-bool has_masked_pair(const BackwardJob& job, const PairPointers& data) {
+bool has_awkward_weight(const BackwardJob& job, const PairPointers& data) {
   constexpr int64_t kPiece = 2048;
   const PairAxes pairs = job.distances.geometry.flattened().columns.only(kPairData);
   const PairAxes one_row;
@@ -243,7 +247,9 @@ bool has_masked_pair(const BackwardJob& job, const PairPointers& data) {
       note_work(0, kPiece);
       const Range piece = take_piece(task, pairs.size(), kPiece);
       const T* const values = incoming.read({0, 1}, piece, {buffer, kPiece}).data;
-      if (std::count(values, values + piece.count, T{0}) != 0) found = true;
+      if (job.kernels.minds_infinite_weights ? !all_finite(values, piece.count)
+                                             : std::count(values, values + piece.count, T{0}) != 0)
+        found = true;
     }
   });
   return found;
@@ -259,8 +265,8 @@ void run_passes(const BackwardJob& job, const PairPointers& data, std::byte* wor
   };
   const auto needs_care = [&] {
     return job.kernels.careful_term.weights != 0 &&
-           (job.distances.is_double() ? has_masked_pair<double> : has_masked_pair<float>)(job,
-                                                                                          data);
+           (job.distances.is_double() ? has_awkward_weight<double>
+                                      : has_awkward_weight<float>)(job, data);
   };
   if (job.scaled_down) {
     settles(GradientPass(GradientPass::kScaledDown, false, needs_care()));

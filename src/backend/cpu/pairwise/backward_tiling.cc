@@ -98,7 +98,7 @@ void choose_rounds(BackwardJob& job) {
   const PairGeometry& geometry = tile.geometry;
   const int64_t features = geometry.features.size();
   // With many features, those can be cut too.
-  const int64_t smallest = (features < 64 ? 2 : 4) * kSumBlock;
+  const int64_t smallest = (features < 64 ? 2 : features < 512 ? 4 : 6) * kSumBlock;
   const auto cut = [&](const PairAxes& points, int64_t groups, int64_t multiple) {
     return round_up(std::max(ceil_div(points.size(), groups), smallest), multiple);
   };

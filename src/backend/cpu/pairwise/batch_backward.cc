@@ -55,7 +55,7 @@ class BatchWorker {
       std::fill_n(row_sums_, size, T{0});
       for (int64_t j = 0; j < columns; ++j) {
         find_terms(at(data, i, j), columns_ + (j * size), pass);
-        add_plain(column_sums_ + (j * size), terms_, size);
+        for (int64_t k = 0; k < size; ++k) column_sums_[(j * size) + k] += terms_[k];
         for (int64_t k = 0; k < size; ++k) row_sums_[k] -= terms_[k];
       }
       if (job_.needs_rows) store(at(data, i, 0), kRowGradient, row_sums_, pass);
@@ -95,15 +95,14 @@ class BatchWorker {
                            .rows = origin_,
                            .row_pitch = 0,
                            .row_count = 1,
-                           .row_sums = unused_sums_,
-                           .row_sum_pitch = 0,
+                           .row_sums = {unused_sums_},
                            .slabs = differences_,
                            .slab_sums = terms_,
                            .slab_count = features_.count,
                            .slab_pitch = pitch_,
                            .columns = pitch_,
                        },
-                       pass);
+                       {}, pass);
   }
 
   const BackwardJob& job_;

@@ -9,23 +9,6 @@
 namespace lanefold::detail::cpu {
 
 template <class T>
-void add_compensated(T* __restrict high, T* __restrict low, const T* __restrict values,
-                     int64_t count) {
-  for (int64_t i = 0; i < count; ++i) detail::add_compensated(high[i], low[i], values[i]);
-}
-
-template <class T>
-void add_plain(T* __restrict sums, const T* __restrict values, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sums[i] += values[i];
-}
-
-/// Once a sum is infinite its correction is NaN, and is left out.
-template <class T>
-void apply_corrections(T* __restrict high, const T* __restrict low, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) high[i] += std::isnan(low[i]) ? T{0} : low[i];
-}
-
-template <class T>
 bool all_finite(const T* values, int64_t count) {
   // Only an exponent of all ones carries into the sign bit.
   constexpr auto kExponent = std::bit_cast<Bits<T>>(std::numeric_limits<T>::infinity());
@@ -54,8 +37,8 @@ class GradientPass {
   /// The most values in a row of `write`.
   static constexpr int64_t kLongestRow = 2048;
 
-  /// A retry replaces only the results that are not finite. A careful pass keeps the points of a
-  /// pair with no weight from adding NaN.
+  /// A retry replaces only the results that are not finite. A careful pass keeps 0 times
+  /// infinity or NaN, from a pair with no term, out of the sums.
   explicit GradientPass(Kind kind, bool is_retry = false, bool is_careful = false)
       : kind_(kind), is_retry_(is_retry), is_careful_(is_careful) {}
 

@@ -1,10 +1,15 @@
 #pragma once
 
+#include "backend/cpu/pairwise/adder.h"
 #include "backend/cpu/pairwise/gradient_pass.h"
 #include "backend/cpu/pairwise/job.h"
 #include "core/threads/run_context.h"
 
 namespace lanefold::detail::cpu {
+
+/// Up to this many additions go uncompensated, at each level of a gradient's sum: among a task's
+/// blocks, within a copy, and across copies. With the 128 in a block, that stays inside the bound.
+inline constexpr int64_t kPlainAdditions = 8;
 
 /// Takes the partial sums of one input's gradient, and writes the gradient once they are complete.
 template <class T>
@@ -15,6 +20,7 @@ class GradientSink {
                Arena& arena)
       : job_(job.distances),
         codec_(job.gradient_codec),
+        adder_(job.target),
         operand_(operand),
         rows_(operand == kRowGradient ? job_.geometry.rows : job_.geometry.columns),
         features_(job_.geometry.features.size()),
@@ -48,25 +54,28 @@ class GradientSink {
     Range features;
   };
 
-  /// `first` marks a task's first addition to these values.
+  /// What takes the place's sums. It has no data if they go straight to the gradient. `first` marks
+  /// a task's first addition to these values.
+  RowSums totals_at(const Place& place, bool first) const {
+    if (!gathers_) return {};
+    return {high_ + index_of(place), compensates_ ? low_ + index_of(place) : nullptr, features_,
+            first && !is_shared_};
+  }
+
   void add(const Place& place, Tile<T> sums, bool first, GradientPass& pass) {
     if (!gathers_) {
       write(place, sums, pass);
       return;
     }
-    const bool dense = sums.pitch == features_ && place.features.count == features_;
-    const int64_t length = dense ? place.rows.count * features_ : place.features.count;
-    for (int64_t row = 0; row < (dense ? 1 : place.rows.count); ++row) {
-      const int64_t at = index_of(place) + (row * features_);
-      if (first && !is_shared_) {
-        std::copy_n(sums.row(row), length, high_ + at);
-        if (compensates_) std::fill_n(low_ + at, length, T{0});
-      } else if (compensates_) {
-        add_compensated(high_ + at, low_ + at, sums.row(row), length);
-      } else {
-        add_plain(high_ + at, sums.row(row), length);
-      }
-    }
+    const RowSums totals = totals_at(place, first);
+    const Tile<T> high{static_cast<T*>(totals.high), features_};
+    const Tile<T> low{static_cast<T*>(totals.low), features_};
+    const int64_t length = place.features.count;
+    if (!totals.fresh) return adder_.add(high, low, sums, place.rows.count, length);
+    copy_strided(sums.bytes(), sums.byte_pitch(), high.bytes(), high.byte_pitch(), place.rows.count,
+                 length * int64_t{sizeof(T)});
+    for (int64_t row = 0; compensates_ && row < place.rows.count; ++row)
+      std::fill_n(low.row(row), length, T{0});
   }
 
   /// Once all additions are made, these tasks sum the copies and write the gradient.
@@ -85,25 +94,19 @@ class GradientSink {
     note_work(0, count * copies_);
     const int64_t copy_size = rows_.size() * features_;
     T* const total = high_ + index_of(place);
-    if (copies_ > kPlainAdditions || compensates_) {
-      T low[kClosingSize];
-      std::fill_n(low, count, T{0});
-      for (int64_t copy = 0; copy < copies_; ++copy) {
-        if (copy > 0) add_compensated(total, low, total + (copy * copy_size), count);
-        if (compensates_) add_plain(low, low_ + index_of(place) + (copy * copy_size), count);
-      }
-      apply_corrections(total, low, count);
-    } else {
-      for (int64_t copy = 1; copy < copies_; ++copy)
-        add_plain(total, total + (copy * copy_size), count);
+    T errors[kClosingSize];
+    T* const low = copies_ > kPlainAdditions || compensates_ ? errors : nullptr;
+    if (low != nullptr) std::fill_n(low, count, T{0});
+    for (int64_t copy = 0; copy < copies_; ++copy) {
+      if (copy > 0) adder_.add(total, low, total + (copy * copy_size), count);
+      if (compensates_)
+        adder_.add(low, nullptr, low_ + index_of(place) + (copy * copy_size), count);
     }
+    if (low != nullptr) adder_.correct(total, low, count);
     write(place, {total, features.count}, pass);
   }
 
  private:
-  // Up to this many additions go uncompensated, within a copy and again across copies. With the 128
-  // in a block, that stays inside the accuracy bound.
-  static constexpr int64_t kPlainAdditions = 8;
   static constexpr int64_t kClosingSize = GradientPass::kLongestRow;
 
   int64_t closing_rows() const { return std::max<int64_t>(1, kClosingSize / features_); }
@@ -124,6 +127,7 @@ class GradientSink {
 
   const DistanceJob& job_;
   const Codec& codec_;
+  Adder<T> adder_;
   PairOperand operand_;
   const PairAxes& rows_;
   int64_t features_;

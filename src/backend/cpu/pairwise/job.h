@@ -80,6 +80,7 @@ struct BackwardJob {
   /// Gives the size of a tile of weights, and computes the distances if the caller gave none.
   DistanceJob distances;
   GradientKernels kernels;
+  CpuTarget target{};
   Params params{};
   /// Whether scaling all points leaves the gradient as it is.
   bool ignores_scale = false;

@@ -75,6 +75,7 @@ Planned CpuBackend::gradients(const BoundMetric& metric, const PairSpecs& specs,
   BackwardJob job;
   job.distances = job_for(metric, machine_);
   job.kernels = metric.slope->cpu(machine_.target, metric.root);
+  job.target = machine_.target;
   job.params = metric.slope_params;
   job.ignores_scale = metric.root && metric.promises.scale_degree == 1;
   job.needs_distance = metric.slope_reads_distance();

@@ -45,7 +45,7 @@ void add_nan_terms(const GradientArgs& args, int64_t depth, const Flagged& box, 
         const auto in_slabs = [&](int64_t column) {
           return (slab * args.slab_pitch) + (column * depth) + lane;
         };
-        T& sum = is_row ? static_cast<T*>(args.row_sums)[(own * args.row_sum_pitch) + feature]
+        T& sum = is_row ? static_cast<T*>(args.row_sums.high)[(own * args.row_sums.pitch) + feature]
                         : static_cast<T*>(args.slab_sums)[in_slabs(own)];
         for (int64_t other = first; other < end && !std::isnan(sum); ++other) {
           const T x =
@@ -114,8 +114,8 @@ void PairWeights<T>::run_kernel(const GradientKernel& kernel, const Params& para
 }
 
 template <class T>
-void PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args,
-                               GradientPass& pass) {
+bool PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args,
+                               const RowSums& totals, GradientPass& pass) {
   const MapKernel& kernel = job_.kernels.weights;
   Flagged box;
   const PairGeometry& geometry = job_.distances.geometry;
@@ -148,15 +148,18 @@ void PairWeights<T>::add_terms(const PairBlock& block, Tile<T> distances, Gradie
       std::fill(tile.row(row) + map.length, tile.row(row) + args.columns, T{0});
     }
   }
-  box.include(run_map(kernel, nullptr, map));
+  box.include(run_map(kernel, job_.params.data(), map));
 
   args.weights = weights.data;
   args.weight_pitch = weights.pitch;
   args.weight_plane = plane_;
   if (incoming.data != incoming_) args.upcoming[0] = {incoming.bytes(), incoming.byte_pitch()};
   if (distances.data != distances_) args.upcoming[1] = {distances.bytes(), distances.byte_pitch()};
+  const bool fills_totals = totals.high != nullptr && !box.any();
+  if (fills_totals) args.row_sums = totals;
   run_kernel(pass.is_careful() ? job_.kernels.careful_term : job_.kernels.term, job_.params, args);
   if (box.any()) add_flagged_terms(exponent, block, args, box, incoming, distances);
+  return fills_totals;
 }
 
 // A flagged pair is one left with no weight though it has terms. The repair kernel takes them a
@@ -197,13 +200,13 @@ void PairWeights<T>::add_flagged_terms(int exponent, const PairBlock& block,
       GradientArgs part = args;
       part.rows = static_cast<const T*>(args.rows) + (row * args.row_pitch);
       part.row_count = 1;
-      part.row_sums = static_cast<T*>(args.row_sums) + (row * args.row_sum_pitch);
+      part.row_sums.high = static_cast<T*>(args.row_sums.high) + (row * args.row_sums.pitch);
       part.slabs = static_cast<const T*>(args.slabs) + (first * job_.depth);
       part.slab_sums = static_cast<T*>(args.slab_sums) + (first * job_.depth);
       part.columns = group;
       part.weights = weights;
       part.weight_plane = kMostLanes;
-      part.fresh = false;
+      part.row_sums.fresh = false;
       run_kernel(job_.kernels.repair_term, params, part);
     }
   }

@@ -15,8 +15,10 @@ class PairWeights {
   /// the slope reads no distance.
   Tile<T> distances_of(const PairBlock& block, Tile<T> buffer = {nullptr, 0});
 
-  /// `args` holds all but the weights.
-  void add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args, GradientPass& pass);
+  /// `args` holds all but the weights. Returns whether the rows' sums went to `totals` instead,
+  /// which they do if that has data and no pair needs the repair kernel.
+  bool add_terms(const PairBlock& block, Tile<T> distances, GradientArgs args,
+                 const RowSums& totals, GradientPass& pass);
 
  private:
   static constexpr int64_t kMostWeights = 3;

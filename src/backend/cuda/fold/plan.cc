@@ -48,6 +48,18 @@ std::string source_of(const FoldCode& code, DType computed) {
   return file_of(text + "};\n", "PairReductionKernel<Codes>");
 }
 
+// Splits the columns into so many blocks that the last few leave the card idle only briefly, while
+// the splits' results, of `bytes` each, stay small.
+void split_columns(FoldArgs& args, int64_t bytes, const Gpu& gpu) {
+  constexpr int64_t kPartialBytes = int64_t{32} << 20;
+  constexpr int64_t kShortestSplit = 1024;
+  args.row_tiles = divisor_of(ceil_div(args.rows, kThreads));
+  const int64_t wanted = ceil_div(int64_t{32} * gpu.multiprocessors, args.batch.size * args.row_tiles.value);
+  const int64_t splits = std::clamp<int64_t>(kPartialBytes / bytes, 1, wanted);
+  args.split_columns = round_up(std::max(ceil_div(args.columns, splits), kShortestSplit), kThreads);
+  args.splits = divisor_of(std::max<int64_t>(ceil_div(args.columns, args.split_columns), 1));
+}
+
 FoldArgs arguments_of(const PairFold& fold) {
   FoldArgs args{};
   for (size_t i = 0; i < fold.arrays.size(); ++i) {
@@ -80,12 +92,15 @@ Planned CudaBackend::fold(const PairFold& fold) const {
   FoldArgs args = arguments_of(fold);
   const int64_t split_bytes = saturating_mul(
       args.batch.size * fold.rows, int64_t{code.count(FoldCode::kTotal)} * size_of(computed));
-  split_columns(args, args.batch.size, fold.rows, fold.columns, split_bytes, gpu_);
+  split_columns(args, split_bytes, gpu_);
   const auto launches = [=](Arena& arena, auto launch) {
     const int64_t splits = args.splits.value;
     FoldArgs given = args;
     given.partials = arena.take<std::byte>(splits > 1 ? splits * split_bytes : 0);
-    launch_splits("fold", owner->kernel(shared_bytes), given, launch);
+    const int64_t tiles = args.batch.size * args.row_tiles.value;
+    launch(Launch{"fold", owner->kernel(shared_bytes), tiles * splits}, given);
+    given.merges = true;
+    if (splits > 1) launch(Launch{"merge_splits", owner->kernel(shared_bytes), tiles}, given);
   };
   PlanSummary summary{.kernel = "fold",
                       .tiles = {{"columns", tile}, {"splits", args.splits.value}},

@@ -35,6 +35,7 @@ std::string function_of(Opcode op, bool gives_condition) {
                                                                    {kLibraryFmod, "LibraryFmod"}};
   if (op == kNeg) return "negated";
   if (op == kAbs) return "magnitude";
+  if (op == kQuickExp2) return "hardware_exp2";
   if (op == kPopCount) return "pop_count";
   const std::string_view name =
       std::ranges::find(kNames, op, [](auto entry) { return entry.first; })->second;
@@ -49,7 +50,8 @@ class Writer {
 
   /// Adds a function, after those of its rare branches, and returns the length of its usual path.
   size_t add_function(std::string_view name, const Code& written, int inputs) {
-    const Code code = graph::lower(written, is_double_);
+    const Code code = graph::lower(written, is_double_, graph::Order::kDepthFirst,
+                                   is_double_ ? Opcode::kNone : Opcode::kQuickExp2);
     const std::vector<bool> conditions = graph::conditions_in(code);
     std::string body;
     for (size_t id = 0; id < conditions.size(); ++id)

@@ -57,6 +57,10 @@ template <class T>
 struct SelectKernel;
 template <class T>
 struct MergeListsKernel;
+template <class T>
+struct SortListsKernel;
+template <class T>
+struct CopyByFeatureKernel;
 struct ScatterKernel;
 struct CheckTablesKernel;
 struct RunningTotalsKernel;
@@ -64,5 +68,10 @@ struct RunningTotalsKernel;
 /// The kernel with one of those bodies. The file that nvcc compiled fills it in at start-up.
 template <class Body>
 inline constinit Kernel slab_kernel{};
+
+template <template <class> class Body>
+const Kernel& kernel_for(DType computed) {
+  return computed == DType::kFloat64 ? slab_kernel<Body<double>> : slab_kernel<Body<float>>;
+}
 
 }  // namespace lanefold::detail::cuda

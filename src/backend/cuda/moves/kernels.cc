@@ -14,6 +14,8 @@ bool attach_slab_kernels() {
                         MoveKernel<PackBits>, MoveKernel<FindOwners>, MoveKernel<FillDiagonal>,
                         MoveKernel<AddToPoints>, MoveKernel<OpenLists>, ScatterKernel,
                         SelectKernel<float>, SelectKernel<double>, MergeListsKernel<float>,
-                        MergeListsKernel<double>, CheckTablesKernel, RunningTotalsKernel>();
+                        MergeListsKernel<double>, SortListsKernel<float>, SortListsKernel<double>,
+                        CopyByFeatureKernel<float>, CopyByFeatureKernel<double>, CheckTablesKernel,
+                        RunningTotalsKernel>();
 
 }  // namespace lanefold::detail::cuda

@@ -4,9 +4,25 @@
 
 #include "backend/cuda/moves/compiled.h"
 #include "lanefold/detail/cuda/memory.h"
-#include "schedule/order_key.h"
+#include "lanefold/detail/expr/order_key.h"
 
 namespace lanefold::detail::cuda {
+
+/// A bitonic network in which every comparison points the same way, so any count will do.
+/// `order(first, second)` exchanges two entries if they are out of order.
+LANEFOLD_DEVICE void sort_in_block(int count, auto order) {
+  for (int size = 2; size < 2 * count; size *= 2) {
+    for (int apart = size / 2; apart > 0; apart /= 2) {
+      for (int i = thread_index();; i += kThreads) {
+        const int first = (2 * i) - (i & (apart - 1));
+        if (first >= count) break;
+        const int second = apart == size / 2 ? first ^ (size - 1) : first + apart;
+        if (second < count) order(first, second);
+      }
+      barrier();
+    }
+  }
+}
 
 template <class T>
 struct SelectKernel : KernelBody<SelectNearest> {
@@ -54,20 +70,6 @@ struct SelectKernel : KernelBody<SelectNearest> {
     shared.keys[second] = a;
     shared.columns[first] = b_column;
     shared.columns[second] = a_column;
-  }
-
-  // A bitonic network in which every comparison points the same way, so any count will do.
-  static LANEFOLD_DEVICE void sort(Shared& shared, int count) {
-    for (int size = 2; size < 2 * count; size *= 2) {
-      for (int apart = size / 2; apart > 0; apart /= 2) {
-        for (int i = thread_index(); i < kCapacity / 2; i += kThreads) {
-          const int first = (2 * i) - (i & (apart - 1));
-          const int second = apart == size / 2 ? first ^ (size - 1) : first + apart;
-          if (second < count) order(shared, first, second);
-        }
-        barrier();
-      }
-    }
   }
 
   // The candidates have later columns than the list's entries, so they lose ties.
@@ -119,7 +121,7 @@ struct SelectKernel : KernelBody<SelectNearest> {
         full = barrier_any(place >= kStep / 2);
       }
       const int count = shared.count;
-      sort(shared, count);
+      sort_in_block(count, [&](int one, int other) { order(shared, one, other); });
       merge(args, row, count, shared);
       barrier();
     }

@@ -3,7 +3,6 @@
 namespace lanefold::detail::cuda {
 namespace {
 
-constexpr int64_t kWarp = 32;
 constexpr int64_t kMostPerThread = int64_t{kReduceRun} * kReduceRun;
 
 double distance_along(const OperandAxes& axes, int inputs) {
@@ -17,9 +16,10 @@ int64_t choose_team(const ReduceArgs& args, const Gpu& gpu) {
   const int64_t outputs = args.kept.size;
   const int64_t needed = power_of_two_from(ceil_div(busy_threads(gpu), outputs));
   // A warp's loads should be neighbours, whether it runs along one output or across many.
-  int64_t team = args.team_is_adjacent
-                     ? std::max(needed, kWarp)
-                     : std::min(needed, kThreads / std::min(power_of_two_from(outputs), kWarp));
+  int64_t team =
+      args.team_is_adjacent
+          ? std::max<int64_t>(needed, kWarp)
+          : std::min(needed, kThreads / std::min<int64_t>(power_of_two_from(outputs), kWarp));
   team = std::min({team, power_of_two_within(args.reduced.size / 4), int64_t{kThreads}});
   const auto chunks = [&] { return ceil_div(args.reduced.size, team * kMostPerThread); };
   while (team < kThreads && chunks() > 1 && outputs * chunks() > kMostPartials) team *= 2;

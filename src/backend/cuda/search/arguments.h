@@ -1,24 +1,26 @@
-// The steps of a search by brute force. Each row of x1 has a list, into which slabs are merged.
+// The steps of a search by brute force. Each row of x1 has a list, into which its pairs are merged.
 #pragma once
 
+#include "lanefold/detail/cuda/kernel.h"
 #include "schedule/row_moves.h"
 
 namespace lanefold::detail::cuda {
-
-struct RowList {
-  /// The columns of the row's cloud.
-  int64_t first, end;
-  /// Its place among the entries of all lists.
-  int64_t start, capacity;
-  int64_t size;
-};
 
 /// Starts each row's list, with no neighbour in it.
 struct OpenLists : MoveArgs {
   /// The lengths and the offsets each have a table for x1 and then one for x2. kFault is absent if
   /// the host has checked the tables. Otherwise an earlier launch sets that word if a table is bad,
-  /// and every distance is then NaN, every index -1, and every count -1.
-  enum Operand : uint8_t { kLists, kListDistances, kListIndices, kFault, kStarts, kLengths };
+  /// and every distance is then NaN, every index -1, and every count -1. kLists may be absent
+  /// if there are no tables.
+  enum Operand : uint8_t {
+    kLists,
+    kSizes,
+    kListDistances,
+    kListIndices,
+    kFault,
+    kStarts,
+    kLengths
+  };
   static constexpr int kOffsets = kLengths + 2;
   /// The batch entries' positions in the two tables of lengths, and in the two of offsets.
   Positions lengths, offsets;
@@ -49,7 +51,7 @@ struct OpenLists : MoveArgs {
   /// For tables that have passed their checks.
   LANEFOLD_INLINE RowList list_of(int64_t row) const {
     const int64_t batch = row / batch_rows;
-    RowList list{0, columns, row * k, k, 0};
+    RowList list{0, columns, row * k, k};
     if (has(kLengths + 1)) list.end = length(batch, 1);
     if (has(kLengths) && row % batch_rows >= length(batch, 0)) list.end = 0;
     if (has(kOffsets) && clouds > 0) {
@@ -69,14 +71,15 @@ struct OpenLists : MoveArgs {
   LANEFOLD_INLINE RowList spoiled_list(int64_t row) const {
     const int64_t share = (entries + rows - 1) / rows;
     const int64_t first = within(row * share, 0, entries);
-    return {0, 0, first, within(share, 0, entries - first), -1};
+    return {0, 0, first, within(share, 0, entries - first)};
   }
 
   LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
     const bool is_spoiled = has(kFault) && *operand<int64_t>(kFault) != 0;
     const RowList list = is_spoiled ? spoiled_list(row) : list_of(row);
     const float distance = is_spoiled ? NAN : INFINITY;
-    if (lane == 0) operand<RowList>(kLists)[row] = list;
+    if (lane == 0 && has(kLists)) operand<RowList>(kLists)[row] = list;
+    if (lane == 0) operand<int64_t>(kSizes)[row] = is_spoiled ? -1 : 0;
     for (int64_t i = list.start + lane; i < list.start + list.capacity; i += lanes) {
       operand<int64_t>(kListIndices)[i] = -1;
       if (is_double)
@@ -88,13 +91,18 @@ struct OpenLists : MoveArgs {
 };
 
 /// Merges a slab into its rows' lists, or only counts. The distances and indices are those of all
-/// rows, and one more operand is the slab's part of the RowLists.
+/// rows, and two more operands are the slab's parts of the RowLists and of their sizes.
 struct MergeLists : SelectNearest {
   static constexpr int kLists = kListIndices + 1;
+  static constexpr int kSizes = kLists + 1;
   Positions list_positions;
   /// The largest distance that is kept. NaN, which sorts last, keeps all.
   double limit;
   bool counts;
 };
+
+/// Sorts the lists that a scan has filled in any order. Its operands are the first four of
+/// OpenLists.
+struct SortLists : MoveArgs {};
 
 }  // namespace lanefold::detail::cuda

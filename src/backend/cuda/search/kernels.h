@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cuda/moves/select_kernel.h"
+#include "lanefold/detail/cuda/pair_memory.h"
 
 namespace lanefold::detail::cuda {
 
@@ -56,15 +57,17 @@ struct MergeListsKernel : KernelBody<MergeLists> {
 
   static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
     for (int64_t index = block_index(); index < args.rows; index += block_count()) {
-      RowList& list = *reinterpret_cast<RowList*>(args.data[Args::kLists] +
-                                                  args.list_positions.offset(index, 0));
+      const RowList list = *reinterpret_cast<RowList*>(args.data[Args::kLists] +
+                                                       args.list_positions.offset(index, 0));
+      int64_t& size = *reinterpret_cast<int64_t*>(args.data[Args::kSizes] +
+                                                  args.list_positions.offset(index, 1));
       const int64_t last = args.first_column + args.slab_columns;
       typename Select::Row row{
           .slab = args.operand<T>(Args::kSlab) + (index * args.slab_columns),
           .distances = args.operand<T>(Args::kListDistances) + list.start,
           .indices = args.operand<int64_t>(Args::kListIndices) + list.start,
           .self = args.skipped(index),
-          .size = list.size,
+          .size = size,
           .k = list.capacity,
           .first = OpenLists::within(list.first, args.first_column, last) - args.first_column,
           .end = OpenLists::within(list.end, args.first_column, last) - args.first_column,
@@ -74,8 +77,83 @@ struct MergeListsKernel : KernelBody<MergeLists> {
         count(args, row, shared);
       else
         Select::select_many(args, row, shared);
-      if (thread_index() == 0) list.size = row.size;
+      if (thread_index() == 0) size = row.size;
       barrier();
+    }
+  }
+};
+
+/// Makes the copy of the columns that a scan reads. A thread moves one feature of four columns.
+template <class T>
+struct CopyByFeatureKernel : KernelBody<ScanArgs> {
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& /*shared*/) {
+    const int64_t quads = args.pitch / int64_t{sizeof(Quad<T>)};
+    const int64_t features = args.features.size;
+    for (int64_t i = grid_thread(); i < args.batch.size * quads * features; i += grid_threads()) {
+      const int64_t feature = i % features;
+      const int64_t column = i / features % quads * 4;
+      const int64_t batch = i / features / quads;
+      const std::byte* const from =
+          batch_start(args, batch, kColumnData) + (feature * feature_stride(args, kColumnData));
+      const Quad<T> values = gather<T, 4>(args.dtype, [&](int j) {
+        return from + column_offset(args, smaller(column + j, args.columns.size - 1), kColumnData);
+      });
+      store_wide(values, batch_start(args, batch, kPairData) + (feature * args.pitch) +
+                             (column * int64_t{sizeof(T)}));
+    }
+  }
+};
+
+/// A block sorts one long list, in shared memory if it fits there.
+template <class T>
+struct SortListsKernel : KernelBody<SortLists> {
+  static constexpr int kRoom = 3072;
+  struct Shared {
+    int64_t indices[kRoom];
+    T distances[kRoom];
+  };
+  struct Entries {
+    T* distances;
+    int64_t* indices;
+  };
+
+  static LANEFOLD_DEVICE void sort(const Entries& entries, int count) {
+    sort_in_block(count, [&](int first, int second) {
+      const T a = entries.distances[first];
+      const T b = entries.distances[second];
+      const int64_t a_index = entries.indices[first];
+      const int64_t b_index = entries.indices[second];
+      if (a < b || (a == b && a_index < b_index)) return;
+      entries.distances[first] = b;
+      entries.distances[second] = a;
+      entries.indices[first] = b_index;
+      entries.indices[second] = a_index;
+    });
+  }
+
+  static LANEFOLD_DEVICE void copy(const Entries& from, const Entries& to, int count) {
+    for (int i = thread_index(); i < count; i += kThreads) {
+      to.distances[i] = from.distances[i];
+      to.indices[i] = from.indices[i];
+    }
+    barrier();
+  }
+
+  static LANEFOLD_DEVICE void run(const Args& args, Shared& shared) {
+    for (int64_t row = block_index(); row < args.rows; row += block_count()) {
+      const RowList list = args.operand<RowList>(OpenLists::kLists)[row];
+      if (list.capacity <= kLongestMergedList) continue;
+      const auto count =
+          static_cast<int>(smaller(args.operand<int64_t>(OpenLists::kSizes)[row], list.capacity));
+      const Entries own{args.operand<T>(OpenLists::kListDistances) + list.start,
+                        args.operand<int64_t>(OpenLists::kListIndices) + list.start};
+      if (count > kRoom) {
+        sort(own, count);
+        continue;
+      }
+      copy(own, {shared.distances, shared.indices}, count);
+      sort({shared.distances, shared.indices}, count);
+      copy({shared.distances, shared.indices}, own, count);
     }
   }
 };

@@ -1,7 +1,8 @@
-// Searches by brute force, on slabs. A consumer's own code runs only on the host, so its demand
-// says what to give: counts, or sorted lists of k or as `starts` lays them out.
+// Searches by brute force, in one scan or on slabs. A consumer's own code runs only on the host, so
+// its demand says what to give: counts, or sorted lists of k or as `starts` lays them out.
 #include "backend/cuda/backend.h"
 #include "backend/cuda/moves/compiled.h"
+#include "backend/cuda/search/scan.h"
 #include "core/message.h"
 #include "schedule/search.h"
 
@@ -108,63 +109,116 @@ class HostTables {
   OperandPointers data_{};
 };
 
+// The rows' lists, and the steps that fill them.
+class ListSteps {
+ public:
+  ListSteps(const CudaBackend& backend, const Search& search, Slabs& slabs)
+      : backend_(backend), search_(search), slabs_(slabs) {
+    if (!search.is_plain()) lists_ = for_rows(sizeof(RowList) / sizeof(int64_t));
+    if (search.demand().only_counts) {
+      sizes_ = memory_for(0, DType::kInt64, Role::kRowPoints);
+      return;
+    }
+    sizes_ = for_rows(1);
+    distances_ = memory_for(0, computed_, Role::kFixed);
+    indices_ = memory_for(1, DType::kInt64, Role::kFixed);
+    entries_ = indices_.spec.count();
+  }
+
+  void open(Script& script) const {
+    if (search_.clouds.positions() == 0) return;
+    backend_.require(slab_kernel<MoveKernel<OpenLists>>);
+    script.add(plan_opening(opening(search_, entries_)), {},
+               {lists_, sizes_, distances_, indices_, script.temporary(DType::kInt64, {}),
+                window_of(search_, Search::kStarts), window_of(search_, Search::kLengths1),
+                window_of(search_, Search::kLengths2), window_of(search_, Search::kOffsets1),
+                window_of(search_, Search::kOffsets2)});
+  }
+
+  void scan(Script& script, const Gpu& gpu) const {
+    Planned scan = plan_scan(search_, gpu);
+    script.show_tiles_of(*scan);
+    script.add(std::move(scan),
+               {window_of(search_, Search::kQueries), window_of(search_, Search::kPoints)},
+               {lists_, sizes_, distances_, indices_});
+    if (!search_.has(Search::kStarts) || entries_ <= kLongestMergedList) return;
+    SortLists sort{};
+    sort.rows = search_.clouds.positions();
+    // Mostly few lists are long, so a block looks at many.
+    script.add(backend_.step({"sort_lists", kernel_for<SortListsKernel>(computed_),
+                              std::min<int64_t>(sort.rows, 4096)},
+                             sort),
+               {}, {lists_, sizes_, distances_, indices_});
+  }
+
+  /// `slab` holds the distances of the script's pairs.
+  void merge(Script& script, const Window& slab) const {
+    const Window own_lists = script.part(lists_);
+    const Window own_sizes = script.part(sizes_);
+    auto merge = move_over<MergeLists>(slab);
+    merge.exclude_self = search_.exclude_self;
+    merge.list_positions =
+        positions_of(script.extents(), script.extents().size() - 1, own_lists, own_sizes);
+    merge.limit = search_.limit.value_or(NAN);
+    merge.counts = search_.demand().only_counts;
+    script.add(
+        backend_.step({"merge_lists", kernel_for<MergeListsKernel>(computed_), merge.rows}, merge),
+        {}, {slab, distances_, indices_, own_lists, own_sizes});
+  }
+
+  void close(Script& script, const SearchSteps& steps) const {
+    for (const auto& [kept, result] : copies_) steps.convert(script, kept, result);
+  }
+
+ private:
+  // Results that are dense, and have the kernels' dtype, need no copy.
+  Window memory_for(int result, DType dtype, Role role) {
+    Window own = window_of(search_, Search::kResults + result, role);
+    if (own.spec.dtype == dtype &&
+        own.spec.byte_strides == TensorSpec(dtype, own.spec.shape).byte_strides)
+      return own;
+    return copies_.emplace_back(slabs_.keep(dtype, own.spec.shape, role), own).first;
+  }
+  Window for_rows(int64_t words) {
+    return slabs_.keep(DType::kInt64, appended(search_.shape.without_last(1), {words}),
+                       Role::kRowPoints);
+  }
+
+  const CudaBackend& backend_;
+  const Search& search_;
+  Slabs& slabs_;
+  DType computed_ = compute_dtype(search_.dtype);
+  std::vector<std::pair<Window, Window>> copies_;
+  Window lists_;
+  Window sizes_;
+  Window distances_;
+  Window indices_;
+  int64_t entries_ = 0;
+};
+
 }  // namespace
 
 Planned CudaBackend::search(const Search& search, const SearchSteps& steps) const {
   require_brute_force(search);
-  if (search.is_plain()) {
-    Planned fused = nearest(search);
-    return fused ? std::move(fused) : steps.on_slabs();
-  }
-  const DType computed = compute_dtype(search.dtype);
-  const bool counts = search.demand().only_counts;
-  const Dims results = counts ? Dims{0} : search.spec(Search::kResults).shape;
+  const bool scans = can_scan(search);
+  if (search.is_plain() && !scans) return steps.on_slabs();
   Dims some = search.shape;
   for (int axis = 0; axis < some.size(); ++axis) some[axis] = std::max<int64_t>(some[axis], 1);
   auto slabs = std::make_shared<Slabs>(search.metric.name, some);
-  Dims list_shape = search.shape;
-  list_shape[list_shape.size() - 1] = sizeof(RowList) / sizeof(int64_t);
-  const Window lists = slabs->keep(DType::kInt64, list_shape, Role::kRowPoints);
-  const Window distances = slabs->keep(computed, results, Role::kFixed);
-  const Window indices = slabs->keep(DType::kInt64, results, Role::kFixed);
-
+  const ListSteps lists(*this, search, *slabs);
   slabs->once([&](Script& script) {
-    if (search.clouds.positions() == 0) return;
-    require(slab_kernel<MoveKernel<OpenLists>>);
-    script.add(plan_opening(opening(search, indices.spec.count())), {},
-               {lists, distances, indices, script.temporary(DType::kInt64, {}),
-                window_of(search, Search::kStarts), window_of(search, Search::kLengths1),
-                window_of(search, Search::kLengths2), window_of(search, Search::kOffsets1),
-                window_of(search, Search::kOffsets2)});
+    lists.open(script);
+    if (scans) lists.scan(script, gpu_);
   });
   const auto merge_slab = [&](Script& script) {
-    const Dims& extents = script.extents();
-    const Window slab = script.temporary(computed, extents);
+    const Window slab = script.temporary(compute_dtype(search.dtype), script.extents());
     steps.distances(*this, script,
                     script.part(window_of(search, Search::kQueries, Role::kRowPoints)),
                     script.part(window_of(search, Search::kPoints, Role::kColumnPoints)), slab);
-    const Window own = script.part(lists);
-    auto merge = move_over<MergeLists>(slab);
-    merge.exclude_self = search.exclude_self;
-    merge.list_positions = positions_of(extents, extents.size() - 1, own, own);
-    merge.limit = search.limit.value_or(NAN);
-    merge.counts = counts;
-    const Kernel& kernel = computed == DType::kFloat64 ? slab_kernel<MergeListsKernel<double>>
-                                                       : slab_kernel<MergeListsKernel<float>>;
-    script.add(step({"merge_lists", kernel, merge.rows}, merge), {},
-               {slab, distances, indices, own});
+    lists.merge(script, slab);
   };
-  if (search.pairs() != 0) slabs->each(steps.slab(), merge_slab);
-  slabs->once([&](Script& script) {
-    if (counts) {
-      Window sizes = lists;
-      sizes.spec.shape = search.spec(Search::kResults).shape;
-      sizes.offset += offsetof(RowList, size);
-      return steps.convert(script, sizes, window_of(search, Search::kResults));
-    }
-    steps.convert(script, distances, window_of(search, Search::kResults));
-    steps.convert(script, indices, window_of(search, Search::kResults + 1));
-  });
+  if (!scans && search.pairs() != 0) slabs->each(steps.slab(), merge_slab);
+  slabs->once([&](Script& script) { lists.close(script, steps); });
   PlanSummary summary = slabs->summary();
   summary.method = "brute";
   return planned({std::move(summary), slabs->workspace_bytes(), search.pairs()},

@@ -1,38 +1,12 @@
-// The contraction schedule: tiles of sums over a depth axis, as in a matrix product.
-#include <cstring>
+#pragma once
 
-#include "backend/cpu/backend.h"
-#include "backend/cpu/codec.h"
-#include "backend/cpu/copy.h"
-#include "backend/cpu/formulas/loops.h"
+#include <optional>
+
+#include "backend/cpu/contraction/row_sum_blocks.h"
 #include "backend/cpu/sum_tree.h"
-#include "core/range.h"
 #include "core/threads/tasks.h"
-#include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
-namespace {
-
-/// A task is one tile of results. It packs its rows and columns a block of the depth at a time.
-struct ContractionJob {
-  Contraction contraction;
-  std::shared_ptr<const Made<StripKernel>> strip;
-  /// One for each sum, if the depth has several blocks.
-  std::vector<std::shared_ptr<const Made<MapKernel>>> merges = {};
-  TransposeLoop transpose = nullptr;
-  /// The columns of a panel.
-  int64_t width = 0;
-  int64_t tile_rows = 0;
-  int64_t tile_columns = 0;
-  int workers = 1;
-
-  int64_t tasks() const {
-    return contraction.batch.size() * ceil_div(contraction.rows, tile_rows) *
-           ceil_div(contraction.columns, tile_columns);
-  }
-};
-
-using StepPointers = std::array<std::byte*, kMaxStepOperands>;
 
 class ContractionWorker {
  public:
@@ -50,17 +24,18 @@ class ContractionWorker {
         panels_(arena.take<std::byte>(job.tile_columns / job.width *
                                       std::min(form_.depth, kSumBlock) * depth_pitch_)),
         cells_(arena.take<std::byte>(cell_inputs_ * plane_)),
-        sums_(arena.take<std::byte>(form_.sums() * plane_)),
-        spare_(arena.take<std::byte>(spare_tiles(ceil_div(form_.depth, kSumBlock)) * form_.sums() *
-                                     plane_)) {}
+        sums_(arena.take<std::byte>(form_.cell_sums() * plane_)),
+        spare_(arena.take<std::byte>(spare_tiles(ceil_div(form_.depth, kSumBlock)) *
+                                     form_.cell_sums() * plane_)) {}
 
-  void run(const StepPointers& data, int64_t task) {
+  void run(const StepPointers& data, int64_t task, const RowSumBlocks& row_sums) {
+    const int64_t whole_task = task;
     // Rows vary fastest, so that the next task may find its columns still packed.
     tile_rows_ = take_piece(task, form_.rows, job_.tile_rows);
     const int64_t column_task = task;
     tile_columns_ = take_piece(task, form_.columns, job_.tile_columns);
     const auto offsets = form_.batch.at(task);
-    for (int i = 0; i < form_.inputs() + form_.sums(); ++i) {
+    for (int i = 0; i < form_.inputs() + form_.cell_sums(); ++i) {
       const Contraction::Strides& strides = form_.strides[i];
       data_[i] = data[i] + offsets[i] + (tile_rows_.first * strides.row) +
                  (tile_columns_.first * strides.column);
@@ -73,17 +48,17 @@ class ContractionWorker {
     if (!has_terms) fill_initial(sums_);
     const bool is_direct = has_terms && writes_directly();
     MergeTree tree([&](std::byte* to, std::byte* from) { merge(to, from); }, sums_, spare_,
-                   form_.sums() * plane_);
+                   form_.cell_sums() * plane_);
     for (int64_t first = 0; has_terms && first < form_.depth; first += kSumBlock) {
       const Range depth = Range{0, form_.depth}.piece(first, kSumBlock);
       const bool keeps_panels =
           form_.depth <= kSumBlock && std::exchange(packed_, column_task) == column_task;
       pack(depth, keeps_panels);
-      fold(depth.count, is_direct ? nullptr : tree.next());
+      fold(depth.count, is_direct ? nullptr : tree.next(), row_sums.open(whole_task, depth));
       tree.push();
     }
     tree.finish();
-    for (int sum = 0; !is_direct && sum < form_.sums(); ++sum) {
+    for (int sum = 0; !is_direct && sum < form_.cell_sums(); ++sum) {
       const int operand = form_.inputs() + sum;
       copy_block({sums_ + (sum * plane_), cell_pitch_, size_},
                  {data_[operand], form_.strides[operand].row, form_.strides[operand].column},
@@ -120,7 +95,7 @@ class ContractionWorker {
     };
     const int64_t lines = by_row ? tile_rows_.count : tile_columns_.count;
     const int64_t bytes = (by_row ? tile_columns_.count : tile_rows_.count) * size_;
-    for (int i = mask; i < form_.inputs() + form_.sums(); ++i) {
+    for (int i = mask; i < form_.inputs() + form_.cell_sums(); ++i) {
       const std::optional<int64_t> pitch = pitch_of(i);
       if (!pitch || (i == mask && any_set(data_[i], *pitch, lines, bytes))) return false;
       for (int64_t line = 0; i != mask && line < lines; ++line)
@@ -162,13 +137,13 @@ class ContractionWorker {
   bool writes_directly() const {
     bool is_direct =
         form_.depth <= kSumBlock && !form_.is_masked && tile_columns_.count == padded_columns();
-    for (int i = form_.inputs(); i < form_.inputs() + form_.sums(); ++i)
+    for (int i = form_.inputs(); i < form_.inputs() + form_.cell_sums(); ++i)
       is_direct = is_direct && form_.strides[i].column == size_;
     return is_direct;
   }
 
   void fill_initial(std::byte* sums) const {
-    for (int sum = 0; sum < form_.sums(); ++sum) {
+    for (int sum = 0; sum < form_.cell_sums(); ++sum) {
       const double initial = graph::initial_of(form_.reductions[sum]);
       const int64_t count = tile_rows_.count * cell_pitch_ / size_;
       if (size_ == 8)
@@ -214,11 +189,12 @@ class ContractionWorker {
   }
 
   // If `sums` is null, the kernel writes straight to the output tensors.
-  void fold(int64_t depth, std::byte* sums) const {
+  void fold(int64_t depth, std::byte* sums, std::byte* row_sums) const {
     const StripKernel& kernel = job_.strip->kernel;
     if (form_.is_masked) fill_initial(sums);
     StripArgs args;  // NOLINT(*-member-init): filling what is unused shows on small tiles.
     args.depth = depth;
+    args.row_sums = row_sums;
     for (int64_t row = 0; row < tile_rows_.count; row += kernel.rows) {
       args.row_count = std::min<int64_t>(kernel.rows, tile_rows_.count - row);
       const Range panels = needed_panels({row, args.row_count});
@@ -228,7 +204,7 @@ class ContractionWorker {
       args.rows = rows_ + (row * row_pitch_);
       args.panels = panels_ + (panels.first * depth * depth_pitch_);
       args.panel_count = panels.count;
-      for (int i = 0; i < cell_inputs_ + form_.sums(); ++i) {
+      for (int i = 0; i < cell_inputs_ + form_.cell_sums(); ++i) {
         const int sum = i - cell_inputs_;
         const bool is_result = sum >= 0 && sums == nullptr;
         std::byte* const start = is_result ? data_[form_.inputs() + sum]
@@ -242,7 +218,7 @@ class ContractionWorker {
   }
 
   void merge(std::byte* earlier, std::byte* later) const {
-    for (int sum = 0; sum < form_.sums(); ++sum, earlier += plane_, later += plane_) {
+    for (int sum = 0; sum < form_.cell_sums(); ++sum, earlier += plane_, later += plane_) {
       const Tile<std::byte> total{earlier, cell_pitch_};
       run_map(job_.merges[sum]->kernel, nullptr, tile_rows_.count, padded_columns(), total,
               Tile<std::byte>{later, cell_pitch_}, total);
@@ -270,96 +246,5 @@ class ContractionWorker {
   StepPointers data_{};
   int64_t packed_ = -1;
 };
-
-constexpr int64_t kMostTileRows = 128;
-constexpr int64_t kMostTileColumns = 512;
-
-// A rough count, to choose which side fills the lanes and how many threads to wake.
-double cycles_of(const Contraction& form, int64_t width) {
-  const int64_t size = size_of(form.dtype);
-  const auto rows = static_cast<double>(form.rows);
-  const auto columns = static_cast<double>(round_up(form.columns, width));
-  const auto depth = static_cast<double>(form.depth);
-  const double per_element = static_cast<double>(kPanelVectors) / static_cast<double>(width);
-  const auto moving = [&](int64_t stride) {
-    return stride == size || stride == 0 ? per_element : 1;
-  };
-  const double term = std::max(static_cast<double>(form.step.code.instructions.size()) / 4,
-                               form.rows > 1 ? 1.0 : 2);
-  double cycles = 300 + (rows * columns * depth * term * per_element);
-  for (int i = 0; i < form.inputs() + form.sums(); ++i) {
-    const Contraction::Strides& strides = form.strides[i];
-    if (i >= form.inputs() || form.roles[i] == Contraction::kCell)
-      cycles += rows * columns * moving(strides.column);
-    else if (form.roles[i] == Contraction::kRow)
-      cycles += rows * depth * moving(strides.depth) * std::ceil(columns / kMostTileColumns);
-    else
-      cycles += columns * depth * std::min(moving(strides.column), 1.5 * moving(strides.depth)) *
-                std::ceil(rows / kMostTileRows);
-  }
-  return cycles * static_cast<double>(form.batch.size());
-}
-
-void choose_tiles(ContractionJob& job, const Machine& machine) {
-  const Contraction& form = job.contraction;
-  const int64_t room = machine.l2_bytes / 4 / size_of(form.dtype);
-  const int64_t depth = std::clamp<int64_t>(form.depth, 1, kSumBlock);
-  const int64_t strip = job.strip->kernel.rows;
-  const auto most = [&](int64_t elements_for_each, int64_t multiple, int64_t limit) {
-    return std::clamp(round_down(room / std::max<int64_t>(elements_for_each, 1), multiple),
-                      multiple, limit);
-  };
-  // A call can stop between strips, so a costly formula gets short strips.
-  const int64_t longest =
-      round_up(ceil_div(kMostTileColumns, terms_per_value(job.strip->kernel.cost)), job.width);
-  job.tile_columns = even_piece(
-      form.columns, most(form.count(Contraction::kColumn) * depth, job.width, longest), job.width);
-  const int64_t planes = form.count(Contraction::kCell) + form.sums();
-  const int64_t per_row =
-      std::max(form.count(Contraction::kRow) * kSumBlock, planes * job.tile_columns / 2);
-  job.tile_rows =
-      std::min(form.rows, even_piece(form.rows, most(per_row, strip, kMostTileRows), strip));
-
-  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
-  while (job.tasks() < wanted && job.tile_rows >= 64)
-    job.tile_rows = round_up(job.tile_rows / 2, strip);
-  while (job.tasks() < wanted && job.tile_columns > 4 * job.width)
-    job.tile_columns = round_up(job.tile_columns / 2, job.width);
-  job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.tasks()));
-}
-
-graph::Kernel merging(Opcode reduction) {
-  Code code{{{.op = Opcode::kInput, .payload = 0}, {.op = Opcode::kInput, .payload = 1}}, {}};
-  code.results = {code.add({graph::merge_of(reduction), {0, 1, kAbsent, kAbsent, kAbsent}})};
-  return {code, 2};
-}
-
-}  // namespace
-
-Planned CpuBackend::contract(const Contraction& contraction) const {
-  const int64_t width = int64_t{lanes_of(contraction.dtype, machine_.target)} * kPanelVectors;
-  const Contraction exchanged = contraction.exchanged();
-  const Contraction& form =
-      cycles_of(exchanged, width) < 0.9 * cycles_of(contraction, width) ? exchanged : contraction;
-  ContractionJob job{.contraction = form,
-                     .strip = strip_loop(form, machine_),
-                     .transpose = transpose_for(form.dtype, machine_.target),
-                     .width = width,
-                     .workers = workers_for(cycles_of(form, width), machine_)};
-  for (int i = 0; i < form.sums() && form.depth > kSumBlock; ++i)
-    job.merges.push_back(map_loop(merging(form.reductions[i]), form.dtype, machine_));
-  choose_tiles(job, machine_);
-  PlanSummary summary{.kernel = "contraction",
-                      .tiles = {},
-                      .threads = job.workers,
-                      .evaluator = job.strip->evaluator};
-  const int64_t bytes = job.workers * bytes_taken_by<ContractionWorker>(job);
-  return planned({std::move(summary), bytes}, [job = std::move(job)](const RunArgs& args) {
-    const StepPointers data = operand_pointers<kMaxStepOperands>(args);
-    run_with_workers<ContractionWorker>(
-        job, job.tasks(), args.workspace,
-        [&](ContractionWorker& worker, int64_t task) { worker.run(data, task); });
-  });
-}
 
 }  // namespace lanefold::detail::cpu
