@@ -10,6 +10,7 @@ from .cases.cdist import Autograd, Cdist
 from .cases.cliffs import LargeArguments, TinySums
 from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
 from .cases.fused import Fused, knn, pdist, softmin
+from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Data, Search
 from .cases.operators import IN_CACHE, Expression, Operation
@@ -206,6 +207,35 @@ def autograd_rows() -> Iterable[Row]:
     for case, least in *HEADLINE, *((case, 1) for case in (*small, Cdist(900, 20, 4, 1))):
         yield Row(Autograd(**vars(case)), least)
     yield Row(Autograd(8, 8, 4, 2, backward=True), 0.7)
+
+
+def gradient_rows() -> Iterable[Row]:
+    peers = TORCH, TORCH_EXACT, SCIPY
+    yield Row(Gradients("euclidean"), 1.4, (NUMPY,))
+    yield Row(Gradients("euclidean", 4096, 768), 1, (NUMPY,))
+    yield Row(MetricMatrix("inner"), 0.9, (NUMPY,))
+    yield Row(Gradients("inner"), 0.85, (NUMPY,))
+    for forward, most in (
+        (Cdist(4096, 4096, 768, 1), 2),
+        (Cdist(4096, 4096, 768, inf), 1.7),
+        (wide(1.7), 1.5),
+    ):
+        alone = replace(forward, backward=True, gradients_alone=True)
+        yield Row(alone, twin=forward, most=most, without=peers)
+    yield Row(Gradients("canberra"), twin=MetricMatrix("canberra"), most=3)
+    for size in (1024, 128), (4096, 768):
+        yield Row(MetricMatrix("cosine", *size), twin=Cdist(size[0], *size, 2), most=1.2)
+        yield Row(Gradients("cosine", *size), twin=Gradients("euclidean", *size), most=1.3)
+    yield Row(replace(wide(1.7), dtype="float64"), twin=wide(1.7), most=3)
+
+
+def gradient_route_rows() -> Iterable[Row]:
+    for metric in "euclidean", "cosine", "inner", "canberra":
+        plain = Gradients(metric, through="NumPy")
+        yield Row(replace(plain, through="autograd"), twin=plain, most=1.3)
+        yield Row(replace(plain, through="jax.jit"), twin=plain, most=1.3)
+        for dtype in "float16", "bfloat16":
+            yield Row(replace(plain, dtype=dtype), twin=plain, most=1.6)
 
 
 def limit_rows() -> Iterable[Row]:

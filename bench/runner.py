@@ -85,15 +85,16 @@ def _entrants(
     yield LANEFOLD, partial(own.build, row.case, inputs, settings), oracle
     if row.twin is not None:
         inputs = row.twin.make_inputs(device.normal())
-        yield TWIN, partial(own.build, row.twin, inputs, settings), row.twin.oracle(inputs)
+        twin, *_ = ways_for(row.twin, settings, row.against, device.is_card)
+        yield TWIN, partial(twin.build, row.twin, inputs, settings), row.twin.oracle(inputs)
     elif ONE_THREAD in row.against:
         # The same data for both, since where it lies in memory affects the time.
         yield ONE_THREAD, partial(own.build, row.case, inputs, replace(settings, threads=1)), oracle
     else:
         for way in others:
             if way.library not in row.without:
-                build = partial(runner_apart, way.library) if way.is_apart else way.build
-                yield way.library, partial(build, row.case, inputs, settings), oracle
+                start = partial(runner_apart, way.library) if way.is_apart else way.build
+                yield way.library, partial(start, row.case, inputs, settings), oracle
 
 
 def measure(row: Row, settings: Settings, device: Device) -> Results:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from math import inf
 
 from .cases.cdist import Cdist
-from .cases.formulas import SQUARES, MetricMatrix
+from .cases.formulas import DOT, SQUARES, MetricMatrix
 from .cases.front_ends import COUNTING, ScipyCall, Through
 from .cases.fused import knn, softmin
+from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Search
 from .cases.operators import Operation
@@ -32,6 +33,8 @@ from .rows import (
     filter_cliff_rows,
     formula_cliff_rows,
     fused_shape_rows,
+    gradient_route_rows,
+    gradient_rows,
     growth_rows,
     itself_rows,
     limit_rows,
@@ -106,7 +109,8 @@ def card_sections() -> list[Section]:
         *(Row(Cdist(7200, 176, 4, 1), 1, (COMPILED,), graph=graph) for graph in (False, True)),
         *(Row(softmin(Cdist(50_000, 50_000, 3, 2, both, root=False))) for both in (False, True)),
         *(Row(KernelSum(50_000, 3, backward=both)) for both in (False, True)),
-        Row(knn(Cdist(100_000, 100_000, 3, 2), 8)),
+        *(Row(knn(Cdist(n, n, 3, 2), k)) for n in (10_000, 100_000) for k in (8, 32)),
+        *(Row(MetricMatrix(name, 8192), twin=large, most=1.5) for name in ("cosine", "inner", DOT)),
     ]
     others = [
         *(Operation("hypot", flat, dtype) for dtype in dtypes),
@@ -117,10 +121,8 @@ def card_sections() -> list[Section]:
         *(replace(large, p=p, dtype=dtype) for dtype in dtypes for p in (1, 2)),
         *(replace(backward, p=p) for p in (2, inf, 3, 1.7)),
         *(replace(backward, p=2, dtype=dtype) for dtype in dtypes),
-        *(
-            MetricMatrix(metric, 8192)
-            for metric in (SQUARES, "cosine", "canberra", "jensenshannon")
-        ),
+        *(MetricMatrix(metric, 8192) for metric in (SQUARES, "canberra", "jensenshannon")),
+        *(Gradients(metric, 4096) for metric in ("cosine", "inner", "canberra")),
         *real_distances(on_card=True),
         *real_fused(on_card=True),
     ]
@@ -271,6 +273,22 @@ DEFAULT_SUITES = {
 }
 # These take minutes or need a card.
 NAMED_SUITES = {
+    "gradients": Suite(
+        "the gradients of cdist under each kind of metric, and through autograd and jax.jit",
+        [
+            Section(
+                "Gradients of cdist",
+                "NumPy has two matrix products. The twin is the forward call, or for cosine p=2, or"
+                " for float64 float32.",
+                list(gradient_rows()),
+            ),
+            Section(
+                "Gradients through other libraries and in 16 bits",
+                "The twin has NumPy arrays of float32.",
+                list(gradient_route_rows()),
+            ),
+        ],
+    ),
     "tuning": Suite(
         "the p-norms against the machine's limits, and a set against itself",
         [

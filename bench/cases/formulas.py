@@ -33,6 +33,7 @@ SQUARES, DOT = "Python formula sum((u - v)**2)", "Python formula (u - v) @ (u - 
 DEFINITIONS: dict[str, Formula] = {
     **dict.fromkeys([SQUARES, DOT], lambda xp, u, v: ((u - v) ** 2).sum(-1)),
     "cosine": _cosine,
+    "inner": lambda xp, u, v: -(u * v).sum(-1),
     "canberra": lambda xp, u, v: (abs(u - v) / (abs(u) + abs(v))).sum(-1),
     "braycurtis": lambda xp, u, v: abs(u - v).sum(-1) / abs(u + v).sum(-1),
     "jensenshannon": _jensenshannon,
@@ -71,11 +72,12 @@ class MetricMatrix(Case):
             x if self.metric == "packed_jaccard" else widen(x) for x in (inputs.x1[rows], inputs.x2)
         )
         exact = DEFINITIONS[self.metric](library_of(x1), x1[:, None], x2)
-        expected = [Reference((rows,), exact, exact, error_bound(DTYPES["float32"], 1), True)]
+        scale = abs(x1) @ abs(x2).T if self.metric == "inner" else exact
+        expected = [Reference((rows,), exact, scale, error_bound(DTYPES["float32"], 1), True)]
         return lambda outputs: expected
 
     def floor_seconds(self, limits: Limits) -> float | None:
-        is_euclidean = self.metric in (SQUARES, DOT, "cosine")
+        is_euclidean = self.metric in (SQUARES, DOT, "cosine", "inner")
         return self.rows**2 * self.features / limits.square_terms if is_euclidean else None
 
 

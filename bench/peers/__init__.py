@@ -8,6 +8,7 @@ from . import (  # noqa: F401
     formulas,
     front_ends,
     fused,
+    gradients,
     kernels,
     neighbours,
     operators,

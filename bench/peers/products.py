@@ -16,6 +16,7 @@ from ..cases import Points
 from ..cases.cdist import Cdist
 from ..cases.formulas import MetricMatrix
 from ..cases.fused import Fused
+from ..cases.gradients import Gradients
 from ..cases.kernels import KernelSum
 from ..cases.neighbours import Search
 from ..settings import Settings
@@ -123,6 +124,34 @@ def _cosine(case: MetricMatrix, inputs: Points, settings: Settings) -> Runner:
         return [left @ right.T]
 
     return openmp_runner(call, settings)
+
+
+@runs(NUMPY, MetricMatrix, lambda case: case.metric == "inner", is_apart=True)
+def _inner(case: MetricMatrix, inputs: Points, settings: Settings) -> Runner:
+    return openmp_runner(lambda: [-inputs.x1 @ inputs.x2.T], settings)
+
+
+def _is_two_products(case: Gradients) -> bool:
+    return case.metric in ("euclidean", "inner") and case.dtype == "float32" and not case.through
+
+
+@runs(NUMPY, Gradients, _is_two_products, is_apart=True)
+def _two_products(case: Gradients, inputs: Points, settings: Settings) -> Runner:
+    x1, x2, grad = inputs.x1, inputs.x2, np.asarray(inputs.grad)
+    if case.metric == "inner":
+        return openmp_runner(lambda: [grad @ -x2, grad.T @ -x1], settings)
+    dist = np.sqrt(abs(np.matmul(*_factors(x1, x2))))
+
+    def job(spread: Spread) -> Sequence[Array]:
+        ones1, ones2 = _with_ones(x1), _with_ones(x2)
+
+        def work(rows: slice) -> tuple[Array, Array]:
+            weights = grad[rows] / dist[rows]
+            return _pulled(weights, x1[rows], ones2), _pulled(weights.T, x2, ones1[rows])
+
+        return _gradients(spread(work))
+
+    return _blocked(case.rows, case.rows, case.features, settings, job)
 
 
 @runs(
