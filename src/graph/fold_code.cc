@@ -47,7 +47,7 @@ Peeled peeled(const FoldRecipe& recipe, Id term) {
 std::vector<Id> roots_of(const FoldRecipe& recipe) {
   std::vector<Id> roots = recipe.terms();
   for (const Piece& result : recipe.results) roots.push_back(result.term);
-  for (const Id id : {recipe.key, recipe.key_low, recipe.rate, recipe.common}) {
+  for (const Id id : {recipe.key, recipe.key_low, recipe.rate, recipe.common, recipe.keeps}) {
     if (id != kAbsent) roots.push_back(id);
   }
   return roots;
@@ -123,7 +123,8 @@ class Builder {
     const auto at = [&](Id id, int64_t k = 0) {
       return id != kAbsent ? unroller.at(id, k) : kAbsent;
     };
-    StepTerms terms{{}, at(recipe_.key), at(recipe_.key_low), at(recipe_.common)};
+    StepTerms terms{
+        {}, at(recipe_.key), at(recipe_.key_low), at(recipe_.common), at(recipe_.keeps)};
     for (size_t i = 0; i < pieces_.size(); ++i) {
       const auto& [a, b, product] = pieces_[i].summand;
       for (int64_t k = 0; k < recipe_.pieces[i].span.length; ++k)
@@ -178,8 +179,8 @@ std::string key_of(const FoldRecipe& recipe, bool is_double) {
   const auto add = [&](auto... values) {
     (key.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
   };
-  add(is_double, recipe.kind, recipe.key, recipe.key_low, recipe.rate, recipe.common, recipe.width,
-      recipe.numbers, recipe.graph.size());
+  add(is_double, recipe.kind, recipe.key, recipe.key_low, recipe.rate, recipe.common, recipe.keeps,
+      recipe.width, recipe.numbers, recipe.graph.size());
   for (Id id = 0; id < recipe.graph.size(); ++id) {
     const Node node = recipe.graph[id];
     add(node.op, node.operands, node.payload, node.axes, node.span);

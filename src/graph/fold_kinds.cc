@@ -99,7 +99,8 @@ class Sum : public FoldKind {
 };
 
 // States: the key and its place. Totals: the key, its place and its block. Ties go to the earlier
-// column, and NaN goes last.
+// column, and NaN goes last. For the careful step, columns of one block number may come in any
+// order.
 class Least : public FoldKind {
  public:
   Least() {
@@ -112,7 +113,11 @@ class Least : public FoldKind {
     const Several keys = writer.of_pairs(terms.key);
     for (int column = 0; column < kColumnsAtOnce; ++column) {
       Term wins = beats(keys[column], next);
-      if (terms.keeps) wins = wins && (*terms.keeps)[column];
+      if (terms.keeps) {
+        const Term is_first = ties(keys[column], next[0]) && writer.place(column) < next[1];
+        wins = (wins || is_first) && (*terms.keeps)[column];
+      }
+      if (terms.counts != kAbsent) wins = wins && writer.of_pairs(terms.counts)[column];
       next = {where(wins, keys[column], next[0]), where(wins, writer.place(column), next[1])};
     }
     return next;
@@ -123,7 +128,9 @@ class Least : public FoldKind {
   }
 
   Terms merge(FoldWriter& /*writer*/, const Terms& earlier, const Terms& later) const override {
-    const Term wins = beats(later[0], earlier) && later[1] >= 0;
+    const Term is_first =
+        ties(later[0], earlier[0]) && later[1] < earlier[1] && later[2] == earlier[2];
+    const Term wins = (beats(later[0], earlier) || is_first) && later[1] >= 0;
     Terms total;
     for (size_t i = 0; i < earlier.size(); ++i) total.push_back(where(wins, later[i], earlier[i]));
     return total;
@@ -135,6 +142,7 @@ class Least : public FoldKind {
   }
 
  private:
+  static Term ties(Term a, Term b) { return a == b || (isnan(a) && isnan(b)); }
   static Term beats(Term key, const Terms& best) {
     return (!(best[0] <= key) && !isnan(key)) || best[1] < 0;
   }

@@ -24,6 +24,7 @@ struct StepTerms {
   Id key = kAbsent;
   Id key_low = kAbsent;
   Id common = kAbsent;
+  Id counts = kAbsent;
   /// In the careful step: for each column, whether it counts.
   std::optional<Several> keeps = std::nullopt;
 };

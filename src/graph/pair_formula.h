@@ -27,6 +27,9 @@ struct PairFormula {
   /// The features of the result. A single number has one, and is no vector.
   int64_t width = 1;
   bool is_vector = false;
+  /// Optional: the condition under which a pair counts. Of the kinds of FoldRecipe only kLeast
+  /// reads it, since the others have a term that changes nothing.
+  Id keeps = kAbsent;
 
   static int source_of(Side side, size_t array) {
     return kX1 + static_cast<int>(side + (2 * array));

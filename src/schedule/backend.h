@@ -45,6 +45,8 @@ class Backend {
     int64_t unrolled_features;
     /// Whether a Contraction may have sums over its rows.
     bool sums_both_sides;
+    /// Whether a PairFold may have tables of clouds.
+    bool folds_clouds;
   };
 
   Backend(std::string_view op, Device device, const Machine& machine)

@@ -1,14 +1,16 @@
 // The schedule that reduces a formula over the columns, with no pair ever in memory.
 #pragma once
 
-#include "core/tensor/axes.h"
 #include "graph/fold_code.h"
 #include "lanefold/detail/core/dtype.h"
+#include "lanefold/detail/core/sum_method.h"
+#include "schedule/pairs.h"
 
 namespace lanefold::detail {
 
 /// Each row's columns are folded in blocks, and the blocks in order. The operands are the arrays
-/// of the rows and of the columns, then those of the results, and last the index if there is one.
+/// of the rows and of the columns, then those of the results and the index if there is one, and
+/// last any tables of clouds.
 struct PairFold {
   struct Array {
     DType stored;
@@ -25,13 +27,18 @@ struct PairFold {
   std::array<int, 3> ends{};
   /// Inputs that are not stored in its compute type are converted to this first.
   DType dtype = DType::kFloat32;
-  Axes<kMaxOperands> batch = {};
-  /// At least 1.
-  int64_t rows = 0;
-  int64_t columns = 0;
+  /// It has at least one row. Tables need Traits::folds_clouds, and entries that have been checked.
+  Clouds clouds = {};
+  /// The operand that says how many rows of a padded cloud count. The others meet no column.
+  std::optional<size_t> row_lengths = std::nullopt;
   bool exclude_self = false;
+  /// The grid leaves a formula that it cannot serve to the tree.
+  SumMethod method = SumMethod::kAuto;
+  /// Whether a run throws ValueError, before it writes, if the points need too large a grid.
+  bool insists_on_grid = false;
 
-  int64_t pairs() const { return batch.size() * rows * columns; }
+  bool has_tables() const { return row_lengths || clouds.lengths || clouds.offsets; }
+  int64_t pairs() const { return clouds.positions() * clouds.columns; }
 };
 
 }  // namespace lanefold::detail

@@ -18,7 +18,8 @@ class CpuBackend : public Backend {
             .converts_inputs = true,
             .prepares_points = true,
             .unrolled_features = 160,
-            .sums_both_sides = true};
+            .sums_both_sides = true,
+            .folds_clouds = true};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   bool has_room(int64_t bytes) const override;

@@ -22,7 +22,8 @@ class CudaBackend : public Backend {
             .converts_inputs = false,
             .prepares_points = false,
             .unrolled_features = 72,
-            .sums_both_sides = false};
+            .sums_both_sides = false,
+            .folds_clouds = false};
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   int64_t read(const int64_t* value) const override;

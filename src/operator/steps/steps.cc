@@ -48,8 +48,7 @@ void Steps::fold(Script& script, const graph::FoldRecipe& recipe, const PairArra
   PairFold fold{.code = graph::fold_code(recipe, computed_ == DType::kFloat64),
                 .numbers = given.numbers,
                 .dtype = dtype_,
-                .rows = given.shape.from_end(2),
-                .columns = given.shape.from_end(1),
+                .clouds = {{}, given.shape.from_end(2), given.shape.from_end(1)},
                 .exclude_self = given.exclude_self};
   std::vector<Window> inputs = given.windows[graph::kRowSide];
   fold.ends[0] = static_cast<int>(inputs.size());
@@ -63,7 +62,7 @@ void Steps::fold(Script& script, const graph::FoldRecipe& recipe, const PairArra
   for (int back = given.shape.size(); back > 2; --back) {
     Axes<kMaxOperands>::Offsets strides{};
     for (size_t i = 0; i < specs.size(); ++i) strides.at(i) = broadcast_stride(specs[i], back);
-    fold.batch.push(given.shape.from_end(back), strides);
+    fold.clouds.batch.push(given.shape.from_end(back), strides);
   }
   Planned step = backend_.fold(fold);
   script.show_tiles_of(*step);

@@ -22,7 +22,8 @@ int64_t total_bytes(const FoldJob& job) {
 // The totals of each split, as [batch entry][chunk][split].
 int64_t partial_bytes(const FoldJob& job) {
   if (job.splits() == 1) return 0;
-  const int64_t chunks = job.fold.batch.size() * ceil_div(job.fold.rows, job.loops->width);
+  const int64_t chunks =
+      job.fold.clouds.batch.size() * ceil_div(job.fold.clouds.rows, job.loops->width);
   return round_up(chunks * job.splits() * total_bytes(job), kCacheLine);
 }
 
@@ -51,14 +52,19 @@ class FoldWorker {
 
   int64_t open(const Cloud& cloud, Range positions) {
     tile_ = {positions.first - cloud.rows_before, positions.count};
+    if (fold_.row_lengths) {
+      const int64_t left = read_at<int64_t>(cloud.operand(*fold_.row_lengths)) - tile_.first;
+      is_padding_ = left <= 0;
+      if (!is_padding_) tile_.count = std::min(tile_.count, left);
+    }
     open_entry(cloud);
     for_each_chunk([&](Range rows) { open_rows(rows); });
     note_work(0, job_.tasks.rows * loops_.cost);
-    return positions.count;
+    return tile_.count;
   }
 
   void take(const Cloud& /*cloud*/, Range columns) {
-    for (int64_t done = 0; done < columns.count; done += loops_.panel_columns) {
+    for (int64_t done = 0; done < columns.count && !is_padding_; done += loops_.panel_columns) {
       const Range panel = columns.piece(done, loops_.panel_columns);
       open_columns(panel);
       for_each_chunk([&](Range rows) {
@@ -91,26 +97,26 @@ class FoldWorker {
   // For lanes that span the batch. The Range that `load`, `fold_block` and `finish` get is then one
   // point, and the count of its batch entries.
   void fold_entries(int64_t tile) {
-    const Range entries = take_piece(tile, fold_.batch.inner_extent(), job_.tasks.rows);
+    const Range entries = take_piece(tile, fold_.clouds.batch.inner_extent(), job_.tasks.rows);
     chunk_ = kept_;
     for (int64_t done = 0; done < entries.count; done += loops_.width) {
       const auto [first, count] = entries.piece(done, loops_.width);
-      open_entry(job_.clouds.at(run_.data, (tile * fold_.batch.inner_extent()) + first));
-      for (int64_t column = 0; column < round_up(fold_.columns, kColumnsAtOnce); ++column) {
+      open_entry(fold_.clouds.at(run_.data, (tile * fold_.clouds.batch.inner_extent()) + first));
+      for (int64_t column = 0; column < round_up(fold_.clouds.columns, kColumnsAtOnce); ++column) {
         std::byte* const values = panel_ + (column * loops_.slot_bytes);
-        load(fold_.ends[0], fold_.ends[1], {std::min(column, fold_.columns - 1), count}, values,
-             loops_.panel_pitch);
+        load(fold_.ends[0], fold_.ends[1], {std::min(column, fold_.clouds.columns - 1), count},
+             values, loops_.panel_pitch);
         loops_.open_column.kernel({values, shared_, shared_}, 1);
         std::fill_n(places() + (column * loops_.width), loops_.width,
-                    static_cast<T>(column < fold_.columns ? column : -1));
+                    static_cast<T>(column < fold_.clouds.columns ? column : -1));
       }
       copied_column_ = -1;
-      for (int64_t row = 0; row < fold_.rows; ++row) {
+      for (int64_t row = 0; row < fold_.clouds.rows; ++row) {
         open_rows({row, count});
-        fold_block({row, count}, {0, fold_.columns}, 0);
+        fold_block({row, count}, {0, fold_.clouds.columns}, 0);
         finish({row, count});
       }
-      const int64_t pairs = count * fold_.rows * fold_.columns;
+      const int64_t pairs = count * fold_.clouds.rows * fold_.clouds.columns;
       note_work(pairs, pairs * (1 + (loops_.cost / 8)));
     }
   }
@@ -125,7 +131,7 @@ class FoldWorker {
 
   std::byte* partial(Range rows, int64_t split) const {
     const int64_t chunk =
-        (entry_ * ceil_div(fold_.rows, loops_.width)) + (rows.first / loops_.width);
+        (entry_ * ceil_div(fold_.clouds.rows, loops_.width)) + (rows.first / loops_.width);
     return run_.partials + (((chunk * job_.splits()) + split) * total_bytes(job_));
   }
 
@@ -136,7 +142,7 @@ class FoldWorker {
 
   // Between the values of neighbouring lanes in an array.
   int64_t lane_stride(int array) const {
-    return loops_.spans_batch ? fold_.batch.inner_strides()[array]
+    return loops_.spans_batch ? fold_.clouds.batch.inner_strides()[array]
                               : fold_.arrays[array].point_stride;
   }
 
@@ -192,6 +198,7 @@ class FoldWorker {
   void open_entry(const Cloud& cloud) {
     if (entry_ < 0) fill(code_.first_state, first_state_);
     entry_ = cloud.number;
+    first_column_ = cloud.columns.first;
     for (size_t i = 0; i < fold_.arrays.size(); ++i) data_[i] = cloud.operand(i);
   }
 
@@ -247,8 +254,9 @@ class FoldWorker {
       careful_from(0);
     }
     if (code_.gives_index) {
-      std::fill_n(part(FoldCode::kBlock), loops_.width,
-                  std::bit_cast<T>(static_cast<Bits<T>>(columns.first / kSumBlock)));
+      std::fill_n(
+          part(FoldCode::kBlock), loops_.width,
+          std::bit_cast<T>(static_cast<Bits<T>>((columns.first - first_column_) / kSumBlock)));
     }
     call(loops_.absorb);
   }
@@ -266,9 +274,10 @@ class FoldWorker {
     }
     for (int64_t lane = 0; code_.gives_index && lane < rows.count; ++lane) {
       const auto block = static_cast<int64_t>(std::bit_cast<Bits<T>>(from[lane]));
+      const auto place = static_cast<int64_t>(from[loops_.width + lane]);
       write_at(data_[fold_.ends[2]] + (rows.first * fold_.arrays.back().point_stride) +
                    (lane * lane_stride(fold_.ends[2])),
-               (block * kSumBlock) + static_cast<int64_t>(from[loops_.width + lane]));
+               place < 0 ? place : first_column_ + (block * kSumBlock) + place);
     }
   }
 
@@ -284,6 +293,8 @@ class FoldWorker {
 
   // The rest describes the open tile.
   int64_t entry_ = -1;
+  int64_t first_column_ = 0;
+  bool is_padding_ = false;
   OperandPointers data_{};
   Range tile_{0, 0};
   std::byte* chunk_ = nullptr;
@@ -296,7 +307,7 @@ void run_as(const FoldRun& run, std::byte* scratch) {
   const FoldJob& job = run.job;
   const Crew crew{job.workers, scratch, bytes_taken_by<FoldWorker<T>>(run)};
   if (!job.loops->spans_batch)
-    return drive<AllPairs, FoldWorker<T>>(run, job.clouds, run.data, job.tasks, crew);
+    return drive<AllPairs, FoldWorker<T>>(run, job.fold.clouds, run.data, job.tasks, crew);
   crew.share<FoldWorker<T>>(run, {job.task_count(), 1}, [](FoldWorker<T>& worker, Range task) {
     worker.fold_entries(task.first);
   });

@@ -12,7 +12,6 @@ namespace lanefold::detail::cpu {
 struct FoldJob {
   PairFold fold;
   std::shared_ptr<const FoldLoops> loops;
-  Clouds clouds;
   /// The rows are a multiple of the loops' width. The columns of a split are a multiple of
   /// kSumBlock, and follow from the shape alone, so the bits do too.
   PairTasks tasks;
@@ -20,11 +19,11 @@ struct FoldJob {
   std::vector<Codec> codecs = {};
   int workers = 1;
 
-  int64_t splits() const { return tasks.splits(clouds); }
+  int64_t splits() const { return tasks.splits(fold.clouds); }
   int64_t task_count() const {
-    if (!loops->spans_batch) return tasks.count(clouds);
-    return fold.batch.size() / fold.batch.inner_extent() *
-           ceil_div(fold.batch.inner_extent(), tasks.rows);
+    if (!loops->spans_batch) return tasks.count(fold.clouds);
+    return fold.clouds.batch.size() / fold.clouds.batch.inner_extent() *
+           ceil_div(fold.clouds.batch.inner_extent(), tasks.rows);
   }
 };
 

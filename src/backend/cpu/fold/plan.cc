@@ -9,13 +9,17 @@ namespace {
 int64_t split_columns_for(const PairFold& fold) {
   constexpr int64_t kWantedTasks = 64;
   constexpr int64_t kShortestSplit = 4096;
-  const int64_t splits = ceil_div(kWantedTasks, fold.batch.size() * ceil_div(fold.rows, 64));
-  return round_up(std::max(ceil_div(fold.columns, splits), kShortestSplit), kSumBlock);
+  // The totals of splits are kept by whole chunks of rows, which clouds would cut.
+  if (fold.row_lengths || fold.clouds.offsets) return std::max<int64_t>(fold.clouds.columns, 1);
+  const int64_t splits =
+      ceil_div(kWantedTasks, fold.clouds.batch.size() * ceil_div(fold.clouds.rows, 64));
+  return round_up(std::max(ceil_div(fold.clouds.columns, splits), kShortestSplit), kSumBlock);
 }
 
 bool spans_batch(const PairFold& fold, int64_t lanes) {
-  return fold.batch.inner_extent() >= 2 * lanes && fold.rows <= lanes && fold.columns > 0 &&
-         fold.columns <= kMostSpannedColumns;
+  return !fold.has_tables() && fold.clouds.batch.inner_extent() >= 2 * lanes &&
+         fold.clouds.rows <= lanes && fold.clouds.columns > 0 &&
+         fold.clouds.columns <= kMostSpannedColumns;
 }
 
 // A tile loads every column once, which more rows repay better.
@@ -27,7 +31,8 @@ void choose_tile(FoldJob& job, const Machine& machine) {
   const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
   for (;; most /= 2) {
     job.tasks.rows = even_piece(
-        job.loops->spans_batch ? job.fold.batch.inner_extent() : job.fold.rows, most, width);
+        job.loops->spans_batch ? job.fold.clouds.batch.inner_extent() : job.fold.clouds.rows, most,
+        width);
     const int64_t tasks = job.task_count();
     if (tasks >= wanted || most < 2 * width || (most <= 128 && tasks >= job.workers)) break;
   }
@@ -41,7 +46,6 @@ Planned CpuBackend::fold(const PairFold& fold) const {
   FoldJob job{.fold = fold,
               .loops = fold_loops(*fold.code, computed,
                                   spans_batch(fold, lanes_of(computed, machine_.target)), machine_),
-              .clouds = {fold.batch, fold.rows, fold.columns},
               .tasks = {.split_columns = split_columns_for(fold), .column_multiple = kSumBlock}};
   for (int i = 0; i < fold.ends[2]; ++i) {
     const DType stored = fold.arrays[i].stored;
@@ -50,11 +54,12 @@ Planned CpuBackend::fold(const PairFold& fold) const {
                              : Codec::converting(stored, fold.dtype, machine_.target));
   }
   const auto chunks = static_cast<double>(
-      job.loops->spans_batch ? ceil_div(fold.batch.size(), job.loops->width) * fold.rows
-                             : fold.batch.size() * ceil_div(fold.rows, job.loops->width));
-  job.workers = workers_for(
-      chunks * static_cast<double>(fold.columns + 32) * static_cast<double>(job.loops->cost) / 2,
-      machine_);
+      job.loops->spans_batch
+          ? ceil_div(fold.clouds.batch.size(), job.loops->width) * fold.clouds.rows
+          : fold.clouds.batch.size() * ceil_div(fold.clouds.rows, job.loops->width));
+  job.workers = workers_for(chunks * static_cast<double>(fold.clouds.columns + 32) *
+                                static_cast<double>(job.loops->cost) / 2,
+                            machine_);
   choose_tile(job, machine_);
   PlanSummary summary{.kernel = "fold",
                       .tiles = {{"rows", job.tasks.rows}, {"splits", job.splits()}},

@@ -54,7 +54,8 @@ void split_columns(FoldArgs& args, int64_t bytes, const Gpu& gpu) {
   constexpr int64_t kPartialBytes = int64_t{32} << 20;
   constexpr int64_t kShortestSplit = 1024;
   args.row_tiles = divisor_of(ceil_div(args.rows, kThreads));
-  const int64_t wanted = ceil_div(int64_t{32} * gpu.multiprocessors, args.batch.size * args.row_tiles.value);
+  const int64_t wanted =
+      ceil_div(int64_t{32} * gpu.multiprocessors, args.batch.size * args.row_tiles.value);
   const int64_t splits = std::clamp<int64_t>(kPartialBytes / bytes, 1, wanted);
   args.split_columns = round_up(std::max(ceil_div(args.columns, splits), kShortestSplit), kThreads);
   args.splits = divisor_of(std::max<int64_t>(ceil_div(args.columns, args.split_columns), 1));
@@ -70,9 +71,9 @@ FoldArgs arguments_of(const PairFold& fold) {
   args.dtype = fold.dtype;
   std::ranges::copy(fold.numbers, args.numbers);
   args.number_count = static_cast<int>(fold.numbers.size());
-  args.batch = add_group(args.space, {}, fold.batch);
-  args.rows = fold.rows;
-  args.columns = fold.columns;
+  args.batch = add_group(args.space, {}, fold.clouds.batch);
+  args.rows = fold.clouds.rows;
+  args.columns = fold.clouds.columns;
   args.exclude_self = fold.exclude_self;
   return args;
 }
@@ -90,8 +91,9 @@ Planned CudaBackend::fold(const PairFold& fold) const {
   const auto shared_bytes = static_cast<int>(tile * code.column_values() * size_of(computed));
 
   FoldArgs args = arguments_of(fold);
-  const int64_t split_bytes = saturating_mul(
-      args.batch.size * fold.rows, int64_t{code.count(FoldCode::kTotal)} * size_of(computed));
+  const int64_t split_bytes =
+      saturating_mul(args.batch.size * fold.clouds.rows,
+                     int64_t{code.count(FoldCode::kTotal)} * size_of(computed));
   split_columns(args, split_bytes, gpu_);
   const auto launches = [=](Arena& arena, auto launch) {
     const int64_t splits = args.splits.value;
