@@ -62,8 +62,8 @@ LF_API lf_status lf_metric_create(const char* name, const double* values, size_t
 /* It leaves any other attribute as it is. NULL is allowed. */
 LF_API void lf_metric_destroy(lf_attribute* attribute);
 
-/* The values of the attribute "method". */
-enum { LF_AUTO = 0, LF_BRUTE = 1, LF_TREE = 2, LF_SCREEN = 3 };
+/* The values of the attribute "method". LF_SCREEN is for searches, and LF_GRID for sums. */
+enum { LF_AUTO = 0, LF_BRUTE = 1, LF_TREE = 2, LF_SCREEN = 3, LF_GRID = 3 };
 
 /* A copy of some points, prepared once for any number of searches from any threads. */
 typedef struct lf_index lf_index;

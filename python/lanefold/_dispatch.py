@@ -8,16 +8,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from lanefold._core import host
+from lanefold._core import each_cloud, host
 from lanefold._core.arrays.kinds import is_lazy, is_tensor, needs_xla
+from lanefold._core.arrays.library import Library
 from lanefold._core.call import Call, FrontEnd
 from lanefold._core.progress import reporter
-from lanefold._core.schema import NEEDS, SCHEMAS, WITH_METRIC
+from lanefold._core.schema import NEEDS, SCHEMAS, WITH_METRIC, methods_of
 from lanefold._formulas.metric_argument import needs_reading, with_metric
 
-# The public functions by name, and the values of their argument `method`.
+# The public functions by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-METHODS = ("auto", "brute", "tree", "screen")
 _ERRORS = ValueError, TypeError, MemoryError
 _REAL = (float, int)
 # The operators that leave Dask arrays lazy.
@@ -37,6 +37,10 @@ class _Fx:
     """The front end for the proxies of `torch.fx`. It records a call of the public function."""
 
     @staticmethod
+    def library(call: Call) -> Library:
+        raise TypeError(f"{call.op.name}: torch.fx cannot record a formula or an Index")
+
+    @staticmethod
     def run(call: Call) -> list[Any]:
         op, values = call.op, (*call.inputs, *call.attributes)
         if call.formula is not None or call.index is not None:
@@ -47,7 +51,7 @@ class _Fx:
                 group = "needs" if name.startswith(NEEDS) else name[:-1]
                 keywords[group] = (*keywords.get(group, ()), value)
             else:
-                keywords[name] = METHODS[value] if name == "method" else value
+                keywords[name] = methods_of(op.name)[value] if name == "method" else value
         node = add_to_graph(FUNCTIONS[call.caller or op.name], **keywords)
         return [node] if len(op.outputs) == 1 else [node[i] for i in range(len(op.outputs))]
 
@@ -98,6 +102,13 @@ def front_end_of(call: Call) -> FrontEnd:
     return host
 
 
+def _run_read(front_end: FrontEnd, call: Call) -> list[Any]:
+    if call.progress is None:
+        return front_end.run(call)
+    with reporter(call.caller or call.op.name, call.progress) as report:
+        return front_end.run(replace(call, progress=report))
+
+
 def run(call: Call) -> list[Any]:
     try:
         front_end = front_end_of(call)
@@ -105,10 +116,10 @@ def run(call: Call) -> list[Any]:
             call = with_metric(call)
             if front_end is host and call.captured:  # JAX may be tracing one of these arrays.
                 front_end = front_end_of(call)
-        if call.progress is None:
-            return front_end.run(call)
-        with reporter(call.caller or call.op.name, call.progress) as report:
-            return front_end.run(replace(call, progress=report))
+        if each_cloud.applies(call.op.name, call.inputs) and front_end is not _Fx:
+            spread = each_cloud.EachCloud(call, front_end.library(call))
+            return spread.unpacked(_run_read(front_end, spread.call))
+        return _run_read(front_end, call)
     except _ERRORS as error:
         call.name_caller(error)
         raise
@@ -120,12 +131,13 @@ def run_operator(
     """`run` for a built-in operator. It makes no Call if nothing needs converting, to save time."""
     op, results = SCHEMAS[name], None
     is_norm = name not in WITH_METRIC or (attributes[-1] is None and type(attributes[0]) in _REAL)
+    is_plain = is_norm and progress is None and not each_cloud.applies(name, inputs)
     try:
         # Testing the type keeps torch.compile away from C++, which it cannot trace.
-        if is_norm and progress is None and type(inputs[0]) is ndarray:
+        if is_plain and type(inputs[0]) is ndarray:
             if name != "softmin" or not needs_xla(attributes[2]):
                 results = host.run_plain(op.native, inputs, attributes, out)
-        elif is_norm and progress is None and out is None and is_tensor(inputs[0]):
+        elif is_plain and out is None and is_tensor(inputs[0]):
             results = _torch().run_plain(op, inputs, attributes)
     except _ERRORS as error:
         Call(op, inputs, attributes, caller=caller).name_caller(error)
@@ -148,7 +160,11 @@ def plainest(call: Call) -> Call:
 def plan(call: Call) -> dict[str, Any]:
     """The fields of an Explanation."""
     try:
-        return host.plan(plainest(with_metric(call) if needs_reading(call) else call))
+        call = plainest(with_metric(call) if needs_reading(call) else call)
+        if not each_cloud.applies(call.op.name, call.inputs):
+            return host.plan(call)
+        spread = each_cloud.EachCloud(call, host.library(call))
+        return spread.explained(host.plan(spread.call))
     except _ERRORS as error:
         call.name_caller(error)
         raise

@@ -22,6 +22,9 @@ class Operator:
     def infer(
         self, inputs: tuple[tuple[tuple[int, ...], str] | None, ...], attributes: tuple[Any, ...], /
     ) -> list[tuple[tuple[int, ...], str] | None]: ...
+    def chosen_methods(
+        self, inputs: tuple[Any, ...], attributes: tuple[Any, ...], dtype: str | None
+    ) -> str | None: ...
     def explain(
         self,
         inputs: tuple[Any, ...],

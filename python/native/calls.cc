@@ -11,6 +11,7 @@
 #include "lanefold/detail/core/limits.h"
 #include "operator/checks.h"
 #include "ops/search/search.h"
+#include "schedule/rehearsal.h"
 #include "torch_pool.h"
 
 namespace lanefold::python {
@@ -84,7 +85,7 @@ class Converted {
   BoundIndex* const index;
 
  private:
-  std::array<OptionalInput, detail::kMaxOperands> inputs_;
+  std::array<OptionalInput, detail::kMaxCallOperands> inputs_;
   size_t input_count_;
   std::vector<Attribute> attributes_;
   OptionalOutput out_;
@@ -157,8 +158,8 @@ class Results : public detail::Allocator {
   nb::handle allocate_;
   HostScratch& spare_;
   HostScratch borrowed_;
-  std::array<nb::object, detail::kMaxOperands> arrays_;
-  std::array<bool, detail::kMaxOperands> is_scalar_{};
+  std::array<nb::object, detail::kMaxCallOperands> arrays_;
+  std::array<bool, detail::kMaxCallOperands> is_scalar_{};
   std::vector<nb::object> scratch_;
 };
 
@@ -292,6 +293,24 @@ nb::list BoundOperator::infer(const nb::tuple& inputs, const nb::tuple& attribut
     specs[i].emplace(dtype_named(schema().name, nb::cast<std::string_view>(inputs[i][1])), shape);
   }
   return describe(op_.infer(specs, attributes_of(schema(), attributes)));
+}
+
+nb::object BoundOperator::chosen_methods(const nb::tuple& inputs, const nb::tuple& attributes,
+                                         nb::handle dtype) {
+  const Converted converted(schema(), inputs, attributes, nb::none(), dtype);
+  const detail::Arguments arguments = converted.arguments();
+  // Points that are all one value in memory only stand for a shape.
+  const auto is_zero = [](int64_t stride) { return stride == 0; };
+  if (std::ranges::all_of(arguments.inputs[0].value().spec.byte_strides, is_zero))
+    return nb::none();
+  Results results(schema(), nb::none(), nb::none(), spare_scratch_);
+  const detail::PreparedCall call(op_, plans_.plan_for(op_, arguments, machine_with(0)), arguments,
+                                  results);
+  std::string names;
+  run_unlocked(
+      [&](const RunOptions& options) { names = detail::rehearse([&] { call.run(options); }); }, {},
+      nb::none());
+  return names.empty() ? nb::none() : nb::cast(std::string_view(names));
 }
 
 nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attributes,

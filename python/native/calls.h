@@ -71,6 +71,8 @@ class BoundOperator {
   /// From (shape, dtype) or None for each input, to the same for each output.
   nb::list infer(const nb::tuple& inputs, const nb::tuple& attributes) const;
 
+  /// For a sum over pairs that chooses from its data: what it would choose, or None.
+  nb::object chosen_methods(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle dtype);
   nb::dict explain(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
                    nb::handle dtype) const;
 

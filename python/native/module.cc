@@ -94,6 +94,7 @@ void define_operator(nb::module_& module) {
            nb::arg("threads") = 0, nb::arg("progress").none() = nb::none(), dtype)
       .def("read_attributes", &BoundOperator::read_attributes)
       .def("infer", &BoundOperator::infer)
+      .def("chosen_methods", &BoundOperator::chosen_methods, nb::arg(), nb::arg(), dtype)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe, dtype);
 
   nb::class_<BoundIndex>(module, "Index")

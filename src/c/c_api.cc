@@ -6,9 +6,9 @@
 #include "core/tensor/dlpack.h"
 #include "core/tensor/overlap.h"
 #include "core/threads/thread_exit.h"
-#include "lanefold/detail/core/limits.h"
 #include "lanefold/lanefold.h"
 #include "ops/search/search.h"
+#include "schedule/backend.h"
 
 using namespace lanefold;
 using detail::fail;
@@ -310,12 +310,12 @@ lf_status lf_plan_run_with_progress(const lf_plan* plan, const lf_operands* oper
     require(plan, "lf_plan_run", "plan");
     const Schema& schema = plan->schema;
     require(operands, schema.name, "operands");
-    std::array<const void*, detail::kMaxOperands> inputs{};
+    std::array<const void*, detail::kMaxCallOperands> inputs{};
     for (size_t i = 0; i < schema.inputs.size(); ++i) {
       inputs[i] = planned_data(inputs_of(schema, *operands), i, plan->plan.inputs()[i], schema.name,
                                schema.inputs[i].name);
     }
-    std::array<void*, detail::kMaxOperands> outputs{};
+    std::array<void*, detail::kMaxCallOperands> outputs{};
     for (size_t i = 0; i < schema.outputs.size(); ++i) {
       outputs[i] = planned_data(outputs_of(schema, *operands), i, plan->plan.outputs()[i],
                                 schema.name, schema.outputs[i]);

@@ -38,6 +38,13 @@ Term share_of_length(Term own, Term other) {
                derived_as(finite, where(abs(own) > abs(other), near_one, finite)));
 }
 
+// e^own / (e^own + e^other). No exponential here overflows, so all its derivatives stay finite.
+Term share_of_exponentials(Term own, Term other) {
+  const Term lead = where(own == other && !isfinite(own), 0, own - other);
+  const Term lesser = exp(where(lead < 0, lead, -lead));
+  return where(lead < 0, lesser, 1) / (1 + lesser);
+}
+
 // Equal values share a derivative evenly.
 Term share_of_extreme(Term wins, Term own, Term other, Term seed) {
   return where(own == other, 0.5 * seed, where(wins || isnan(own), seed, 0));
@@ -104,6 +111,23 @@ Term times_slope(Graph& graph, Id id, int i, Term seed) {
       return over(seed, a);
     case Opcode::kLog2:
       return over(seed * std::numbers::log2e, a);
+    case Opcode::kLog10:
+      return over(seed * std::numbers::log10e, a);
+    case Opcode::kLogAddExp:
+      return times(seed, share_of_exponentials(own, other));
+    case Opcode::kCbrt:
+      return over(seed, 3 * (y * y));
+    case Opcode::kSinh:
+      return times(seed, apply(Opcode::kCosh, {a}));
+    case Opcode::kCosh:
+      return times(seed, apply(Opcode::kSinh, {a}));
+    case Opcode::kAsinh:
+      return over(seed, hypot(a, 1));
+    case Opcode::kAcosh:
+      return over(seed, sqrt(a - 1) * sqrt(a + 1));
+    case Opcode::kAtanh:
+      // The product keeps its digits near 1, but its derivative would cancel near 0.
+      return over(seed, derived_as((1 - a) * (1 + a), 1 - (a * a)));
     case Opcode::kLog1p:
       return over(seed, 1 + a);
     case Opcode::kTanh: {
@@ -113,6 +137,8 @@ Term times_slope(Graph& graph, Id id, int i, Term seed) {
     }
     case Opcode::kErf:
       return times(seed, (2 * std::numbers::inv_sqrtpi) * exp(-(a * a)));
+    case Opcode::kErfc:
+      return times(seed, (-2 * std::numbers::inv_sqrtpi) * exp(-(a * a)));
     case Opcode::kSin:
       return times(seed, cos(a));
     case Opcode::kCos:
@@ -213,7 +239,7 @@ std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
   std::vector<Id> tops;
   for (const auto& [node, seed] : roots) {
     tops.push_back(node);
-    add_share(node, {graph[seed].axes, 0}, seed);
+    add_share(node, {graph[seed].axes, graph[seed].span.length}, seed);
   }
 
   const std::vector<Id> chain = graph.below(tops, nullptr, passes);

@@ -115,6 +115,14 @@ class Builder {
     code.first_total = kind_->first_total;
     code.checked = static_cast<int>(kind_->checked);
     code.gives_index = recipe_.kind == FoldRecipe::Kind::kLeast;
+    // Bounds cannot follow the bits of a short exponential, and leave room for its error.
+    auto others = recipe_.careful_twins;
+    std::erase_if(others, [&](auto twin) { return recipe_.graph[twin.first].op == Opcode::kExp; });
+    others.insert(recipe_.bound_twins.begin(), recipe_.bound_twins.end());
+    Unroller plain(recipe_, hoisted_.graph, std::move(others));
+    terms = step_terms(plain);
+    code.unrolled = std::make_shared<UnrolledFold>(
+        UnrolledFold{std::move(hoisted_), std::move(terms), std::move(kind_)});
     return code;
   }
 
@@ -184,7 +192,7 @@ std::string key_of(const FoldRecipe& recipe, bool is_double) {
   for (Id id = 0; id < recipe.graph.size(); ++id) {
     const Node node = recipe.graph[id];
     add(node.op, node.operands, node.payload, node.axes, node.span);
-    for (const auto* twins : {&recipe.quick_twins, &recipe.careful_twins})
+    for (const auto* twins : {&recipe.quick_twins, &recipe.careful_twins, &recipe.bound_twins})
       add(twins->contains(id) ? twins->at(id) : kAbsent);
   }
   for (const std::vector<int64_t>& widths : recipe.widths) {

@@ -34,6 +34,8 @@ struct FoldRecipe : PairFormula {
   std::unordered_map<Id, Id> quick_twins = {};
   /// What all other kernels compute in place of some nodes.
   std::unordered_map<Id, Id> careful_twins = {};
+  /// What bounds take in place of some nodes. No term may become smaller by that.
+  std::unordered_map<Id, Id> bound_twins = {};
   /// What a row gives, from its own arrays and the totals below.
   std::vector<Piece> results = {};
 
@@ -55,6 +57,8 @@ struct FoldRecipe : PairFormula {
 
 /// For a float32 sum: gives its exponentials twins with half the instructions, within 2 ULP too.
 void shorten_exponentials(FoldRecipe& recipe);
+
+struct UnrolledFold;
 
 struct FoldCode {
   /// Every kernel but `open_column` takes all of these as its inputs, and gives one part.
@@ -103,6 +107,8 @@ struct FoldCode {
   bool gives_index = false;
   /// The key in the cache, which is equal only for equal code.
   std::string key = {};
+  /// For the methods that leave out pairs.
+  std::shared_ptr<const UnrolledFold> unrolled = nullptr;
 
   int count(Part part) const { return starts[part + 1] - starts[part]; }
   int column_values() const { return count(kColumn) / kColumnsAtOnce; }

@@ -29,12 +29,47 @@ std::pair<Term, Term> guarded(Term a, Term b, Opcode product, const StepTerms& t
   return {where(keeps, a, 0), where(keeps, b, 0)};
 }
 
+double largest_float(bool is_double) { return is_double ? DBL_MAX : FLT_MAX; }
+
+// Infinity, if the sum is NaN, since nothing can change it then.
+Term limit_of_sum(Term sum, Term limit, double largest) {
+  return where(isnan(sum), HUGE_VAL, quick_min(largest, limit));
+}
+
+// The magnitude of a term, written with those of its factors, whose intervals take less work.
+Term magnitude_by_factors(Term term) {
+  using enum Opcode;
+  Graph& graph = term.graph();
+  const auto is_factor = [](const Node& node, int operand) {
+    const bool is_product = node.op == kMul || node.op == kTimes || node.op == kMasked ||
+                            node.op == kDiv || node.op == kOver || node.op == kNeg;
+    return node.has(kRows) && node.has(kColumns) &&
+           (is_product || (node.op == kWhere && operand > 0));
+  };
+  std::unordered_map<Id, Id> sizes;
+  for (const Id id : graph.below({term.id()}, nullptr, is_factor)) {
+    Node node = graph[id];
+    bool has_factors = false;
+    for (int i = 0; i < 3 && node.operands[i] != kAbsent; ++i) {
+      if (!is_factor(node, i)) continue;
+      node.operands[i] = sizes.at(node.operands[i]);
+      has_factors = true;
+    }
+    sizes[id] = !has_factors      ? graph.apply(kAbs, {id})
+                : node.op == kNeg ? node.operands[0]
+                                  : graph.like(node, node.operands);
+  }
+  return {graph, sizes.at(term.id())};
+}
+
 // States: the sums, and then the same sums scaled down, which only the careful step computes.
 // Totals: the high parts, the low parts, and the units. A unit drops once a block's sum is huge, so
 // nothing overflows on the way to a result that fits.
 class Sum : public FoldKind {
  public:
-  Sum(size_t sums, bool is_double) : huge_(is_double ? 0x1p960 : 0x1p96) {
+  Sum(size_t sums, bool is_double)
+      : huge_(is_double ? 0x1p960 : 0x1p96), largest_(largest_float(is_double)) {
+    first_limit = 0;
     checked = sums;
     first_state.assign(2 * sums, 0);
     first_total.assign(2 * sums, 0);
@@ -93,9 +128,28 @@ class Sum : public FoldKind {
     return closed;
   }
 
+  Terms scores(Graph& unrolled, const StepTerms& terms) const override {
+    Terms magnitudes;
+    for (const auto& [a, b, product] : terms.summands)
+      magnitudes.push_back(
+          magnitude_by_factors({unrolled, b != kAbsent ? unrolled.apply(product, {a, b}) : a}));
+    return magnitudes;
+  }
+
+  // No part of a sum is larger than the sum of all the magnitudes.
+  Terms limits(const Terms& total, const Allowance& allowance,
+               const OfRow& /*of_row*/) const override {
+    Terms all;
+    for (size_t i = 0; i < checked; ++i)
+      all.push_back(
+          limit_of_sum(total[i], quick_min(abs(total[i]), largest_) * allowance.share, largest_));
+    return all;
+  }
+
  private:
   static constexpr double kSmallUnit = 0x1p-48;
   double huge_;
+  double largest_;
 };
 
 // States: the key and its place. Totals: the key, its place and its block. Ties go to the earlier
@@ -103,7 +157,7 @@ class Sum : public FoldKind {
 // order.
 class Least : public FoldKind {
  public:
-  Least() {
+  explicit Least(bool is_double) : largest_(largest_float(is_double)) {
     first_state = {NAN, -1};
     first_total = {NAN, -1, 0};
   }
@@ -141,22 +195,41 @@ class Least : public FoldKind {
             .index = {total[2], total[1]}};
   }
 
+  // Even the worst key beats no key. But without a condition a row has one from the first two
+  // columns, and a later NaN can never win.
+  Terms scores(Graph& unrolled, const StepTerms& terms) const override {
+    const Term key(unrolled, terms.key);
+    const Term score = where(isnan(key), terms.counts != kAbsent ? -largest_ : -HUGE_VAL,
+                             where(key == HUGE_VAL, -largest_, max(-key, -largest_ / 2)));
+    return {terms.counts != kAbsent ? where({unrolled, terms.counts}, score, -HUGE_VAL) : score};
+  }
+
+  // A little below the winner's score, if an equal key may be of an earlier column.
+  Terms limits(const Terms& total, const Allowance& allowance,
+               const OfRow& /*of_row*/) const override {
+    const Term score = quick_min(largest_, -total[0]);
+    const Term below = (abs(score) * (largest_ > FLT_MAX ? 0x1p-50 : 0x1p-21)) + (1 / largest_);
+    return {where(total[1] <= allowance.earliest, max(score, -largest_), score - below)};
+  }
+
  private:
   static Term ties(Term a, Term b) { return a == b || (isnan(a) && isnan(b)); }
   static Term beats(Term key, const Terms& best) {
     return (!(best[0] <= key) && !isnan(key)) || best[1] < 0;
   }
+
+  double largest_;
 };
 
 // States: the total weight, the sums, the reference and its low part. Totals: the states, and then
 // the low parts of the total weight and the sums.
 class Soft : public FoldKind {
  public:
-  Soft(size_t sums, Id rate, bool is_double) : rate_(rate) {
+  Soft(size_t sums, Id rate, bool is_double) : rate_(rate), is_double_(is_double) {
     checked = sums + 1;
     first_state.assign(checked, 0);
     // The reference starts at the largest float: an infinite key less infinity would be NaN.
-    first_state.insert(first_state.end(), {is_double ? DBL_MAX : FLT_MAX, 0});
+    first_state.insert(first_state.end(), {largest_float(is_double), 0});
     first_total = first_state;
     first_total.resize(first_state.size() + checked, 0);
   }
@@ -215,6 +288,35 @@ class Soft : public FoldKind {
     return closed;
   }
 
+  // Scores and limits are logarithms, in the units of the key, so no temperature overflows them.
+  Terms scores(Graph& unrolled, const StepTerms& terms) const override {
+    const Term of_weight = -Term(unrolled, terms.key);
+    Terms all = {of_weight};
+    for (const Summand& summand : terms.summands) {
+      Term value(unrolled, summand.a);
+      if (terms.common != kAbsent) value = times(value, {unrolled, terms.common});
+      const Term size = max(abs(value), is_double_ ? DBL_MIN : FLT_MIN);
+      all.push_back(where(value == 0 || of_weight == -HUGE_VAL, -HUGE_VAL,
+                          of_weight - (log2(size) / Term(unrolled, rate_))));
+    }
+    return all;
+  }
+
+  // A sum of 0 counts as half the least subnormal. The slack covers the low parts of the keys.
+  Terms limits(const Terms& total, const Allowance& allowance, const OfRow& of_row) const override {
+    const Term reference = total[checked];
+    Terms all;
+    for (size_t i = 0; i < checked; ++i) {
+      const Term size = max(log2(abs(total[i])), is_double_ ? -1075 : -150);
+      const Term excess =
+          (min(size, is_double_ ? 1024 : 128) + log2(allowance.share)) / of_row(rate_);
+      const Term slack = (abs(reference) + abs(excess)) * (is_double_ ? 0x1p-49 : 0x1p-20);
+      all.push_back(
+          limit_of_sum(total[i], -((reference + excess) + slack), largest_float(is_double_)));
+    }
+    return all;
+  }
+
  private:
   // Gives the columns' weights. It puts the new reference in `state`, and in `state[0]` the factor
   // that rescales the sums so far.
@@ -247,6 +349,7 @@ class Soft : public FoldKind {
   }
 
   Id rate_;
+  bool is_double_;
 };
 
 }  // namespace
@@ -254,7 +357,7 @@ class Soft : public FoldKind {
 std::unique_ptr<FoldKind> fold_kind(const FoldRecipe& recipe, size_t sums, Id rate,
                                     bool is_double) {
   if (recipe.kind == FoldRecipe::Kind::kSum) return std::make_unique<Sum>(sums, is_double);
-  if (recipe.kind == FoldRecipe::Kind::kLeast) return std::make_unique<Least>();
+  if (recipe.kind == FoldRecipe::Kind::kLeast) return std::make_unique<Least>(is_double);
   return std::make_unique<Soft>(sums, rate, is_double);
 }
 

@@ -43,8 +43,19 @@ struct Closed {
   Terms index = {};
 };
 
+/// What the limits of a fold's scores rest on.
+struct Allowance {
+  /// The part of a sum's magnitude that one column may leave out.
+  Term share;
+  /// The place of the second column. A row has met the first two.
+  Term earliest;
+};
+
 class FoldKind {
  public:
+  /// Gives a node of the unrolled formula that depends on the row alone.
+  using OfRow = std::function<Term(Id)>;
+
   virtual ~FoldKind() = default;
 
   virtual Terms step(FoldWriter& writer, const Terms& state, const StepTerms& terms) const = 0;
@@ -53,9 +64,24 @@ class FoldKind {
   virtual Terms merge(FoldWriter& writer, const Terms& earlier, const Terms& later) const = 0;
   virtual Closed close(const Terms& total) const = 0;
 
+  /// For graph/fold_bounds.h: a pair's scores, as further nodes of the unrolled formula.
+  virtual Terms scores(Graph& unrolled, const StepTerms& terms) const = 0;
+  /// A pair that is within these changes no sum by more than its share of the sum of its terms'
+  /// magnitudes, and cannot be the least. Only a total that is NaN has the limit infinity.
+  virtual Terms limits(const Terms& total, const Allowance& allowance,
+                       const OfRow& of_row) const = 0;
+
   std::vector<double> first_state;
   std::vector<double> first_total;
   size_t checked = 0;
+  double first_limit = -HUGE_VAL;
+};
+
+/// What a FoldCode was written from. The terms are those of the careful step.
+struct UnrolledFold {
+  Hoisted hoisted;
+  StepTerms terms;
+  std::unique_ptr<const FoldKind> kind;
 };
 
 /// `rate` is a node of the unrolled formula.

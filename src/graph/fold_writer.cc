@@ -20,6 +20,37 @@ Kernel Hoisted::opening(Side side, int64_t features, int64_t numbers) const {
   return extract(whole, inputs, values[side], {});
 }
 
+std::optional<std::array<int, 2>> Hoisted::places_across(Id id) const {
+  std::array<int, 2> places{};
+  for (const Side side : {kRowSide, kColumnSide}) {
+    const auto found = std::ranges::find_first_of(values[side], graph[id].operands);
+    if (found == values[side].end()) return std::nullopt;
+    places[side] = static_cast<int>(found - values[side].begin());
+  }
+  return places;
+}
+
+Term Hoisted::copy(Id id, Side side, const std::vector<Term>& given, Graph& to) const {
+  const auto replace = [&](Id one) {
+    const auto found = std::ranges::find(values[side], one);
+    return found != values[side].end() ? given[found - values[side].begin()].id() : kAbsent;
+  };
+  return {to, to.copy(graph, {id}, replace)[0]};
+}
+
+std::vector<Term> KernelGraph::inputs(size_t count) {
+  std::vector<Term> all;
+  while (all.size() < count) all.push_back(input());
+  return all;
+}
+
+Kernel KernelGraph::kernel(const std::vector<Term>& results) {
+  std::vector<Id> ids;
+  ids.reserve(results.size());
+  for (const Term& result : results) ids.push_back(result.in(graph));
+  return extract(graph, taken, ids, {});
+}
+
 std::vector<Term> FoldWriter::inputs(Part part, size_t count) {
   std::vector<Term> all;
   all.reserve(count);

@@ -1,6 +1,8 @@
 // Writes the kernels of a FoldCode, from an unrolled formula of one pair.
 #pragma once
 
+#include <optional>
+
 #include "graph/fold_code.h"
 
 namespace lanefold::detail::graph {
@@ -16,6 +18,20 @@ struct Hoisted {
   int place_of(Side side, Id id);
   /// From a side's features and the numbers.
   Kernel opening(Side side, int64_t features, int64_t numbers) const;
+  /// For a node whose two operands are a value of each side, their places by Side.
+  std::optional<std::array<int, 2>> places_across(Id id) const;
+  /// A node that follows from the values of one side, as a term of `to`, where they are `given`.
+  Term copy(Id id, Side side, const std::vector<Term>& given, Graph& to) const;
+};
+
+/// Writes a kernel whose inputs are in the order in which they are asked for.
+struct KernelGraph {
+  Graph graph;
+  std::vector<Id> taken;
+
+  Term input() { return {graph, taken.emplace_back(graph.input(kX1, kRows, {std::ssize(taken)}))}; }
+  std::vector<Term> inputs(size_t count);
+  Kernel kernel(const std::vector<Term>& results);
 };
 
 class FoldWriter {

@@ -38,9 +38,10 @@ const std::vector<Code>& table() {
   return made_once([] {
     std::vector<Code> all(static_cast<size_t>(Opcode::kSum));
     add<T, 1, Sign, Rint, Floor, Exp, Exp2, Expm1, Log, Log2, Log1p, Tanh, Erf, Sin, Cos, Tan, Asin,
-        Acos, InverseScale, CountAsReal, QuickExp2, DerivedAs>(all);
-    add<T, 2, Extreme<false>, Extreme<true>, Copysign, FloorMod, Hypot, Pow, Atan2, Times, Over,
-        Masked>(all);
+        Acos, Erfc, Sinh, Cosh, Asinh, Acosh, Atanh, Log10, Cbrt, InverseScale, CountAsReal,
+        QuickExp2, DerivedAs>(all);
+    add<T, 2, Extreme<false>, Extreme<true>, Copysign, FloorMod, Hypot, Pow, Atan2, LogAddExp,
+        Times, Over, Masked>(all);
     return all;
   });
 }

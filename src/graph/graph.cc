@@ -182,19 +182,22 @@ std::vector<Id> Graph::below(Items<Id> roots, const std::function<bool(Id)>& sto
 
 // The slice moves down to the inputs, so no kernel ever sees one.
 Id Graph::slice(Id row, Span span, bool keeps_axis) {
-  const auto is_scalar = [&](Id id) { return !nodes_[id].has(kFeatures); };
-  std::unordered_map<Id, Id> sliced = {{kAbsent, kAbsent}};
-  for (const Id id : below({row}, is_scalar)) {
+  std::unordered_map<Id, Id>& sliced = slices_[{span, keeps_axis}];
+  const auto is_known = [&](Id id) {
+    return id == kAbsent || !nodes_[id].has(kFeatures) || sliced.contains(id);
+  };
+  const auto known = [&](Id id) { return sliced.contains(id) ? sliced[id] : id; };
+  if (is_known(row)) return known(row);
+  for (const Id id : below({row}, is_known)) {
+    if (is_known(id)) continue;
     Node node = nodes_[id];
-    if (is_scalar(id)) {
-      sliced[id] = id;
-    } else if (node.op == Opcode::kInput) {
+    if (node.op == Opcode::kInput) {
       const bool is_empty = keeps_axis && span.length == 0;
       const int64_t start = is_empty ? 0 : node.span.start + (span.start * node.span.step);
       sliced[id] = input(static_cast<int>(node.payload), node.axes & ~(keeps_axis ? 0 : kFeatures),
                          {start, span.length > 1 ? span.step * node.span.step : 1, span.length});
     } else {
-      for (Id& operand : node.operands) operand = sliced[operand];
+      for (Id& operand : node.operands) operand = known(operand);
       sliced[id] = like(node, node.operands);
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -33,7 +34,7 @@ struct Span {
   int64_t step = 1;
   int64_t length = 0;
 
-  bool operator==(const Span&) const = default;
+  auto operator<=>(const Span&) const = default;
 };
 
 /// The payload of an input is its Source, and the payload of a reduction is its Axis.
@@ -95,6 +96,10 @@ class Graph {
             Id needed = kAbsent);
   /// Some features of `row`, or without `keeps_axis` just the first of them.
   Id slice(Id row, Span span, bool keeps_axis = true);
+  /// Has `slice` give `feature` for that of `row` at `place`. The two must have the same value.
+  void set_feature(Id row, int64_t place, Id feature) {
+    slices_[{{place, 1, 1}, false}][row] = feature;
+  }
   /// Adds the parts of another graph that `roots` need, and returns those. `replace` gives the node
   /// that stands for one, as it must for an input, or else kAbsent.
   std::vector<Id> copy(const Graph& from, Items<Id> roots, const std::function<Id(Id)>& replace);
@@ -125,6 +130,8 @@ class Graph {
 
   std::vector<Node> nodes_;
   std::unordered_map<Node, Id, Hash> known_;
+  /// The slices so far, by the arguments of `slice`. A formula may cut a long chain at every link.
+  std::map<std::pair<Span, bool>, std::unordered_map<Id, Id>> slices_;
 };
 
 struct Formula {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/threads/run_context.h"
+#include "graph/whole_power.h"
 
 namespace lanefold::detail::graph {
 namespace {
@@ -127,6 +128,13 @@ Code lower(const Code& code, bool is_double, Order order, Opcode kept) {
     if (instruction.op < Opcode::kMin || instruction.op == kept) {
       placed.push_back(graph.like({instruction}, placed_operands(first)));
       continue;
+    }
+    if (const auto operands = placed_operands(first);
+        instruction.op == Opcode::kPow && graph[operands[1]].op == Opcode::kConstant) {
+      if (const auto power = whole_power({graph, operands[0]}, graph[operands[1]].value())) {
+        placed.push_back(power->id());
+        continue;
+      }
     }
     // A function is a long chain, so two neighbouring calls of it are interleaved. More would
     // spill.

@@ -15,24 +15,47 @@ AxisMask axis_of(Side side) { return side == kRowSide ? kRows : kColumns; }
 
 class PairParser : TextReader {
  public:
-  PairParser(std::string_view text, const NamedCalls& calls) : TextReader(text), calls_(calls) {}
+  PairParser(std::string_view text, const NamedCalls& calls, const Within& within)
+      : TextReader(text), calls_(calls), within_(within) {}
 
   PairFormula parse() && {
     integer(0, 0);
     parameters_ = integer(0, kHuge);
     formula_.numbers = integer(0, kHuge);
     for (std::string_view name = word(); name != "="; name = word()) read_node(name);
-    integer(1, 1);
-    const Entry result = operand('n');
-    formula_.is_vector = result.length != kScalar;
-    formula_.width = formula_.is_vector ? result.length : 1;
-    formula_.pieces = {{result.id, {0, 1, formula_.width}}};
+    read_results();
     while (!rest_.empty()) read_derivation(word());
     formula_.graph = std::move(graph_);
     return std::move(formula_);
   }
 
  private:
+  // Several results lie side by side.
+  void read_results() {
+    const int64_t count = integer(1, kHuge);
+    formula_.width = 0;
+    formula_.is_vector = count > 1;
+    for (int64_t i = 0; i < count; ++i) {
+      const Entry result = operand('n');
+      formula_.is_vector = formula_.is_vector || result.length != kScalar;
+      for (const auto& [term, length] : result.segments())
+        formula_.pieces.push_back(
+            {term, {std::exchange(formula_.width, formula_.width + length), 1, length}});
+      require(formula_.width <= kHuge);
+    }
+    if (read_condition("only", formula_.keeps)) read_condition("implied", formula_.implied);
+  }
+
+  // Whether that word comes next.
+  bool read_condition(std::string_view name, Id& condition) {
+    if (rest_.substr(0, rest_.find(' ')) != name) return false;
+    word();
+    const Entry entry = operand('c');
+    require(entry.length == kScalar);
+    condition = entry.id;
+    return true;
+  }
+
   // Returns the new array's Source.
   int add_array(Side side, int64_t width) {
     std::vector<int64_t>& widths = formula_.widths[side];
@@ -54,12 +77,24 @@ class PairParser : TextReader {
     } else if (name == "parameters") {
       read_array(kRowSide, parameters_);
     } else if (name == "number") {
-      entries_.push_back({graph_.input(kFixed, 0, {integer(0, formula_.numbers - 1)})});
+      entries_.push_back({read_number()});
+    } else if (name == "within") {
+      read_within();
     } else if (name == "call") {
       read_call();
     } else {
       read_computed(name);
     }
+  }
+
+  Id read_number() { return graph_.input(kFixed, 0, {integer(0, formula_.numbers - 1)}); }
+
+  void read_within() {
+    const Entry difference = operand('n');
+    require(difference.length != kScalar && difference.joined.empty() &&
+            graph_[difference.id].has(kFeatures));
+    const Term limit(graph_, read_number());
+    entries_.push_back({within_({graph_, difference.id}, limit, word()).id()});
   }
 
   void read_call() {
@@ -69,7 +104,7 @@ class PairParser : TextReader {
     for (int64_t left = integer(0, kHuge); left > 0; --left) call.settings.push_back(real());
     for (int64_t left = integer(2, kMostArrays); left > 0; --left) {
       const Entry row = operand('n');
-      require(row.length != kScalar && graph_[row.id].op == Opcode::kInput);
+      require(row.length != kScalar && row.joined.empty() && graph_[row.id].op == Opcode::kInput);
       call.rows.emplace_back(graph_, row.id);
       call.lengths.push_back(row.length);
     }
@@ -142,12 +177,16 @@ class PairParser : TextReader {
   template <class Moved>
   void move_inputs(Moved moved) {
     const Graph from = std::exchange(graph_, {});
-    set_terms(graph_.copy(from, formula_.terms(), [&](Id id) {
+    const auto replace = [&](Id id) {
       Node node = from[id];
       if (node.op != Opcode::kInput) return kAbsent;
       if (node.payload != kFixed) moved(node);
       return graph_.input(static_cast<int>(node.payload), node.axes, node.span);
-    }));
+    };
+    set_terms(graph_.copy(from, formula_.terms(), replace));
+    for (Id* const condition : {&formula_.keeps, &formula_.implied}) {
+      if (*condition != kAbsent) *condition = graph_.copy(from, {*condition}, replace)[0];
+    }
   }
 
   void exchange_sides() {
@@ -170,6 +209,7 @@ class PairParser : TextReader {
   }
 
   const NamedCalls& calls_;
+  const Within& within_;
   PairFormula formula_;
   int64_t parameters_ = 0;
 };
@@ -189,18 +229,27 @@ std::vector<Id> PairFormula::terms() const {
   return ids;
 }
 
-PairFormula parse_pairs(std::string_view text, const NamedCalls& calls) {
-  PairFormula formula = PairParser(text, calls).parse();
+PairFormula parse_pairs(std::string_view text, const NamedCalls& calls, const Within& within) {
+  PairFormula formula = PairParser(text, calls, within).parse();
   TextReader::require(!formula.widths[kRowSide].empty() && !formula.widths[kColumnSide].empty());
   return formula;
 }
 
 std::string to_text(const PairFormula& formula, const std::vector<double>& numbers) {
-  return to_text({formula.graph, formula.terms()}, [&](const Node& input) {
+  Formula shown{formula.graph, formula.terms()};
+  const bool has_condition = formula.keeps != kAbsent && !shown.results.empty();
+  if (has_condition) shown.results.push_back(formula.keeps);
+  std::string text = to_text(shown, [&](const Node& input) {
     if (input.payload == kFixed) return join(numbers.at(input.span.start));
     const bool is_row = PairFormula::side_of(input) == kRowSide;
     return part_text(join(is_row ? "row" : "column", PairFormula::array_of(input)), input);
   });
+  if (!has_condition) return text;
+  // The condition is the last result, so it follows the last comma outside brackets.
+  size_t comma = text.size();
+  for (int depth = 0; text[--comma] != ',' || depth != 0;)
+    depth += text[comma] == ')' ? 1 : text[comma] == '(' ? -1 : 0;
+  return text.replace(comma, 1, " if");
 }
 
 }  // namespace lanefold::detail::graph

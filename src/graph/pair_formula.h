@@ -30,6 +30,9 @@ struct PairFormula {
   /// Optional: the condition under which a pair counts. Of the kinds of FoldRecipe only kLeast
   /// reads it, since the others have a term that changes nothing.
   Id keeps = kAbsent;
+  /// Optional: a condition that holds wherever `keeps` does, but for rounding. It may tell that no
+  /// pair of a block counts where `keeps` cannot.
+  Id implied = kAbsent;
 
   static int source_of(Side side, size_t array) {
     return kX1 + static_cast<int>(side + (2 * array));
@@ -58,9 +61,12 @@ struct NamedCall {
   std::vector<int64_t> lengths;
 };
 using NamedCalls = std::function<Term(const NamedCall&)>;
+/// Gives the condition that a difference of rows is no longer than `limit`, one of the formula's
+/// numbers, once both are rounded to the dtype of that name.
+using Within = std::function<Term(Term difference, Term limit, std::string_view dtype)>;
 
 /// docs/architecture-formulas.md gives the format. Throws ValueError for any other text.
-PairFormula parse_pairs(std::string_view text, const NamedCalls& calls);
+PairFormula parse_pairs(std::string_view text, const NamedCalls& calls, const Within& within);
 
 /// For people to read.
 std::string to_text(const PairFormula& formula, const std::vector<double>& numbers);

@@ -36,7 +36,16 @@ constexpr Spelling kSpellings[] = {
     {"arcsin", Opcode::kAsin, "n"},    {"arccos", Opcode::kAcos, "n"},
     {"arctan2", Opcode::kAtan2, "nn"}, {"sum", Opcode::kSum, "n"},
     {"max", Opcode::kLargest, "n"},    {"min", Opcode::kSmallest, "n"},
-    {"dot", Opcode::kDot, "nn"},       {"times", Opcode::kTimes, "nn"}};
+    {"dot", Opcode::kDot, "nn"},       {"times", Opcode::kTimes, "nn"},
+    {"fma", Opcode::kMulAdd, "nnn"},   {"erfc", Opcode::kErfc, "n"},
+    {"sinh", Opcode::kSinh, "n"},      {"cosh", Opcode::kCosh, "n"},
+    {"arcsinh", Opcode::kAsinh, "n"},  {"arccosh", Opcode::kAcosh, "n"},
+    {"arctanh", Opcode::kAtanh, "n"},  {"log10", Opcode::kLog10, "n"},
+    {"cbrt", Opcode::kCbrt, "n"},      {"logaddexp", Opcode::kLogAddExp, "nn"}};
+
+// Each segment of a row is computed apart, and long rows take a kernel for every few segments.
+constexpr int64_t kMostSegmentsOfRow = 1024;
+constexpr int64_t kMostSegments = 100'000;
 
 template <class T>
 T number_in(std::string_view text) {
@@ -98,8 +107,53 @@ void TextReader::read_computed(std::string_view name) {
     entries_.push_back({graph_.constant(real())});
   else if (name == "slice" || name == "at")
     read_slice(name == "slice");
+  else if (name == "concatenate")
+    read_concatenation();
+  else if (name == "matvec" || name == "vecmat")
+    read_matrix_product(name == "vecmat");
   else
     read_operation(name);
+}
+
+void TextReader::add_row(Joined segments) {
+  const Id first = segments[0].id;
+  std::erase_if(segments, [](const Segment& segment) { return segment.length == 0; });
+  const int64_t length = joined_length(segments);
+  require(length <= kHuge);
+  if (segments.size() <= 1) {
+    entries_.push_back({segments.empty() ? first : segments[0].id, length});
+    return;
+  }
+  segments_ += std::ssize(segments);
+  if (std::ssize(segments) > kMostSegmentsOfRow || segments_ > kMostSegments) {
+    fail<ValueError>("formula", "a row is joined from at most ", kMostSegmentsOfRow,
+                     " pieces, and all rows from ", kMostSegments, "; work on whole rows");
+  }
+  entries_.push_back({segments[0].id, length, std::move(segments)});
+}
+
+void TextReader::read_concatenation() {
+  Joined segments;
+  // One segment too many is enough for the row to be refused.
+  for (int64_t left = integer(1, kHuge); left > 0 && std::ssize(segments) <= kMostSegmentsOfRow;
+       --left) {
+    const Entry& row = operand(segments.empty()                      ? '?'
+                               : graph_[segments[0].id].is_condition ? 'c'
+                                                                     : 'n');
+    if (segments.size() == 1 && segments[0].length == 0) segments.clear();
+    if (segments.empty() || row.length != 0)
+      std::ranges::copy(row.segments(), std::back_inserter(segments));
+  }
+  add_row(std::move(segments));
+}
+
+void TextReader::read_matrix_product(bool is_transposed) {
+  const Entry row = operand('n');
+  const Entry matrix = operand('n');
+  const int64_t length = integer(1, kMostSegmentsOfRow);
+  require(row.length >= 1 && row.length <= kMostSegmentsOfRow && matrix.joined.empty() &&
+          matrix.length == row.length * length);
+  add_row(matrix_product(graph_, matrix.id, is_transposed, row.segments(), length));
 }
 
 void TextReader::read_slice(bool keeps_axis) {
@@ -111,27 +165,40 @@ void TextReader::read_slice(bool keeps_axis) {
                       (static_cast<double>(span.step) * static_cast<double>(span.length - 1));
   require(span.step != 0 && (span.length == 0 || (span.start < row.length && last >= 0 &&
                                                   last < static_cast<double>(row.length))));
-  entries_.push_back({graph_.slice(row.id, span, keeps_axis), keeps_axis ? span.length : kScalar});
+  if (row.joined.empty()) {
+    entries_.push_back(
+        {graph_.slice(row.id, span, keeps_axis), keeps_axis ? span.length : kScalar});
+  } else if (keeps_axis) {
+    add_row(slice_of(graph_, row.joined, span));
+  } else {
+    entries_.push_back({slice_of(graph_, row.joined, span)[0].id});
+  }
 }
 
 void TextReader::read_operation(std::string_view name) {
   const auto* const found = std::ranges::find(kSpellings, name, &Spelling::name);
   require(found != std::end(kSpellings));
-  std::vector<Id> ids;
+  std::vector<Entry> operands;
   int64_t length = kScalar;
   for (const char kind : found->takes) {
     const Entry& entry = operand(kind);
     require(entry.length == kScalar || length == kScalar || entry.length == length);
     length = std::max(length, entry.length);
-    ids.push_back(entry.id);
+    operands.push_back(entry);
   }
-  if (found->op < Opcode::kSum) {
-    entries_.push_back({graph_.apply(found->op, ids), length});
-    return;
+  std::vector<Joined> rows;
+  rows.reserve(operands.size());
+  // A number repeats along the row beside it.
+  for (const Entry& entry : operands)
+    rows.push_back(entry.length == length ? entry.segments() : Joined{{entry.id, length}});
+  if (found->op >= Opcode::kSum) {
+    require(length != kScalar);
+    entries_.push_back({reduce_segments(graph_, found->op, rows)});
+  } else if (length == kScalar) {
+    entries_.push_back({apply_to_segments(graph_, found->op, rows)[0].id});
+  } else {
+    add_row(apply_to_segments(graph_, found->op, rows));
   }
-  require(length != kScalar);
-  ids.push_back(kAbsent);
-  entries_.push_back({graph_.reduce(found->op, kFeatures, ids[0], length, ids[1])});
 }
 
 }  // namespace lanefold::detail::graph

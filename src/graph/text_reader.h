@@ -1,7 +1,7 @@
 // The words that the texts of all kinds of formula share.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/joined_rows.h"
 
 namespace lanefold::detail::graph {
 
@@ -19,6 +19,13 @@ class TextReader {
   struct Entry {
     Id id;
     int64_t length = kScalar;
+    /// Empty unless the row is joined from several. `id` is then only the first of them.
+    Joined joined = {};
+
+    /// A single number is a row of one.
+    Joined segments() const {
+      return joined.empty() ? Joined{{id, length == kScalar ? 1 : length}} : joined;
+    }
   };
 
   /// It reads the format's number.
@@ -40,7 +47,12 @@ class TextReader {
 
  private:
   void read_slice(bool keeps_axis);
+  void read_concatenation();
+  void read_matrix_product(bool is_transposed);
   void read_operation(std::string_view name);
+  void add_row(Joined segments);
+
+  int64_t segments_ = 0;
 };
 
 }  // namespace lanefold::detail::graph

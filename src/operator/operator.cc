@@ -18,9 +18,9 @@ const Value& Call::value(std::string_view attribute_name) const {
 
 Operator::Operator(Schema schema, Planner planner) : schema_(std::move(schema)) {
   if (schema_.inputs.empty() || schema_.inputs[0].optional || schema_.inputs[0].dtype ||
-      schema_.inputs.size() + schema_.outputs.size() > detail::kMaxOperands) {
+      schema_.inputs.size() + schema_.outputs.size() > detail::kMaxCallOperands) {
     fail<ValueError>(schema_.name, "a schema needs a required first input, and at most ",
-                     detail::kMaxOperands, " inputs and outputs");
+                     detail::kMaxCallOperands, " inputs and outputs");
   }
   detail::PlanOrigin origin{schema_.name, {}, schema_.outputs, std::move(planner)};
   for (const InputSchema& input : schema_.inputs) origin.inputs.push_back(input.name);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "lanefold/detail/core/limits.h"
 #include "lanefold/detail/ops/operator.h"
+#include "schedule/backend.h"
 
 namespace lanefold::detail {
 
@@ -60,8 +60,8 @@ class PreparedCall {
   void take_detours(const Operator& op, const Arguments& arguments, Allocator& allocator);
 
   Plan plan_;
-  std::array<const void*, kMaxOperands> inputs_{};
-  std::array<void*, kMaxOperands> outputs_{};
+  std::array<const void*, kMaxCallOperands> inputs_{};
+  std::array<void*, kMaxCallOperands> outputs_{};
   std::vector<Detour> detours_;
   std::span<std::byte> workspace_;
 };

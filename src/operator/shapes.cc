@@ -62,7 +62,7 @@ OptionalSpec gradient_of(const Call& call, const std::string& input) {
 
 }  // namespace
 
-Dims batch_shape(const Call& call) {
+Dims batch_shape(const Call& call, size_t count) {
   const std::vector<InputSchema>& inputs = call.schema->inputs;
   const auto batch_of = [&](size_t i) {
     return call.inputs[i]
@@ -70,7 +70,8 @@ Dims batch_shape(const Call& call) {
                : Dims{};
   };
   Dims shape;
-  for (size_t i = 0; i < inputs.size(); ++i) {
+  for (size_t i = 0; i < std::min(count, inputs.size()); ++i) {
+    if (!call.inputs[i]) continue;
     for (size_t earlier = 0; earlier < i; ++earlier) {
       if (broadcast_shapes(batch_of(earlier), batch_of(i))) continue;
       fail<ValueError>(call.name, inputs[earlier].name, " and ", inputs[i].name,

@@ -9,8 +9,8 @@ namespace lanefold::detail {
 /// The output for the parameters of the call's metric, in the compute type.
 inline constexpr std::string_view kParameterGradient = "grad_parameters";
 
-/// The shape to which the inputs' batch axes broadcast.
-Dims batch_shape(const Call& call);
+/// The shape to which the batch axes of the first `count` inputs broadcast, by default of all.
+Dims batch_shape(const Call& call, size_t count = SIZE_MAX);
 
 /// From the batch shape and the core axes, as Schema describes.
 std::vector<OptionalSpec> outputs_from_axes(const Call& call);

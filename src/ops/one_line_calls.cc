@@ -1,10 +1,12 @@
 #include "lanefold/lanefold.h"
 #include "metrics/metric.h"
+#include "operator/clouds.h"
 
 namespace lanefold {
 namespace {
 
 using detail::attributes_from;
+using detail::with_clouds;
 
 template <class T>
 Value value_or_none(const std::optional<T>& value) {
@@ -50,7 +52,7 @@ PairGradients radius_backward(const ConstView& grad, const ConstView& x1, const 
 }
 
 Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& options) {
-  return ops::softmin()({x1, x2, options.bias},
+  return ops::softmin()(with_clouds({x1, x2, options.bias}, options),
                         attributes_from(options, {{"temperature", options.temperature}}),
                         {.progress = options.progress})[0]
       .value();
@@ -59,7 +61,7 @@ Tensor softmin(const ConstView& x1, const ConstView& x2, const SoftminOptions& o
 SoftminGradients softmin_backward(const ConstView& grad, const ConstView& x1, const ConstView& x2,
                                   const SoftminOptions& options) {
   const auto results =
-      ops::softmin_backward()({grad, x1, x2, options.bias},
+      ops::softmin_backward()(with_clouds({grad, x1, x2, options.bias}, options),
                               attributes_from(options, {{"temperature", options.temperature},
                                                         {"needs_x1", options.needs_x1},
                                                         {"needs_x2", options.needs_x2},

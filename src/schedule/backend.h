@@ -23,7 +23,7 @@ struct Search;
 class SearchSteps;
 
 using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits,
-                          FindOwners, FillDiagonal, RunningTotals>;
+                          FindOwners, FillSkipped, KeepLeast, RunningTotals>;
 
 /// Plans, runs and allocates for one call. Its errors are in the name of the operator `op`.
 ///
@@ -64,6 +64,15 @@ class Backend {
   virtual bool has_room(int64_t /*bytes*/) const { return true; }
   /// Waits for the work on the default stream, and gives a value in the device's memory.
   virtual int64_t read(const int64_t* value) const { return *value; }
+  /// Where the host can read a tensor: at `data`, or in `copy`. Null while a graph is being
+  /// captured.
+  virtual const std::byte* on_host(const TensorSpec& /*spec*/, const std::byte* data,
+                                   const RunOptions& /*options*/,
+                                   std::vector<std::byte>& /*copy*/) const {
+    return data;
+  }
+  /// Throws ValueError if no sum on this device can have that method.
+  virtual void require_method(SumMethod /*method*/) const {}
   /// Makes the checks that only this device needs, and runs the plan's executable.
   virtual void run(const PlanState& plan, const RunArgs& args) const = 0;
 
@@ -131,6 +140,9 @@ class Backend {
   Device device_;
   Machine machine_;
 };
+
+/// The inputs and outputs of an operator: those of a formula, and the four tables of clouds.
+inline constexpr int kMaxCallOperands = kMaxOperands + 4;
 
 /// What plans keep of their operator, so that they may outlive it.
 struct PlanOrigin {

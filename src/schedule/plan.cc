@@ -9,6 +9,25 @@ namespace {
 using detail::fail;
 using detail::PlanState;
 
+// A list of inputs may stop before optional ones that the plan leaves out.
+class AllInputs {
+ public:
+  AllInputs(const PlanState& state, Items<const void*> given) : all_(given) {
+    const std::span specs(state.inputs);
+    if (given.size() >= specs.size() ||
+        std::ranges::any_of(specs.subspan(given.size()), &OptionalSpec::has_value))
+      return;
+    std::ranges::copy(given, padded_.begin());
+    all_ = std::span(padded_.data(), specs.size());
+  }
+
+  Items<const void*> pointers() const { return all_; }
+
+ private:
+  std::array<const void*, detail::kMaxCallOperands> padded_{};
+  Items<const void*> all_;
+};
+
 template <class Pointer>
 void check_pointers(const PlanState& state, Items<Pointer> pointers,
                     const std::vector<OptionalSpec>& specs, const std::vector<std::string>& names,
@@ -97,6 +116,8 @@ PlanSummary Plan::summary() const {
 }
 
 bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
+  const AllInputs all(*state_, inputs);
+  inputs = all.pointers();
   check_pointers(*state_, inputs, state_->inputs, state_->origin->inputs, "input");
   check_pointers(*state_, outputs, state_->outputs, state_->origin->outputs, "output");
   check_outputs_apart(*state_, outputs);
@@ -110,6 +131,8 @@ bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
 void Plan::run(Items<const void*> inputs, Items<void*> outputs, std::span<std::byte> workspace,
                const RunOptions& options) const {
   const PlanState& state = *state_;
+  const AllInputs all(state, inputs);
+  inputs = all.pointers();
   check_pointers(state, inputs, state.inputs, state.origin->inputs, "input");
   check_pointers(state, outputs, state.outputs, state.origin->outputs, "output");
   const size_t given = workspace.data() != nullptr ? workspace.size() : 0;

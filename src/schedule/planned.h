@@ -34,9 +34,10 @@ Planned planned(Outline outline, Run run) {
   return std::make_unique<Made>(std::move(outline), std::move(run));
 }
 
-/// Counts a part's threads and launches in the summary of the whole.
+/// Counts a part's threads and launches in the summary of the whole, which takes the first method.
 inline void include(PlanSummary& whole, const PlanSummary& part) {
   whole.threads = std::max(whole.threads, part.threads);
+  if (whole.method.empty()) whole.method = part.method;
   whole.launches.insert(whole.launches.end(), part.launches.begin(), part.launches.end());
   if (part.evaluator != "compiled" && whole.evaluator != "interpreter")
     whole.evaluator = part.evaluator;

@@ -249,20 +249,97 @@ struct AddToPoints : ChosenPoints {
   }
 };
 
-/// Sets the pairs of each row with the column of the same number.
-struct FillDiagonal : SlabRows {
-  static constexpr const char* kName = "fill_diagonal";
+/// Which columns a row meets. It stays within the tables even if their entries are invalid.
+struct RowClouds {
+  struct Columns {
+    int64_t first, end;
+  };
+  /// The packed clouds of a batch entry, and the strides along their offsets. 0 for padded clouds.
+  int64_t packed;
+  int64_t strides[2];
+
+  /// The tables are those of the row's batch entry. A side that has no lengths gives null.
+  LANEFOLD_INLINE Columns columns_of(const std::byte* of_rows, const std::byte* of_columns,
+                                     int64_t row) const {
+    if (packed == 0) {
+      if (of_rows != nullptr && row >= read_at<int64_t>(of_rows)) return {0, 0};
+      return {0, of_columns != nullptr ? read_at<int64_t>(of_columns) : INT64_MAX};
+    }
+    const int64_t cloud = count_while(packed - 1, [&](int64_t i) {
+      return read_at<int64_t>(of_rows + ((i + 1) * strides[0])) <= row;
+    });
+    return {read_at<int64_t>(of_columns + (cloud * strides[1])),
+            read_at<int64_t>(of_columns + ((cloud + 1) * strides[1]))};
+  }
+};
+
+/// Sets the pairs that do not count: those outside a row's cloud, and perhaps the diagonal.
+struct FillSkipped : SlabRows {
+  static constexpr const char* kName = "fill_skipped";
+  enum Operand : uint8_t { kSlab, kRowTable, kColumnTable };
   bool is_double;
   double value;
+  bool exclude_self;
+  bool has_clouds;
+  RowClouds clouds;
+  /// The slab's batch, in the two tables.
+  Positions batch;
 
-  LANEFOLD_INLINE int64_t row_length() const { return 1; }
+  LANEFOLD_INLINE int64_t row_length() const { return has_clouds ? slab_columns : 1; }
+  LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
+    is_double ? fill<double>(row, lane, lanes) : fill<float>(row, lane, lanes);
+  }
+
+  template <class T>
+  LANEFOLD_INLINE void fill(int64_t row, int lane, int lanes) const {
+    T* const pairs = operand<T>(kSlab) + (row * slab_columns);
+    const auto filler = static_cast<T>(value);
+    const int64_t number = first_row + (row % slab_rows);
+    const int64_t own = number - first_column;
+    const bool has_own = exclude_self && own >= 0 && own < slab_columns;
+    if (has_own && own % lanes == lane) pairs[own] = filler;
+    if (!has_clouds) return;
+    const auto table = [&](int side) -> const std::byte* {
+      const std::byte* const start = data[kRowTable + side];
+      return start != nullptr ? start + batch.offset(row / slab_rows, side) : nullptr;
+    };
+    const RowClouds::Columns kept = clouds.columns_of(table(0), table(1), number);
+    for (int64_t column = lane; column < slab_columns; column += lanes) {
+      if (first_column + column < kept.first || first_column + column >= kept.end)
+        pairs[column] = filler;
+    }
+  }
+};
+
+/// Merges each row of a slab into that row's least key and its column. A key of -0 marks a pair
+/// that does not count. Ties go to the earlier column, and NaN goes last.
+struct KeepLeast : SlabRows {
+  static constexpr const char* kName = "keep_least";
+  enum Operand : uint8_t { kSlab, kLeast, kIndex };
+  bool is_double;
+  /// Whether it only sets the result of a row with no pair.
+  bool opens;
+
+  LANEFOLD_INLINE int64_t row_length() const { return opens ? 1 : slab_columns; }
   LANEFOLD_INLINE void run(int64_t row, int lane, int /*lanes*/) const {
-    const int64_t column = first_row + (row % slab_rows) - first_column;
-    if (lane != 0 || column < 0 || column >= slab_columns) return;
-    if (is_double)
-      operand<double>(0)[(row * slab_columns) + column] = value;
-    else
-      operand<float>(0)[(row * slab_columns) + column] = static_cast<float>(value);
+    if (lane == 0) is_double ? merge<double, uint64_t>(row) : merge<float, uint32_t>(row);
+  }
+
+  template <class T, class Word>
+  LANEFOLD_INLINE void merge(int64_t row) const {
+    constexpr Word kMinusZero = Word{1} << ((8 * sizeof(Word)) - 1);
+    T least = opens ? static_cast<T>(HUGE_VAL) : operand<T>(kLeast)[row];
+    int64_t index = opens ? -1 : operand<int64_t>(kIndex)[row];
+    for (int64_t column = 0; !opens && column < slab_columns; ++column) {
+      const std::byte* const pair = data[kSlab] + (((row * slab_columns) + column) * sizeof(T));
+      const auto key = read_at<T>(pair);
+      const bool beats = index < 0 || (!(least <= key) && !std::isnan(key));
+      if (!beats || read_at<Word>(pair) == kMinusZero) continue;
+      least = key;
+      index = first_column + column;
+    }
+    operand<T>(kLeast)[row] = least;
+    operand<int64_t>(kIndex)[row] = index;
   }
 };
 

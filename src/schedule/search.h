@@ -3,6 +3,7 @@
 
 #include "lanefold/detail/core/search_method.h"
 #include "schedule/bound_metric.h"
+#include "schedule/cloud_tables.h"
 #include "schedule/consumer.h"
 #include "schedule/pairs.h"
 #include "schedule/slabs.h"
@@ -96,6 +97,7 @@ struct Search {
            !has(kOffsets1);
   }
 
+  CloudTables tables() const;
   OperandPointers pointers(const RunArgs& args) const;
   /// Throws ValueError, which names the entry, unless the tables from kLengths1 to kStarts are in
   /// range. They are on the host.

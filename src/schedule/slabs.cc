@@ -181,12 +181,13 @@ void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args,
     do {
       const Script& script = script_at(pass, origin);
       const Script::Steps& work = script.sweeps_[sweep];
-      if (!is_wanted || pass.slab == shape_ || is_wanted(origin, script.extents())) {
+      const bool is_once = work.kind == Script::Sweep::kOnce;
+      if (!is_wanted || is_once || pass.slab == shape_ || is_wanted(origin, script.extents())) {
         for (const auto& step : work.steps)
           step.run(args, origin, args.workspace + temporaries_end_,
                    args.workspace - constants_.bytes());
       }
-      if (work.kind == Script::Sweep::kOnce) break;
+      if (is_once) break;
       origin[last] += pass.slab[last];
     } while (origin[last] < shape_[last]);
   }

@@ -145,7 +145,7 @@ class Slabs : public Executable {
   int64_t pairs() const override;
   PlanSummary summary() const override;
   void run(const RunArgs& args) const override { run(args, nullptr); }
-  /// In a pass of several slabs, leaves out the slabs that are not wanted.
+  /// In a pass of several slabs, a sweep over every slab leaves out those that are not wanted.
   void run(const RunArgs& args, const Wanted& is_wanted) const;
 
  private:

@@ -7,8 +7,72 @@
 namespace lanefold::detail::spatial {
 namespace {
 
-// Points move between the tree's records and spare ones, and keep their order. So equal points end
-// in the order of their rows.
+// Points move between two arrays of records, and keep their order. So equal points end in the order
+// of their rows.
+template <class U>
+class Halver {
+ public:
+  Halver(int64_t dimensions, RankLoop<U> select) : width_(dimensions + 1), select_(select) {}
+
+  /// Puts the `half` lowest records first, and gives the axis and the key at which they end.
+  std::pair<int64_t, U> halve(const U* from, U* to, U* keys, int64_t count, int64_t half) const {
+    const int64_t axis = widest_axis(from, count);
+    for (int64_t i = 0; i < count; ++i) keys[i] = from[(i * width_) + axis];
+    const Ranked<U> middle = select_(keys, count, half);
+    const auto dealer = width_ == 3   ? &Halver::deal<3>
+                        : width_ == 4 ? &Halver::deal<4>
+                                      : &Halver::deal<0>;
+    (this->*dealer)(from, to, count, half, axis, middle);
+    note_work(0, count * width_);
+    return {axis, middle.key};
+  }
+
+ private:
+  // The first `ties` points that equal the middle key go to the low half.
+  template <int64_t kWidth>
+  void deal(const U* from, U* to, int64_t count, int64_t half, int64_t axis,
+            Ranked<U> split) const {
+    const int64_t width = kWidth != 0 ? kWidth : width_;
+    const auto [middle, ties] = split;
+    const int64_t bytes = width * int64_t{sizeof(U)};
+    const U* record = from;
+    int64_t low = 0;
+    int64_t i = 0;
+    const auto put = [&](int64_t is_low) {
+      const int64_t high = half + i - low;
+      std::memcpy(bytes_of(to) + ((high + ((low - high) & -is_low)) * bytes), record, bytes);
+      low += is_low;
+    };
+    for (int64_t left = ties; left > 0; ++i, record += width) {
+      put(record[axis] <= middle ? 1 : 0);
+      left -= record[axis] == middle ? 1 : 0;
+    }
+    for (; i < count; ++i, record += width) put(record[axis] < middle ? 1 : 0);
+  }
+
+  // Judged by a sample of the records.
+  int64_t widest_axis(const U* records, int64_t count) const {
+    const int64_t samples = std::min<int64_t>(count, count > 1024 ? 64 : 16);
+    const int64_t apart = count / samples * width_;
+    int64_t best = 0;
+    U widest = 0;
+    for (int64_t axis = 0; axis < width_ - 1; ++axis) {
+      U low = records[((count - 1) * width_) + axis];
+      U high = low;
+      for (int64_t i = 0; i < samples; ++i) {
+        low = std::min(low, records[(i * apart) + axis]);
+        high = std::max(high, records[(i * apart) + axis]);
+      }
+      best = high - low > widest ? axis : best;
+      widest = std::max(widest, high - low);
+    }
+    return best;
+  }
+
+  int64_t width_;
+  RankLoop<U> select_;
+};
+
 template <class U>
 class Splitter {
  public:
@@ -17,26 +81,18 @@ class Splitter {
   Splitter(const Tree<U>& tree, U* spare, U* keys, RankLoop<U> select, const SameRows& same_rows)
       : tree_(tree),
         width_(tree.dimensions + 1),
-        select_(select),
+        halver_(tree.dimensions, select),
         same_rows_(same_rows),
         spare_(spare),
         keys_(keys) {}
 
   void split(int64_t node) const {
     const auto [first, count] = tree_.positions(node);
-    const int64_t half = tree_.positions(2 * node).count;
-    const U* const from = records_of(node) + (first * width_);
-    const int64_t axis = widest_axis(from, count);
-    U* const keys = keys_ + first;
-    for (int64_t i = 0; i < count; ++i) keys[i] = from[(i * width_) + axis];
-    const Ranked<U> middle = select_(keys, count, half);
-    tree_.field(node, Tree<U>::kSplit) = middle.key;
+    const auto [axis, middle] =
+        halver_.halve(records_of(node) + (first * width_), records_of(2 * node) + (first * width_),
+                      keys_ + first, count, tree_.positions(2 * node).count);
+    tree_.field(node, Tree<U>::kSplit) = middle;
     set_axis(node, axis);
-    const auto dealer = width_ == 3   ? &Splitter::deal<3>
-                        : width_ == 4 ? &Splitter::deal<4>
-                                      : &Splitter::deal<0>;
-    (this->*dealer)(from, records_of(2 * node) + (first * width_), count, half, axis, middle);
-    note_work(0, count * width_);
   }
 
   void finish_leaf(int64_t node) const {
@@ -75,28 +131,6 @@ class Splitter {
   }
 
  private:
-  // The first `ties` points that equal the middle key go to the low half.
-  template <int64_t kWidth>
-  void deal(const U* from, U* to, int64_t count, int64_t half, int64_t axis,
-            Ranked<U> split) const {
-    const int64_t width = kWidth != 0 ? kWidth : width_;
-    const auto [middle, ties] = split;
-    const int64_t bytes = width * int64_t{sizeof(U)};
-    const U* record = from;
-    int64_t low = 0;
-    int64_t i = 0;
-    const auto put = [&](int64_t is_low) {
-      const int64_t high = half + i - low;
-      std::memcpy(bytes_of(to) + ((high + ((low - high) & -is_low)) * bytes), record, bytes);
-      low += is_low;
-    };
-    for (int64_t left = ties; left > 0; ++i, record += width) {
-      put(record[axis] <= middle ? 1 : 0);
-      left -= record[axis] == middle ? 1 : 0;
-    }
-    for (; i < count; ++i, record += width) put(record[axis] < middle ? 1 : 0);
-  }
-
   // The root's points start in the spare records.
   U* records_of(int64_t node) const {
     return std::bit_width(static_cast<uint64_t>(node)) % 2 != 0 ? spare_ : tree_.records;
@@ -104,25 +138,6 @@ class Splitter {
 
   void set_axis(int64_t node, int64_t axis) const {
     tree_.field(node, Tree<U>::kAxis) = std::bit_cast<U>(static_cast<typename Tree<U>::Word>(axis));
-  }
-
-  // Judged by a sample of the records.
-  int64_t widest_axis(const U* records, int64_t count) const {
-    const int64_t samples = std::min<int64_t>(count, count > 1024 ? 64 : 16);
-    const int64_t apart = count / samples * width_;
-    int64_t best = 0;
-    U widest = 0;
-    for (int64_t axis = 0; axis < tree_.dimensions; ++axis) {
-      U low = records[((count - 1) * width_) + axis];
-      U high = low;
-      for (int64_t i = 0; i < samples; ++i) {
-        low = std::min(low, records[(i * apart) + axis]);
-        high = std::max(high, records[(i * apart) + axis]);
-      }
-      best = high - low > widest ? axis : best;
-      widest = std::max(widest, high - low);
-    }
-    return best;
   }
 
   bool are_same(int64_t first, int64_t second) const {
@@ -133,7 +148,7 @@ class Splitter {
 
   const Tree<U>& tree_;
   int64_t width_;
-  RankLoop<U> select_;
+  Halver<U> halver_;
   const SameRows& same_rows_;
   U* spare_;
   U* keys_;
@@ -181,6 +196,40 @@ std::array<int64_t, Tree<U>::kTogether> Tree<U>::find_leaves(const U* points) co
   return reached;
 }
 
+template <class U>
+void order_points(U* records, U* spare, int64_t dimensions, int64_t count, int64_t leaf,
+                  int workers, RankLoop<U> select, int32_t* order) {
+  const Halver<U> halver(dimensions, select);
+  const int64_t width = dimensions + 1;
+  const int depth = ceil_log2(ceil_div(count, leaf));
+  const auto run_of = [&](int64_t node) {
+    const int level = static_cast<int>(std::bit_width(static_cast<uint64_t>(node))) - 1;
+    const int64_t size = leaf << (depth - level);
+    const Range run = Range{0, count}.piece(std::min((node - (1 << level)) * size, count), size);
+    const int64_t start = run.first * width;
+    return level % 2 == 0 ? std::tuple{run, size / 2, records + start, spare + start}
+                          : std::tuple{run, size / 2, spare + start, records + start};
+  };
+  const auto split = [&](int64_t node) {
+    const auto [run, half, from, to] = run_of(node);
+    if (run.count > half)
+      halver.halve(from, to, spare + (count * width) + run.first, run.count, half);
+    else
+      std::copy_n(from, run.count * width, to);
+  };
+  const auto list = [&](int64_t node) {
+    const auto [run, half, from, to] = run_of(node);
+    for (int64_t i = 0; i < run.count; ++i)
+      order[run.first + i] = static_cast<int32_t>(
+          std::bit_cast<typename Tree<U>::Word>(from[(i * width) + dimensions]));
+  };
+  traverse_nodes(depth, workers, split, list, [](int64_t /*node*/) {});
+}
+
+template void order_points(float*, float*, int64_t, int64_t, int64_t, int, RankLoop<float>,
+                           int32_t*);
+template void order_points(double*, double*, int64_t, int64_t, int64_t, int, RankLoop<double>,
+                           int32_t*);
 template struct Tree<float>;
 template struct Tree<double>;
 

@@ -37,6 +37,28 @@ struct Frame {
   int64_t count;
 };
 
+/// Visits each leaf, and each other node both before and after its children. Workers take whole
+/// subtrees.
+void traverse_nodes(int depth, int workers, auto before, auto at_leaf, auto after) {
+  const auto on_level = [&](int level, auto visit) {
+    run_tasks(workers, int64_t{1} << level, [&](int /*worker*/, TaskQueue& queue) {
+      for (int64_t task = 0; queue.take(task);) visit((int64_t{1} << level) + task);
+    });
+  };
+  // NOLINTNEXTLINE(misc-no-recursion): the tree is balanced.
+  const auto subtree = [&](const auto& self, int64_t node) -> void {
+    if (node >> depth != 0) return at_leaf(node);
+    before(node);
+    self(self, 2 * node);
+    self(self, (2 * node) + 1);
+    after(node);
+  };
+  const int shared = workers > 1 ? std::min(depth, ceil_log2(workers) + 2) : 0;
+  for (int level = 0; level < shared; ++level) on_level(level, before);
+  on_level(shared, [&](int64_t node) { subtree(subtree, node); });
+  for (int64_t node = (int64_t{1} << shared) - 1; node > 0; --node) after(node);
+}
+
 /// U is the type of a coordinate. A position counts points in the tree's order.
 template <class U>
 struct Tree {
@@ -86,26 +108,8 @@ struct Tree {
   /// `points` is [dimension][kTogether].
   std::array<int64_t, kTogether> find_leaves(const U* points) const;
 
-  /// Visits each leaf, and each other node both before and after its children. Workers take whole
-  /// subtrees.
   void traverse(int workers, auto before, auto at_leaf, auto after) const {
-    const auto on_level = [&](int level, auto visit) {
-      run_tasks(workers, int64_t{1} << level, [&](int /*worker*/, TaskQueue& queue) {
-        for (int64_t task = 0; queue.take(task);) visit((int64_t{1} << level) + task);
-      });
-    };
-    // NOLINTNEXTLINE(misc-no-recursion): the tree is balanced.
-    const auto subtree = [&](const auto& self, int64_t node) -> void {
-      if (is_leaf(node)) return at_leaf(node);
-      before(node);
-      self(self, 2 * node);
-      self(self, (2 * node) + 1);
-      after(node);
-    };
-    const int shared = workers > 1 ? std::min(depth, ceil_log2(workers) + 2) : 0;
-    for (int level = 0; level < shared; ++level) on_level(level, before);
-    on_level(shared, [&](int64_t node) { subtree(subtree, node); });
-    for (int64_t node = (int64_t{1} << shared) - 1; node > 0; --node) after(node);
+    traverse_nodes(depth, workers, before, at_leaf, after);
   }
 
   int64_t dimensions;
@@ -116,6 +120,13 @@ struct Tree {
   U* records;
   U* nodes;
 };
+
+/// Orders points as a k-d tree would whose nodes are aligned runs of `leaf` times a power of two.
+/// Each record has `dimensions` coordinates that are not NaN, and then the point's number as a
+/// Tree's Word. `records` are overwritten, and `spare` has room for as many and a key for each.
+template <class U>
+void order_points(U* records, U* spare, int64_t dimensions, int64_t count, int64_t leaf,
+                  int workers, RankLoop<U> select, int32_t* order);
 
 /// A depth-first walk, in which the caller tests each node and then enters or skips it.
 class TreeCursor {  // NOLINT(*-member-init): the stack is written before it is read.

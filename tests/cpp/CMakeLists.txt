@@ -51,6 +51,7 @@ add_executable(lanefold_tests
   allocation_failure_test.cc
   allocation_test.cc
   allocator.cc
+  bound_test.cc
   c_api_test.cc
   cgroup_test.cc
   errors_test.cc

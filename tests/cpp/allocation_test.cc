@@ -52,6 +52,21 @@ TEST(Allocation, NoneInASearch) {
   }
 }
 
+TEST(Allocation, NoneInASumThatSkips) {
+  const Inputs inputs({{300, 3}, {900, 3}});
+  const Tensor sums(DType::kFloat32, {300, 3});
+  for (const SumMethod method : {SumMethod::kTree, SumMethod::kGrid}) {
+    const Plan plan =
+        ops::kernel_matmul().plan({inputs.x1.spec, inputs.x2.spec, inputs.x2.spec},
+                                  {{"method", static_cast<int64_t>(method)}}, {}, with_threads(1));
+    std::vector<std::byte> workspace(plan.workspace_bytes());
+    const auto run = [&] {
+      plan.run({inputs.x1.data, inputs.x2.data, inputs.x2.data}, {sums.data}, workspace);
+    };
+    EXPECT_EQ(allocations_in(run), 0) << static_cast<int>(method);
+  }
+}
+
 // Subnormal points take the scaled sums and the general gradient; an infinite one takes the retry.
 TEST(Allocation, NoneOnTheRarePathsOfAnyNorm) {
   for (const double p : kEveryNorm) {

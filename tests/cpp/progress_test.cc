@@ -67,8 +67,15 @@ TEST_P(Reporting, FalseCancels) {
       [&](const Progress& progress) {
         knn(x, x, 1, {.progress = progress, .method = SearchMethod::kBrute});
       },
-      [&](const Progress& progress) { softmin(x, x, {.progress = progress}); },
-      [&](const Progress& progress) { softmin_backward(grad, x, x, {.progress = progress}); }};
+      [&](const Progress& progress) {
+        softmin(x, x, {.progress = progress, .method = SumMethod::kBrute});
+      },
+      [&](const Progress& progress) {
+        softmin_backward(grad, x, x, {.progress = progress, .method = SumMethod::kBrute});
+      },
+      [&](const Progress& progress) {
+        softmin(x, x, {.temperature = 1e9, .progress = progress, .method = SumMethod::kTree});
+      }};
   for (const auto& call : calls) {
     Observer observer{.stops = true};
     EXPECT_THROW(call(std::ref(observer)), Cancelled);
@@ -103,9 +110,10 @@ TEST_P(Reporting, CallbackOfCCancelsAndThePlanRunsAgain) {
     const DLTensor x = {line_.data(), {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shape.data(), nullptr, 0};
     const DLTensor* inputs[] = {&x, &x};
     lf_operands operands = {inputs, 2, nullptr, 0};
-    const lf_attribute cold = {"temperature", LF_REAL, 0, 1e-3, nullptr, 0};
+    const lf_attribute cold[] = {{"temperature", LF_REAL, 0, 1e-3, nullptr, 0},
+                                 {"method", LF_INTEGER, LF_BRUTE, 0, nullptr, 0}};
     lf_plan* plan = nullptr;
-    ASSERT_EQ(lf_plan_create("softmin", &operands, &cold, 1, &plan), LF_OK) << lf_last_error();
+    ASSERT_EQ(lf_plan_create("softmin", &operands, cold, 2, &plan), LF_OK) << lf_last_error();
 
     DLTensor out;
     size_t bytes = 0;

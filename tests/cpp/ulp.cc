@@ -21,6 +21,10 @@ constexpr auto kFloorMod = [](auto x, auto y) {
   if (rest == 0) return std::copysign(rest, y);
   return (rest < 0) == (y < 0) ? rest : rest + y;
 };
+constexpr auto kLogAddExp = [](auto x, auto y) {
+  if (x < y) std::swap(x, y);
+  return x + std::log1p(std::exp(x == y ? 0 : y - x));
+};
 constexpr Function kFunctions[] = {
     function_of(
         user::exp, [](auto x, auto) { return std::exp(x); }, 1),
@@ -59,6 +63,23 @@ constexpr Function kFunctions[] = {
         user::floor, [](auto x, auto) { return std::floor(x); }, 0),
     function_of(
         user::atan2, [](auto x, auto y) { return std::atan2(x, y); }, 2),
+    function_of(
+        user::erfc, [](auto x, auto) { return std::erfc(x); }, 4),
+    function_of(
+        user::sinh, [](auto x, auto) { return std::sinh(x); }, 2),
+    function_of(
+        user::cosh, [](auto x, auto) { return std::cosh(x); }, 2),
+    function_of(
+        user::asinh, [](auto x, auto) { return std::asinh(x); }, 2),
+    function_of(
+        user::acosh, [](auto x, auto) { return std::acosh(x); }, 2),
+    function_of(
+        user::atanh, [](auto x, auto) { return std::atanh(x); }, 2),
+    function_of(
+        user::log10, [](auto x, auto) { return std::log10(x); }, 2),
+    function_of(
+        user::cbrt, [](auto x, auto) { return std::cbrt(x); }, 2),
+    function_of(user::logaddexp, kLogAddExp, 2),
     function_of(user::floor_mod, kFloorMod, 0.501)};
 
 template <class T>
@@ -79,7 +100,18 @@ class Sampler {
     if (name == "log1p")
       return {kind < 4 ? between(-1, 3) : kind < 7 ? small() : near_one() - 2, 0};
     if (name == "erf") return {kind < 7 ? between(-6, 6) * between(0, 1) : small(), 0};
-    if (name == "asin" || name == "acos")
+    if (name == "erfc")
+      return {kind < 4 ? between(-2, 2) : kind < 7 ? between(-6, std::sqrt(-kLowest)) : small(), 0};
+    if (name == "sinh" || name == "cosh" || name == "asinh")
+      return {kind < 3   ? between(-kHighest - 1, kHighest + 1)
+              : kind < 7 ? between(-3, 3)
+                         : small(),
+              0};
+    if (name == "logaddexp") {
+      const T x = kind < 3 ? between(-3, 3) : kind < 7 ? small() : 1 / small();
+      return {x, x + (drawn_ / 8 % 4 == 0 ? between(kLowest, -kLowest) : between(-4, 4))};
+    }
+    if (name == "asin" || name == "acos" || name == "atanh")
       return {kind < 6 ? between(-1, 1) : kind < 7 ? small() : -near_one(), 0};
     if (name == "sin" || name == "cos" || name == "tan") return {angle(kind), 0};
     if (name == "rint" || name == "floor")
@@ -198,6 +230,14 @@ double error_in_ulps(Wide got, Wide exact, bool special) {
   return static_cast<double>(std::ldexp(error, -exponent) * F::kValuesInBinade);
 }
 
+// Where a negative operand of logaddexp cancels the term that is added to it, errors are in ULP of
+// that term. Moving both values to its size measures them so.
+template <class Wide>
+std::pair<Wide, Wide> without_cancellation(Wide got, Wide exact, double larger) {
+  if (!std::isfinite(exact) || exact - larger <= std::abs(exact)) return {got, exact};
+  return {got - larger, exact - larger};
+}
+
 // A quick test that settles nearly every result, so that few pay for error_in_ulps.
 template <class T, class Wide>
 bool is_plainly_within(double ulps, double got, Wide exact) {
@@ -237,6 +277,7 @@ WorstError worst_of(const Function& function, const std::vector<Tensor>& inputs,
   const auto is_special = [](double x) { return x == 0 || std::abs(x) == 1 || !std::isfinite(x); };
   const bool is_hypot = function.name() == "hypot";
   const bool is_pow = function.name() == "pow";
+  const bool is_logaddexp = function.name() == "logaddexp";
   double worst = 0;
   size_t index = 0;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -255,7 +296,10 @@ WorstError worst_of(const Function& function, const std::vector<Tensor>& inputs,
       exact = function.in_double(x, y);
     }
     if (!special && is_plainly_within<T>(std::min(worst, 0.99), got, exact)) continue;
-    double ulps = error_in_ulps<T, typename F::Wide>(got, exact, special);
+    const auto [measured, wanted] =
+        is_logaddexp ? without_cancellation<typename F::Wide>(got, exact, std::max(x, y))
+                     : std::pair<typename F::Wide, typename F::Wide>(got, exact);
+    double ulps = error_in_ulps<T>(measured, wanted, special && !is_logaddexp);
     if (is_hypot && ulps > 0.5 && ulps < kInf && !is_next_to_rounded(results[i], exact))
       ulps = kInf;
     if (ulps <= worst) continue;

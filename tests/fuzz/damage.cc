@@ -53,7 +53,7 @@ void damage_attributes(Choices& choices, std::vector<Attribute>& attributes) {
   if (attributes.empty() || choices.one_in(3)) {
     attributes.push_back({choices.pick<std::string>(
         {"p", "root", "k", "exclude_self", "temperature", "needs_x1", "needs_bias", "axis",
-         "keepdims", "", "P", "%s%n", std::string(3000, 'x')})});
+         "keepdims", "method", "", "P", "%s%n", std::string(3000, 'x')})});
     std::swap(attributes.back(), choices.among(attributes));
   }
   Attribute& attribute = choices.among(attributes);

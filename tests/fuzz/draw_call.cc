@@ -30,6 +30,7 @@ class CallDrawer {
       if (choices_.one_in(6)) continue;
       if (name == "p") add_real(name, norm());
       if (name == "temperature") add_real(name, temperature());
+      if (name == "method") add_integer(name, choices_.pick({LF_AUTO, LF_AUTO, LF_BRUTE, LF_TREE}));
       if (name == "keepdims") add_integer(name, choices_.below(2));
       if (name == "root" || name.starts_with("needs_"))
         add_integer(name, choices_.one_in(3) ? 0 : 1);
@@ -99,6 +100,18 @@ class CallDrawer {
   // Counted from either end.
   int64_t spelled(int64_t axis, int64_t rank) { return choices_.one_in(2) ? axis : axis - rank; }
 
+  void add_tables(const Shape& batch) {
+    const bool is_packed = choices_.one_in(2);
+    const Shape core = is_packed ? Shape{choices_.between(2, 6)} : Shape{};
+    call_.inputs.resize(signature_.first_table() + (is_packed ? 2 : 0));
+    for (int side = 0; side < 2; ++side) {
+      if (!is_packed && choices_.one_in(3))
+        call_.inputs.emplace_back();
+      else
+        add_input(joined(part_of(batch), core), kInt64, !is_packed);
+    }
+  }
+
   void pairwise() {
     const Family family = signature_.family;
     Shape sizes = extents(3);
@@ -129,9 +142,11 @@ class CallDrawer {
     if (call_.op == "knn_backward") add_input(result, kInt64);
     if (family == Family::kSoftmin && !choices_.one_in(3))
       add_input(joined(part_of(batch), {columns}), type_);
+    if (family == Family::kSoftmin && choices_.one_in(3)) add_tables(batch);
     if (choices_.one_in(2)) call_.inputs.resize(signature_.inputs);
     if (call_.op == "knn") add_integer("k", k);
-    if (call_.op == "knn" && exclude_self) add_integer("exclude_self", 1);
+    if ((call_.op == "knn" || family == Family::kSoftmin) && exclude_self)
+      add_integer("exclude_self", 1);
   }
 
   void reduction() {

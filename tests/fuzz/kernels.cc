@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "clouds.h"
 #include "draw_values.h"
-#include "held.h"
 #include "reference.h"
 #include "tally.h"
 
@@ -21,22 +21,32 @@ class KernelCall {
         rows_(exclude_self_ ? columns_ : choices.pick({0, 1, 5, 35})),
         features_(choices.pick({0, 1, 3, 3, 130})),
         width_(choices.pick({1, 2})),
-        kernel_(choices.below(4)) {}
+        kernel_(choices.below(4)),
+        method_(choices.pick({LF_AUTO, LF_AUTO, LF_BRUTE, LF_TREE, LF_TREE, LF_GRID})),
+        clouds_(choices, {1, rows_, columns_}) {}
 
   void check() {
     ValueDrawer points(choices_, type_);
-    const Held x1 = hold(choices_, type_, {rows_, features_}, points.draw(rows_ * features_));
+    const Held x1 = hold(choices_, type_, {1, rows_, features_}, points.draw(rows_ * features_));
     const Held x2 = hold(choices_, type_, {columns_, features_}, points.draw(columns_ * features_));
     const Held values = hold(choices_, type_, {columns_, width_},
                              ValueDrawer(choices_, type_).draw(columns_ * width_));
-    const Held out = hold(choices_, type_, {rows_, width_}, {});
+    const Held out = hold(choices_, type_, {1, rows_, width_}, {});
     const double scale = choices_.pick({1.0, 0.3, 7.0, 1e-6, 1e20, 0.0, HUGE_VAL});
     const Call call{"kernel_matmul", {x1.operand, x2.operand, values.operand}, {out.operand}};
-    if (run({x1.tensor(), x2.tensor(), values.tensor(), out.tensor()}, scale) !=
-        (scale > 0 && scale < HUGE_VAL ? LF_OK : LF_VALUE_ERROR))
+    const std::vector<std::byte> before = out.memory.contents();
+    const lf_status status = run({x1.tensor(), x2.tensor(), values.tensor(), out.tensor()}, scale);
+    const bool is_valid =
+        scale > 0 && scale < HUGE_VAL && can_serve() && (rows_ == 0 || clouds_.are_valid());
+    // The points may need too large a grid.
+    const bool may_refuse = !is_valid || method_ == LF_GRID;
+    if (status == LF_OK ? !is_valid : status != LF_VALUE_ERROR || !may_refuse)
       report_finding(call, std::string("it was misjudged: ") + lf_last_error());
     if (!out.memory.gaps_are_untouched()) report_finding(call, "it wrote between elements");
-    if (scale == 0 || scale == HUGE_VAL) return;
+    if (status != LF_OK) {
+      if (out.memory.contents() != before) report_finding(call, "a refused run wrote something");
+      return;
+    }
 
     scale_ = type_.computed().rounded(scale);
     const std::array given = {x1.values(), x2.values(), values.values()};
@@ -50,11 +60,24 @@ class KernelCall {
   }
 
  private:
+  bool can_serve() const {
+    if (method_ == LF_GRID) return kernel_ == 0 && features_ >= 1 && features_ <= 3;
+    const bool has_pairs = rows_ != 0 && columns_ > (exclude_self_ ? 1 : 0);
+    return method_ != LF_TREE || features_ <= 128 || !has_pairs;
+  }
+
   lf_status run(const std::array<DLTensor, 4>& tensors, double scale) const {
-    const std::array pointers = {tensors.data(), &tensors[1], &tensors[2], &tensors[3]};
-    const lf_operands operands{pointers.data(), 3, &pointers[3], 1};
+    std::array<std::optional<DLTensor>, kTables> tables;
+    std::vector<const DLTensor*> inputs = {tensors.data(), &tensors[1], &tensors[2], nullptr};
+    for (size_t i = 0; i < kTables; ++i) {
+      tables[i] = clouds_.tensor(i);
+      inputs.push_back(tables[i] ? &*tables[i] : nullptr);
+    }
+    const DLTensor* const output = &tensors[3];
+    const lf_operands operands{inputs.data(), inputs.size(), &output, 1};
     const std::array attributes = {integer("kernel", kernel_), real("lengthscale", scale),
-                                   integer("exclude_self", exclude_self_ ? 1 : 0)};
+                                   integer("exclude_self", exclude_self_ ? 1 : 0),
+                                   integer("method", method_)};
     lf_plan* plan = nullptr;
     lf_status status =
         lf_plan_create("kernel_matmul", &operands, attributes.data(), attributes.size(), &plan);
@@ -76,7 +99,7 @@ class KernelCall {
     Real size = 0;
     for (int64_t column = 0; column < columns_; ++column) {
       const Real value = values[(column * width_) + place];
-      if (value == 0 || (exclude_self_ && column == row)) continue;
+      if (value == 0 || (exclude_self_ && column == row) || !clouds_.meet(row, column)) continue;
       Real square = 0;
       for (int64_t k = 0; k < features_; ++k)
         square += std::pow((x1[(row * features_) + k] - x2[(column * features_) + k]) / scale_, 2);
@@ -106,6 +129,8 @@ class KernelCall {
   int64_t features_;
   int64_t width_;
   int64_t kernel_;
+  int64_t method_;
+  HeldClouds clouds_;
   Real scale_ = 1;
 };
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "operand_memory.h"
+#include "clouds.h"
 #include "rules.h"
 
 namespace lanefold::fuzz {
@@ -42,6 +42,9 @@ Expectation expect_of_arrays(const Meaning& meaning, const Arrays& inputs);
 
 /// Rounding may order near neighbours either way, so `knn` needs to see the outputs.
 Expectation expect_of_pairs(const Meaning& meaning, const Arrays& inputs, const Arrays& outputs);
+
+/// None but for softmin.
+Clouds clouds_of(const Meaning& meaning, const Arrays& inputs);
 
 /// What to pass to cdist_backward as `dist`.
 std::vector<Real> exact_distances(const Meaning& meaning, const Array& x1, const Array& x2);

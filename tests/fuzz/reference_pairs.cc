@@ -67,9 +67,13 @@ class Pairs {
   }
 
   SoftminRow softmin(int64_t row, const std::vector<Distance>& distances,
-                     const std::optional<Array>& bias) const {
-    std::span<const Real> biases;
-    if (bias) biases = std::span(bias->values).subspan(bias_place(*bias, row), columns());
+                     const std::optional<Array>& bias, const Clouds& clouds) const {
+    // A pair that does not count is as good as masked.
+    std::vector<Real> biases(columns(), -kInf);
+    for (int64_t column = 0; column < columns(); ++column) {
+      if (clouds.meet(row, column) && !(meaning_.exclude_self && column == within_batch(row)))
+        biases[column] = bias ? bias->values[bias_place(*bias, row) + column] : 0;
+    }
     return {meaning_, type(), distances, biases};
   }
 
@@ -130,12 +134,13 @@ void expect_neighbours(const Pairs& pairs, int64_t row, bool exclude_self, const
 Expectation forward(const Meaning& meaning, const Arrays& inputs, const Arrays& outputs) {
   const Family family = meaning.signature->family;
   const Pairs pairs(meaning, *inputs[0], *inputs[family == Family::kPdist ? 0 : 1]);
+  const Clouds clouds = clouds_of(meaning, inputs);
   Expectation expected(outputs.size());
   for (int64_t row = 0; row < pairs.rows(); ++row) {
     if (family == Family::kKnn) {
       expect_neighbours(pairs, row, meaning.exclude_self, outputs, expected);
     } else if (family == Family::kSoftmin) {
-      expected[0].push_back(pairs.softmin(row, pairs.distances(row), inputs[2]).result());
+      expected[0].push_back(pairs.softmin(row, pairs.distances(row), inputs[2], clouds).result());
     } else {
       for (int64_t column = pairs.first_column(row); column < pairs.columns(); ++column)
         expected[0].push_back(pairs.distance(row, column).allowed());
@@ -209,7 +214,7 @@ class Backward {
   void add_softmin(int64_t row) {
     const std::optional<Array>& bias = inputs_[3];
     const std::vector<Distance> distances = pairs_.distances(row);
-    const SoftminRow softmin = pairs_.softmin(row, distances, bias);
+    const SoftminRow softmin = pairs_.softmin(row, distances, bias, clouds_);
     for (int64_t column = 0; column < pairs_.columns(); ++column) {
       const Weight weight = softmin.incoming(column, grad_.values[row]);
       add_pair(row, column, distances[column], weight);
@@ -223,10 +228,20 @@ class Backward {
   Family family_;
   const Array& grad_;
   Pairs pairs_;
+  Clouds clouds_ = clouds_of(meaning_, inputs_);
   std::vector<GradientSums> sums_;
 };
 
 }  // namespace
+
+Clouds clouds_of(const Meaning& meaning, const Arrays& inputs) {
+  Clouds clouds{meaning.domain};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (meaning.signature->is_table(i))
+      clouds.tables[i - meaning.signature->first_table()] = inputs[i];
+  }
+  return clouds;
+}
 
 Expectation expect_of_pairs(const Meaning& meaning, const Arrays& inputs, const Arrays& outputs) {
   return meaning.signature->backward ? Backward(meaning, inputs).expected()

@@ -11,7 +11,7 @@ SoftminRow::SoftminRow(const Meaning& meaning, const Type& type,
       high_(distances.size(), kInf),
       masked_(distances.size()) {
   for (size_t j = 0; j < distances.size(); ++j) {
-    const Real bias = biases.empty() ? 0 : biases[j];
+    const Real bias = biases[j];
     masked_[j] = bias == -kInf;
     if (masked_[j]) continue;
     const Allowed distance = distances[j].allowed();

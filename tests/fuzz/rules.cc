@@ -33,7 +33,7 @@ bool is_well_formed(const Operand& operand) {
 bool has_fitting_kind(const Attribute& given, Family family) {
   if (given.name == "p" || given.name == "temperature")
     return given.kind == LF_REAL || given.kind == LF_INTEGER;
-  if (given.name == "k") return given.kind == LF_INTEGER;
+  if (given.name == "k" || given.name == "method") return given.kind == LF_INTEGER;
   if (given.name != "axis")
     return given.kind == LF_INTEGER && (given.integer == 0 || given.integer == 1);
   if (given.kind == LF_INTEGERS)
@@ -80,7 +80,7 @@ class Interpreter {
   void check_inputs() const {
     for (size_t i = 0; i < inputs_.size(); ++i) {
       require(inputs_[i] ? is_well_formed(*inputs_[i]) : i >= signature_.required_inputs);
-      const bool is_index = signature_.name == "knn_backward" && i == 3;
+      const bool is_index = (signature_.name == "knn_backward" && i == 3) || signature_.is_table(i);
       if (inputs_[i])
         require(inputs_[i]->type() == (is_index      ? kInt64
                                        : is_packed() ? Type{kDLUInt, 8}
@@ -142,6 +142,28 @@ class Interpreter {
     if (family == Family::kKnn) meaning_.domain = result;
   }
 
+  void check_tables(const Shape& batch) const {
+    const std::span tables = std::span(inputs_).subspan(signature_.first_table());
+    for (size_t i = 0; i < tables.size(); ++i) {
+      if (!tables[i]) continue;
+      const Shape& own = tables[i]->shape;
+      require(i < 2 || (!own.empty() && own.back() != 0));
+      require(broadcast(without_last(own, i < 2 ? 0 : 1), batch) == batch);
+    }
+    require(tables[2].has_value() == tables[3].has_value());
+    if (tables[2])
+      require(!tables[0] && !tables[1] && tables[2]->shape.back() == tables[3]->shape.back());
+  }
+
+  // No metric that is drawn is a plain p-norm.
+  void check_method() const {
+    const int64_t method = last("method") != nullptr ? last("method")->integer : 0;
+    require(method >= LF_AUTO && method <= LF_TREE);
+    if (method != LF_TREE) return;
+    require(!call_.metric && (meaning_.p == 1 || meaning_.p == 2) && meaning_.features <= 96 &&
+            meaning_.temperature >= 0x1p-60 && meaning_.temperature <= 0x1p60);
+  }
+
   Shape pairwise_result(const Shape& batch, int64_t rows, int64_t columns) const {
     if (signature_.family == Family::kPdist) {
       const Real pairs = static_cast<Real>(rows) * (rows - 1) / 2;
@@ -149,11 +171,14 @@ class Interpreter {
       return joined(batch, {static_cast<int64_t>(pairs)});
     }
     if (signature_.family == Family::kSoftmin) {
-      if (const std::optional<Operand>& bias = inputs_.back()) {
+      if (const std::optional<Operand>& bias = inputs_[signature_.first_table() - 1]) {
         const Shape full = joined(batch, {columns});
         require(!bias->shape.empty() && bias->shape.back() == columns &&
                 broadcast(bias->shape, full) == full);
       }
+      require(!meaning_.exclude_self || rows == columns);
+      check_tables(batch);
+      check_method();
       return joined(batch, {rows});
     }
     if (signature_.family == Family::kCdist) return joined(batch, {rows, columns});
@@ -221,14 +246,21 @@ const Signature* find_signature(std::string_view name) {
       {"pdist_backward", kPdist, true, 2, 2, kFloats, {"p", "root"}},
       {"knn", kKnn, false, 2, 2, kFloats, {"p", "root", "k", "exclude_self"}},
       {"knn_backward", kKnn, true, 4, 4, kFloats, {"p", "root", "needs_x1", "needs_x2"}},
-      {"softmin", kSoftmin, false, 2, 3, kFloats, {"p", "root", "temperature"}},
+      {"softmin",
+       kSoftmin,
+       false,
+       2,
+       7,
+       kFloats,
+       {"p", "root", "temperature", "exclude_self", "method"}},
       {"softmin_backward",
        kSoftmin,
        true,
        3,
-       4,
+       8,
        kFloats,
-       {"p", "root", "temperature", "needs_x1", "needs_x2", "needs_bias"}},
+       {"p", "root", "temperature", "needs_x1", "needs_x2", "needs_bias", "exclude_self",
+        "method"}},
       {"hypot", kHypot, false, 2, 2, kFloats, {}},
       {"abs", kAbs, false, 1, 1, 15, {}},
       {"neg", kNeg, false, 1, 1, 15, {}},

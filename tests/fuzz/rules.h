@@ -31,6 +31,9 @@ struct Signature {
   size_t types;
   std::vector<std::string_view> attributes;
 
+  /// For softmin, whose last inputs are the bias and then the tables of clouds.
+  size_t first_table() const { return backward ? 4 : 3; }
+  bool is_table(size_t input) const { return family == Family::kSoftmin && input >= first_table(); }
   bool is_pairwise() const { return family <= Family::kSoftmin; }
   bool is_elementwise() const { return family >= Family::kHypot && family <= Family::kNeg; }
 };

@@ -50,12 +50,7 @@ class Run {
     size_t bytes = workspace_bytes_;
     const std::string_view fault = add_fault(arguments, workspace, bytes);
     if (fault.empty()) return;
-    const std::vector<std::vector<std::byte>> before = contents(memory_.size());
-    forget_last_error();
-    const lf_status status = lf_plan_run(plan_, &arguments.operands, workspace, bytes, nullptr);
-    if (status == LF_OK) report_finding(call_, "a run was accepted with " + std::string(fault));
-    check_refusal(call_, status);
-    if (contents(memory_.size()) != before) report_finding(call_, "a refused run wrote something");
+    expect_refusal(arguments, workspace, bytes, fault);
   }
 
   void run(Tally& tally) {
@@ -63,6 +58,8 @@ class Run {
     if (in_place) memory_[first_output_] = memory_[0];
     Arguments arguments(call_);
     aim(arguments);
+    if (has_values(call_.outputs) && !clouds_of(meaning_, inputs_).are_valid())
+      return expect_refusal(arguments, workspace_start(), workspace_bytes_, "a bad table");
     const std::vector<std::vector<std::byte>> before = contents(first_output_);
     const lf_progress go_on = [](void*, int64_t, int64_t) { return 1; };
     if (lf_plan_run_with_progress(plan_, &arguments.operands, workspace_start(), workspace_bytes_,
@@ -79,6 +76,16 @@ class Run {
   }
 
  private:
+  void expect_refusal(const Arguments& arguments, void* workspace, size_t bytes,
+                      std::string_view fault) const {
+    const std::vector<std::vector<std::byte>> before = contents(memory_.size());
+    forget_last_error();
+    const lf_status status = lf_plan_run(plan_, &arguments.operands, workspace, bytes, nullptr);
+    if (status == LF_OK) report_finding(call_, "a run was accepted with " + std::string(fault));
+    check_refusal(call_, status);
+    if (contents(memory_.size()) != before) report_finding(call_, "a refused run wrote something");
+  }
+
   int64_t skew() { return choices_.one_in(4) ? choices_.below(64) : 0; }
   void* workspace_start() {
     return workspace_bytes_ != 0 ? &workspace_[workspace_.size() - workspace_bytes_] : nullptr;
@@ -93,7 +100,10 @@ class Run {
       const Operand& input = *call_.inputs[i];
       const auto count = static_cast<size_t>(count_of(input.shape));
       const bool is_grad = meaning_.signature->backward && i == 0;
-      if (i == 3 && call_.op == "knn_backward") {
+      if (meaning_.signature->is_table(i)) {
+        const size_t table = i - meaning_.signature->first_table();
+        memory_[i]->write(draw_table(choices_, table, input.shape, meaning_.domain));
+      } else if (i == 3 && call_.op == "knn_backward") {
         memory_[i]->write(draw_indices(choices_, count, from_end(inputs_[2]->shape, 2)));
       } else if (i == 3 && call_.op == "cdist_backward" && count != 0 &&
                  has_values(call_.outputs)) {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "clouds.h"
 #include "draw_values.h"
-#include "held.h"
 #include "metrics.h"
 #include "tally.h"
 
@@ -126,25 +126,9 @@ class Searches {
   }
 
   void draw_clouds() {
-    const int64_t kind = choices_.below(3);
-    const int64_t count = kind == 1 ? batch_ : choices_.between(2, 5);
-    for (size_t side = 0; kind != 0 && side < 2; ++side) {
-      if (kind == 1 && choices_.one_in(3)) continue;
-      const int64_t end = side == 0 ? rows_ : columns_;
-      std::vector<Real>& table = (kind == 1 ? lengths_ : offsets_)[side];
-      for (int64_t i = 0; i < count; ++i) table.push_back(choices_.random_below(end + 1));
-      if (kind == 2) {
-        table[0] = 0;
-        table[1] = end;
-        std::ranges::sort(table);
-      }
-      if (choices_.one_in(16)) {
-        choices_.among(table) = choices_.pick({int64_t{-1}, end + 1, INT64_MAX, INT64_MIN});
-        is_damaged_ = true;
-      }
-      tables_[side] = hold(choices_, kInt64, {count}, table);
-      inputs_[(2 * kind) + side] = tables_[side]->tensor();
-    }
+    const HeldClouds& clouds = clouds_.emplace(choices_, Shape{batch_, rows_, columns_});
+    for (size_t i = 0; i < kTables; ++i) inputs_[2 + i] = clouds.tensor(i);
+    is_damaged_ = !clouds.are_valid();
   }
 
   bool use_index() {
@@ -169,18 +153,11 @@ class Searches {
 
   // `position` counts the rows of all the batch.
   std::vector<Entry> neighbours(int64_t position, std::optional<double> limit) const {
-    const std::array<int64_t, 2> place = {position / rows_, position % rows_};
-    const auto cloud_of = [&](size_t side, int64_t row) {
-      return std::ranges::upper_bound(offsets_[side], static_cast<Real>(row)) -
-             offsets_[side].begin();
-    };
     std::vector<Entry> found;
     for (int64_t column = 0; column < columns_; ++column) {
       const Real distance = distances_[(position * columns_) + column];
-      const bool is_padding = (!lengths_[0].empty() && place[1] >= lengths_[0][place[0]]) ||
-                              (!lengths_[1].empty() && column >= lengths_[1][place[0]]);
-      if (!is_padding && cloud_of(0, place[1]) == cloud_of(1, column) &&
-          !(exclude_self_ && column == place[1]) && (!limit || distance <= *limit))
+      if (clouds_->meet(position, column) && !(exclude_self_ && column == position % rows_) &&
+          (!limit || distance <= *limit))
         found.push_back({distance, column});
     }
     std::ranges::stable_sort(found, [](const Entry& a, const Entry& b) {
@@ -299,9 +276,7 @@ class Searches {
   std::vector<lf_attribute> metric_;
   lf_index* index_ = nullptr;
   Inputs inputs_;
-  std::array<std::vector<Real>, 2> lengths_;
-  std::array<std::vector<Real>, 2> offsets_;
-  std::array<std::optional<Held>, 2> tables_;
+  std::optional<HeldClouds> clouds_;
   bool is_damaged_ = false;
   std::vector<Real> distances_;
 };

@@ -19,11 +19,14 @@ _ROWS = [
     "A - B", "xp.tanh(A) * B", "abs(A) + S", "A * w", "A * a", "b - A", "xp.where(keep, A, B)",
     "xp.where(A > B + 0.1, A, B * 0.5)", "((A > 0.1) + (B > 0.1)) * A", "A * (flag + flag)",
     "xp.where(0 * A + labels == LONG, A, B)", "A * one", "xp.maximum(A > 0.1, keep) * B",
+    "xp.concatenate([A[1:], B[:1]])", "xp.stack([S, A[K], T, B[0]])", "xp.matmul(A, m)",
+    "xp.concatenate([one, xp.linalg.cross(xp.tanh(A[:3]), B[1:])])", "xp.logaddexp(A, B)",
+    "xp.arcsinh(xp.matmul(m, A))",
 ]  # fmt: skip
 _NUMBERS = [
     "A[K]", "abs(A[K] - B[-1])", "A.sum()", "A.max()", "A @ w", "(A[1:] * B[:-1]).sum()",
     "a * S + b * T", "xp.tanh(S) * T", "((A > 0.1).dot(B > 0.1)) * S", "A[K:][:1] @ one",
-    "S * (late - early)",
+    "S * (late - early)", "xp.tanh(A).prod()", "xp.log10(xp.cosh(xp.tanh(S)) + 1) * T",
 ]  # fmt: skip
 _CHANGES = [
     "alias = NEW = A * 1; alias += B",
@@ -35,6 +38,7 @@ _ELEMENTS = [
     "A - B", "xp.tanh(A) * B", "A * a + b", "xp.where(keep, A, B)", "xp.where(i == LONG, A, B)",
     "A * (late - early)", "A * (flag + flag)", "A * ((late > early) + flag)", "abs(A) * (i - LONG)",
     "((A > 0.1) + keep) * B", "A * w", "xp.exp((early - late) / 4) * A",
+    "xp.logaddexp(A, xp.sinh(xp.tanh(B)))", "xp.arctanh(xp.tanh(A) / 2) + xp.arccosh(2 + B * B)",
 ]  # fmt: skip
 
 
@@ -74,6 +78,7 @@ class Drawn:
             "one": normal(1),
         }
         self.learned["temperature"] = np.asarray(1.5, self.dtype)
+        self.learned["m"] = normal(4, 4) / 2
         self.fixed = {"y": y, "keep": np.array([True, False, False, True]), "labels": labels}
         self.numbers = (1700000002, 1700000000.0, True)
         if is_metric:
@@ -91,7 +96,8 @@ class Drawn:
             ]
             header, result = "x, y, i, late, early, flag", " + ".join(values[0][-3:])
         self.source = "\n        ".join([
-            f"def make(xp, a, b, w, one, keep, labels, late, early, flag):\n    def f({header}):",
+            "def make(xp, a, b, w, m, one, keep, labels, late, early, flag):\n"
+            f"    def f({header}):",
             "changing = w * 1", *lines, f"return {result}\n    return f",
         ])  # fmt: skip
         names = {"__name__": __name__}
@@ -100,7 +106,7 @@ class Drawn:
 
     def function(self, xp, values):
         return self._make(
-            xp, *[values[x] for x in ("a", "b", "w", "one", "keep", "labels")], *self.numbers
+            xp, *[values[x] for x in ("a", "b", "w", "m", "one", "keep", "labels")], *self.numbers
         )
 
     def arguments(self, values):

@@ -4,6 +4,7 @@ import math
 import pickle
 
 import numpy as np
+import oracle
 import pytest
 import scipy.special
 from oracle import assert_same_bits
@@ -46,6 +47,14 @@ SPELLINGS = {
         np.log1p(x),
         np.tanh(x),
         np.sqrt(x),
+    ),
+    "rarer": lambda x, y: (np.log10(x), np.cbrt(x), np.logaddexp(abs(x), y)),
+    "hyperbolic": lambda x, y: (
+        np.sinh(x),
+        np.cosh(x),
+        np.arcsinh(x),
+        np.arccosh(x),
+        np.arctanh(x),
     ),
     "angles": lambda x, y: (
         np.sin(x),
@@ -106,6 +115,16 @@ def test_every_spelling_means_what_it_does_in_numpy(rng, target, name, dtype):
 def test_erf(rng):
     x = rng.normal(size=50)
     np.testing.assert_allclose(lf.elementwise(scipy.special.erf)(x), list(map(math.erf, x)), 1e-15)
+    both = lf.elementwise(lambda x, s: scipy.special.erfc(x) * scipy.special.erfc(s))
+    np.testing.assert_allclose(both(8 * x, 0.0), list(map(math.erfc, 8 * x)), 2e-15)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[2:], ids=str)
+def test_whole_logarithms_and_roots_are_exact(target, dtype):
+    n = np.arange(11, dtype=dtype)
+    assert_same_bits(lf.elementwise(np.log10)(np.array([10**i for i in range(11)], dtype)), n)
+    n = np.arange(-255, 256, dtype=dtype)
+    assert_same_bits(lf.elementwise(np.cbrt)(n * n * n), n)
 
 
 @every_dtype
@@ -263,6 +282,23 @@ def test_explain_shows_the_simplified_formula_and_its_evaluator(target):
     assert lf.explain(lf.reduction(np.exp), x, axis=0).outputs == (lf.OutputSpec((3,), "float64"),)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [-16, -12, -3, -2, 5, 6, 7, 13, 16])
+@pytest.mark.sampled
+def test_small_whole_powers_have_the_error_of_pow(rng, target, dtype, exponent):
+    info = np.finfo(dtype)
+    sizes = 2.0 ** (rng.uniform(-1.2, 1.2, 4000) * info.maxexp / abs(exponent))
+    special = [0, -0.0, 1, -1, np.inf, -np.inf, np.nan, info.smallest_subnormal, info.max]
+    x = np.concatenate([sizes * rng.choice([-1, 1], len(sizes)), special]).astype(dtype)
+    # Only an exponent that is written in the formula is a constant.
+    got = lf.elementwise(eval(f"lambda x: x ** {exponent}"))(x)
+    with np.errstate(all="ignore"):
+        exact = x.astype(oracle.WIDE) ** exponent
+        allowed = 1.5 * np.spacing(np.minimum(abs(got), info.max / 2)).astype(oracle.WIDE)
+        oracle.Expected(np.dtype(dtype), exact, allowed).check(got)
+    np.testing.assert_array_equal(np.signbit(got)[x == x], np.signbit(exact)[x == x])
+
+
 def test_an_operator_is_like_its_function():
     assert (swiglu.__name__, swiglu.__doc__) == ("swiglu", "A gated unit.")
     assert pickle.loads(pickle.dumps(swiglu)) is swiglu
@@ -294,7 +330,7 @@ def endless(u, v):
         (lambda u, v: u[0] if u[0] > 0 else v[0], TypeError, r"cannot use if.*write where\("),
         (lambda u, v: max(u[0], v[0]), TypeError, "own min and max .* minimum or maximum"),
         (lambda u, v: math.exp(u[0]), TypeError, "math.exp.*np.exp"),
-        (lambda u, v: np.sinh(u), TypeError, "cannot use sinh; write it with"),
+        (lambda u, v: np.sinc(u), TypeError, "cannot use sinc; write it with"),
         (lambda u, v: np.sort(u), TypeError, "cannot use sort"),
         (lambda u, v: u.std(), TypeError, "cannot use std"),
         (lambda u, v: u // v, TypeError, r"write floor\(a / b\)"),
@@ -304,7 +340,7 @@ def endless(u, v):
         (lambda u, v: np.array([u[0], v[0]]), TypeError, "an array made of its values"),
         (lambda u, v: np.add(u, v, where=u > 0), TypeError, "add with where"),
         (lambda u, v: np.sum(u, axis=1), TypeError, "sum with axis=1"),
-        (lambda u, v: u @ np.eye(3) @ v, TypeError, r"shape \(3, 3\).*mahalanobis"),
+        (lambda u, v: u * np.eye(3), TypeError, r"shape \(3, 3\).*u @ A"),
         (lambda u, v: u[0] * 1j, TypeError, "a value of type complex"),
         (lambda u, v: None, TypeError, "a value of type NoneType"),
         (lambda u, v: u - v, TypeError, "must return one number"),

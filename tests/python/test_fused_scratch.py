@@ -66,7 +66,10 @@ def test_scratch_is_bounded_by_inputs_and_outputs(name, shapes):
         for arguments in calls(name, *shapes, dtype):
             plan = lf.explain(getattr(lf, name), **arguments)
             tensors = [t for t in [*arguments.values(), *plan.outputs] if hasattr(t, "shape")]
-            assert plan.workspace_bytes <= sum(map(counted_bytes, tensors)) + allowance, str(plan)
+            bound = sum(map(counted_bytes, tensors)) + allowance
+            if name.startswith("softmin") and plan.method != "brute":  # The tree of one cloud.
+                bound += 3 * (counted_bytes(arguments["x1"]) + counted_bytes(arguments["x2"]))
+            assert plan.workspace_bytes <= bound, str(plan)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner", "canberra"])

@@ -12,7 +12,7 @@ from support import each_target
 from values import ALL_DTYPES, INTEGERS, assert_same_values, name_of, random_bits, random_values
 
 import lanefold as lf
-from lanefold._core.schema import SCHEMAS
+from lanefold._core.schema import SCHEMAS, TABLES
 
 NAMES = [name for name in SCHEMAS if name in RECORDS]
 WITH_OUT = [name for name in NAMES if "out" in inspect.signature(getattr(lf, name)).parameters]
@@ -88,7 +88,8 @@ def test_function_follows_the_schema(name):
     parameters = inspect.signature(getattr(lf, name)).parameters
     for x in SCHEMAS[name].inputs:
         if x.name != "lengthscales":  # Python takes them in the place of the attribute.
-            assert (parameters[x.name].default is None) == x.optional, x
+            keyword = x.name[:-1] if x.name in TABLES else x.name  # It takes a pair.
+            assert (parameters[keyword].default is None) == x.optional, x
     for attribute in SCHEMAS[name].attributes:
         if not attribute.name.startswith("needs_") and attribute.kind != "integer":
             assert parameters[attribute.name].default == attribute.default, attribute

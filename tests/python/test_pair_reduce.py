@@ -287,7 +287,8 @@ X, Y = np.ones((4, 3)), np.ones((5, 3))
         ((np.dot, [X, X], [Y, Y, Y]), ValueError, "rows and columns must broadcast"),
         ((np.dot, X, Y.astype(complex)), TypeError, "columns must be .* got complex128"),
         ((lambda *rows: 1, (X,) * 6, (Y,) * 5), ValueError, "at most 10 arrays together, got 11"),
-        ((lambda u, v: (u, v), X, Y), TypeError, "one number or one vector, got a tuple"),
+        ((lambda u, v: (), X, Y), TypeError, "got an empty tuple"),
+        ((lambda u, v: (u[0], v[0]), X, Y, "min"), TypeError, "one number, or .* got a tuple"),
         ((lambda u, v: u[0] if v[0] else 0, X, Y), TypeError, "write where"),
         (("dot", X, Y), TypeError, "f must be a function"),
     ],
@@ -313,7 +314,7 @@ def test_a_damaged_text_is_refused_or_runs(rng):
         damaged[rng.integers(len(words))] = rng.choice([*words, "-1", "", "9" * 12, "hamming"])
         try:
             op = _native.pair_operator("pair_reduce", " ".join(damaged), "sum")
-            op.run_plain((np.ones((2, 7)), np.ones((2, 9)))[: len(op.schema()[1])], (False,), None)
+            op.run_plain((np.ones((2, 7)), np.ones((2, 9)), *[None] * 4), (False,), None)
         except ValueError:
             refused += 1
     assert 200 < refused < 400

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from lanefold._core.arrays.library import flat_values
+from lanefold._core.arrays.library import Library, flat_values
 from lanefold._core.metric import Metric
 from lanefold._core.prepared import PreparedPoints
 from lanefold._core.schema import Schema, formula_schema
@@ -23,6 +23,8 @@ class Traced:
     is_tuple: bool = False
     # The length of the vector that a formula over pairs gives, or None for one number.
     length: int | None = None
+    # If that formula gives a tuple, the lengths of its parts, which lie side by side in the vector.
+    parts: tuple[int | None, ...] = ()
     captures_long_integers: bool = False
     # For an elementwise formula: its arithmetic on Python numbers, to replay under torch.compile,
     # and each array's place among those values.
@@ -73,7 +75,7 @@ class Call:
     @property
     def row_arrays(self) -> int:
         """How many inputs belong to the rows of the pairs."""
-        return [x.core[0] for x in self.op.inputs].count("P")
+        return [x.core[:1] for x in self.op.inputs].count("P")
 
     def capturing(self, arrays: Sequence[Any]) -> "Call":
         """The call with other arrays in the place of `captured`."""
@@ -109,6 +111,9 @@ class Call:
 
 class FrontEnd(Protocol):
     """A module that runs calls on one kind of array."""
+
+    def library(self, call: Call) -> Library:
+        """The library whose arrays the call's results will be."""
 
     def run(self, call: Call) -> list[Any]:
         """One result for each output, or None for a gradient that is not needed.

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lanefold._core.call import Call
-from lanefold._core.schema import SCHEMAS
+from lanefold._core.schema import NO_TABLES, SCHEMAS
 
 
 def soft_merge(parts: Any, temperature: float) -> Call:
@@ -13,5 +13,5 @@ def soft_merge(parts: Any, temperature: float) -> Call:
     that operator's range, special values and derivatives.
     """
     points = parts[..., None][..., :0]
-    inputs = points[..., :1, :], points, -parts
-    return Call(SCHEMAS["softmin"], inputs, (2.0, True, temperature, False, None))
+    inputs = points[..., :1, :], points, -parts, *NO_TABLES
+    return Call(SCHEMAS["softmin"], inputs, (2.0, True, temperature, False, 0, None))

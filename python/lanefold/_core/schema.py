@@ -13,6 +13,13 @@ MOST_ARRAYS = 12
 MOST_PAIR_ARRAYS = 10
 # In the order of the attribute `kernel` of kernel_matmul.
 KERNELS = ("gaussian", "exponential", "matern32", "matern52")
+# In the order of the attribute `method`.
+SEARCH_METHODS = ("auto", "brute", "tree", "screen")
+SUM_METHODS = ("auto", "brute", "tree", "grid")
+SUMS = ("kernel_matmul", "pair_reduce", "softmin", "softmin_backward")
+# The last inputs of an operator that takes clouds.
+TABLES = ("lengths1", "lengths2", "offsets1", "offsets2")
+NO_TABLES = (None,) * len(TABLES)
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,16 @@ WITH_METRIC = frozenset(
     name for name, op in SCHEMAS.items() if "metric" in [a.kind for a in op.attributes]
 )
 FLOATS = SCHEMAS["cdist"].dtypes
+TABLE_OPERANDS = [x for x in SCHEMAS["nearest"].inputs if x.name in TABLES]
+PAIR_ATTRIBUTES = [
+    Attribute("exclude_self", "bool", False),
+    Attribute("method", "integer", 0),
+    Attribute("insists", "bool", False),
+]
+
+
+def methods_of(name: str) -> tuple[str, ...]:
+    return SUM_METHODS if name in SUMS else SEARCH_METHODS
 
 
 def backward_name(name: str) -> str:
@@ -102,8 +119,8 @@ PAIR_OUTLINES = {
     (rows, columns): _outline(
         "pair_reduce",
         "kernel_matmul",
-        _side("rows", rows, "PL") + _side("columns", columns, "RL"),
-        attributes=[Attribute("exclude_self", "bool", False)],
+        _side("rows", rows, "PL") + _side("columns", columns, "RL") + TABLE_OPERANDS,
+        attributes=PAIR_ATTRIBUTES,
     )
     for rows in range(1, MOST_PAIR_ARRAYS)
     for columns in range(1, MOST_PAIR_ARRAYS - rows + 1)

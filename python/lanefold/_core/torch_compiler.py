@@ -29,10 +29,10 @@ def _number(value: Any) -> Any:
     return value.item()
 
 
-def _constant(value: Any) -> Any:
+def constant(value: Any) -> Any:
     """To the compiler a NumPy scalar is data, while an operator's attributes are constants."""
     if isinstance(value, (list, tuple)):
-        return [_constant(item) for item in value]
+        return [constant(item) for item in value]
     if not isinstance(value, (torch.Tensor, np.ndarray, np.generic)):
         return value
     if assert_traced is None:
@@ -46,7 +46,7 @@ def _constant(value: Any) -> Any:
 
 def constant_attributes(op: Schema, attributes: tuple[Any, ...]) -> tuple[Any, ...]:
     """It refuses the values that the dispatcher would coerce, as the native operator does."""
-    values = tuple(_constant(value) for value in attributes)
+    values = tuple(constant(value) for value in attributes)
     for attribute, value in zip(op.attributes, values, strict=True):
         name, kind = attribute.name, attribute.kind
         if kind == "metric" and not (value is None or isinstance(value, str)):

@@ -16,7 +16,7 @@ from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.kinds import is_lazy
 from lanefold._core.arrays.library import Library
 from lanefold._core.call import Call
-from lanefold._core.schema import SCHEMAS, Schema
+from lanefold._core.schema import NO_TABLES, SCHEMAS, TABLES, Schema
 from lanefold._dask import blocks, merges
 from lanefold._dask.blocks import Block, over_blocks
 
@@ -59,21 +59,27 @@ def _distances(call: Call, attributes: dict[str, Any], block: Block) -> Any:
     return _run(call, block.arrays, attributes)[0]
 
 
-def _nearest(call: Call, attributes: dict[str, Any], block: Block) -> Any:
-    x1, x2, *clouds = block.arrays
-    own = [
-        None if x is None else np.clip(x - part.start, 0, len(part))
-        for x, part in zip(clouds, [block.rows, block.columns] * 2, strict=False)
+def _in_block(op: Schema, block: Block) -> list[Any]:
+    """The block's arrays, with lengths and offsets that count from its own first row and column."""
+    return [
+        np.clip(x - part.start, 0, len(part)) if x is not None and o.name in TABLES else x
+        for o, x in zip(op.inputs, block.arrays, strict=True)
+        for part in [block.rows if o.name.endswith("1") else block.columns]
     ]
+
+
+def _nearest(call: Call, attributes: dict[str, Any], block: Block) -> Any:
     k = min(attributes["k"], len(block.columns) - block.excludes_self)
-    found = _run(call, (x1, x2, *own), attributes | {"k": k, "exclude_self": block.excludes_self})
+    own = {"k": k, "exclude_self": block.excludes_self}
+    found = _run(call, _in_block(call.op, block), attributes | own)
     return merges.as_list(found[0], found[1], block.columns.start, attributes["k"])
 
 
 def _reduced(
     call: Call, attributes: dict[str, Any], is_vector: bool, sign: int, block: Block
 ) -> Any:
-    found = _run(call, block.arrays, attributes | {"exclude_self": block.excludes_self})
+    own = {"exclude_self": block.excludes_self}
+    found = _run(call, _in_block(call.op, block), attributes | own)
     values, *index = [x if is_vector else x[..., None] for x in found]
     return (
         merges.as_list(sign * values, index[0], block.columns.start, 1) if index else sign * values
@@ -82,15 +88,16 @@ def _reduced(
 
 def _check_clouds(op: Schema, inputs: Sequence[Any]) -> None:
     """A chunk sees only its own share of the lengths and offsets, which always looks right."""
-    for operand, x, points in zip(op.inputs[2:], inputs[2:], [*inputs[:2]] * 2, strict=False):
-        if x is None:
-            continue
-        count, flat = points.shape[-2], x.ravel()
+    given = [(o, x) for o, x in zip(op.inputs, inputs, strict=True) if x is not None]
+    counts = {o.core[0]: x.shape[-2] for o, x in given if len(o.core) == 2}
+    for operand, x in [(o, x) for o, x in given if o.name in TABLES]:
+        count, flat = counts["P" if operand.name.endswith("1") else "R"], x.ravel()
         is_bad = (flat < 0) | (flat > count)
         rule = f"be from 0 to {count}"
         if operand.core:
-            is_bad[1:] |= np.diff(flat) < 0
-            is_bad[[0, -1]] |= flat[[0, -1]] != [0, count]
+            by_entry = is_bad.reshape(x.shape)
+            by_entry[..., 1:] |= np.diff(x) < 0
+            by_entry[..., [0, -1]] |= x[..., [0, -1]] != [0, count]
             rule = f"rise from 0 to {count}"
         if is_bad.any():
             at = is_bad.argmax()
@@ -98,7 +105,6 @@ def _check_clouds(op: Schema, inputs: Sequence[Any]) -> None:
 
 
 def _search(call: Call, arrays: list[Any], attributes: dict[str, Any], dtype: str) -> list[Any]:
-    _check_clouds(call.op, arrays)
     limit, wide = attributes.get("max_distance", inf), np.promote_types(dtype, np.float32)
     # The limit applies to distances as they are returned, and only the last step rounds them.
     is_rounded = wide != dtype and abs(limit) < inf
@@ -118,7 +124,7 @@ def _search(call: Call, arrays: list[Any], attributes: dict[str, Any], dtype: st
 def _reduce(call: Call, arrays: list[Any], attributes: dict[str, Any], dtype: str) -> list[Any]:
     if call.op.name == "kernel_matmul":  # Only a run reads the lengthscales, and refuses bad ones.
         one_pair = [_blank(x)[..., :1, :] for x in arrays[:3]]
-        _run(call, (*one_pair, arrays[3]), attributes | {"exclude_self": False})
+        _run(call, (*one_pair, arrays[3], *NO_TABLES), attributes | {"exclude_self": False})
         width = arrays[2].shape[-1]
     else:
         width = call.formula and call.formula.length
@@ -143,9 +149,13 @@ def _reduce(call: Call, arrays: list[Any], attributes: dict[str, Any], dtype: st
     return [(values if sign > 0 else -values).astype(dtype), *index]
 
 
+def library(call: Call) -> Library:
+    return _DaskLibrary(call.op.name)
+
+
 def run(call: Call) -> list[Any]:
     op = call.op
-    unified, dtype = unify(op, _DaskLibrary(op.name), call.inputs)
+    unified, dtype = unify(op, library(call), call.inputs)
     # Lengths, offsets and lengthscales are small, and a bad one should be refused now.
     arrays = [
         x if x is None or set(o.core) & set("PR") else np.array(x)
@@ -153,6 +163,7 @@ def run(call: Call) -> list[Any]:
     ]
     call = replace(call.frozen(), inputs=tuple(map(_blank, arrays)), progress=None)
     host.plan(call)
+    _check_clouds(op, arrays)
     attributes = call.read_attributes()
     call = replace(call, op=replace(op, native=None), inputs=(), attributes=())  # type: ignore[arg-type]
     if op.name == "cdist":

@@ -32,7 +32,9 @@ class Arrays(Protocol):
     def terms(self, family: Any, inputs: Sequence[Any]) -> list[Any]:
         """Runs an elementwise formula, or a reduction that keeps its axes."""
 
-    def pairs(self, family: Any, rows: Sequence[Any], columns: Sequence[Any]) -> list[Any]:
+    def pairs(
+        self, family: Any, rows: Sequence[Any], columns: Sequence[Any], tables: Parts
+    ) -> list[Any]:
         """Runs a formula over pairs. Each result is `[..., P, width]`."""
 
     def over_blocks(self, step: Step, rows: int, height: int) -> tuple[Parts, Parts]:

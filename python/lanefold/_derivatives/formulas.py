@@ -4,12 +4,12 @@ docs/architecture-formulas.md explains those words.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from lanefold._core.schema import MOST_ARRAYS
+from lanefold._core.schema import MOST_ARRAYS, TABLES
 from lanefold._derivatives import views
 from lanefold._derivatives.arrays import Arrays, Parts, spread_axes, summed, working_dtype
 from lanefold._derivatives.family import Family, Point, apply, linear, value_of
@@ -129,6 +129,15 @@ def _sides(inputs: Parts) -> list[list[Any]]:
     return [[x for key, x in inputs.items() if key[0] == side] for side in (0, 1)]
 
 
+def tables_in(inputs: Parts) -> Parts:
+    """The lengths or offsets among a family's inputs, where they go by name."""
+    return {name: inputs[name] for name in TABLES if inputs.get(name) is not None}
+
+
+def _exchanged(tables: Parts) -> Parts:
+    return {name[:-1] + ("2" if name[-1] == "1" else "1"): x for name, x in tables.items()}
+
+
 @dataclass(eq=False)
 class Pairs(Family):
     """A formula over pairs, reduced to `[..., P, width]`. `min` and `max` also give the index."""
@@ -139,15 +148,28 @@ class Pairs(Family):
     width: int
     reducer: str
     exclude_self: bool
+    method: int = 0
+    # Whether a method that cannot serve is refused. A derivative never insists.
+    insists: bool = False
 
-    def _run(self, text: str, rows: list[Any], columns: list[Any], width: int) -> list[Any]:
-        xp = self.xp
-        if max(len(rows), len(columns)) > SIDE_ARRAYS:
+    @property
+    def attributes(self) -> tuple[Any, ...]:
+        return self.exclude_self, self.method, self.insists
+
+    def _derived(self, text: str, width: int) -> "Pairs":
+        return Pairs(self.xp, text, self.numbers, width, "sum", self.exclude_self, self.method)
+
+    def _run(self, rows: list[Any], columns: list[Any], tables: Parts) -> list[Any]:
+        xp, family = self.xp, self
+        # A fold has room for its arrays, its results and its tables.
+        is_full = len(rows) + len(columns) + 2 + 2 * bool(tables) > MOST_ARRAYS
+        if is_full or max(len(rows), len(columns)) > SIDE_ARRAYS:
             model = xp.full(rows[0], (), 0, working_dtype(xp, rows + columns))
             rows, columns = self._joined(rows, model), self._joined(columns, model)
-            text += " join"
-        family = Pairs(xp, text, self.numbers, width, self.reducer, self.exclude_self)
-        return xp.pairs(family, rows, columns)
+            family = Pairs(
+                xp, f"{self.text} join", self.numbers, self.width, self.reducer, *self.attributes
+            )
+        return xp.pairs(family, rows, columns, tables)
 
     def _joined(self, arrays: list[Any], model: Any) -> list[Any]:
         xp = self.xp
@@ -157,10 +179,10 @@ class Pairs(Family):
 
     def results(self, inputs: Parts) -> list[Any]:
         rows, columns = _sides(inputs)
-        return self._run(self.text, rows, columns, self.width)
+        return self._run(rows, columns, tables_in(inputs))
 
     def twin(self, inputs: Parts, results: Parts) -> Any:
-        xp, (rows, columns) = self.xp, _sides(inputs)
+        xp, (rows, columns), tables = self.xp, _sides(inputs), tables_in(inputs)
         fixed = {key: value_of(x) for key, x in inputs.items()}
         results = results or dict(enumerate(self.results(fixed)))
         if self.reducer == "logsumexp":
@@ -168,16 +190,19 @@ class Pairs(Family):
             if peak.dtype.itemsize == 2:  # A result in 16 bits is too far from its terms.
                 wide = xp.cast(fixed[0, 0], xp.full(peak, (), 0, xp.np.float32))
                 (peak,) = self.results(fixed | {(0, 0): wide})
-            weights = Pairs(xp, f"{self.text} softness", self.numbers, 1, "sum", self.exclude_self)
-            total = apply(weights, by_sides([*rows, xp.stop_gradient(peak)], columns))
+            weights = self._derived(f"{self.text} softness", 1)
+            total = apply(weights, by_sides([*rows, xp.stop_gradient(peak)], columns) | tables)
             return apply(Terms(xp, _LOG), {0: total})
         if value_of(columns[0]).shape[-2] <= self.exclude_self:  # No row has a winner.
-            return apply(replace(self, reducer="sum"), inputs)
-        # Each row becomes a batch entry of its own, whose one column is its winner.
-        places = [results[1] + views.first_rows(xp, value_of(x))[..., None] for x in columns]
+            return apply(self._derived(self.text, 1), inputs)
+        # Each row becomes a batch entry of its own, whose one column is its winner, if it has one.
+        index = results[1].clip(0)
+        places = [index + views.first_rows(xp, value_of(x))[..., None] for x in columns]
         winners = [views.rows_at(xp, x, own) for x, own in zip(columns, places, strict=True)]
-        alone = Pairs(xp, self.text, self.numbers, 1, "sum", False)
-        return views.only_row(apply(alone, by_sides([views.as_row(x) for x in rows], winners)))
+        own = by_sides([views.as_row(x) for x in rows], winners)
+        if tables or " only " in self.text:
+            own["lengths2"] = (results[1][..., 0] + 1).clip(0, 1)
+        return views.only_row(apply(Pairs(xp, self.text, self.numbers, 1, "sum", False), own))
 
     def _pushed(self, at: Point) -> tuple[str, list[list[Any]]]:
         text, sides = self.text, _sides(at.inputs)
@@ -193,19 +218,20 @@ class Pairs(Family):
         if self.reducer != "sum":
             return super().push(at)
         text, (rows, columns) = self._pushed(at)
-        return {0: self._run(text, rows, columns, self.width)[0]}
+        return {0: self._derived(text, self.width)._run(rows, columns, tables_in(at.inputs))[0]}
 
     def pull(self, at: Point, grads: Parts, needs: Collection[tuple[int, int]]) -> Parts:
         if self.reducer != "sum":
             return super().pull(at, grads, needs)
         text, sides = self._pushed(at)
         sides[0].append(grads[0])
-        found = {}
+        found, tables = {}, tables_in(at.inputs)
         for side in sorted({side for side, _ in needs}):
             shapes = {i: at.inputs[own, i].shape for own, i in sorted(needs) if own == side}
             width = sum([shape[-1] for shape in shapes.values()])
-            pulled = f"{text} pull {side} {_mask(shapes)}"
-            (total,), end = self._run(pulled, sides[side], sides[1 - side], width), 0
+            pulled = self._derived(f"{text} pull {side} {_mask(shapes)}", width)
+            own_tables = _exchanged(tables) if side else tables
+            (total,), end = pulled._run(sides[side], sides[1 - side], own_tables), 0
             for i, shape in shapes.items():  # The gradients of one side come side by side.
                 own = total if len(shapes) == 1 else total[..., end : (end := end + shape[-1])]
                 found[side, i] = self.xp.sum_to(own, shape)

@@ -12,7 +12,7 @@ from lanefold._derivatives import views
 from lanefold._derivatives.arrays import Parts, summed, working_dtype
 from lanefold._derivatives.built_in import BuiltIn, Distances, WithBackward, cdist_of
 from lanefold._derivatives.family import Point, apply, linear, value_of
-from lanefold._derivatives.formulas import Pairs, Terms, by_sides
+from lanefold._derivatives.formulas import Pairs, Terms, by_sides, tables_in
 from lanefold._derivatives.softmin import SoftMin
 from lanefold._formulas.trace import text_of
 
@@ -167,7 +167,8 @@ class _Radius(WithBackward):
 
 class _KernelMatmul(BuiltIn):
     def twin(self, inputs: Parts, results: Parts) -> Any:
-        xp, given = self.xp, {name: value_of(x) for name, x in inputs.items()}
+        xp, tables = self.xp, tables_in(inputs)
+        given = {name: value_of(x) for name, x in inputs.items() if name not in tables}
         x1, x2, dtype = given["x1"], given["x2"], working_dtype(xp, given.values())
         scales = xp.full(x1, (1,), self.attributes["lengthscale"], dtype)
         if "lengthscales" in inputs:
@@ -181,8 +182,8 @@ class _KernelMatmul(BuiltIn):
         )
         rows = inputs["x1"], views.repeated(xp, scales, x1.shape[-2])
         columns = inputs["x2"], inputs["values"], views.repeated(xp, fixed, x2.shape[-2])
-        pairs = Pairs(xp, text, (), width, "sum", self.attributes["exclude_self"])
-        return apply(pairs, by_sides(rows, columns))
+        options = self.attributes["exclude_self"], self.attributes["method"]
+        return apply(Pairs(xp, text, (), width, "sum", *options), by_sides(rows, columns) | tables)
 
 
 _FAMILIES: dict[str, type[BuiltIn]] = {

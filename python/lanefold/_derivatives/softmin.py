@@ -12,7 +12,7 @@ from lanefold._derivatives import views
 from lanefold._derivatives.arrays import Parts, working_dtype
 from lanefold._derivatives.built_in import BuiltIn, WithBackward, cdist_of
 from lanefold._derivatives.family import Point, apply, linear, value_of
-from lanefold._derivatives.formulas import Pairs, Terms, by_sides
+from lanefold._derivatives.formulas import Pairs, Terms, by_sides, tables_in
 from lanefold._formulas.trace import text_of
 
 # The named metrics that a formula over pairs can call. The others read values when they are
@@ -22,6 +22,8 @@ _CALLABLE = "p_norm braycurtis canberra correlation cosine inner jensenshannon n
 _SLAB = 2**18
 # The inputs of Slabs that have a value for each row.
 _OF_ROWS = ("x1", "shift")
+# A formula over pairs that gives the one value of its column.
+_OF_COLUMN = "1 0 0 0 row 0 1 column 0 1 at 1 0 = 1 2"
 _EXPONENT = text_of(
     lambda distance, bias, shift, temperature: np.where(
         (bias == -inf) | (shift == -inf), -inf, (bias + shift - distance) / temperature
@@ -49,7 +51,7 @@ class _Slab(BuiltIn):
 class Slabs(BuiltIn):
     """Reduces `(bias + shift - distance) / temperature` to `[..., P, 1]`, a few rows at a time.
 
-    `shift` is a constant.
+    `shift` is a constant. With clouds, the first and the count of its row's columns follow it.
     """
 
     def _over_slabs(self, at: Point, step: Callable[..., tuple[Parts, Parts]]) -> Parts:
@@ -63,6 +65,10 @@ class Slabs(BuiltIn):
                 {name: cut(x) if name in _OF_ROWS else x for name, x in parts.items()}
                 for parts in (at.inputs, *at.directions)
             ]
+            if inputs["shift"].shape[-1] > 1:
+                shift, first, count = (inputs["shift"][..., i : i + 1] for i in range(3))
+                is_kept = (columns >= first) & (columns < first + count)
+                inputs["shift"] = xp.np.where(is_kept, shift, -inf)
             if self.attributes["exclude_self"]:
                 inputs["shift"] = xp.np.where(cut(rows) == columns, -inf, inputs["shift"])
             slab = _Slab(xp, self.name, self.attributes)
@@ -90,9 +96,28 @@ class Slabs(BuiltIn):
 class SoftMin(WithBackward):
     """Its twin also takes the temperature as an input, of shape `[1]`."""
 
+    def _with_columns(self, inputs: Parts, tables: Parts) -> Any:
+        """The shift, and with clouds the first and the count of each row's columns beside it."""
+        xp, shift = self.xp, inputs["shift"]
+        if not tables:
+            return shift
+        x1, x2 = value_of(inputs["x1"]), value_of(inputs["x2"])
+        if x2.shape[-2] * float(xp.np.finfo(shift.dtype).eps) > 2:
+            raise NotImplementedError(
+                "softmin: with this metric and clouds, this derivative takes at most 2**24 rows in "
+                "x2 unless it is float64"
+            )
+        ones = [xp.broadcast_to(xp.full(shift, (), 1), (*x.shape[:-1], 1)) for x in (x1, x2)]
+        arrays = by_sides(ones[:1], ones[1:]) | tables
+        _, first = xp.apply(Pairs(xp, _OF_COLUMN, (), 1, "min", False), arrays)
+        (count,) = xp.apply(Pairs(xp, _OF_COLUMN, (), 1, "sum", False), arrays)
+        parts = [shift, xp.cast(first, shift), count]
+        return xp.concatenate([xp.broadcast_to(x, count.shape) for x in parts], -1)
+
     def _exponents(self, inputs: Parts, reducer: str) -> Any:
         """Reduces `(bias + shift - distance) / temperature` to `[..., P, 1]`."""
         xp, metric, exclude_self = self.xp, self.metric, self.attributes["exclude_self"]
+        tables = tables_in(inputs)
         if not (is_formula(metric) or metric.description in _CALLABLE.split()):
             attributes = {"p": 2.0, "root": True, "metric": metric, "reduce": reducer, "E": 1}
             slabs = Slabs(xp, "softmin_slabs", attributes | {"exclude_self": exclude_self})
@@ -100,7 +125,9 @@ class SoftMin(WithBackward):
             floats = [name for name in ("x1", "x2") if xp.is_float(value_of(inputs[name]))]
             widened = {name: views.cast(xp, inputs[name], inputs["shift"]) for name in floats}
             temperature = views.as_row(inputs["temperature"])
-            return apply(xp.sealed(slabs), inputs | widened | {"temperature": temperature})
+            own = {name: x for name, x in inputs.items() if name not in tables}
+            own |= widened | {"temperature": temperature}
+            return apply(xp.sealed(slabs), own | {"shift": self._with_columns(inputs, tables)})
         shift, (count, features) = inputs["shift"], value_of(inputs["x1"]).shape[-2:]
         captured = inputs.get("parameters")
         if captured is None:
@@ -117,8 +144,8 @@ class SoftMin(WithBackward):
         )
         shared = inputs["temperature"], views.cast(xp, captured, shift)
         rows = inputs["x1"], shift, *[views.repeated(xp, x, count) for x in shared]
-        pairs = Pairs(xp, text, numbers, 1, reducer, exclude_self)
-        return apply(pairs, by_sides(rows, (inputs["x2"], inputs["bias"])))
+        pairs = Pairs(xp, text, numbers, 1, reducer, exclude_self, self.attributes["method"])
+        return apply(pairs, by_sides(rows, (inputs["x2"], inputs["bias"])) | tables)
 
     def twin(self, inputs: Parts, results: Parts) -> Any:
         xp, given = self.xp, {name: value_of(x) for name, x in inputs.items()}

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 from lanefold._core.arrays.kinds import is_compiling
+from lanefold._formulas import rows
 from lanefold._formulas.recorder import Node, Recorder, unsupported
 
 Function = Callable[..., Node]
@@ -90,17 +91,14 @@ def _round(r: Recorder, x: Any, decimals: int = 0) -> Node:
 
 
 def _row(r: Recorder, name: str, x: Any, axis: Any, keepdims: Any) -> Node:
-    if not r.is_metric:
-        raise unsupported(f"{name} of single elements", "make it with lanefold.reduction")
-    if isinstance(axis, Node) or axis not in (None, 0, -1, (0,), (-1,)) or keepdims:
-        raise unsupported(f"{name} with axis={axis} or keepdims", "a row has just one axis")
+    rows.check_axis(r, name, axis, keepdims)
     return r.number(x)
 
 
-def _reduced(r: Recorder, name: str, *rows: Node) -> Node:
-    if rows[0].length is None:
-        return rows[0]
-    return r.line(" ".join([name, *[str(row.index) for row in rows]]))
+def _reduced(r: Recorder, name: str, *terms: Node) -> Node:
+    if terms[0].length is None:
+        return terms[0]
+    return r.line(" ".join([name, *[str(row.index) for row in terms]]))
 
 
 def _reduction(name: str) -> Function:
@@ -129,12 +127,17 @@ def _extreme(name: str) -> Function:
 
 
 def _dot(r: Recorder, a: Any, b: Any) -> Node:
-    rows = [_row(r, "dot", x, None, False) for x in (a, b)]
-    product, (first, second) = r.apply("*", rows), [row.length for row in rows]
+    rows.check_axis(r, "dot", None)
+    if len(r.shape_of(b)) == 2:
+        return rows.matrix_product(r, a, b, True)
+    if len(r.shape_of(a)) == 2:
+        return rows.matrix_product(r, b, a, False)
+    factors = [r.number(a), r.number(b)]
+    product, (first, second) = r.apply("*", factors), [row.length for row in factors]
     if first is not None and second is not None:
         if first != second:
             raise ValueError(f"dot needs rows of the same shape, got ({first},) and ({second},)")
-        product = _reduced(r, "dot", *rows)
+        product = _reduced(r, "dot", *factors)
     return r.condition(product) if r.node(a).is_condition and r.node(b).is_condition else product
 
 
@@ -152,11 +155,12 @@ def _norm(r: Recorder, x: Any, ord: Any = None, axis: Any = None, keepdims: bool
     return _power(r, _reduced(r, "sum", _power(r, _abs(r, row), p)), 1 / p)
 
 
-_SAME_NAME = "sign exp exp2 expm1 log log2 log1p tanh sin cos tan rint"
+_SAME_NAME = "sign exp exp2 expm1 log log2 log10 log1p cbrt sinh cosh tanh sin cos tan rint"
 _BY_NAMES: dict[str, Function] = {
     **{name: _unary(name) for name in _SAME_NAME.split()},
     **_EXTREMES,
     "hypot": _binary("hypot"),
+    "logaddexp": _binary("logaddexp"),
     "add": _arithmetic("+", "|"),
     "subtract sub": _binary("-"),
     "multiply mul": _arithmetic("*", "&"),
@@ -170,6 +174,10 @@ _BY_NAMES: dict[str, Function] = {
     "sqrt": _sqrt,
     "square": lambda r, x: _power(r, x, 2),
     "erf special_erf": _unary("erf"),
+    "erfc special_erfc": _unary("erfc"),
+    "arcsinh asinh": _unary("arcsinh"),
+    "arccosh acosh": _unary("arccosh"),
+    "arctanh atanh": _unary("arctanh"),
     "arcsin asin": _unary("arcsin"),
     "arccos acos": _unary("arccos"),
     "arctan atan": lambda r, x: r.apply("arctan2", [r.number(x), r.constant(1)]),
@@ -196,20 +204,26 @@ _BY_NAMES: dict[str, Function] = {
     "isnan": _isnan,
     "isinf": lambda r, x: _equal(r, _abs(r, x), r.constant(inf)),
     "isfinite": lambda r, x: _less(r, _abs(r, x), r.constant(inf)),
+}
+_OF_ROWS: dict[str, Function] = {
     "sum": _reduction("sum"),
+    "prod": rows.prod,
     "mean": _reduction("mean"),
     "max amax": _extreme("max"),
     "min amin": _extreme("min"),
-    "dot matmul": _dot,
+    "dot matmul mv matvec vecmat": _dot,
     "norm linalg_norm vector_norm linalg_vector_norm": _norm,
+    "cross linalg_cross": rows.cross,
+    "stack": rows.stack,
+    "hstack": rows.hstack,
+    "concatenate concat cat": rows.concatenate,
 }
-FUNCTIONS = {name: function for names, function in _BY_NAMES.items() for name in names.split()}
+FUNCTIONS = {
+    name: function for names, function in (_BY_NAMES | _OF_ROWS).items() for name in names.split()
+}
 # The functions that may be applied to known numbers, each with its name in NumPy.
 _OF_NUMBERS = {
-    name: names.split()[0].replace("fabs", "abs")
-    for names in _BY_NAMES
-    for name in names.split()
-    if names.split()[0] not in ("sum", "mean", "max", "min", "dot", "norm")
+    name: names.split()[0].replace("fabs", "abs") for names in _BY_NAMES for name in names.split()
 }
 
 _KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "a_min": "min", "a_max": "max", "p": "ord"}
@@ -219,7 +233,6 @@ _INSTEAD = {
     "sigmoid": "write 1 / (1 + exp(-x))",
     "expit": "write 1 / (1 + exp(-x))",
     "relu": "write maximum(x, 0)",
-    "log10": "write log(x) / log(10)",
     "shape": "it sees single elements, so pass a size as a keyword",
     "ndim": "it sees single elements",
     "torch.equal": "write sum(a != b) == 0",
@@ -228,8 +241,9 @@ _INSTEAD = {
 }
 _OFFERED = (
     "write it with + - * / ** %, comparisons, where, clip, minimum, maximum, abs, sign, floor, "
-    "ceil, round, sqrt, hypot, exp, expm1, log, log1p, tanh, erf, sin, cos, tan and their "
-    "inverses, and on rows with sum, mean, max, min, dot and linalg.norm"
+    "ceil, round, sqrt, cbrt, hypot, exp, expm1, log, log1p, logaddexp, erf, erfc, sin, cos, tan, "
+    "sinh, cosh, tanh and their inverses, and on rows with sum, prod, mean, max, min, dot, cross, "
+    "linalg.norm, stack and concatenate"
 )
 
 

@@ -30,6 +30,12 @@ def _as_float(value: Any) -> Any:
     return value if value is None or isinstance(value, (bool, np.bool_)) else np.float64(value)
 
 
+def _cube_root(torch: Any, x: Any) -> Any:
+    """PyTorch has none. One step of Newton's method undoes the rounding of the exponent."""
+    root = torch.copysign(x.abs() ** (1 / 3), x)
+    return torch.where(x.isfinite() & (x != 0), root - (root - x / (root * root)) / 3, x)
+
+
 def _in_graph(name: str, values: Sequence[Any]) -> Any:
     """Under `torch.compile` a number may have no value yet."""
     if name.startswith("__"):
@@ -41,6 +47,8 @@ def _in_graph(name: str, values: Sequence[Any]) -> Any:
         else x
         for x in values
     ]
+    if name == "cbrt":
+        return _cube_root(torch, tensors[0].double())
     return getattr(
         torch, {"rint": "round", "equal": "eq", "power": "pow", "positive": "clone"}.get(name, name)
     )(*tensors)
@@ -59,7 +67,7 @@ def evaluate(name: str, values: Sequence[Any], is_compiling: bool) -> Any:
                 pass
             # Where Python has no real result, a formula gives infinity or NaN.
             name = _NUMPY_NAMES[name.strip("_")]
-        function = math.erf if name == "erf" else getattr(np, name)
+        function = getattr(math if name in ("erf", "erfc") else np, name)
         return np.asarray(function(*map(_as_float, values)))[()]
 
 

@@ -13,12 +13,28 @@ def _torch_name(function: Any) -> str:
     torch = sys.modules["torch"]
     if function is torch.Tensor.where:  # Its arguments have another order than the function's.
         return "Tensor.where"
+    if function in (torch.Tensor.matmul, torch.Tensor.__matmul__):
+        return "Tensor.matmul"
     name = str(function.__name__).replace("__", "")
     return "torch.equal" if name == "equal" else name  # NumPy's compares elements.
 
 
 def _where_operands(chosen: Any, condition: Any, other: Any) -> tuple[Any, ...]:
     return condition, chosen, other
+
+
+def _matmul_operands(first: Any, other: Any) -> tuple[Any, ...]:
+    """PyTorch's compiler hands over `u @ A` as `A @ u`, so there only the shapes tell the order."""
+    row, matrix = (first, other) if isinstance(first, Node) else (other, first)
+    shape = row.recorder.shape_of(matrix)
+    if len(shape) != 2 or not sys.modules["torch"].compiler.is_dynamo_compiling():
+        return first, other
+    if shape[0] == shape[1]:
+        raise unsupported(
+            "@ with a square matrix under torch.compile",
+            "write torch.matmul(u, A) or torch.matmul(A, u)",
+        )
+    return (row, matrix) if row.length == shape[0] else (matrix, row)
 
 
 class Placeholder(Node):
@@ -89,7 +105,9 @@ class Placeholder(Node):
     __int__ = __index__ = __complex__ = __floor__ = __ceil__ = __trunc__ = __float__
 
     def __array__(self, *args: Any, **keywords: Any) -> NoReturn:
-        raise unsupported("an array made of its values", "work on whole rows or their slices")
+        raise unsupported(
+            "an array made of its values", "write stack or concatenate, and A @ u for A.dot(u)"
+        )
 
     def __getattr__(self, name: str) -> NoReturn:
         raise functions.unknown(name)
@@ -114,9 +132,13 @@ class Placeholder(Node):
             name = _torch_name(function)
         if name == "Tensor.where":
             name, args, keywords = "where", _where_operands(*args, **keywords), {}
+        if name == "Tensor.matmul":
+            name, args = "matmul", _matmul_operands(*args, **keywords)
+            keywords = {}
         for value in (*args, *keywords.values()):
-            if isinstance(value, Node):
-                return functions.call(value.recorder, name, args, keywords)
+            for one in value if isinstance(value, (list, tuple)) else [value]:
+                if isinstance(one, Node):
+                    return functions.call(one.recorder, name, args, keywords)
         raise functions.unknown(name)
 
     def where(self, condition: Any, other: Any) -> Node:

@@ -1,5 +1,6 @@
 """Writes down what a formula does, in the text that docs/architecture-formulas.md describes."""
 
+import operator
 import sys
 from collections.abc import Sequence
 from numbers import Real
@@ -156,12 +157,9 @@ class Recorder:
     def _parameter(self, array: Any) -> Node:
         shape = tuple(array.shape)
         if len(shape) > 1:
-            raise unsupported(
-                f"an array of shape {shape}",
-                "a metric takes numbers and rows, and lanefold.metrics.mahalanobis a matrix",
-            )
+            array = array.reshape(-1)
         whole, start = self.line("parameters").index, self.parameter_count
-        length = int(shape[0]) if shape else 1
+        length = int(array.shape[0]) if shape else 1
         self.arrays.append(array)
         self.parameter_count += length
         # Small integers, as in a list of weights, are not worth computing in float64.
@@ -194,10 +192,27 @@ class Recorder:
             return self.condition(self.constant(bool(value)))
         if isinstance(value, (int, float, Real)):
             return self._plain_number(value)
+        return self.captured(value)
+
+    def shape_of(self, value: Any) -> tuple[int, ...]:
+        """Of a captured array. Anything else has no axes here."""
+        if isinstance(value, Node):
+            return ()
+        return tuple([operator.index(n) for n in getattr(self._as_array(value), "shape", ())])
+
+    def captured(self, value: Any, most_axes: int = 1) -> Node:
+        """In a metric, a matrix becomes one row of all its entries."""
         array = self._as_array(value)
         dtype = str(getattr(array, "dtype", type(value).__name__))
         if not hasattr(array, "shape") or not any(k in dtype for k in ("float", "int", "bool")):
             raise unsupported(f"a value of type {dtype}", "it takes real numbers and their arrays")
+        if self.is_metric and len(array.shape) > most_axes:
+            raise unsupported(
+                f"an array of shape {tuple(array.shape)} here",
+                "a metric takes numbers and rows, and a matrix only as in u @ A or A @ u",
+            )
+        if hasattr(array, "tocsr"):
+            raise unsupported("a sparse array", "write its toarray()")
         for known, snapshot, node in self._seen[::-1]:
             if known is value and snapshot.shows(array, self.is_metric):
                 return node

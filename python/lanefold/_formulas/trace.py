@@ -4,6 +4,7 @@ import operator
 import sys
 from collections.abc import Callable
 from functools import lru_cache
+from math import inf
 from types import CodeType
 from typing import Any
 
@@ -12,6 +13,7 @@ from lanefold._core.call import Traced
 from lanefold._core.metric import WIDE, Metric
 from lanefold._formulas.closed import recorded
 from lanefold._formulas.placeholder import Placeholder
+from lanefold._formulas.reach import Reach, applied, images_of
 from lanefold._formulas.recorder import Node, Recorder, holds_long_integers, unsupported
 
 Formula = Callable[..., Any]
@@ -85,12 +87,16 @@ def _single(recorder: Recorder, result: Any) -> Node:
     return recorder.line(f"at {node.index} 0") if node.length == 1 else node
 
 
-def _with_captured(recorder: Recorder, features: int, result: Node) -> Traced:
+def _with_captured(
+    recorder: Recorder, features: int, results: list[Node], is_tuple: bool = False
+) -> Traced:
+    parts = tuple([x.length for x in results])
     return Traced(
-        recorder.text(features, [result]),
+        recorder.text(features, results),
         recorder.numbers,
         recorder.arrays,
-        length=result.length,
+        length=parts[0] if len(parts) == 1 else sum([1 if n is None else n for n in parts]),
+        parts=parts if is_tuple else (),
         captures_long_integers=recorder.captures_long_integers,
     )
 
@@ -102,23 +108,38 @@ def _record_metric(formula: Formula, points: tuple[Any, ...], features: int) -> 
     distance = None if isinstance(result, tuple) else _single(recorder, result)
     if distance is None or distance.length is not None:
         raise TypeError("a metric must return one number, as in sum(abs(u - v))")
-    return _with_captured(recorder, features, distance)
+    return _with_captured(recorder, features, [distance])
 
 
 def _record_pairs(
-    formula: Formula, arrays: tuple[Any, ...], widths: Widths, takes_vectors: bool
+    formula: Formula,
+    arrays: tuple[Any, ...],
+    widths: Widths,
+    takes_vectors: bool,
+    reach: Reach | None,
 ) -> Traced:
     recorder = _recorder(formula, True)
-    rows = [
-        recorder.line(f"{side} {i} {width}", width)
+    rows, columns = (
+        [recorder.line(f"{side} {i} {width}", width) for i, width in enumerate(own)]
         for side, own in zip(("row", "column"), widths, strict=True)
-        for i, width in enumerate(own)
-    ]
-    result = _called(formula, *[recorder.read(row, x) for row, x in zip(rows, arrays, strict=True)])
-    if isinstance(result, tuple):
-        raise TypeError("pair_reduce: f must return one number or one vector, got a tuple")
-    value = recorder.number(result) if takes_vectors else _single(recorder, result)
-    return _with_captured(recorder, 0, value)
+    )
+    words = "" if reach is None else applied(recorder, reach, rows, columns)
+    given = [recorder.read(row, x) for row, x in zip(rows + columns, arrays, strict=True)]
+    if images_of(reach) is not None:
+        given[len(rows)] = columns[0]  # An image of bools is numbers.
+    result = _called(formula, *given)
+    if not isinstance(result, tuple):
+        value = recorder.number(result) if takes_vectors else _single(recorder, result)
+        traced = _with_captured(recorder, 0, [value])
+    elif takes_vectors and result:
+        traced = _with_captured(recorder, 0, [recorder.number(x) for x in result], True)
+    else:
+        raise TypeError(
+            "pair_reduce: f must return one number, or under reduce='sum' a vector or a tuple of "
+            f"numbers and vectors, got {'a' if result else 'an empty'} tuple"
+        )
+    traced.text += words
+    return traced
 
 
 def elementwise(formula: Formula, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
@@ -135,10 +156,21 @@ def metric(formula: Formula, points: tuple[Any, ...]) -> Metric:
 
 
 def pairs(
-    formula: Formula, takes_vectors: bool, rows: tuple[Any, ...], columns: tuple[Any, ...]
+    formula: Formula,
+    takes_vectors: bool,
+    rows: tuple[Any, ...],
+    columns: tuple[Any, ...],
+    reach: Reach | None = None,
+    limit: float = inf,
 ) -> Traced:
-    widths = tuple([tuple([operator.index(x.shape[-1]) for x in side]) for side in (rows, columns)])
-    return recorded(_record_pairs, formula, rows + columns, widths, takes_vectors)
+    """With a `reach`, only pairs within `limit` count."""
+    widths = [tuple([operator.index(x.shape[-1]) for x in side]) for side in (rows, columns)]
+    if (images := images_of(reach)) is not None:
+        widths = [(*own, images.widths[side]) for side, own in enumerate(widths)]
+    traced = recorded(_record_pairs, formula, rows + columns, tuple(widths), takes_vectors, reach)
+    if reach is not None:
+        traced.numbers = [limit, *traced.numbers[1:]]
+    return traced
 
 
 def text_of(formula: Formula) -> str:

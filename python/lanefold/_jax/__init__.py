@@ -12,8 +12,9 @@ from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.kinds import needs_xla
 from lanefold._core.arrays.library import flat_values
 from lanefold._core.call import Call, Traced
+from lanefold._core.schema import TABLES
 from lanefold._derivatives.arrays import from_the_end
-from lanefold._derivatives.formulas import Pairs, Terms, by_sides
+from lanefold._derivatives.formulas import Pairs, Terms, by_sides, tables_in
 from lanefold._derivatives.operators import cross_axis, family_of
 from lanefold._jax import ffi
 from lanefold._jax.arrays import JAX, with_rank
@@ -84,16 +85,25 @@ def _run_terms(call: Call, formula: Traced, arrays: list[Any]) -> list[Any]:
 
 def _run_pairs(call: Call, formula: Traced, arrays: list[Any], dtype: str) -> list[Any]:
     wide = "float64" if formula.captures_long_integers else jnp.promote_types(dtype, jnp.float32)
-    arrays = [x.astype(wide) for x in arrays]
+    arrays, tables = [x.astype(wide) for x in arrays[: -len(TABLES)]], arrays[-len(TABLES) :]
     rows, columns = arrays[: call.row_arrays], arrays[call.row_arrays :]
     if call.captured:
         captured = _joined(call.captured).astype(wide)
         rows.append(jnp.broadcast_to(captured, (rows[0].shape[-2], len(captured))))
-    specs = ffi.specs(call.native_schema(), rows + columns, (*call.attributes, *formula.numbers))
-    width, exclude_self = 1 if formula.length is None else formula.length, bool(call.attributes[0])
-    family = Pairs(JAX, formula.text, tuple(formula.numbers), width, call.reducer, exclude_self)
-    values, *index = _reshaped(JAX.apply(family, by_sides(rows, columns)), specs)
+    attributes = *call.attributes, *formula.numbers
+    specs = ffi.specs(call.native_schema(), rows + columns + tables, attributes)
+    width, options = (
+        1 if formula.length is None else formula.length,
+        call.read_attributes().values(),
+    )
+    family = Pairs(JAX, formula.text, tuple(formula.numbers), width, call.reducer, *options)
+    inputs = by_sides(rows, columns) | tables_in(dict(zip(TABLES, tables, strict=True)))
+    values, *index = _reshaped(JAX.apply(family, inputs), specs)
     return [values.astype(dtype), *index]
+
+
+def library(call: Call) -> JaxLibrary:
+    return JaxLibrary(call.op.name)
 
 
 def run(call: Call) -> list[Any]:
@@ -107,7 +117,7 @@ def run(call: Call) -> list[Any]:
         raise TypeError(f"{op.name}: JAX arrays cannot be written, so out must be None")
     if would_round(call):
         return in_64_bits(run, call)
-    unified, dtype = unify(op, JaxLibrary(op.name), call.inputs)
+    unified, dtype = unify(op, library(call), call.inputs)
     # Floats take the call's dtype here, so that JAX brings their gradients back from it.
     dtype = held_dtype(dtype)
     arrays = [x.astype(dtype) if x is not None and JAX.is_float(x) else x for x in unified]

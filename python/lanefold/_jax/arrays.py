@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from lanefold._core.schema import NEEDS, PRIVATE_SCHEMAS, SCHEMAS, formula_schema
+from lanefold._core.schema import NEEDS, PRIVATE_SCHEMAS, SCHEMAS, TABLE_OPERANDS, formula_schema
 from lanefold._derivatives.arrays import Parts, Shape, Step, kahan_step, spread_axes
 from lanefold._derivatives.formulas import Pairs, Terms
 from lanefold._formulas.trace import text_of
@@ -15,6 +15,8 @@ from lanefold._jax.library import held_dtype
 from lanefold._jax.primitives import Function
 
 _ITSELF = text_of(lambda x: x)
+# The axes that each table has more than an array of points.
+_TABLE_AXES = {x.name: len(x.core) - 2 for x in TABLE_OPERANDS}
 
 
 def with_rank(x: Any, rank: int) -> Any:
@@ -34,11 +36,14 @@ class JaxArrays:
         return jnp.dtype(held_dtype("float64"))
 
     def apply(self, family: Any, inputs: Parts) -> list[Any]:
-        rank = max(x.ndim for x in inputs.values())
+        others = [key for key in inputs if key not in _TABLE_AXES]
+        rank = max(inputs[key].ndim for key in others)
         aligned = {
-            key: x if key == "parameters" else with_rank(x, rank) for key, x in inputs.items()
+            key: x if key == "parameters" else with_rank(x, rank + _TABLE_AXES.get(key, 0))
+            for key, x in inputs.items()
         }
-        return Function(family)(aligned)
+        # A table adds no batch axis.
+        return Function(family, others if len(others) < len(inputs) else ())(aligned)
 
     def sealed(self, slabs: Any) -> Any:
         return slabs  # JAX never differentiates the inside of a primitive.
@@ -61,9 +66,12 @@ class JaxArrays:
         op = formula_schema(name, family.text, family.reducer)
         return list(ffi.run(op, inputs, (*options, *family.numbers)).values())
 
-    def pairs(self, family: Pairs, rows: Sequence[Any], columns: Sequence[Any]) -> list[Any]:
+    def pairs(
+        self, family: Pairs, rows: Sequence[Any], columns: Sequence[Any], tables: Parts
+    ) -> list[Any]:
         op = formula_schema("pair_reduce", family.text, family.reducer)
-        found = ffi.run(op, [*rows, *columns], (family.exclude_self, *family.numbers))
+        inputs = [*rows, *columns, *map(tables.get, _TABLE_AXES)]
+        found = ffi.run(op, inputs, (*family.attributes, *family.numbers))
         return [x if op.outputs[0].core == "PE" else x[..., None] for x in found.values()]
 
     def over_blocks(self, step: Step, rows: int, height: int) -> tuple[Parts, Parts]:

@@ -23,6 +23,14 @@ def gathered(array: Any) -> Any:
 
 
 class JaxLibrary(Library):
+    xp = jnp
+
+    def settled(self, dtype: str) -> str:
+        return held_dtype(dtype)
+
+    def placed(self, values: Any, dtype: str) -> Any:
+        return jnp.asarray(values, held_dtype(dtype))
+
     def adopt(self, name: str, value: Any) -> Any:
         return gathered(value) if isinstance(value, jax.Array) else super().adopt(name, value)
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 from lanefold import _dispatch
 from lanefold._core.arrays.kinds import is_compiling
 from lanefold._core.call import Call
-from lanefold._core.schema import NEEDS, SCHEMAS, Schema
+from lanefold._core.schema import NEEDS, SCHEMAS, Schema, methods_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _P = inspect.Parameter
@@ -52,10 +52,17 @@ def _both(caller: str, name: str, pair: Any) -> tuple[Any, ...]:
     return tuple(pair)
 
 
+def tables_of(caller: str, lengths: Any, offsets: Any) -> tuple[Any, ...]:
+    return *_both(caller, "lengths", lengths), *_both(caller, "offsets", offsets)
+
+
 def method_number(caller: str, method: Any) -> int:
-    if not isinstance(method, str) or method not in _dispatch.METHODS:
-        raise ValueError(f"{caller}: method must be auto, brute, tree or screen, got {method!r}")
-    return _dispatch.METHODS.index(method)
+    methods = methods_of(caller)
+    if not isinstance(method, str) or method not in methods:
+        raise ValueError(
+            f"{caller}: method must be {', '.join(methods[:-1])} or {methods[-1]}, got {method!r}"
+        )
+    return methods.index(method)
 
 
 def _tuple_source(caller: str, fields: list[Any], parameters: Collection[str]) -> str:

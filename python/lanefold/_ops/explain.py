@@ -50,7 +50,8 @@ class Explanation:
     evaluator: str = "compiled"
     # A Python formula, as it was simplified.
     formula: str | None = None
-    # For a search: "brute", "tree", "screen", or "tree or" another, as a sample decides.
+    # For a search or a sum: its `method`. "or" joins those between which the data will decide, and
+    # "and" those of several clouds.
     method: str | None = None
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from lanefold._core.progress import Progress
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops.declare import declared
-from lanefold._ops.typing import of_gradient, of_gradients, of_one, of_pairs
+from lanefold._ops.typing import Pair, SumMethod, of_gradient, of_gradients, of_one, of_pairs
 
 
 @of_one
@@ -56,6 +56,9 @@ def softmin(
     temperature: Any = 1.0,
     bias: Any = None,
     exclude_self: bool = False,
+    lengths: Pair = None,
+    offsets: Pair = None,
+    method: SumMethod = "auto",
     progress: Progress = None,
 ) -> Any:
     """`-t * log(sum_j exp((bias[j] - dist[i, j]) / t))`, which is stable at any temperature `t`.
@@ -67,6 +70,9 @@ def softmin(
         temperature: Finite and above 0. A tensor gets its gradient.
         bias: Shape `[..., R]`. `-inf` masks a point.
         exclude_self: Whether row `i` skips row `i`. It needs `P == R`.
+        lengths, offsets: Clouds of different sizes, as in `knn`.
+        method: `"brute"` visits every pair. `"tree"` leaves out those that cannot matter, for `p`
+            of 1 or 2 on up to 96 features. `"auto"` takes the quicker.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 
     Returns:
@@ -87,6 +93,9 @@ def softmin_backward(
     temperature: float = 1.0,
     bias: Any = None,
     exclude_self: bool = False,
+    lengths: Pair = None,
+    offsets: Pair = None,
+    method: SumMethod = "auto",
     needs: tuple[bool, bool, bool] = (True, True, True),
     progress: Progress = None,
 ) -> tuple[Any, Any, Any]:

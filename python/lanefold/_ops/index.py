@@ -15,8 +15,8 @@ from lanefold._core.schema import SCHEMAS
 from lanefold._formulas.metric_argument import MetricArgument, with_metric
 from lanefold._ops import index_format, neighbours
 from lanefold._ops.declare import PLANNERS, method_number, outside_graph
-from lanefold._ops.neighbours import Method, Pair
-from lanefold._ops.typing import A, Host, NeighbourRows, Neighbours, Own
+from lanefold._ops.neighbours import Method
+from lanefold._ops.typing import A, Host, NeighbourRows, Neighbours, Own, Pair
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -11,8 +11,8 @@ from lanefold._core.arrays.kinds import is_proxy, is_tensor, needs_xla
 from lanefold._core.call import Call
 from lanefold._core.progress import Progress
 from lanefold._core.schema import KERNELS, SCHEMAS
-from lanefold._ops.declare import PLANNERS
-from lanefold._ops.typing import of_pairs
+from lanefold._ops.declare import PLANNERS, method_number, tables_of
+from lanefold._ops.typing import Pair, SumMethod, of_pairs
 
 Kernel = Literal["gaussian", "exponential", "matern32", "matern52"]
 _NAME = "kernel_matmul"
@@ -54,7 +54,16 @@ def _within_batch(lengthscales: Any, arrays: list[Any]) -> Any:
 
 
 def _call(
-    x1: Any, x2: Any, values: Any, kernel: Any, lengthscale: Any, exclude_self: Any, progress: Any
+    x1: Any,
+    x2: Any,
+    values: Any,
+    kernel: Any,
+    lengthscale: Any,
+    exclude_self: Any,
+    lengths: Any,
+    offsets: Any,
+    method: Any,
+    progress: Any,
 ) -> tuple[Call, bool]:
     """The call, and whether `values` is one vector."""
     if not isinstance(kernel, str) or kernel not in KERNELS:
@@ -71,8 +80,8 @@ def _call(
     if lengthscales is not None:
         lengthscales = _within_batch(lengthscales, [x1, x2, values])
     inputs, attributes = (
-        (x1, x2, values, lengthscales),
-        (KERNELS.index(kernel), number, exclude_self),
+        (x1, x2, values, lengthscales, *tables_of(_NAME, lengths, offsets)),
+        (KERNELS.index(kernel), number, exclude_self, method_number(_NAME, method)),
     )
     return Call(SCHEMAS[_NAME], inputs, attributes, None, progress), is_vector
 
@@ -86,6 +95,9 @@ def kernel_matmul(
     *,
     lengthscale: Any = 1.0,
     exclude_self: bool = False,
+    lengths: Pair = None,
+    offsets: Pair = None,
+    method: SumMethod = "auto",
     progress: Progress = None,
 ) -> Any:
     """`K @ values` without `K`, which is a function of `(x1[i] - x2[j]) / lengthscale`.
@@ -97,6 +109,9 @@ def kernel_matmul(
         kernel: `"gaussian"`, `"exponential"`, `"matern32"` or `"matern52"`.
         lengthscale: A number, or one for each feature. It is finite and above 0.
         exclude_self: Whether row `i` skips row `i`. It needs `P == R`.
+        lengths, offsets: Clouds of different sizes, as in `knn`.
+        method: `"brute"` visits every pair, and `"tree"` leaves out those that cannot matter.
+            `"grid"` serves the Gaussian on 1 to 3 features. `"auto"` takes the quickest.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 
     Returns:
@@ -105,8 +120,11 @@ def kernel_matmul(
     for x in x1, x2, values, lengthscale:
         if is_proxy(x):  # It has no shape to branch on.
             keywords = {"lengthscale": lengthscale, "exclude_self": exclude_self}
+            keywords |= {"lengths": lengths, "offsets": offsets, "method": method}
             return _dispatch.add_to_graph(kernel_matmul, x1, x2, values, kernel, **keywords)
-    call, is_vector = _call(x1, x2, values, kernel, lengthscale, exclude_self, progress)
+    call, is_vector = _call(
+        x1, x2, values, kernel, lengthscale, exclude_self, lengths, offsets, method, progress
+    )
     (result,) = _dispatch.run_operator(_NAME, call.inputs, call.attributes, None, progress)
     return result[..., 0] if is_vector else result
 

@@ -9,10 +9,17 @@ from lanefold._core.call import Call
 from lanefold._core.progress import Progress, Report, reporter
 from lanefold._formulas.metric_argument import MetricArgument
 from lanefold._ops.declare import declared, declared_for
-from lanefold._ops.typing import NeighbourRows, Neighbours, as_knn, as_radius, of_gradients, of_two
+from lanefold._ops.typing import (
+    NeighbourRows,
+    Neighbours,
+    Pair,
+    as_knn,
+    as_radius,
+    of_gradients,
+    of_two,
+)
 
 Method = Literal["auto", "brute", "tree", "screen"]
-Pair = tuple[Any, Any] | None
 
 
 def _find_nearest(call: Call) -> Neighbours:
@@ -70,6 +77,7 @@ def knn(
         lengths: For padded clouds, the rows of `x1` and of `x2` that count. Each has the batch's
             shape, or is None.
         offsets: For packed clouds, where each starts in `x1` and in `x2`, and where the last ends.
+            With `(None, o2)` every row meets each cloud, and the results gain a leading axis.
         method: It never changes a bit of the result.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 

@@ -9,6 +9,7 @@ from typing import (
     TYPE_CHECKING,
     Any,
     Concatenate,
+    Literal,
     NamedTuple,
     NoReturn,
     ParamSpec,
@@ -22,6 +23,8 @@ from numpy.typing import NDArray
 
 _A_co = TypeVar("_A_co", covariant=True)
 _P = ParamSpec("_P")
+Pair = tuple[Any, Any] | None
+SumMethod = Literal["auto", "brute", "tree", "grid"]
 
 if TYPE_CHECKING:
     from typing import Generic

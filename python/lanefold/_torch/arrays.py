@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lanefold._core.metric import Metric
-from lanefold._core.schema import MOST_ARRAYS
+from lanefold._core.schema import MOST_ARRAYS, TABLES
 from lanefold._derivatives.arrays import Parts, Shape, Step, kahan_step
 from lanefold._derivatives.built_in import Distances
 from lanefold._derivatives.formulas import SIDE_ARRAYS, Pairs, Terms
@@ -56,11 +56,14 @@ class TorchArrays:
             return [reduce(*slots, list(family.axes), True, *formula, family.reducer)]
         return list(PRIMITIVES["elementwise"](*slots, *formula, family.count)[: family.count])
 
-    def pairs(self, family: Pairs, rows: Sequence[Any], columns: Sequence[Any]) -> list[Any]:
+    def pairs(
+        self, family: Pairs, rows: Sequence[Any], columns: Sequence[Any], tables: Parts
+    ) -> list[Any]:
         slots = padded(rows, SIDE_ARRAYS) + padded(columns, SIDE_ARRAYS)
+        slots += [tables.get(name) for name in TABLES]
         formula = family.text, list(family.numbers), family.reducer, family.width
         count = 2 if family.reducer in ("min", "max") else 1
-        return list(PRIMITIVES["pair_reduce"](*slots, *formula, count, family.exclude_self)[:count])
+        return list(PRIMITIVES["pair_reduce"](*slots, *formula, count, *family.attributes)[:count])
 
     def over_blocks(self, step: Step, rows: int, height: int) -> tuple[Parts, Parts]:
         blocks: list[Parts] = []

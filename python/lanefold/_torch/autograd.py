@@ -8,12 +8,14 @@ without them a `torch.autograd.Function` goes around the operator.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from lanefold._core import torch_compat
 from lanefold._torch.rules import CallRule
+from lanefold._torch.signature import Signature
 
 # From the tensors and the attributes to the results.
 Run = Callable[[Sequence[Any], tuple[Any, ...]], Any]
@@ -48,16 +50,16 @@ def single_level(rule: CallRule) -> Any:
     return _function(rule, torch_compat.SingleLevelFunction, forward=forward).apply
 
 
-def _below_autograd(op: Any, keyset: Any, tensors: Sequence[Any], attributes: Any) -> Any:
-    with torch_compat.below_autograd():
-        return op.redispatch(keyset & torch_compat.keys_after_autograd, *tensors, *attributes)
-
-
 def autograd_kernel(
-    op: Any, count: int, record: Callable[..., Any], keyset: Any, *args: Any
+    op: Any, signature: Signature, record: Callable[..., Any], keyset: Any, *args: Any
 ) -> Any:
+    def below(tensors: Sequence[Any], attributes: Any) -> Any:
+        keys = keyset & torch_compat.keys_after_autograd
+        with torch_compat.below_autograd():
+            return op.redispatch(keys, *signature.outward([*tensors, *attributes]))
+
+    args, count = signature.complete(args), len(signature.inputs)
     tensors, attributes = args[:count], args[count:]
-    below = partial(_below_autograd, op, keyset)
     if not torch_compat.are_transforms_active():
         if is_recorded(tensors):
             return record(*tensors, (attributes, below))
@@ -103,15 +105,30 @@ def every_level(rule: CallRule, vmap: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def around_operator(op: Any, rule: CallRule, record: Callable[..., Any], library: Any) -> Any:
+def around_operator(
+    op: Any, signature: Signature, rule: CallRule, record: Callable[..., Any], library: Any
+) -> Any:
     """The operator with its derivatives, from public names alone. `every_level` made `record`."""
 
     def save(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        rule.save(ctx, inputs[: rule.count], tuple(inputs[rule.count :]), output)
+        args = signature.complete(inputs)
+        rule.save(ctx, args[: rule.count], args[rule.count :], output)
+
+    def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+        needed = ctx.needs_input_grad
+        node = SimpleNamespace(
+            needs_input_grad=tuple(map(bool, signature.inward(needed))),
+            saved_tensors=ctx.saved_tensors,
+            call=ctx.call,
+        )
+        return tuple(signature.outward(rule.backward(node, *incoming))[: len(needed)])
+
+    def run(tensors: Sequence[Any], attributes: Any) -> Any:
+        return op(*signature.outward([*tensors, *attributes]))
 
     def call(*args: Any) -> Any:
-        return record(lambda tensors, attributes: op(*tensors, *attributes), *args)
+        return record(run, *args)
 
     # For exported programs, which hold the bare operator.
-    torch.library.register_autograd(op, rule.backward, setup_context=save, lib=library)
+    torch.library.register_autograd(op, backward, setup_context=save, lib=library)
     return torch.compiler.allow_in_graph(call)  # type: ignore[no-untyped-call]

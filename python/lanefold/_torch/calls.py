@@ -13,7 +13,7 @@ from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.torch import TorchLibrary
 from lanefold._core.call import Call
 from lanefold._core.metric import Metric
-from lanefold._core.schema import Schema
+from lanefold._core.schema import TABLES, Schema
 from lanefold._core.torch_compat import is_plain
 from lanefold._derivatives.arrays import working_dtype
 from lanefold._derivatives.operators import cross_axis
@@ -71,20 +71,28 @@ def _parameters(metric: Metric | None) -> Tensor | None:
 
 
 def _with_learned_temperature(call: Call, tensors: Arguments, attributes: Arguments) -> list[Any]:
-    p, root, temperature, exclude_self, name = attributes
+    p, root, temperature, *others = attributes
     if temperature.numel() != 1:
         raise ValueError(
             f"softmin: temperature must be one number, got shape {tuple(temperature.shape)}"
         )
-    p, root, _, exclude_self, name = read_once(call, (p, root, 1.0, exclude_self, name))
+    settled = read_once(call, (p, root, 1.0, *others))
     if not is_dynamo_compiling():
-        PRIMITIVES["softmin"].check(*tensors, p, root, 1.0, exclude_self, name)
-    (x1, x2, bias), metric = autocast(call.op, tensors), call.metric
+        PRIMITIVES["softmin"].check(*tensors, *settled)
+    p, root, _, exclude_self, method, name = settled
+    (x1, x2, bias, *tables), metric = autocast(call.op, tensors), call.metric
     given = {"x1": x1, "x2": x2, "bias": bias, "parameters": _parameters(metric)}
+    given |= {key: tables[i] for i, key in enumerate(TABLES)}
     dtype = working_dtype(TORCH, [x for x in (x1, x2, bias) if x is not None])
     given["temperature"] = CHECKED_TEMPERATURE(temperature.to(x1.device, dtype).reshape(1))
     named = name if metric is None else Metric(metric.description, (), metric.settings)
-    options = {"p": p, "root": root, "exclude_self": exclude_self, "metric": named}
+    options = {
+        "p": p,
+        "root": root,
+        "exclude_self": exclude_self,
+        "method": method,
+        "metric": named,
+    }
     inputs = {key: x for key, x in given.items() if x is not None}
     return [SoftMin(TORCH, "softmin", options).twin(inputs, {}).to(call_dtype((x1, x2, bias)))]
 
@@ -97,7 +105,10 @@ def _over_sharded_columns(call: Call, tensors: Arguments, attributes: Arguments)
     values = dict(zip(primitive.signature.attributes, attributes, strict=True))
     # A local call cannot take a DTensor, and would give only its own part of a gradient.
     is_shared = any(hasattr(x, "placements") or is_learned(x) for x in call.captured)
-    if is_shared or not sharded_columns.applies(tensors, values["exclude_self"]):
+    has_clouds = any(
+        x is not None and o.dtype for o, x in zip(call.op.inputs, tensors, strict=True)
+    )
+    if is_shared or has_clouds or not sharded_columns.applies(tensors, values["exclude_self"]):
         return None
     primitive.check(*tensors, *attributes)
     values |= {"metric": call.metric} if call.metric else {}

@@ -10,8 +10,24 @@ from torch import Tensor
 from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.torch import TorchLibrary, dtype_name
 from lanefold._core.call import Call, Traced
-from lanefold._core.schema import FLOATS, SCHEMAS, Attribute, Operand, formula_schema
-from lanefold._derivatives.formulas import MOST_RESULTS, SIDE_ARRAYS, Pairs, Terms, by_sides
+from lanefold._core.schema import (
+    FLOATS,
+    PAIR_ATTRIBUTES,
+    SCHEMAS,
+    TABLE_OPERANDS,
+    TABLES,
+    Attribute,
+    Operand,
+    formula_schema,
+)
+from lanefold._derivatives.formulas import (
+    MOST_RESULTS,
+    SIDE_ARRAYS,
+    Pairs,
+    Terms,
+    by_sides,
+    tables_in,
+)
 from lanefold._torch import arguments
 from lanefold._torch.arguments import call_dtype, first_device, holding_dtype, read_once
 from lanefold._torch.arrays import TERM_SLOTS, TORCH, padded
@@ -22,7 +38,6 @@ from lanefold._torch.rules import CallRule
 _INPUTS = [Operand(f"x{i}", "", optional=i > 0) for i in range(TERM_SLOTS)]
 _FORMULA = [Attribute("text", "text"), Attribute("numbers", "numbers")]
 _REDUCER, _RESULTS = Attribute("reduce", "text"), Attribute("results", "integer")
-_EXCLUDE_SELF = Attribute("exclude_self", "bool")
 
 
 def _present(tensors: Sequence[Any]) -> list[Tensor]:
@@ -42,9 +57,10 @@ def _reduce_kernel(tensors: Sequence[Any], attributes: Sequence[Any]) -> Any:
 
 
 def _pairs_kernel(tensors: Sequence[Any], attributes: Sequence[Any]) -> Any:
-    text, numbers, reducer, _, _, exclude_self = attributes
+    text, numbers, reducer, _, _, *options = attributes
     op = formula_schema("pair_reduce", text, reducer)
-    found = launch(op, _present(tensors), (exclude_self, *numbers), call_dtype(tensors))
+    inputs = *_present(tensors[: -len(TABLES)]), *tensors[-len(TABLES) :]
+    found = launch(op, inputs, (*options, *numbers), call_dtype(tensors))
     return tuple(padded([x if op.outputs[0].core == "PE" else x.unsqueeze(-1) for x in found], 2))
 
 
@@ -75,9 +91,10 @@ _PAIRS = replace(
         Operand(f"{name}{i}", axis + letters[i], optional=i > 0, converts=True)
         for name, axis, letters in (("rows", "P", "abcde"), ("columns", "R", "fghij"))
         for i in range(SIDE_ARRAYS)
-    ],
+    ]
+    + TABLE_OPERANDS,
     outputs=[Operand("out", "PE"), Operand("index", "PE")],
-    attributes=[*_FORMULA, _REDUCER, Attribute("E", "integer"), _RESULTS, _EXCLUDE_SELF],
+    attributes=[*_FORMULA, _REDUCER, Attribute("E", "integer"), _RESULTS, *PAIR_ATTRIBUTES],
     dtypes={dtype: [dtype, "int64"] for dtype in FLOATS},
 )
 
@@ -88,14 +105,14 @@ def _terms(given: dict[str, Any]) -> Terms:
 
 
 def _pairs(given: dict[str, Any]) -> Pairs:
-    options = given["E"], given["reduce"], given["exclude_self"]
+    options = given["E"], given["reduce"], *[given[a.name] for a in PAIR_ATTRIBUTES]
     return Pairs(TORCH, given["text"], given["numbers"], *options)
 
 
 Primitive(CallRule(_MAP, _terms, keys=range(TERM_SLOTS)), _map_kernel)
 _REDUCTION = Primitive(CallRule(_REDUCE, _terms, keys=range(TERM_SLOTS)), _reduce_kernel)
-_SIDES = list(by_sides(range(SIDE_ARRAYS), range(SIDE_ARRAYS)))
-Primitive(CallRule(_PAIRS, _pairs, _pairs_saves, _SIDES), _pairs_kernel)
+_PAIR_KEYS = [*by_sides(range(SIDE_ARRAYS), range(SIDE_ARRAYS)), *TABLES]
+Primitive(CallRule(_PAIRS, _pairs, _pairs_saves, _PAIR_KEYS), _pairs_kernel)
 
 
 def _in_one_dtype(call: Call) -> tuple[Sequence[Tensor], torch.dtype]:
@@ -138,7 +155,8 @@ def _run_terms(call: Call, formula: Traced) -> list[Any]:
 def _run_pairs(call: Call, formula: Traced) -> list[Any]:
     op, device = call.op, first_device((*call.inputs, *formula.arrays))
     unified, _ = unify(op, TorchLibrary(op.name, device), call.inputs)
-    tensors = list(arguments.autocast(op, unified))
+    tensors = list(arguments.autocast(op, unified[: -len(TABLES)]))
+    tables = tables_in({name: unified[i - len(TABLES)] for i, name in enumerate(TABLES)})
     dtype = call_dtype(tensors)
     held = torch.float64 if formula.captures_long_integers else holding_dtype(dtype, tensors)
     if held != dtype:  # The operator converts the other inputs as it reads them.
@@ -148,10 +166,12 @@ def _run_pairs(call: Call, formula: Traced) -> list[Any]:
         wide = torch.promote_types(held, torch.float32)
         captured = torch.cat([arguments.flat_tensor(x).to(device, wide) for x in formula.arrays])
         rows.append(captured.expand(rows[0].shape[-2], -1))
-    (exclude_self,) = read_once(call, call.attributes)
+    exclude_self, *options = read_once(call, call.attributes)
     width = 1 if formula.length is None else formula.length
-    family = Pairs(TORCH, formula.text, formula.numbers, width, call.reducer, bool(exclude_self))
-    values, *index = family.results(by_sides(rows, columns))
+    family = Pairs(
+        TORCH, formula.text, formula.numbers, width, call.reducer, bool(exclude_self), *options
+    )
+    values, *index = family.results(by_sides(rows, columns) | tables)
     return [x.squeeze(-1) if formula.length is None else x for x in (values.to(dtype), *index)]
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -45,7 +44,7 @@ class Primitive:
         schema = self.schema = rule.op
         self.name, self.signature, self._count = schema.name, Signature(schema), rule.count
         # The dtypes that need no conversion if all inputs have them.
-        shared = not any(x.dtype for x in schema.inputs)
+        shared = not any(x.dtype for x in schema.inputs if not x.optional)
         self.ready = frozenset(getattr(torch, dtype) for dtype in schema.dtypes if shared)
         self._converts = any(x.converts for x in schema.inputs)
         self._is_native = kernel is None
@@ -55,12 +54,14 @@ class Primitive:
         self.op = define(self.name, self.signature.schema, kernels)
         self._every_level = autograd.every_level(rule, self._vmap)
         if torch_compat.RECORDS_SINGLE_LEVELS:
-            self._dispatch, self._record = self.op, autograd.single_level(rule)
+            self._dispatch, self._record = self._call_op, autograd.single_level(rule)
             _LIBRARY.impl(self.name, self._autograd, "Autograd", with_keyset=True)
         else:
-            self._dispatch = autograd.around_operator(self.op, rule, self._every_level, _LIBRARY)
+            self._dispatch = autograd.around_operator(
+                self.op, self.signature, rule, self._every_level, _LIBRARY
+            )
         torch.library.register_fake(self.op, self._fake, lib=_LIBRARY)
-        torch.library.register_vmap(self.op, partial(self._vmap, self.op), lib=_LIBRARY)
+        torch.library.register_vmap(self.op, self._vmap_op, lib=_LIBRARY)
         PRIMITIVES[self.name] = self
         _unsharded.append(self)
         _register_sharding()
@@ -79,7 +80,7 @@ class Primitive:
         def run(tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
             if is_memory(tensors):
                 return self._run(tensors, attributes, index)
-            return self.op(*tensors, *attributes)
+            return self._call_op(*tensors, *attributes)
 
         if torch_compat.may_be_transformed():
             return self._every_level(run, *tensors, *attributes)
@@ -93,7 +94,11 @@ class Primitive:
             return self._record(*tensors, (attributes, run))
         return run(tensors, attributes)
 
+    def _call_op(self, *args: Any) -> Any:
+        return self.op(*self.signature.outward(args))
+
     def _kernel(self, *args: Any) -> Any:
+        args = self.signature.complete(args)
         return self._run(args[: self._count], args[self._count :])
 
     def launch(self, tensors: Any, attributes: Any, index: Any = None, out: Any = None) -> Any:
@@ -106,9 +111,7 @@ class Primitive:
 
     def _autograd(self, keyset: Any, *args: Any) -> Any:
         _register_sharding()
-        return autograd.autograd_kernel(
-            self.op, self._count, self._record, keyset, *self.signature.complete(args)
-        )
+        return autograd.autograd_kernel(self.op, self.signature, self._record, keyset, *args)
 
     def _dtype(self, args: Sequence[Any]) -> Any:
         given = zip(self.schema.inputs, args, strict=False)
@@ -130,6 +133,7 @@ class Primitive:
         self._check(args, {name: x.shape for name, x in given if x is not None})
 
     def _fake(self, *args: Any) -> Any:
+        args = self.signature.complete(args)
         bound, first = self.signature.bind(args), args[0]
         given = {name: bound[name] for name in self.signature.names if bound[name] is not None}
         for operand in self.schema.inputs:
@@ -145,6 +149,10 @@ class Primitive:
         return packed(
             [None if s is None else x.new_empty(s, dtype=getattr(torch, t)) for x, s, t in specs]
         )
+
+    def _vmap_op(self, info: Any, in_dims: Any, *args: Any) -> Any:
+        signature = self.signature
+        return self._vmap(self._call_op, info, signature.inward(in_dims), *signature.complete(args))
 
     def _vmap(self, call: Callable[..., Any], info: Any, in_dims: Any, *args: Any) -> Any:
         if self.signature.is_compressed:

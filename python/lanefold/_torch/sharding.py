@@ -6,6 +6,7 @@ from typing import Any
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
+from lanefold._core.schema import TABLES
 from lanefold._core.torch_compat import cache_sharding_by_attributes
 from lanefold._torch.signature import Label, Signature, reduced_axes
 
@@ -13,11 +14,11 @@ Placements = list[Placement | None]
 
 
 def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placements, Placements]]:
-    bound = signature.bind(args)
+    bound = signature.bind(signature.complete(args))
     sizes = signature.sizes(bound)
     batch = [label for label in sizes if isinstance(label, int)]
     labels: dict[str, list[Label]] = {}
-    for operand in signature.inputs:
+    for operand in sorted(signature.inputs, key=lambda x: signature.order.index(x.name)):
         if (x := bound[operand.name]) is not None:
             own = batch[len(batch) - (len(x.shape) - len(operand.core)) :]
             spread = (a if n == sizes[a] else None for a, n in zip(own, x.shape, strict=False))
@@ -38,7 +39,7 @@ def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placem
             if signature.reduces == "by adding"
             else [batch[a] for a in reduced_axes(axis, len(batch))]
         )
-    if bound.get("exclude_self"):
+    if bound.get("exclude_self") or not labels.keys().isdisjoint(TABLES):
         whole = ["P"]  # A shard does not know its rows' numbers.
     if signature.is_compressed:
         whole = [*batch]
@@ -67,7 +68,8 @@ def register(op: Any, signature: Signature, shards: str) -> bool:
     """False if DTensor would reuse a rule's answer for other attributes, and so go wrong."""
     decorate: Any = register_sharding(op)
     decorate(lambda *args: _choices(signature, shards, *args))
-    return cache_sharding_by_attributes(op, len(signature.inputs))
+    is_tensor = [name in signature.names for name in signature.order]
+    return cache_sharding_by_attributes(op, [*is_tensor, False].index(False))
 
 
 def on_whole_tensors(call: Callable[..., Any]) -> Callable[..., Any]:

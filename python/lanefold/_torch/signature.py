@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanefold._core.schema import NEEDS, Operand, Schema
+from lanefold._core.schema import NEEDS, SUMS, TABLES, Operand, Schema
 from lanefold._core.torch_compat import assert_traced
 from lanefold._torch.rules import listed, packed
 
@@ -46,32 +46,44 @@ class Signature:
         self._fields = [(x, x.partition(NEEDS)[2]) for x in self.names + self.attributes]
         # The rows of `radius` are counted through the batch, so such a call cannot be cut along it.
         self.is_compressed = any(x.core == "S" for x in op.inputs + op.outputs)
-        tensors = [f"Tensor{'?' * x.optional} {x.name}" for x in op.inputs]
-        # Exported programs hold these calls, so attributes that were added later have defaults.
+        # Exported programs hold these calls, so what was added later has a default, and comes last.
         gained = ("metric", "exclude_self") if op.name.startswith("softmin") else ("metric",)
-        self._defaults = {
-            a.name: a.default for a in op.attributes if a.name in gained and a.kind != "text"
+        last = ("method", "insists", *TABLES) if op.name.removeprefix("metric_") in SUMS else ()
+        self._defaults = {name: None for name in self.names if name in last} | {
+            a.name: a.default for a in op.attributes if a.name in gained + last and a.kind != "text"
         }
+        types = {x.name: f"Tensor{'?' * x.optional}" for x in op.inputs}
+        types |= {a.name: _TYPES[a.kind] for a in op.attributes}
+        own = list(types)
+        # The arguments in PyTorch's order. Everywhere else the tensors come before the attributes.
+        self.order = [x for x in own if x not in last] + [x for x in last if x in own]
+        self._outward = [own.index(name) for name in self.order]
+        self._inward = [self.order.index(name) for name in own]
         declared = [
-            f"{_TYPES[a.kind]} {a.name}" + f"={a.default}" * (a.name in self._defaults)
-            for a in op.attributes
+            f"{types[x]} {x}" + f"={self._defaults.get(x)}" * (x in self._defaults)
+            for x in self.order
         ]
         returns = ", ".join(["Tensor"] * len(self.results))
-        self.schema = f"({', '.join(tensors + declared)}) -> ({returns})"
+        self.schema = f"({', '.join(declared)}) -> ({returns})"
+
+    def outward(self, values: Sequence[Any]) -> list[Any]:
+        """From one value for each argument to the same in PyTorch's order."""
+        return [values[i] for i in self._outward]
+
+    def inward(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        """The reverse, with None for the values at the end that are left out."""
+        return tuple([values[i] if i < len(values) else None for i in self._inward])
 
     def complete(self, args: Sequence[Any]) -> tuple[Any, ...]:
-        """The dispatcher leaves out last arguments that have their defaults."""
-        return (
-            *args,
-            *[self._defaults.get(name) for name in self.attributes[len(args) - len(self.names) :]],
-        )
+        """The same for the dispatcher's arguments. It leaves out last ones that have defaults."""
+        return self.inward([*args, *map(self._defaults.get, self.order[len(args) :])])
 
     def arranged(self, arguments: dict[str, Any], needs: Collection[str]) -> list[Any]:
         """From arguments by name, and the inputs that need a gradient, to arguments by place."""
         return [flag in needs if flag else arguments.get(name) for name, flag in self._fields]
 
     def bind(self, args: Sequence[Any]) -> dict[str, Any]:
-        return dict(zip(self.names + self.attributes, self.complete(args), strict=True))
+        return dict(zip(self.names + self.attributes, args, strict=True))
 
     def _given(self, bound: dict[str, Any]) -> list[tuple[Operand, Shape]]:
         return [(o, bound[o.name].shape) for o in self.inputs if bound[o.name] is not None]

@@ -77,6 +77,32 @@ int64_t CudaBackend::read(const int64_t* value) const {
   return copy;
 }
 
+const std::byte* CudaBackend::on_host(const TensorSpec& spec, const std::byte* data,
+                                      const RunOptions& options,
+                                      std::vector<std::byte>& copy) const {
+  if (gpu::is_capturing(options.stream)) return nullptr;
+  std::array<int64_t, 2> reach = {0, size_of(spec.dtype)};
+  for (int axis = 0; axis < spec.rank(); ++axis)
+    reach[spec.byte_strides[axis] > 0 ? 1 : 0] += (spec.shape[axis] - 1) * spec.byte_strides[axis];
+  copy.resize(reach[1] - reach[0]);
+  gpu::download(copy.data(), data + reach[0], reach[1] - reach[0], options.stream);
+  return copy.data() - reach[0];
+}
+
+void CudaBackend::refuse_method(std::string_view name) const {
+  fail<ValueError>(op_, "the method ", name, " cannot serve a CUDA device; use auto or brute");
+}
+
+void CudaBackend::require_method(SumMethod method) const {
+  if (method == SumMethod::kTree) refuse_method("tree");
+  if (method == SumMethod::kGrid) refuse_method("grid");
+}
+
+void CudaBackend::require_method(SearchMethod method) const {
+  if (method == SearchMethod::kTree) refuse_method("tree");
+  if (method == SearchMethod::kScreen) refuse_method("screen");
+}
+
 void CudaBackend::run(const PlanState& plan, const RunArgs& args) const {
   const gpu::DeviceScope scope(op_, device_.index, gpu::DeviceScope::Use::kQueuesOnly);
   // Memory that a graph allocates does not exist until the graph runs.

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/formulas/lazy_kernel.h"
 #include "backend/cuda/launch.h"
+#include "lanefold/detail/core/search_method.h"
 #include "schedule/backend.h"
 
 namespace lanefold::detail::cuda {
@@ -27,6 +28,9 @@ class CudaBackend : public Backend {
   }
   std::shared_ptr<std::byte> allocate(int64_t bytes) const override;
   int64_t read(const int64_t* value) const override;
+  const std::byte* on_host(const TensorSpec& spec, const std::byte* data, const RunOptions& options,
+                           std::vector<std::byte>& copy) const override;
+  void require_method(SumMethod method) const override;
   void run(const PlanState& plan, const RunArgs& args) const override;
 
   // Each is defined in the folder of its schedule.
@@ -67,6 +71,8 @@ class CudaBackend : public Backend {
   }
 
  private:
+  [[noreturn]] void refuse_method(std::string_view name) const;
+  void require_method(SearchMethod method) const;
   Planned add_to_points(const AddToPoints& move) const;
 
   /// A cached kernel of generated source. Its code is named Formula, and `more` adds to the source.

@@ -15,6 +15,17 @@ std::vector<TensorSpec> specs_of(const std::vector<Window>& first,
   return specs;
 }
 
+void add_table(PairFold& fold, graph::Side side, bool is_packed, const TensorSpec& table,
+               size_t operand) {
+  if (!is_packed) {
+    (side == graph::kRowSide ? fold.row_lengths : fold.clouds.lengths) = operand;
+    return;
+  }
+  if (side == graph::kRowSide) fold.clouds.offsets = operand;
+  fold.clouds.offset_strides[side] = table.byte_strides.from_end(1);
+  fold.clouds.packed = table.shape.from_end(1) - 1;
+}
+
 }  // namespace
 
 Window input_window(const Call& call, size_t index, Role role) {
@@ -49,16 +60,26 @@ void Steps::fold(Script& script, const graph::FoldRecipe& recipe, const PairArra
                 .numbers = given.numbers,
                 .dtype = dtype_,
                 .clouds = {{}, given.shape.from_end(2), given.shape.from_end(1)},
-                .exclude_self = given.exclude_self};
+                .exclude_self = given.exclude_self,
+                .method = given.method,
+                .insists_on_grid = given.insists_on_grid};
   std::vector<Window> inputs = given.windows[graph::kRowSide];
   fold.ends[0] = static_cast<int>(inputs.size());
   std::ranges::copy(given.windows[graph::kColumnSide], std::back_inserter(inputs));
-  const std::vector<TensorSpec> specs = specs_of(inputs, results);
+  std::vector<TensorSpec> specs = specs_of(inputs, results);
   fold.ends[1] = static_cast<int>(inputs.size());
   fold.ends[2] = static_cast<int>(specs.size()) - (fold.code->gives_index ? 1 : 0);
   for (const TensorSpec& spec : specs)
     fold.arrays.push_back(
         {spec.dtype, spec.shape.from_end(1), broadcast_stride(spec, 2), broadcast_stride(spec, 1)});
+  std::vector<Window> last_operands = results;
+  for (const graph::Side side : {graph::kRowSide, graph::kColumnSide}) {
+    const Window& table = given.tables[side];
+    if (!table.is_present()) continue;
+    add_table(fold, side, given.is_packed, table.spec, specs.size());
+    specs.push_back(table.spec);
+    last_operands.push_back(table);
+  }
   for (int back = given.shape.size(); back > 2; --back) {
     Axes<kMaxOperands>::Offsets strides{};
     for (size_t i = 0; i < specs.size(); ++i) strides.at(i) = broadcast_stride(specs[i], back);
@@ -66,14 +87,26 @@ void Steps::fold(Script& script, const graph::FoldRecipe& recipe, const PairArra
   }
   Planned step = backend_.fold(fold);
   script.show_tiles_of(*step);
-  script.add(std::move(step), std::move(inputs), results);
+  script.add(std::move(step), std::move(inputs), std::move(last_operands));
 }
 
-void Steps::fill_diagonal(Script& script, const Window& slab, double value) const {
-  auto diagonal = move_over<FillDiagonal>(slab);
-  diagonal.is_double = computed_ == DType::kFloat64;
-  diagonal.value = value;
-  move(script, diagonal, {slab});
+void Steps::fill_skipped(Script& script, const Window& slab, const Pairing& pairing,
+                         double value) const {
+  if (!pairing.skips_any()) return;
+  auto fill = move_over<FillSkipped>(slab);
+  fill.is_double = is_double();
+  fill.value = value;
+  fill.exclude_self = pairing.exclude_self;
+  fill.has_clouds = pairing.has_clouds();
+  const Window of_rows = script.part(pairing.tables[0]);
+  const Window of_columns = script.part(pairing.tables[1]);
+  fill.batch = positions_of(script.extents(), script.extents().size() - 2, of_rows, of_columns);
+  if (pairing.is_packed) {
+    fill.clouds = {
+        of_rows.spec.shape.from_end(1) - 1,
+        {of_rows.spec.byte_strides.from_end(1), of_columns.spec.byte_strides.from_end(1)}};
+  }
+  move(script, fill, {slab, of_rows, of_columns});
 }
 
 void Steps::convert(Script& script, const Window& from, const Window& to) const {

@@ -3,6 +3,7 @@
 
 #include "lanefold/detail/ops/operator.h"
 #include "operator/steps/formulas.h"
+#include "operator/steps/pairing.h"
 #include "schedule/backend.h"
 #include "schedule/slabs.h"
 
@@ -14,13 +15,10 @@ Window input_window(const Call& call, size_t index, Role role);
 Window output_window(const Call& call, size_t index, Role role);
 
 /// What a formula over pairs is called on.
-struct PairArrays {
+struct PairArrays : Pairing {
   /// By Side, as [..., points, features].
-  std::array<std::vector<Window>, 2> windows;
-  std::vector<double> numbers;
-  /// The batch, the rows and the columns.
-  Dims shape;
-  bool exclude_self;
+  std::array<std::vector<Window>, 2> windows = {};
+  std::vector<double> numbers = {};
 
   /// Adds an array here and to the formula, and gives the formula's row of it.
   graph::Term add(graph::PairFormula& formula, graph::Side side, const Window& window) {
@@ -53,7 +51,7 @@ class Steps {
     script.add(backend_.move(move), {}, std::move(operands));
   }
   /// Folds whole tensors, by a recipe that `can_unroll`. The results are [..., rows, features],
-  /// and end with the index if there is one.
+  /// and end with the index if there is one. Clouds need Traits::folds_clouds.
   void fold(Script& script, const graph::FoldRecipe& recipe, const PairArrays& given,
             const std::vector<Window>& results) const;
   bool can_unroll(const graph::FoldRecipe& recipe) const {
@@ -62,8 +60,8 @@ class Steps {
   void fill(Script& script, const Window& window, double value) const {
     map(script, filled()[computed_], {window}, {window}, {Param{value}});
   }
-  /// `slab` is a temporary of the script's own extents.
-  void fill_diagonal(Script& script, const Window& slab, double value) const;
+  /// Sets the pairs that do not count. `slab` is dense, and has the batch and rows of the script.
+  void fill_skipped(Script& script, const Window& slab, const Pairing& pairing, double value) const;
   void multiply(Script& script, const Window& window, double factor) const {
     map(script, multiplied()[computed_], {window}, {window}, {Param{factor}});
   }

@@ -20,6 +20,15 @@ void check_lengthscale(std::string_view op, double value, DType dtype) {
                      value);
 }
 
+void check_grid(const Call& call) {
+  const auto kernel = call.attribute<int64_t>("kernel");
+  if (kernel != static_cast<int64_t>(KernelFunction::kGaussian))
+    refuse_method(call, join("it needs the gaussian kernel, got ", kKernelNames[kernel]));
+  if (const int64_t features = call.input(kRowPoints).shape.from_end(1);
+      features < 1 || features > 3)
+    refuse_method(call, join("it takes 1 to 3 features, got ", features));
+}
+
 Dims checked_shape(const Call& call) {
   if (const auto kernel = call.attribute<int64_t>("kernel");
       kernel < 0 || kernel >= std::ssize(kKernelNames))
@@ -45,7 +54,10 @@ Dims checked_shape(const Call& call) {
     if (call.attribute<double>("lengthscale") != 1)
       fail<ValueError>(call.name, "lengthscale must keep its default beside lengthscales");
   }
-  return countable_pairs(call.name, appended(batch_shape(call), std::span(pairs).last(2)));
+  if (sum_method_of(call) == SumMethod::kGrid) check_grid(call);
+  const Dims batch = batch_shape(call, first_table(call));
+  check_clouds(call, batch);
+  return countable_pairs(call.name, appended(batch, std::span(pairs).last(2)));
 }
 
 // A plan that checks the array of lengthscales, and then runs `rest`.
@@ -77,7 +89,8 @@ Planned after_checking(const Call& call, const Dims& shape, Planned rest) {
 
 Planned plan(const Call& call) {
   graph::PairFormula formula;
-  PairArrays arrays{{}, {}, checked_shape(call), call.attribute<bool>("exclude_self")};
+  PairArrays arrays{pairing_of(call, checked_shape(call))};
+  arrays.insists_on_grid = arrays.method == SumMethod::kGrid;
   const auto row_of = [&](graph::Side side, Input input) {
     Window window =
         input_window(call, input, side == graph::kRowSide ? Role::kRowPoints : Role::kColumnPoints);
@@ -103,7 +116,8 @@ Planned plan(const Call& call) {
   formula.is_vector = true;
   formula.pieces = {{masked(kernel_entry(kernel, u, v, scale, column_scale), values).id(),
                      {0, 1, formula.width}}};
-  Planned sums = plan_pair_reduce(call, formula, ReducerKind::kSum, arrays);
+  Planned sums = over_clouds(call, arrays.shape,
+                             plan_pair_reduce(call, formula, ReducerKind::kSum, arrays, true));
   return has_scales ? after_checking(call, arrays.shape, std::move(sums)) : std::move(sums);
 }
 
@@ -136,12 +150,14 @@ OptionalInput within_batch(const OptionalInput& scales, int batch_rank) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(kernel_matmul,
-                 {.inputs = {converted("x1", "PM"), converted("x2", "RM"),
-                             converted("values", "RE"), converted("lengthscales", "L", true)},
+                 {.inputs = with_clouds({converted("x1", "PM"), converted("x2", "RM"),
+                                         converted("values", "RE"),
+                                         converted("lengthscales", "L", true)}),
                   .outputs = {"out"},
                   .attributes = {{"kernel", AttributeSchema::Kind::kInteger, int64_t{0}},
                                  {"lengthscale", AttributeSchema::Kind::kReal, 1.0},
-                                 flag_attribute("exclude_self", false)},
+                                 flag_attribute("exclude_self", false),
+                                 method_attribute()},
                   .dtypes = kFloats,
                   .output_cores = {"PE"},
                   .shards = "P",
@@ -150,15 +166,18 @@ LANEFOLD_PLANNED(kernel_matmul,
 
 Tensor kernel_matmul(const ConstView& x1, const ConstView& x2, const ConstView& values,
                      const KernelOptions& options) {
-  const std::array<Attribute, 3> attributes = {{{"kernel", static_cast<int64_t>(options.kernel)},
+  const std::array<Attribute, 4> attributes = {{{"kernel", static_cast<int64_t>(options.kernel)},
                                                 {"lengthscale", options.lengthscale},
-                                                {"exclude_self", options.exclude_self}}};
+                                                {"exclude_self", options.exclude_self},
+                                                {"method", static_cast<int64_t>(options.method)}}};
   const bool is_one_vector = values.spec.rank() == 1;
   const int rank = std::max({x1.spec.rank(), x2.spec.rank(), values.spec.rank(), 2});
-  Tensor result = ops::kernel_matmul()({x1, x2, is_one_vector ? detail::as_column(values) : values,
-                                        detail::within_batch(options.lengthscales, rank - 2)},
-                                       attributes, {.progress = options.progress})[0]
-                      .value();
+  const std::vector<OptionalInput> inputs =
+      detail::with_clouds({x1, x2, is_one_vector ? detail::as_column(values) : values,
+                           detail::within_batch(options.lengthscales, rank - 2)},
+                          options);
+  Tensor result =
+      ops::kernel_matmul()(inputs, attributes, {.progress = options.progress})[0].value();
   if (is_one_vector) {
     result.spec.shape = result.spec.shape.without_last(1);
     result.spec.byte_strides = result.spec.byte_strides.without_last(1);

@@ -16,6 +16,8 @@ constexpr auto require = graph::TextReader::require;
 
 // Two operands of a fold are left for its results.
 constexpr size_t kMostArrays = kMaxOperands - 2;
+// Among the attributes.
+constexpr size_t kFirstNumber = 3;
 
 // Copies a metric into the calling formula, with the call's rows in the places of u, v and the
 // parameters. Without `numbers`, the metric reads the calling formula's numbers.
@@ -88,7 +90,10 @@ Dims checked_shape(const Call& call, const std::array<std::vector<int64_t>, 2>& 
   if (call.attribute<bool>("exclude_self") && counts[0] != counts[1])
     fail<ValueError>(call.name, "exclude_self needs as many rows as columns, got ", counts[0],
                      " and ", counts[1]);
-  return countable_pairs(call.name, appended(batch_shape(call), counts));
+  sum_method_of(call);
+  const Dims batch = batch_shape(call, input);
+  check_clouds(call, batch);
+  return countable_pairs(call.name, appended(batch, counts));
 }
 
 Schema schema_for(std::string_view name, const graph::PairFormula& formula, ReducerKind reducer) {
@@ -96,7 +101,8 @@ Schema schema_for(std::string_view name, const graph::PairFormula& formula, Redu
   Schema schema{
       .inputs = {},
       .outputs = {"out"},
-      .attributes = {flag_attribute("exclude_self", false)},
+      .attributes = {flag_attribute("exclude_self", false), method_attribute(),
+                     flag_attribute("insists", false)},
       .dtypes = kFloats,
       .output_cores = {core, core},
       .output_dtype = [](DType dtype, size_t i) { return i == 0 ? dtype : DType::kInt64; }};
@@ -110,29 +116,42 @@ Schema schema_for(std::string_view name, const graph::PairFormula& formula, Redu
           converted(join(is_row ? "rows" : "columns", place).c_str(), is_row ? "PL" : "RL"));
     }
   }
+  schema.inputs = with_clouds(std::move(schema.inputs));
   add_numbers(name, schema, formula.numbers);
   schema.attributes.push_back({"E", AttributeSchema::Kind::kInteger, formula.width});
   return schema;
 }
 
 Planned plan(const Call& call, const std::string& text, ReducerKind reducer) {
-  const graph::PairFormula formula = pair_formula(text, call.dtype);
-  PairArrays arrays{
-      {}, {}, checked_shape(call, formula.widths), call.attribute<bool>("exclude_self")};
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
+  // The last attribute is the result's width.
+  std::vector<double> numbers;
+  for (size_t i = kFirstNumber; i + 1 < call.attributes.size(); ++i)
+    numbers.push_back(call.attribute<double>(i));
+  const graph::PairFormula formula = pair_formula(text, call.dtype, &numbers);
+  PairArrays arrays{pairing_of(call, checked_shape(call, formula.widths)), {}, std::move(numbers)};
+  for (size_t i = 0; i < first_table(call); ++i) {
     const bool is_row = i < formula.widths[graph::kRowSide].size();
     arrays.windows[is_row ? graph::kRowSide : graph::kColumnSide].push_back(
         input_window(call, i, is_row ? Role::kRowPoints : Role::kColumnPoints));
   }
-  for (int64_t i = 0; i < formula.numbers; ++i)
-    arrays.numbers.push_back(call.attribute<double>(i + 1));
-  return plan_pair_reduce(call, formula, reducer, arrays);
+  Planned sums = plan_pair_reduce(call, formula, reducer, arrays, call.attribute<bool>("insists"));
+  return over_clouds(call, arrays.shape, std::move(sums), {"rows", "columns"});
 }
 
 }  // namespace
 
-graph::PairFormula pair_formula(std::string_view text, DType dtype) {
-  return graph::parse_pairs(text, [dtype](const NamedCall& call) { return called(call, dtype); });
+graph::PairFormula pair_formula(std::string_view text, DType dtype, std::vector<double>* numbers) {
+  const auto within = [&](Term difference, Term limit, std::string_view rounding) {
+    require(rounding == "any" || rounding == "float16" || rounding == "bfloat16");
+    if (numbers == nullptr) return sqrt(dot(difference, difference)) <= limit;
+    const DType narrow = rounding == "float16" ? DType::kFloat16 : DType::kBFloat16;
+    return is_within(difference, *numbers, limit.graph()[limit.id()].span.start,
+                     rounding == "any" ? dtype : narrow, dtype == DType::kFloat64);
+  };
+  graph::PairFormula formula = graph::parse_pairs(
+      text, [dtype](const NamedCall& call) { return called(call, dtype); }, within);
+  if (numbers != nullptr) formula.numbers = std::ssize(*numbers);
+  return formula;
 }
 
 Operator pair_operator(std::string_view name, std::string_view text, std::string_view reducer) {

@@ -70,10 +70,17 @@ class StagedPairs : Steps {
  private:
   Id result_for(Term term) {
     graph::Graph& graph = formula_.graph;
-    // Adding 0 turns -0 into 0, which a selection would tell apart.
-    if (reducer_ != ReducerKind::kSum)
-      return (reducer_ == ReducerKind::kMax ? 0 - term : term + 0).id();
-    if (arrays_.exclude_self || !graph[term.id()].has(kColumns)) {
+    const auto kept = [&](Term value, double otherwise) {
+      return formula_.keeps != kAbsent ? where({graph, formula_.keeps}, value, otherwise) : value;
+    };
+    // Adding 0 turns -0 into 0, which a selection would tell apart. So -0 is free to mark a pair.
+    if (reducer_ != ReducerKind::kSum) {
+      return kept(reducer_ == ReducerKind::kMax ? 0 - term : term + 0,
+                  reducer_ == ReducerKind::kLogSumExp ? -HUGE_VAL : -0.0)
+          .id();
+    }
+    term = kept(term, 0);
+    if (arrays_.skips_any() || !graph[term.id()].has(kColumns)) {
       has_mask_ = true;
       term = where(Term(graph, graph.input(graph::kIncoming, kRows | kColumns)) > 0, term, 0);
     }
@@ -105,7 +112,7 @@ class StagedPairs : Steps {
     if (has_mask_) {
       mask = script.temporary(computed_, script.extents());
       fill(script, mask, 1);
-      if (arrays_.exclude_self) fill_diagonal(script, mask, 0);
+      fill_skipped(script, mask, arrays_, 0);
     }
     return {*this, script, staged_, numbers_, computed_, std::move(sources), mask};
   }
@@ -135,15 +142,38 @@ class StagedPairs : Steps {
     convert(script, rows, script.part(result_window(call_, output, formula_)));
   }
 
-  void select(Script& script) const {
-    const Window best = for_rows(script);
-    const Window index = for_rows(script, 1, DType::kInt64);
+  void keep_nearest(Script& script, const Window& best, const Window& index) const {
     const Window plane = values(script);
     auto nearest = move_over<SelectNearest>(plane);
     nearest.is_double = is_double();
     nearest.k = 1;
     nearest.exclude_self = arrays_.exclude_self;
     move(script, nearest, {plane, best, index});
+  }
+
+  // Slower than that, but it serves rows that skip any of their columns, or all.
+  void keep_least(Script& script, const Window& best, const Window& index) const {
+    const auto merge = [&](const Window& slab, bool opens) {
+      auto least = move_over<KeepLeast>(slab);
+      least.is_double = is_double();
+      least.opens = opens;
+      move(script, least, {slab, best, index});
+    };
+    script.begin(Script::Sweep::kOnce);
+    merge(best, true);
+    script.begin(Script::Sweep::kEverySlab);
+    const Window plane = values(script);
+    fill_skipped(script, plane, arrays_, -0.0);
+    merge(plane, false);
+  }
+
+  void select(Script& script) const {
+    const Window best = for_rows(script);
+    const Window index = for_rows(script, 1, DType::kInt64);
+    if (arrays_.has_clouds() || formula_.keeps != kAbsent)
+      keep_least(script, best, index);
+    else
+      keep_nearest(script, best, index);
     script.begin(Script::Sweep::kOnce);
     if (reducer_ == ReducerKind::kMax) {
       // Adding 0 keeps the negation from giving -0.
@@ -160,7 +190,7 @@ class StagedPairs : Steps {
   void add_exponentials(Script& script) const {
     const SoftSums sums(*this, script, {.scale = -1, .power = 1, .rest = -std::numbers::log2e});
     const Window plane = values(script);
-    if (arrays_.exclude_self) fill_diagonal(script, plane, -HUGE_VAL);
+    fill_skipped(script, plane, arrays_, -HUGE_VAL);
     sums.add(without_bias(*this, script, plane));
     give(script, 0, sums.finish());
   }
@@ -174,10 +204,27 @@ class StagedPairs : Steps {
   graph::Staged staged_;
 };
 
+// Why the fold cannot be unrolled, or else empty.
+std::string why_staged(const Call& call, const FoldRecipe& recipe, const PairArrays& arrays) {
+  const Steps steps(call);
+  if (!steps.can_unroll(recipe)) {
+    return join("it needs a short formula of at most ", kMaxKernelParams, " numbers, with up to ",
+                std::min(steps.traits().unrolled_features, kSumBlock),
+                " features, or vectors of values, in each array");
+  }
+  if (!arrays.has_clouds()) return {};
+  if (!steps.traits().folds_clouds) return "this device takes no clouds in one pass";
+  const size_t operands = arrays.windows[0].size() + arrays.windows[1].size() +
+                          call.outputs.size() + arrays.tables.size();
+  if (operands <= kMaxOperands) return {};
+  return join("with clouds it takes at most ", kMaxOperands - arrays.tables.size(),
+              " arrays and results together");
+}
+
 }  // namespace
 
 Planned plan_pair_reduce(const Call& call, const graph::PairFormula& formula, ReducerKind reducer,
-                         const PairArrays& arrays) {
+                         const PairArrays& arrays, bool insists) {
   const Steps steps(call);
   const bool has_no_pairs = arrays.shape.from_end(1) <= (arrays.exclude_self ? 1 : 0);
   const bool has_no_terms = std::ranges::all_of(
@@ -186,19 +233,23 @@ Planned plan_pair_reduce(const Call& call, const graph::PairFormula& formula, Re
   // With no pairs, the fold of a constant gives the other reducers' identities.
   graph::PairFormula nothing;
   nothing.pieces = {{nothing.graph.constant(0)}};
-  const PairArrays none{{}, {}, arrays.shape, arrays.exclude_self};
+  const PairArrays none{{arrays.shape, arrays.exclude_self}};
+  const PairArrays& folded = has_no_pairs ? none : arrays;
   FoldRecipe recipe = recipe_of(has_no_pairs ? nothing : formula, reducer);
-  if (!steps.can_unroll(recipe)) return StagedPairs(call, formula, reducer, arrays).plan();
+  if (const std::string reason = why_staged(call, recipe, folded); !reason.empty()) {
+    if (insists && arrays.method >= SumMethod::kTree) refuse_method(call, reason);
+    return StagedPairs(call, formula, reducer, arrays).plan();
+  }
   if (reducer == ReducerKind::kSum && steps.computed() == DType::kFloat32)
     graph::shorten_exponentials(recipe);
+  apply_condition(recipe);
 
   std::vector<Window> results;
   results.reserve(call.outputs.size());
   for (size_t i = 0; i < call.outputs.size(); ++i)
     results.push_back(result_window(call, i, formula));
-  return plan_slabs("fused", arrays.shape, arrays.shape, [&](Script& script) {
-    steps.fold(script, recipe, has_no_pairs ? none : arrays, results);
-  });
+  return plan_slabs("fused", arrays.shape, arrays.shape,
+                    [&](Script& script) { steps.fold(script, recipe, folded, results); });
 }
 
 }  // namespace lanefold::detail

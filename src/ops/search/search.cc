@@ -4,6 +4,7 @@
 #include "metrics/engine/embeddings.h"
 #include "metrics/minkowski/minkowski.h"
 #include "operator/checks.h"
+#include "operator/clouds.h"
 #include "operator/moves.h"
 
 namespace lanefold::detail {
@@ -62,35 +63,6 @@ class StepsOfCall : public SearchSteps {
   const BoundMetric& metric_;
 };
 
-void check_clouds(const Call& call, const Dims& batch) {
-  const auto has = [&](size_t index) { return index < call.inputs.size() && call.inputs[index]; };
-  for (size_t i = Search::kLengths1; i <= Search::kOffsets2; ++i) {
-    if (!has(i)) continue;
-    const Dims& shape = call.input(i).shape;
-    const std::string& name = call.schema->inputs[i].name;
-    const int core = i >= Search::kOffsets1 ? 1 : 0;
-    if (core == 1 && (shape.empty() || shape.from_end(1) == 0))
-      fail<ValueError>(call.name, name,
-                       " needs one row number more than there are clouds, got shape ", shape);
-    if (broadcast_shapes(batch, shape.without_last(core)) != batch) {
-      fail<ValueError>(call.name, name, " must have the batch's shape ", batch,
-                       core == 1 ? " and one more axis" : "", ", got ", shape);
-    }
-  }
-  if (has(Search::kOffsets1) != has(Search::kOffsets2))
-    fail<ValueError>(call.name, "offsets are needed for both x1 and x2, or for neither");
-  if (!has(Search::kOffsets1)) return;
-  if (has(Search::kLengths1) || has(Search::kLengths2))
-    fail<ValueError>(
-        call.name,
-        "clouds come either padded, with lengths, or packed, with offsets, and it got both");
-  const Dims& first = call.input(Search::kOffsets1).shape;
-  const Dims& second = call.input(Search::kOffsets2).shape;
-  if (first.from_end(1) != second.from_end(1))
-    fail<ValueError>(call.name, "offsets1 and offsets2 must list as many clouds, got shapes ",
-                     first, " and ", second);
-}
-
 SearchMethod method_of(const Call& call) {
   if (std::ranges::count(call.schema->attributes, "method", &AttributeSchema::name) == 0)
     return SearchMethod::kAuto;
@@ -100,26 +72,6 @@ SearchMethod method_of(const Call& call) {
                      "method must be 0 for auto, 1 for brute, 2 for tree or 3 for screen, got ",
                      method);
   return static_cast<SearchMethod>(method);
-}
-
-// The limit is rounded to the call's dtype, and so is a distance before the two are compared.
-double largest_kept(double limit, DType dtype) {
-  if (dtype == DType::kFloat64) return limit;
-  if (dtype == DType::kFloat32 || std::isinf(limit)) return static_cast<float>(limit);
-  const bool is_half = dtype == DType::kFloat16;
-  const auto step_at = [&](double value) {
-    return std::ldexp(is_half ? 0x1p-10 : 0x1p-7,
-                      std::max(std::ilogb(value), is_half ? -14 : -126));
-  };
-  const auto rounded = [&](double value) {
-    return std::rint(value / step_at(value)) * step_at(value);
-  };
-  const double largest = is_half ? 0x1.ffcp15 : 0x1.fep127;
-  const double stored = rounded(std::clamp(limit, -largest, largest));
-  // The next value is a smaller step away above a negative power of two.
-  const double midpoint = stored + (step_at(std::nextafter(stored, HUGE_VAL)) / 2);
-  return rounded(midpoint) == stored ? midpoint
-                                     : std::nextafter(static_cast<float>(midpoint), -INFINITY);
 }
 
 // The metric that the call names, or else the p-norm that its p and root describe.
@@ -154,14 +106,9 @@ Search search_of(const Call& call, std::shared_ptr<const Consumer> consumer,
 }  // namespace
 
 std::vector<InputSchema> search_inputs() {
-  const auto table = [](const char* name, const char* core) {
-    return InputSchema{.name = name, .optional = true, .dtype = DType::kInt64, .core = core};
-  };
   InputSchema points = converted("x2", "RM");
   points.takes_index = true;
-  return {converted("x1", "PM"),  points,
-          table("lengths1", ""),  table("lengths2", ""),
-          table("offsets1", "B"), table("offsets2", "B")};
+  return with_clouds({converted("x1", "PM"), points});
 }
 
 std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own) {
@@ -174,7 +121,7 @@ Dims check_search(const Call& call) {
   metric_of(call);
   method_of(call);
   const Dims shape = countable_pair_shape(call.name, call.input(0).shape, call.input(1).shape);
-  check_clouds(call, shape.without_last(2));
+  if (call.inputs.size() > Search::kLengths1) check_clouds(call, shape.without_last(2));
   require_square_to_exclude_self(call, shape);
   return shape;
 }

@@ -4,6 +4,7 @@
 #include "lanefold/detail/ops/search.h"
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
+#include "operator/clouds.h"
 #include "schedule/search.h"
 
 namespace lanefold::detail {
@@ -51,7 +52,7 @@ inline const IndexOfMetric& index_of(const TensorSpec& spec) {
 /// From a one-line call's arguments to its operator's inputs.
 std::vector<OptionalInput> search_operands(const ConstView& x1, const ConstView& x2,
                                            const auto& options) {
-  return {x1, x2, options.lengths[0], options.lengths[1], options.offsets[0], options.offsets[1]};
+  return with_clouds({x1, x2}, options);
 }
 
 }  // namespace lanefold::detail

@@ -7,13 +7,10 @@
 namespace lanefold::detail {
 
 /// A checked call of softmin or softmin_backward.
-struct Softmin {
+struct Softmin : Pairing {
   const Call& call;
   BoundMetric metric;
-  /// The batch, the rows and the columns.
-  Dims shape;
   double temperature;
-  bool exclude_self;
   Window x1;
   Window x2;
   /// [..., 1, R], or absent.
@@ -21,6 +18,9 @@ struct Softmin {
   /// The incoming gradient, as [..., P, 1]. It is absent in the forward call.
   Window grad;
 };
+
+/// Why no size of this call could be unrolled, or else empty.
+std::string why_not_unrolled(const BoundMetric& metric, int64_t features, double temperature);
 
 /// Both are null for a call that is not worth unrolling.
 Planned unrolled_softmin(const Softmin& softmin);

@@ -85,14 +85,32 @@ class StagedSoftmin : Softmin, PairSteps {
     };
     const Window rows = scaled(x1);
     const Window plane = distances(script, rows, scaled(x2), computed_);
-    if (exclude_self) fill_diagonal(script, plane, HUGE_VAL);
+    if (has_clouds() || (exclude_self && bias.is_present()))
+      return {plane, masking_bias(script, units)};
+    fill_skipped(script, plane, *this, HUGE_VAL);
     if (!bias.is_present()) return without_bias(*this, script, plane);
-    // A dense copy keeps the layout of the bias from changing the order of a sum.
-    const Window dense = script.temporary(computed_, script.part(bias).spec.shape);
+    return {plane, dense_bias(script, script.part(bias).spec.shape, units)};
+  }
+
+  // A bias for each pair. Unlike a distance, its mask holds whatever the given bias does, and tells
+  // a row with no column from one whose distances all overflow.
+  Window masking_bias(Script& script, const Units& units) const {
+    const Window plane = dense_bias(script, script.extents(), units);
+    fill_skipped(script, plane, *this, -HUGE_VAL);
+    return plane;
+  }
+
+  // A dense copy keeps the layout of the bias from changing the order of a sum.
+  Window dense_bias(Script& script, const Dims& extents, const Units& units) const {
+    const Window dense = script.temporary(computed_, extents);
+    if (!bias.is_present()) {
+      fill(script, dense, 0);
+      return dense;
+    }
     convert(script, script.part(bias), dense);
     for (int i = 0; i < 2 && units.bias_factor != 1; ++i)
       multiply(script, dense, units.bias_factor);
-    return {plane, dense};
+    return dense;
   }
 
   // A row whose distances all overflow gives NaN at first, if the metric can be rescaled. That
@@ -101,9 +119,9 @@ class StagedSoftmin : Softmin, PairSteps {
     const double degree = metric.promises.scale_degree;
     const bool weighs_far_rows = totals.scaled_down && degree != 0;
     const Units far = weighs_far_rows ? far_units(temperature, degree, is_double()) : near_;
-    const SoftSums sums(*this, script, near_.rate, bias.is_present());
-    const SoftSums far_sums =
-        weighs_far_rows ? SoftSums(*this, script, far.rate, bias.is_present()) : sums;
+    const bool has_bias = bias.is_present() || has_clouds();
+    const SoftSums sums(*this, script, near_.rate, has_bias);
+    const SoftSums far_sums = weighs_far_rows ? SoftSums(*this, script, far.rate, has_bias) : sums;
     const Arena after_sums = script.temporaries();
     if (weighs_far_rows) far_sums.add(costs_in(script, far));
     script.free_temporaries_since(after_sums);

@@ -2,6 +2,7 @@
 // along the rows of x1, and once along those of x2.
 #include <numbers>
 
+#include "core/message.h"
 #include "ops/softmin/softmin.h"
 #include "ops/softmin/weights.h"
 
@@ -13,6 +14,8 @@ using graph::kColumnSide;
 using graph::kRowSide;
 using graph::Side;
 using graph::Term;
+
+constexpr int64_t kMostFeatures = 96;
 
 // What the backward call keeps of each row of x1. weights.h describes these.
 enum Kept : uint8_t { kReference, kReferenceLow, kShare, kShift, kKept };
@@ -28,8 +31,7 @@ class Pass {
   Pass(const Softmin& softmin, Side side_of_x1, const Window& marks = {})
       : softmin_(softmin), side_of_x1_(side_of_x1) {
     const Side side_of_x2 = side_of_x1 == kRowSide ? kColumnSide : kRowSide;
-    Dims& shape = arrays_.shape;
-    if (side_of_x1 == kColumnSide) std::swap(shape[shape.size() - 1], shape[shape.size() - 2]);
+    if (side_of_x1 == kColumnSide) arrays_.exchange_sides();
     const Term own = row_of(kRowSide, side_of_x1 == kRowSide ? softmin.x1 : softmin.x2);
     const Term other = row_of(kColumnSide, side_of_x1 == kRowSide ? softmin.x2 : softmin.x1);
     // A squared distance takes the unit twice, and that square may be out of range.
@@ -80,7 +82,13 @@ class Pass {
                       const Window& of_bias) && {
     const Term kept = row_of(side_of_x1_, kept_rows);
     Term excess = either(above(cost_, kept[kReference]), cost_ - kept[kReference]);
-    if (cost_low_) excess = (excess + *cost_low_) - kept[kReferenceLow];
+    if (cost_low_) {
+      excess = (excess + *cost_low_) - kept[kReferenceLow];
+      // Intervals would not see how small the low part is.
+      const double slack = steps_.is_double() ? 0x1p-50 : 0x1p-21;
+      const Term least = min(cost_ * (1 - slack), cost_ * (1 + slack));
+      recipe_.bound_twins[excess.id()] = ((least - kept[kReference]) - kept[kReferenceLow]).id();
+    }
     const Term product = quick_exp2(mul_add(excess, rate_, kept[kShift])) * kept[kShare];
     const Term weight = either(soft::incoming_of(product, cost_, kept[kShare]), product);
     if (of_points.is_present()) add_piece(factor_ * along_direction(weight));
@@ -153,7 +161,7 @@ class Pass {
   Side side_of_x1_;
   Steps steps_{softmin_.call};
   FoldRecipe recipe_;
-  PairArrays arrays_{{}, {}, softmin_.shape, softmin_.exclude_self};
+  PairArrays arrays_{softmin_};
   std::vector<Window> results_;
   Term cost_ = 0;
   /// Set with a bias.
@@ -171,38 +179,95 @@ bool is_worth_unrolling(const Softmin& softmin, int64_t most_features) {
   const Backend& backend = *softmin.call.backend;
   const auto [fewer, more] = std::minmax({softmin.shape.from_end(1), softmin.shape.from_end(2)});
   const int64_t features = softmin.x1.spec.shape.from_end(1);
+  if (!why_not_unrolled(softmin.metric, features, softmin.temperature).empty() || features == 0 ||
+      fewer == 0 || features > backend.traits().unrolled_features - kKept - 1 ||
+      (softmin.has_clouds() && !backend.traits().folds_clouds))
+    return false;
+  if (softmin.method == SumMethod::kTree) return true;
   // Where steps are cheap, so is making code, and the entries of a batch of tiny sets fill lanes.
   const bool is_cheap = backend.traits().steps_are_cheap;
   const bool fills_lanes = is_cheap ? fewer >= 16 || more <= 16 : fewer >= 32;
-  return (softmin.metric.p == 1 || softmin.metric.p == 2) && features > 0 &&
-         features <= std::min(backend.traits().unrolled_features - kKept - 1, most_features) &&
-         fills_lanes &&
+  return features <= most_features && fills_lanes &&
          TensorSpec(DType::kBool, softmin.shape).count() >= (is_cheap ? 1 << 13 : 1 << 16) &&
-         softmin.temperature >= 0x1p-60 && softmin.temperature <= 0x1p60 &&
          backend.compiles_formulas();
+}
+
+// A gradient of the backward call. A fold cannot sum over the batch, so for an input that is
+// broadcast it writes that of each batch entry to kept memory.
+class FoldedGradient {
+ public:
+  FoldedGradient(const Softmin& softmin, const Window& output) : output_(output), folded_(output) {
+    if (!output.is_present()) return;
+    const Dims all = appended(softmin.shape.without_last(2), std::span(output.spec.shape).last(2));
+    if (TensorSpec(DType::kBool, all).count() != output.spec.count()) kept_ = all;
+  }
+
+  int64_t kept_values() const { return kept_ ? TensorSpec(DType::kBool, *kept_).count() : 0; }
+  void keep(Slabs& slabs, DType dtype) {
+    if (kept_) folded_ = slabs.keep(dtype, *kept_, Role::kFixed);
+  }
+  const Window& folded() const { return folded_; }
+
+  void finish(const Steps& steps, Script& script) const {
+    if (!kept_) return;
+    const Window total = script.temporary(steps.computed(), output_.spec.shape);
+    steps.reduce(script, summed()[steps.computed()], {folded_}, total);
+    steps.convert(script, total, output_);
+  }
+
+ private:
+  Window output_;
+  Window folded_;
+  std::optional<Dims> kept_;
+};
+
+// The folds keep a few values for every row, and some gradients for every batch entry. Much of such
+// memory is worth taking only where slabs would take long, and folds may leave pairs out.
+bool is_worth_keeping(const Softmin& softmin, int64_t gradient_values) {
+  constexpr int64_t kMostRows = int64_t{1} << 19;
+  if (softmin.method == SumMethod::kTree) return true;
+  if (gradient_values == 0 && softmin.grad.spec.count() <= kMostRows) return true;
+  const int64_t points = saturating_add(softmin.x1.spec.count(), softmin.x2.spec.count());
+  return softmin.method == SumMethod::kAuto &&
+         std::min(softmin.shape.from_end(1), softmin.shape.from_end(2)) >= 1024 &&
+         gradient_values / 4 <= std::max(points, int64_t{1} << 22);
+}
+
+// Rows of padding meet no column, so with a gradient they would be taken for far rows.
+void clear_padding(const Softmin& softmin, Script& script, const Window& grad) {
+  const Steps steps(softmin.call);
+  steps.convert(script, softmin.grad, grad);
+  steps.fill_skipped(script, grad, {.shape = softmin.shape, .tables = {softmin.tables[0]}}, 0);
 }
 
 }  // namespace
 
+std::string why_not_unrolled(const BoundMetric& metric, int64_t features, double temperature) {
+  if (metric.p != 1 && metric.p != 2) return "it needs a p-norm with p of 1 or 2";
+  if (features > kMostFeatures)
+    return join("it takes at most ", kMostFeatures, " features, got ", features);
+  if (temperature < 0x1p-60 || temperature > 0x1p60)
+    return join("it needs a temperature from 2^-60 to 2^60, got ", temperature);
+  return {};
+}
+
 Planned unrolled_softmin(const Softmin& softmin) {
-  if (!is_worth_unrolling(softmin, 96)) return nullptr;
+  if (!is_worth_unrolling(softmin, kMostFeatures)) return nullptr;
   const Window out = output_window(softmin.call, 0, Role::kFixed).with_axis(1);
   return plan_slabs(softmin.metric.name, softmin.shape, softmin.shape,
                     [&](Script& script) { Pass(softmin, kRowSide).find_results(script, out); });
 }
 
 Planned unrolled_softmin_backward(const Softmin& softmin) {
-  // A fold cannot sum a gradient over the batch, and these folds keep a few values for every row.
-  constexpr int64_t kMostRows = int64_t{1} << 19;
-  const auto entries = [](const Window& input) {
-    return TensorSpec(DType::kBool, input.spec.shape.without_last(2)).count();
-  };
-  const auto is_broadcast = [&](const Window& input) {
-    return input.is_present() && entries(input) != entries(softmin.grad);
-  };
-  if (!is_worth_unrolling(softmin, 48) || softmin.grad.spec.count() > kMostRows ||
-      is_broadcast(softmin.x1) || is_broadcast(softmin.x2) || is_broadcast(softmin.bias))
-    return nullptr;
+  if (!is_worth_unrolling(softmin, kMostFeatures / 2)) return nullptr;
+  std::array gradients = {
+      FoldedGradient(softmin, output_window(softmin.call, 0, Role::kFixed)),
+      FoldedGradient(softmin, output_window(softmin.call, 1, Role::kFixed)),
+      FoldedGradient(softmin, output_window(softmin.call, 2, Role::kFixed).with_axis(1))};
+  int64_t kept_values = 0;
+  for (const FoldedGradient& one : gradients)
+    kept_values = saturating_add(kept_values, one.kept_values());
+  if (!is_worth_keeping(softmin, kept_values)) return nullptr;
 
   const Steps steps(softmin.call);
   auto whole = std::make_unique<Slabs>(softmin.metric.name, softmin.shape);
@@ -211,19 +276,26 @@ Planned unrolled_softmin_backward(const Softmin& softmin) {
   const Window kept =
       whole->keep(steps.computed(), appended(shape.without_last(1), {kKept}), Role::kFixed);
   const Window probe = whole->keep(steps.computed(), {}, Role::kFixed);
-  const Window of_x1 = output_window(softmin.call, 0, Role::kFixed);
-  const Window of_x2 = output_window(softmin.call, 1, Role::kFixed);
-  const Window of_bias = output_window(softmin.call, 2, Role::kFixed).with_axis(1);
+  for (FoldedGradient& gradient : gradients) gradient.keep(*whole, steps.computed());
+  const Window& of_x1 = gradients[0].folded();
+  const Window& of_x2 = gradients[1].folded();
+  const Window& of_bias = gradients[2].folded();
+  Softmin cleared = softmin;
+  const bool has_padding = !softmin.is_packed && softmin.tables[0].is_present();
+  if (has_padding) cleared.grad = whole->keep(steps.computed(), shape, Role::kFixed);
   whole->once([&](Script& script) {
-    Pass(softmin, kRowSide).keep_rows(script, kept, marks, of_x1);
-    Pass(softmin, kColumnSide).find_gradients(script, kept, of_x2, of_bias);
+    if (has_padding) clear_padding(softmin, script, cleared.grad);
+    Pass(cleared, kRowSide).keep_rows(script, kept, marks, of_x1);
+    Pass(cleared, kColumnSide).find_gradients(script, kept, of_x2, of_bias);
+    for (const FoldedGradient& gradient : gradients) gradient.finish(steps, script);
     steps.reduce(script, summed()[steps.computed()], {marks}, probe);
   });
   whole->rarely(steps.guard(When::kNotFinite), probe);
   whole->once([&](Script& script) {
-    Pass(softmin, kRowSide, marks).keep_rows(script, kept, {}, {});
-    Pass(softmin, kColumnSide, marks).find_gradients(script, kept, of_x2, of_bias);
-    Pass(softmin, kRowSide, marks).find_gradients(script, kept, of_x1, {});
+    Pass(cleared, kRowSide, marks).keep_rows(script, kept, {}, {});
+    Pass(cleared, kColumnSide, marks).find_gradients(script, kept, of_x2, of_bias);
+    Pass(cleared, kRowSide, marks).find_gradients(script, kept, of_x1, {});
+    for (const FoldedGradient& gradient : gradients) gradient.finish(steps, script);
   });
   return whole;
 }

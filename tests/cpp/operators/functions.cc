@@ -27,10 +27,21 @@ LANEFOLD_FUNCTION(asin);
 LANEFOLD_FUNCTION(acos);
 LANEFOLD_FUNCTION(rint);
 LANEFOLD_FUNCTION(floor);
+LANEFOLD_FUNCTION(erfc);
+LANEFOLD_FUNCTION(sinh);
+LANEFOLD_FUNCTION(cosh);
+LANEFOLD_FUNCTION(asinh);
+LANEFOLD_FUNCTION(acosh);
+LANEFOLD_FUNCTION(atanh);
+LANEFOLD_FUNCTION(log10);
+LANEFOLD_FUNCTION(cbrt);
 LANEFOLD_OPERATOR(atan2, elementwise<kWide>("atan2", {"x", "y"},
                                             [](auto x, auto y) { return expr::atan2(x, y); }));
 LANEFOLD_OPERATOR(floor_mod, elementwise<kWide>("floor_mod", {"x", "y"}, [](auto x, auto y) {
                     return expr::floor_mod(x, y);
+                  }));
+LANEFOLD_OPERATOR(logaddexp, elementwise<kWide>("logaddexp", {"x", "y"}, [](auto x, auto y) {
+                    return expr::logaddexp(x, y);
                   }));
 
 }  // namespace lanefold::test::user

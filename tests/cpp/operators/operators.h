@@ -47,6 +47,15 @@ const Operator& rint();
 const Operator& floor();
 const Operator& atan2();
 const Operator& floor_mod();
+const Operator& erfc();
+const Operator& sinh();
+const Operator& cosh();
+const Operator& asinh();
+const Operator& acosh();
+const Operator& atanh();
+const Operator& log10();
+const Operator& cbrt();
+const Operator& logaddexp();
 
 // folds.cc
 const Operator& largest();

@@ -116,6 +116,8 @@ inline constexpr int kExponentBias = std::numeric_limits<T>::max_exponent - 1;
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
 template <class T>
+inline constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
+template <class T>
 inline constexpr T kLargest = std::numeric_limits<T>::max();
 template <class T>
 inline constexpr T kSmallestNormal = std::numeric_limits<T>::min();

@@ -77,6 +77,11 @@ struct Log : op::Named<Opcode::kLog> {
         {0.666666666666666971, 0.399999999998988905, 0.285714286262538376, 0.222222110893794962,
          0.181828924325368714, 0.153316117220550035, 0.146178071534173703});
   }
+  /// ln m - f.
+  static constexpr auto beyond_fraction(auto f, auto s) {
+    const auto half_square = 0.5 * f * f;
+    return (s * mul_add(s * s, series(s * s), half_square)) - half_square;
+  }
   struct Sum {
     template <class A>
     constexpr auto operator()(A e, auto f, auto s) const {
@@ -95,9 +100,8 @@ struct Log : op::Named<Opcode::kLog> {
   template <class Finish, class A>
   static constexpr auto with_special_values(A x) {
     using T = TypeOf<A>;
-    constexpr T kNan = std::numeric_limits<T>::quiet_NaN();
     return where(x > 0 && x < kInfinity<T>, call(OfWord<Finish>{}, log_word_of(x)),
-                 where(x == 0, -kInfinity<T>, where(x < 0, kNan, x)));
+                 where(x == 0, -kInfinity<T>, where(x < 0, kNan<T>, x)));
   }
   constexpr auto operator()(auto x) const { return with_special_values<Sum>(x); }
 };
@@ -174,8 +178,7 @@ struct Pow : op::Named<Opcode::kPow> {
     const auto undefined =
         isnan(x) || isnan(y) || (x < 0 && x > -kInfinity<T> && !is_whole(abs(y)));
     return where(y == 0 || x == 1, 1,
-                 where(undefined, std::numeric_limits<T>::quiet_NaN(),
-                       flip_sign(magnitude, where(odd, x, 0))));
+                 where(undefined, kNan<T>, flip_sign(magnitude, where(odd, x, 0))));
   }
   struct Settle {
     template <class X>

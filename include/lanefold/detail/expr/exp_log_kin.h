@@ -1,4 +1,5 @@
-// The formulas behind exp2, expm1, log2, log1p and erf, which build on those of exp and log.
+// The formulas behind exp2, expm1, log2, log10, log1p, erf and erfc, which build on those of exp
+// and log.
 #pragma once
 
 #include "lanefold/detail/core/long_sum.h"
@@ -84,9 +85,23 @@ struct Log2 : op::Named<Opcode::kLog2> {
     template <class A>
     constexpr auto operator()(A e, auto f, auto s) const {
       constexpr double kTailOfLog2E = kIsSingle<A> ? 1.9259629911266175e-8 : 2.0355273740931033e-17;
-      const auto half_square = 0.5 * f * f;
-      const auto small = (s * mul_add(s * s, Log::series(s * s), half_square)) - half_square;
-      return e + fma(f, kLog2E, mul_add(small, kLog2E, f * kTailOfLog2E));
+      return e + fma(f, kLog2E, mul_add(Log::beyond_fraction(f, s), kLog2E, f * kTailOfLog2E));
+    }
+  };
+  constexpr auto operator()(auto x) const { return Log::with_special_values<Sum>(x); }
+};
+
+struct Log10 : op::Named<Opcode::kLog10> {
+  struct Sum {
+    template <class A>
+    constexpr auto operator()(A e, auto f, auto s) const {
+      constexpr double kOfE = 0.43429448190325183;
+      constexpr double kTailOfE = kIsSingle<A> ? -1.0103050052231684e-8 : 1.0983196502167651e-17;
+      // log10(2) in two parts, as ln 2 is.
+      constexpr double kHigh = kIsSingle<A> ? 0x1.344p-2 : 0x1.34413508p-2;
+      constexpr double kLow = kIsSingle<A> ? 4.6050389811952137e-6 : 1.1451100898021839e-10;
+      const auto small = mul_add(Log::beyond_fraction(f, s), kOfE, mul_add(f, kTailOfE, e * kLow));
+      return mul_add(e, kHigh, fma(f, kOfE, small));
     }
   };
   constexpr auto operator()(auto x) const { return Log::with_special_values<Sum>(x); }
@@ -139,6 +154,45 @@ struct Erf : op::Named<Opcode::kErf> {
   };
   constexpr auto operator()(auto x) const {
     return flip_sign(call(OfMagnitude{}, where(abs(x) > 6, 6, abs(x))), x);
+  }
+};
+
+struct Erfc : op::Named<Opcode::kErfc> {
+  /// erfc(x) e^(x^2) (1 + 2x) - 1, for s = (x - 3) / (x + 3) and x from 1/2 until erfc(x) is 0.
+  struct Far {
+    constexpr auto operator()(auto s) const {
+      return polynomial(
+          s,
+          {0.2530080575, -0.1356210503, -0.04756221526, 0.1296427751, -0.1192752956, 0.06833600755,
+           -0.02375526103, 0.002400878096, 0.001822348924, -5.449524877e-4},
+          {0.253008058269729651,    -0.135621106124581337,   -0.0475622943534504852,
+           0.129645158702782712,    -0.119273663415330263,   0.0683080273431008233,
+           -0.0237705149178866556,  0.00252939183213999648,  0.00188869034469992873,
+           -7.79832434584051679e-4, -1.05159638394409001e-4, 1.2510034130479657e-4,
+           4.94839241922319773e-6,  -2.01043336595760725e-5, -7.26893872860607121e-7,
+           3.48139283289368016e-6,  3.44551971895991074e-7,  -6.29471339915568145e-7,
+           -1.21444099325077152e-7, 1.11401406553566706e-7,  2.28281667058334514e-8,
+           -1.52739688779253166e-8});
+    }
+  };
+  struct Join {
+    constexpr auto operator()(auto x, auto leading, auto rest) const {
+      const auto far = mul_add(leading, rest, leading);
+      const auto near = 1 - mul_add(x, call(Erf::Near{}, x * x), x);
+      return where(abs(x) < 0.5, near, where(x < 0, 2 - far, far));
+    }
+  };
+  struct InReach {
+    constexpr auto operator()(auto x, auto a) const {
+      // The exponential would magnify the rounding of the square by up to 745.
+      const auto decay = call(ExpInReach{}, -(a * a), fma(-a, a, a * a));
+      return call(Join{}, x, decay / mul_add(a, 2, 1), call(Far{}, (a - 3) / (a + 3)));
+    }
+  };
+  template <class A>
+  constexpr auto operator()(A x) const {
+    constexpr double kReach = kIsSingle<A> ? 10.2 : 27.4;
+    return call(InReach{}, x, where(abs(x) > kReach, kReach, abs(x)));
   }
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lanefold/detail/expr/exp_log_kin.h"
+#include "lanefold/detail/expr/hyperbolic.h"
 #include "lanefold/detail/expr/rounding.h"
 #include "lanefold/detail/expr/trigonometry.h"
 
@@ -37,6 +38,45 @@ struct Hypot : op::Named<Opcode::kHypot> {
   // With no fused product, the arguments can be exchanged and every target gives the same bits.
   constexpr auto operator()(auto x, auto y) const {
     return call(OfSquares{}, x, y, (x * x) + (y * y));
+  }
+};
+
+/// With |x| = 2^(3n + k) m and k of -1, 0 or 1, Newton's method finds the root of z = 2^k m.
+struct Cbrt : op::Named<Opcode::kCbrt> {
+  struct Step {
+    constexpr auto operator()(auto y, auto z) const {
+      // The excess is nearly exact, so a cube gets its exact root.
+      const auto excess = mul_add(fma(y, y, -(y * y)), y, fma(y * y, y, -z));
+      return y - (excess / (3 * (y * y)));
+    }
+  };
+  struct Reduced {
+    template <class A>
+    constexpr auto operator()(A m, auto k) const {
+      const auto z = m * two_to_rounded(k + kRounder<TypeOf<A>>);
+      // This has 16 bits, and each step doubles them.
+      const auto guess =
+          polynomial(m, {0.45368851, 0.89673921, -0.52376669, 0.20934605, -0.036000192}) *
+          polynomial(k, {1, 0.23311026, 0.026810788});
+      if constexpr (kIsSingle<A>)
+        return call(Step{}, guess, z);
+      else
+        return call(Step{}, call(Step{}, guess, z), z);
+    }
+  };
+  struct OfWord {
+    template <class W>
+    constexpr auto operator()(W word) const {
+      constexpr auto kShift = kRounder<FloatOfWord<W>>;
+      const auto n = mul_add(exponent_of(word), 1.0 / 3, kShift);
+      return call(Reduced{}, mantissa_of(word), mul_add(n - kShift, -3, exponent_of(word))) *
+             two_to_rounded(n);
+    }
+  };
+  template <class A>
+  constexpr auto operator()(A x) const {
+    return where(abs(x) > 0 && abs(x) < kInfinity<TypeOf<A>>,
+                 flip_sign(call(OfWord{}, log_word_of(abs(x))), x), x);
   }
 };
 
@@ -138,8 +178,15 @@ LANEFOLD_BINARY(floor_mod, FloorMod)
 LANEFOLD_UNARY(exp2, Exp2)
 LANEFOLD_UNARY(expm1, Expm1)
 LANEFOLD_UNARY(log2, Log2)
+LANEFOLD_UNARY(log10, Log10)
 LANEFOLD_UNARY(log1p, Log1p)
+LANEFOLD_UNARY(cbrt, Cbrt)
+LANEFOLD_UNARY(sinh, Sinh)
+LANEFOLD_UNARY(cosh, Cosh)
 LANEFOLD_UNARY(tanh, Tanh)
+LANEFOLD_UNARY(asinh, Asinh)
+LANEFOLD_UNARY(acosh, Acosh)
+LANEFOLD_UNARY(atanh, Atanh)
 LANEFOLD_UNARY(sin, Sin)
 LANEFOLD_UNARY(cos, Cos)
 LANEFOLD_UNARY(asin, Asin)
@@ -150,9 +197,14 @@ constexpr auto atan(A a) {
   return atan2(a, 1);
 }
 
+/// log(exp(a) + exp(b)), within 2 ULP. It is the larger operand plus a term up to log(2). Where the
+/// two cancel, the ULP are those of that term.
+LANEFOLD_BINARY(logaddexp, LogAddExp)
+
 // Within 4 ULP.
 LANEFOLD_UNARY(tan, Tan)
 LANEFOLD_UNARY(erf, Erf)
+LANEFOLD_UNARY(erfc, Erfc)
 
 #undef LANEFOLD_UNARY
 #undef LANEFOLD_BINARY

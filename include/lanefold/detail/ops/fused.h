@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lanefold/detail/core/search_method.h"
+#include "lanefold/detail/core/sum_method.h"
 #include "lanefold/detail/ops/cdist.h"
 
 namespace lanefold {
@@ -18,10 +19,11 @@ LANEFOLD_API const Operator& pdist_backward();
 LANEFOLD_API const Operator& knn();
 /// (grad, x1, x2, index) -> (grad_x1, grad_x2), with needs_x1 and needs_x2.
 LANEFOLD_API const Operator& knn_backward();
-/// (x1, x2, optional bias) -> out, with temperature and exclude_self.
+/// (x1, x2, optional bias, lengths1, lengths2, offsets1 and offsets2) -> out, with temperature,
+/// exclude_self and method, a SumMethod's number.
 LANEFOLD_API const Operator& softmin();
-/// (grad, x1, x2, optional bias) -> (grad_x1, grad_x2, grad_bias), with temperature, needs_x1,
-/// needs_x2, needs_bias and exclude_self.
+/// (grad, and the inputs of softmin) -> (grad_x1, grad_x2, grad_bias), with temperature, needs_x1,
+/// needs_x2, needs_bias, exclude_self and method.
 LANEFOLD_API const Operator& softmin_backward();
 }  // namespace ops
 
@@ -85,6 +87,10 @@ struct SoftminOptions {
   std::optional<Metric> metric = std::nullopt;
   /// Whether row i of x1 skips row i of x2.
   bool exclude_self = false;
+  SumMethod method = SumMethod::kAuto;
+  /// As in KnnOptions. A row of padding gives infinity, and no gradient.
+  std::array<OptionalInput, 2> lengths = {};
+  std::array<OptionalInput, 2> offsets = {};
 };
 
 /// -t log(sum over j of exp((bias[j] - distance[i, j]) / t)), shaped [..., P].

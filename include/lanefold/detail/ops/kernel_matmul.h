@@ -1,13 +1,14 @@
 // A kernel matrix times values, without the matrix.
 #pragma once
 
+#include "lanefold/detail/core/sum_method.h"
 #include "lanefold/detail/ops/operator.h"
 
 namespace lanefold {
 
 namespace ops {
-/// (x1, x2, values, optional lengthscales) -> out, with kernel, lengthscale and exclude_self.
-/// values is [..., R, E].
+/// (x1, x2, values, optional lengthscales, lengths1, lengths2, offsets1 and offsets2) -> out, with
+/// kernel, lengthscale, exclude_self and method, a SumMethod's number. values is [..., R, E].
 LANEFOLD_API const Operator& kernel_matmul();
 }  // namespace ops
 
@@ -22,6 +23,10 @@ struct KernelOptions {
   /// Whether row i of x1 skips row i of x2.
   bool exclude_self = false;
   Progress progress = nullptr;
+  SumMethod method = SumMethod::kAuto;
+  /// As in KnnOptions. A row of padding gives 0.
+  std::array<OptionalInput, 2> lengths = {};
+  std::array<OptionalInput, 2> offsets = {};
 };
 
 /// values [R] gives [..., P], and values [..., R, E] gives [..., P, E].

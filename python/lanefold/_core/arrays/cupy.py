@@ -9,7 +9,7 @@ from lanefold._core.arrays.library import Allocator, Library, host_values, witho
 class CuPyLibrary(Library):
     def __init__(self, op: str, cupy: ModuleType, device: Any) -> None:
         super().__init__(op)
-        self._cupy = cupy
+        self.xp = self._cupy = cupy
         self._device = device
         with device:
             self._stream = int(cupy.cuda.get_current_stream().ptr)
@@ -30,6 +30,14 @@ class CuPyLibrary(Library):
         with array.device:
             compact = without_repeats(array, array.strides).astype(dtype)
             return self._cupy.broadcast_to(compact, array.shape)
+
+    def placed(self, values: Any, dtype: str) -> Any:
+        with self._device:
+            return self._cupy.asarray(values, dtype)
+
+    def arange(self, count: int) -> Any:
+        with self._device:
+            return self._cupy.arange(count, dtype="int64")
 
     def repeated(self, row: Any, count: int) -> Any:
         return self._cupy.broadcast_to(row, (count, *row.shape))

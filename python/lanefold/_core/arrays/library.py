@@ -15,6 +15,9 @@ Allocator = Callable[[str, tuple[int, ...], str], tuple[Any, Any]]
 class Library:
     """One call's view of an array library. Errors speak in the name of the operator `op`."""
 
+    # The module of its functions, for those that all libraries have with the same arguments.
+    xp: Any = np
+
     def __init__(self, op: str) -> None:
         self.op = op
 
@@ -63,6 +66,17 @@ class Library:
     def cast_list(self, name: str, value: Any, adopted: Any, dtype: str) -> Any:
         """For a library that may have rounded the list's numbers as it adopted them."""
         return self.cast(name, adopted, dtype)
+
+    def settled(self, dtype: str) -> str:
+        """The dtype of the results of a call whose inputs promote to this one."""
+        return dtype
+
+    def placed(self, values: Any, dtype: str) -> Any:
+        """NumPy's array, or one of this library, in that dtype and on the call's device."""
+        return np.asarray(values, dtype)
+
+    def arange(self, count: int) -> Any:
+        return np.arange(count, dtype=np.int64)
 
     def repeated(self, row: Any, count: int) -> Any:
         """A view with `count` rows that are all this one."""

@@ -25,6 +25,8 @@ def _is_out_of_memory(error: RuntimeError) -> bool:
 class TorchLibrary(Library):
     """`adopt` and `cast` keep a tensor's history, and `torch.compile` can trace them."""
 
+    xp = torch
+
     def __init__(self, op: str, device: Any) -> None:
         super().__init__(op)
         self._device = device
@@ -104,6 +106,23 @@ class TorchLibrary(Library):
         if self.dtype_name(adopted) == dtype:
             return adopted
         return torch.as_tensor(value, dtype=getattr(torch, dtype), device=self._device)
+
+    def settled(self, dtype: str) -> str:
+        kind, is_narrow = self._device.type, dtype.endswith("float16")
+        return (
+            "float32" if is_narrow and kind != "meta" and torch.is_autocast_enabled(kind) else dtype
+        )
+
+    def placed(self, values: Any, dtype: str) -> Any:
+        tensor = (
+            values
+            if isinstance(values, torch.Tensor)
+            else torch.tensor(values, dtype=torch.float64)
+        )
+        return tensor.to(self._device, getattr(torch, dtype))
+
+    def arange(self, count: int) -> Any:
+        return torch.arange(count, device=self._device)
 
     def repeated(self, row: Any, count: int) -> Any:
         return row.expand(count, -1)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/codec.h"
-#include "backend/cpu/fold/loops.h"
+#include "backend/cpu/fold/skip_loops.h"
 #include "backend/cpu/pair_driver.h"
 #include "schedule/pair_fold.h"
 
@@ -18,7 +18,15 @@ struct FoldJob {
   /// One for each array but the index.
   std::vector<Codec> codecs = {};
   int workers = 1;
+  /// By brute force, on one core.
+  double cycles_per_pair = 0;
+  /// Null if every cloud is folded by brute force.
+  std::shared_ptr<const SkipLoops> skipping = nullptr;
+  int skipping_workers = 1;
 
+  bool is_double() const { return fold.dtype == DType::kFloat64; }
+  /// Those that count, from the first of its batch entry.
+  Range rows_of(const Cloud& cloud) const;
   int64_t splits() const { return tasks.splits(fold.clouds); }
   int64_t task_count() const {
     if (!loops->spans_batch) return tasks.count(fold.clouds);

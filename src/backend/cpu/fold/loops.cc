@@ -43,14 +43,18 @@ Code just_in_time(const Code& code) {
   return moved;
 }
 
+Code lowered(const graph::Kernel& kernel, DType computed, Opcode kept = Opcode::kNone) {
+  return graph::lower(kernel.code, computed == DType::kFloat64, graph::Order::kAsWritten, kept);
+}
+
+bool generates_code(const Machine& machine) {
+  return machine.generates_code && machine.target != CpuTarget::kBaseline;
+}
+
 class LoopMaker {
  public:
   LoopMaker(const FoldCode& code, DType computed, const Machine& machine)
-      : code_(code),
-        computed_(computed),
-        machine_(machine),
-        generates_(machine.generates_code && machine.target != CpuTarget::kBaseline),
-        lanes_(lanes_of(computed, machine.target)) {}
+      : code_(code), computed_(computed), machine_(machine) {}
 
   FoldLoops make(bool spans_batch) && {
     loops_.spans_batch = spans_batch;
@@ -63,8 +67,8 @@ class LoopMaker {
     loops_.finish = loop(code_.finish, FoldCode::kResult);
     std::vector<LanePlace> in_panel(code_.open_column.inputs + code_.column_values() - 1);
     for (int64_t i = 0; i < std::ssize(in_panel); ++i) in_panel[i] = {0, i * loops_.panel_pitch};
-    loops_.open_column = loop(code_.open_column, std::move(in_panel));
-    loops_.cost = (std::ssize(lowered(code_.quick).instructions) / kColumnsAtOnce) + 1;
+    loops_.open_column = loop(code_.open_column, in_panel);
+    loops_.cost = (std::ssize(lowered(code_.quick, computed_).instructions) / kColumnsAtOnce) + 1;
     return std::move(loops_);
   }
 
@@ -73,7 +77,8 @@ class LoopMaker {
     constexpr int64_t kPanelBytes = 48 << 10;
     const int64_t size = size_of(computed_);
     // The interpreter needs many vectors to repay each of its steps.
-    loops_.width = generates_ ? int64_t{2} * lanes_ : kSumBlock;
+    loops_.width =
+        generates_code(machine_) ? int64_t{2} * lanes_of(computed_, machine_.target) : kSumBlock;
     loops_.slot_bytes = loops_.width * size;
     loops_.panel_columns =
         kSumBlock *
@@ -111,28 +116,16 @@ class LoopMaker {
     }
     places.resize(kernel.inputs);
     add_places(given, places);
-    return loop(kernel, std::move(places));
+    return loop(kernel, places);
   }
 
-  Code lowered(const graph::Kernel& kernel) const {
-    return graph::lower(kernel.code, computed_ == DType::kFloat64, graph::Order::kAsWritten);
-  }
-
-  Made<LaneKernel> loop(const graph::Kernel& kernel, std::vector<LanePlace> places) const {
-    const LaneProgram program{
-        {just_in_time(lowered(kernel)), kernel.inputs, 0, computed_, machine_.target},
-        std::move(places),
-        static_cast<int>(loops_.width / lanes_),
-        kColumnsAtOnce * size_of(computed_)};
-    const auto generated = generates_ ? generate_lanes(program) : std::nullopt;
-    return generated ? *generated : interpret_lanes(program);
+  Made<LaneKernel> loop(const graph::Kernel& kernel, const std::vector<LanePlace>& places) const {
+    return lane_loop(kernel, places, loops_.width, computed_, machine_);
   }
 
   const FoldCode& code_;
   DType computed_;
   const Machine& machine_;
-  bool generates_;
-  int lanes_;
   FoldLoops loops_;
 };
 
@@ -156,6 +149,21 @@ std::vector<bool> LaneProgram::late_results() const {
                       last_read[key(result_place(i))] > id);
   }
   return is_late;
+}
+
+Made<LaneKernel> lane_loop(const graph::Kernel& kernel, const std::vector<LanePlace>& places,
+                           int64_t width, DType computed, const Machine& machine) {
+  const auto program = [&](Opcode kept) {
+    return LaneProgram{
+        {just_in_time(lowered(kernel, computed, kept)), kernel.inputs, 0, computed, machine.target},
+        places,
+        static_cast<int>(width / lanes_of(computed, machine.target)),
+        kColumnsAtOnce * size_of(computed)};
+  };
+  // Periodic formulas round each difference, for which generated code has one instruction.
+  const auto generated =
+      generates_code(machine) ? generate_lanes(program(Opcode::kRint)) : std::nullopt;
+  return generated ? *generated : interpret_lanes(program(Opcode::kNone));
 }
 
 std::shared_ptr<const FoldLoops> fold_loops(const FoldCode& code, DType computed, bool spans_batch,

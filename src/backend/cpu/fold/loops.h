@@ -39,6 +39,10 @@ struct FoldLoops {
   int64_t cost = 0;
 };
 
+/// On `width` lanes. The places are those of the kernel's inputs, and then of its results.
+Made<LaneKernel> lane_loop(const graph::Kernel& kernel, const std::vector<LanePlace>& places,
+                           int64_t width, DType computed, const Machine& machine);
+
 /// From the cache.
 std::shared_ptr<const FoldLoops> fold_loops(const graph::FoldCode& code, DType computed,
                                             bool spans_batch, const Machine& machine);

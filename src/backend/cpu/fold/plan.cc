@@ -1,5 +1,5 @@
 #include "backend/cpu/backend.h"
-#include "backend/cpu/fold/job.h"
+#include "backend/cpu/fold/skipping.h"
 #include "lanefold/detail/core/pair_operand.h"
 
 namespace lanefold::detail::cpu {
@@ -17,7 +17,8 @@ int64_t split_columns_for(const PairFold& fold) {
 }
 
 bool spans_batch(const PairFold& fold, int64_t lanes) {
-  return !fold.has_tables() && fold.clouds.batch.inner_extent() >= 2 * lanes &&
+  const bool must_skip = fold.method == SumMethod::kTree || fold.method == SumMethod::kGrid;
+  return !must_skip && !fold.has_tables() && fold.clouds.batch.inner_extent() >= 2 * lanes &&
          fold.clouds.rows <= lanes && fold.clouds.columns > 0 &&
          fold.clouds.columns <= kMostSpannedColumns;
 }
@@ -61,10 +62,16 @@ Planned CpuBackend::fold(const PairFold& fold) const {
                                 static_cast<double>(job.loops->cost) / 2,
                             machine_);
   choose_tile(job, machine_);
+  // Generated code runs about 2.5 instructions in a cycle, and the interpreter a quarter of that.
+  const bool is_generated = std::string_view(job.loops->quick.evaluator) == "generated";
+  job.cycles_per_pair =
+      real_of(job.loops->cost) / lanes_of(computed, machine_.target) / (is_generated ? 2.5 : 0.6);
+  std::string method = plan_skipping(job, machine_);
   PlanSummary summary{.kernel = "fold",
                       .tiles = {{"rows", job.tasks.rows}, {"splits", job.splits()}},
-                      .threads = job.workers,
-                      .evaluator = job.loops->quick.evaluator};
+                      .threads = std::max(job.workers, job.skipping_workers),
+                      .evaluator = job.loops->quick.evaluator,
+                      .method = std::move(method)};
   const int64_t bytes = workspace_bytes(job);
   return planned({std::move(summary), bytes, fold.pairs()},
                  [job = std::move(job)](const RunArgs& args) {

@@ -198,6 +198,8 @@ void Assembler::emit_plain(Allocator& values, const Vector& node) {
     case Opcode::kMul: return LANEFOLD_ON_FLOATS(vmul, to, a, b);
     case Opcode::kDiv: return LANEFOLD_ON_FLOATS(vdiv, to, a, b);
     case Opcode::kSqrt: return LANEFOLD_ON_FLOATS(vsqrt, to, a);
+    // 8 rounds to the nearest even number, and raises no flag.
+    case Opcode::kRint: return is_wide_ ? LANEFOLD_ON_FLOATS(vrndscale, to, a, 8) : LANEFOLD_ON_FLOATS(vround, to, a, 8);
     case Opcode::kQuickMin: return LANEFOLD_ON_FLOATS(vmin, to, a, b);
     case Opcode::kQuickMax: return LANEFOLD_ON_FLOATS(vmax, to, a, b);
     case Opcode::kAnd: return LANEFOLD_ON_FLOATS(vand, to, a, b);

@@ -11,11 +11,11 @@ bool attach_slab_kernels() {
 
 [[maybe_unused]] const bool kAttached =
     attach_slab_kernels<MoveKernel<WriteWords>, MoveKernel<TriangleMove>, MoveKernel<GatherPoints>,
-                        MoveKernel<PackBits>, MoveKernel<FindOwners>, MoveKernel<FillDiagonal>,
-                        MoveKernel<AddToPoints>, MoveKernel<OpenLists>, ScatterKernel,
-                        SelectKernel<float>, SelectKernel<double>, MergeListsKernel<float>,
-                        MergeListsKernel<double>, SortListsKernel<float>, SortListsKernel<double>,
-                        CopyByFeatureKernel<float>, CopyByFeatureKernel<double>, CheckTablesKernel,
-                        RunningTotalsKernel>();
+                        MoveKernel<PackBits>, MoveKernel<FindOwners>, MoveKernel<FillSkipped>,
+                        MoveKernel<KeepLeast>, MoveKernel<AddToPoints>, MoveKernel<OpenLists>,
+                        ScatterKernel, SelectKernel<float>, SelectKernel<double>,
+                        MergeListsKernel<float>, MergeListsKernel<double>, SortListsKernel<float>,
+                        SortListsKernel<double>, CopyByFeatureKernel<float>,
+                        CopyByFeatureKernel<double>, CheckTablesKernel, RunningTotalsKernel>();
 
 }  // namespace lanefold::detail::cuda

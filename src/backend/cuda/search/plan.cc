@@ -3,21 +3,12 @@
 #include "backend/cuda/backend.h"
 #include "backend/cuda/moves/compiled.h"
 #include "backend/cuda/search/scan.h"
-#include "core/message.h"
 #include "schedule/search.h"
 
 namespace lanefold::detail::cuda {
 namespace {
 
 using Role = Window::Role;
-
-void require_brute_force(const Search& search) {
-  if (search.method == SearchMethod::kTree || search.method == SearchMethod::kScreen) {
-    fail<ValueError>(search.op, "the method ",
-                     search.method == SearchMethod::kTree ? "tree" : "screen",
-                     " cannot serve a CUDA device; use auto or brute");
-  }
-}
 
 Window window_of(const Search& search, int operand, Role role = Role::kFixed) {
   if (!search.has(operand)) return {};
@@ -72,42 +63,14 @@ Planned plan_opening(const OpenLists& open) {
   });
 }
 
-// Copies of the tables on the host, since bad entries must be named.
-class HostTables {
- public:
-  HostTables(const Search& search, const RunArgs& args) : search_(search) {
-    if (gpu::is_capturing(args.options.stream)) return;
-    const OperandPointers on_device = search.pointers(args);
-    for (size_t i = Search::kLengths1; i <= Search::kStarts; ++i) {
-      const OptionalSpec& spec = search.specs[i];
-      if (!spec || spec->count() == 0) continue;
-      std::array<int64_t, 2> reach = {0, sizeof(int64_t)};
-      for (int axis = 0; axis < spec->rank(); ++axis)
-        reach[spec->byte_strides[axis] > 0 ? 1 : 0] +=
-            (spec->shape[axis] - 1) * spec->byte_strides[axis];
-      copies_[i].resize(reach[1] - reach[0]);
-      gpu::download(copies_[i].data(), on_device[i] + reach[0], reach[1] - reach[0],
-                    args.options.stream);
-      data_[i] = copies_[i].data() - reach[0];
-    }
-    search.check_tables(data_);
-  }
-
-  /// False if no cloud has both rows and columns in the slab.
-  bool meet_in(const Dims& origin, const Dims& extents) const {
-    if (data_[Search::kOffsets1] == nullptr || search_.spec(Search::kOffsets1).rank() > 1 ||
-        search_.spec(Search::kOffsets2).rank() > 1)
-      return true;
-    const auto columns_of = [&](int64_t row) { return search_.clouds.holding(data_, row).columns; };
-    return columns_of(origin.from_end(2)).first < origin.from_end(1) + extents.from_end(1) &&
-           columns_of(origin.from_end(2) + extents.from_end(2) - 1).end() > origin.from_end(1);
-  }
-
- private:
-  const Search& search_;
-  std::array<std::vector<std::byte>, Search::kOperands> copies_;
-  OperandPointers data_{};
-};
+void check_starts_of(const Search& search, const Backend& backend, const std::byte* on_device,
+                     const RunOptions& options) {
+  if (!search.has(Search::kStarts)) return;
+  const TensorSpec& spec = search.spec(Search::kStarts);
+  std::vector<std::byte> copy;
+  if (const std::byte* const starts = backend.on_host(spec, on_device, options, copy))
+    check_starts(search.op, spec, starts, search.spec(Search::kResults).count());
+}
 
 // The rows' lists, and the steps that fill them.
 class ListSteps {
@@ -199,7 +162,7 @@ class ListSteps {
 }  // namespace
 
 Planned CudaBackend::search(const Search& search, const SearchSteps& steps) const {
-  require_brute_force(search);
+  require_method(search.method);
   const bool scans = can_scan(search);
   if (search.is_plain() && !scans) return steps.on_slabs();
   Dims some = search.shape;
@@ -222,10 +185,15 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
   PlanSummary summary = slabs->summary();
   summary.method = "brute";
   return planned({std::move(summary), slabs->workspace_bytes(), search.pairs()},
-                 [search, slabs](const RunArgs& args) {
-                   const HostTables tables(search, args);
+                 [this, search, tables = search.tables(), slabs](const RunArgs& args) {
+                   const OperandPointers data = search.pointers(args);
+                   const HostTables clouds(search.op, tables, *this,
+                                           {data[Search::kLengths1], data[Search::kLengths2],
+                                            data[Search::kOffsets1], data[Search::kOffsets2]},
+                                           args.options);
+                   check_starts_of(search, *this, data[Search::kStarts], args.options);
                    slabs->run(args, [&](const Dims& origin, const Dims& extents) {
-                     return tables.meet_in(origin, extents);
+                     return clouds.meet_in(origin, extents);
                    });
                  });
 }
@@ -234,7 +202,7 @@ std::shared_ptr<PreparedPoints> CudaBackend::prepare(const Search& search,
                                                      const SearchSteps& /*steps*/,
                                                      const void* /*points*/,
                                                      const RunOptions& /*options*/) const {
-  require_brute_force(search);
+  require_method(search.method);
   return nullptr;
 }
 

@@ -1,0 +1,74 @@
+#include "operator/clouds.h"
+
+#include <cmath>
+
+#include "core/message.h"
+#include "schedule/geometry.h"
+
+namespace lanefold::detail {
+
+std::vector<InputSchema> with_clouds(std::vector<InputSchema> inputs) {
+  const auto table = [](const char* name, const char* core) {
+    return InputSchema{.name = name, .optional = true, .dtype = DType::kInt64, .core = core};
+  };
+  inputs.insert(inputs.end(), {table("lengths1", ""), table("lengths2", ""), table("offsets1", "B"),
+                               table("offsets2", "B")});
+  return inputs;
+}
+
+size_t first_table(const Call& call) {
+  const std::vector<InputSchema>& inputs = call.schema->inputs;
+  return std::ranges::find(inputs, "lengths1", &InputSchema::name) - inputs.begin();
+}
+
+void check_clouds(const Call& call, const Dims& batch) {
+  using enum CloudTables::Table;
+  const size_t first = first_table(call);
+  const auto has = [&](size_t table) { return call.inputs[first + table].has_value(); };
+  for (size_t i = 0; i < kCount; ++i) {
+    if (!has(i)) continue;
+    const Dims& shape = call.input(first + i).shape;
+    const std::string& name = call.schema->inputs[first + i].name;
+    const int core = i >= kOffsets1 ? 1 : 0;
+    if (core == 1 && (shape.empty() || shape.from_end(1) == 0))
+      fail<ValueError>(call.name, name,
+                       " needs one row number more than there are clouds, got shape ", shape);
+    if (broadcast_shapes(batch, shape.without_last(core)) != batch) {
+      fail<ValueError>(call.name, name, " must have the batch's shape ", batch,
+                       core == 1 ? " and one more axis" : "", ", got ", shape);
+    }
+  }
+  if (has(kOffsets1) != has(kOffsets2))
+    fail<ValueError>(call.name, "offsets are needed for both x1 and x2, or for neither");
+  if (!has(kOffsets1)) return;
+  if (has(kLengths1) || has(kLengths2))
+    fail<ValueError>(
+        call.name,
+        "clouds come either padded, with lengths, or packed, with offsets, and it got both");
+  const Dims& of_rows = call.input(first + kOffsets1).shape;
+  const Dims& of_columns = call.input(first + kOffsets2).shape;
+  if (of_rows.from_end(1) != of_columns.from_end(1))
+    fail<ValueError>(call.name, "offsets1 and offsets2 must list as many clouds, got shapes ",
+                     of_rows, " and ", of_columns);
+}
+
+double largest_kept(double limit, DType dtype) {
+  if (dtype == DType::kFloat64) return limit;
+  if (dtype == DType::kFloat32 || std::isinf(limit)) return static_cast<float>(limit);
+  const bool is_half = dtype == DType::kFloat16;
+  const auto step_at = [&](double value) {
+    return std::ldexp(is_half ? 0x1p-10 : 0x1p-7,
+                      std::max(std::ilogb(value), is_half ? -14 : -126));
+  };
+  const auto rounded = [&](double value) {
+    return std::rint(value / step_at(value)) * step_at(value);
+  };
+  const double largest = is_half ? 0x1.ffcp15 : 0x1.fep127;
+  const double stored = rounded(std::clamp(limit, -largest, largest));
+  // The next value is a smaller step away above a negative power of two.
+  const double midpoint = stored + (step_at(std::nextafter(stored, HUGE_VAL)) / 2);
+  return rounded(midpoint) == stored ? midpoint
+                                     : std::nextafter(static_cast<float>(midpoint), -INFINITY);
+}
+
+}  // namespace lanefold::detail

@@ -1,0 +1,45 @@
+// The lengths or offsets that cut a matrix of pairs into clouds, as the host reads them.
+#pragma once
+
+#include "lanefold/detail/plan/plan.h"
+
+namespace lanefold::detail {
+
+class Backend;
+
+struct CloudTables {
+  enum Table : uint8_t { kLengths1, kLengths2, kOffsets1, kOffsets2, kCount };
+  using Data = std::array<const std::byte*, kCount>;
+
+  /// The batch, the rows and the columns.
+  Dims shape;
+  std::array<OptionalSpec, kCount> specs;
+  /// What errors call the arrays of the rows and of the columns.
+  std::array<std::string_view, 2> sides = {"x1", "x2"};
+
+  bool are_given() const { return specs[kLengths1] || specs[kLengths2] || specs[kOffsets1]; }
+  /// Throws ValueError, which names the entry, unless all are in range.
+  void check(std::string_view op, const Data& data) const;
+};
+
+/// The same check for the starts of compressed rows.
+void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                  int64_t pairs);
+
+/// The tables of one run. It checks them, unless a device's graph is being captured.
+class HostTables {
+ public:
+  /// `given` has the tables in their order, on the device.
+  HostTables(std::string_view op, const CloudTables& tables, const Backend& backend,
+             const CloudTables::Data& given, const RunOptions& options);
+
+  /// False only if no cloud has both rows and columns in the slab.
+  bool meet_in(const Dims& origin, const Dims& extents) const;
+
+ private:
+  const CloudTables& tables_;
+  std::array<std::vector<std::byte>, CloudTables::kCount> copies_;
+  CloudTables::Data data_{};
+};
+
+}  // namespace lanefold::detail
