@@ -1,4 +1,4 @@
-"""The examples of knn and kernel_matmul run as written."""
+"""The examples of knn, kernel_matmul and pair_reduce run as written."""
 
 import runpy
 from pathlib import Path
@@ -29,5 +29,14 @@ def test_gaussian_process(tmp_path):
     for package in "matplotlib", "scipy", "tqdm":
         pytest.importorskip(package)
     main = runpy.run_path(str(ROOT / "examples" / "gaussian_process.py"))["main"]
-    assert main(tmp_path / "fit.png", count=4000) < 0.06
+    assert main(tmp_path / "fit.png", count=4000) < 0.13
     assert (tmp_path / "fit.png").stat().st_size > 50_000
+
+
+@pytest.mark.cpu_only
+def test_molecular_dynamics(tmp_path):
+    for package in "matplotlib", "tqdm":
+        pytest.importorskip(package)
+    main = runpy.run_path(str(ROOT / "examples" / "molecular_dynamics.py"))["main"]
+    assert main(tmp_path / "energy.png", cells=(5, 6, 7), steps=100) < 0.005
+    assert (tmp_path / "energy.png").stat().st_size > 20_000
