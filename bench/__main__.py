@@ -10,6 +10,7 @@ from pathlib import Path
 import lanefold as lf
 
 from .apart import matrix_rates
+from .chart.lengthscales import lengthscales_chart
 from .chart.neighbours import neighbours_chart
 from .chart.suites import chart
 from .limits import measure_limits
@@ -27,6 +28,7 @@ PLOTS: dict[str, Callable[[Settings], Iterable[Table]]] = {
     "sweep": sweep,
     "chart": chart,
     "neighbours_chart": neighbours_chart,
+    "lengthscales_chart": lengthscales_chart,
 }
 SUITES = {name: suite.summary for name, suite in TABLES.items()}
 SUITES |= {name: plot.__doc__ or "" for name, plot in PLOTS.items()}
@@ -44,7 +46,7 @@ def tables_of(name: str, settings: Settings) -> Iterable[Table]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:18}{summary}" for name, summary in SUITES.items())
+    listing = "\n".join(f"  {name:20}{summary}" for name, summary in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="./dev bench",
         description="Time lanefold beside its peers and print Markdown tables.",

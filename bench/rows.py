@@ -9,7 +9,7 @@ import lanefold as lf
 from .cases.cdist import Autograd, Cdist
 from .cases.cliffs import LargeArguments, TinySums
 from .cases.formulas import DOT, SQUARES, FirstCall, MetricMatrix, Swiglu
-from .cases.fused import Fused, knn, pdist, softmin
+from .cases.fused import Fused, brute_softmin, knn, pdist, softmin
 from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Data, Search
@@ -382,9 +382,7 @@ def sum_rows() -> Iterable[Row]:
         (4096, 64, False, 20),
         (4096, 64, True, 25),
     ):
-        yield Row(
-            softmin(Cdist(points, points, features, 2, both, root=False)), least * scale, (KEOPS,)
-        )
+        yield Row(brute_softmin(points, features, both), least * scale, (KEOPS,))
 
 
 def fused_shape_rows() -> Iterable[Row]:

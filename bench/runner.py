@@ -13,8 +13,8 @@ from .arrays import Normal, Operand, host_normal
 from .cases import Call, Case, Oracle, PairwiseCase, results_of
 from .limits import Limits, measure_pace
 from .memory import run_watched
-from .oracle import largest_error, require_right
-from .peers.registry import LANEFOLD, TORCH, Runner, is_installed, ways_for
+from .oracle import WrongResultError, largest_error, require_right
+from .peers.registry import FORCED, LANEFOLD, TORCH, Runner, is_installed, ways_for
 from .settings import Settings
 from .timing import Contender, median_seconds
 
@@ -118,10 +118,12 @@ def measure(row: Row, settings: Settings, device: Device) -> Results:
             runner = device.as_graph(build()) if row.graph and device.as_graph else build()
             runner.timed.prepare()
             outputs, scratch = run_watched(runner.outputs)
-            judge = partial(require_right, row.name) if is_own else largest_error
+            judge = (
+                partial(require_right, row.name) if is_own or library in FORCED else largest_error
+            )
             results.errors[library] = judge(oracle(outputs), outputs)
         except Exception as error:
-            if is_own:
+            if is_own or isinstance(error, WrongResultError):
                 raise
             results.remarks.append(remark_on(f"{library} on {row.name}", error))
             continue

@@ -7,7 +7,7 @@ from math import inf
 from .cases.cdist import Cdist
 from .cases.formulas import DOT, SQUARES, MetricMatrix
 from .cases.front_ends import COUNTING, ScipyCall, Through
-from .cases.fused import knn, softmin
+from .cases.fused import brute_softmin, knn, softmin
 from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Search
@@ -18,6 +18,7 @@ from .peers.registry import (
     SCIPY,
     SKLEARN,
 )
+from .peers.skipping import BRUTE_ROWS, WHOLE_ROWS
 from .report import Section, planned_thread_cells, scratch_cells
 from .rows import (
     CHOICES,
@@ -48,6 +49,7 @@ from .rows import (
     thread_rows,
 )
 from .runner import Row
+from .skipping_rows import brute_rows, density_rows, method_rows, peer_rows, twin_rows
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,42 @@ def front_end_sections() -> list[Section]:
     ]
 
 
+def skipping_sections() -> list[Section]:
+    sampled = f"Over {WHOLE_ROWS} points, brute is timed on {BRUTE_ROWS} rows and scaled up to all."
+    return [
+        Section(
+            "Sums that skip, against their peers",
+            "Each point against all, in the unit cube and with positive values unless named. Times"
+            " include building and planning. FINUFFT and vesin come with --all-peers. FINUFFT has"
+            " the quickest set-up with an error of 1e-4, or 2e-5 at lengthscale 0.1. The atoms have"
+            " density 0.84 and cutoff 2.5; lanefold gives energies and forces, and vesin only lists"
+            " each pair once. scikit-learn uses one thread.",
+            list(peer_rows()),
+        ),
+        Section(
+            "Sums that skip, against brute force",
+            f"{sampled} Here 'backward' is the forward call and the gradient for x1.",
+            list(brute_rows()),
+        ),
+        Section(
+            "Sums that skip, on other data and through other libraries",
+            "The twin has the cube, one positive vector and NumPy arrays of float32. For a gradient"
+            " it goes through autograd.",
+            list(twin_rows()),
+        ),
+        Section(
+            "Ten times the points",
+            "The twin has a tenth of the points, with as many in reach of each.",
+            list(density_rows()),
+        ),
+        Section(
+            "The choice of a method for a sum",
+            f"lanefold's time is that of auto. {sampled}",
+            list(method_rows()),
+        ),
+    ]
+
+
 def card_sections() -> list[Section]:
     flat, square, triples = (2**28,), (2**14, 2**14), (2**28 // 3, 3)
     large, flat_points = Cdist(8192, 8192, 128, 2), Cdist(16384, 16384, 3, 2)
@@ -107,7 +145,7 @@ def card_sections() -> list[Section]:
         *(Row(replace(flat_points, p=p), share=0.7) for p in (1, 2)),
         Row(backward, 10),
         *(Row(Cdist(7200, 176, 4, 1), 1, (COMPILED,), graph=graph) for graph in (False, True)),
-        *(Row(softmin(Cdist(50_000, 50_000, 3, 2, both, root=False))) for both in (False, True)),
+        *(Row(brute_softmin(50_000, 3, both)) for both in (False, True)),
         *(Row(KernelSum(50_000, 3, backward=both)) for both in (False, True)),
         *(Row(knn(Cdist(n, n, 3, 2), k)) for n in (10_000, 100_000) for k in (8, 32)),
         *(Row(MetricMatrix(name, 8192), twin=large, most=1.5) for name in ("cosine", "inner", DOT)),
@@ -311,7 +349,7 @@ NAMED_SUITES = {
         ],
     ),
     "sums": Suite(
-        "kernel_matmul, pair_reduce and softmin against KeOps and PyTorch",
+        "kernel_matmul, pair_reduce and softmin over every pair, against KeOps and PyTorch",
         [
             Section(
                 "Sums over pairs",
@@ -319,6 +357,10 @@ NAMED_SUITES = {
                 list(sum_rows()),
             ),
         ],
+    ),
+    "skipping": Suite(
+        "sums that leave pairs out, against FINUFFT, vesin, scikit-learn and brute force",
+        skipping_sections(),
     ),
     "front_ends": Suite(
         "the front ends for SciPy, scikit-learn, JAX and Dask", front_end_sections()

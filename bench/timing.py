@@ -17,8 +17,9 @@ class Contender:
     prepare: Callable[[], object] = lambda: None
     # The pause after a burst, in which the library's spinning workers go to sleep.
     settle_seconds: float = 0.01
-    # How many times `call` repeats the work, where once is too short for the clock.
-    repeats: int = 1
+    # How many times `call` repeats the work, where once is too short for the clock. It is
+    # below 1 for a call that does only a sample of the work.
+    repeats: float = 1
     # Runs before each call, untimed.
     neighbour: Callable[[], object] = lambda: None
     # Takes the place of all those, for one that is timed in another process.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import lanefold as lf
 
@@ -24,6 +24,8 @@ class Fused(PairwiseCase):
     # Again with the inputs exchanged, as a loss does. Needs a square, backward case.
     both_ways: bool = False
     temperature: float = 1.0
+    # Of softmin.
+    method: Literal["auto", "brute"] = "auto"
 
     @property
     def name(self) -> str:
@@ -38,6 +40,7 @@ class Fused(PairwiseCase):
             "one NaN row" if matrix.data == "one NaN row" else "",
             "channel-first" if self.channel_first else "",
             "both ways" if self.both_ways else "",
+            self.method if self.method != "auto" else "",
             "backward" if matrix.backward else "",
         ]
         return (f"{matrix.use}: " if matrix.use else "") + ", ".join(filter(None, parts))
@@ -54,22 +57,22 @@ class Fused(PairwiseCase):
         grad = normal(matrix.batched(*shape), matrix.dtype) if matrix.backward else None
         return Points(x1, x2, grad)
 
+    @property
+    def _softmin_options(self) -> dict[str, Any]:
+        return {"root": self.matrix.root, "temperature": self.temperature, "method": self.method}
+
     def forward_call(self, points: Points) -> Call:
         if self.op == "pdist":
             return partial(lf.pdist, points.x1)
         if self.op == "knn":
             return partial(lf.knn, points.x1, points.x2, self.k, root=self.matrix.root)
-        return partial(
-            lf.softmin, points.x1, points.x2, root=self.matrix.root, temperature=self.temperature
-        )
+        return partial(lf.softmin, points.x1, points.x2, **self._softmin_options)
 
     def backward_call(self, points: Points, results: Sequence[Operand]) -> Call:
         arguments = points.grad, points.x1, points.x2
         if self.op == "knn":
             return partial(lf.knn_backward, *arguments, results[1], root=self.matrix.root)
-        return partial(
-            lf.softmin_backward, *arguments, root=self.matrix.root, temperature=self.temperature
-        )
+        return partial(lf.softmin_backward, *arguments, **self._softmin_options)
 
     def oracle(self, inputs: Points) -> Oracle:
         return partial(references, self, inputs)
@@ -89,6 +92,12 @@ def knn(matrix: Cdist, k: int, channel_first: bool = False) -> Fused:
 
 def softmin(matrix: Cdist) -> Fused:
     return Fused("softmin", matrix)
+
+
+def brute_softmin(points: int, features: int, backward: bool) -> Fused:
+    """Of squared distances, over every pair."""
+    matrix = Cdist(points, points, features, 2, backward, root=False)
+    return Fused("softmin", matrix, method="brute")
 
 
 def pdist(rows: int, features: int) -> Fused:

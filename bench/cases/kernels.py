@@ -1,4 +1,4 @@
-"""A kernel matrix, of lengthscale `sqrt(features) / 2`, times some vectors."""
+"""A kernel matrix, of lengthscale `sqrt(features) / 2`, times some vectors, over every pair."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,6 +7,18 @@ from ..arrays import Normal, Operand, library_of, widen
 from ..limits import Limits
 from ..oracle import Reference, spread
 from . import Case, Oracle
+
+Kernel = Literal["gaussian", "matern52"]
+
+
+def kernel_terms(kernel: Kernel, squares: Operand) -> tuple[Operand, Operand, Operand]:
+    """The exponents' magnitudes, the entries, and their slopes over minus the scaled difference."""
+    xp = library_of(squares)
+    exponents = squares / 2 if kernel == "gaussian" else xp.sqrt(5 * squares)
+    decays = xp.exp(-exponents)
+    if kernel == "gaussian":
+        return exponents, decays, decays
+    return exponents, (1 + exponents + exponents**2 / 3) * decays, (1 + exponents) * decays * 5 / 3
 
 
 @dataclass(frozen=True)
@@ -17,7 +29,7 @@ class KernelSum(Case):
     # With the gradient for x1.
     backward: bool = False
     as_formula: bool = False
-    kernel: Literal["gaussian", "matern52"] = "gaussian"
+    kernel: Kernel = "gaussian"
 
     @property
     def name(self) -> str:
@@ -25,6 +37,7 @@ class KernelSum(Case):
             f"{self.kernel.capitalize()} {self.points}×{self.points}×{self.features}",
             f"{self.vectors} vectors" if self.vectors > 1 else "",
             "as a formula in pair_reduce" if self.as_formula else "",
+            "brute",
             "backward" if self.backward else "",
         ]
         return ", ".join(filter(None, parts))
@@ -42,15 +55,7 @@ class KernelSum(Case):
         rows = spread(self.points, 16)
         x1, x2, values, grad = map(widen, inputs)
         scaled = (x1[rows][:, None] - x2) / self.lengthscale
-        squares, xp = (scaled**2).sum(-1), library_of(x1)
-        exponents = squares / 2 if self.kernel == "gaussian" else xp.sqrt(5 * squares)
-        # `falls` is the kernel's slope over minus the scaled difference.
-        entries = falls = xp.exp(-exponents)
-        if self.kernel == "matern52":
-            entries, falls = (
-                (1 + exponents + exponents**2 / 3) * falls,
-                (1 + exponents) * falls * 5 / 3,
-            )
+        exponents, entries, falls = kernel_terms(self.kernel, (scaled**2).sum(-1))
         sizes = (entries * (1 + exponents)) @ abs(values)
         found = [Reference((rows,), entries @ values, sizes, 1e-5, True)]
         if self.backward:

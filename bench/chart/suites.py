@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from ..cases.cdist import Cdist
 from ..cases.formulas import MetricMatrix, Swiglu
-from ..cases.fused import softmin
+from ..cases.fused import brute_softmin
 from ..cases.kernels import KernelSum
 from ..cases.neighbours import Search
 from ..peers.registry import COMPILED, CPP, LANEFOLD
@@ -25,7 +24,7 @@ JOBS = {
     "Neighbours of embeddings": Row(Search(1000, 100_000, 768, 10)),
     "One query of an Index": Row(Search(1, 100_000, 768, 10, is_indexed=True)),
     "A Gaussian kernel sum": Row(KernelSum(10_000, 3)),
-    "softmin, with gradients": Row(softmin(Cdist(10_000, 10_000, 3, 2, True, root=False))),
+    "softmin, with gradients": Row(brute_softmin(10_000, 3, backward=True)),
 }
 FAR = replace(wide(2), data="far from the origin", sampled_rows=64)
 

@@ -6,6 +6,7 @@ from . import (  # noqa: F401
     compilers,
     expression,
     formulas,
+    fourier,
     front_ends,
     fused,
     gradients,
@@ -13,4 +14,5 @@ from . import (  # noqa: F401
     neighbours,
     operators,
     products,
+    skipping,
 )

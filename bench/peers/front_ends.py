@@ -53,7 +53,8 @@ def _sklearn(through: Any, points: Points, settings: Settings) -> Runner:
 
 def _plain_call(case: Case, inputs: Any) -> tuple[Callable[..., Any], list[Any]]:
     if isinstance(case, KernelSum):
-        return lambda *x: (lf.kernel_matmul(*x, lengthscale=case.lengthscale),), inputs[:3]
+        product = partial(lf.kernel_matmul, lengthscale=case.lengthscale, method="brute")
+        return lambda *x: (product(*x),), inputs[:3]
     if isinstance(case, Search):
         return lambda *x: tuple(lf.knn(x[0], x[1], case.k)), [inputs.x1, inputs.x2]
     assert isinstance(case, MetricMatrix)

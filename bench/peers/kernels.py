@@ -35,6 +35,12 @@ def keops_tensor() -> Any:
     return importlib.import_module("pykeops.torch").LazyTensor
 
 
+def keops_gaussian(lengthscale: float, x1: Any, x2: Any, values: Any) -> Any:
+    lazy = keops_tensor()
+    squares = lazy(x1[:, None]).sqdist(lazy(x2[None]))
+    return (squares * (-0.5 / lengthscale**2)).exp() @ values
+
+
 def _on_tensors(
     product: Callable[..., Any], case: KernelSum, inputs: Inputs, settings: Settings
 ) -> Runner:
@@ -63,7 +69,7 @@ def _ours(
 @runs(BUILT_IN, KernelSum, lambda case: case.as_formula)
 def _built_in(case: KernelSum, inputs: Inputs, settings: Settings) -> Runner:
     return _ours(
-        partial(lf.kernel_matmul, kernel=case.kernel, lengthscale=case.lengthscale),
+        partial(lf.kernel_matmul, kernel=case.kernel, lengthscale=case.lengthscale, method="brute"),
         case,
         inputs,
         settings,
@@ -79,7 +85,10 @@ def _lanefold(case: KernelSum, inputs: Inputs, settings: Settings) -> Runner:
     def gaussian(u: Any, v: Any, value: Any) -> Any:
         return np.exp((u - v) @ (u - v) * rate) * value
 
-    return _ours(lambda x1, *columns: lf.pair_reduce(gaussian, x1, columns), case, inputs, settings)
+    def product(x1: Any, *columns: Any) -> Any:
+        return lf.pair_reduce(gaussian, x1, columns, method="brute")
+
+    return _ours(product, case, inputs, settings)
 
 
 @runs(
@@ -96,10 +105,4 @@ def _torch(case: KernelSum, inputs: Inputs, settings: Settings) -> Runner:
 
 @runs(KEOPS, KernelSum, lambda case: not case.as_formula)
 def _keops(case: KernelSum, inputs: Inputs, settings: Settings) -> Runner:
-    lazy = keops_tensor()
-
-    def product(x1: Any, x2: Any, values: Any) -> Any:
-        squares = lazy(x1[:, None]).sqdist(lazy(x2[None]))
-        return (squares * (-0.5 / case.lengthscale**2)).exp() @ values
-
-    return _on_tensors(product, case, inputs, settings)
+    return _on_tensors(partial(keops_gaussian, case.lengthscale), case, inputs, settings)

@@ -16,8 +16,10 @@ from ..timing import Contender
 LANEFOLD, TORCH, TORCH_EXACT, COMPILED = "lanefold", "PyTorch", "PyTorch exact", "torch.compile"
 NUMPY, SCIPY, JAX, NUMKONG, NUMEXPR = "NumPy", "SciPy", "JAX", "NumKong", "numexpr"
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
-PYKDTREE = "pykdtree"
+PYKDTREE, FINUFFT, VESIN = "pykdtree", "FINUFFT", "vesin"
 BUILT_IN, CPP, GENERATED = "the built-in", "C++", "generated code"
+# lanefold with a method forced.
+FORCED = ("brute", "tree", "screen", "grid")
 # Those that need not be installed.
 PACKAGES = {
     JAX: "jax",
@@ -26,6 +28,8 @@ PACKAGES = {
     FAISS: "faiss",
     KEOPS: "pykeops",
     PYKDTREE: "pykdtree",
+    FINUFFT: "finufft",
+    VESIN: "vesin",
 }
 
 # LLVM's and Intel's OpenMP workers spin for 200 ms after a call.
@@ -43,8 +47,8 @@ class Runner:
 
 # From a case, its inputs and the settings.
 Build = Callable[[Any, Any, Settings], Runner]
-# The field of the settings that lets a peer run.
-Switch = Literal["peers", "scipy", "all_peers"]
+# The field of the settings that lets a peer run. With none, it runs only where it is wanted.
+Switch = Literal["peers", "scipy", "all_peers"] | None
 _Build = TypeVar("_Build", bound=Build)
 
 
@@ -85,7 +89,7 @@ def ways_for(case: Case, settings: Settings, wanted: Sequence[str], on_card: boo
     """lanefold's comes first. The peers in `wanted` need no switch of their own."""
     for way in sorted(_WAYS[type(case)], key=lambda way: way.library != LANEFOLD):
         switch = "peers" if way.library in wanted else way.switch
-        allowed = way.library == LANEFOLD or getattr(settings, switch)
+        allowed = way.library == LANEFOLD or (switch is not None and getattr(settings, switch))
         if allowed and way.when(case) and (way.on_card or not on_card):
             yield way
 

@@ -30,6 +30,10 @@ def _nearest(method: Any, x1: Array, x2: Array, pairs: Array) -> Any:
     return lf.knn(x1, x2, min(8, len(x2)), method=method).distances
 
 
+def _product(method: Any, x1: Array, x2: Array, pairs: Array) -> Any:
+    return lf.kernel_matmul(x1, x2, x2[:, 0], lengthscale=30, method=method)
+
+
 CALLS: dict[str, Call] = {
     **{name: partial(_matrix, name) for name in ("cosine", "canberra", "jensenshannon", "hamming")},
     "Python metric": partial(_matrix, _capped),
@@ -37,6 +41,6 @@ CALLS: dict[str, Call] = {
     **{f"knn {name}": partial(_nearest, name) for name in ("auto", "brute", "tree", "screen")},
     "softmin": lambda x1, x2, pairs: lf.softmin(x1, x2),
     "softmin gradients": lambda x1, x2, pairs: lf.softmin_backward(pairs[:, 0], x1, x2)[0],
-    "kernel_matmul": lambda x1, x2, pairs: lf.kernel_matmul(x1, x2, x2[:, 0], lengthscale=30),
+    **{f"kernel_matmul {name}": partial(_product, name) for name in ("auto", "brute")},
     "pair_reduce": lambda x1, x2, pairs: lf.pair_reduce(_capped, x1, x2, "logsumexp"),
 }
