@@ -6,6 +6,7 @@
 #include "lanefold/detail/ops/elementwise.h"
 #include "lanefold/detail/ops/fused.h"
 #include "lanefold/detail/ops/kernel_matmul.h"
+#include "lanefold/detail/ops/pairs.h"
 #include "lanefold/detail/ops/reductions.h"
 #include "lanefold/detail/ops/registry.h"
 #include "lanefold/detail/ops/search.h"

@@ -11,6 +11,7 @@ from lanefold._ops.index import Index
 from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import count_within, knn, knn_backward, radius, radius_backward
 from lanefold._ops.pair_reduce import pair_reduce
+from lanefold._ops.pairs import pairs
 from lanefold._ops.reductions import sum, vector_norm
 from lanefold._ops.settings import CudaInfo, Info, get_num_threads, info, set_num_threads
 from lanefold._ops.typing import NeighbourRows, Neighbours
@@ -42,6 +43,7 @@ __all__ = [
     "metrics",
     "neg",
     "pair_reduce",
+    "pairs",
     "pdist",
     "pdist_backward",
     "radius",

@@ -17,6 +17,19 @@
 namespace lanefold::python {
 namespace {
 
+constinit thread_local detail::KeptPairs* kept_pairs = nullptr;
+
+// Takes the thread's kept pairs for one run, out of the sight of its progress callback's own calls.
+class KeptForRun {
+ public:
+  KeptForRun() = default;
+  ~KeptForRun() { kept_pairs = pairs; }
+  KeptForRun(const KeptForRun&) = delete;
+  KeptForRun& operator=(const KeptForRun&) = delete;
+
+  detail::KeptPairs* const pairs = std::exchange(kept_pairs, nullptr);
+};
+
 nb::handle item(const nb::tuple& tuple, size_t index) {
   return PyTuple_GET_ITEM(tuple.ptr(), index);
 }
@@ -210,6 +223,13 @@ BoundIndex::BoundIndex(nb::object array, const nb::tuple& attributes, int thread
   run_unlocked(prepare, {.parallel_for = threads > 0 ? torch_pool() : nullptr}, nb::none());
 }
 
+void Keeping::enter() { outer_ = std::exchange(kept_pairs, &pairs_.emplace()); }
+
+void Keeping::leave() {
+  kept_pairs = outer_;
+  pairs_.reset();
+}
+
 Plan PlanCache::plan_for(const Operator& op, const detail::Arguments& arguments,
                          const Machine& machine) {
   const bool out_is_given = !arguments.outputs.empty();
@@ -241,6 +261,7 @@ Plan PlanCache::plan_for(const Operator& op, const detail::Arguments& arguments,
 nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes, nb::handle out,
                             nb::handle allocate, uintptr_t stream, int threads, nb::handle progress,
                             nb::handle dtype) {
+  const KeptForRun kept;
   const Converted converted(schema(), inputs, attributes, out, dtype);
   const detail::Arguments arguments = converted.arguments();
   Results results(schema(), out, allocate, spare_scratch_);
@@ -249,9 +270,11 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
                                   arguments, results);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): array libraries give streams as numbers.
   const RunOptions options{.stream = reinterpret_cast<void*>(stream),
-                           .parallel_for = threads > 0 ? torch_pool() : nullptr};
-  // Taking the lock back from a busy thread would cost far more than a brief call.
-  if (call.is_brief() && progress.is_none()) {
+                           .parallel_for = threads > 0 ? torch_pool() : nullptr,
+                           .kept = kept.pairs};
+  // Taking the lock back from a busy thread would cost far more than a brief call. Few points can
+  // have any number of pairs in a periodic cell.
+  if (call.is_brief() && progress.is_none() && schema().name != "pairs") {
     call.run(options);
     return results.list();
   }

@@ -3,6 +3,7 @@
 
 #include "operands.h"
 #include "operator/prepared_call.h"
+#include "schedule/kept_pairs.h"
 
 namespace lanefold::python {
 
@@ -44,6 +45,18 @@ struct BoundIndex {
   ConstView points;
   /// Plans hold the structure, so they must not outlast the index in an operator's cache.
   PlanCache plans;
+};
+
+/// Between `enter` and `leave`, this thread's searches share their pairs through RunOptions::kept.
+/// PyTorch's operators could not carry those as an argument.
+class Keeping {
+ public:
+  void enter();
+  void leave();
+
+ private:
+  std::optional<detail::KeptPairs> pairs_;
+  detail::KeptPairs* outer_ = nullptr;
 };
 
 /// Every tuple is in the schema's order, with None for what is left out. The attributes may stop

@@ -14,6 +14,7 @@
 #include "lanefold/lanefold.h"
 #include "metrics/metric.h"
 #include "metrics/minkowski/minkowski.h"
+#include "operator/moves.h"
 #include "ops/formula/formula.h"
 #include "ops/pair_reduce/pair_reduce.h"
 #include "ops/search/search.h"
@@ -84,6 +85,20 @@ void translate_error(const std::exception_ptr& error, void* /*payload*/) {
   }
 }
 
+// The whole numbers that make a basis of short vectors from these, or nothing if they are flat.
+std::vector<std::vector<double>> shortening(const std::vector<std::vector<double>>& vectors) {
+  std::array<detail::spatial::CellVector, detail::spatial::kMostCellFeatures> given{};
+  for (size_t k = 0; k < vectors.size(); ++k) {
+    for (size_t i = 0; i < vectors[k].size(); ++i) given.at(k).at(i) = vectors[k][i];
+  }
+  const auto lattice = detail::spatial::Lattice::of(std::span(given).first(vectors.size()));
+  std::vector<std::vector<double>> rows;
+  for (size_t k = 0; lattice && k < vectors.size(); ++k)
+    rows.emplace_back(lattice->coefficients[k].begin(),
+                      lattice->coefficients[k].begin() + lattice->count);
+  return rows;
+}
+
 void define_operator(nb::module_& module) {
   const auto maybe = nb::arg().none();
   const nb::arg_v dtype = nb::arg("dtype").none() = nb::none();
@@ -119,9 +134,14 @@ void define_operator(nb::module_& module) {
   module.def("metrics",
              [] { return list_of(detail::named_metrics(), std::mem_fn(&Metric::name)); });
   module.def("as_norm", as_norm);
-  module.def("require_room", [](std::string_view op, int64_t pairs, int64_t distance_bytes) {
-    detail::require_room(op, pairs, distance_bytes, {});
+  module.def("require_room", [](std::string_view op, int64_t pairs, int64_t bytes_each) {
+    detail::backend_for(op, {})->require_room(pairs, bytes_each);
   });
+  nb::class_<Keeping>(module, "Keeping")
+      .def(nb::init<>())
+      .def("__enter__", &Keeping::enter)
+      .def("__exit__", [](Keeping& keeping, const nb::args&) { keeping.leave(); });
+  module.def("shortening", shortening);
 }
 
 using Values = nb::ndarray<const double, nb::ndim<1>, nb::c_contig, nb::device::cpu>;

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "core/message.h"
 #include "schedule/bound_metric.h"
 #include "schedule/contraction.h"
 #include "schedule/geometry.h"
@@ -17,6 +18,7 @@ struct Call;
 
 namespace lanefold::detail {
 
+struct PairList;
 struct PlanState;
 struct PreparedPoints;
 struct Search;
@@ -62,6 +64,12 @@ class Backend {
   virtual std::shared_ptr<std::byte> allocate(int64_t bytes) const = 0;
   /// Whether this many bytes more could be filled, as far as is known before allocating them.
   virtual bool has_room(int64_t /*bytes*/) const { return true; }
+  /// Throws MemoryError, with their count, unless there is room for these pairs.
+  void require_room(int64_t pairs, int64_t bytes_each, std::string_view count_is = "the") const {
+    if (const int64_t bytes = saturating_mul(pairs, bytes_each); !has_room(bytes))
+      fail<MemoryError>(op_, count_is, " ", pairs, " pairs within r would take ", bytes,
+                        " bytes, which is more than is free");
+  }
   /// Waits for the work on the default stream, and gives a value in the device's memory.
   virtual int64_t read(const int64_t* value) const { return *value; }
   /// Where the host can read a tensor: at `data`, or in `copy`. Null while a graph is being
@@ -103,6 +111,10 @@ class Backend {
   }
 
   virtual Planned search(const Search& search, const SearchSteps& steps) const = 0;
+  virtual Planned pair_list(const PairList& /*list*/) const {
+    fail<TypeError>(op_, "x must be on the CPU, got one on ", device_,
+                    "; radius and knn run there");
+  }
   /// For searches of these points that are like this one. Null on a device that prepares nothing.
   virtual std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
                                                   const void* points,

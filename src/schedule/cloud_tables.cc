@@ -74,6 +74,11 @@ void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* 
   Entries{op, "starts", spec, data}.check_rising(pairs, " pairs in total");
 }
 
+void check_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                   int64_t rows) {
+  Entries{op, "offsets", spec, data}.check_rising(rows, " rows of x");
+}
+
 HostTables::HostTables(std::string_view op, const CloudTables& tables, const Backend& backend,
                        const CloudTables::Data& given, const RunOptions& options)
     : tables_(tables) {

@@ -26,6 +26,10 @@ struct CloudTables {
 void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* data,
                   int64_t pairs);
 
+/// The same for the one table of an operator on the packed rows of x.
+void check_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                   int64_t rows);
+
 /// The tables of one run. It checks them, unless a device's graph is being captured.
 class HostTables {
  public:

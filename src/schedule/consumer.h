@@ -9,13 +9,17 @@
 
 namespace lanefold::detail {
 
+struct KeptBlock;
+class KeptPairs;
 struct Query;
+class Shelf;
 
 /// A search's operands on the host.
 struct HostOperands {
   OperandPointers data;
   /// Rounds floats to the call's 16-bit dtype, and stores them `stride` bytes apart.
   std::function<void(std::span<const float> values, std::byte* to, int64_t stride)> store_halves;
+  KeptPairs* kept = nullptr;
 };
 
 /// All threads share one consumer, so a row's state belongs in its Query.
@@ -30,6 +34,9 @@ class Consumer {
     bool seeks_nearest = false;
     /// Whether a source may add pairs to `Query::counted` in place of listing them.
     bool only_counts = false;
+    /// What the search does with the run's KeptPairs. One that fills them finds a row's pairs in an
+    /// order that does not depend on the threads, unless a screen finds them.
+    enum class Kept : uint8_t { kIgnores, kFills, kMayRead } kept = Kept::kIgnores;
   };
 
   explicit Consumer(Demand wanted) : demand(wanted) {}
@@ -61,6 +68,9 @@ struct Query : NeighbourList {
   /// Its number among all rows of x1 in C order, and among the rows of its batch entry.
   int64_t number = 0;
   int64_t row = 0;
+  /// For a search that fills KeptPairs.
+  Shelf* shelf = nullptr;
+  KeptBlock* last_block = nullptr;
 
   // For sources.
   /// The group in which its latest candidates wait for their exact distances.

@@ -3,13 +3,11 @@
 Vectors are the rows of `[..., K, M]`.
 """
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-# Vectors whose unit directions are this near to one plane have no volume.
-_FLAT = 1e-14
+from lanefold import _native
 
 
 def _dot(a: Any, b: Any) -> Any:
@@ -39,29 +37,11 @@ def spans(dual: Any, distance: float) -> Any:
     return _dot(dual, dual) ** 0.5 * distance
 
 
-@np.errstate(all="ignore")
-def is_flat(vectors: Any) -> bool:
-    units = vectors / np.abs(vectors).max(-1, keepdims=True)
-    return not all((spans(dual, _FLAT) < 1).all() for dual in duals(units))
-
-
 def reducing(vectors: Any) -> Any:
-    """Whole `[..., K, K]` whose product with the vectors is a basis of short ones."""
-    count, features = vectors.shape[-2:]
-    unit = np.broadcast_to(np.eye(count), (*vectors.shape[:-1], count))
-    # Each row is a vector, and then its coefficients.
-    rows = list(np.moveaxis(np.concatenate([vectors, unit], -1), -2, 0))
-    for _ in range(100):  # Each sweep gains digits. Any basis is right, and a short one is quick.
-        has_changed = False
-        for k in range(count):
-            others = rows[:k] + rows[k + 1 :]
-            mixed = [x for a, b in combinations(others, 2) for x in (a + b, a - b)]
-            for other in others + mixed:
-                own, along = rows[k][..., :features], other[..., :features]
-                # A tie, as in a hexagonal cell, must not go back and forth.
-                steps = np.rint(_dot(own, along) / _dot(along, along) * (1 - 1e-6))
-                if steps.any():
-                    rows[k], has_changed = rows[k] - steps * other, True
-        if not has_changed:
-            break
-    return np.stack(rows, -2)[..., features:]
+    """Whole `[..., K, K]` whose product with the vectors is a basis of short ones.
+
+    It is None if any of the cells has no volume.
+    """
+    *cells, count, features = vectors.shape
+    each = [_native.shortening(x) for x in vectors.reshape(-1, count, features).tolist()]
+    return np.reshape(each, (*cells, count, count)) if all(each) else None

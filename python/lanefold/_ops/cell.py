@@ -62,10 +62,10 @@ def _surveyed(cell: Any, is_box: bool, axes: tuple[int, ...], distance: float) -
     if not axes:
         return (), ()
     vectors = _vectors(values, is_box, list(axes))
-    if lattice.is_flat(vectors):
+    whole = lattice.reducing(vectors)
+    if whole is None:
         raise ValueError(f"{_NAME}: cell has no volume: its periodic vectors must be independent")
     scale = np.abs(vectors).max(initial=np.finfo(float).tiny)
-    whole = np.eye(len(axes)) if is_box else lattice.reducing(vectors / scale)
     with np.errstate(all="ignore"):
         spans = [lattice.spans(x, distance / scale) for x in lattice.duals(whole @ vectors / scale)]
         most = [np.fmin(np.max(x, initial=0) * (1 + _SLACK) + _LEAST_SLACK, 2.0**62) for x in spans]
@@ -122,8 +122,7 @@ class Cell:
     def _require_room(self, columns: list[Any], added: int) -> None:
         values = sum([prod(x.shape) for x in columns]) + (columns[0].shape[-2] + 1) * added
         try:
-            # It counts 16 bytes for each, which is two float64.
-            _native.require_room(_NAME, min(self.copies * values // 2, 2**58), 8)
+            _native.require_room(_NAME, min(self.copies * values, 2**59), 8)
         except MemoryError:
             raise MemoryError(
                 f"{_NAME}: max_distance reaches {self.copies} images of each of the "

@@ -33,14 +33,14 @@ def _half(report: Report | None, halves_done: int) -> Report | None:
 
 
 def _count_and_fill(call: Call) -> NeighbourRows:
-    with reporter("radius", call.progress) as report:
+    with reporter("radius", call.progress) as report, _native.Keeping():
         arguments = call.inputs, call.attributes, None, _half(report, 0), "radius"
         (starts,) = _dispatch.run_operator("radius_starts", *arguments)
         total = int(starts[-1])
         if not hasattr(starts, "__cuda_array_interface__"):
             dtypes = [str(getattr(x, "dtype", None)) for x in call.arrays[:2]]
             is_narrow = all(dtype.endswith(("float16", "float32")) for dtype in dtypes)
-            _native.require_room("radius", total, 4 if is_narrow else 8)
+            _native.require_room("radius", total, 12 if is_narrow else 16)
         inputs = *call.inputs, starts
         attributes = *call.attributes[:3], total, *call.attributes[3:]
         found = _dispatch.run_operator("radius", inputs, attributes, None, _half(report, 1))

@@ -104,7 +104,8 @@ def _register(op: Schema) -> None:
 
 
 for _op in sorted((PRIVATE_SCHEMAS | SCHEMAS).values(), key=is_backward, reverse=True):
-    _register(_op)
+    if _op.name != "pairs":  # Its length depends on the data, so no graph holds it.
+        _register(_op)
 
 
 def _checked(tensors: Sequence[Tensor], attributes: Any) -> Tensor:

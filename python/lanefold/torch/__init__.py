@@ -7,6 +7,7 @@ from lanefold._ops.index import Index
 from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import count_within, knn, radius
 from lanefold._ops.pair_reduce import pair_reduce
+from lanefold._ops.pairs import pairs
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "metrics",
     "neg",
     "pair_reduce",
+    "pairs",
     "pdist",
     "radius",
     "reduction",

@@ -1,4 +1,5 @@
 // The result's size depends on the data, so one operator counts, and another fills in the rows.
+// On the host the first can keep the pairs, and the second then only sorts them.
 #include "operator/moves.h"
 #include "ops/search/search.h"
 #include "ops/search/sorted_lists.h"
@@ -26,10 +27,28 @@ Planned plan_starts(const Call& call) {
   Planned summing = call.backend->move(RunningTotals{nullptr, stride, counts.count()});
   Outline outline{counting->summary(), counting->workspace_bytes(), counting->pairs()};
   include(outline.summary, summing->summary());
+  Planned keeping;
+  if (call.backend->traits().prepares_points &&
+      call.input(Search::kPoints).shape.from_end(2) <= KeptPairs::kMostColumns) {
+    keeping = plan_keeping(call);
+    outline.workspace_bytes = std::max(outline.workspace_bytes, keeping->workspace_bytes());
+  }
+  const KeptPairs::Sizes sizes{size_of(compute_dtype(call.dtype)), size_of(call.dtype) + 8};
   return planned(std::move(outline), [counting = std::move(counting), summing = std::move(summing),
+                                      keeping = std::move(keeping), rows = counts.count(), sizes,
                                       stride](const RunArgs& args) {
-    counting->run(
-        {args.inputs, {bytes_of(args.outputs[0]) + stride}, args.workspace, args.options});
+    std::byte* const first = bytes_of(args.outputs[0]) + stride;
+    KeptPairs* const kept = keeping ? args.options.kept : nullptr;
+    if (kept != nullptr) {
+      kept->start(rows, sizes);
+      keeping->run({args.inputs, {}, args.workspace, args.options});
+    }
+    if (kept != nullptr && kept->finish()) {
+      for (int64_t row = 0; row < rows; ++row)
+        write_at(first + (row * stride), kept->rows()[row].count);
+    } else {
+      counting->run({args.inputs, {first}, args.workspace, args.options});
+    }
     summing->run(args);
   });
 }
@@ -38,7 +57,7 @@ Planned plan_starts(const Call& call) {
 class CompressedRows : public SortedLists {
  public:
   explicit CompressedRows(const Call& call)
-      : SortedLists(call, {.k = call.attribute<int64_t>("total")}),
+      : SortedLists(call, {.k = call.attribute<int64_t>("total"), .kept = Demand::Kept::kMayRead}),
         start_stride_(call.input(Search::kStarts).byte_strides[0]) {}
 
   void open(Query& query, const HostOperands& operands) const override {
@@ -79,14 +98,6 @@ Progress half_of(const Progress& progress, int64_t pass) {
 }
 
 }  // namespace
-
-void require_room(std::string_view op, int64_t pairs, int64_t distance_bytes, Device device) {
-  const int64_t bytes = saturating_mul(pairs, distance_bytes + size_of(DType::kInt64));
-  if (!backend_for(op, device)->has_room(bytes))
-    fail<MemoryError>(op, "the ", pairs, " pairs within r would take ", bytes,
-                      " bytes, which is more than is free");
-}
-
 }  // namespace detail
 
 LANEFOLD_PLANNED(radius_starts, starts_schema(), check_within, keeping_integers(plan_starts));
@@ -111,17 +122,18 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
   });
   std::vector<OptionalInput> inputs = search_operands(x1, x2, options);
   std::vector<Attribute> attributes = attributes_from(options, {{"r", r}});
+  KeptPairs kept;
   const Tensor starts =
-      counting(inputs, attributes, {.progress = half_of(options.progress, 0)})[0].value();
+      counting(inputs, attributes, {.progress = half_of(options.progress, 0), .kept = &kept})[0]
+          .value();
+  const std::unique_ptr<const Backend> backend = backend_for("radius", starts.spec.device);
   const int64_t total =
-      backend_for("radius", starts.spec.device)
-          ->read(static_cast<const int64_t*>(starts.data) + starts.spec.count() - 1);
-  require_room("radius", total, kFloats.contains(x1.spec.dtype) ? size_of(x1.spec.dtype) : 8,
-               x1.spec.device);
+      backend->read(static_cast<const int64_t*>(starts.data) + starts.spec.count() - 1);
+  backend->require_room(total, 8 + (kFloats.contains(x1.spec.dtype) ? size_of(x1.spec.dtype) : 8));
   inputs.emplace_back(starts);
   attributes.push_back({"total", total});
   const auto results =
-      ops::radius()(inputs, attributes, {.progress = half_of(options.progress, 1)});
+      ops::radius()(inputs, attributes, {.progress = half_of(options.progress, 1), .kept = &kept});
   return {results[0].value(), results[1].value(), starts};
 }
 

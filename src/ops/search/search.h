@@ -5,6 +5,7 @@
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
 #include "operator/clouds.h"
+#include "schedule/pair_list.h"
 #include "schedule/search.h"
 
 namespace lanefold::detail {
@@ -31,8 +32,8 @@ Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
 /// For a search within r whose result is `counts`, shaped [..., P], in place of the call's own.
 Planned plan_counts(Call call, TensorSpec counts);
 
-/// Throws MemoryError if this many neighbours would not fit in the device's memory.
-void require_room(std::string_view op, int64_t pairs, int64_t distance_bytes, Device device);
+/// For one that fills the run's KeptPairs, on the host, and has no other result.
+Planned plan_keeping(Call call, PairFilter filter = nullptr);
 
 struct IndexOfMetric : IndexedPoints {
   Metric metric;

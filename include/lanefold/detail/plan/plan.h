@@ -42,6 +42,10 @@ struct PlanSummary {
 /// Is told how many pairs are done, and returns whether to go on.
 using Progress = std::function<bool(int64_t done, int64_t total)>;
 
+namespace detail {
+class KeptPairs;
+}
+
 struct RunOptions {
   /// The cudaStream_t on which a CUDA plan queues its work.
   void* stream = nullptr;
@@ -51,6 +55,8 @@ struct RunOptions {
   Progress progress = nullptr;
   /// A thread pool for this run alone.
   ParallelFor parallel_for = nullptr;
+  /// For lanefold's own calls: carries pairs from the run that counts them to the one that lists.
+  detail::KeptPairs* kept = nullptr;
 };
 
 namespace detail {

@@ -9,9 +9,15 @@ from lanefold._core.arrays.array_api import ArrayApiLibrary
 from lanefold._core.arrays.cupy import CuPyLibrary
 from lanefold._core.arrays.kinds import is_lazy, needs_xla
 from lanefold._core.arrays.library import Library
-from lanefold._core.schema import Schema
+from lanefold._core.schema import Operand, Schema
 
 _INTEGER_KINDS = ("int", "uint", "bool")
+# For an input with a dtype of its own: the kinds that may be converted to it, and those in words.
+_FIXED = {
+    "int64": (("int", "uint"), "be int64, or another integer dtype"),
+    "float64": (("int", "uint", "float", "bfloat"), "hold real numbers"),
+    "bool": (_INTEGER_KINDS, "hold flags"),
+}
 # The distances that a backward call may be given. They only save work, so they are left out if
 # they have another dtype than the call, and with it other digits.
 _EARLIER_RESULT = "dist"
@@ -52,9 +58,10 @@ def _check_dtype(op: Schema, name: str, dtype: str) -> None:
         raise TypeError(f"{op.name}: {name} must be {', '.join(others)} or {last}, got {dtype}")
 
 
-def _check_integers(op: str, name: str, dtype: str) -> None:
-    if not dtype.startswith(("int", "uint")):
-        raise TypeError(f"{op}: {name} must be int64, or another integer dtype, got {dtype}")
+def _check_fixed(op: str, operand: Operand, dtype: str) -> None:
+    kinds, wanted = _FIXED[str(operand.dtype)]
+    if not dtype.startswith(kinds):
+        raise TypeError(f"{op}: {operand.name} must {wanted}, got {dtype}")
 
 
 def convert(
@@ -86,7 +93,7 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
             continue
         arrays[name] = library.adopt(name, value)
         if operand.dtype:
-            _check_integers(op.name, name, library.dtype_name(arrays[name]))
+            _check_fixed(op.name, operand, library.dtype_name(arrays[name]))
             continue
         _check_dtype(op, name, library.dtype_name(arrays[name]))
         if name != _EARLIER_RESULT or not operand.optional:

@@ -1,4 +1,5 @@
 // The phases of a search: build each cloud's structure, put the queries in its order, and drive.
+#include "backend/cpu/search/kept_source.h"
 #include "backend/cpu/search/screen_source.h"
 #include "backend/cpu/search/tile_source.h"
 #include "backend/cpu/search/tree_source.h"
@@ -32,8 +33,15 @@ bool sorts_queries(const SearchJob& job) {
 
 class Phases {
  public:
-  Phases(const SearchJob& job, Arena& arena)
+  Phases(const SearchJob& job, Arena& arena, const OperandPointers& data = {},
+         KeptPairs* pairs = nullptr)
       : job_(job), clouds_(job.clouds()), run_{job, job.source} {
+    run_.operands = {data,
+                     [&job](std::span<const float> values, std::byte* to, int64_t step) {
+                       job.result_codec.store(bytes_of(values.data()), 0, {to, 0, step}, 1,
+                                              std::ssize(values));
+                     },
+                     pairs};
     int64_t kept = 0;
     int64_t spare = 0;
     int64_t scratch = 0;
@@ -59,8 +67,7 @@ class Phases {
     crew_ = {job.workers, arena.take<std::byte>(saturating_mul(job.workers, scratch)), scratch};
   }
 
-  SourceKind build(const OperandPointers& data) {
-    run_.operands.data = data;
+  SourceKind choose_and_build() {
     if (job_.prepared != nullptr) return run_.source;
     build();
     if (job_.rival && is_tree_costly()) {
@@ -75,15 +82,15 @@ class Phases {
     if (run_.source == SourceKind::kAll && job_.brute_force) return false;
     Verdict verdict(job_);
     if (run_.source == SourceKind::kCodes && job_.brute_force) run_.verdict = &verdict;
-    run_.operands.store_halves = [this](std::span<const float> values, std::byte* to,
-                                        int64_t step) {
-      job_.result_codec.store(bytes_of(values.data()), 0, {to, 0, step}, 1, std::ssize(values));
-    };
     if (sorts_queries(job_)) with_tree(run_.source, [&]<class U>() { order_queries<U>(); });
     with_source(job_, run_.source, [&]<class S>() {
       drive<S, QueryGroup>(run_, clouds_, run_.operands.data, job_.tasks, crew_);
     });
     return !verdict.is_reached();
+  }
+
+  void replay() const {
+    drive<KeptSource, QueryGroup>(run_, clouds_, run_.operands.data, job_.tasks, crew_);
   }
 
  private:
@@ -183,15 +190,19 @@ int64_t workspace_bytes(const SearchJob& job) { return bytes_taken_by<Phases>(jo
 
 SourceKind prepare(const SearchJob& job, const OperandPointers& data, std::byte* workspace) {
   Arena arena(workspace);
-  return Phases(job, arena).build(data);
+  return Phases(job, arena, data).choose_and_build();
 }
 
 void run(const SearchJob& job, const RunArgs& args) {
   const OperandPointers data = job.search.pointers(args);
   job.search.check_tables(data);
   Arena arena(args.workspace);
-  Phases phases(job, arena);
-  phases.build(data);
+  KeptPairs* const kept = args.options.kept;
+  Phases phases(job, arena, data, kept);
+  if (job.search.demand().kept == Consumer::Demand::Kept::kMayRead && kept != nullptr &&
+      kept->is_whole())
+    return phases.replay();
+  phases.choose_and_build();
   if (!phases.search()) job.brute_force->run(args);
 }
 

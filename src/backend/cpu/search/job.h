@@ -74,9 +74,12 @@ struct SearchJob {
   int64_t most_kept() const { return std::min(search.demand().k, clouds().columns); }
   /// The longest list after one split.
   int64_t split_length() const { return std::min(most_kept(), tasks.split_columns); }
+  bool keeps_pairs() const { return search.demand().kept == Consumer::Demand::Kept::kFills; }
+  /// Kept pairs are handed over in long blocks, so that most rows need only one.
+  int64_t capacity_for(int64_t k) const { return keeps_pairs() ? 200 : Query::capacity_for(k); }
   /// The entries of all the lists that a worker holds at once.
   int64_t group_entries() const {
-    const int64_t longest = Query::capacity_for(most_kept());
+    const int64_t longest = capacity_for(most_kept());
     const int64_t wanted = saturating_mul(longest, tasks.rows);
     return std::max(longest, std::min(wanted, int64_t{1} << (tiles ? 18 : 15)));
   }
@@ -106,6 +109,7 @@ inline constexpr int kRowBits = 36;
 struct SplitState {
   int64_t size;
   int64_t counted;
+  KeptBlock* last_block;
 };
 
 struct SearchRun {

@@ -50,6 +50,9 @@ PairTasks tasks_for(const SearchJob& job) {
     return PairTasks{.rows = rows > 16 ? round_up(rows, 16) : rows};
   };
   const int64_t share = std::min<int64_t>(ceil_div(positions, wanted), job.tiles ? 512 : 128);
+  // The order of a row's pairs in a tree depends on the rows beside it, so not on the workers.
+  if (is_tree(job.source) && job.keeps_pairs())
+    return with_rows(std::min<int64_t>(ceil_div(positions, 16), 128));
   if (is_tree(job.source) || job.search.pairs() == 0) return with_rows(share);
 
   // Tiles and codes are read once for each task, so its rows are not made few. Each split fills its

@@ -9,16 +9,19 @@ QueryGroup::QueryGroup(const SearchRun& run, Arena& arena)
       search_(job_.search),
       queries_(arena.take<Query>(job_.tasks.rows)),
       waiting_(arena.take<Query*>(job_.tasks.rows)),
-      entries_(arena.take<Neighbour>(job_.group_entries())) {}
+      entries_(arena.take<Neighbour>(job_.group_entries())),
+      shelf_(run.operands.kept) {}
 
 void QueryGroup::start(Query& query) const {
   query.size = query.ordered = query.counted = 0;
+  query.last_block = nullptr;
   query.bound = Neighbour::of(search_.limit.value_or(NAN), INT64_MAX);
   query.self = search_.exclude_self ? query.row % search_.clouds.columns : -1;
 }
 
 int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
   active_ = idle_ = 0;
+  if (job_.keeps_pairs() && run_.operands.kept->has_stopped()) return positions.count;
   if (run_.verdict != nullptr) {
     if (run_.verdict->is_reached()) return positions.count;
     positions = positions.piece(0, run_.verdict->most_queries());
@@ -39,6 +42,7 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
     const auto at = [&](size_t operand) { return data[operand] + offset(operand); };
     Query& query = queries_[active_];
     query.consumer = &consumer;
+    query.shelf = &shelf_;
     query.features = at(Search::kQueries);
     query.results = {at(Search::kResults), at(Search::kResults + 1)};
     query.places = consumer.demand.k;
@@ -51,7 +55,7 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
     consumer.open(query, run_.operands);
     query.entries = entries_ + used;
     query.k = std::min(query.places, cloud.columns.count);
-    query.capacity = Query::capacity_for(query.k);
+    query.capacity = job_.capacity_for(query.k);
     start(query);
     const bool is_padding =
         data[Search::kLengths1] != nullptr &&
@@ -121,7 +125,7 @@ void QueryGroup::save(int64_t split) {
     query.hand_over();
     if (query.size > query.k) query.cut();
     const int64_t list = (query.number * job_.splits()) + split;
-    run_.split_states[list] = {query.size, query.counted};
+    run_.split_states[list] = {query.size, query.counted, query.last_block};
     std::copy_n(query.entries, query.size, run_.split_entries + (list * job_.split_length()));
   }
 }
@@ -130,8 +134,12 @@ void QueryGroup::merge() {
   const int64_t splits = job_.splits();
   for (Query& query : queries()) {
     for (int64_t list = query.number * splits; list < (query.number + 1) * splits; ++list) {
-      const auto [size, counted] = run_.split_states[list];
+      const auto [size, counted, last_block] = run_.split_states[list];
       query.counted += counted;
+      if (KeptBlock* first = last_block) {
+        while (first->earlier != nullptr) first = first->earlier;
+        first->earlier = std::exchange(query.last_block, last_block);
+      }
       for (const Neighbour& entry :
            std::span(run_.split_entries + (list * job_.split_length()), size))
         query.offer(entry.distance(), entry.column);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/search/job.h"
+#include "schedule/kept_pairs.h"
 
 namespace lanefold::detail::cpu {
 
@@ -38,6 +39,7 @@ class QueryGroup {
   Query* queries_;
   Query** waiting_;
   Neighbour* entries_;
+  Shelf shelf_;
   int64_t active_ = 0;
   int64_t idle_ = 0;
 };

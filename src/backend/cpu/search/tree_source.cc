@@ -258,6 +258,7 @@ void TreeSource<U>::feed(QueryGroup& group, const Cloud& cloud, Range columns) {
   const std::span<Query> queries = group.queries();
   exact_ = &group.exact;
   open(cloud);
+  if (job_.keeps_pairs()) skipping_ = next_skip_ = 0;  // A worker's earlier tasks vary.
   if (demand_.only_counts && job_.search.exclude_self) take_off_selves(queries);
   for (Query& query : queries) {
     if (used_ == loops_.lanes ||

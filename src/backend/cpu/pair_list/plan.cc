@@ -1,0 +1,171 @@
+// A list of pairs is one search that keeps them, of the points among themselves or among their
+// periodic images, and then one pass that writes.
+#include <cfloat>
+#include <numeric>
+
+#include "backend/cpu/backend.h"
+#include "backend/cpu/pair_list/cells.h"
+#include "backend/cpu/pair_list/writer.h"
+#include "schedule/cloud_tables.h"
+
+namespace lanefold::detail::cpu {
+namespace {
+
+using spatial::Images;
+
+// Which pairs stay is hard to predict, so this takes no branch.
+void keep_where(Query& query, auto is_kept) {
+  int64_t size = 0;
+  for (const Neighbour entry : std::span(query.entries, query.size)) {
+    query.entries[size] = entry;
+    size += is_kept(entry.column) ? 1 : 0;
+  }
+  query.size = size;
+}
+
+PairFilter filter_of(const Images& images, bool half) {
+  if (!half) {
+    return [&images](Query& query) {
+      Neighbour* const end = query.entries + query.size;
+      Neighbour* const own =
+          std::ranges::find(query.entries, end, images.point_starts[query.row], &Neighbour::column);
+      if (own != end) *own = query.entries[--query.size];
+    };
+  }
+  return [&images](Query& query) {
+    const int64_t first = images.point_starts[query.row];
+    const int64_t count = images.point_starts[query.row + 1] - first;
+    keep_where(query, [&](int64_t column) {
+      if (static_cast<uint64_t>(column - first) >= static_cast<uint64_t>(count))
+        return column > first;
+      using Signed = std::array<int32_t, spatial::kMostCellFeatures>;
+      return std::bit_cast<Signed>(images.shift_of(query.row, column)) > Signed{};
+    });
+  };
+}
+
+// Images are float64. This is the largest of their distances that is within r once it is rounded.
+double reach_of(const PairList& list) {
+  if (list.dtype == DType::kFloat64 || std::isinf(list.limit)) return list.limit;
+  const auto limit = static_cast<float>(list.limit);
+  const double next = std::nextafter(limit, limit < FLT_MAX ? INFINITY : limit);
+  return std::max(std::nextafter((limit + next) / 2, 0.0), list.limit);
+}
+
+class Lister {
+ public:
+  Lister(std::string_view op, PairList list, const Backend& backend)
+      : op_(op), list_(std::move(list)), backend_(backend) {
+    const TensorSpec points =
+        list_.has_cell() ? TensorSpec(DType::kFloat64, list_.points().shape) : list_.points();
+    const OptionalSpec& offsets = list_.inputs[PairList::kOffsets];
+    among_ = {{points, points, {}, {}, offsets, offsets}, list_.r, true};
+    const auto later = [](Query& query) {
+      keep_where(query, [row = query.row](int64_t column) { return column > row; });
+    };
+    // With a cell this plan only describes the search, whose size depends on the data.
+    open_ = list_.plan_keeping(among_, list_.half ? PairFilter(later) : nullptr);
+    const std::string method = open_->summary().method;
+    // A screen's order depends on the threads, and with many features so does the choice of a tree.
+    sorts_ = list_.features() > 16 || (method != "tree" && method != "brute");
+    const DType computed = list_.has_cell() ? DType::kFloat64 : compute_dtype(list_.dtype);
+    sizes_.distance = list_.outputs[PairList::kDistances] ? size_of(computed) : 0;
+    for (const OptionalSpec& spec : std::span(list_.outputs).subspan(PairList::kRows)) {
+      if (spec) sizes_.result += size_of(spec->dtype) * (spec->rank() == 2 ? list_.features() : 1);
+    }
+  }
+
+  Outline outline() const {
+    return {open_->summary(), list_.has_cell() ? 0 : open_->workspace_bytes(), open_->pairs()};
+  }
+
+  void run(const RunArgs& args) const {
+    KeptPairs own;
+    RunOptions options = args.options;
+    KeptPairs& kept = *(options.kept = options.kept != nullptr ? options.kept : &own);
+    if (!kept.is_whole()) {
+      const void* const points = args.inputs[PairList::kPoints];
+      const void* const offsets = args.inputs[PairList::kOffsets];
+      if (const OptionalSpec& spec = list_.inputs[PairList::kOffsets])
+        check_offsets(op_, *spec, bytes_of(offsets), list_.rows());
+      if (list_.has_cell())
+        find_among_images(args, options);
+      else
+        find(*open_, among_,
+             {{points, points, nullptr, nullptr, offsets, offsets}, {}, args.workspace, options},
+             0);
+      // A caller who keeps the pairs is about to allocate the results.
+      if (&kept != &own) backend_.require_room(kept.total(), sizes_.result);
+    }
+    write_pairs(list_, kept, sorts_, args, backend_.machine());
+  }
+
+ private:
+  int64_t pair_bytes() const { return 4 + sizes_.distance + sizes_.result; }
+
+  std::shared_ptr<std::byte> workspace_for(const Executable& plan) const {
+    const std::shared_ptr<std::byte> memory =
+        backend_.allocate(plan.workspace_bytes() + kCacheLine);
+    if (memory == nullptr)
+      fail<MemoryError>(op_, "cannot allocate ", plan.workspace_bytes(), " bytes for the search");
+    return {memory, memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine)};
+  }
+
+  // If the first rows suggest that the pairs will not fit, they are counted, which is quick. The
+  // search finds `selves` that are no pairs.
+  void find(const Executable& search, const PairList::Among& among, const RunArgs& args,
+            int64_t selves) const {
+    KeptPairs& kept = *args.options.kept;
+    kept.start(list_.rows(), sizes_);
+    search.run(args);
+    if (kept.finish()) return;
+    const Planned counting = list_.plan_counts(among);
+    std::vector<int64_t> counts(list_.rows());
+    counting->run({args.inputs, {counts.data()}, workspace_for(*counting).get(), args.options});
+    const int64_t total =
+        (std::reduce(counts.begin(), counts.end()) - selves) / (list_.half ? 2 : 1);
+    backend_.require_room(total, pair_bytes());
+    kept.start(list_.rows(), sizes_, true);
+    search.run(args);
+    if (!kept.finish()) fail<MemoryError>(op_, "cannot allocate the ", total, " pairs within r");
+  }
+
+  void find_among_images(const RunArgs& args, const RunOptions& options) const {
+    const double reach = reach_of(list_);
+    const Images& images = *(options.kept->images = std::make_unique<const Images>(
+                                 find_images(op_, list_, args, reach, pair_bytes(), backend_)));
+    if (list_.outputs[PairList::kShifts] && !images.shifts_fit)
+      fail<ValueError>(op_, "the points lie too many cells apart for a shift to be an int32");
+    PairList::Among among{among_.inputs, reach, false};
+    among.inputs[1] = TensorSpec(DType::kFloat64, {std::ssize(images.images), images.features});
+    if (among.inputs[5]) among.inputs[5] = TensorSpec(DType::kInt64, {list_.clouds() + 1});
+    const Planned search = list_.plan_keeping(among, filter_of(images, list_.half));
+    int64_t finite = 0;
+    for (int64_t row = 0; row < list_.rows(); ++row)
+      finite += images.point_starts[row + 1] > images.point_starts[row] ? 1 : 0;
+    find(*search, among,
+         {{images.rows.data(), images.columns.data(), nullptr, nullptr,
+           args.inputs[PairList::kOffsets], images.cloud_starts.data()},
+          {},
+          workspace_for(*search).get(),
+          options},
+         finite);
+  }
+
+  std::string_view op_;
+  PairList list_;
+  const Backend& backend_;
+  PairList::Among among_{};
+  std::shared_ptr<const Executable> open_;
+  bool sorts_;
+  KeptPairs::Sizes sizes_{};
+};
+
+}  // namespace
+
+Planned CpuBackend::pair_list(const PairList& list) const {
+  const Lister lister(op_, list, *this);
+  return planned(lister.outline(), [lister](const RunArgs& args) { lister.run(args); });
+}
+
+}  // namespace lanefold::detail::cpu
