@@ -9,4 +9,5 @@
 #include "lanefold/detail/ops/pairs.h"
 #include "lanefold/detail/ops/reductions.h"
 #include "lanefold/detail/ops/registry.h"
+#include "lanefold/detail/ops/sampling.h"
 #include "lanefold/detail/ops/search.h"

@@ -13,6 +13,7 @@ from lanefold._ops.neighbours import count_within, knn, knn_backward, radius, ra
 from lanefold._ops.pair_reduce import pair_reduce
 from lanefold._ops.pairs import pairs
 from lanefold._ops.reductions import sum, vector_norm
+from lanefold._ops.sampling import farthest_points
 from lanefold._ops.settings import CudaInfo, Info, get_num_threads, info, set_num_threads
 from lanefold._ops.typing import NeighbourRows, Neighbours
 
@@ -34,6 +35,7 @@ __all__ = [
     "cross",
     "elementwise",
     "explain",
+    "farthest_points",
     "get_num_threads",
     "hypot",
     "info",
@@ -56,6 +58,6 @@ __all__ = [
     "vector_norm",
 ]
 
-for _name, _function in _declare.undeclared(__all__).items():
+for _name, _function in _declare.undeclared([*__all__, "farthest_points_packed"]).items():
     globals()[_name] = _function
     __all__ += [_name]

@@ -52,6 +52,8 @@ class _Fx:
                 keywords[group] = (*keywords.get(group, ()), value)
             else:
                 keywords[name] = methods_of(op.name)[value] if name == "method" else value
+        if (radii := keywords.pop("radii", None)) is not None:
+            keywords["r"] = radii
         node = add_to_graph(FUNCTIONS[call.caller or op.name], **keywords)
         return [node] if len(op.outputs) == 1 else [node[i] for i in range(len(op.outputs))]
 

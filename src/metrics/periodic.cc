@@ -33,6 +33,10 @@ Embedding wrapped(const Pair& pair) {
     }
     return 0.0;
   };
+  // The tree wraps a difference in the formula's own steps.
+  const bool is_widened = pair.is_double() && pair.points.dtype != DType::kFloat64;
+  if (!is_widened && !pair.points.keeps_integers)
+    embedding.kernel = norm_kernel(pair.points, pair.setting(0), pair.setting(1) != 0);
   return embedding;
 }
 

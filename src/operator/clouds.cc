@@ -1,7 +1,5 @@
 #include "operator/clouds.h"
 
-#include <cmath>
-
 #include "core/message.h"
 #include "schedule/geometry.h"
 
@@ -50,25 +48,6 @@ void check_clouds(const Call& call, const Dims& batch) {
   if (of_rows.from_end(1) != of_columns.from_end(1))
     fail<ValueError>(call.name, "offsets1 and offsets2 must list as many clouds, got shapes ",
                      of_rows, " and ", of_columns);
-}
-
-double largest_kept(double limit, DType dtype) {
-  if (dtype == DType::kFloat64) return limit;
-  if (dtype == DType::kFloat32 || std::isinf(limit)) return static_cast<float>(limit);
-  const bool is_half = dtype == DType::kFloat16;
-  const auto step_at = [&](double value) {
-    return std::ldexp(is_half ? 0x1p-10 : 0x1p-7,
-                      std::max(std::ilogb(value), is_half ? -14 : -126));
-  };
-  const auto rounded = [&](double value) {
-    return std::rint(value / step_at(value)) * step_at(value);
-  };
-  const double largest = is_half ? 0x1.ffcp15 : 0x1.fep127;
-  const double stored = rounded(std::clamp(limit, -largest, largest));
-  // The next value is a smaller step away above a negative power of two.
-  const double midpoint = stored + (step_at(std::nextafter(stored, HUGE_VAL)) / 2);
-  return rounded(midpoint) == stored ? midpoint
-                                     : std::nextafter(static_cast<float>(midpoint), -INFINITY);
 }
 
 }  // namespace lanefold::detail

@@ -3,6 +3,7 @@
 
 #include "lanefold/detail/ops/operator.h"
 #include "schedule/cloud_tables.h"
+#include "schedule/limit.h"
 
 namespace lanefold::detail {
 
@@ -21,9 +22,5 @@ std::vector<OptionalInput> with_clouds(std::vector<OptionalInput> inputs, const 
                 {options.lengths[0], options.lengths[1], options.offsets[0], options.offsets[1]});
   return inputs;
 }
-
-/// The largest distance of the compute type that is within `limit`, once both are rounded to
-/// `dtype`.
-double largest_kept(double limit, DType dtype);
 
 }  // namespace lanefold::detail

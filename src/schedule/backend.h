@@ -21,6 +21,7 @@ namespace lanefold::detail {
 struct PairList;
 struct PlanState;
 struct PreparedPoints;
+struct Sampling;
 struct Search;
 class SearchSteps;
 
@@ -111,6 +112,7 @@ class Backend {
   }
 
   virtual Planned search(const Search& search, const SearchSteps& steps) const = 0;
+  virtual Planned sample(const Sampling& sampling, const SearchSteps& steps) const = 0;
   virtual Planned pair_list(const PairList& /*list*/) const {
     fail<TypeError>(op_, "x must be on the CPU, got one on ", device_,
                     "; radius and knn run there");

@@ -3,6 +3,7 @@
 #include "core/message.h"
 #include "core/threads/run_context.h"
 #include "schedule/backend.h"
+#include "schedule/limit.h"
 
 namespace lanefold::detail {
 namespace {
@@ -14,6 +15,7 @@ struct Entries {
   const std::byte* data;
 
   // Calls `problem(value, place along the last axis)`, which is empty for a good entry.
+  template <class T = int64_t>
   void check(auto problem) const {
     Axes<1> entries;
     for (int axis = 0; axis < spec.rank(); ++axis)
@@ -22,7 +24,9 @@ struct Entries {
     for (int64_t i = 0, place = 0; i < entries.size();
          ++i, place = place + 1 < length ? place + 1 : 0) {
       if (i % 4096 == 0) note_work(0, 4096);
-      const auto value = read_at<int64_t>(data + entries.offset(i, 0));
+      const std::byte* const entry = data + entries.offset(i, 0);
+      const T value =
+          std::is_integral_v<T> ? read_at<T>(entry) : static_cast<T>(read_real(entry, spec.dtype));
       if (const std::string found = problem(value, place); !found.empty())
         fail<ValueError>(op, name, subscripts(i), " must be ", found, ", got ", value);
     }
@@ -72,6 +76,23 @@ void CloudTables::check(std::string_view op, const Data& data) const {
 void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* data,
                   int64_t pairs) {
   Entries{op, "starts", spec, data}.check_rising(pairs, " pairs in total");
+}
+
+void check_radii(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                 bool is_never_negative) {
+  Entries{op, "r", spec, data}.check<double>([&](double value, int64_t) {
+    return std::isnan(value) ? "a number" : value < 0 && is_never_negative ? "0 or more" : "";
+  });
+}
+
+void check_lengths(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                   int64_t rows) {
+  Entries{op, "lengths", spec, data}.check_lengths(rows, "x");
+}
+
+void check_sample_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                          int64_t samples) {
+  Entries{op, "sample_offsets", spec, data}.check_rising(samples, " samples in total");
 }
 
 void check_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,

@@ -26,9 +26,17 @@ struct CloudTables {
 void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* data,
                   int64_t pairs);
 
-/// The same for the one table of an operator on the packed rows of x.
+/// The same for each row's own radius.
+void check_radii(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                 bool is_never_negative);
+
+/// The same for the tables of an operator on one array of points, x.
+void check_lengths(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                   int64_t rows);
 void check_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
                    int64_t rows);
+void check_sample_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
+                          int64_t samples);
 
 /// The tables of one run. It checks them, unless a device's graph is being captured.
 class HostTables {

@@ -37,6 +37,10 @@ class Consumer {
     /// What the search does with the run's KeptPairs. One that fills them finds a row's pairs in an
     /// order that does not depend on the threads, unless a screen finds them.
     enum class Kept : uint8_t { kIgnores, kFills, kMayRead } kept = Kept::kIgnores;
+    /// For each row, a column to leave out in the place of `exclude_self`'s.
+    const int64_t* own_columns = nullptr;
+    /// Whether the columns before a row's own are left out too.
+    bool only_later = false;
   };
 
   explicit Consumer(Demand wanted) : demand(wanted) {}
@@ -57,8 +61,12 @@ class Consumer {
 /// One row of x1, while it is searched for.
 struct Query : NeighbourList {
   const Consumer* consumer = nullptr;
+  /// The largest distance that is kept. NaN, which sorts last, keeps all.
+  double limit = NAN;
   /// The column that `exclude_self` leaves out, or -1.
   int64_t self = -1;
+  /// Columns before this one are left out.
+  int64_t first_column = 0;
   int64_t counted = 0;
   /// Its features, and its place in each of the search's results.
   const std::byte* features = nullptr;
@@ -82,9 +90,10 @@ struct Query : NeighbourList {
   /// Set with that flag: infinity or NaN if no distance comes before that value, and else 0.
   double least_distance = 0;
 
+  double reach() const { return std::isnan(limit) ? HUGE_VAL : limit; }
   void offer(double distance, int64_t column) {
     const Neighbour entry = Neighbour::of(distance, column);
-    if (!(entry < bound) || column == self) return;
+    if (!(entry < bound) || column == self || column < first_column) return;
     entries[size] = entry;
     if (++size == capacity) hand_over();
   }

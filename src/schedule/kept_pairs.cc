@@ -1,5 +1,7 @@
 #include "schedule/kept_pairs.h"
 
+#include <cstring>
+
 #include "core/memory/blocks.h"
 #include "core/platform/platform.h"
 #include "core/threads/run_context.h"
@@ -10,8 +12,10 @@ namespace {
 void write_block(KeptBlock& block, std::span<const Neighbour> pairs, int64_t distance_bytes) {
   std::ranges::transform(pairs, block.columns(),
                          [](const Neighbour& pair) { return static_cast<uint32_t>(pair.column); });
-  if (distance_bytes == 8)
-    std::ranges::transform(pairs, block.distances<double>(), &Neighbour::distance);
+  if (distance_bytes == 8) {
+    std::ranges::transform(pairs, block.distances<double>(),
+                           [](const Neighbour& pair) { return pair.distance(); });
+  }
   if (distance_bytes == 4) {
     std::ranges::transform(pairs, block.distances<float>(), [](const Neighbour& pair) {
       return static_cast<float>(pair.distance());
@@ -23,7 +27,8 @@ void write_block(KeptBlock& block, std::span<const Neighbour> pairs, int64_t dis
 
 void KeptPairs::start(int64_t rows, Sizes sizes, bool known_to_fit) {
   rows_.assign(rows, {});
-  chunks_.clear();
+  blocks_.clear();
+  unused_ = {};
   sizes_ = sizes;
   total_ = held_bytes_ = pairs_so_far_ = rows_so_far_ = 0;
   is_whole_ = has_stopped_ = false;
@@ -41,9 +46,14 @@ bool KeptPairs::finish() {
 
 std::span<std::byte> KeptPairs::refill(int64_t least_bytes, int64_t pairs, int64_t rows) {
   constexpr int64_t kLeastChunk = int64_t{32} << 10;
-  constexpr int64_t kMostChunk = int64_t{8} << 20;
+  constexpr int64_t kMostChunk = int64_t{2} << 20;
+  constexpr int64_t kLargeBlock = 2 * kRecycledBytes;
   // About the rows that one worker has open.
   constexpr int64_t kOpenRows = 128;
+  const auto stop = [this] {
+    has_stopped_ = true;
+    return std::span<std::byte>();
+  };
   const std::scoped_lock lock(mutex_);
   pairs_so_far_ += pairs;
   rows_so_far_ += rows;
@@ -52,16 +62,18 @@ std::span<std::byte> KeptPairs::refill(int64_t least_bytes, int64_t pairs, int64
   const double growth =
       std::max(real_of(std::ssize(rows_)) / real_of(rows_so_far_ + kOpenRows), 1.0);
   const double expected = growth * real_of(held_bytes_ + (pairs_so_far_ * sizes_.result));
+  if (has_stopped() || !(expected < real_of(free_bytes_.value_or(INT64_MAX)))) return stop();
   const int64_t bytes = std::max(least_bytes, std::clamp(held_bytes_, kLeastChunk, kMostChunk));
-  const bool fits = !has_stopped() && expected < real_of(free_bytes_.value_or(INT64_MAX));
-  auto* const chunk = static_cast<std::byte*>(fits ? acquire_block(bytes) : nullptr);
-  if (chunk == nullptr) {
-    has_stopped_ = true;
-    return {};
+  if (bytes > std::ssize(unused_)) {
+    // Many pairs take blocks of a size that is kept for the next call, which saves clearing pages.
+    const int64_t size = std::max(bytes, held_bytes_ < kMostChunk ? 0 : kLargeBlock);
+    auto* const block = static_cast<std::byte*>(acquire_block(size));
+    if (block == nullptr) return stop();
+    blocks_.emplace_back(block, release_block);
+    unused_ = {block, static_cast<size_t>(size)};
   }
-  chunks_.emplace_back(chunk, release_block);
   held_bytes_ += bytes;
-  return {chunk, static_cast<size_t>(bytes)};
+  return std::exchange(unused_, unused_.subspan(bytes)).first(bytes);
 }
 
 void KeptPairs::sort_by_column(int64_t row, std::vector<Neighbour>& spare) const {
@@ -79,19 +91,30 @@ void KeptPairs::sort_by_column(int64_t row, std::vector<Neighbour>& spare) const
   }
 }
 
-void Shelf::keep(Query& query) {
-  const int64_t count = std::exchange(query.size, 0);
-  if (count == 0 || kept_->has_stopped()) return;
+KeptBlock* Shelf::add_block(Query& query, int64_t count) {
+  if (count == 0 || kept_->has_stopped()) return nullptr;
   const int64_t bytes = KeptBlock::bytes_for(count, kept_->distance_bytes());
   if (bytes > std::ssize(room_))
     room_ = kept_->refill(bytes, std::exchange(pairs_, 0), std::exchange(rows_, 0));
-  if (room_.empty()) return;
+  if (room_.empty()) return nullptr;
   query.last_block = new (room_.data()) KeptBlock{query.last_block, count};
-  write_block(*query.last_block, {query.entries, static_cast<size_t>(count)},
-              kept_->distance_bytes());
   room_ = room_.subspan(bytes);
   query.counted += count;
   pairs_ += count;
+  return query.last_block;
+}
+
+void Shelf::keep(Query& query) {
+  const std::span pairs(query.entries, std::exchange(query.size, 0));
+  if (KeptBlock* const block = add_block(query, std::ssize(pairs)))
+    write_block(*block, pairs, kept_->distance_bytes());
+}
+
+void Shelf::keep(Query& query, int64_t count, const uint32_t* columns, const void* distances) {
+  if (KeptBlock* const block = add_block(query, count)) {
+    std::copy_n(columns, count, block->columns());
+    std::memcpy(block->distances<std::byte>(), distances, count * kept_->distance_bytes());
+  }
 }
 
 }  // namespace lanefold::detail

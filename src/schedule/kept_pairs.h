@@ -84,7 +84,9 @@ class KeptPairs {
   std::atomic<bool> has_stopped_ = false;
 
   std::mutex mutex_;
-  std::vector<std::shared_ptr<std::byte>> chunks_;
+  std::vector<std::shared_ptr<std::byte>> blocks_;
+  /// The end of the latest block.
+  std::span<std::byte> unused_;
   int64_t held_bytes_ = 0;
   int64_t pairs_so_far_ = 0;
   int64_t rows_so_far_ = 0;
@@ -99,6 +101,8 @@ class Shelf {
 
   /// Moves the query's entries to a block.
   void keep(Query& query);
+  /// The same for pairs that are held apart. The distances are as wide as the kept ones.
+  void keep(Query& query, int64_t count, const uint32_t* columns, const void* distances);
   /// After the row's last block.
   void close(const Query& query) {
     kept_->rows_[query.number] = {query.last_block, query.counted};
@@ -106,6 +110,9 @@ class Shelf {
   }
 
  private:
+  /// Null if there are no pairs, or the search has stopped.
+  KeptBlock* add_block(Query& query, int64_t count);
+
   KeptPairs* kept_;
   std::span<std::byte> room_;
   /// Since the last refill.

@@ -6,9 +6,6 @@
 
 namespace lanefold::detail {
 
-/// Removes pairs from a query's entries.
-using PairFilter = std::function<void(Query&)>;
-
 struct PairList {
   enum Input : uint8_t { kPoints, kCell, kPeriodic, kOffsets };
   enum Output : uint8_t { kCount, kRows, kColumns, kDistances, kVectors, kShifts };
@@ -27,8 +24,8 @@ struct PairList {
   /// The largest distance of the compute type that is within r.
   double limit;
   bool half;
-  /// Plans a search that fills the run's KeptPairs with what passes the filter, if there is one.
-  std::function<Planned(const Among&, PairFilter)> plan_keeping;
+  /// Plans a search that fills the run's KeptPairs.
+  std::function<Planned(const Among&, const Consumer::Demand&)> plan_keeping;
   /// Plans one that writes an int64 count for each row.
   std::function<Planned(const Among&)> plan_counts;
 

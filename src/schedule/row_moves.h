@@ -157,14 +157,22 @@ struct RunningTotals {
 struct FindOwners : MoveArgs {
   static constexpr const char* kName = "find_owners";
   enum Operand : uint8_t { kOwners, kStarts };
-  int64_t stride, owner_count;
+  /// The pairs in a row of the move. Most have the owner of the one before, and need no search.
+  static constexpr int64_t kRun = 256;
+  int64_t stride, owner_count, pairs;
 
-  LANEFOLD_INLINE int64_t row_length() const { return 1; }
-  LANEFOLD_INLINE void run(int64_t pair, int lane, int /*lanes*/) const {
-    if (lane != 0) return;
-    operand<int64_t>(kOwners)[pair] = count_while(owner_count - 1, [&](int64_t row) {
-      return read_at<int64_t>(data[kStarts] + ((row + 1) * stride)) <= first_row + pair;
-    });
+  LANEFOLD_INLINE int64_t row_length() const { return kRun; }
+  LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
+    int64_t owner = 0;
+    for (int64_t pair = (row * kRun) + lane; pair < (row + 1) * kRun && pair < pairs;
+         pair += lanes) {
+      const auto is_before = [&](int64_t later) {
+        return owner + later < owner_count - 1 &&
+               read_at<int64_t>(data[kStarts] + ((owner + later + 1) * stride)) <= first_row + pair;
+      };
+      if (is_before(0)) owner += is_before(1) ? count_while(owner_count - 1 - owner, is_before) : 1;
+      operand<int64_t>(kOwners)[pair] = owner;
+    }
   }
 };
 

@@ -4,7 +4,7 @@ namespace lanefold::detail {
 void Search::find_clouds() {
   // The axes that each operand has after its batch axes. The starts of compressed rows have no
   // batch.
-  constexpr std::array<int, kOperands> kCoreAxes = {2, 2, 0, 0, 1, 1, kMaxRank, 2, 2};
+  constexpr std::array<int, kOperands> kCoreAxes = {2, 2, 0, 0, 1, 1, kMaxRank, 2, 2, 2};
   const Dims numbers = TensorSpec(DType::kUInt8, shape.without_last(1)).byte_strides;
   for (int back = shape.size(); back >= 2; --back) {
     OperandOffsets strides{};
@@ -29,6 +29,7 @@ OperandPointers Search::pointers(const RunArgs& args) const {
   OperandPointers data{};
   std::ranges::transform(args.inputs, data.begin(), bytes_of);
   std::ranges::transform(args.outputs, data.begin() + kResults, bytes_of);
+  data[kRadii] = data[input_of(kRadii)];
   for (int i = 0; i < kOperands; ++i) data[i] = has(i) ? data[i] : nullptr;
   return data;
 }
@@ -40,7 +41,16 @@ CloudTables Search::tables() const {
 void Search::check_tables(const OperandPointers& data) const {
   if (has(kLengths1) || has(kLengths2) || has(kOffsets1))
     tables().check(op, {data[kLengths1], data[kLengths2], data[kOffsets1], data[kOffsets2]});
-  if (has(kStarts)) check_starts(op, spec(kStarts), data[kStarts], spec(kResults).count());
+  for (const Operand operand : {kStarts, kRadii}) {
+    if (has(operand)) check_table(operand, data[operand]);
+  }
+}
+
+void Search::check_table(Operand operand, const std::byte* data) const {
+  if (operand == kStarts) return check_starts(op, spec(kStarts), data, spec(kResults).count());
+  TensorSpec radii = spec(kRadii);
+  radii.shape = radii.shape.without_last(1);
+  check_radii(op, radii, data, metric.is_never_negative);
 }
 
 }  // namespace lanefold::detail

@@ -46,8 +46,9 @@ class SearchSteps {
 };
 
 struct Search {
-  /// The inputs come in this order, and may stop early. The consumer's results follow. A result is
-  /// [..., P, any], or has one axis that all rows share.
+  /// The inputs come in this order, and may stop early or lack the starts. The consumer's results
+  /// follow. The radii and a result are [..., P, any], or a result has one axis that all rows
+  /// share.
   enum Operand : uint8_t {
     kQueries,
     kPoints,
@@ -56,6 +57,7 @@ struct Search {
     kOffsets1,
     kOffsets2,
     kStarts,
+    kRadii,
     kResults,
     kOperands = kResults + 2,
     /// No operand: in `rows` and `clouds.batch` it gives a row's number in C order.
@@ -85,6 +87,7 @@ struct Search {
   const Consumer::Demand& demand() const { return consumer->demand; }
   const TensorSpec& spec(int operand) const { return specs[operand].value(); }
   bool has(int operand) const { return specs[operand].has_value(); }
+  int input_of(int operand) const { return operand == kRadii && !has(kStarts) ? kStarts : operand; }
   /// In bytes, along an operand's last axis.
   int64_t last_stride(int operand) const {
     return has(operand) ? spec(operand).byte_strides.from_end(1) : 0;
@@ -99,9 +102,11 @@ struct Search {
 
   CloudTables tables() const;
   OperandPointers pointers(const RunArgs& args) const;
-  /// Throws ValueError, which names the entry, unless the tables from kLengths1 to kStarts are in
+  /// Throws ValueError, which names the entry, unless the tables from kLengths1 to kRadii are in
   /// range. They are on the host.
   void check_tables(const OperandPointers& data) const;
+  /// The same for kStarts or kRadii alone.
+  void check_table(Operand operand, const std::byte* data) const;
 };
 
 }  // namespace lanefold::detail

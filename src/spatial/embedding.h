@@ -43,7 +43,7 @@ struct Embedding {
   std::vector<double> periods = {};
 
   /// Set where the kernel adds the norm's own terms, so that a search that adds them in the same
-  /// order has its bits.
+  /// order has its bits. Then `place`, if there is one, rounds nothing in the compute type.
   enum class Kernel : uint8_t { kOther, kGivesSum, kGivesRoot } kernel = Kernel::kOther;
 
   bool is_euclidean() const {

@@ -71,7 +71,6 @@ class CloudImager {
     const bool is_finite = std::isfinite(along[0] + along[1] + along[2]);
     for (int64_t i = 0; i < to_.features; ++i) stored[i] = is_finite ? point[i] : NAN;
     if (is_finite) add_images(point, along, row);
-    to_.point_starts.push_back(std::ssize(to_.images));
   }
 
   bool shifts_fit() const {
@@ -85,6 +84,7 @@ class CloudImager {
   struct Translation {
     CellVector vector;
     Shift shift;
+    bool is_positive;
   };
 
   CellVector on_steps(CellVector vector) const {
@@ -110,7 +110,7 @@ class CloudImager {
   void add_translation(const CellVector& counts) {
     const auto [sum, own] = combined(counts);
     for (size_t i = 0; i < own.size(); ++i) longest_[i] = std::max(longest_[i], std::abs(own[i]));
-    translations_.push_back({on_steps(sum), shift_from(own)});
+    translations_.push_back({on_steps(sum), shift_from(own), own > CellVector{}});
   }
 
   // Moves the point to the cell around the origin, and gives its coordinates along the vectors.
@@ -145,13 +145,6 @@ class CloudImager {
   }
 
   void add_images(const CellVector& point, const CellVector& along, int64_t row) {
-    const Shift wrap = to_.wraps[row];
-    const auto add = [&](int64_t place) {
-      const auto& [vector, shift] = translations_[place];
-      for (int64_t i = 0; i < to_.features; ++i) to_.columns.push_back(point[i] + vector[i]);
-      to_.images.push_back({static_cast<uint32_t>(row),
-                            {shift[0] - wrap[0], shift[1] - wrap[1], shift[2] - wrap[2]}});
-    };
     // Places in the box of translations, whose middle is no translation.
     std::array<int64_t, kMostCellFeatures> first{};
     std::array<int64_t, kMostCellFeatures> last{};
@@ -162,17 +155,33 @@ class CloudImager {
       first[k] = most_[k] - whole_cells(extents_[k] + along[k]);
       last[k] = most_[k] + whole_cells(extents_[k] - along[k]);
     }
+    int64_t count = 1;
+    for (size_t k = 0; k < first.size(); ++k) count *= last[k] - first[k] + 1;
+    // Negative shifts fill the point's places from the front, and positive ones from the back. The
+    // place that is left between them is the point's own.
+    int64_t front = std::ssize(to_.images);
+    int64_t back = front + count - 1;
+    const int64_t features = to_.features;
+    to_.images.resize(front + count);
+    to_.columns.resize((front + count) * features);
+    const auto put = [&, wrap = to_.wraps[row]](int64_t column, int64_t place) {
+      const auto& [vector, shift, is_positive] = translations_[place];
+      for (int64_t i = 0; i < features; ++i)
+        to_.columns[(column * features) + i] = point[i] + vector[i];
+      to_.images[column] = {static_cast<uint32_t>(row),
+                            {shift[0] - wrap[0], shift[1] - wrap[1], shift[2] - wrap[2]}};
+    };
     const int64_t middle = std::ssize(translations_) / 2;
-    add(middle);
     for (int64_t a = first[0]; a <= last[0]; ++a) {
       for (int64_t b = first[1]; b <= last[1]; ++b) {
         const int64_t line = ((a * ((2 * most_[1]) + 1)) + b) * ((2 * most_[2]) + 1);
         for (int64_t place = line + first[2]; place <= line + last[2]; ++place) {
-          if (place != middle) add(place);
+          if (place != middle) put(translations_[place].is_positive ? back-- : front++, place);
         }
       }
-      note_work(0, 8 * (last[1] - first[1]) * (last[2] - first[2]));
+      if (count > 256) note_work(0, 8 * count / (last[0] - first[0] + 1));
     }
+    put(to_.own_columns[row] = front, middle);
   }
 
   Images& to_;
@@ -213,18 +222,21 @@ double PeriodicCloud::least_pairs(int64_t finite, double reach) const {
 
 Images::Images(std::vector<double> points, int64_t width, std::span<const PeriodicCloud> clouds,
                double reach)
-    : features(width), rows(std::move(points)), point_starts{0}, cloud_starts{0} {
+    : features(width), rows(std::move(points)), cloud_starts{0} {
   double expected = 0;
   for (const PeriodicCloud& cloud : clouds) expected += 1.1 * cloud.images_within(reach);
   images.reserve(static_cast<size_t>(expected));
   columns.reserve(images.capacity() * features);
   wraps.resize(rows.size() / features);
-  point_starts.reserve(wraps.size() + 1);
+  own_columns.assign(wraps.size(), -1);
   int64_t row = 0;
   for (const PeriodicCloud& cloud : clouds) {
     if (cloud.points != 0) {
       CloudImager imager(*this, cloud, reach);
-      for (const int64_t end = row + cloud.points; row < end; ++row) imager.add_point(row);
+      for (const int64_t end = row + cloud.points; row < end; ++row) {
+        imager.add_point(row);
+        if (row % 256 == 0) note_work(0, 256 * 1024);
+      }
       shifts_fit = shifts_fit && imager.shifts_fit();
     }
     cloud_starts.push_back(std::ssize(images));

@@ -34,22 +34,17 @@ struct Images {
   Images(std::vector<double> points, int64_t width, std::span<const PeriodicCloud> clouds,
          double reach);
 
-  /// The shift from a row to a column, as in column = x[point] + shift @ cell.
-  Shift shift_of(int64_t row, int64_t column) const {
-    const Shift& a = images[column].shift;
-    const Shift& b = wraps[row];
-    return {a[0] + b[0], a[1] + b[1], a[2] + b[2]};
-  }
-
   int64_t features;
   /// The coordinates of the wrapped points, and of the images.
   std::vector<double> rows;
   std::vector<double> columns;
   std::vector<Image> images;
+  /// The shift from a row to a column is the sum of the row's wrap and the image's shift.
   std::vector<Shift> wraps;
-  /// Where each point's images start, and where the last end. The first is the point itself.
-  std::vector<int64_t> point_starts;
-  /// The same for each cloud.
+  /// The column that is each row's point itself, or -1. Images come in the order of their points.
+  /// Of a point's own, those before it have a shift whose first entry that is not 0 is negative.
+  std::vector<int64_t> own_columns;
+  /// Where each cloud's images start, and where the last end.
   std::vector<int64_t> cloud_starts;
   /// Whether every shift between two points is an int32.
   bool shifts_fit = true;

@@ -31,7 +31,7 @@ struct Frame {
   double scale;
   /// The most that any point adds to the Embedding's slack.
   double slack;
-  /// Whether the coordinates are the rows themselves.
+  /// Whether the coordinates are the rows themselves, or their exact images in a periodic box.
   bool is_verbatim;
   /// The points in the tree. Those that are not finite are left out.
   int64_t count;

@@ -129,6 +129,16 @@ TEST_F(CApi, EveryOperatorEqualsItsCppCall) {
           dl_tensor(within.starts, {kDLInt, 64, 1})}},
         {within.dist, in.x1, in.x2, within.index, within.starts}, {});
   seen.insert("radius");  // Its inputs have gaps, which only the fuzzer's calls can hold.
+  check({"farthest_points", {x1}, {integer("k", 9), integer("start", 2)}}, {in.x1},
+        {{"k", 9}, {"start", 2}});
+  const Tensor offsets(DType::kInt64, {3});
+  std::ranges::copy(std::array{0, 20, 50}, static_cast<int64_t*>(offsets.data));
+  check({"farthest_points_packed",
+         {x2, dl_tensor(offsets, {kDLInt, 64, 1})},
+         {integer("k", 9), integer("total", 18)}},
+        {in.x2, offsets}, {{"k", 9}, {"total", 18}});
+  check({"pairs", {x2}, {real("r", 0.5), integer("capacity", 99), integer("needs_d", 0)}}, {in.x2},
+        {{"r", 0.5}, {"capacity", 99}, {"needs_d", false}});
   const Tensor rows = ops::softmin()({in.x1, in.x2})[0].value();
   check({"softmin", {x1, x2}, {real("temperature", 0.5)}}, {in.x1, in.x2}, {{"temperature", 0.5}});
   check({"kernel_matmul", {x1, x2, x2}, {integer("kernel", 2), real("lengthscale", 9)}},

@@ -67,6 +67,35 @@ TEST(Search, AnIndexServesSeveralThreads) {
   }
 }
 
+TEST(Search, PairsAndSamplesAreTheSameOnAnyNumberOfThreads) {
+  const Inputs in({{6, 3000, 3}, {9000, 3}});
+  constexpr double kCell[] = {2, 0, 0, 1, 2, 0, 0, 0, 2};
+  const auto results_on = [&](int threads) {
+    const int before = get_num_threads();
+    set_num_threads(threads);
+    const Pairs found = pairs(in.x2, 0.2, "j", {.cell = ConstView(kCell, {3, 3})});
+    const std::array results = {indices_of(found.j.value()),
+                                indices_of(farthest_points(in.x1, 100).index),
+                                indices_of(farthest_points(in.x2, 100).index)};
+    set_num_threads(before);
+    return results;
+  };
+  const std::array alone = results_on(1);
+  ASSERT_GT(alone[0].size(), 9000);
+  EXPECT_EQ(results_on(3), alone);
+}
+
+TEST(Search, EachQueryMayHaveItsOwnRadius) {
+  constexpr float kLine[] = {0, 1, 3};
+  constexpr float kRadii[] = {3, 0, 2};
+  const ConstView x(kLine, {3, 1});
+  const ConstView radii(kRadii, {3});
+  EXPECT_EQ(indices_of(radius(x, x, kInf, {.radii = radii}).starts),
+            (std::vector<int64_t>{0, 3, 4, 6}));
+  EXPECT_EQ(indices_of(Index(x).count_within(x, 1, {.radii = radii})),
+            (std::vector<int64_t>{2, 1, 1}));
+}
+
 TEST(Search, AnIndexIsAnOperand) {
   const Inputs in({{100, 40}, {2000, 40}});
   const Index index(in.x2, {.method = SearchMethod::kTree});

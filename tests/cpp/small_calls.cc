@@ -112,6 +112,26 @@ constexpr SmallCall kSmallCalls[] = {
                            ConstView(kStarts, {4}), {.p = 1});
        return holds(found.x2.value(), {-1, -1, 0, 0, 0, 0});
      }},
+    {"pairs",
+     [] {
+       constexpr double kSides[] = {20, 20};
+       return holds(pairs(points(), 5, "d", {.cell = ConstView(kSides, {2})}).distances.value(),
+                    {5, 5, 5, 5});
+     }},
+    {"farthest_points",
+     [] {
+       return holds(farthest_points(points(), 3, {.method = SearchMethod::kTree}).dist,
+                    {INFINITY, 10, 5});
+     }},
+    {"farthest_points_packed",
+     [] {
+       constexpr int64_t kOffsets[] = {0, 1, 3};
+       return holds(farthest_points(points(), 2,
+                                    {.offsets = ConstView(kOffsets, {3}),
+                                     .sample_offsets = ConstView(kOffsets, {3})})
+                        .dist,
+                    {INFINITY, INFINITY, 5});
+     }},
     {"softmin",
      [] { return holds(softmin(points(), points(), {.temperature = 1e-3}), {0, 0, 0}); }},
     {"softmin_backward",

@@ -454,3 +454,23 @@ def test_a_bad_value_that_is_not_refused_gives_nan(bad):
     assert np.isnan(
         jax.jit(jax.grad(lambda s: lf.kernel_matmul(x, x, x, lengthscale=s).sum()))(bad)
     )
+
+
+def test_samples_and_radii_are_traced(rng):
+    x, offsets = rng.random((2, 40, 3), np.float32), np.array([0, 15, 40])
+    radii = rng.random(40)
+
+    def found(x, radii, offsets, start):
+        return (
+            *lf.farthest_points(x, 5, start=start),
+            *lf.farthest_points(x[0], [2, 4], offsets=offsets),
+            lf.count_within(x, x, radii),
+        )
+
+    arguments = x, radii, offsets, np.array([3, 7])
+    for got, want in zip(jax.jit(found)(*arguments), found(*arguments), strict=True):
+        np.testing.assert_array_equal(got, want)
+    mapped = jax.vmap(lambda x: lf.farthest_points(x, 3, offsets=offsets).indices)(x)
+    np.testing.assert_array_equal(mapped[1], lf.farthest_points(x[1], 3, offsets=offsets).indices)
+    gradient = jax.grad(lambda x: x[lf.farthest_points(x, 5).indices].sum())(jnp.asarray(x[0]))
+    assert gradient.sum() == 15

@@ -6,8 +6,10 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   distance.cc
   draw_call.cc
   draw_values.cc
+  geometry.cc
   kernels.cc
   layout.cc
+  metric_calls.cc
   metrics.cc
   operand_memory.cc
   reference_arrays.cc

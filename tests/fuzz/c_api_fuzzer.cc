@@ -6,6 +6,7 @@
 #include "damage.h"
 #include "draw_call.h"
 #include "entry_points.h"
+#include "geometry.h"
 #include "kernels.h"
 #include "lanefold/detail/core/machine.h"
 #include "lanefold/detail/core/parallel.h"
@@ -106,6 +107,7 @@ void try_one_call(Choices choices) {
   detail::set_cpu_target(choices.pick({"baseline", "avx2", "avx512"}));
   detail::set_generates_code(!choices.one_in(4));
   if (choices.random_below(16) == 0) return try_searches(choices);
+  if (choices.random_below(24) == 0) return try_geometry(choices);
   if (choices.random_below(32) == 0) return try_kernel_matmul(choices);
 
   const Signature& signature = draw_operator(choices);

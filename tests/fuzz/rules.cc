@@ -1,6 +1,6 @@
 #include "rules.h"
 
-#include "searches.h"
+#include "metric_calls.h"
 
 #include <cmath>
 

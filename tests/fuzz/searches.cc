@@ -6,36 +6,30 @@
 
 #include "clouds.h"
 #include "draw_values.h"
-#include "metrics.h"
+#include "metric_calls.h"
 #include "tally.h"
 
 namespace lanefold::fuzz {
 namespace {
-
-using Inputs = std::vector<std::optional<DLTensor>>;
 
 struct Entry {
   Real distance;
   int64_t column;
 };
 
-class Searches {
+class Searches : MetricCalls {
  public:
   explicit Searches(Choices& choices)
-      : choices_(choices),
+      : MetricCalls(choices),
         type_(kTypes[choices.between(2, 3)]),
         batch_(choices.pick({1, 1, 2})),
         columns_(choices.pick({0, 1, 17, 33, 100, 280})),
         exclude_self_(columns_ < 100 && choices.one_in(3)),
         rows_(exclude_self_ ? columns_ : choices.pick({0, 1, 5, 20})),
-        features_(choices.pick({0, 1, 2, 2, 3, 3, 5, 18})),
-        method_(choices.below(4)) {}
+        features_(choices.pick({0, 1, 2, 2, 3, 3, 5, 18})) {}
   Searches(const Searches&) = delete;
   Searches& operator=(const Searches&) = delete;
-  ~Searches() {
-    lf_index_destroy(index_);
-    for (lf_attribute& attribute : metric_) lf_metric_destroy(&attribute);
-  }
+  ~Searches() { lf_index_destroy(index_); }
 
   void check() {
     ValueDrawer drawer(choices_, type_);
@@ -60,71 +54,6 @@ class Searches {
   }
 
  private:
-  // Gives no outputs if the call was refused, which it must be if a table is damaged.
-  std::vector<Held> run(const char* op, const Inputs& inputs, std::vector<lf_attribute> attributes,
-                        bool may_refuse) {
-    call_.op = op;
-    std::vector<const DLTensor*> pointers;
-    for (const std::optional<DLTensor>& input : inputs)
-      pointers.push_back(input ? &*input : nullptr);
-    lf_operands operands{pointers.data(), pointers.size(), nullptr, 0};
-    lf_plan* plan = nullptr;
-    lf_status status = lf_plan_create(op, &operands, attributes.data(), attributes.size(), &plan);
-    std::vector<Held> outputs;
-    for (DLTensor made; status == LF_OK && lf_plan_output(plan, outputs.size(), &made) == LF_OK;)
-      outputs.push_back(
-          hold(choices_, *find_type(made.dtype), Shape(made.shape, made.shape + made.ndim), {}));
-    lf_plan_destroy(plan);
-    if (status == LF_OK) status = run_into(outputs, operands, attributes);
-    const bool reads_tables = is_search(op) && inputs.size() > 5 && !outputs.empty() &&
-                              count_of(outputs[0].operand.shape) != 0;
-    if (status == LF_OK && is_damaged_ && reads_tables)
-      report_finding(call_, "a bad table was taken");
-    if (status == LF_OK) return outputs;
-    if (status != LF_VALUE_ERROR && status != LF_TYPE_ERROR) report_finding(call_, lf_last_error());
-    if (!may_refuse && !is_damaged_ && !cannot_serve()) report_finding(call_, lf_last_error());
-    return {};
-  }
-
-  lf_status run_into(const std::vector<Held>& outputs, lf_operands operands,
-                     const std::vector<lf_attribute>& attributes) const {
-    const std::array tensors = {outputs.front().tensor(), outputs.back().tensor()};
-    const std::array pointers = {tensors.data(), &tensors[1]};
-    operands.outputs = pointers.data();
-    operands.output_count = outputs.size();
-    lf_plan* plan = nullptr;
-    size_t bytes = 0;
-    lf_status status =
-        lf_plan_create(call_.op.c_str(), &operands, attributes.data(), attributes.size(), &plan);
-    if (status != LF_OK) return status;
-    lf_plan_workspace_size(plan, &bytes);
-    std::vector<std::byte> workspace(bytes, std::byte{0xA5});
-    status = lf_plan_run(plan, &operands, workspace.data(), bytes, nullptr);
-    lf_plan_destroy(plan);
-    for (const Held& output : outputs) {
-      if (!output.memory.gaps_are_untouched()) report_finding(call_, "it wrote between elements");
-    }
-    return status;
-  }
-
-  bool cannot_serve() const {
-    return method_ >= LF_TREE &&
-           std::string_view(lf_last_error()).find("cannot serve") != std::string_view::npos;
-  }
-
-  bool draw_a_metric() {
-    if (choices_.one_in(2)) {
-      metric_ = {real("p", choices_.pick({2.0, 2.0, 1.0, HUGE_VAL, 0.5, 3.0, 0.0})),
-                 integer("root", choices_.below(2))};
-      return true;
-    }
-    draw_metric(choices_, call_);
-    if (!call_.metric) return false;
-    const auto& [name, values, p, root] = *call_.metric;
-    return lf_metric_create(name.c_str(), values.data(), values.size(), p, root ? 1 : 0,
-                            &metric_.emplace_back()) == LF_OK;
-  }
-
   void draw_clouds() {
     const HeldClouds& clouds = clouds_.emplace(choices_, Shape{batch_, rows_, columns_});
     for (size_t i = 0; i < kTables; ++i) inputs_[2 + i] = clouds.tensor(i);
@@ -145,10 +74,8 @@ class Searches {
   }
 
   std::vector<lf_attribute> with(std::vector<lf_attribute> own) const {
-    own.insert(own.end(), metric_.begin(), metric_.end());
-    own.push_back(integer("method", method_));
     own.push_back(integer("exclude_self", exclude_self_ ? 1 : 0));
-    return own;
+    return with_metric(std::move(own));
   }
 
   // `position` counts the rows of all the batch.
@@ -201,22 +128,31 @@ class Searches {
   }
 
   void check_radius(double r) {
-    std::vector<Held> starts = run("radius_starts", inputs_, with({real("r", r)}), false);
+    std::vector<Real> radii(batch_ * rows_, kInf);
+    std::optional<Held> held_radii;
+    if (!distances_.empty() && choices_.one_in(3)) {
+      for (Real& radius : radii)
+        radius = std::fmax(distances_[choices_.random_below(std::ssize(distances_))], 0);
+      held_radii = hold(choices_, type_, {batch_, rows_}, radii);
+    }
+    Inputs inputs = inputs_;
+    inputs.push_back(held_radii ? std::optional(held_radii->tensor()) : std::nullopt);
+    std::vector<Held> starts = run("radius_starts", inputs, with({real("r", r)}), false);
     if (starts.empty()) return;
     std::vector<Entry> wanted;
     std::vector<Real> wanted_starts = {0};
     for (int64_t position = 0; position < batch_ * rows_; ++position) {
-      std::ranges::copy(neighbours(position, r), std::back_inserter(wanted));
+      std::ranges::copy(neighbours(position, std::min(r, static_cast<double>(radii[position]))),
+                        std::back_inserter(wanted));
       wanted_starts.push_back(wanted.size());
     }
     if (starts[0].values() != wanted_starts) report_finding(call_, "the starts are wrong");
     std::vector<Real> counts(wanted_starts.size());
     std::adjacent_difference(wanted_starts.begin(), wanted_starts.end(), counts.begin());
     counts.erase(counts.begin());
-    if (run("count_within", inputs_, with({real("r", r)}), false).at(0).values() != counts)
+    if (run("count_within", inputs, with({real("r", r)}), false).at(0).values() != counts)
       report_finding(call_, "the counts are wrong");
-    Inputs inputs = inputs_;
-    inputs.emplace_back(starts[0].tensor());
+    inputs.emplace(inputs.end() - 1, starts[0].tensor());
     const auto attributes = with({real("r", r), integer("total", std::ssize(wanted))});
     const std::vector<Held> outputs = run("radius", inputs, attributes, false);
     if (outputs.empty()) return;
@@ -264,28 +200,19 @@ class Searches {
     }
   }
 
-  Choices& choices_;
   Type type_;
   int64_t batch_;
   int64_t columns_;
   bool exclude_self_;
   int64_t rows_;
   int64_t features_;
-  int64_t method_;
-  Call call_{"cdist"};
-  std::vector<lf_attribute> metric_;
   lf_index* index_ = nullptr;
   Inputs inputs_;
   std::optional<HeldClouds> clouds_;
-  bool is_damaged_ = false;
   std::vector<Real> distances_;
 };
 
 }  // namespace
-
-bool is_search(std::string_view op) {
-  return op == "nearest" || op == "count_within" || op.starts_with("radius");
-}
 
 void try_searches(Choices& choices) {
   ++tally_of("searches").calls;

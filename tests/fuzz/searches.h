@@ -3,13 +3,10 @@
 // must agree with those two.
 #pragma once
 
-#include <string_view>
-
 #include "choices.h"
 
 namespace lanefold::fuzz {
 
-bool is_search(std::string_view op);
 void try_searches(Choices& choices);
 
 }  // namespace lanefold::fuzz

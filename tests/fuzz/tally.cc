@@ -38,6 +38,12 @@ bool report_tallies() {
                "%" PRId64 " sets of points had %" PRId64 " searches, with %" PRId64 " neighbours\n",
                searches.calls, searches.ran, searches.compared);
   thorough &= 2 * searches.ran > searches.calls;
+  for (const char* const name : {"samples", "pairs", "images"}) {
+    const Tally& found = tally_of(name);
+    std::fprintf(stderr, "%" PRId64 " of %" PRId64 " calls gave %" PRId64 " %s\n", found.ran,
+                 found.calls, found.compared, name);
+    thorough &= 4 * found.ran > found.calls && found.compared > 0;
+  }
   const Tally& kernels = tally_of("kernel_matmul");
   std::fprintf(stderr, "%" PRId64 " of %" PRId64 " kernel sums were compared\n", kernels.compared,
                kernels.values);

@@ -79,7 +79,8 @@ def reachable(arrays):
 def test_every_operator_has_a_record():
     # Their tables must agree with their points, so they have test_search_*.py instead.
     searches = ["count_within", "nearest", "radius", "radius_backward", "radius_starts"]
-    assert sorted(SCHEMAS) == sorted([*RECORDS, *searches, "pairs"])
+    geometry = ["farthest_points", "farthest_points_packed", "pairs"]
+    assert sorted(SCHEMAS) == sorted([*RECORDS, *searches, *geometry])
 
 
 @pytest.mark.parametrize("name", NAMES)

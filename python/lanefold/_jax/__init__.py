@@ -68,7 +68,8 @@ def _run_built_in(call: Call, arrays: list[Any]) -> list[Any]:
             )
         found = family.twin(inputs | {"temperature": temperature.reshape(1)}, {})
         return _reshaped([_spoiled_unless_positive(found, temperature).astype(specs[0][1])], specs)
-    takes_batches = "offsets1" not in inputs and not op.name.startswith("radius")
+    is_packed = "offsets1" in inputs or "offsets" in inputs
+    takes_batches = not is_packed and not op.name.startswith("radius")
     results = Function(family, whole, takes_batches)(inputs)
     if "lengthscales" in inputs:  # If only derivatives are used, XLA drops the call's own check.
         results = [_spoiled_unless_positive(results[0], inputs["lengthscales"])]

@@ -7,6 +7,7 @@ takes its inputs, and then its attributes by keyword.
 import inspect
 from collections.abc import Callable, Collection
 from functools import partial, update_wrapper
+from math import inf  # noqa: F401 (generated functions read it)
 from typing import Any, TypeVar, cast
 
 from lanefold import _dispatch
@@ -52,6 +53,11 @@ def _both(caller: str, name: str, pair: Any) -> tuple[Any, ...]:
     return tuple(pair)
 
 
+def several(value: Any) -> Any:
+    """The value if it is a list or has axes, and else None."""
+    return value if isinstance(value, (tuple, list)) or getattr(value, "ndim", 0) != 0 else None
+
+
 def tables_of(caller: str, lengths: Any, offsets: Any) -> tuple[Any, ...]:
     return *_both(caller, "lengths", lengths), *_both(caller, "offsets", offsets)
 
@@ -66,10 +72,12 @@ def method_number(caller: str, method: Any) -> int:
 
 
 def _tuple_source(caller: str, fields: list[Any], parameters: Collection[str]) -> str:
-    """`needs` holds all the flags, and `lengths` holds `lengths1` and `lengths2`."""
+    """`needs` holds all the flags, `lengths` both sides' lengths, and `r` may be the radii."""
     names = [x.name for x in fields]
 
     def source(name: str) -> str:
+        if name in ("r", "radii"):
+            return "several(r)" if name == "radii" else "r if several(r) is None else inf"
         if name in parameters:
             return f"method_number({caller!r}, method)" if name == "method" else name
         if name.startswith(NEEDS):

@@ -6,9 +6,13 @@ from dataclasses import replace
 from math import inf
 from typing import TYPE_CHECKING, Any, NoReturn, TypedDict, overload
 
+from numpy import ndarray
+
 from lanefold._core.arrays import tables
 from lanefold._core.arrays.convert import convert, library_of
+from lanefold._core.arrays.kinds import is_compiling
 from lanefold._core.call import Call
+from lanefold._core.host import run_plain
 from lanefold._core.prepared import PreparedPoints
 from lanefold._core.progress import Progress
 from lanefold._core.schema import SCHEMAS
@@ -74,6 +78,7 @@ class Index:
         if copy.dtype.itemsize <= 2 and dtype == "float64":
             dtype = "float32"  # It holds such integers exactly, and serves queries of both types.
         self._prepared = PreparedPoints(copy, operand, attributes, library.threads(), dtype)
+        self._method = attributes[5]
         p, root = _NEAREST.native.read_attributes(attributes[:2])
         # The keywords that every search of the points takes.
         self._options = {"p": p, "root": root, "metric": attributes[-1], "method": method}
@@ -106,6 +111,12 @@ class Index:
             tables.refuse_other_order("Index", labelled)
         return outside_graph(function)(x1, self._prepared, size, **options | self._options)
 
+    def _nearest(self, x1: Any, k: Any, max_distance: Any, exclude_self: Any = False) -> Any:
+        """The results of `knn` on a plain NumPy array, with no Python on the way, or else None."""
+        native = self._prepared.native
+        attributes = 2.0, True, k, max_distance, exclude_self, self._method, self._prepared.metric
+        return run_plain(_NEAREST.native, (x1, native, None, None, None, None), attributes, None)
+
     def _plan(self, search: str, x1: Any, size: Any, **options: Any) -> Any:
         """For `explain`."""
         return self._search(PLANNERS[getattr(neighbours, search)], x1, size, options)
@@ -128,23 +139,28 @@ class Index:
         progress: Progress = None,
     ) -> Neighbours:
         """As `lanefold.knn`, with the points as `x2`."""
+        if type(x1) is ndarray and lengths is offsets is progress is None and not is_compiling():
+            try:
+                if found := self._nearest(x1, k, max_distance, exclude_self):
+                    return Neighbours(*found)
+            except (TypeError, ValueError, MemoryError) as error:
+                Call(_NEAREST, (), (), caller="knn").name_caller(error)
+                raise
         options = {"exclude_self": exclude_self, "max_distance": max_distance, "progress": progress}
         return self._search(neighbours.knn, x1, k, dict(options, lengths=lengths, offsets=offsets))
 
     @overload
-    def radius(self, x1: NoReturn, r: float, **keywords: "Unpack[_Options]") -> Any: ...
+    def radius(self, x1: NoReturn, r: Any, **keywords: "Unpack[_Options]") -> Any: ...
+    @overload
+    def radius(self, x1: Own[A], r: Any, **keywords: "Unpack[_Options]") -> "NeighbourRows[A]": ...
     @overload
     def radius(
-        self, x1: Own[A], r: float, **keywords: "Unpack[_Options]"
-    ) -> "NeighbourRows[A]": ...
-    @overload
-    def radius(
-        self, x1: object, r: float, **keywords: "Unpack[_Options]"
+        self, x1: object, r: Any, **keywords: "Unpack[_Options]"
     ) -> "NeighbourRows[Host]": ...
     def radius(
         self,
         x1: Any,
-        r: float,
+        r: Any,
         *,
         exclude_self: bool = False,
         lengths: Pair = None,
@@ -156,13 +172,13 @@ class Index:
         return self._search(neighbours.radius, x1, r, options | {"progress": progress})
 
     @overload
-    def count_within(self, x1: Own[A], r: float, **keywords: "Unpack[_Options]") -> A: ...
+    def count_within(self, x1: Own[A], r: Any, **keywords: "Unpack[_Options]") -> A: ...
     @overload
-    def count_within(self, x1: object, r: float, **keywords: "Unpack[_Options]") -> Host: ...
+    def count_within(self, x1: object, r: Any, **keywords: "Unpack[_Options]") -> Host: ...
     def count_within(
         self,
         x1: Any,
-        r: float,
+        r: Any,
         *,
         exclude_self: bool = False,
         lengths: Pair = None,

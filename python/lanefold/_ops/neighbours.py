@@ -4,6 +4,8 @@
 from math import inf
 from typing import Any, Literal
 
+import numpy as np
+
 from lanefold import _dispatch, _native
 from lanefold._core.call import Call
 from lanefold._core.progress import Progress, Report, reporter
@@ -41,10 +43,12 @@ def _count_and_fill(call: Call) -> NeighbourRows:
             dtypes = [str(getattr(x, "dtype", None)) for x in call.arrays[:2]]
             is_narrow = all(dtype.endswith(("float16", "float32")) for dtype in dtypes)
             _native.require_room("radius", total, 12 if is_narrow else 16)
-        inputs = *call.inputs, starts
+        inputs = *call.inputs[:-1], starts, call.inputs[-1]
         attributes = *call.attributes[:3], total, *call.attributes[3:]
         found = _dispatch.run_operator("radius", inputs, attributes, None, _half(report, 1))
-    return NeighbourRows(found[0], found[1], starts)
+    x2 = call.arrays[1]
+    columns = x2.shape[-2] if hasattr(x2, "shape") else np.shape(x2)[-2]
+    return NeighbourRows(found[0], found[1], starts)._among(columns)
 
 
 @as_knn
@@ -92,7 +96,7 @@ def knn(
 def radius(
     x1: Any,
     x2: Any,
-    r: float,
+    r: Any,
     p: float | MetricArgument = 2.0,
     *,
     root: bool = True,
@@ -105,8 +109,8 @@ def radius(
 ) -> NeighbourRows:
     """For each row of `x1`, the rows of `x2` for which `cdist(x1, x2) <= r`, nearest first.
 
-    The other arguments are as in `knn`. It raises MemoryError, with their count, if the pairs
-    cannot fit.
+    `r` is a number, or has one for each query, as `[..., P]`. The other arguments are as in `knn`.
+    It raises MemoryError, with their count, if the pairs cannot fit.
 
     Returns:
         `(distances, indices, starts)`. Row `i` of `x1`, counted in C order, has the entries
@@ -119,7 +123,7 @@ def radius(
 def count_within(
     x1: Any,
     x2: Any,
-    r: float,
+    r: Any,
     p: float | MetricArgument = 2.0,
     *,
     root: bool = True,

@@ -4,6 +4,7 @@ Each decorator leaves its function as it is. No array library has to be installe
 """
 
 # mypy: disable-error-code="overload-overlap"
+from collections import namedtuple
 from collections.abc import Callable
 from typing import (
     TYPE_CHECKING,
@@ -19,7 +20,10 @@ from typing import (
     overload,
 )
 
+import numpy as np
 from numpy.typing import NDArray
+
+from lanefold._core.arrays.library import host_array
 
 _A_co = TypeVar("_A_co", covariant=True)
 _P = ParamSpec("_P")
@@ -42,6 +46,9 @@ if TYPE_CHECKING:
         indices: A
         starts: A
 
+        def tocsr(self) -> Any: ...
+        def _among(self, columns: int) -> "NeighbourRows[A]": ...
+
 else:  # Python 3.10 has no generic named tuples.
     A = TypeVar("A")
 
@@ -51,12 +58,28 @@ else:  # Python 3.10 has no generic named tuples.
         distances: Any
         indices: Any
 
-    class NeighbourRows(NamedTuple):
+    class NeighbourRows(namedtuple("NeighbourRows", ["distances", "indices", "starts"])):
         """Row `i` of `x1`, counted in C order, has the entries `starts[i]:starts[i + 1]`."""
 
-        distances: Any
-        indices: Any
-        starts: Any
+        _columns = None
+
+        def _among(self, columns: int) -> "NeighbourRows":
+            self._columns = columns
+            return self
+
+        def tocsr(self) -> Any:
+            """A copy as SciPy's `csr_array`, with a column for each row of `x2`.
+
+            A distance of 0 is a stored entry. The 16-bit types become float32.
+            """
+            from scipy.sparse import csr_array
+
+            if self._columns is None:
+                raise ValueError("tocsr: only the very result of radius knows the rows of x2")
+            distances, indices, starts = map(host_array, self)
+            dtype = np.float64 if distances.itemsize == 8 else np.float32
+            shape = len(starts) - 1, self._columns
+            return csr_array((distances, indices, starts), shape, dtype, copy=True)
 
 
 Neighbours.__module__ = NeighbourRows.__module__ = "lanefold"

@@ -52,6 +52,8 @@ def _converted(call: Call) -> Arguments:
     if call.index and isinstance(inputs[1], np.ndarray) and inputs[1].dtype.kind in "fiub":
         inputs = inputs[0], torch.from_numpy(inputs[1]), *inputs[2:]  # They need no second copy.
     library = TorchLibrary(op.name, arguments.first_device((*inputs, call.out)))
+    if op.inputs[-1].name == "radii" and inputs[-1] is not None:  # They take the widened dtype.
+        inputs = tuple(autocast(op, (x,))[0] if isinstance(x, Tensor) else x for x in inputs)
     tensors, _ = unify(op, library, inputs)
     if not op.inputs[0].converts or is_dynamo_compiling() or not is_recorded(tensors):
         return tensors

@@ -157,7 +157,7 @@ class Primitive:
     def _vmap(self, call: Callable[..., Any], info: Any, in_dims: Any, *args: Any) -> Any:
         if self.signature.is_compressed:
             raise NotImplementedError(
-                "radius: vmap needs results of one shape; give it the batch as leading axes"
+                f"{self.name}: vmap needs results of one shape; give it the batch as leading axes"
             )
         bound, shapes = self.signature.batched(info.batch_size, in_dims, args)
         self._check(args, shapes)  # Unchecked, vmap's axis could fill in for a missing one.

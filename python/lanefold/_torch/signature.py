@@ -48,7 +48,8 @@ class Signature:
         self.is_compressed = any(x.core == "S" for x in op.inputs + op.outputs)
         # Exported programs hold these calls, so what was added later has a default, and comes last.
         gained = ("metric", "exclude_self") if op.name.startswith("softmin") else ("metric",)
-        last = ("method", "insists", *TABLES) if op.name.removeprefix("metric_") in SUMS else ()
+        is_sum = op.name.removeprefix("metric_") in SUMS
+        last = ("method", "insists", *TABLES) if is_sum else ("radii",)
         self._defaults = {name: None for name in self.names if name in last} | {
             a.name: a.default for a in op.attributes if a.name in gained + last and a.kind != "text"
         }

@@ -8,15 +8,19 @@ from lanefold._ops.kernels import kernel_matmul
 from lanefold._ops.neighbours import count_within, knn, radius
 from lanefold._ops.pair_reduce import pair_reduce
 from lanefold._ops.pairs import pairs
+from lanefold._ops.sampling import farthest_points
+from lanefold.torch import cluster
 from lanefold.torch._api import abs, cdist, cross, hypot, neg, pdist, sum, vector_norm
 
 __all__ = [
     "Index",
     "abs",
     "cdist",
+    "cluster",
     "count_within",
     "cross",
     "elementwise",
+    "farthest_points",
     "hypot",
     "kernel_matmul",
     "knn",

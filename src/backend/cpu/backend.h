@@ -38,6 +38,7 @@ class CpuBackend : public Backend {
   Planned condensed(const BoundMetric& metric, const TensorSpec& x,
                     const TensorSpec& result) const override;
   Planned search(const Search& search, const SearchSteps& steps) const override;
+  Planned sample(const Sampling& sampling, const SearchSteps& steps) const override;
   Planned pair_list(const PairList& list) const override;
   std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
                                           const void* points,

@@ -44,6 +44,7 @@ class CudaBackend : public Backend {
                     bool scaled_down) const override;
   Planned move(const Move& move) const override;
   Planned search(const Search& search, const SearchSteps& steps) const override;
+  Planned sample(const Sampling& sampling, const SearchSteps& steps) const override;
   std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
                                           const void* points,
                                           const RunOptions& options) const override;

@@ -27,6 +27,12 @@ Embedding norm_embedding(const Points& points, double p, bool root) {
   return embedding;
 }
 
+Embedding::Kernel norm_kernel(const Points& points, double p, bool root) {
+  using enum Embedding::Kernel;
+  if (points.features > kSumBlock || (p != 1 && p != 2 && p != HUGE_VAL)) return kOther;
+  return root && p == 2 ? kGivesRoot : kGivesSum;
+}
+
 Embedding with_scales(Embedding embedding, std::vector<double> scales) {
   for (const double scale : scales) {
     if (scale != 0) embedding.least_scale = std::min(embedding.least_scale, scale);
@@ -93,8 +99,7 @@ std::optional<Embedding> embedding_of(const BoundMetric& metric, const Points& p
   if (metric.formula != nullptr) return metric.formula->embedding;
   if (!(metric.p > 0)) return std::nullopt;
   Embedding embedding = norm_embedding(points, metric.p, metric.root);
-  if (points.features <= kSumBlock && (metric.p == 1 || metric.p == 2 || metric.p == HUGE_VAL))
-    embedding.kernel = metric.root ? Embedding::Kernel::kGivesRoot : Embedding::Kernel::kGivesSum;
+  embedding.kernel = norm_kernel(points, metric.p, metric.root);
   return embedding;
 }
 

@@ -11,6 +11,8 @@ inline double promised_error(DType dtype) { return dtype == DType::kFloat64 ? 1e
 
 /// For a p-norm of the points' differences, with p above 0.
 Embedding norm_embedding(const Points& points, double p, bool root);
+/// For a kernel that adds that norm's terms in the order of the features.
+Embedding::Kernel norm_kernel(const Points& points, double p, bool root);
 
 /// The same, where each feature is first multiplied by its scale. A scale of 0 drops it.
 Embedding with_scales(Embedding embedding, std::vector<double> scales);

@@ -1,6 +1,7 @@
 #include "metrics/engine/pair_steps.h"
 
 #include "metrics/engine/pair_shapes.h"
+#include "metrics/engine/single_pairs.h"
 
 namespace lanefold::detail {
 
@@ -170,15 +171,19 @@ Planned PairSteps::sum_gradients(const Dims& shape, const Dims& slab,
   return sum_over_slabs(*this, metric_.name, shape, slab, gradients, add_parts, above_diagonal);
 }
 
+Window PairSteps::scaled(Script& script, const Window& incoming, const Totals& totals) const {
+  if (!totals.scaled_down) return incoming;
+  const Window weights = script.temporary(computed_, incoming.spec.shape);
+  map(script, multiplied()[computed_], {incoming}, {weights}, {Param{kRetryScale}});
+  return weights;
+}
+
 std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incoming, const Window& x1,
                                            const Window& x2, const Window& distances,
                                            const Totals& totals) const {
   if (backward_) {
-    const Window weights =
-        totals.scaled_down ? script.temporary(computed_, incoming.spec.shape) : incoming;
-    if (totals.scaled_down)
-      map(script, multiplied()[computed_], {incoming}, {weights}, {Param{kRetryScale}});
-    const std::array parts = backward_->gradients(*this, script, weights, x1, x2);
+    const std::array parts =
+        backward_->gradients(*this, script, scaled(script, incoming, totals), x1, x2);
     add_to(*this, script, totals.of[Totals::kParameters], parts[2]);
     return {parts[0], parts[1]};
   }
@@ -194,6 +199,22 @@ std::array<Window, 2> PairSteps::gradients(Script& script, const Window& incomin
   script.add(backend_.gradients(metric_, specs, totals.scaled_down), {incoming, x1, x2, distances},
              {results[0], results[1]});
   return results;
+}
+
+std::array<Window, 2> PairSteps::listed_gradients(Script& script, const Window& incoming,
+                                                  const Window& x1, const Window& x2,
+                                                  const Totals& totals) const {
+  const Dims& shape = x2.spec.shape;
+  if (!backward_ || needed_[2] || !maps_single_pairs(*metric_.formula, shape[2], computed_))
+    return gradients(script, incoming, x1, x2, {}, totals);
+  const Window weights = scaled(script, incoming, totals).reshaped(shape.without_last(1));
+  std::array parts = single_pair_gradients(*this, script, *metric_.formula, weights, {x1, x2},
+                                           {needed_[0], needed_[1]});
+  if (needed_[0] && shape[1] > 1) {
+    const Window each = std::exchange(parts[0], script.temporary(computed_, x1.spec.shape));
+    reduce(script, summed()[computed_], {each}, parts[0]);
+  }
+  return parts;
 }
 
 void PairSteps::add_gradients(Script& script, const Window& incoming, const Window& x1,

@@ -67,12 +67,16 @@ class PairSteps : public Steps {
   std::array<Window, 2> gradients(Script& script, const Window& incoming, const Window& x1,
                                   const Window& x2, const Window& distances,
                                   const Totals& totals) const;
+  /// The same where each row of `x1`, [rows, 1, features], has its own few of `x2`.
+  std::array<Window, 2> listed_gradients(Script& script, const Window& incoming, const Window& x1,
+                                         const Window& x2, const Totals& totals) const;
   /// Adds those gradients to the first two totals. `x1` and `x2` are whole, in any dtype.
   void add_gradients(Script& script, const Window& incoming, const Window& x1, const Window& x2,
                      const Window& distances, const Totals& totals) const;
 
  private:
   SlabLimits staged_limits() const;
+  Window scaled(Script& script, const Window& incoming, const Totals& totals) const;
 
   const Call& call_;
   BoundMetric metric_;

@@ -44,6 +44,12 @@ class Steps {
 
   void map(Script& script, const MapVariant& variant, std::vector<Window> inputs,
            std::vector<Window> outputs, const Params& params = {}) const;
+  /// The same for a formula that was made at run time, in the compute type.
+  void map(Script& script, const graph::Kernel& kernel, std::vector<Window> inputs,
+           std::vector<Window> outputs) const {
+    map(script, backend_.map_variant(kernel, computed_), std::move(inputs), std::move(outputs),
+        kernel.params);
+  }
   /// Reduces the axes of the first input along which `output` repeats.
   void reduce(Script& script, const ReduceVariant& variant, std::vector<Window> inputs,
               const Window& output, const Params& params = {}) const;

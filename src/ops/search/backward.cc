@@ -61,7 +61,8 @@ class Choices {
     FindOwners find{};
     find.stride = call.input(4).byte_strides[0];
     find.owner_count = call.input(4).count() - 1;
-    find.rows = owners_.spec.count();
+    find.pairs = owners_.spec.count();
+    find.rows = ceil_div(find.pairs, FindOwners::kRun);
     steps.move(script, find, {owners_, input_window(call, 4, Role::kFixed)});
   }
 
@@ -157,7 +158,7 @@ void add_gradients(const Call& call, const PairSteps& steps, Script& script, con
   }
 
   const auto parts =
-      steps.gradients(script, weights.reshaped({rows, 1, k}), x1, chosen, {}, totals);
+      steps.listed_gradients(script, weights.reshaped({rows, 1, k}), x1, chosen, totals);
   // A formula may ignore the NaN that a bad index gathers.
   if (steps.has_derived_gradient() && totals.of[0]) {
     const Window marks = script.temporary(steps.computed(), {rows, 1, 1});

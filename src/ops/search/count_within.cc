@@ -26,7 +26,7 @@ Planned plan_counts(Call call, TensorSpec counts) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(count_within,
-                 {.inputs = search_inputs(),
+                 {.inputs = within_inputs(false),
                   .outputs = {"counts"},
                   .attributes = search_attributes({{"r", AttributeSchema::Kind::kReal, {}}}),
                   .dtypes = kFloats,
@@ -39,8 +39,9 @@ LANEFOLD_PLANNED(count_within,
 
 Tensor count_within(const ConstView& x1, const ConstView& x2, double r,
                     const RadiusOptions& options) {
-  return ops::count_within()(detail::search_operands(x1, x2, options),
-                             detail::attributes_from(options, {{"r", r}}),
+  std::vector<OptionalInput> inputs = detail::search_operands(x1, x2, options);
+  inputs.push_back(options.radii);
+  return ops::count_within()(inputs, detail::attributes_from(options, {{"r", r}}),
                              {.progress = options.progress})[0]
       .value();
 }

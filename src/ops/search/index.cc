@@ -12,7 +12,8 @@ RadiusOptions within_options(std::string_view op, const QueryOptions& options, c
   return {.exclude_self = options.exclude_self,
           .progress = options.progress,
           .metric = metric,
-          .method = method};
+          .method = method,
+          .radii = options.radii};
 }
 
 }  // namespace
@@ -33,6 +34,7 @@ Index::Index(const ConstView& points, const IndexOptions& options)
 const Metric& Index::metric() const { return detail::index_of(points_.spec).metric; }
 
 Neighbours Index::knn(const ConstView& x1, int64_t k, const QueryOptions& options) const {
+  if (options.radii) detail::fail<ValueError>("knn", "it takes max_distance, and no radii");
   return lanefold::knn(x1, points_, k,
                        {.exclude_self = options.exclude_self,
                         .progress = options.progress,

@@ -6,30 +6,23 @@ namespace {
 
 class Keeper : public Consumer {
  public:
-  explicit Keeper(PairFilter filter)
-      : Consumer({.kept = Demand::Kept::kFills}), filter_(std::move(filter)) {}
+  using Consumer::Consumer;
 
-  void take(Query& query) const override {
-    if (filter_) filter_(query);
-    query.shelf->keep(query);
-  }
+  void take(Query& query) const override { query.shelf->keep(query); }
   void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
     for (Query& query : queries) {
       take(query);
       query.shelf->close(query);
     }
   }
-
- private:
-  PairFilter filter_;
 };
 
 }  // namespace
 
-Planned plan_keeping(Call call, PairFilter filter) {
+Planned plan_keeping(Call call, Consumer::Demand demand) {
   call.outputs.clear();
-  return plan_search(call, std::make_shared<Keeper>(std::move(filter)),
-                     call.attribute<double>("r"));
+  demand.kept = Consumer::Demand::Kept::kFills;
+  return plan_search(call, std::make_shared<Keeper>(demand), call.attribute<double>("r"));
 }
 
 }  // namespace lanefold::detail

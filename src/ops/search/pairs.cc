@@ -103,9 +103,9 @@ Planned plan_pairs(const Call& call, const Machine& /*machine*/) {
        .limit = largest_kept(r, call.dtype),
        .half = call.attribute<bool>("half"),
        .plan_keeping =
-           [call](const PairList::Among& among, const PairFilter& filter) {
+           [call](const PairList::Among& among, const Consumer::Demand& demand) {
              return keeping_integers([&](const Call& search) {
-               return plan_keeping(search, filter);
+               return plan_keeping(search, demand);
              })(search_call(call, among));
            },
        .plan_counts =

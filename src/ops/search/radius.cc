@@ -72,12 +72,6 @@ class CompressedRows : public SortedLists {
   int64_t start_stride_;
 };
 
-std::vector<InputSchema> radius_inputs() {
-  std::vector<InputSchema> inputs = search_inputs();
-  inputs.push_back({.name = "starts", .dtype = DType::kInt64, .core = "S"});
-  return inputs;
-}
-
 void check_radius(const Call& call) {
   check_within(call);
   require_starts(call, call.input(Search::kStarts), pair_shape(call, 0));
@@ -103,7 +97,7 @@ Progress half_of(const Progress& progress, int64_t pass) {
 LANEFOLD_PLANNED(radius_starts, starts_schema(), check_within, keeping_integers(plan_starts));
 
 LANEFOLD_PLANNED(radius,
-                 {.inputs = radius_inputs(),
+                 {.inputs = within_inputs(true),
                   .outputs = {"dist", "index"},
                   .attributes = search_attributes({{"r", AttributeSchema::Kind::kReal, {}},
                                                    {"total", AttributeSchema::Kind::kInteger, {}}}),
@@ -121,6 +115,7 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
     return built_in("radius", starts_schema(), check_within, keeping_integers(plan_starts));
   });
   std::vector<OptionalInput> inputs = search_operands(x1, x2, options);
+  inputs.push_back(options.radii);
   std::vector<Attribute> attributes = attributes_from(options, {{"r", r}});
   KeptPairs kept;
   const Tensor starts =
@@ -130,7 +125,7 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
   const int64_t total =
       backend->read(static_cast<const int64_t*>(starts.data) + starts.spec.count() - 1);
   backend->require_room(total, 8 + (kFloats.contains(x1.spec.dtype) ? size_of(x1.spec.dtype) : 8));
-  inputs.emplace_back(starts);
+  inputs.emplace(inputs.end() - 1, starts);
   attributes.push_back({"total", total});
   const auto results =
       ops::radius()(inputs, attributes, {.progress = half_of(options.progress, 1), .kept = &kept});

@@ -63,6 +63,42 @@ class StepsOfCall : public SearchSteps {
   const BoundMetric& metric_;
 };
 
+// The metric that the call names, or else the p-norm that its p and root describe.
+Metric chosen_metric(const Call& call) {
+  const auto* const given = std::get_if<Metric>(&call.value("metric"));
+  if (given != nullptr && given->choice().family != nullptr) return *given;
+  return norm_metric(call.attribute<double>("p"), call.attribute<bool>("root"));
+}
+
+// Null unless the call gives each row a radius of its own.
+const OptionalSpec* radii_of(const Call& call) {
+  return call.schema->inputs.back().name == "radii" && call.inputs.back() ? &call.inputs.back()
+                                                                          : nullptr;
+}
+
+Search search_of(const Call& call, std::shared_ptr<const Consumer> consumer,
+                 std::optional<double> limit) {
+  Search search = search_under(call, std::move(consumer), pair_shape(call, 0));
+  search.exclude_self = call.attribute<bool>("exclude_self");
+  // No distance is -0, which would come before 0.
+  if (limit) search.limit = largest_kept(*limit, call.dtype) + 0.0;
+  std::ranges::copy(call.inputs, search.specs.begin());
+  if (const OptionalSpec* const radii = radii_of(call)) {
+    search.specs[call.inputs.size() - 1] = std::nullopt;
+    TensorSpec& each = search.specs[Search::kRadii].emplace(radii->value());
+    each.shape.push_back(1);
+    each.byte_strides.push_back(0);
+  }
+  std::ranges::copy(call.outputs, search.specs.begin() + Search::kResults);
+  // An index's structure serves only the metric that it was made for.
+  TensorSpec& points = search.specs[Search::kPoints].value();
+  if (points.index && index_of(points).metric != chosen_metric(call)) points.index = nullptr;
+  search.find_clouds();
+  return search;
+}
+
+}  // namespace
+
 SearchMethod method_of(const Call& call) {
   if (std::ranges::count(call.schema->attributes, "method", &AttributeSchema::name) == 0)
     return SearchMethod::kAuto;
@@ -74,41 +110,33 @@ SearchMethod method_of(const Call& call) {
   return static_cast<SearchMethod>(method);
 }
 
-// The metric that the call names, or else the p-norm that its p and root describe.
-Metric chosen_metric(const Call& call) {
-  const auto* const given = std::get_if<Metric>(&call.value("metric"));
-  if (given != nullptr && given->choice().family != nullptr) return *given;
-  return norm_metric(call.attribute<double>("p"), call.attribute<bool>("root"));
-}
-
-Search search_of(const Call& call, std::shared_ptr<const Consumer> consumer,
-                 std::optional<double> limit) {
+Search search_under(const Call& call, std::shared_ptr<const Consumer> consumer, const Dims& shape) {
   Search search{.op = std::string(call.name),
                 .consumer = std::move(consumer),
-                .shape = pair_shape(call, 0),
+                .shape = shape,
                 .dtype = call.dtype,
                 .metric = metric_of(call),
                 .method = method_of(call),
-                .exclude_self = call.attribute<bool>("exclude_self"),
                 .keeps_integers = call.keeps_integers};
   search.embedding = embedding_of(search.metric, points_of(call));
-  // No distance is -0, which would come before 0.
-  if (limit) search.limit = largest_kept(*limit, call.dtype) + 0.0;
-  std::ranges::copy(call.inputs, search.specs.begin());
-  std::ranges::copy(call.outputs, search.specs.begin() + Search::kResults);
-  // An index's structure serves only the metric that it was made for.
-  TensorSpec& points = search.specs[Search::kPoints].value();
-  if (points.index && index_of(points).metric != chosen_metric(call)) points.index = nullptr;
-  search.find_clouds();
   return search;
 }
 
-}  // namespace
+std::unique_ptr<SearchSteps> steps_of(const Call& call, const BoundMetric& metric) {
+  return std::make_unique<StepsOfCall>(call, metric);
+}
 
 std::vector<InputSchema> search_inputs() {
   InputSchema points = converted("x2", "RM");
   points.takes_index = true;
   return with_clouds({converted("x1", "PM"), points});
+}
+
+std::vector<InputSchema> within_inputs(bool has_starts) {
+  std::vector<InputSchema> inputs = search_inputs();
+  if (has_starts) inputs.push_back({.name = "starts", .dtype = DType::kInt64, .core = "S"});
+  inputs.push_back({.name = "radii", .optional = true, .core = "P"});
+  return inputs;
 }
 
 std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own) {
@@ -135,8 +163,13 @@ void check_limit(const Call& call, std::string_view name) {
 
 void check_within(const Call& call) {
   if (call.value("r").index() == 0) fail<ValueError>(call.name, "the attribute r is missing");
-  check_search(call);
+  const Dims rows = check_search(call).without_last(1);
   check_limit(call, "r");
+  const OptionalSpec* const radii = radii_of(call);
+  if (radii != nullptr &&
+      (radii->value().rank() == 0 || broadcast_shapes(rows, radii->value().shape) != rows))
+    fail<ValueError>(call.name, "r must be one number or have one for each query, shape ", rows,
+                     ", got ", radii->value().shape);
 }
 
 void require_starts(const Call& call, const TensorSpec& starts, const Dims& pairs) {

@@ -5,13 +5,15 @@
 #include "metrics/engine/pair_shapes.h"
 #include "metrics/engine/pair_steps.h"
 #include "operator/clouds.h"
-#include "schedule/pair_list.h"
+#include "schedule/kept_pairs.h"
 #include "schedule/search.h"
 
 namespace lanefold::detail {
 
 /// x1, x2, and the optional lengths and offsets.
 std::vector<InputSchema> search_inputs();
+/// Those, then the starts of compressed rows, and the optional radii.
+std::vector<InputSchema> within_inputs(bool has_starts);
 /// The attributes of a metric, with these and then exclude_self and method among them.
 std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own);
 
@@ -27,13 +29,20 @@ inline constexpr auto kDistancesAndIndices = [](DType dtype, size_t output) {
   return output == 0 ? dtype : DType::kInt64;
 };
 
+/// Throws ValueError for a bad number.
+SearchMethod method_of(const Call& call);
+/// A search under the call's metric and method, with no operands yet.
+Search search_under(const Call& call, std::shared_ptr<const Consumer> consumer, const Dims& shape);
+/// They refer to both arguments.
+std::unique_ptr<SearchSteps> steps_of(const Call& call, const BoundMetric& metric);
+
 Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
                     std::optional<double> limit);
 /// For a search within r whose result is `counts`, shaped [..., P], in place of the call's own.
 Planned plan_counts(Call call, TensorSpec counts);
 
 /// For one that fills the run's KeptPairs, on the host, and has no other result.
-Planned plan_keeping(Call call, PairFilter filter = nullptr);
+Planned plan_keeping(Call call, Consumer::Demand demand = {});
 
 struct IndexOfMetric : IndexedPoints {
   Metric metric;

@@ -5,6 +5,10 @@
 #include "lanefold/detail/core/pair_operand.h"
 #include "lanefold/detail/expr/pairs.h"
 
+namespace lanefold::detail {
+struct SampleCloud;
+}
+
 namespace lanefold::detail::cuda {
 
 /// Every kernel's block size.
@@ -171,6 +175,8 @@ struct ThinArgs : PairArgs {
 struct RowList {
   int64_t first, end;
   int64_t start, capacity;
+  /// The largest distance that is kept. NaN, which sorts last, keeps all.
+  double limit;
 };
 
 /// A warp scans the columns for the rows that fill kScanRowBytes with one feature each.
@@ -196,12 +202,31 @@ struct ScanArgs : PairArgs {
   /// Empty places hold the index -1.
   std::byte* distances;
   int64_t* indices;
-  /// The largest distance that is kept. NaN, which sorts last, keeps all.
+  /// As in a RowList, for all rows.
   double limit;
   /// How many candidates of a row are worth a merge.
   int worth_merging;
   bool counts;
   bool exclude_self;
+};
+
+/// The rows and the columns are the same points. Blocks are numbered by cloud and then by split.
+struct FarthestArgs : PairArgs {
+  const SampleCloud* clouds;
+  int64_t cloud_count;
+  int splits;
+  /// Step -1 sets the keys, and each later one takes a sample.
+  int64_t first_step, end_step;
+  /// A SampleKey for each point, and for each of the last two steps each block's best point.
+  void* keys;
+  void* bests;
+  /// Dense, with `places` for each batch entry.
+  void* distances;
+  int64_t* indices;
+  int64_t places;
+  int element_bytes;
+  bool holds_floats;
+  bool is_packed;
 };
 
 struct MetricKernels {
@@ -215,6 +240,7 @@ struct MetricKernels {
   /// Compiled only for the lightest formulas.
   Kernel scan = {};
   Kernel short_scan = {};
+  Kernel farthest = {};
 };
 
 /// A block sums the terms of kGradientTile rows, over that many columns at a time.

@@ -46,7 +46,7 @@ struct ScanKernel : KernelBody<ScanArgs> {
 
   static LANEFOLD_DEVICE RowList list_at(const Args& args, int64_t number) {
     if (args.lists != nullptr) return args.lists[number];
-    return {0, args.columns.size, number * args.k, args.k};
+    return {0, args.columns.size, number * args.k, args.k, args.limit};
   }
   static LANEFOLD_DEVICE List entries_of(const Args& args, const RowList& place, int64_t number) {
     return {reinterpret_cast<T*>(args.distances) + place.start, args.indices + place.start,
@@ -99,9 +99,10 @@ struct ScanKernel : KernelBody<ScanArgs> {
         const RowList list = list_at(args, number_of(lane_index()));
         first = static_cast<int>(list.first);
         end = list.capacity > 0 || args.counts ? static_cast<int>(list.end) : 0;
+        bound = bound_for(args, static_cast<T>(list.limit));
+        worst = {Order::of(static_cast<T>(list.limit)), std::numeric_limits<int>::max()};
       }
-      bound = bound_for(args, static_cast<T>(args.limit));
-      LANEFOLD_UNROLL_ALL for (uint32_t& each : bounds) each = bound;
+      LANEFOLD_UNROLL_ALL for (int i = 0; i < kRows; ++i) bounds[i] = shuffle(bound, i);
     }
 
     LANEFOLD_DEVICE int64_t number_of(int row) const {

@@ -1,6 +1,7 @@
 // Compiles a definition's CUDA kernels, and leaves them where its Operator will look.
 #pragma once
 
+#include "lanefold/detail/cuda/farthest_kernel.h"
 #include "lanefold/detail/cuda/few_kernel.h"
 #include "lanefold/detail/cuda/gradient_kernel.h"
 #include "lanefold/detail/cuda/map_kernel.h"
@@ -42,6 +43,7 @@ constexpr MetricKernels kernels_for(Fold<Initial, Step, kParams, Rest...> reques
   if constexpr (kCost<Step> <= 4) {
     kernels.scan = kKernelOf<ScanKernel<Request>>;
     kernels.short_scan = kKernelOf<ShortScanKernel<Request>>;
+    kernels.farthest = kKernelOf<FarthestKernel<Request>>;
   }
   return kernels;
 }

@@ -7,7 +7,7 @@ namespace lanefold {
 
 // The first four take x1, x2 and then, optionally, lengths1, lengths2, offsets1 and offsets2,
 // which KnnOptions describes. Their attributes are those of knn, with `method`, a SearchMethod's
-// number.
+// number. Those with r take the optional radii of RadiusOptions last.
 namespace ops {
 /// -> (dist, index), with k and max_distance.
 LANEFOLD_API const Operator& nearest();
@@ -15,7 +15,7 @@ LANEFOLD_API const Operator& nearest();
 LANEFOLD_API const Operator& count_within();
 /// -> starts, with r.
 LANEFOLD_API const Operator& radius_starts();
-/// With starts as its last input -> (dist, index), with r and total, the last of the starts.
+/// With starts before the radii -> (dist, index), with r and total, the last of the starts.
 LANEFOLD_API const Operator& radius();
 /// (grad, x1, x2, index, starts) -> (grad_x1, grad_x2), with needs_x1 and needs_x2.
 LANEFOLD_API const Operator& radius_backward();
@@ -31,6 +31,8 @@ struct RadiusOptions {
   SearchMethod method = SearchMethod::kAuto;
   std::array<OptionalInput, 2> lengths = {};
   std::array<OptionalInput, 2> offsets = {};
+  /// A further limit for each row of x1, as [..., P] in the points' dtype. r may then be infinity.
+  OptionalInput radii = std::nullopt;
 };
 
 /// Row i of x1, counted in C order, has the entries from starts[i] up to starts[i + 1], nearest
@@ -62,11 +64,12 @@ struct IndexOptions {
   SearchMethod method = SearchMethod::kAuto;
 };
 
-/// As in KnnOptions. Only `knn` takes max_distance.
+/// As in KnnOptions. Only `knn` takes max_distance, and only the others take radii.
 struct QueryOptions {
   bool exclude_self = false;
   double max_distance = HUGE_VAL;
   Progress progress = nullptr;
+  OptionalInput radii = std::nullopt;
 };
 
 /// A copy of some points, prepared once for any number of searches from any threads. Copies of an

@@ -21,6 +21,8 @@ _FIXED = {
 # The distances that a backward call may be given. They only save work, so they are left out if
 # they have another dtype than the call, and with it other digits.
 _EARLIER_RESULT = "dist"
+# As one `r` is, these are rounded to the call's dtype, and have no say in it.
+_RADII = "radii"
 
 
 def library_of(op: str, arrays: Sequence[Any]) -> Library:
@@ -96,7 +98,7 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
             _check_fixed(op.name, operand, library.dtype_name(arrays[name]))
             continue
         _check_dtype(op, name, library.dtype_name(arrays[name]))
-        if name != _EARLIER_RESULT or not operand.optional:
+        if name not in (_EARLIER_RESULT, _RADII) or not operand.optional:
             required.append(name)
 
     # Python's own numbers go in as they came, because they promote more weakly than arrays.
@@ -114,6 +116,8 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
         )
         if array is None:
             operands.append(None)
+        elif name == _RADII:
+            operands.append(_rounded_radii(library, given[name], array, dtype))
         elif isinstance(given[name], (list, tuple)) and name in required and not keeps_integers:
             operands.append(library.cast_list(name, given[name], array, dtype))
         elif operand.converts and array.ndim > 0:
@@ -124,6 +128,12 @@ def unify(op: Schema, library: Library, inputs: tuple[Any, ...]) -> tuple[tuple[
             _check_same_shape(op.name, name, array, arrays[required[0]])
             operands.append(None)
     return tuple(operands), dtype
+
+
+def _rounded_radii(library: Library, given: Any, array: Any, dtype: str) -> Any:
+    if isinstance(given, (list, tuple)):
+        return library.cast_list("r", given, array, dtype)
+    return library.cast("r", array, dtype)
 
 
 def _check_same_shape(op: str, name: str, array: Any, model: Any) -> None:

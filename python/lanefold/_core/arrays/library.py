@@ -116,13 +116,19 @@ def without_repeats(array: Any, strides: tuple[int, ...]) -> Any:
     return array[(*(slice(0, 1) if stride == 0 else slice(None) for stride in strides), ...)]
 
 
-def flat_values(array: Any) -> Any:
-    """The values of any library's array, as a flat NumPy array of float64."""
+def host_array(array: Any) -> Any:
+    """The values of any library's array, in NumPy. A tensor's 16-bit floats become float32."""
     if hasattr(array, "detach"):
-        array = array.detach().cpu().double()
+        array = array.detach().cpu()
+        array = array.float() if array.is_floating_point() and array.dtype.itemsize <= 2 else array
     elif hasattr(array, "__cuda_array_interface__"):
         array = array.get()
-    return np.asarray(array, np.float64).ravel()
+    return np.asarray(array)
+
+
+def flat_values(array: Any) -> Any:
+    """The same, flat and as float64."""
+    return np.asarray(host_array(array), np.float64).ravel()
 
 
 def host_values(op: str, name: str, value: Any, is_host: bool, device: Any) -> Any:

@@ -13,37 +13,6 @@ namespace {
 
 using spatial::Images;
 
-// Which pairs stay is hard to predict, so this takes no branch.
-void keep_where(Query& query, auto is_kept) {
-  int64_t size = 0;
-  for (const Neighbour entry : std::span(query.entries, query.size)) {
-    query.entries[size] = entry;
-    size += is_kept(entry.column) ? 1 : 0;
-  }
-  query.size = size;
-}
-
-PairFilter filter_of(const Images& images, bool half) {
-  if (!half) {
-    return [&images](Query& query) {
-      Neighbour* const end = query.entries + query.size;
-      Neighbour* const own =
-          std::ranges::find(query.entries, end, images.point_starts[query.row], &Neighbour::column);
-      if (own != end) *own = query.entries[--query.size];
-    };
-  }
-  return [&images](Query& query) {
-    const int64_t first = images.point_starts[query.row];
-    const int64_t count = images.point_starts[query.row + 1] - first;
-    keep_where(query, [&](int64_t column) {
-      if (static_cast<uint64_t>(column - first) >= static_cast<uint64_t>(count))
-        return column > first;
-      using Signed = std::array<int32_t, spatial::kMostCellFeatures>;
-      return std::bit_cast<Signed>(images.shift_of(query.row, column)) > Signed{};
-    });
-  };
-}
-
 // Images are float64. This is the largest of their distances that is within r once it is rounded.
 double reach_of(const PairList& list) {
   if (list.dtype == DType::kFloat64 || std::isinf(list.limit)) return list.limit;
@@ -60,11 +29,8 @@ class Lister {
         list_.has_cell() ? TensorSpec(DType::kFloat64, list_.points().shape) : list_.points();
     const OptionalSpec& offsets = list_.inputs[PairList::kOffsets];
     among_ = {{points, points, {}, {}, offsets, offsets}, list_.r, true};
-    const auto later = [](Query& query) {
-      keep_where(query, [row = query.row](int64_t column) { return column > row; });
-    };
     // With a cell this plan only describes the search, whose size depends on the data.
-    open_ = list_.plan_keeping(among_, list_.half ? PairFilter(later) : nullptr);
+    open_ = list_.plan_keeping(among_, {.only_later = list_.half});
     const std::string method = open_->summary().method;
     // A screen's order depends on the threads, and with many features so does the choice of a tree.
     sorts_ = list_.features() > 16 || (method != "tree" && method != "brute");
@@ -139,10 +105,9 @@ class Lister {
     PairList::Among among{among_.inputs, reach, false};
     among.inputs[1] = TensorSpec(DType::kFloat64, {std::ssize(images.images), images.features});
     if (among.inputs[5]) among.inputs[5] = TensorSpec(DType::kInt64, {list_.clouds() + 1});
-    const Planned search = list_.plan_keeping(among, filter_of(images, list_.half));
-    int64_t finite = 0;
-    for (int64_t row = 0; row < list_.rows(); ++row)
-      finite += images.point_starts[row + 1] > images.point_starts[row] ? 1 : 0;
+    const Planned search = list_.plan_keeping(
+        among, {.own_columns = images.own_columns.data(), .only_later = list_.half});
+    const int64_t finite = list_.rows() - std::ranges::count(images.own_columns, -1);
     find(*search, among,
          {{images.rows.data(), images.columns.data(), nullptr, nullptr,
            args.inputs[PairList::kOffsets], images.cloud_starts.data()},

@@ -146,6 +146,14 @@ bool tree_fits_call(const Search& search, const Machine& machine) {
 
 }  // namespace
 
+void require_method(const Search& search) {
+  if (const std::string objection = objection_to(search.method, search); !objection.empty()) {
+    fail<ValueError>(search.op, "the method ",
+                     search.method == SearchMethod::kTree ? "tree" : "screen", " cannot serve ",
+                     objection, "; use auto or brute");
+  }
+}
+
 Prices prices_of(const Search& search, const Machine& machine) {
   return Costs(search, machine).prices();
 }
@@ -164,11 +172,7 @@ Choice choose(const Search& search, const Machine& machine, bool is_kept) {
   const auto alone = [&](SourceKind source) { return only(source, search, machine); };
   const auto serves = [&](SearchMethod method) { return objection_to(method, search).empty(); };
   if (search.method == SearchMethod::kBrute) return alone(SourceKind::kAll);
-  if (search.method != SearchMethod::kAuto && !serves(search.method)) {
-    fail<ValueError>(search.op, "the method ",
-                     search.method == SearchMethod::kTree ? "tree" : "screen", " cannot serve ",
-                     objection_to(search.method, search), "; use auto or brute");
-  }
+  if (search.method != SearchMethod::kAuto) require_method(search);
   if (!search.embedding || search.features() == 0 || clouds.points() == 0 ||
       clouds.positions() == 0)
     return alone(SourceKind::kAll);

@@ -147,7 +147,7 @@ void Exact::flush() {
   used_ = 0;
 }
 
-void Exact::add_all(std::span<Query*> queries, const Source& points, Range columns) {
+void Exact::in_blocks(int64_t all_rows, auto row_at, Range columns, auto copy_columns, auto visit) {
   flush();
   const auto kernel_for = [&](int64_t rows, int64_t count) -> const Kernel& {
     const int64_t narrow = kernels_.blocks.front().columns;
@@ -158,32 +158,47 @@ void Exact::add_all(std::span<Query*> queries, const Source& points, Range colum
     return *std::find_if(kernels_.blocks.rbegin(), kernels_.blocks.rend(), fits);
   };
   const int64_t room = kernels_.blocks.back().rows;
-  for (int64_t first = 0; first < std::ssize(queries) && columns.count > 0; first += room) {
-    const int64_t rows = std::min(room, std::ssize(queries) - first);
-    for (int64_t i = 0; i < rows; ++i) copy(0, queries[first + i]->features, 0, i, 1);
+  for (int64_t first = 0; first < all_rows && columns.count > 0; first += room) {
+    const int64_t rows = std::min(room, all_rows - first);
+    for (int64_t i = 0; i < rows; ++i) copy(0, row_at(first + i), 0, i, 1);
     pad(0, rows, std::min(room, (2 * rows) + 16));
     for (Range piece{columns.first, 0}; piece.end() < columns.end();) {
       const int64_t left = columns.end() - piece.end();
       const int64_t width = kernel_for(1, left).columns;
       piece = {piece.end(), std::min(left, width)};
-      copy(1, points.at(piece.first, 0).data, points.row_stride, 0, piece.count);
+      copy_columns(piece);
       pad(1, piece.count, width);
       for (int64_t row = 0; row < rows;) {
         const Kernel& kernel = kernel_for(rows - row, left);
         // A last, short strip starts early enough to stay within the copied rows.
         const int64_t top = std::min(row, room - kernel.rows);
         run(kernel, top, 0);
-        for (; row < std::min(rows, top + kernel.rows); ++row) {
-          Query& query = *queries[first + row];
-          const int64_t at = (row - top) * width;
-          if (kernels_.is_double)
-            offer_all(query, reinterpret_cast<double*>(distances_) + at, piece, kernels_.scan);
-          else
-            offer_all(query, reinterpret_cast<float*>(distances_) + at, piece, kernels_.scan);
-        }
+        for (; row < std::min(rows, top + kernel.rows); ++row)
+          visit(first + row, piece,
+                distances_ + ((row - top) * width * (kernels_.is_double ? 8 : 4)));
       }
     }
   }
+}
+
+void Exact::add_all(std::span<Query*> queries, const Source& points, Range columns) {
+  in_blocks(
+      std::ssize(queries), [&](int64_t row) { return queries[row]->features; }, columns,
+      [&](Range some) { copy(1, points.at(some.first, 0).data, points.row_stride, 0, some.count); },
+      [&](int64_t row, Range some, const std::byte* found) {
+        if (kernels_.is_double)
+          offer_all(*queries[row], reinterpret_cast<const double*>(found), some, kernels_.scan);
+        else
+          offer_all(*queries[row], reinterpret_cast<const float*>(found), some, kernels_.scan);
+      });
+}
+
+void Exact::measure(int64_t rows, const std::function<const std::byte*(int64_t)>& row_at,
+                    std::span<const std::byte* const> columns, const Visit& visit) {
+  const auto copy_columns = [&](Range some) {
+    for (int64_t i = 0; i < some.count; ++i) copy(1, columns[some.first + i], 0, i, 1);
+  };
+  in_blocks(rows, std::cref(row_at), {0, std::ssize(columns)}, copy_columns, std::cref(visit));
 }
 
 }  // namespace lanefold::detail::cpu

@@ -41,6 +41,11 @@ class Exact {
   void flush();
   /// Offers every column to every query.
   void add_all(std::span<Query*> queries, const Source& points, Range columns);
+  /// `found` has the compute type, for one row and some of the columns.
+  using Visit = std::function<void(int64_t row, Range some, const std::byte* found)>;
+  /// Gives the distances of all pairs of some scattered rows and columns.
+  void measure(int64_t rows, const std::function<const std::byte*(int64_t)>& row_at,
+               std::span<const std::byte* const> columns, const Visit& visit);
 
  private:
   struct Group {
@@ -49,6 +54,7 @@ class Exact {
   };
 
   void copy(int side, const std::byte* from, int64_t row_stride, int64_t place, int64_t rows) const;
+  void in_blocks(int64_t all_rows, auto row_at, Range columns, auto copy_columns, auto visit);
   void pad(int side, int64_t place, int64_t end) const;
   void run(const ExactKernels::Kernel& kernel, int64_t first_row, int64_t first_column) const;
 

@@ -26,9 +26,11 @@ void with_tree(SourceKind source, auto visit) {
   if (source == SourceKind::kDoubleTree) visit.template operator()<double>();
 }
 
-// Sorting the queries gains nothing if the tree is one leaf.
+// Sorting the queries gains nothing if the tree is one leaf, or for one query, unless a long list
+// needs to know its leaf.
 bool sorts_queries(const SearchJob& job) {
-  return is_tree(job.source) && job.clouds().columns > kMostLeafPoints;
+  return is_tree(job.source) && job.clouds().columns > kMostLeafPoints &&
+         (job.clouds().positions() > 1 || job.most_kept() >= kLongestList);
 }
 
 class Phases {

@@ -4,13 +4,10 @@
 #include "backend/cpu/pair_driver.h"
 #include "backend/cpu/pairwise/job.h"
 #include "backend/cpu/search/exact.h"
+#include "backend/cpu/search/loops.h"
 #include "backend/cpu/search/row_reader.h"
 
 namespace lanefold::detail::cpu {
-
-/// A smaller sum may have underflowed, so the metric's kernel may compute it again with scaling.
-template <class T>
-inline constexpr double kLeastExact = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
 
 enum class SourceKind : uint8_t {
   kAll,

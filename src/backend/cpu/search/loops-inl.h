@@ -23,9 +23,12 @@ HWY_INLINE uint32_t bits_of([[maybe_unused]] D d, hn::Mask<D> mask) {
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE
 
+#include "backend/cpu/search/deal_loop-inl.h"
 #include "backend/cpu/search/rank_loop-inl.h"
 #include "backend/cpu/search/screen_loops-inl.h"
 #include "backend/cpu/search/tree_loops-inl.h"
+// Buckets take the steps of their norms from the tree.
+#include "backend/cpu/sampling/bucket_loops-inl.h"
 HWY_AFTER_NAMESPACE();
 
 namespace lanefold::detail::cpu {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/sampling/buckets.h"
 #include "core/arithmetic.h"
 #include "core/platform/platform.h"
 #include "core/threads/run_context.h"
@@ -22,7 +23,13 @@ using Norm = Embedding::Norm;
 
 template <class U, Norm kNorm>
 TreeLoops<U> loops_of_norm(const Embedding& embedding, CpuTarget target) {
-  if (!embedding.periods.empty()) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, 0>);
+  if (!embedding.periods.empty()) {
+    if constexpr (kNorm == Norm::kSquares) {
+      if (embedding.dimensions == 3)
+        return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, 3>);
+    }
+    return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, 0>);
+  }
   if constexpr (kNorm == Norm::kSquares) {
     if (embedding.dimensions == 2) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 2>);
     if (embedding.dimensions == 3) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 3>);
@@ -37,6 +44,19 @@ TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target) {
   if (embedding.norm == Norm::kSum) return loops_of_norm<U, Norm::kSum>(embedding, target);
   if (embedding.norm == Norm::kLargest) return loops_of_norm<U, Norm::kLargest>(embedding, target);
   return loops_of_norm<U, Norm::kSquares>(embedding, target);
+}
+
+template <class T>
+BucketLoops<T> bucket_loops(Norm norm, int64_t dimensions, CpuTarget target) {
+  if (norm == Norm::kSum) return LANEFOLD_KERNEL_FOR(target, BucketWalk<T, Norm::kSum, 0>);
+  if (norm == Norm::kLargest) return LANEFOLD_KERNEL_FOR(target, BucketWalk<T, Norm::kLargest, 0>);
+  if (dimensions == 3) return LANEFOLD_KERNEL_FOR(target, BucketWalk<T, Norm::kSquares, 3>);
+  return LANEFOLD_KERNEL_FOR(target, BucketWalk<T, Norm::kSquares, 0>);
+}
+
+template <class U>
+DealLoops<U> deal_loops(CpuTarget target) {
+  return LANEFOLD_KERNEL_FOR(target, Dealing<U>);
 }
 
 template <class U>
@@ -55,6 +75,10 @@ ScreenLoops<T> screen_loops(CpuTarget target) {
 
 template TreeLoops<float> tree_loops(const Embedding&, CpuTarget);
 template TreeLoops<double> tree_loops(const Embedding&, CpuTarget);
+template BucketLoops<float> bucket_loops(Norm, int64_t, CpuTarget);
+template BucketLoops<double> bucket_loops(Norm, int64_t, CpuTarget);
+template DealLoops<float> deal_loops(CpuTarget);
+template DealLoops<double> deal_loops(CpuTarget);
 template RankLoop<float> rank_loop(CpuTarget);
 template RankLoop<double> rank_loop(CpuTarget);
 template ScreenLoops<float> screen_loops(CpuTarget);

@@ -18,6 +18,16 @@ using spatial::RankLoop;
 using spatial::Rounded;
 using spatial::Tree;
 
+/// A smaller sum may have underflowed, so the metric's kernel may compute it again with scaling.
+template <class T>
+inline constexpr double kLeastExact = sizeof(T) == 4 ? 0x1p-70 : 0x1p-900;
+/// Coordinates and norms between these have squares that neither underflow nor overflow, and that
+/// no kernel rescales for being large.
+template <class U>
+inline constexpr double kTinyNorm = sizeof(U) == 4 ? 0x1p-55 : 0x1p-480;
+template <class U>
+inline constexpr double kHugeNorm = sizeof(U) == 4 ? 0x1p49 : 0x1p399;
+
 /// The lanes of the widest vector.
 inline constexpr int kMostLanes = 16;
 
@@ -47,7 +57,7 @@ struct Packet {
   // For `within`. It lists one position and one mask of lanes for each vector of values, and hands
   // them over before more than kBatch are listed. Of equal rows it lists only the first
   // `most_copies`.
-  static constexpr int64_t kBatch = 256;
+  static constexpr int64_t kBatch = 512;
   uint32_t* masks = nullptr;
   int64_t most_copies = 0;
   void (*hand_over)(void* context, int64_t count) = nullptr;
@@ -67,6 +77,44 @@ struct TreeLoops {
 
 template <class U>
 TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target);
+
+/// The listed pairs of a packet that need no second look, while they are dealt to its lanes.
+template <class U>
+struct Deal {
+  static constexpr size_t kRoom = Packet<U>::kBatch + kMostLanes;
+
+  /// Of the tree's cloud.
+  int64_t first_column;
+  /// For each listed point: its column, and the lanes that it is surely a pair of.
+  int64_t count;
+  std::array<uint32_t, kRoom> columns;
+  std::array<uint32_t, kRoom> masks;
+  /// The results of the latest loop: places among the listed points, and one lane's pairs.
+  std::array<uint32_t, kRoom> places;
+  std::array<uint32_t, kRoom> own_columns;
+  std::array<U, kRoom> own_values;
+};
+
+struct LaneWants {
+  /// As in a Query.
+  int64_t self;
+  int64_t first_column;
+  bool values;
+  bool roots;
+};
+
+template <class U>
+struct DealLoops {
+  /// Moves the pairs whose values are from `least` to the packet's `certain` from its masks to the
+  /// deal. Lists the places of the points that have other pairs, and returns their count.
+  int64_t (*set_aside)(const Tree<U>& tree, const Packet<U>& packet, int64_t count, U least,
+                       Deal<U>& deal);
+  /// Returns the count of the lane's pairs.
+  int64_t (*take_lane)(const Packet<U>& packet, int lane, LaneWants wants, Deal<U>& deal);
+};
+
+template <class U>
+DealLoops<U> deal_loops(CpuTarget target);
 
 template <class U>
 RankLoop<U> rank_loop(CpuTarget target);

@@ -7,6 +7,9 @@ namespace {
 
 constexpr int64_t kRowsInTask = 4096;
 
+template <class U>
+constexpr double kEpsilon = std::numeric_limits<U>::epsilon();
+
 // A radix sort, since leaves have few bits.
 void sort_by_leaves(uint64_t* order, uint64_t* spare, int64_t count, int depth) {
   constexpr int kBits = 10;
@@ -40,7 +43,7 @@ PlacedTree<U>::PlacedTree(const SearchJob& job, const Cloud& cloud, std::byte* s
 template <class U>
 double PlacedTree<U>::locate(Placer& placer, const RowReader& reader, const std::byte* row, U* to,
                              int64_t stride) const {
-  if (is_exact()) {
+  if (is_exact() && !job_.embedding().place) {
     const U* const values = placer.read<U>(reader, row);
     for (int64_t i = 0; i < this->dimensions; ++i) to[i * stride] = values[i];
     return 0;
@@ -51,13 +54,50 @@ double PlacedTree<U>::locate(Placer& placer, const RowReader& reader, const std:
   return slack;
 }
 
+template <class U>
+TreeBounds PlacedTree<U>::bounds() const {
+  const Embedding& embedding = job_.embedding();
+  const double scale = this->frame->scale;
+  const double axes = real_of(this->dimensions);
+  const bool gives_bits = is_exact() && embedding.kernel != Embedding::Kernel::kOther;
+  // The kernel's own sums differ from its distances only by the root, unless they are tiny.
+  const double rounding = 1 + ((gives_bits ? 2 : axes + 16) * kEpsilon<U>);
+  const double low = (gives_bits ? 1 : embedding.low) / rounding;
+  const double high = (gives_bits ? 1 : embedding.high) * rounding;
+  double slack = (scale * (embedding.slack + this->frame->slack)) +
+                 (length_at(least_trusted(job_)) / low) + (axes * kTinyNorm<U>);
+  if (gives_bits) slack += (embedding.high - 1) * std::sqrt(kLeastExact<U>);
+  for (int64_t axis = 0; embedding.place && axis < this->dimensions; ++axis)
+    slack += 2 * kEpsilon<double> * std::abs(this->centre[axis]);
+  return {low, high, slack, std::min(kHugeNorm<U>, scale * (longest_trusted(job_) / high / 4)),
+          gives_bits};
+}
+
+template <class U>
+double PlacedTree<U>::locate_query(Placer& placer, const TreeBounds& bounds, const std::byte* row,
+                                   U* to, int64_t stride) const {
+  double slack = this->frame->scale * locate(placer, job_.queries, row, to, stride);
+  double size = 0;
+  for (int64_t axis = 0; axis < this->dimensions; ++axis) size += std::abs(to[axis * stride]);
+  // Only a query in the outer half of a period is near a point across its ends. Any other such pair
+  // is so far apart that a relative error covers it.
+  for (size_t axis = 0; axis < job_.embedding().periods.size(); ++axis) {
+    if (std::abs(to[axis * stride] + this->centre[axis]) > period(axis) / 5)
+      slack += 8 * kEpsilon<U> * period(axis);
+  }
+  slack = 1.01 * (slack + bounds.slack + (is_exact() ? 0 : 4 * kEpsilon<U> * size));
+  return size < kHugeNorm<U> && slack < bounds.safe && this->count != 0 ? slack : HUGE_VAL;
+}
+
 // Squares of the points' differences must neither overflow nor underflow.
 template <class U>
 void PlacedTree<U>::choose_frame(Placer placer) {
   const double spread = placer.find_centre(cloud_, this->centre);
   const int exponent = spread > 0 ? std::clamp(std::ilogb(spread), -1000, 1000) : 0;
   const bool is_moderate = std::abs(exponent) <= (sizeof(U) == 4 ? 24 : 200);
-  const bool keeps_rows = !job_.embedding().place && (sizeof(U) == 8) == job_.is_double();
+  const Embedding& embedding = job_.embedding();
+  const bool keeps_rows = (!embedding.place || embedding.kernel != Embedding::Kernel::kOther) &&
+                          (sizeof(U) == 8) == job_.is_double();
   const double scale = is_moderate ? 1 : std::ldexp(1.0, -exponent);
   *this->frame = {scale, 0, keeps_rows && is_moderate, 0};
   for (double& middle : std::span(this->centre, this->dimensions))
@@ -78,15 +118,26 @@ void PlacedTree<U>::build(std::byte* spare, const Crew& crew) {
   const auto is_finite = [&](const U* values) {
     return std::all_of(values, values + width - 1, [](U value) { return std::isfinite(value); });
   };
+  const bool is_direct = is_exact() && !job_.embedding().place && job_.points.is_direct(points);
   std::atomic<bool> has_strays = false;
   std::atomic<double> slack = 0;
   crew.share<Placer>(job_, {rows, kRowsInTask}, [&](Placer& placer, Range piece) {
     double most = 0;
+    // Stays 0 unless a coordinate is not finite.
+    U probe = 0;
     for (int64_t row = piece.first; row < piece.end(); ++row) {
-      most = std::max(most, locate(placer, job_.points, features_of(row), record_of(row), 1));
-      record_of(row)[width - 1] = std::bit_cast<U>(static_cast<typename Tree<U>::Word>(row));
-      if (!is_finite(record_of(row))) has_strays = true;
+      U* const record = record_of(row);
+      const auto* values = reinterpret_cast<const U*>(features_of(row));
+      if (!is_direct) {
+        most = std::max(most, locate(placer, job_.points, features_of(row), record, 1));
+        values = record;
+      }
+      U sum = 0;
+      for (int64_t i = 0; i < width - 1; ++i) sum += (record[i] = values[i]) * 0;
+      probe += sum;
+      record[width - 1] = std::bit_cast<U>(static_cast<typename Tree<U>::Word>(row));
     }
+    if (probe != 0) has_strays = true;
     for (double seen = slack; seen < most && !slack.compare_exchange_weak(seen, most);) {
     }
     note_work(0, piece.count * width);

@@ -1,5 +1,7 @@
 #include "backend/cpu/search/query_group.h"
 
+#include "schedule/limit.h"
+
 namespace lanefold::detail::cpu {
 
 QueryGroup::QueryGroup(const SearchRun& run, Arena& arena)
@@ -15,8 +17,11 @@ QueryGroup::QueryGroup(const SearchRun& run, Arena& arena)
 void QueryGroup::start(Query& query) const {
   query.size = query.ordered = query.counted = 0;
   query.last_block = nullptr;
-  query.bound = Neighbour::of(search_.limit.value_or(NAN), INT64_MAX);
+  query.bound = Neighbour::of(query.limit, INT64_MAX);
   query.self = search_.exclude_self ? query.row % search_.clouds.columns : -1;
+  const Consumer::Demand& demand = search_.demand();
+  if (demand.own_columns != nullptr) query.self = demand.own_columns[query.row];
+  query.first_column = demand.only_later ? std::max<int64_t>(query.self, 0) : 0;
 }
 
 int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
@@ -48,6 +53,9 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
     query.places = consumer.demand.k;
     query.number = offset(Search::kRowNumber);
     query.row = row;
+    query.limit = search_.limit.value_or(NAN);
+    if (data[Search::kRadii] != nullptr)
+      query.limit = limit_of_row(at(Search::kRadii), search_.dtype, query.limit);
     query.group = 0;
     query.leaf = static_cast<int64_t>(place >> kRowBits);
     query.needs_all_columns = false;
@@ -73,9 +81,16 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
   return positions.count;
 }
 
+Range QueryGroup::wanted_of(Range columns, int64_t multiple) const {
+  if (!search_.demand().only_later || active_ == 0) return columns;
+  const int64_t first = std::ranges::min_element(queries(), {}, &Query::first_column)->first_column;
+  const int64_t before = std::clamp<int64_t>(first - columns.first, 0, columns.count);
+  return columns.piece(round_down(before, multiple), columns.count);
+}
+
 void QueryGroup::take(const Cloud& cloud, Range columns) {
   for (Query& query : queries()) query.needs_all_columns = true;
-  complete(cloud, columns);
+  complete(cloud, wanted_of(columns, 1));
 }
 
 void QueryGroup::restart(const Cloud& cloud, Range columns, auto is_chosen) {
@@ -100,7 +115,7 @@ void QueryGroup::complete(const Cloud& cloud, Range columns) {
           is_hopeless);
   restart(cloud, columns, [&](const Query& query) {
     if (!is_hopeless(query)) return true;
-    if (search_.limit) return query.least_distance <= *search_.limit;
+    if (search_.limit) return query.least_distance <= query.limit;
     const auto least = OrderKey<double>::of(query.least_distance);
     return std::ranges::count(query.entries, query.entries + query.size, least, &Neighbour::key) <
            query.k;

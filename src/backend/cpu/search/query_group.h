@@ -19,6 +19,8 @@ class QueryGroup {
 
   /// The open rows that want any pairs.
   std::span<Query> queries() const { return {queries_, static_cast<size_t>(active_)}; }
+  /// The columns less those at their start, in whole multiples, that no open row wants.
+  Range wanted_of(Range columns, int64_t multiple) const;
   /// After a source has named candidates: measures them, and gives all the columns to the queries
   /// that it could not serve.
   void complete(const Cloud& cloud, Range columns);

@@ -77,7 +77,7 @@ void ScreenSource<T>::open(State& state, int64_t place, const Codes* codes) {
   state.length = std::sqrt(double{rows_.loops.products(values, values, rows_.dimensions)[1]});
   if (is_inner_)
     state.length = (state.length * (1 + rows_.rounding)) + std::sqrt(least_trusted(job_));
-  state.reach = embedding_.length_at(job_.search.limit.value_or(HUGE_VAL));
+  state.reach = embedding_.length_at(state.query->reach());
   state.query->needs_all_columns = !(state.length < HUGE_VAL && state.slack < HUGE_VAL) ||
                                    (embedding_.normalises && state.length < 0x1p-40);
   if (state.query->needs_all_columns)
@@ -302,6 +302,7 @@ void ScreenSource<T>::compare_all(Range columns, std::span<State> states, int64_
 template <class T>
 void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns) {
   const std::span<Query> queries = group.queries();
+  columns = group.wanted_of(columns, kBlock);
   cloud_ = &cloud;
   points_ = points_of(job_.search, cloud);
   exact_ = &group.exact;

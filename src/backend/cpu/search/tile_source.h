@@ -27,6 +27,7 @@ class TileSource {
 
   void feed(QueryGroup& group, const Cloud& cloud, Range columns) {
     const std::span<Query> queries = group.queries();
+    columns = group.wanted_of(columns, tiles_.panel_width());
     const PairPointers data{cloud.operand(Search::kQueries), cloud.operand(Search::kPoints)};
     std::ranges::transform(queries, limits_, [&](const Query& query) { return sum_limit(query); });
     for (int64_t across = 0; across < columns.count && !queries.empty();

@@ -2,6 +2,15 @@
 
 namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
+// The steps and their order are those of the p-norms' own kernels. Each step rises with its
+// operands, rounding included, so no point's value is below that of its box.
+template <Embedding::Norm kNorm, class V>
+HWY_INLINE V norm_step(V sum, V difference) {
+  if constexpr (kNorm == Embedding::Norm::kSquares) return hn::MulAdd(difference, difference, sum);
+  if constexpr (kNorm == Embedding::Norm::kSum) return hn::Add(sum, hn::Abs(difference));
+  return hn::Max(sum, hn::Abs(difference));
+}
+
 /// kFixed, unless it is 0, is the number of dimensions.
 template <class U, Embedding::Norm kNorm, bool kWraps, int64_t kFixed>
 class TreeWalk {
@@ -19,19 +28,12 @@ class TreeWalk {
   static HWY_INLINE V all(U value) { return hn::Set(D{}, value); }
   static HWY_INLINE bool any(hn::Mask<D> mask) { return !hn::AllFalse(D{}, mask); }
 
-  // The steps and their order are those of the p-norms' own kernels. Each step rises with its
-  // operands, rounding included, so no point's value is below that of its box.
-  static HWY_INLINE V step(V sum, V difference) {
-    if constexpr (kSquares) return hn::MulAdd(difference, difference, sum);
-    if constexpr (kNorm == Embedding::Norm::kSum) return hn::Add(sum, hn::Abs(difference));
-    return hn::Max(sum, hn::Abs(difference));
-  }
   static HWY_INLINE int64_t dimensions_of(const Tree<U>& tree) {
     return kFixed != 0 ? kFixed : tree.dimensions;
   }
   static HWY_INLINE V fold(const Tree<U>& tree, auto term) {
     V sum = hn::Zero(D{});
-    for (int64_t i = 0; i < dimensions_of(tree); ++i) sum = step(sum, term(i));
+    for (int64_t i = 0; i < dimensions_of(tree); ++i) sum = norm_step<kNorm>(sum, term(i));
     return sum;
   }
 
@@ -49,7 +51,7 @@ class TreeWalk {
           V d = hn::Sub(own, all(points[(j * width) + i]));
           if constexpr (kWraps)
             d = hn::Min(hn::Abs(d), hn::Sub(all(packet.periods[i]), hn::Abs(d)));
-          sums[j] = step(sums[j], d);
+          sums[j] = norm_step<kNorm>(sums[j], d);
         }
       }
       int64_t position = first;

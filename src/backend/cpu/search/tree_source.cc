@@ -1,24 +1,13 @@
-// The tree discards a pair only if its distance is surely above the k-th. By the Embedding, a pair
-// of norm n has length_at(D) from low * (n - slack) to high * (n + slack), once the tree's own
-// roundings are counted into those three. If the k-th least norm is n, then k pairs are within
-// high * (n + slack), so none matters whose norm is above (high / low) * (n + slack) + slack.
+// The tree discards a pair only if its distance is surely above the k-th. By the TreeBounds, if the
+// k-th least norm is n, then k pairs are within high * (n + slack). So none matters whose norm is
+// above (high / low) * (n + slack) + slack.
 #include "backend/cpu/search/tree_source.h"
 
 namespace lanefold::detail::cpu {
 namespace {
 
-// A longer list would cost more to keep in order than the pairs that it saves.
-constexpr int64_t kLongestList = 255;
 // Queries share a packet if their leaves are in one subtree of this height.
 constexpr int kPacketLevels = 3;
-
-template <class U>
-constexpr double kEpsilon = std::numeric_limits<U>::epsilon();
-// Coordinates and norms between these have squares that neither underflow nor overflow.
-template <class U>
-constexpr double kTiny = sizeof(U) == 4 ? 0x1p-55 : 0x1p-480;
-template <class U>
-constexpr double kHuge = sizeof(U) == 4 ? 0x1p55 : 0x1p480;
 
 }  // namespace
 
@@ -44,7 +33,9 @@ TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
               .slacks = slacks_,
               .masks = arena.take<uint32_t>(Packet<U>::kBatch),
               .certain = certain_,
-              .counts = arena.take<Word>(loops_.lanes)} {
+              .counts = arena.take<Word>(loops_.lanes)},
+      deal_loops_(deal_loops<U>(job_.target)),
+      deal_(arena.take<Deal<U>>(job_.keeps_pairs() ? 1 : 0)) {
   static_assert(kLongestList < Packet<U>::kBatch);
 }
 
@@ -54,52 +45,29 @@ void TreeSource<U>::open(const Cloud& cloud) {
   points_ = points_of(job_.search, cloud);
   PlacedTree<U>& tree = tree_.emplace(job_, cloud, run_.structures);
   tree.load();
-  const double scale = tree.frame->scale;
-  const auto dimensions = static_cast<double>(tree.dimensions);
-  gives_bits_ = tree.is_exact() && embedding_.kernel != Embedding::Kernel::kOther;
-  // The kernel's own sums differ from its distances only by the root, unless they are tiny.
-  const double rounding = 1 + ((gives_bits_ ? 2 : dimensions + 16) * kEpsilon<U>);
-  const double low = (gives_bits_ ? 1 : embedding_.low) / rounding;
-  const double high = (gives_bits_ ? 1 : embedding_.high) * rounding;
-  const auto length = [&](double distance) { return scale * embedding_.length_at(distance); };
-  slack_ =
-      (scale * (embedding_.slack + tree.frame->slack)) + (length(least_trusted(job_)) / low) +
-      (dimensions * kTiny<U>)+(gives_bits_ ? (embedding_.high - 1) * std::sqrt(kLeastExact<U>) : 0);
+  bounds_ = tree.bounds();
   for (size_t axis = 0; axis < embedding_.periods.size(); ++axis)
-    periods_[axis] = static_cast<U>(scale * embedding_.periods[axis]);
-  for (int64_t axis = 0; embedding_.place && axis < tree.dimensions; ++axis)
-    slack_ += 2 * kEpsilon<double> * std::abs(tree.centre[axis]);
-  stretch_ = high / low;
+    periods_[axis] = tree.period(axis);
+  stretch_ = bounds_.high / bounds_.low;
   packet_.stretch = static_cast<U>(stretch_);
-  safe_ = std::min(kHuge<U>, scale * (longest_trusted(job_) / high / 4));
-  outer_ = length(job_.search.limit.value_or(HUGE_VAL)) / low;
-  inner_ = std::min(safe_, outer_ / stretch_);
 }
 
 template <class U>
 void TreeSource<U>::add_lane(Query& query) {
   const PlacedTree<U>& tree = tree_.value();
-  U* const point = coordinates_ + used_;
-  double slack =
-      tree.frame->scale * tree.locate(placer_, job_.queries, query.features, point, loops_.lanes);
-  double size = 0;
-  for (int64_t axis = 0; axis < tree.dimensions; ++axis)
-    size += std::abs(point[axis * loops_.lanes]);
-  // Only a query in the outer half of a period is near a point across its ends. Any other such pair
-  // is so far apart that a relative error covers it.
-  for (size_t axis = 0; axis < embedding_.periods.size(); ++axis) {
-    if (std::abs(point[axis * loops_.lanes] + tree.centre[axis]) > periods_[axis] / 5)
-      slack += 8 * kEpsilon<U> * periods_[axis];
-  }
-  slack = 1.01 * (slack + slack_ + (tree.is_exact() ? 0 : 4 * kEpsilon<U> * size));
-  query.needs_all_columns = !(size < kHuge<U> && slack < safe_) || tree.count == 0;
+  const double slack =
+      tree.locate_query(placer_, bounds_, query.features, coordinates_ + used_, loops_.lanes);
+  query.needs_all_columns = slack == HUGE_VAL;
   if (query.needs_all_columns) {
     query.least_distance = placer_.least_distance(job_.queries, query.features);
     return;
   }
+  // Before the slack: the norms beyond which nothing is kept, and within which everything is.
+  const double outer = tree.length_at(query.reach()) / bounds_.low;
+  const double inner = std::min(bounds_.safe, outer / stretch_);
   slacks_[used_] = static_cast<U>(slack * (stretch_ + 1));
-  packet_.limits[used_] = value_of(outer_ + slack);
-  certain_[used_] = inner_ > slack ? value_of(inner_ - slack) : -1;
+  packet_.limits[used_] = value_of(outer + slack);
+  certain_[used_] = inner > slack ? value_of(inner - slack) : -1;
   lanes_[used_++] = {&query, slack, 0};
 }
 
@@ -108,8 +76,8 @@ void TreeSource<U>::offer(int lane, U value, int64_t position) {
   const Tree<U>& tree = tree_.value();
   Query& query = *lanes_[lane].query;
   const int64_t column = cloud_->columns.first + tree.row(position);
-  bool is_exact = gives_bits_ && value >= kLeastExact<U> && value < INFINITY;
-  if (gives_bits_ && value == 0) {
+  bool is_exact = bounds_.gives_bits && value >= kLeastExact<U> && value < value_of(kHugeNorm<U>);
+  if (bounds_.gives_bits && value == 0) {
     is_exact = true;
     for (int64_t axis = 0; axis < tree.dimensions; ++axis)
       is_exact =
@@ -128,11 +96,48 @@ void TreeSource<U>::offer(int lane, U value, int64_t position) {
   }
 }
 
+// Offers one listed point to the lanes in its mask, and returns their count.
+template <class U>
+int64_t TreeSource<U>::offer_lanes(int64_t place) {
+  int64_t offers = 0;
+  for (uint32_t mask = packet_.masks[place]; mask != 0; mask &= mask - 1, ++offers) {
+    const int lane = std::countr_zero(mask);
+    offer(lane, packet_.values[(place * loops_.lanes) + lane], packet_.positions[place]);
+  }
+  return offers;
+}
+
+template <class U>
+void TreeSource<U>::offer_listed(int64_t count) {
+  int64_t offers = 0;
+  for (int64_t place = 0; place < count; ++place) offers += offer_lanes(place);
+  // Within a radius the offers cost nothing extra, since brute force would make them too.
+  if (demand_.seeks_nearest)
+    packet_.work += static_cast<int64_t>(real_of(20 * offers) / cycles_per_work());
+}
+
+// Most pairs are surely within the limit, and have exact values. Those go straight to the shelf.
+template <class U>
+void TreeSource<U>::keep_listed(int64_t count) {
+  Deal<U>& deal = *deal_;
+  deal.first_column = cloud_->columns.first;
+  const int64_t doubts = deal_loops_.set_aside(tree_.value(), packet_, count, kLeastExact<U>, deal);
+  for (int64_t i = 0; i < doubts; ++i) offer_lanes(deal.places[i]);
+  for (int lane = 0; lane < used_; ++lane) {
+    Query& query = *lanes_[lane].query;
+    const LaneWants wants{query.self, query.first_column, run_.operands.kept->distance_bytes() != 0,
+                          embedding_.kernel == Embedding::Kernel::kGivesRoot};
+    const int64_t taken = deal_loops_.take_lane(packet_, lane, wants, deal);
+    query.shelf->keep(query, taken, deal.own_columns.data(), deal.own_values.data());
+  }
+}
+
 // Offers a lane's list and returns true, if that list holds every candidate.
 template <class U>
 bool TreeSource<U>::take_nearest(int lane) {
   const U limit = packet_.limits[lane];
-  if (!(limit < value_of(safe_) && packet_.values[(packet_.k * loops_.lanes) + lane] > limit))
+  if (!(limit < value_of(bounds_.safe) &&
+        packet_.values[(packet_.k * loops_.lanes) + lane] > limit))
     return false;
   for (int64_t at = lane; packet_.values[at] <= limit; at += loops_.lanes)
     offer(lane, packet_.values[at], packet_.positions[at]);
@@ -164,7 +169,7 @@ void TreeSource<U>::collect() {
   for (int lane = 0; lane < used_; ++lane) {
     packet_.most_copies = std::max(packet_.most_copies, lanes_[lane].query->k + 1);
     U& limit = packet_.limits[lane];
-    if (limit < value_of(safe_)) continue;
+    if (limit < value_of(bounds_.safe)) continue;
     const bool has_strays = tree.count < cloud_->columns.count;
     lanes_[lane].query->needs_all_columns = has_strays;
     limit = has_strays ? -1 : INFINITY;
@@ -172,17 +177,8 @@ void TreeSource<U>::collect() {
   packet_.context = this;
   packet_.hand_over = [](void* context, int64_t count) {
     TreeSource& self = *static_cast<TreeSource*>(context);
-    Packet<U>& packet = self.packet_;
-    int64_t offers = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      for (uint32_t mask = packet.masks[i]; mask != 0; mask &= mask - 1, ++offers) {
-        const int lane = std::countr_zero(mask);
-        self.offer(lane, packet.values[(i * self.loops_.lanes) + lane], packet.positions[i]);
-      }
-    }
-    // Within a radius the offers cost nothing extra, since brute force would make them too.
-    if (self.demand_.seeks_nearest)
-      packet.work += static_cast<int64_t>(real_of(20 * offers) / self.cycles_per_work());
+    self.job_.keeps_pairs() && self.bounds_.gives_bits ? self.keep_listed(count)
+                                                       : self.offer_listed(count);
     note_work(0, 64 * count);
   };
   (demand_.only_counts ? loops_.count : loops_.within)(tree, packet_);
@@ -286,7 +282,8 @@ double TreeSource<U>::cycles(const Cloud& cloud, double enough) {
   const double per_work =
       cycles_per_work() * (stretch_ > 1.01 ? 2 * stretch_ : 1) / static_cast<double>(walks * used);
   const double offering = static_cast<double>(packet.k) *
-                          std::pow(stretch_, std::min(dimensions, 8.0)) * (gives_bits_ ? 30 : 100);
+                          std::pow(stretch_, std::min(dimensions, 8.0)) *
+                          (bounds_.gives_bits ? 30 : 100);
   const auto estimate = [&] { return (static_cast<double>(packet.work) * per_work) + offering; };
   for (int64_t walk = 0; walk < walks && estimate() <= enough; ++walk) {
     for (int64_t lane = 0; lane < loops_.lanes; ++lane) {

@@ -6,6 +6,9 @@
 
 namespace lanefold::detail::cpu {
 
+/// A longer list would cost more to keep in order than the pairs that it saves.
+inline constexpr int64_t kLongestList = 255;
+
 /// Finds the candidates of a group of queries, which come in the order of their leaves.
 template <class U>
 class TreeSource {
@@ -33,6 +36,9 @@ class TreeSource {
   bool take_nearest(int lane);
   double reach_of_subtree(int lane) const;
   void collect();
+  void offer_listed(int64_t count);
+  void keep_listed(int64_t count);
+  int64_t offer_lanes(int64_t place);
   void offer(int lane, U value, int64_t position);
   double cycles_per_work() const { return 1 + (2.2 * real_of(embedding_.dimensions)); }
   U value_of(double norm) const { return static_cast<U>(is_squared_ ? norm * norm : norm); }
@@ -49,6 +55,8 @@ class TreeSource {
   U* slacks_;
   U* certain_;
   Packet<U> packet_;
+  DealLoops<U> deal_loops_;
+  Deal<U>* deal_;
   std::array<Lane, kMostLanes> lanes_{};
   int used_ = 0;
   /// After packets that cost more than brute force: how many to leave to that now, and next time.
@@ -60,14 +68,8 @@ class TreeSource {
   Source points_{};
   Exact* exact_ = nullptr;
   std::optional<PlacedTree<U>> tree_;
-  double slack_ = 0;
+  TreeBounds bounds_;
   double stretch_ = 1;
-  /// Before the slack: the norms beyond which nothing is kept, and within which everything is.
-  double outer_ = 0;
-  double inner_ = 0;
-  /// Beyond this norm distances may overflow and tie, or rows that the tree left out may be nearer.
-  double safe_ = 0;
-  bool gives_bits_ = false;
 };
 
 }  // namespace lanefold::detail::cpu

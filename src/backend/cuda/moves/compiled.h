@@ -1,6 +1,7 @@
-// The type-erased kernels of the moves in row_moves.h, and of searches.
+// The type-erased kernels of the moves in row_moves.h, and of searches and sampling.
 #pragma once
 
+#include "backend/cuda/sampling/arguments.h"
 #include "backend/cuda/search/arguments.h"
 #include "core/arithmetic.h"
 #include "lanefold/detail/cuda/kernel.h"
@@ -61,6 +62,10 @@ template <class T>
 struct SortListsKernel;
 template <class T>
 struct CopyByFeatureKernel;
+template <class T>
+struct LowerKeysKernel;
+template <class T>
+struct CopySampleKernel;
 struct ScatterKernel;
 struct CheckTablesKernel;
 struct RunningTotalsKernel;

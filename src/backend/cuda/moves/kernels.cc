@@ -1,5 +1,6 @@
 #include "backend/cuda/search/kernels.h"
 #include "backend/cuda/moves/move_kernels.h"
+#include "backend/cuda/sampling/kernels.h"
 
 namespace lanefold::detail::cuda {
 
@@ -9,13 +10,13 @@ bool attach_slab_kernels() {
   return true;
 }
 
-[[maybe_unused]] const bool kAttached =
-    attach_slab_kernels<MoveKernel<WriteWords>, MoveKernel<TriangleMove>, MoveKernel<GatherPoints>,
-                        MoveKernel<PackBits>, MoveKernel<FindOwners>, MoveKernel<FillSkipped>,
-                        MoveKernel<KeepLeast>, MoveKernel<AddToPoints>, MoveKernel<OpenLists>,
-                        ScatterKernel, SelectKernel<float>, SelectKernel<double>,
-                        MergeListsKernel<float>, MergeListsKernel<double>, SortListsKernel<float>,
-                        SortListsKernel<double>, CopyByFeatureKernel<float>,
-                        CopyByFeatureKernel<double>, CheckTablesKernel, RunningTotalsKernel>();
+[[maybe_unused]] const bool kAttached = attach_slab_kernels<
+    MoveKernel<WriteWords>, MoveKernel<TriangleMove>, MoveKernel<GatherPoints>,
+    MoveKernel<PackBits>, MoveKernel<FindOwners>, MoveKernel<FillSkipped>, MoveKernel<KeepLeast>,
+    MoveKernel<AddToPoints>, MoveKernel<OpenLists>, ScatterKernel, SelectKernel<float>,
+    SelectKernel<double>, MergeListsKernel<float>, MergeListsKernel<double>, SortListsKernel<float>,
+    SortListsKernel<double>, CopyByFeatureKernel<float>, CopyByFeatureKernel<double>,
+    CheckTablesKernel, RunningTotalsKernel, MoveKernel<OpenSamples>, LowerKeysKernel<float>,
+    LowerKeysKernel<double>, CopySampleKernel<float>, CopySampleKernel<double>>();
 
 }  // namespace lanefold::detail::cuda

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lanefold/detail/cuda/kernel.h"
-#include "schedule/row_moves.h"
+#include "schedule/limit.h"
 
 namespace lanefold::detail::cuda {
 
@@ -19,6 +19,7 @@ struct OpenLists : MoveArgs {
     kListIndices,
     kFault,
     kStarts,
+    kRadii,
     kLengths
   };
   static constexpr int kOffsets = kLengths + 2;
@@ -28,7 +29,10 @@ struct OpenLists : MoveArgs {
   int64_t start_stride;
   int64_t batches, clouds, batch_rows, columns;
   int64_t k, entries;
-  bool is_double;
+  /// The rows' positions in the radii, and the limit of all rows.
+  Positions radii;
+  double limit;
+  DType dtype;
 
   LANEFOLD_INLINE int64_t row_length() const { return entries / rows; }
   LANEFOLD_INLINE bool has(int table) const { return data[table] != nullptr; }
@@ -51,7 +55,8 @@ struct OpenLists : MoveArgs {
   /// For tables that have passed their checks.
   LANEFOLD_INLINE RowList list_of(int64_t row) const {
     const int64_t batch = row / batch_rows;
-    RowList list{0, columns, row * k, k};
+    RowList list{0, columns, row * k, k, limit};
+    if (has(kRadii)) list.limit = limit_of_row(data[kRadii] + radii.offset(row, 0), dtype, limit);
     if (has(kLengths + 1)) list.end = length(batch, 1);
     if (has(kLengths) && row % batch_rows >= length(batch, 0)) list.end = 0;
     if (has(kOffsets) && clouds > 0) {
@@ -71,7 +76,7 @@ struct OpenLists : MoveArgs {
   LANEFOLD_INLINE RowList spoiled_list(int64_t row) const {
     const int64_t share = (entries + rows - 1) / rows;
     const int64_t first = within(row * share, 0, entries);
-    return {0, 0, first, within(share, 0, entries - first)};
+    return {0, 0, first, within(share, 0, entries - first), limit};
   }
 
   LANEFOLD_INLINE void run(int64_t row, int lane, int lanes) const {
@@ -82,7 +87,7 @@ struct OpenLists : MoveArgs {
     if (lane == 0) operand<int64_t>(kSizes)[row] = is_spoiled ? -1 : 0;
     for (int64_t i = list.start + lane; i < list.start + list.capacity; i += lanes) {
       operand<int64_t>(kListIndices)[i] = -1;
-      if (is_double)
+      if (dtype == DType::kFloat64)
         operand<double>(kListDistances)[i] = distance;
       else
         operand<float>(kListDistances)[i] = distance;
@@ -96,8 +101,6 @@ struct MergeLists : SelectNearest {
   static constexpr int kLists = kListIndices + 1;
   static constexpr int kSizes = kLists + 1;
   Positions list_positions;
-  /// The largest distance that is kept. NaN, which sorts last, keeps all.
-  double limit;
   bool counts;
 };
 

@@ -71,7 +71,7 @@ struct MergeListsKernel : KernelBody<MergeLists> {
           .k = list.capacity,
           .first = OpenLists::within(list.first, args.first_column, last) - args.first_column,
           .end = OpenLists::within(list.end, args.first_column, last) - args.first_column,
-          .last_key = Select::Order::of(static_cast<T>(args.limit))};
+          .last_key = Select::Order::of(static_cast<T>(list.limit))};
       if (row.first >= row.end || (row.k == 0 && !args.counts)) continue;
       if (args.counts)
         count(args, row, shared);

@@ -13,7 +13,7 @@ using Role = Window::Role;
 Window window_of(const Search& search, int operand, Role role = Role::kFixed) {
   if (!search.has(operand)) return {};
   if (operand < Search::kResults)
-    return {search.spec(operand), role, Window::Memory::kInput, operand};
+    return {search.spec(operand), role, Window::Memory::kInput, search.input_of(operand)};
   return {search.spec(operand), role, Window::Memory::kOutput, operand - Search::kResults};
 }
 
@@ -43,7 +43,11 @@ OpenLists opening(const Search& search, int64_t entries) {
   open.columns = search.shape.from_end(1);
   open.k = search.has(Search::kStarts) ? 0 : search.demand().k;
   open.entries = entries;
-  open.is_double = search.dtype == DType::kFloat64;
+  for (int back = search.shape.size(); back >= 2 && search.has(Search::kRadii); --back)
+    open.radii.push(search.shape.from_end(back),
+                    {broadcast_stride(search.spec(Search::kRadii), back)});
+  open.limit = search.limit.value_or(NAN);
+  open.dtype = search.dtype;
   open.rows = search.clouds.positions();
   return open;
 }
@@ -63,13 +67,15 @@ Planned plan_opening(const OpenLists& open) {
   });
 }
 
-void check_starts_of(const Search& search, const Backend& backend, const std::byte* on_device,
-                     const RunOptions& options) {
-  if (!search.has(Search::kStarts)) return;
-  const TensorSpec& spec = search.spec(Search::kStarts);
-  std::vector<std::byte> copy;
-  if (const std::byte* const starts = backend.on_host(spec, on_device, options, copy))
-    check_starts(search.op, spec, starts, search.spec(Search::kResults).count());
+void check_row_tables(const Search& search, const Backend& backend, const OperandPointers& data,
+                      const RunOptions& options) {
+  for (const Search::Operand operand : {Search::kStarts, Search::kRadii}) {
+    if (!search.has(operand) || search.spec(operand).count() == 0) continue;
+    std::vector<std::byte> copy;
+    if (const auto* const table =
+            backend.on_host(search.spec(operand), data[operand], options, copy))
+      search.check_table(operand, table);
+  }
 }
 
 // The rows' lists, and the steps that fill them.
@@ -93,9 +99,9 @@ class ListSteps {
     backend_.require(slab_kernel<MoveKernel<OpenLists>>);
     script.add(plan_opening(opening(search_, entries_)), {},
                {lists_, sizes_, distances_, indices_, script.temporary(DType::kInt64, {}),
-                window_of(search_, Search::kStarts), window_of(search_, Search::kLengths1),
-                window_of(search_, Search::kLengths2), window_of(search_, Search::kOffsets1),
-                window_of(search_, Search::kOffsets2)});
+                window_of(search_, Search::kStarts), window_of(search_, Search::kRadii),
+                window_of(search_, Search::kLengths1), window_of(search_, Search::kLengths2),
+                window_of(search_, Search::kOffsets1), window_of(search_, Search::kOffsets2)});
   }
 
   void scan(Script& script, const Gpu& gpu) const {
@@ -122,7 +128,6 @@ class ListSteps {
     merge.exclude_self = search_.exclude_self;
     merge.list_positions =
         positions_of(script.extents(), script.extents().size() - 1, own_lists, own_sizes);
-    merge.limit = search_.limit.value_or(NAN);
     merge.counts = search_.demand().only_counts;
     script.add(
         backend_.step({"merge_lists", kernel_for<MergeListsKernel>(computed_), merge.rows}, merge),
@@ -191,7 +196,7 @@ Planned CudaBackend::search(const Search& search, const SearchSteps& steps) cons
                                            {data[Search::kLengths1], data[Search::kLengths2],
                                             data[Search::kOffsets1], data[Search::kOffsets2]},
                                            args.options);
-                   check_starts_of(search, *this, data[Search::kStarts], args.options);
+                   check_row_tables(search, *this, data, args.options);
                    slabs->run(args, [&](const Dims& origin, const Dims& extents) {
                      return clouds.meet_in(origin, extents);
                    });

@@ -74,22 +74,25 @@ Launch share_rows(const Search& search, const Gpu& gpu, ScanArgs& args) {
 
 }  // namespace
 
+bool has_scan_kernels(const Search& search) {
+  const BoundMetric& metric = search.metric;
+  return metric.is_one_fold() && metric.fold->cuda->scan.launch != nullptr &&
+         (metric.p == 1 || metric.p == 2 || metric.p == HUGE_VAL) && search.features() > 0 &&
+         search.features() <= kSumBlock && search.spec(Search::kQueries).dtype == search.dtype &&
+         search.spec(Search::kPoints).dtype == search.dtype;
+}
+
 bool can_scan(const Search& search) {
   constexpr int64_t kMostColumns = int64_t{1} << 28;
-  const BoundMetric& metric = search.metric;
   // A few long rows would not repay copying the points.
   const bool repays = search.features() <= 16 || search.shape.from_end(2) >= rows_per_warp(search);
   const TensorSpec copy = by_feature(search);
   const int64_t width = copy.shape.from_end(1);
   const int64_t padding =
       copy.count() / std::max<int64_t>(width, 1) * (width - search.shape.from_end(1));
-  return metric.is_one_fold() && metric.fold->cuda->scan.launch != nullptr &&
-         (metric.p == 1 || metric.p == 2 || metric.p == HUGE_VAL) && search.pairs() != 0 &&
-         search.features() > 0 && search.features() <= kSumBlock && repays &&
+  return has_scan_kernels(search) && search.pairs() != 0 && repays &&
          search.shape.from_end(1) <= kMostColumns && padding <= kScratchBytes / 8 &&
-         (search.has(Search::kStarts) || search.demand().k <= kLongestMergedList) &&
-         search.spec(Search::kQueries).dtype == search.dtype &&
-         search.spec(Search::kPoints).dtype == search.dtype;
+         (search.has(Search::kStarts) || search.demand().k <= kLongestMergedList);
 }
 
 Planned plan_scan(const Search& search, const Gpu& gpu) {
