@@ -12,6 +12,7 @@ from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Search
 from .cases.operators import Operation
+from .geometry_rows import geometry_rows, periodic_rows
 from .peers.fused import TREE_FEATURES
 from .peers.registry import (
     COMPILED,
@@ -361,6 +362,18 @@ NAMED_SUITES = {
     "skipping": Suite(
         "sums that leave pairs out, against FINUFFT, vesin, scikit-learn and brute force",
         skipping_sections(),
+    ),
+    "geometry": Suite(
+        "pairs, count_within, KDTree and farthest_points, against vesin, SciPy and torch-quickfps",
+        [
+            Section(
+                "Point clouds and atoms",
+                "vesin and torch-quickfps come with --all-peers. Atoms have the cutoff 5, and the"
+                " large sets are diamond. SciPy and torch-quickfps have their quickest trees.",
+                list(geometry_rows()),
+            ),
+            Section("A periodic box", "The twin is in open space.", list(periodic_rows())),
+        ],
     ),
     "front_ends": Suite(
         "the front ends for SciPy, scikit-learn, JAX and Dask", front_end_sections()

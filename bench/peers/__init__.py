@@ -9,6 +9,7 @@ from . import (  # noqa: F401
     fourier,
     front_ends,
     fused,
+    geometry,
     gradients,
     kernels,
     neighbours,

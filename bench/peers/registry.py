@@ -16,7 +16,7 @@ from ..timing import Contender
 LANEFOLD, TORCH, TORCH_EXACT, COMPILED = "lanefold", "PyTorch", "PyTorch exact", "torch.compile"
 NUMPY, SCIPY, JAX, NUMKONG, NUMEXPR = "NumPy", "SciPy", "JAX", "NumKong", "numexpr"
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
-PYKDTREE, FINUFFT, VESIN = "pykdtree", "FINUFFT", "vesin"
+PYKDTREE, FINUFFT, VESIN, QUICKFPS = "pykdtree", "FINUFFT", "vesin", "torch-quickfps"
 BUILT_IN, CPP, GENERATED = "the built-in", "C++", "generated code"
 # lanefold with a method forced.
 FORCED = ("brute", "tree", "screen", "grid")
@@ -30,6 +30,7 @@ PACKAGES = {
     PYKDTREE: "pykdtree",
     FINUFFT: "finufft",
     VESIN: "vesin",
+    QUICKFPS: "torch_quickfps",
 }
 
 # LLVM's and Intel's OpenMP workers spin for 200 ms after a call.

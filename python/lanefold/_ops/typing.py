@@ -61,6 +61,9 @@ else:  # Python 3.10 has no generic named tuples.
     class NeighbourRows(namedtuple("NeighbourRows", ["distances", "indices", "starts"])):
         """Row `i` of `x1`, counted in C order, has the entries `starts[i]:starts[i + 1]`."""
 
+        distances: Any
+        indices: Any
+        starts: Any
         _columns = None
 
         def _among(self, columns: int) -> "NeighbourRows":

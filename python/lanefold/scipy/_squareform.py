@@ -11,22 +11,25 @@ from lanefold._core.arrays.library import Library
 
 # Transposing a square this wide stays in the caches.
 _BLOCK = 128
+_BELOW = np.tri(_BLOCK, k=-1, dtype=bool)
 
 
-def _upper_rows(matrix: Any, condensed: Any) -> Iterator[tuple[Any, Any]]:
-    """Each row's part beyond the diagonal, and the same pairs in `condensed`."""
-    end = 0
-    for row in range(1, len(matrix)):
-        start, end = end, end + len(matrix) - row
-        yield matrix[row - 1, row:], condensed[start:end]
+def _bands(matrix: Any, condensed: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Some rows from the diagonal on, where they are beyond it, and those pairs in `condensed`."""
+    places, end = np.arange(len(matrix), dtype=np.int32), 0
+    for row in range(0, len(matrix), _BLOCK):
+        band = matrix[row : row + _BLOCK, row:]
+        height, width = band.shape
+        start, end = end, end + height * width - height * (height + 1) // 2
+        yield band, places[:height, None] < places[:width], condensed[start:end]
 
 
-def _mirrored_blocks(matrix: Any) -> Iterator[tuple[Any, Any]]:
-    """Each block on or below the diagonal, and the transpose of its mirror."""
+def _mirrored_blocks(matrix: Any) -> Iterator[tuple[Any, Any, bool]]:
+    """Each block on or below the diagonal, the transpose of its mirror, and whether it is on it."""
     for row in range(0, len(matrix), _BLOCK):
         for column in range(0, row + 1, _BLOCK):
             rows, columns = slice(row, row + _BLOCK), slice(column, column + _BLOCK)
-            yield matrix[rows, columns], matrix[columns, rows].T
+            yield matrix[rows, columns], matrix[columns, rows].T, row == column
 
 
 def _to_matrix(condensed: Any) -> Any:
@@ -36,25 +39,23 @@ def _to_matrix(condensed: Any) -> Any:
             f"squareform: a vector needs n * (n - 1) / 2 entries for some n, got {len(condensed)}"
         )
     matrix = np.zeros((points, points), condensed.dtype)
-    for row, pairs in _upper_rows(matrix, condensed):
-        row[...] = pairs
-    below = np.tri(_BLOCK, k=-1, dtype=bool)
-    for block, mirror in _mirrored_blocks(matrix):
-        is_diagonal = block.ctypes.data == mirror.ctypes.data
-        np.copyto(block, mirror, where=below[: len(block), : len(block)] if is_diagonal else True)
+    for band, is_beyond, pairs in _bands(matrix, condensed):
+        band[is_beyond] = pairs
+    for block, mirror, is_diagonal in _mirrored_blocks(matrix):
+        np.copyto(block, mirror, where=_BELOW[: len(block), : len(block)] if is_diagonal else True)
     return matrix
 
 
 def _to_vector(matrix: Any, checks: bool) -> Any:
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"squareform: a matrix must be square, got shape {matrix.shape}")
-    if checks and not all(np.array_equal(*blocks) for blocks in _mirrored_blocks(matrix)):
+    if checks and not all((a == b).all() for a, b, _ in _mirrored_blocks(matrix)):
         raise ValueError("squareform: the matrix must be symmetric, unless checks is False")
     if checks and matrix.diagonal().any():
         raise ValueError("squareform: the diagonal must be zero, unless checks is False")
     condensed = np.empty(len(matrix) * (len(matrix) - 1) // 2, matrix.dtype)
-    for row, pairs in _upper_rows(matrix, condensed):
-        pairs[...] = row
+    for band, is_beyond, pairs in _bands(matrix, condensed):
+        pairs[...] = band[is_beyond]
     return condensed
 
 

@@ -54,10 +54,12 @@ class _Clouds:
 
 
 class _Search:
-    """For each query, of the points in its own cloud."""
+    """For each query, of the points in its own cloud. `flips` puts the points' rows first."""
 
-    def __init__(self, op: str, queries: _Clouds, points: _Clouds, loop: bool = True) -> None:
-        self.op, self.queries, self.points = op, queries, points
+    def __init__(
+        self, op: str, queries: _Clouds, points: _Clouds, loop: bool = True, flips: bool = False
+    ) -> None:
+        self.op, self.queries, self.points, self.flips = op, queries, points, flips
         self.keywords: dict[str, Any] = {"exclude_self": not loop}
         count = max(queries.count, points.count)
         if count > 1 and (queries.batch is None or points.batch is None):
@@ -69,18 +71,20 @@ class _Search:
         return search(self.queries.points, self.points.points, size, **keywords, **self.keywords)
 
     def _edges(self, queries: Tensor, points: Tensor) -> Tensor:
-        edges = torch.stack([self.queries.rows(queries), self.points.rows(points)])
-        return edges if self.queries.order is None else edges[:, edges[0].argsort(stable=True)]
+        rows = self.queries.rows(queries), self.points.rows(points)
+        edges = torch.stack(rows[::-1] if self.flips else rows).flatten(1)
+        if self.queries.order is None:
+            return edges
+        return edges[:, rows[0].flatten().argsort(stable=True)]
 
     def nearest(self, k: int, **keywords: Any) -> Tensor:
-        """The queries' rows above the points'."""
         k = min(k, len(self.points.points))
         indices = self.run(neighbours.knn, k, **keywords).indices
         rows = torch.arange(len(indices), device=indices.device)[:, None].expand_as(indices)
         if k > 0 and bool((indices[:, -1] < 0).any()):
             rows, places = (indices >= 0).nonzero().T
             return self._edges(rows, indices[rows, places])
-        return self._edges(rows.reshape(-1), indices.reshape(-1))
+        return self._edges(rows, indices)
 
     def within(self, r: float, cap: int) -> Tensor:
         if not r >= 0 or cap < 0:
@@ -107,11 +111,7 @@ def _among(op: str, x: Tensor, batch: Tensor | None, loop: bool, flow: str) -> _
     if flow not in ("source_to_target", "target_to_source"):
         raise ValueError(f"{op}: flow must be source_to_target or target_to_source, got {flow!r}")
     clouds = _Clouds(op, "x", x, batch)
-    return _Search(op, clouds, clouds, loop)
-
-
-def _flowing(edges: Tensor, flow: str) -> Tensor:
-    return edges.flip(0) if flow == "source_to_target" else edges
+    return _Search(op, clouds, clouds, loop, flow == "source_to_target")
 
 
 def knn(
@@ -140,7 +140,7 @@ def knn_graph(
 ) -> Tensor:
     """Edges from its `k` nearest rows to each row of `x`, as `[2, E]`."""
     search = _among("knn_graph", x, batch, loop, flow)
-    return _flowing(search.nearest(k, metric="cosine" if cosine else None), flow)
+    return search.nearest(k, metric="cosine" if cosine else None)
 
 
 def radius(
@@ -168,7 +168,7 @@ def radius_graph(
     batch_size: int | None = None,
 ) -> Tensor:
     """As `knn_graph`, for the nearest `max_num_neighbors` of the rows that are nearer than `r`."""
-    return _flowing(_among("radius_graph", x, batch, loop, flow).within(r, max_num_neighbors), flow)
+    return _among("radius_graph", x, batch, loop, flow).within(r, max_num_neighbors)
 
 
 def nearest(

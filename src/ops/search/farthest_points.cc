@@ -1,6 +1,6 @@
 // An even sample of each cloud. Packed clouds give packed results, and so have their own operator.
-#include "backend/backends.h"
 #include "lanefold/detail/ops/sampling.h"
+#include "operator/moves.h"
 #include "ops/search/search.h"
 #include "schedule/sampling.h"
 

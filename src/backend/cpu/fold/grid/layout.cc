@@ -158,9 +158,11 @@ GridAxes GridAxes::halved() const {
 
 int64_t most_grid_nodes(const FoldJob& job) {
   const int64_t points = job.fold.clouds.rows + job.fold.clouds.columns;
-  const int64_t most = std::min<int64_t>((4 * points) + (1 << 22), 1 << 30);
+  if (job.fold.method == SumMethod::kGrid)
+    return std::min<int64_t>((4 * points) + (1 << 22), 1 << 30);
   // Beyond this the tree is quicker.
-  return job.fold.method == SumMethod::kGrid ? most : std::min(most, (32 * points) + (1 << 17));
+  return std::min<int64_t>(
+      {std::max<int64_t>(8 * points, 7 << 19), (32 * points) + (1 << 17), 1 << 30});
 }
 
 template <class T>
