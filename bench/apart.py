@@ -19,7 +19,16 @@ import numpy as np
 from .arrays import Operand
 from .cases import Case
 from .memory import run_watched
-from .peers.registry import FAISS, NUMPY, SKLEARN, TORCH, Runner, is_installed, ways_for
+from .peers.registry import (
+    FAISS,
+    NUMPY,
+    SKLEARN,
+    SUPERKMEANS,
+    TORCH,
+    Runner,
+    is_installed,
+    ways_for,
+)
 from .settings import Settings, has_flag
 from .timing import Contender, burst, least_seconds
 
@@ -41,6 +50,9 @@ def _matrix_rate(library: str, threads: int) -> float:
         torch = importlib.import_module("torch")
         torch.set_num_threads(threads)
         call = partial(torch.mm, torch.from_numpy(a), torch.from_numpy(b))
+    elif library == SUPERKMEANS:  # It has a BLAS of its own.
+        model = importlib.import_module("superkmeans").SuperKMeans(_SIDE, _SIDE, n_threads=threads)
+        call = partial(model.assign, a, b)
     else:
         call = partial(np.matmul, a, b)
     with importlib.import_module("threadpoolctl").threadpool_limits(threads):
@@ -81,7 +93,7 @@ def _process_of(library: str, settings: Settings) -> _Process:
 
 def matrix_rates(settings: Settings) -> Iterator[str]:
     yield f"{TORCH} {_matrix_rate(TORCH, settings.threads) / 1e9:.0f} GFLOP/s"
-    for library in filter(is_installed, (NUMPY, SKLEARN, FAISS)):
+    for library in filter(is_installed, (NUMPY, SKLEARN, FAISS, SUPERKMEANS)):
         process = _process_of(library, settings)
         yield f"{library} {process.rate / 1e9:.0f}" + (
             f" with {process.kernels}" if process.kernels else ""

@@ -12,6 +12,7 @@ from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Search
 from .cases.operators import Operation
+from .cluster_rows import cluster_rows, growth_rows
 from .geometry_rows import geometry_rows, periodic_rows
 from .peers.fused import TREE_FEATURES
 from .peers.registry import (
@@ -373,6 +374,13 @@ NAMED_SUITES = {
                 list(geometry_rows()),
             ),
             Section("A periodic box", "The twin is in open space.", list(periodic_rows())),
+        ],
+    ),
+    "clusters": Suite(
+        "spanning trees, HDBSCAN, DBSCAN, k-means and silhouettes, against the quickest of each",
+        [
+            Section("Clustering", "Most peers come with --all-peers.", list(cluster_rows())),
+            Section("Ten times the rows", "The twin has a tenth.", list(growth_rows())),
         ],
     ),
     "front_ends": Suite(

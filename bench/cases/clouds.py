@@ -1,4 +1,4 @@
-"""Points with few features, in the shapes that sums over pairs meet. They are not sorted."""
+"""Points in the shapes that sums and clusterings meet. They are not sorted."""
 
 from typing import Literal
 
@@ -35,6 +35,17 @@ def cloud(shape: Shape, count: int, features: int) -> Array:
     if shape == "far outliers":
         cube[spread(count, OUTLIERS)] = 1000 * normal[:OUTLIERS]
     return cube
+
+
+def embeddings(count: int, features: int) -> Array:
+    """Unit rows around 300 topics, whose variance falls off as that of a text model's does."""
+    generator = np.random.default_rng(0)
+    topics = generator.standard_normal((300, features), np.float32)
+    rotation = np.linalg.qr(generator.normal(size=(features, features)))[0]
+    rows = generator.standard_normal((count, features), np.float32)
+    rows += topics[generator.integers(300, size=count)]
+    rows = rows @ (rotation * np.arange(1, features + 1)[:, None] ** -0.5).astype(np.float32)
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def liquid(count: int, density: float) -> tuple[Array, float]:

@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     cdist,
     cliffs,
+    clusters,
     compilers,
     expression,
     formulas,

@@ -17,6 +17,8 @@ LANEFOLD, TORCH, TORCH_EXACT, COMPILED = "lanefold", "PyTorch", "PyTorch exact",
 NUMPY, SCIPY, JAX, NUMKONG, NUMEXPR = "NumPy", "SciPy", "JAX", "NumKong", "numexpr"
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
 PYKDTREE, FINUFFT, VESIN, QUICKFPS = "pykdtree", "FINUFFT", "vesin", "torch-quickfps"
+QUITEFASTMST, HDBSCAN_RS, SUPERKMEANS = "quitefastmst", "hdbscan-rs", "SuperKMeans"
+PARALLEL_DBSCAN = "dbscan"
 BUILT_IN, CPP, GENERATED = "the built-in", "C++", "generated code"
 # lanefold with a method forced.
 FORCED = ("brute", "tree", "screen", "grid")
@@ -31,6 +33,10 @@ PACKAGES = {
     FINUFFT: "finufft",
     VESIN: "vesin",
     QUICKFPS: "torch_quickfps",
+    QUITEFASTMST: "quitefastmst",
+    HDBSCAN_RS: "hdbscan_rs",
+    SUPERKMEANS: "superkmeans",
+    PARALLEL_DBSCAN: "dbscan",
 }
 
 # LLVM's and Intel's OpenMP workers spin for 200 ms after a call.

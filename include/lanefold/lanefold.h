@@ -3,6 +3,7 @@
 
 #include "lanefold/detail/core/parallel.h"
 #include "lanefold/detail/ops/cdist.h"
+#include "lanefold/detail/ops/clusters.h"
 #include "lanefold/detail/ops/elementwise.h"
 #include "lanefold/detail/ops/fused.h"
 #include "lanefold/detail/ops/kernel_matmul.h"

@@ -2,6 +2,7 @@
 
 from lanefold import _native, metrics
 from lanefold._ops import declare as _declare
+from lanefold._ops.clusters import DenseClusters, Means, SpanningTree, dbscan, kmeans, spanning_tree
 from lanefold._ops.distances import cdist, cdist_backward
 from lanefold._ops.elementwise import abs, cross, hypot, neg
 from lanefold._ops.explain import Explanation, Launch, OutputSpec, explain
@@ -21,18 +22,22 @@ __version__ = _native.version()
 
 __all__ = [
     "CudaInfo",
+    "DenseClusters",
     "Explanation",
     "Index",
     "Info",
     "Launch",
+    "Means",
     "NeighbourRows",
     "Neighbours",
     "OutputSpec",
+    "SpanningTree",
     "abs",
     "cdist",
     "cdist_backward",
     "count_within",
     "cross",
+    "dbscan",
     "elementwise",
     "explain",
     "farthest_points",
@@ -40,6 +45,7 @@ __all__ = [
     "hypot",
     "info",
     "kernel_matmul",
+    "kmeans",
     "knn",
     "knn_backward",
     "metrics",
@@ -54,6 +60,7 @@ __all__ = [
     "set_num_threads",
     "softmin",
     "softmin_backward",
+    "spanning_tree",
     "sum",
     "vector_norm",
 ]

@@ -273,8 +273,9 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
                            .parallel_for = threads > 0 ? torch_pool() : nullptr,
                            .kept = kept.pairs};
   // Taking the lock back from a busy thread would cost far more than a brief call. Few points can
-  // have any number of pairs in a periodic cell.
-  if (call.is_brief() && progress.is_none() && schema().name != "pairs") {
+  // have any number of pairs in a periodic cell, or of steps of k-means.
+  if (call.is_brief() && progress.is_none() && schema().name != "pairs" &&
+      schema().name != "kmeans") {
     call.run(options);
     return results.list();
   }

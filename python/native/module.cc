@@ -15,6 +15,7 @@
 #include "metrics/metric.h"
 #include "metrics/minkowski/minkowski.h"
 #include "operator/moves.h"
+#include "ops/clusters/hierarchy.h"
 #include "ops/formula/formula.h"
 #include "ops/pair_reduce/pair_reduce.h"
 #include "ops/search/search.h"
@@ -179,12 +180,27 @@ void define_formulas(nb::module_& module) {
   });
 }
 
+// Fills `labels` and `probabilities`.
+void select_clusters(const Values& distances,
+                     const nb::ndarray<const int64_t, nb::shape<-1, 2>, nb::c_contig>& edges,
+                     const nb::ndarray<int64_t, nb::ndim<1>, nb::c_contig>& labels,
+                     const nb::ndarray<double, nb::ndim<1>, nb::c_contig>& probabilities,
+                     int64_t least_size, int64_t most_size, double epsilon, bool takes_leaves,
+                     bool allows_single) {
+  const Unlocked unlocked;
+  detail::select_clusters({distances.data(), distances.size()}, {edges.data(), edges.size()},
+                          {least_size, most_size, epsilon, takes_leaves, allows_single},
+                          {labels.data(), labels.size()},
+                          {probabilities.data(), probabilities.size()});
+}
+
 void define(nb::module_& module) {
   nb::set_leak_warnings(false);  // The operators live as long as the process, by design.
   import_numpy();
   nb::register_exception_translator(translate_error);
   define_operator(module);
   define_formulas(module);
+  module.def("select_clusters", select_clusters);
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);
   module.def("use_torch_pool", use_torch_pool);

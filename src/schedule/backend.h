@@ -18,6 +18,7 @@ struct Call;
 
 namespace lanefold::detail {
 
+struct Clustering;
 struct PairList;
 struct PlanState;
 struct PreparedPoints;
@@ -116,6 +117,9 @@ class Backend {
   virtual Planned pair_list(const PairList& /*list*/) const {
     fail<TypeError>(op_, "x must be on the CPU, got one on ", device_,
                     "; radius and knn run there");
+  }
+  virtual Planned cluster(const Clustering& /*clustering*/) const {
+    fail<TypeError>(op_, "x must be on the CPU, got one on ", device_);
   }
   /// For searches of these points that are like this one. Null on a device that prepares nothing.
   virtual std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,

@@ -22,6 +22,17 @@ struct HostOperands {
   KeptPairs* kept = nullptr;
 };
 
+/// A mask on the pairs of one cloud among itself: no row meets a column of its own group.
+struct Groups {
+  /// No row meets a column of this group. Only a search that takes every pair may have one.
+  static constexpr int32_t kHidden = -1;
+  static constexpr int32_t kMixed = -2;
+
+  const int32_t* of_points = nullptr;
+  /// For each node of the cloud's tree: the one group of its points that are not hidden, or kMixed.
+  const int32_t* of_nodes = nullptr;
+};
+
 /// All threads share one consumer, so a row's state belongs in its Query.
 class Consumer {
  public:
@@ -41,13 +52,18 @@ class Consumer {
     const int64_t* own_columns = nullptr;
     /// Whether the columns before a row's own are left out too.
     bool only_later = false;
+    /// If x1 is one matrix: for each of the search's rows, the row in memory that it stands for.
+    const int32_t* rows = nullptr;
+    Groups groups = {};
+    /// A source may leave a query once its `counted` has reached this.
+    int64_t enough = INT64_MAX;
   };
 
   explicit Consumer(Demand wanted) : demand(wanted) {}
   virtual ~Consumer() = default;
 
-  /// Runs for each split of the columns, and for their merge. It may lower the row's `places`, and
-  /// move its `results`.
+  /// Runs for each split of the columns, and for their merge. It may lower the row's `places` and
+  /// `limit`, and move its `results`.
   virtual void open(Query& /*query*/, const HostOperands& /*operands*/) const {}
   /// Takes the block in the row's `entries`, and leaves at most `k` there. It may lower `bound`. If
   /// a source gives way to another, the row starts again and its pairs come a second time.
@@ -67,6 +83,9 @@ struct Query : NeighbourList {
   int64_t self = -1;
   /// Columns before this one are left out.
   int64_t first_column = 0;
+  /// The demand's groups of the points, and its own.
+  const int32_t* groups = nullptr;
+  int32_t own_group = 0;
   int64_t counted = 0;
   /// Its features, and its place in each of the search's results.
   const std::byte* features = nullptr;
@@ -91,9 +110,15 @@ struct Query : NeighbourList {
   double least_distance = 0;
 
   double reach() const { return std::isnan(limit) ? HUGE_VAL : limit; }
+  bool meets(int64_t column) const {
+    return column != self && column >= first_column &&
+           (groups == nullptr ||
+            (groups[column] != own_group && groups[column] != Groups::kHidden));
+  }
+  bool has_enough() const { return counted >= consumer->demand.enough; }
   void offer(double distance, int64_t column) {
     const Neighbour entry = Neighbour::of(distance, column);
-    if (!(entry < bound) || column == self || column < first_column) return;
+    if (!(entry < bound) || !meets(column)) return;
     entries[size] = entry;
     if (++size == capacity) hand_over();
   }

@@ -92,6 +92,11 @@ struct Search {
   int64_t last_stride(int operand) const {
     return has(operand) ? spec(operand).byte_strides.from_end(1) : 0;
   }
+  /// The bytes from x1's batch entry to a row.
+  int64_t query_offset(int64_t row) const {
+    return demand().rows != nullptr ? demand().rows[row] * spec(kQueries).byte_strides[0]
+                                    : rows.offset(row, kQueries);
+  }
   int64_t features() const { return spec(kPoints).shape.from_end(1); }
   int64_t pairs() const { return saturating_mul(clouds.positions(), clouds.columns); }
   /// Whether each row takes exactly k of all the columns.

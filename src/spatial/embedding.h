@@ -5,7 +5,12 @@
 #include <functional>
 #include <vector>
 
+#include "lanefold/detail/core/dtype.h"
+
 namespace lanefold::detail {
+
+/// The relative error that the metrics promise.
+inline double promised_error(DType dtype) { return dtype == DType::kFloat64 ? 1e-13 : 1e-5; }
 
 /// Let N be the exact norm between two rows' points, and D the distance that the metric's kernel
 /// gives them. Wherever D is far from overflow and underflow,

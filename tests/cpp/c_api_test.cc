@@ -139,6 +139,9 @@ TEST_F(CApi, EveryOperatorEqualsItsCppCall) {
         {in.x2, offsets}, {{"k", 9}, {"total", 18}});
   check({"pairs", {x2}, {real("r", 0.5), integer("capacity", 99), integer("needs_d", 0)}}, {in.x2},
         {{"r", 0.5}, {"capacity", 99}, {"needs_d", false}});
+  check({"spanning_tree", {x2}, {integer("min_samples", 3)}}, {in.x2}, {{"min_samples", 3}});
+  check({"dbscan", {x2}, {real("r", 0.5)}}, {in.x2}, {{"r", 0.5}});
+  check({"kmeans", {x2, dl_tensor(other.x2)}}, {in.x2, other.x2}, {});
   const Tensor rows = ops::softmin()({in.x1, in.x2})[0].value();
   check({"softmin", {x1, x2}, {real("temperature", 0.5)}}, {in.x1, in.x2}, {{"temperature", 0.5}});
   check({"kernel_matmul", {x1, x2, x2}, {integer("kernel", 2), real("lengthscale", 9)}},

@@ -85,6 +85,22 @@ TEST(Search, PairsAndSamplesAreTheSameOnAnyNumberOfThreads) {
   EXPECT_EQ(results_on(3), alone);
 }
 
+TEST(Search, ClustersAreTheSameOnAnyNumberOfThreads) {
+  const Inputs in({{40, 3}, {20000, 3}});
+  const auto results_on = [&](int threads) {
+    const int before = get_num_threads();
+    set_num_threads(threads);
+    const std::array results = {indices_of(spanning_tree(in.x2, {.min_samples = 4}).edges),
+                                indices_of(dbscan(in.x2, 0.1).labels),
+                                indices_of(kmeans(in.x2, in.x1, {.iterations = 4}).labels)};
+    set_num_threads(before);
+    return results;
+  };
+  const std::array alone = results_on(1);
+  ASSERT_GT(std::ranges::max(alone[1]), 0);
+  EXPECT_EQ(results_on(3), alone);
+}
+
 TEST(Search, EachQueryMayHaveItsOwnRadius) {
   constexpr float kLine[] = {0, 1, 3};
   constexpr float kRadii[] = {3, 0, 2};

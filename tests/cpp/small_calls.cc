@@ -132,6 +132,14 @@ constexpr SmallCall kSmallCalls[] = {
                         .dist,
                     {INFINITY, INFINITY, 5});
      }},
+    {"spanning_tree",
+     [] { return holds(spanning_tree(points(), {.method = SearchMethod::kTree}).dist, {5, 5}); }},
+    {"dbscan",
+     [] {
+       return std::ranges::equal(dbscan(points(), 5, {.min_samples = 3}).is_core.values<bool>(),
+                                 std::array{false, true, false});
+     }},
+    {"kmeans", [] { return holds(kmeans(points(), ones({1, 2})).centres, {3, 4}); }},
     {"softmin",
      [] { return holds(softmin(points(), points(), {.temperature = 1e-3}), {0, 0, 0}); }},
     {"softmin_backward",

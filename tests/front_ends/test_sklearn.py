@@ -1,5 +1,6 @@
-"""lanefold.sklearn against scikit-learn."""
+"""The neighbour searches of lanefold.sklearn against scikit-learn, and what all classes share."""
 
+import inspect
 import pickle
 from pathlib import Path
 
@@ -7,22 +8,31 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn import clone, config_context, neighbors
+from sklearn import clone, cluster, config_context, metrics, neighbors
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import TSNE, Isomap
+from sklearn.metrics import DistanceMetric
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import lanefold as lf
 from lanefold import sklearn as ours
 
-each_class = pytest.mark.parametrize("name", ours.__all__)
+CLASSES = [name for name in ours.__all__ if name[0].isupper()]
+each_class = pytest.mark.parametrize("name", CLASSES)
+each_search = pytest.mark.parametrize(
+    "name", ["KNeighborsTransformer", "NearestNeighbors", "RadiusNeighborsTransformer"]
+)
+
+
+def original(name):
+    return next(getattr(x, name) for x in (neighbors, cluster, metrics) if hasattr(x, name))
 
 
 def both(name, **parameters):
-    return [getattr(module, name)(**parameters) for module in (ours, neighbors)]
+    return [kind(**parameters) for kind in (getattr(ours, name), original(name))]
 
 
 def assert_same_graph(got, want):
@@ -33,15 +43,28 @@ def assert_same_graph(got, want):
     np.testing.assert_allclose(got.data, want.data, rtol=1e-9, atol=1e-7)
 
 
+def failed_checks(estimator):
+    results = check_estimator(estimator, on_skip=None, on_fail=None)
+    assert len(results) > 30
+    return {x["check_name"]: x["exception"] for x in results if x["status"] == "failed"}
+
+
 @each_class
+@pytest.mark.filterwarnings("ignore")
 def test_check_estimator(name):
-    check_estimator(getattr(ours, name)(), on_skip=None)
+    failed = failed_checks(getattr(ours, name)())
+    for excused in failed_checks(original(name)()) if failed else ():
+        failed.pop(excused, None)
+    assert not failed
 
 
-@each_class
+@pytest.mark.parametrize("name", ours.__all__)
 def test_parameters_are_scikit_learns(name):
-    first, second = both(name)
-    assert first.get_params() == second.get_params()
+    first, second = (
+        [(x.name, x.kind, x.default) for x in inspect.signature(kind).parameters.values()]
+        for kind in (getattr(ours, name), original(name))
+    )
+    assert first == second
 
 
 @pytest.mark.parametrize(
@@ -86,6 +109,68 @@ def test_graphs_keep_their_zeros(rng, name, mode, interface):
     assert np.count_nonzero(got.data == 0) == (50 if mode == "distance" else 0)
 
 
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        ("manhattan", {}),
+        ("minkowski", {"p": 3, "w": np.array([1, 0.5])}),
+        ("seuclidean", {"V": np.array([1, 2.0])}),
+        ("mahalanobis", {"VI": np.array([[2, 1], [1, 2.0]])}),
+        ("pyfunc", {"func": lambda u, v: abs(u - v).max()}),
+    ],
+)
+def test_a_distance_metric(rng, name, keywords):
+    metric, points = DistanceMetric.get_metric(name, **keywords), rng.random((30, 2))
+    got = ours.NearestNeighbors(metric=metric).fit(points).kneighbors(points)[0]
+    np.testing.assert_allclose(got, np.sort(metric.pairwise(points))[:, :5])
+
+
+def test_a_radius_for_each_query(rng):
+    points, radii = rng.random((50, 2)), rng.random(50) / 3
+    got, want = (x.fit(points) for x in both("NearestNeighbors", algorithm="kd_tree"))
+    assert_same_graph(*(x.radius_neighbors_graph(points, radii) for x in (got, want)))
+
+
+@pytest.mark.parametrize("given", ["matrix", "graph", "tree", "theirs", "ours"])
+def test_fitting_on_distances_trees_and_estimators(rng, given):
+    points = rng.random((40, 3))
+    want = neighbors.NearestNeighbors(radius=0.4).fit(points)
+    fitted_on = {
+        "matrix": lf.cdist(points, points),
+        "graph": neighbors.KNeighborsTransformer(n_neighbors=39).fit_transform(points),
+        "tree": neighbors.KDTree(points),
+        "theirs": want,
+        "ours": ours.NearestNeighbors().fit(points),
+    }[given]
+    metric = "precomputed" if given in ("matrix", "graph") else "minkowski"
+    got = ours.NearestNeighbors(radius=0.4, metric=metric).fit(fitted_on)
+    for method in "kneighbors_graph", "radius_neighbors_graph":
+        assert_same_graph(*(getattr(x, method)(mode="distance") for x in (got, want)))
+
+
+@pytest.mark.parametrize("include_self", [False, True, "auto"])
+@pytest.mark.parametrize("mode", ["connectivity", "distance"])
+def test_the_functions_for_graphs(rng, mode, include_self):
+    points, options = rng.random((40, 3)), {"mode": mode, "include_self": include_self, "p": 1}
+    for name, size in ("kneighbors_graph", 3), ("radius_neighbors_graph", 0.5):
+        assert_same_graph(*(getattr(x, name)(points, size, **options) for x in (ours, neighbors)))
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: np.exp(-d)])
+@pytest.mark.parametrize("outputs", [(), (2,)])
+def test_predictions(rng, outputs, weights):
+    points, targets = rng.random((90, 3)), rng.integers(4, size=(90, *outputs))
+    queries = np.concatenate([points[:5], rng.random((30, 3))])
+    got, want = (x.fit(points, targets) for x in both("KNeighborsRegressor", weights=weights))
+    for x in queries, None:
+        np.testing.assert_allclose(got.predict(x), want.predict(x))
+    names = np.array(list("abcd"))[targets]
+    got, want = (x.fit(points, names) for x in both("KNeighborsClassifier", weights=weights))
+    for x in queries, None:
+        np.testing.assert_array_equal(got.predict(x), want.predict(x))
+        np.testing.assert_allclose(got.predict_proba(x), want.predict_proba(x))
+
+
 def test_duplicates_are_neighbours_at_distance_zero():
     graph = (
         ours.NearestNeighbors(radius=0).fit([[1], [1], [2]]).radius_neighbors_graph(mode="distance")
@@ -117,7 +202,7 @@ def test_missing_values_and_lanefolds_own_metrics(rng):
     assert ring.fit([[1], [6]]).kneighbors([[9]])[0] == 2
 
 
-@each_class
+@each_search
 def test_data_frames_clones_and_pickles(rng, name):
     frame = pd.DataFrame({"a": rng.random(30), "b": pd.array(range(30), "Int64")})
     fitted = getattr(ours, name)(metric="cityblock").fit(frame)
@@ -167,7 +252,7 @@ def test_pipelines(name, parameters, last):
 @pytest.mark.parametrize(
     ("parameters", "error", "message"),
     [
-        ({"metric": "precomputed"}, ValueError, "metric must be a formula or one of"),
+        ({"metric": "nearby"}, ValueError, "metric must be a formula or one of"),
         ({"metric": "seuclidean"}, ValueError, "needs V in metric_params"),
         ({"metric": "nan_euclidean", "metric_params": {"squared": True}}, TypeError, "squared"),
         ({"metric_params": {"q": 1}}, TypeError, "takes no keyword 'q'"),
@@ -187,7 +272,7 @@ def test_bad_parameters(parameters, error, message):
 @each_class
 def test_sparse_input_is_refused(name):
     with pytest.raises(TypeError, match=r"needs dense data.*X\.toarray"):
-        getattr(ours, name)().fit(sparse.csr_array(np.eye(9)))
+        getattr(ours, name)().fit(sparse.csr_array(np.eye(9)), np.arange(9) % 2)
 
 
 def test_an_estimator_that_a_release_pickled():

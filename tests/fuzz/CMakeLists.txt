@@ -2,6 +2,7 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   c_api_fuzzer.cc
   call.cc
   clouds.cc
+  clusters.cc
   damage.cc
   distance.cc
   draw_call.cc

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "clusters.h"
 #include "damage.h"
 #include "draw_call.h"
 #include "entry_points.h"
@@ -108,6 +109,7 @@ void try_one_call(Choices choices) {
   detail::set_generates_code(!choices.one_in(4));
   if (choices.random_below(16) == 0) return try_searches(choices);
   if (choices.random_below(24) == 0) return try_geometry(choices);
+  if (choices.random_below(32) == 0) return try_clusters(choices);
   if (choices.random_below(32) == 0) return try_kernel_matmul(choices);
 
   const Signature& signature = draw_operator(choices);

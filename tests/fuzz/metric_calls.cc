@@ -8,7 +8,8 @@ namespace lanefold::fuzz {
 
 bool is_search(std::string_view op) {
   return op == "nearest" || op == "count_within" || op == "pairs" || op.starts_with("radius") ||
-         op.starts_with("farthest_points");
+         op.starts_with("farthest_points") || op == "spanning_tree" || op == "dbscan" ||
+         op == "kmeans";
 }
 
 MetricCalls::~MetricCalls() {

@@ -34,6 +34,16 @@ def test_gaussian_process(tmp_path):
 
 
 @pytest.mark.cpu_only
+def test_clusters(tmp_path):
+    for package in "matplotlib", "sklearn":
+        pytest.importorskip(package)
+    main = runpy.run_path(str(ROOT / "examples" / "cluster_million.py"))["main"]
+    means, *densities = main(tmp_path / "clusters.png", count=100_000)
+    assert means < 0.8 < 0.95 < min(densities)
+    assert (tmp_path / "clusters.png").stat().st_size > 50_000
+
+
+@pytest.mark.cpu_only
 def test_molecular_dynamics(tmp_path):
     for package in "matplotlib", "tqdm":
         pytest.importorskip(package)

@@ -80,7 +80,8 @@ def test_every_operator_has_a_record():
     # Their tables must agree with their points, so they have test_search_*.py instead.
     searches = ["count_within", "nearest", "radius", "radius_backward", "radius_starts"]
     geometry = ["farthest_points", "farthest_points_packed", "pairs"]
-    assert sorted(SCHEMAS) == sorted([*RECORDS, *searches, *geometry])
+    clusters = ["dbscan", "kmeans", "spanning_tree"]
+    assert sorted(SCHEMAS) == sorted([*RECORDS, *searches, *geometry, *clusters])
 
 
 @pytest.mark.parametrize("name", NAMES)

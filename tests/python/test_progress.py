@@ -182,6 +182,9 @@ ENDLESS = [
     "count_within(ones(10**6, 3), zeros(10**7, 3), 2)",
     "knn(many, many, 3, method='tree')",
     "Index(many, method='screen').radius(many, 1)",
+    "spanning_tree(many)",
+    "dbscan(many, 0.5)",
+    "kmeans(many, many[:5000])",
     "metrics.mahalanobis(dense)",
     # Memory limits these two to seconds.
     "knn(ones(1, 1), zeros(2**26, 1), 2**26)",

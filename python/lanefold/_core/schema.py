@@ -17,6 +17,8 @@ KERNELS = ("gaussian", "exponential", "matern32", "matern52")
 SEARCH_METHODS = ("auto", "brute", "tree", "screen")
 SUM_METHODS = ("auto", "brute", "tree", "grid")
 SUMS = ("kernel_matmul", "pair_reduce", "softmin", "softmin_backward")
+# These run on the host alone, and no graph holds them.
+OUTSIDE_GRAPHS = ("pairs", "spanning_tree", "dbscan", "kmeans")
 # The last inputs of an operator that takes clouds.
 TABLES = ("lengths1", "lengths2", "offsets1", "offsets2")
 NO_TABLES = (None,) * len(TABLES)

@@ -104,7 +104,7 @@ def _register(op: Schema) -> None:
 
 
 for _op in sorted((PRIVATE_SCHEMAS | SCHEMAS).values(), key=is_backward, reverse=True):
-    if _op.name != "pairs":  # Its length depends on the data, so no graph holds it.
+    if _op.name not in schema.OUTSIDE_GRAPHS:
         _register(_op)
 
 

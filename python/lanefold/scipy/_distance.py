@@ -31,7 +31,7 @@ def _points(op: str, name: str, value: Any) -> Any:
 
 
 @np.errstate(invalid="ignore")
-def _estimate(op: str, name: str, sets: list[Any]) -> Any:
+def estimated_spread(op: str, name: str, sets: list[Any]) -> Any:
     rows = np.concatenate(sets, dtype=np.float64)
     if name == "seuclidean":
         return rows.var(0, ddof=1) if len(rows) > 1 else np.nan
@@ -66,7 +66,7 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], sets: list[Any]) -> 
         raise ValueError(f"{op}: Unknown Distance Metric: {metric}; SciPy's are {known}")
     estimated = {"seuclidean": "V", "mahalanobis": "VI"}.get(name)
     if estimated and keywords.get(estimated) is None:
-        keywords[estimated] = _estimate(op, name, sets)
+        keywords[estimated] = estimated_spread(op, name, sets)
         if not np.isfinite(keywords[estimated]).all():
             return lambda u, v: np.nan
     chosen = metric_of(op, name, keywords, sets[0].shape[1])

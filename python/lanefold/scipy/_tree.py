@@ -65,7 +65,7 @@ def _ball_around(index: lf.Index, point: Any, r: Any) -> list[int]:
     return sorted(index.radius(point, r).indices.tolist())
 
 
-class cKDTree:  # noqa: N801
+class cKDTree:
     """As SciPy's, with exact results whatever `eps` is.
 
     It always copies `data`. The other options, and `workers`, have no effect.

@@ -1,36 +1,28 @@
 """scikit-learn's neighbour searches, on `Index`."""
 
 # mypy: disable-error-code="misc"
-from functools import partial
 from itertools import pairwise
-from numbers import Integral, Real
+from math import inf
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
+from sklearn import get_config, neighbors
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from lanefold import Index
-from lanefold.metrics import Metric
-from lanefold.scipy._metrics import NAMES, metric_of
+from lanefold.sklearn._checks import (
+    ALGORITHMS,
+    check_choice,
+    check_count,
+    check_real,
+    checked_points,
+)
+from lanefold.sklearn._metrics import metric_for, with_zero_axis
 
 _Self = TypeVar("_Self", bound="_Search")
-_ALIASES = NAMES | {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
-_ALIASES |= {"p": "minkowski", "infinity": "chebyshev"}
-
-
-def _check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {choices}, got {value!r}")
-
-
-def _check_count(n_neighbors: Any) -> None:
-    if not isinstance(n_neighbors, Integral):
-        raise TypeError(f"n_neighbors must be an integer, got {n_neighbors!r}")
-    if n_neighbors < 1:
-        raise ValueError(f"n_neighbors must be 1 or more, got {n_neighbors}")
+_MODES = ("connectivity", "distance")
 
 
 def _split(values: Any, starts: Any) -> Any:
@@ -39,71 +31,46 @@ def _split(values: Any, starts: Any) -> Any:
 
 
 class _Search(BaseEstimator):
-    def _checked(self, X: Any, reset: bool) -> Any:
-        if sparse.issparse(X):
-            raise TypeError(
-                f"{type(self).__name__} needs dense data, and got sparse X; pass X.toarray(), or "
-                "use scikit-learn's own class"
-            )
-        if isinstance(X, BaseEstimator):
-            raise TypeError(f"{type(self).__name__} needs the points as X, and got an estimator")
-        finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        points = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=finite)
-        if reset:
-            self._is_cosine = self.metric == "cosine"
-        if not self._is_cosine:
-            return points
-        # To scikit-learn a zero row is at a right angle to all rows. So fitted zero rows get an
-        # axis of their own, and zero queries another.
-        axes = np.eye(2)[int(reset)] * ~points.any(1, keepdims=True)
-        return np.concatenate([points, axes], 1)
+    # scikit-learn's own search, where the distances are given, or it holds the points already.
+    _theirs: Any = None
+
+    def _fitted_points(self) -> Any:
+        points = self._index._prepared.points
+        return points[:, :-2] if self._is_cosine else points
 
     def _queries(self, X: Any) -> Any:
-        check_is_fitted(self)
-        if X is not None:
-            return self._checked(X, False)
-        points = self._index._prepared.points
-        return np.concatenate([points[:, :-2], points[:, :-3:-1]], 1) if self._is_cosine else points
+        """As float64, which the search is then computed in."""
+        points = self._fitted_points() if X is None else checked_points(self, X, False)
+        points = points.astype(np.float64, copy=False)
+        return with_zero_axis(points, 0) if self._is_cosine else points
 
-    def _takes_no_keywords(self) -> bool:
-        names = "cosine", "haversine", "nan_euclidean"
-        return isinstance(self.metric, Metric) or self.metric in names
-
-    def _metric(self) -> Any:
-        name, keywords = type(self).__name__, dict(self.metric_params or {})
-        if callable(self.metric):
-            if getattr(self.metric, "__module__", None) != "scipy.spatial.distance":
-                return partial(self.metric, **keywords) if keywords else self.metric
-            known = self.metric.__name__
-        elif keywords and self._takes_no_keywords():
-            raise TypeError(f"{name}: this metric takes no metric_params, got {sorted(keywords)}")
-        elif self._takes_no_keywords():
-            return self.metric
-        elif (known := _ALIASES.get(self.metric)) is None:
-            names = ", ".join(sorted({*NAMES.values(), "haversine", "nan_euclidean"}))
-            raise ValueError(
-                f"{name}: metric must be a formula or one of {names}, got {self.metric!r}"
-            )
-        if known == "minkowski" and self.p is not None:
-            keywords.setdefault("p", self.p)
-        if known == "mahalanobis" and "V" in keywords:
-            keywords.setdefault("VI", np.linalg.inv(keywords.pop("V")))
-        needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(known)
-        if needed and needed not in keywords:
-            raise ValueError(f"{name}: {known} needs {needed} in metric_params")
-        return metric_of(name, known, keywords, self.n_features_in_)
+    def _fit_theirs(self, X: Any) -> None:
+        names = "algorithm", "leaf_size", "metric", "p", "metric_params", "n_jobs"
+        self._theirs = neighbors.NearestNeighbors(**{x: getattr(self, x) for x in names}).fit(X)
+        learned = vars(self._theirs).items()
+        vars(self).update({name: x for name, x in learned if name[-1] == "_" and name[0] != "_"})
+        self._n_features_out = self.n_samples_fit_
 
     def fit(self: _Self, X: Any, y: Any = None) -> _Self:
-        """Prepares a copy of the rows of `X` for searches. `y` is ignored."""
-        _check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "kd_tree", "brute"))
-        _check_choice("mode", getattr(self, "mode", "distance"), ("connectivity", "distance"))
+        """Prepares a copy of the rows of `X`, or those of a fitted search. `y` is ignored."""
+        check_choice("algorithm", self.algorithm, ALGORITHMS)
+        check_choice("mode", getattr(self, "mode", "distance"), _MODES)
         if getattr(self, "n_neighbors", None) is not None:
-            _check_count(self.n_neighbors)
-        radius: Any = getattr(self, "radius", None)
-        if radius is not None and not (isinstance(radius, Real) and float(radius) >= 0):
-            raise ValueError(f"radius must be a number of 0 or more, got {radius!r}")
-        points = self._checked(X, True)
-        self._index = Index(points, metric=self._metric())
+            check_count("n_neighbors", self.n_neighbors)
+        if (radius := getattr(self, "radius", None)) is not None and np.any(radius != inf):
+            check_real("radius", radius)
+        if isinstance(X, _Search):
+            check_is_fitted(X)
+            X = X._fitted_points() if X._theirs is None else X._theirs
+        vars(self).pop("_theirs", None)
+        is_fitted = isinstance(X, (BaseEstimator, neighbors.KDTree, neighbors.BallTree))
+        if is_fitted or self.metric == "precomputed":
+            self._fit_theirs(X)
+            return self
+        points, self._is_cosine = checked_points(self, X), self.metric == "cosine"
+        options = self.metric, self.p, self.metric_params, points.shape[1]
+        metric = metric_for(type(self).__name__, *options)
+        self._index = Index(with_zero_axis(points, 1) if self._is_cosine else points, metric=metric)
         self.n_samples_fit_ = self._n_features_out = len(points)
         self.effective_metric_ = self.metric
         self.effective_metric_params_ = dict(self.metric_params or {})
@@ -119,7 +86,7 @@ class _Search(BaseEstimator):
 
     def _graph(self, distances: Any, indices: Any, starts: Any, mode: str) -> Any:
         """A distance of 0 stays an entry, which is how scikit-learn tells it from no neighbour."""
-        _check_choice("mode", mode, ("connectivity", "distance"))
+        check_choice("mode", mode, _MODES)
         data = distances if mode == "distance" else np.ones(len(indices))
         is_array = get_config().get("sparse_interface") == "sparray"
         kind = sparse.csr_array if is_array else sparse.csr_matrix
@@ -128,14 +95,19 @@ class _Search(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        is_given = self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = tags.input_tags.sparse = is_given
         return tags
 
 
-class _Nearest(_Search):
+class Nearest(_Search):
     def _nearest(self, X: Any, n_neighbors: int | None) -> Any:
-        queries = self._queries(X)
+        check_is_fitted(self)
         k = self.n_neighbors if n_neighbors is None else n_neighbors
-        _check_count(k)
+        check_count("n_neighbors", k)
+        if self._theirs is not None:
+            return self._theirs.kneighbors(X, k)
+        queries = self._queries(X)
         if k + (X is None) > self.n_samples_fit_:
             raise ValueError(
                 f"n_neighbors must be {'below' if X is None else 'at most'} n_samples_fit = "
@@ -151,7 +123,7 @@ class _Nearest(_Search):
         Without `X`, those of the fitted rows, none of which is its own neighbour.
         """
         found = self._nearest(X, n_neighbors)
-        return tuple(found) if return_distance else found.indices
+        return tuple(found) if return_distance else found[1]
 
     def kneighbors_graph(
         self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
@@ -163,14 +135,19 @@ class _Nearest(_Search):
 
 
 class _Within(_Search):
-    def _within(self, X: Any, radius: float | None) -> Any:
-        queries, r = self._queries(X), self.radius if radius is None else radius
-        return self._index.radius(queries, r, exclude_self=X is None)
+    def _within(self, X: Any, radius: Any) -> Any:
+        check_is_fitted(self)
+        r = self.radius if radius is None else radius
+        if self._theirs is None:
+            return self._index.radius(self._queries(X), r, exclude_self=X is None)
+        distances, indices = self._theirs.radius_neighbors(X, r, sort_results=True)
+        starts = np.cumsum([0, *map(len, indices)])
+        return np.concatenate(list(distances)), np.concatenate(list(indices)), starts
 
     def radius_neighbors(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
@@ -188,7 +165,7 @@ class _Within(_Search):
     def radius_neighbors_graph(
         self,
         X: Any = None,
-        radius: float | None = None,
+        radius: Any = None,
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
@@ -197,7 +174,7 @@ class _Within(_Search):
         return self._graph(distances, indices, starts, mode)
 
 
-class NearestNeighbors(_Nearest, _Within):
+class NearestNeighbors(Nearest, _Within):
     """As scikit-learn's. `algorithm`, `leaf_size` and `n_jobs` have no effect."""
 
     def __init__(
@@ -217,7 +194,7 @@ class NearestNeighbors(_Nearest, _Within):
         self.leaf_size, self.n_jobs = leaf_size, n_jobs
 
 
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Nearest):
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Nearest):
     """As scikit-learn's. `algorithm`, `leaf_size` and `n_jobs` have no effect."""
 
     def __init__(
@@ -263,3 +240,55 @@ class RadiusNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMix
     def transform(self, X: Any) -> Any:
         """The graph of the neighbours within `radius`."""
         return self.radius_neighbors_graph(X, mode=self.mode)
+
+
+def _graph_queries(X: Any, search: _Search, include_self: bool | str, mode: str) -> Any:
+    """None leaves each row out of its own neighbours."""
+    check_choice("include_self", include_self, (False, True, "auto"))
+    if not (mode == "connectivity" if include_self == "auto" else include_self):
+        return None
+    if not isinstance(X, BaseEstimator):
+        return X
+    if search._theirs is not None:
+        raise ValueError("include_self needs the points, or one of lanefold's searches of them")
+    return search._fitted_points()
+
+
+def _search_of(X: Any, **parameters: Any) -> Any:
+    for name in parameters if isinstance(X, BaseEstimator) else ():
+        if parameters[name] != (own := X.get_params()[name]):
+            raise ValueError(f"Got {parameters[name]} for {name}, while the estimator has {own}")
+    return NearestNeighbors(**parameters).fit(X)
+
+
+def kneighbors_graph(
+    X: Any,
+    n_neighbors: int,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """The graph of each row's nearest rows, as a CSR matrix of ones or of distances."""
+    search = _search_of(X, metric=metric, p=p, metric_params=metric_params)
+    return search.kneighbors_graph(_graph_queries(X, search, include_self, mode), n_neighbors, mode)
+
+
+def radius_neighbors_graph(
+    X: Any,
+    radius: float,
+    *,
+    mode: str = "connectivity",
+    metric: Any = "minkowski",
+    p: float = 2,
+    metric_params: dict[str, Any] | None = None,
+    include_self: bool | str = False,
+    n_jobs: int | None = None,
+) -> Any:
+    """The graph of the rows within `radius` of each row."""
+    search = _search_of(X, metric=metric, p=p, metric_params=metric_params)
+    queries = _graph_queries(X, search, include_self, mode)
+    return search.radius_neighbors_graph(queries, radius, mode)

@@ -68,6 +68,12 @@ std::shared_ptr<std::byte> CpuBackend::allocate(int64_t bytes) const {
   return {static_cast<std::byte*>(acquire_block(bytes)), release_block};
 }
 
+std::shared_ptr<std::byte> CpuBackend::scratch(int64_t bytes) const {
+  const std::shared_ptr<std::byte> memory = allocate(saturating_add(bytes, kCacheLine));
+  if (memory == nullptr) fail<MemoryError>(op_, "cannot allocate ", bytes, " bytes for the search");
+  return {memory, memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine)};
+}
+
 bool CpuBackend::has_room(int64_t bytes) const {
   return bytes < int64_t{kRecycledBytes} || bytes < platform::free_host_bytes();
 }

@@ -4,6 +4,8 @@
 
 namespace lanefold::detail::cpu {
 
+struct PreparedClouds;
+
 class CpuBackend : public Backend {
  public:
   CpuBackend(std::string_view op, Device device, const Machine& machine)
@@ -40,6 +42,7 @@ class CpuBackend : public Backend {
   Planned search(const Search& search, const SearchSteps& steps) const override;
   Planned sample(const Sampling& sampling, const SearchSteps& steps) const override;
   Planned pair_list(const PairList& list) const override;
+  Planned cluster(const Clustering& clustering) const override;
   std::shared_ptr<PreparedPoints> prepare(const Search& search, const SearchSteps& steps,
                                           const void* points,
                                           const RunOptions& options) const override;
@@ -52,6 +55,12 @@ class CpuBackend : public Backend {
   bool compiles_formulas() const override { return machine_.target != CpuTarget::kBaseline; }
   Guard guard(When condition, DType probe) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
+
+  /// As `prepare`, within a run. `is_kept` is as in `choose`.
+  std::shared_ptr<PreparedClouds> build(const Search& search, const SearchSteps& steps,
+                                        const void* points, bool is_kept) const;
+  /// Unset memory that starts a cache line, for a size that only a run knows. Throws MemoryError.
+  std::shared_ptr<std::byte> scratch(int64_t bytes) const;
 
  private:
   /// Calls `work` with a run's progress, pool and floating-point mode.

@@ -6,9 +6,6 @@
 
 namespace lanefold::detail {
 
-/// The relative error that the metrics promise.
-inline double promised_error(DType dtype) { return dtype == DType::kFloat64 ? 1e-13 : 1e-5; }
-
 /// For a p-norm of the points' differences, with p above 0.
 Embedding norm_embedding(const Points& points, double p, bool root);
 /// For a kernel that adds that norm's terms in the order of the features.

@@ -34,7 +34,7 @@ Planned plan_on_slabs(const Call& call, const BoundMetric& metric) {
 
 class StepsOfCall : public SearchSteps {
  public:
-  StepsOfCall(const Call& call, const BoundMetric& metric) : call_(call), metric_(metric) {}
+  StepsOfCall(Call call, BoundMetric metric) : call_(std::move(call)), metric_(std::move(metric)) {}
 
   void distances(const Backend& backend, Script& script, const Window& x1, const Window& x2,
                  const Window& to) const override {
@@ -59,8 +59,8 @@ class StepsOfCall : public SearchSteps {
   Dims slab() const override { return PairSteps(call_, metric_).wide_slab(pair_shape(call_, 0)); }
 
  private:
-  const Call& call_;
-  const BoundMetric& metric_;
+  Call call_;
+  BoundMetric metric_;
 };
 
 // The metric that the call names, or else the p-norm that its p and root describe.

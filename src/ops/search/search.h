@@ -33,7 +33,6 @@ inline constexpr auto kDistancesAndIndices = [](DType dtype, size_t output) {
 SearchMethod method_of(const Call& call);
 /// A search under the call's metric and method, with no operands yet.
 Search search_under(const Call& call, std::shared_ptr<const Consumer> consumer, const Dims& shape);
-/// They refer to both arguments.
 std::unique_ptr<SearchSteps> steps_of(const Call& call, const BoundMetric& metric);
 
 Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,

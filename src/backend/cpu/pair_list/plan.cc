@@ -23,7 +23,7 @@ double reach_of(const PairList& list) {
 
 class Lister {
  public:
-  Lister(std::string_view op, PairList list, const Backend& backend)
+  Lister(std::string_view op, PairList list, const CpuBackend& backend)
       : op_(op), list_(std::move(list)), backend_(backend) {
     const TensorSpec points =
         list_.has_cell() ? TensorSpec(DType::kFloat64, list_.points().shape) : list_.points();
@@ -70,11 +70,7 @@ class Lister {
   int64_t pair_bytes() const { return 4 + sizes_.distance + sizes_.result; }
 
   std::shared_ptr<std::byte> workspace_for(const Executable& plan) const {
-    const std::shared_ptr<std::byte> memory =
-        backend_.allocate(plan.workspace_bytes() + kCacheLine);
-    if (memory == nullptr)
-      fail<MemoryError>(op_, "cannot allocate ", plan.workspace_bytes(), " bytes for the search");
-    return {memory, memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine)};
+    return backend_.scratch(plan.workspace_bytes());
   }
 
   // If the first rows suggest that the pairs will not fit, they are counted, which is quick. The
@@ -119,7 +115,7 @@ class Lister {
 
   std::string_view op_;
   PairList list_;
-  const Backend& backend_;
+  const CpuBackend& backend_;
   PairList::Among among_{};
   std::shared_ptr<const Executable> open_;
   bool sorts_;

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "lanefold/detail/core/machine.h"
+#include "schedule/consumer.h"
 #include "spatial/codes.h"
 #include "spatial/embedding.h"
 #include "spatial/tree.h"
@@ -43,6 +44,9 @@ struct Packet {
   /// Vectors of values, and of their points' positions.
   U* values;
   typename Tree<U>::Word* positions;
+  /// A vector of the lanes' own groups, if there are groups.
+  Groups groups = {};
+  typename Tree<U>::Word* own_groups = nullptr;
   /// The points and boxes that were looked at.
   int64_t work = 0;
   /// A walk is abandoned once `work` is above it.
@@ -55,9 +59,10 @@ struct Packet {
   const U* slacks = nullptr;
 
   // For `within`. It lists one position and one mask of lanes for each vector of values, and hands
-  // them over before more than kBatch are listed. Of equal rows it lists only the first
+  // them over before more than `batch` are listed. Of equal rows it lists only the first
   // `most_copies`.
   static constexpr int64_t kBatch = 512;
+  int64_t batch = kBatch;
   uint32_t* masks = nullptr;
   int64_t most_copies = 0;
   void (*hand_over)(void* context, int64_t count) = nullptr;
@@ -65,6 +70,8 @@ struct Packet {
   /// `count` is `within`, but adds values up to these to `counts`, and does not list them.
   const U* certain = nullptr;
   typename Tree<U>::Word* counts = nullptr;
+  /// A lane may stop counting at this.
+  int32_t enough = INT32_MAX;
 };
 
 template <class U>

@@ -1,6 +1,6 @@
 #include "backend/cpu/search/placed_tree.h"
 
-#include <numeric>
+#include "core/radix_sort.h"
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -9,27 +9,6 @@ constexpr int64_t kRowsInTask = 4096;
 
 template <class U>
 constexpr double kEpsilon = std::numeric_limits<U>::epsilon();
-
-// A radix sort, since leaves have few bits.
-void sort_by_leaves(uint64_t* order, uint64_t* spare, int64_t count, int depth) {
-  constexpr int kBits = 10;
-  if (count < 256) return std::sort(order, order + count);
-  const int passes = (depth + kBits - 1) / kBits;
-  for (int pass = 0; pass < passes; ++pass) {
-    const auto digit = [&](uint64_t place) {
-      return (place >> (kRowBits + (pass * kBits))) % (1U << kBits);
-    };
-    std::array<int64_t, size_t{1} << kBits> starts{};
-    for (int64_t i = 0; i < count; ++i) ++starts[digit(order[i])];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
-    for (int64_t i = 0; i < count; ++i) {
-      spare[starts[digit(order[i])]++] = order[i];
-      if (i % 65536 == 0) note_work(0, 65536);
-    }
-    std::swap(order, spare);
-  }
-  if (passes % 2 != 0) std::copy_n(order, count, spare);
-}
 
 }  // namespace
 
@@ -167,8 +146,8 @@ void PlacedTree<U>::order_queries(uint64_t* order, const Crew& crew) {
       const Range some = piece.piece(done, kTogether);
       const int64_t row = first + some.first - cloud_.rows_before;
       for (int64_t i = 0; i < some.count; ++i) {
-        locate(placer, job_.queries, queries + job_.search.rows.offset(row + i, Search::kQueries),
-               points + i, kTogether);
+        locate(placer, job_.queries, queries + job_.search.query_offset(row + i), points + i,
+               kTogether);
       }
       // Idle places descend too, by whatever they hold.
       const std::array leaves = this->find_leaves(points);
@@ -177,7 +156,8 @@ void PlacedTree<U>::order_queries(uint64_t* order, const Crew& crew) {
       note_work(0, kTogether * this->dimensions);
     }
   });
-  sort_by_leaves(order + first, order + first + job_.clouds().positions(), total, this->depth);
+  radix_sort(std::span(order + first, total), order + first + job_.clouds().positions(),
+             this->depth, [](uint64_t place) { return place >> kRowBits; });
 }
 
 template class PlacedTree<float>;

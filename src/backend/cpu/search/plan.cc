@@ -83,7 +83,8 @@ SearchJob job_for(const Search& search, const SearchSteps& steps, const Choice& 
                 .rival_cycles = choice.rival_cycles,
                 .workers = workers_for(choice.cycles, machine)};
   const bool is_brute_force = choice.source == SourceKind::kAll;
-  if (is_brute_force && search.metric.is_one_fold() && search.pairs() != 0) {
+  if (is_brute_force && search.metric.is_one_fold() && search.pairs() != 0 &&
+      search.demand().rows == nullptr) {
     const ForwardJob tiled = tiles_for(search, machine);
     job.tiles = tiled.distances;
     job.workers = std::min(job.workers, tiled.workers);
@@ -140,24 +141,22 @@ Planned CpuBackend::search(const Search& search, const SearchSteps& steps) const
 std::shared_ptr<PreparedPoints> CpuBackend::prepare(const Search& search, const SearchSteps& steps,
                                                     const void* points,
                                                     const RunOptions& options) const {
+  std::shared_ptr<PreparedPoints> prepared;
+  supervise(options, 0, [&] { prepared = build(search, steps, points, true); });
+  return prepared;
+}
+
+std::shared_ptr<PreparedClouds> CpuBackend::build(const Search& search, const SearchSteps& steps,
+                                                  const void* points, bool is_kept) const {
   const auto prepared = std::make_shared<PreparedClouds>();
-  Choice choice = choose(search, machine_, true);
+  Choice choice = choose(search, machine_, is_kept);
   if (choice.source == SourceKind::kAll) return prepared;
   choice.cycles = 100 * static_cast<double>(search.spec(Search::kPoints).count());
   const SearchJob job = job_for(search, steps, choice, machine_);
-  const auto take = [&](int64_t bytes) {
-    std::shared_ptr<std::byte> memory = allocate(saturating_add(bytes, kCacheLine));
-    if (memory == nullptr)
-      fail<MemoryError>(op_, "cannot allocate ", bytes, " bytes for the search structure");
-    return std::shared_ptr<std::byte>(
-        memory, memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine));
-  };
-  const std::shared_ptr<std::byte> workspace = take(workspace_bytes(job));
-  supervise(options, 0, [&] {
-    prepared->source = cpu::prepare(job, {bytes_of(points), bytes_of(points)}, workspace.get());
-  });
+  const std::shared_ptr<std::byte> workspace = scratch(workspace_bytes(job));
+  prepared->source = cpu::prepare(job, {bytes_of(points), bytes_of(points)}, workspace.get());
   prepared->bytes = search.clouds.bytes_of(kept_footprint(job, prepared->source));
-  prepared->structures = take(prepared->bytes);
+  prepared->structures = scratch(prepared->bytes);
   std::memcpy(prepared->structures.get(), workspace.get(), prepared->bytes);
   return prepared;
 }

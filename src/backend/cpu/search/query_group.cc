@@ -48,11 +48,13 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
     Query& query = queries_[active_];
     query.consumer = &consumer;
     query.shelf = &shelf_;
-    query.features = at(Search::kQueries);
+    query.features = cloud.operand(Search::kQueries) + search_.query_offset(row);
     query.results = {at(Search::kResults), at(Search::kResults + 1)};
     query.places = consumer.demand.k;
     query.number = offset(Search::kRowNumber);
-    query.row = row;
+    query.row = consumer.demand.rows != nullptr ? consumer.demand.rows[row] : row;
+    query.groups = consumer.demand.groups.of_points;
+    query.own_group = query.groups != nullptr ? query.groups[query.row] : 0;
     query.limit = search_.limit.value_or(NAN);
     if (data[Search::kRadii] != nullptr)
       query.limit = limit_of_row(at(Search::kRadii), search_.dtype, query.limit);

@@ -160,7 +160,7 @@ template <class T>
 void ScreenSource<T>::consider(State& state, int64_t column, Bounds bounds) {
   Query& query = *state.query;
   const auto [low, high] = bounds;
-  if (low > state.reach || column == query.self) return;
+  if (low > state.reach || !query.meets(column)) return;
   if (query.consumer->demand.only_counts) {
     if (high < state.reach)
       ++query.counted;
@@ -247,6 +247,10 @@ void ScreenSource<T>::mark_nearest(const Codes& codes, Range columns, std::span<
     for (int64_t row = 0; row < rows; ++row) {
       State& state = strip[row];
       const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
+      for (int64_t i = 0; state.query->groups != nullptr && i < columns.count; ++i) {
+        if (!state.query->meets(columns.first + i))
+          estimates[(row * panels * kPoints) + i] = INFINITY;
+      }
       if (wanted > 0)
         state.marks = rows_.loops.mark_least(&estimates[row * panels * kPoints], panels, wanted);
     }
@@ -267,6 +271,12 @@ void ScreenSource<T>::mark_passing(const Codes& codes, Range columns, std::span<
       Marks passing{};
       std::memcpy(passing.data(), &masks[row * panels], sizeof passing);
       for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
+      if (state.query->groups != nullptr) {
+        for_each_mark(state.marks, columns.count, [&](int64_t place) {
+          const uint64_t is_masked = state.query->meets(columns.first + place) ? 0 : 1;
+          state.marks[place / 64] &= ~(is_masked << (place % 64));
+        });
+      }
       if (reads_directly_ && any_of(state.marks)) fetch_marked(columns, state);
     }
     note_work(0, rows * columns.count * rows_.dimensions / 4);
@@ -340,7 +350,9 @@ void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns)
     // A query gives way to the tiled kernel once the screen has cost it more than that would have,
     // beyond what a list takes while its bound is still falling.
     const double per_neighbour = 3 * std::log(2 + (real_of(seen) / real_of(job_.most_kept() + 1)));
+    if (job_.search.demand().enough != INT64_MAX) exact_->flush();
     const auto gives_way = [&](const State& state) {
+      if (state.query->has_enough()) return true;
       const double entering = (real_of(state.query->k) * per_neighbour) + 64;
       const double allowed =
           (0.7 * job_.prices.tiled * (real_of(seen) + (real_of(columns.count) / 16))) +

@@ -32,6 +32,7 @@ class TileSource {
     std::ranges::transform(queries, limits_, [&](const Query& query) { return sum_limit(query); });
     for (int64_t across = 0; across < columns.count && !queries.empty();
          across += tiles_.tile_columns) {
+      if (std::ranges::all_of(queries, &Query::has_enough)) break;
       const Range piece = columns.piece(across, tiles_.tile_columns);
       for (size_t first = 0, end = 0; first < queries.size(); first = end) {
         end = strip_end(queries, first);
@@ -80,7 +81,8 @@ class TileSource {
     const int64_t groups = round_up(needed + (needed / 2), kLanes);
     std::array<T, 16 * kLanes> least;  // NOLINT(*-member-init)
     // Below degree 1 the roots of unequal sums may overflow or underflow, and then tie.
-    if (degree_ < 1 || groups > std::ssize(least) || 3 * groups > count) return kInfinity<T>;
+    if (degree_ < 1 || query.groups != nullptr || groups > std::ssize(least) || 3 * groups > count)
+      return kInfinity<T>;
     std::fill_n(least.begin(), groups, kInfinity<T>);
     for (int64_t at = 0; at < count; at += groups) {
       for (int64_t i = 0, end = std::min(groups, count - at); i < end; ++i)

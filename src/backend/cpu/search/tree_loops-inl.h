@@ -37,6 +37,17 @@ class TreeWalk {
     return sum;
   }
 
+  static HWY_INLINE hn::Mask<D> lanes_meeting(const Packet<U>& packet, int32_t group) {
+    const Places own = hn::Load(Words{}, packet.own_groups);
+    if (group == Groups::kHidden) return hn::FirstN(D{}, 0);
+    return hn::RebindMask(D{}, hn::Ne(own, hn::Set(Words{}, group)));
+  }
+  static HWY_INLINE hn::Mask<D> unless_masked(const Packet<U>& packet, int64_t node,
+                                              hn::Mask<D> lanes) {
+    const int32_t* const groups = packet.groups.of_nodes;
+    return groups != nullptr ? hn::And(lanes, lanes_meeting(packet, groups[node])) : lanes;
+  }
+
   /// Calls `visit(value, position)` for some points. Several sums at once hide their latency.
   static HWY_INLINE void each_point(const Tree<U>& tree, const Packet<U>& packet, int64_t first,
                                     int64_t end, auto visit) {
@@ -53,6 +64,10 @@ class TreeWalk {
             d = hn::Min(hn::Abs(d), hn::Sub(all(packet.periods[i]), hn::Abs(d)));
           sums[j] = norm_step<kNorm>(sums[j], d);
         }
+      }
+      if (const int32_t* const groups = packet.groups.of_points) {
+        LANEFOLD_UNROLL for (int64_t j = 0; j < kCount; ++j) sums[j] = hn::IfThenElse(
+            lanes_meeting(packet, groups[tree.row(first + j)]), sums[j], all(INFINITY));
       }
       int64_t position = first;
       LANEFOLD_UNROLL for (const V& sum : sums) visit(sum, position++);
@@ -158,7 +173,8 @@ class TreeWalk {
     V limit = at(packet.limits, 0);
     V cut = limit;
     walk(tree, result, [&](int64_t node) HWY_ATTR {
-      if (!any(hn::Lt(to_box(tree, packet, tree.box(node)), cut))) return false;
+      if (!any(unless_masked(packet, node, hn::Lt(to_box(tree, packet, tree.box(node)), cut))))
+        return false;
       if (!tree.is_leaf(node)) return true;
       const int64_t first = tree.positions(node).first;
       const int64_t end = tree.positions(node).end();
@@ -189,7 +205,12 @@ class TreeWalk {
     };
     int64_t listed = 0;
     walk(tree, result, [&](int64_t node) HWY_ATTR {
-      const auto reaches = hn::Le(to_box(tree, packet, tree.box(node)), at(packet.limits, 0));
+      auto reaches = hn::Le(to_box(tree, packet, tree.box(node)), at(packet.limits, 0));
+      if constexpr (kCounts)
+        reaches =
+            hn::And(reaches, hn::RebindMask(D{}, hn::Lt(counts, hn::Set(Words{}, packet.enough))));
+      else
+        reaches = unless_masked(packet, node, reaches);
       if (!any(reaches)) return false;
       int64_t position = tree.positions(node).first;
       int64_t end = tree.positions(node).end();
@@ -198,7 +219,8 @@ class TreeWalk {
         count_where(reaches, end - position);
         return false;
       }
-      if (tree.axis(node) < 0)
+      const int32_t* const groups = packet.groups.of_nodes;
+      if (tree.axis(node) < 0 && (groups == nullptr || groups[node] != Groups::kMixed))
         end = std::min(end, position + packet.most_copies);
       else if (!tree.is_leaf(node))
         return true;
@@ -218,7 +240,7 @@ class TreeWalk {
                      packet.masks[listed] = mask;
                      listed += mask != 0 ? 1 : 0;
                    });
-        if (listed + kMostLeafPoints > Packet<U>::kBatch)
+        if (listed + kMostLeafPoints > packet.batch)
           packet.hand_over(packet.context, std::exchange(listed, 0));
       }
       return false;

@@ -29,11 +29,17 @@ TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
               .limits = arena.take<U>(loops_.lanes),
               .values = arena.take<U>(Packet<U>::kBatch * loops_.lanes),
               .positions = arena.take<Word>(Packet<U>::kBatch * loops_.lanes),
+              .groups = demand_.groups,
+              .own_groups = arena.take<Word>(loops_.lanes),
               .k = job_.most_kept() + (job_.search.exclude_self ? 1 : 0),
               .slacks = slacks_,
+              .batch = demand_.enough != INT64_MAX ? Packet<U>::kBatch / 4 : Packet<U>::kBatch,
               .masks = arena.take<uint32_t>(Packet<U>::kBatch),
               .certain = certain_,
-              .counts = arena.take<Word>(loops_.lanes)},
+              .counts = arena.take<Word>(loops_.lanes),
+              // The count of a row that leaves itself out may start at -1.
+              .enough = static_cast<int32_t>(std::min<int64_t>(demand_.enough, INT32_MAX - 1) +
+                                             (job_.search.exclude_self ? 1 : 0))},
       deal_loops_(deal_loops<U>(job_.target)),
       deal_(arena.take<Deal<U>>(job_.keeps_pairs() ? 1 : 0)) {
   static_assert(kLongestList < Packet<U>::kBatch);
@@ -68,6 +74,7 @@ void TreeSource<U>::add_lane(Query& query) {
   slacks_[used_] = static_cast<U>(slack * (stretch_ + 1));
   packet_.limits[used_] = value_of(outer + slack);
   certain_[used_] = inner > slack ? value_of(inner - slack) : -1;
+  packet_.own_groups[used_] = query.own_group;
   lanes_[used_++] = {&query, slack, 0};
 }
 
@@ -111,6 +118,9 @@ template <class U>
 void TreeSource<U>::offer_listed(int64_t count) {
   int64_t offers = 0;
   for (int64_t place = 0; place < count; ++place) offers += offer_lanes(place);
+  for (int lane = 0; lane < used_; ++lane) {
+    if (lanes_[lane].query->has_enough()) packet_.limits[lane] = -1;
+  }
   // Within a radius the offers cost nothing extra, since brute force would make them too.
   if (demand_.seeks_nearest)
     packet_.work += static_cast<int64_t>(real_of(20 * offers) / cycles_per_work());
@@ -150,7 +160,7 @@ double TreeSource<U>::reach_of_subtree(int lane) const {
   const Tree<U>& tree = tree_.value();
   int64_t node = lanes_[lane].query->leaf;
   while (node > 0 && tree.positions(node).count < packet_.k) node /= 2;
-  if (node == 0) return HUGE_VAL;
+  if (node == 0 || demand_.groups.of_points != nullptr) return HUGE_VAL;
   double total = 0;
   for (int64_t axis = 0; axis < tree.dimensions; ++axis) {
     const double own = coordinates_[(axis * loops_.lanes) + lane];
@@ -192,6 +202,7 @@ void TreeSource<U>::walk_packet() {
       coordinates_[(axis * loops_.lanes) + lane] = coordinates_[axis * loops_.lanes];
     packet_.limits[lane] = certain_[lane] = -1;
     slacks_[lane] = 0;
+    packet_.own_groups[lane] = 0;
   }
   const bool seeks_k = demand_.seeks_nearest && packet_.k > 0;
   const bool lists = seeks_k && packet_.k <= kLongestList;

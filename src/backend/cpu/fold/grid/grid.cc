@@ -84,7 +84,8 @@ GaussianGrid<T>::GaussianGrid(const FoldJob& job, Arena& arena)
       positions_(arena.take<int32_t>(job.fold.clouds.rows)),
       sums_(arena.take<T>(std::ssize(points_.form.moments) * job.fold.clouds.rows)),
       margins_(arena.take<T>(job.fold.clouds.rows)),
-      memory_(arena.take<std::byte>(kBuffers * ((most_grid_nodes(job) * sizeof(T)) + 1024))) {}
+      memory_(arena.take<std::byte>(std::ssize(used_buffers()) *
+                                    ((most_grid_nodes(job) * sizeof(T)) + 1024))) {}
 
 template <class T>
 bool GaussianGrid<T>::open(const Cloud& cloud, const Points& rows) {
@@ -108,7 +109,7 @@ void GaussianGrid<T>::fold(const GridLayout& layout, int32_t*& outside, int32_t*
   layout_ = layout;
   Arena arena(memory_);
   // The extra lines keep a node's place in two buffers out of one cache set.
-  for (T*& buffer : buffers_) buffer = arena.take<T>(layout.axes.nodes() + (448 / sizeof(T)));
+  for (T*& buffer : used_buffers()) buffer = arena.take<T>(layout.axes.nodes() + (448 / sizeof(T)));
   run_tasks(crew_.workers, 2, [&](int /*worker*/, TaskQueue& queue) {
     for (int64_t side = 0; queue.take(side);) {
       auto* const starts = reinterpret_cast<int32_t*>(buffers_[side]);

@@ -25,6 +25,11 @@ class GaussianGrid {
   using Tools = typename GridPoints<T>::Tools;
   enum Left : int8_t { kOutside = -1, kDoubtful = -2 };
   enum Buffer : uint8_t { kSpread, kSpare, kBlurred, kCut, kMargin, kBuffers };
+
+  /// Plain sums keep their margins by row.
+  std::span<T*> used_buffers() {
+    return std::span(buffers_).first(points_.form.has_powers() ? kBuffers : kMargin);
+  }
   /// What the ends of the windows, and the far columns, take from a margin.
   struct Losses {
     T per_cut;

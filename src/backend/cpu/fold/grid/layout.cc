@@ -162,7 +162,7 @@ int64_t most_grid_nodes(const FoldJob& job) {
     return std::min<int64_t>((4 * points) + (1 << 22), 1 << 30);
   // Beyond this the tree is quicker.
   return std::min<int64_t>(
-      {std::max<int64_t>(8 * points, 7 << 19), (32 * points) + (1 << 17), 1 << 30});
+      {std::max<int64_t>(8 * points, 1 << 22), (32 * points) + (1 << 17), 1 << 30});
 }
 
 template <class T>

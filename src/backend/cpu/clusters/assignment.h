@@ -1,0 +1,57 @@
+// Each point's nearest centre, as `knn` gives it, through the steps of k-means.
+//
+// A point keeps bounds on its true distances: from above to its own centre, and from below to a few
+// rivals and to all the rest. A centre's move loosens them by its length. Quick sums tighten those
+// that no longer decide, and only a point that is then still in doubt is searched for.
+#pragma once
+
+#include "backend/cpu/clusters/run.h"
+
+namespace lanefold::detail::cpu {
+
+template <class T>
+class Assignment {
+ public:
+  Assignment(const ClusterRun& run, int64_t centres);
+
+  /// `stored` are the centres in the call's dtype, and `values` the same as dense rows of T.
+  /// `moves` bound how far each has gone since the last call, and are empty in the first.
+  void update(const ConstView& stored, const T* values, std::span<const double> moves);
+
+  std::vector<int32_t> labels;
+
+ private:
+  struct Rival {
+    double low;
+    int32_t centre;
+  };
+  struct Bounds {
+    double high;
+    double rest;
+  };
+  class Keeper;
+
+  void keep(Query& query);
+  bool settle(int64_t point, T* buffer);
+  Bounds measure(const T* point, int32_t centre) const;
+
+  const ClusterRun& run_;
+  RowReader reader_;
+  ScreenLoops<T> loops_;
+  int64_t centres_;
+  int64_t width_;
+  /// The relative and the absolute error of a distance, with room for that of `knn` itself.
+  double error_;
+  double slack_;
+  std::vector<Bounds> bounds_;
+  /// [point][width]
+  std::vector<Rival> rivals_;
+
+  // The rest describes the current step.
+  const T* values_ = nullptr;
+  std::span<const double> moves_;
+  /// From the longest move to the shortest.
+  std::vector<int32_t> movers_;
+};
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,50 @@
+// Points with their tree or codes, for the series of searches that a clustering makes.
+#pragma once
+
+#include "backend/cpu/clusters/run.h"
+
+namespace lanefold::detail::cpu {
+
+/// A search like those, from which their source is chosen.
+Search usual_search(Search search, const TensorSpec& queries, const TensorSpec& points);
+
+class PointSet {
+ public:
+  PointSet(const ClusterRun& run, ConstView queries, ConstView points);
+
+  /// For `count` of the queries, as the consumer's demand names them.
+  void search(int64_t count, const Consumer& consumer, bool exclude_self = false) const;
+
+ protected:
+  const ClusterRun& run_;
+  ConstView queries_;
+  ConstView points_;
+  std::shared_ptr<PreparedClouds> prepared_;
+};
+
+/// The call's points among themselves. If there is a tree they are renumbered in its order, so that
+/// neighbours are near each other in memory.
+class OwnPoints : public PointSet {
+ public:
+  explicit OwnPoints(const ClusterRun& run);
+
+  bool has_tree() const { return is_tree(prepared_->source); }
+  /// In the call's x.
+  int32_t row_of(int64_t point) const { return order_[point]; }
+  /// A mask that lasts until the next call.
+  Groups mask_of(const std::vector<int32_t>& groups);
+
+ private:
+  template <class U>
+  Tree<U> tree() const;
+  template <class U>
+  void renumber();
+  template <class U>
+  void group_nodes(const std::vector<int32_t>& groups);
+
+  std::vector<int32_t> order_;
+  std::shared_ptr<std::byte> copy_;
+  std::vector<int32_t> node_groups_;
+};
+
+}  // namespace lanefold::detail::cpu

@@ -1,0 +1,41 @@
+// One run of a clustering: its operands, and the plain work on their rows.
+#pragma once
+
+#include "backend/cpu/backend.h"
+#include "backend/cpu/search/job.h"
+#include "schedule/clustering.h"
+
+namespace lanefold::detail::cpu {
+
+struct ClusterRun : Clustering {
+  const CpuBackend& backend;
+  const RunArgs& args;
+
+  ConstView input(size_t index) const { return {args.inputs[index], inputs[index].value()}; }
+  std::byte* output(size_t index, int64_t row = 0, int64_t column = 0) const;
+  /// Stores values of the compute type in the call's dtype.
+  void store(const void* values, int64_t count, std::byte* to, int64_t stride) const;
+  /// Empty if the call has none. Throws ValueError for one that is not finite, or is below `least`.
+  std::vector<double> weights(double least) const;
+  /// Throws ValueError, with the first row that is not.
+  void require_finite(std::string_view name, const ConstView& points) const;
+  RowReader reader_of(const TensorSpec& points) const;
+
+  /// Calls `work(piece)` on pieces of [0, count) that do not depend on the threads.
+  void in_pieces(int64_t count, int64_t cycles_each, auto work) const {
+    const Pieces pieces(count, std::max<int64_t>((1 << 17) / cycles_each, 1));
+    run_tasks(workers_for(real_of(count) * real_of(cycles_each), backend.machine()), pieces.count(),
+              [&](int /*worker*/, TaskQueue& queue) {
+                for (int64_t task = 0; queue.take(task);) {
+                  work(pieces[task]);
+                  note_work(0, pieces[task].count * cycles_each);
+                }
+              });
+  }
+};
+
+void run_clustering(const ClusterRun& run, const SpanningTreeJob& job);
+void run_clustering(const ClusterRun& run, const DbscanJob& job);
+void run_clustering(const ClusterRun& run, const KmeansJob& job);
+
+}  // namespace lanefold::detail::cpu
