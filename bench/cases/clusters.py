@@ -63,7 +63,7 @@ class Hierarchy(_Clustering):
         """Whether a point of a cluster shares it with the nearest other that is in one."""
         x, labels = x[labels >= 0], labels[labels >= 0]
         nearest = (np.argsort(_from_row(x, row))[:2] for row in spread(len(x), _CHECKED_POINTS))
-        return [np.array([float(labels[a] == labels[b] and labels.max() > 1) for a, b in nearest])]
+        return [np.array([float(labels[a] == labels[b] and labels.max() > 0) for a, b in nearest])]
 
 
 class Dense(_Clustering):

@@ -57,6 +57,8 @@ class Consumer {
     Groups groups = {};
     /// A source may leave a query once its `counted` has reached this.
     int64_t enough = INT64_MAX;
+    /// Under the Euclidean distance: all but the nearest may come with a lower bound on theirs.
+    bool bounds_the_rest = false;
   };
 
   explicit Consumer(Demand wanted) : demand(wanted) {}

@@ -162,7 +162,7 @@ def plain_step(x, centres, weights):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
 @pytest.mark.parametrize("kind", ["normal", "clusters", "lattice", "far", "line", "tiny"])
-@pytest.mark.parametrize(("features", "count"), [(2, 7), (3, 90), (40, 140)])
+@pytest.mark.parametrize(("features", "count"), [(2, 7), (3, 90), (20, 70), (40, 140)])
 def test_each_step_moves_to_the_means_of_exact_labels(rng, features, count, kind, dtype):
     x = draw_points(rng, kind, 1200, features, dtype)
     weights = rng.integers(1, 5, len(x)) if kind == "clusters" else None

@@ -19,6 +19,30 @@ class Assignment<T>::Keeper : public ListConsumer {
   Assignment& owner_;
 };
 
+// Lowers the bound on the rest to the nearest mover that is not listed.
+template <class T>
+class Assignment<T>::MoverCheck : public ListConsumer {
+ public:
+  MoverCheck(Assignment& owner, Demand wanted) : ListConsumer(wanted), owner_(owner) {}
+
+  void open(Query& query, const HostOperands& /*operands*/) const override {
+    query.limit = owner_.bounds_[query.row].rest;
+  }
+  void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
+    for (const Query& query : queries) {
+      double nearest = query.limit;
+      for (const Neighbour& entry : std::span(query.entries, query.size)) {
+        if (!owner_.is_listed(query.row, owner_.movers_[entry.column]))
+          nearest = std::min(nearest, entry.distance());
+      }
+      owner_.bounds_[query.row].rest = owner_.low_of(nearest);
+    }
+  }
+
+ private:
+  Assignment& owner_;
+};
+
 template <class T>
 Assignment<T>::Assignment(const ClusterRun& run, int64_t centres)
     : labels(run.rows()),
@@ -26,8 +50,12 @@ Assignment<T>::Assignment(const ClusterRun& run, int64_t centres)
       reader_(run.reader_of(run.points())),
       loops_(screen_loops<T>(run.backend.machine().target)),
       centres_(centres),
+      features_(run.features()),
       // With many features a few centres are often almost equally near.
       width_(run.features() > 16 ? std::clamp<int64_t>(centres / 32, 0, 4) : 0),
+      // A screen costs far less for each centre, but a few dozen times that for each point.
+      measured_(std::min(centres - 1, screens() ? 4 : 4 + (centres / 24))),
+      screened_(screens() ? round_up(centres / 5, 16) : measured_),
       error_((real_of(run.features() + 16) * std::numeric_limits<T>::epsilon()) +
              (4 * promised_error(run.search.dtype))),
       slack_(std::sqrt(real_of(run.features()) * std::numeric_limits<T>::min())),
@@ -35,56 +63,68 @@ Assignment<T>::Assignment(const ClusterRun& run, int64_t centres)
       rivals_(run.rows() * width_) {}
 
 template <class T>
+double Assignment<T>::low_of(double distance) const {
+  return (std::min<double>(distance, std::numeric_limits<T>::max()) * (1 - error_)) - slack_;
+}
+
+template <class T>
+bool Assignment<T>::is_listed(int64_t point, int32_t centre) const {
+  const auto rivals = std::span(rivals_).subspan(point * width_, width_);
+  return centre == labels[point] || std::ranges::count(rivals, centre, &Rival::centre) != 0;
+}
+
+template <class T>
 void Assignment<T>::keep(Query& query) {
   query.sort();
-  const auto low_of = [&](int64_t rank) {
-    const double distance = query.entries[std::min(rank, query.size - 1)].distance();
-    return (std::min<double>(distance, std::numeric_limits<T>::max()) * (1 - error_)) - slack_;
-  };
-  labels[query.row] = static_cast<int32_t>(query.entries[0].column);
-  bounds_[query.row] = {(query.entries[0].distance() * (1 + error_)) + slack_,
-                        centres_ == 1     ? HUGE_VAL
-                        : query.size == 1 ? 0
-                                          : low_of(width_ + 1)};
+  const auto at = [&](int64_t rank) { return query.entries[std::min(rank, query.size - 1)]; };
+  labels[query.row] = static_cast<int32_t>(at(0).column);
+  const double rest = query.size == 1 ? 0 : low_of(at(width_ + 1).distance());
+  bounds_[query.row] = {(at(0).distance() * (1 + error_)) + slack_,
+                        centres_ == 1 ? HUGE_VAL : rest};
   for (int64_t i = 0; i < width_; ++i) {
-    const Neighbour& rival = query.entries[std::min(i + 1, query.size - 1)];
-    rivals_[(query.row * width_) + i] = {low_of(i + 1), static_cast<int32_t>(rival.column)};
+    rivals_[(query.row * width_) + i] = {low_of(at(i + 1).distance()),
+                                         static_cast<int32_t>(at(i + 1).column)};
   }
 }
 
-// Here `rest` is the bound from below.
 template <class T>
-auto Assignment<T>::measure(const T* point, int32_t centre) const -> Bounds {
-  const int64_t features = run_.features();
-  const T squares = loops_.differences(point, values_ + (centre * features), features);
-  const double distance = std::sqrt(double{squares});
-  return {(distance * (1 + error_)) + slack_,
-          distance < HUGE_VAL ? (distance * (1 - error_)) - slack_ : 0};
+[[gnu::always_inline]] inline T Assignment<T>::squares_to(const T* point, int32_t centre) const {
+  const T* const other = values_ + (centre * features_);
+  if (features_ > 6) return loops_.differences(point, other, features_);
+  T squares = 0;
+  for (int64_t i = 0; i < features_; ++i) squares += (point[i] - other[i]) * (point[i] - other[i]);
+  return squares;
 }
 
-// Whether the point's label is sure.
+// Here `rest` is the bound from below. A sum that overflowed was at least the largest value.
 template <class T>
-bool Assignment<T>::settle(int64_t point, T* buffer) {
+[[gnu::always_inline]] inline auto Assignment<T>::bounds_of(T squares) const -> Bounds {
+  const T root = std::sqrt(squares);
+  return {(root * (1 + error_)) + slack_,
+          low_of(std::min(root, std::sqrt(std::numeric_limits<T>::max())))};
+}
+
+template <class T>
+auto Assignment<T>::settle(int64_t point, T* buffer) -> Doubt {
   int32_t& label = labels[point];
   auto& [high, rest] = bounds_[point];
   const std::span<Rival> rivals = std::span(rivals_).subspan(point * width_, width_);
   high += moves_[label];
-  double nearest_rival = rest - moves_[movers_[0]];
+  const double loosened = rest - moves_[movers_[0]];
+  double nearest_rival = loosened;
   for (Rival& rival : rivals)
     nearest_rival = std::min(nearest_rival, rival.low -= moves_[rival.centre]);
   if (nearest_rival > high) {
-    rest -= moves_[movers_[0]];
-    return true;
+    rest = loosened;
+    return Doubt::kNone;
   }
-  // Measuring the centres that moved most spares the bound on the rest, unless they are many.
-  const int64_t most_movers = std::min(centres_ - 1, 4 + (centres_ / 24));
-  if (!(rest > moves_[movers_[most_movers]])) return false;
+  if (!(rest > moves_[movers_[screened_]])) return Doubt::kAll;
   const T* const values =
       reader_.read(bytes_of(run_.args.inputs[0]) + (point * run_.points().byte_strides[0]), buffer);
-  Bounds own = measure(values, label);
+  Bounds own = bounds_of(squares_to(values, label));
   for (Rival& rival : rivals) {
     if (rival.low > own.high) continue;
-    Bounds other = measure(values, rival.centre);
+    Bounds other = bounds_of(squares_to(values, rival.centre));
     if (other.high < own.high) {
       std::swap(other, own);
       std::swap(rival.centre, label);
@@ -93,17 +133,43 @@ bool Assignment<T>::settle(int64_t point, T* buffer) {
   }
   high = own.high;
   const double room = rest - high;
-  if (!(room > moves_[movers_[most_movers]])) return false;
-  double lowest = HUGE_VAL;
-  int64_t measured = 0;
-  for (; measured < most_movers && moves_[movers_[measured]] > room / 4; ++measured) {
-    const int32_t centre = movers_[measured];
-    if (centre != label && std::ranges::count(rivals, centre, &Rival::centre) == 0)
-      lowest = std::min(lowest, measure(values, centre).rest);
+  const auto is_clear = [&](const Rival& rival) { return rival.low > own.high; };
+  if (!(room > moves_[movers_[screened_]]) || !std::ranges::all_of(rivals, is_clear))
+    return Doubt::kAll;
+  // Looking at the centres that moved most spares the bound on the rest for later steps.
+  if (screened_ > measured_ && moves_[movers_[measured_]] > room / 2) {
+    rest -= moves_[movers_[screened_]];
+    return Doubt::kMovers;
   }
-  rest = std::min(rest - moves_[movers_[measured]], lowest);
-  return rest > high &&
-         std::ranges::all_of(rivals, [&](const Rival& rival) { return rival.low > own.high; });
+  T least = INFINITY;
+  int64_t seen = 0;
+  for (; seen < measured_ && moves_[movers_[seen]] > room / 4; ++seen) {
+    if (!is_listed(point, movers_[seen]))
+      least = std::min(least, squares_to(values, movers_[seen]));
+  }
+  rest = std::min(rest - moves_[movers_[seen]], bounds_of(least).rest);
+  return rest > high ? Doubt::kNone : Doubt::kAll;
+}
+
+template <class T>
+void Assignment<T>::screen_movers(const ConstView& stored, std::vector<Doubt>& doubts) {
+  const std::vector<int32_t> points =
+      places_where(doubts, [](Doubt doubt) { return doubt == Doubt::kMovers; });
+  if (points.empty()) return;
+  const Tensor movers(stored.spec.dtype, {screened_, features_});
+  const int64_t bytes = movers.spec.byte_strides[0];
+  for (int64_t i = 0; i < screened_; ++i)
+    std::memcpy(bytes_of(movers.data) + (i * bytes), bytes_of(stored.data) + (movers_[i] * bytes),
+                bytes);
+  // Few centres would get brute force, which is slow on scattered rows.
+  ClusterRun screening = run_;
+  if (run_.search.method == SearchMethod::kAuto) screening.search.method = SearchMethod::kScreen;
+  // A list of this length has a centre that is not listed.
+  PointSet(screening, run_.input(0), movers)
+      .search(std::ssize(points),
+              MoverCheck(*this, {.k = width_ + 2, .rows = points.data(), .bounds_the_rest = true}));
+  for (const int32_t point : points)
+    doubts[point] = bounds_[point].rest > bounds_[point].high ? Doubt::kNone : Doubt::kAll;
 }
 
 template <class T>
@@ -111,24 +177,22 @@ void Assignment<T>::update(const ConstView& stored, const T* values,
                            std::span<const double> moves) {
   values_ = values;
   moves_ = moves;
-  std::vector<int32_t> doubts;
+  std::vector<Doubt> doubts(run_.rows(), Doubt::kAll);
   // Rounding long integers would break the bounds.
-  const bool has_bounds = !moves.empty() && !run_.search.keeps_integers;
-  if (has_bounds) {
+  if (!moves.empty() && !run_.search.keeps_integers) {
     movers_.resize(centres_);
     std::iota(movers_.begin(), movers_.end(), 0);
     std::ranges::sort(movers_, std::greater(), [&](int32_t centre) { return moves[centre]; });
-    std::vector<uint8_t> is_sure(run_.rows());
-    run_.in_pieces(run_.rows(), 16 + run_.features(), [&](Range points) {
-      std::vector<T> buffer(run_.features());
+    run_.in_pieces(run_.rows(), 16 + features_, [&](Range points) {
+      std::vector<T> buffer(features_);
       for (int64_t point = points.first; point < points.end(); ++point)
-        is_sure[point] = settle(point, buffer.data()) ? 1 : 0;
+        doubts[point] = settle(point, buffer.data());
     });
-    for (int32_t point = 0; point < run_.rows(); ++point) {
-      if (is_sure[point] == 0) doubts.push_back(point);
-    }
+    screen_movers(stored, doubts);
   }
-  const int64_t count = has_bounds ? std::ssize(doubts) : run_.rows();
+  const std::vector<int32_t> points =
+      places_where(doubts, [](Doubt doubt) { return doubt == Doubt::kAll; });
+  const int64_t count = std::ssize(points);
   note_work((run_.rows() - count) * centres_, 0);
   if (count == 0) return;
   // The first move is mostly too long for any bound to outlast it.
@@ -136,7 +200,8 @@ void Assignment<T>::update(const ConstView& stored, const T* values,
   PointSet(run_, run_.input(0), stored)
       .search(count, Keeper(*this, {.k = k,
                                     .seeks_nearest = true,
-                                    .rows = count < run_.rows() ? doubts.data() : nullptr}));
+                                    .rows = count < run_.rows() ? points.data() : nullptr,
+                                    .bounds_the_rest = true}));
 }
 
 template class Assignment<float>;

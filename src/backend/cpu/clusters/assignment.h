@@ -2,7 +2,8 @@
 //
 // A point keeps bounds on its true distances: from above to its own centre, and from below to a few
 // rivals and to all the rest. A centre's move loosens them by its length. Quick sums tighten those
-// that no longer decide, and only a point that is then still in doubt is searched for.
+// that no longer decide. A point that is then in doubt only because of the centres that moved most
+// is screened against those, and only the others are searched for among all.
 #pragma once
 
 #include "backend/cpu/clusters/run.h"
@@ -29,17 +30,30 @@ class Assignment {
     double high;
     double rest;
   };
+  enum class Doubt : uint8_t { kNone, kMovers, kAll };
   class Keeper;
+  class MoverCheck;
 
+  bool screens() const {
+    return centres_ >= 128 && features_ > 16 && features_ <= spatial::kMostCodedFeatures;
+  }
   void keep(Query& query);
-  bool settle(int64_t point, T* buffer);
-  Bounds measure(const T* point, int32_t centre) const;
+  double low_of(double distance) const;
+  bool is_listed(int64_t point, int32_t centre) const;
+  Doubt settle(int64_t point, T* buffer);
+  void screen_movers(const ConstView& stored, std::vector<Doubt>& doubts);
+  T squares_to(const T* point, int32_t centre) const;
+  Bounds bounds_of(T squares) const;
 
   const ClusterRun& run_;
   RowReader reader_;
   ScreenLoops<T> loops_;
   int64_t centres_;
+  int64_t features_;
   int64_t width_;
+  /// How many of the centres that moved most are measured one by one, and how many are screened.
+  int64_t measured_;
+  int64_t screened_;
   /// The relative and the absolute error of a distance, with room for that of `knn` itself.
   double error_;
   double slack_;

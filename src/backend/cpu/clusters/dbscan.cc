@@ -68,7 +68,7 @@ class Dbscan {
     constexpr int64_t kEnough = 16;
     Components components(run_.rows());
     std::vector<int32_t> open =
-        points_where([](int32_t group) { return group != Groups::kHidden; });
+        places_where(groups_, [](int32_t group) { return group != Groups::kHidden; });
     std::vector<uint8_t> is_done(run_.rows());
     while (!open.empty()) {
       const EachPair joiner(
@@ -105,7 +105,7 @@ class Dbscan {
 
   void write() {
     const std::vector<int32_t> others =
-        points_where([](int32_t group) { return group == Groups::kHidden; });
+        places_where(groups_, [](int32_t group) { return group == Groups::kHidden; });
     // One more than the lowest label in reach. Several threads may take a row's columns.
     std::vector<std::atomic<int32_t>> borders(run_.rows());
     const EachPair labeller(
@@ -128,14 +128,6 @@ class Dbscan {
   }
 
  private:
-  std::vector<int32_t> points_where(auto has_group) const {
-    std::vector<int32_t> found;
-    for (int32_t point = 0; point < run_.rows(); ++point) {
-      if (has_group(groups_[point])) found.push_back(point);
-    }
-    return found;
-  }
-
   const ClusterRun& run_;
   std::vector<double> weights_;
   OwnPoints points_;

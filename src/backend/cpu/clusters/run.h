@@ -34,6 +34,14 @@ struct ClusterRun : Clustering {
   }
 };
 
+std::vector<int32_t> places_where(const auto& values, auto is_wanted) {
+  std::vector<int32_t> places;
+  for (int32_t place = 0; place < std::ssize(values); ++place) {
+    if (is_wanted(values[place])) places.push_back(place);
+  }
+  return places;
+}
+
 void run_clustering(const ClusterRun& run, const SpanningTreeJob& job);
 void run_clustering(const ClusterRun& run, const DbscanJob& job);
 void run_clustering(const ClusterRun& run, const KmeansJob& job);

@@ -169,6 +169,7 @@ struct ScreenLoops {
                    float* buffer, int8_t* codes);
   void (*screen)(const ScreenArgs& args);
   void (*estimate)(const ScreenArgs& args);
+  void (*screen_estimates)(const ScreenArgs& args);
   /// Marks the `wanted` least of one row's estimates, and perhaps a few more.
   Marks (*mark_least)(const float* values, int64_t panel_count, int64_t wanted);
   /// What a query's codes are shifted by. They are smaller in magnitude.

@@ -109,6 +109,28 @@ struct CodeProducts {
   }
 };
 
+// What `screen` would give, from the estimates for the same rows with no `per_remainder`.
+inline void screen_estimates(const ScreenArgs& args) {
+  const hn::ScalableTag<float> d;
+  constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<float>{});
+  const int64_t pitch = (4 * args.runs * PanelEnd::kPoints) + int64_t{sizeof(PanelEnd)};
+  for (int64_t row = 0, at = 0; row < args.row_count; ++row) {
+    const auto per_remainder = hn::Set(d, args.rows[row].per_remainder);
+    const auto limit = hn::Set(d, args.rows[row].limit);
+    for (int64_t panel = 0; panel < args.panel_count; ++panel, ++at) {
+      const auto* const end =
+          reinterpret_cast<const PanelEnd*>(args.panels + ((panel + 1) * pitch)) - 1;
+      uint64_t discarded = 0;
+      for (int64_t i = 0; i < PanelEnd::kPoints; i += kLanes) {
+        const auto value = hn::MulAdd(hn::Load(d, end->remainders + i), per_remainder,
+                                      hn::LoadU(d, args.values + (at * PanelEnd::kPoints) + i));
+        discarded |= uint64_t{bits_of(d, hn::Gt(value, limit))} << i;
+      }
+      args.masks[at] = static_cast<uint16_t>(~discarded);
+    }
+  }
+}
+
 // The threshold is taken among the minima of interleaved groups, which are fewer to select from.
 inline Marks mark_least(const float* values, int64_t panel_count, int64_t wanted) {
   const hn::ScalableTag<float> d;
@@ -226,6 +248,7 @@ struct Screening {
                                              &round,
                                              &CodeProducts<kVnni>::template run<true>,
                                              &CodeProducts<kVnni>::template run<false>,
+                                             &screen_estimates,
                                              &mark_least,
                                              1 << CodeProducts<kVnni>::kShiftBits};
 };

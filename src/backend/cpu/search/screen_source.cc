@@ -31,18 +31,6 @@ void for_each_mark(const Marks& marks, int64_t count, auto visit) {
   }
 }
 
-// Calls `visit(strip, tests)` on as many queries at a time as the kernel takes.
-template <class State>
-void for_each_strip(std::span<State> states, auto visit) {
-  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
-    const std::span<State> strip =
-        states.subspan(first, std::min(kRows, std::ssize(states) - first));
-    std::array<ScreenRow, kRows> tests{};
-    std::ranges::transform(strip, tests.begin(), &State::test);
-    visit(strip, tests);
-  }
-}
-
 bool any_of(const Marks& marks) {
   return std::reduce(marks.begin(), marks.end(), uint64_t{0}, std::bit_or()) != 0;
 }
@@ -84,8 +72,9 @@ void ScreenSource<T>::open(State& state, int64_t place, const Codes* codes) {
     state.query->least_distance = rows_.least_distance(job_.queries, state.query->features);
   if (codes == nullptr) return;
   state.coded = rows_.code({values, row.slack}, rows_.loops.shift - 1);
-  for (int64_t i = 0; i < pitch_; ++i)
-    codes_[(place * pitch_) + i] = static_cast<uint8_t>(rows_.codes[i] + rows_.loops.shift);
+  std::transform(
+      rows_.codes, rows_.codes + pitch_, codes_ + (place * pitch_),
+      [shift = rows_.loops.shift](int8_t code) { return static_cast<uint8_t>(code + shift); });
   for (int64_t i = 0; is_inner_ && i < rows_.dimensions; ++i)
     state.along_centre += values[i] * codes->centre[i];
 }
@@ -200,8 +189,17 @@ void ScreenSource<T>::settle(State& state, bool is_last) {
       std::remove_if(state.pool, state.pool + state.pool_count, is_passed) - state.pool;
   if (!is_last && 4 * state.pool_count < 3 * state.query->capacity) return;
   state.spent += real_of(state.pool_count) * job_.prices.exact;
-  for (; state.pool_count > 0; --state.pool_count)
-    exact_->add(*state.query, points_, state.pool[state.pool_count - 1].column);
+  const bool takes_bounds = job_.search.demand().bounds_the_rest && state.high_count > 0;
+  const double nearest =
+      takes_bounds ? std::ranges::min(std::span(state.highs, state.high_count)) : HUGE_VAL;
+  for (; state.pool_count > 0; --state.pool_count) {
+    const auto [low, column] = state.pool[state.pool_count - 1];
+    // The margin keeps it behind the nearest after it is rounded.
+    if (low * (1 - kSpare) > nearest)
+      state.query->offer(static_cast<T>(low * (1 - (kSpare / 2))), column);
+    else
+      exact_->add(*state.query, points_, column);
+  }
 }
 
 // Here and in the next four, `columns` are a block, and count from the cloud's first.
@@ -236,62 +234,66 @@ void ScreenSource<T>::fetch_marked(Range columns, const State& state) const {
 // The test is only as good as `reach`, so the points that look nearest are compared first. A poor
 // guess costs only time.
 template <class T>
-void ScreenSource<T>::mark_nearest(const Codes& codes, Range columns, std::span<State> states) {
-  const int64_t panels = ceil_div(columns.count, kPoints);
-  for_each_strip(states, [&](std::span<State> strip, std::span<ScreenRow> tests) {
-    const int64_t rows = std::ssize(strip);
-    for (ScreenRow& test : tests) test.per_remainder = 0;
-    std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
-    rows_.loops.estimate({tests.data(), rows, codes.panel_of(columns.first), panels, codes.runs,
-                          nullptr, estimates.data()});
-    for (int64_t row = 0; row < rows; ++row) {
-      State& state = strip[row];
-      const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
-      for (int64_t i = 0; state.query->groups != nullptr && i < columns.count; ++i) {
-        if (!state.query->meets(columns.first + i))
-          estimates[(row * panels * kPoints) + i] = INFINITY;
-      }
-      if (wanted > 0)
-        state.marks = rows_.loops.mark_least(&estimates[row * panels * kPoints], panels, wanted);
+void ScreenSource<T>::mark_nearest(Range columns, std::span<State> strip, const ScreenArgs& args) {
+  for (float* estimates = args.values; State& state : strip) {
+    const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
+    for (int64_t i = 0; state.query->groups != nullptr && i < columns.count; ++i) {
+      if (!state.query->meets(columns.first + i)) estimates[i] = INFINITY;
     }
-  });
+    if (wanted > 0) state.marks = rows_.loops.mark_least(estimates, args.panel_count, wanted);
+    estimates += args.panel_count * kPoints;
+  }
 }
 
 // Points that are marked already have been compared, and are left out.
 template <class T>
-void ScreenSource<T>::mark_passing(const Codes& codes, Range columns, std::span<State> states) {
-  const int64_t panels = ceil_div(columns.count, kPoints);
-  for_each_strip(states, [&](std::span<State> strip, std::span<ScreenRow> tests) {
-    const int64_t rows = std::ssize(strip);
-    std::array<uint16_t, kRows * kBlock / kPoints> masks{};
-    rows_.loops.screen({tests.data(), rows, codes.panel_of(columns.first), panels, codes.runs,
-                        masks.data(), nullptr});
-    for (int64_t row = 0; row < rows; ++row) {
-      State& state = strip[row];
-      Marks passing{};
-      std::memcpy(passing.data(), &masks[row * panels], sizeof passing);
-      for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
-      if (state.query->groups != nullptr) {
-        for_each_mark(state.marks, columns.count, [&](int64_t place) {
-          const uint64_t is_masked = state.query->meets(columns.first + place) ? 0 : 1;
-          state.marks[place / 64] &= ~(is_masked << (place % 64));
-        });
-      }
-      if (reads_directly_ && any_of(state.marks)) fetch_marked(columns, state);
+void ScreenSource<T>::mark_passing(Range columns, std::span<State> strip, const ScreenArgs& args) {
+  for (const uint16_t* masks = args.masks; State& state : strip) {
+    Marks passing{};
+    std::memcpy(passing.data(), std::exchange(masks, masks + args.panel_count), sizeof passing);
+    for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
+    if (state.query->groups != nullptr) {
+      for_each_mark(state.marks, columns.count, [&](int64_t place) {
+        const uint64_t is_masked = state.query->meets(columns.first + place) ? 0 : 1;
+        state.marks[place / 64] &= ~(is_masked << (place % 64));
+      });
     }
-    note_work(0, rows * columns.count * rows_.dimensions / 4);
-  });
+    if (reads_directly_ && any_of(state.marks)) fetch_marked(columns, state);
+  }
 }
 
+// The kernels take a strip of queries at a time.
 template <class T>
 void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State> states,
                              bool is_first) {
-  for (State& state : states) state.marks = {};
-  if (is_first && job_.search.demand().seeks_nearest) {
-    mark_nearest(codes, columns, states);
-    compare_marked(columns, states);
+  std::array<ScreenRow, kRows> tests{};
+  std::array<uint16_t, kRows * kBlock / kPoints> masks{};
+  std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
+  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
+    const std::span<State> strip =
+        states.subspan(first, std::min(kRows, std::ssize(states) - first));
+    const ScreenArgs args{tests.data(),
+                          std::ssize(strip),
+                          codes.panel_of(columns.first),
+                          ceil_div(columns.count, kPoints),
+                          codes.runs,
+                          masks.data(),
+                          estimates.data()};
+    for (State& state : strip) state.marks = {};
+    std::ranges::transform(strip, tests.begin(), &State::test);
+    if (is_first && job_.search.demand().seeks_nearest) {
+      for (ScreenRow& test : tests) test.per_remainder = 0;
+      rows_.loops.estimate(args);
+      mark_nearest(columns, strip, args);
+      compare_marked(columns, strip);
+      std::ranges::transform(strip, tests.begin(), &State::test);
+      rows_.loops.screen_estimates(args);
+    } else {
+      rows_.loops.screen(args);
+    }
+    mark_passing(columns, strip, args);
+    note_work(0, args.row_count * columns.count * rows_.dimensions / 4);
   }
-  mark_passing(codes, columns, states);
   compare_marked(columns, states);
 }
 

@@ -111,8 +111,8 @@ class ScreenSource {
   void settle(State& state, bool is_last);
   void compare_marked(Range columns, std::span<State> states);
   void fetch_marked(Range columns, const State& state) const;
-  void mark_nearest(const Codes& codes, Range columns, std::span<State> states);
-  void mark_passing(const Codes& codes, Range columns, std::span<State> states);
+  void mark_nearest(Range columns, std::span<State> strip, const ScreenArgs& args);
+  void mark_passing(Range columns, std::span<State> strip, const ScreenArgs& args);
   void screen(const Codes& codes, Range columns, std::span<State> states, bool is_first);
   void compare_all(Range columns, std::span<State> states, int64_t seen);
 

@@ -285,7 +285,9 @@ double TreeSource<U>::cycles(const Cloud& cloud, double enough) {
       std::max<int64_t>(tree.count / std::max<int64_t>(cloud.positions.count, 1), 1);
   const int64_t used = std::clamp<int64_t>((24 << kPacketLevels) / apart, 1, loops_.lanes);
   const int64_t walks = std::clamp<int64_t>(cloud.positions.count / 256, 4, 16);
-  if (tree.count < 2 * walks * used * apart && tree.count < 256) return 0;
+  // A tree too small to try is taken to prune nothing.
+  if (tree.count < 2 * walks * used * apart && tree.count < 256)
+    return (real_of(tree.count) / loops_.lanes + 4) * cycles_per_work();
   Packet<U> packet = packet_;
   packet.k = demand_.seeks_nearest ? std::min(packet.k + 1, kLongestList) : 8;
   const auto dimensions = static_cast<double>(tree.dimensions);
