@@ -24,7 +24,7 @@ def cluster_rows() -> Iterable[Row]:
     yield Row(Silhouette(20_000, 384, "embeddings"), 8 * scale, (SKLEARN,))
 
 
-def growth_rows() -> Iterable[Row]:
+def cluster_growth_rows() -> Iterable[Row]:
     for kind in Tree, Hierarchy, Dense, Means:
         case = kind(2_000_000, 3, "blobs")
         yield Row(case, twin=replace(case, rows=200_000), most=13)

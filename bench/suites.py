@@ -12,7 +12,7 @@ from .cases.gradients import Gradients
 from .cases.kernels import KernelSum
 from .cases.neighbours import Search
 from .cases.operators import Operation
-from .cluster_rows import cluster_rows, growth_rows
+from .cluster_rows import cluster_growth_rows, cluster_rows
 from .geometry_rows import geometry_rows, periodic_rows
 from .peers.fused import TREE_FEATURES
 from .peers.registry import (
@@ -380,7 +380,7 @@ NAMED_SUITES = {
         "spanning trees, HDBSCAN, DBSCAN, k-means and silhouettes, against the quickest of each",
         [
             Section("Clustering", "Most peers come with --all-peers.", list(cluster_rows())),
-            Section("Ten times the rows", "The twin has a tenth.", list(growth_rows())),
+            Section("Ten times the rows", "The twin has a tenth.", list(cluster_growth_rows())),
         ],
     ),
     "front_ends": Suite(
