@@ -3,15 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import lanefold as lf
-
 from .cases.clusters import Dense, Hierarchy, Means, Silhouette, Tree
 from .peers.registry import HDBSCAN_RS, PARALLEL_DBSCAN, QUITEFASTMST, SKLEARN, SUPERKMEANS
-from .runner import Row
+from .runner import Row, target_scale
 
 
 def cluster_rows() -> Iterable[Row]:
-    scale = 1 if lf.info()["cpu_target"] == "avx512" else 2 / 3
+    scale = target_scale()
     yield Row(Tree(1_000_000, 3, "normal"), 2 * scale, (QUITEFASTMST,))
     yield Row(Tree(100_000, 8, "normal"), 3 * scale, (QUITEFASTMST,))
     yield Row(Tree(10_000, 384, "embeddings"), 25 * scale, (QUITEFASTMST,))

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 
-import lanefold as lf
-
 from .cases.geometry import BoxRadius, Farthest, PairList, TreeCall
 from .peers.registry import QUICKFPS, SCIPY, VESIN
-from .runner import Row
+from .runner import Row, target_scale
 
 
 def geometry_rows() -> Iterable[Row]:
-    scale = 1 if lf.info()["cpu_target"] == "avx512" else 2 / 3
+    scale = target_scale()
     for cells, is_skewed in (16, False), (16, True), (4, False), (None, False):
         yield Row(PairList("ijd", cells, is_skewed), 2 * scale, (VESIN,))
         yield Row(PairList("ijS", cells, is_skewed), 2 * scale, (VESIN,))

@@ -31,7 +31,7 @@ from .peers.registry import (
     TORCH,
     TORCH_EXACT,
 )
-from .runner import ONE_THREAD, Row
+from .runner import ONE_THREAD, Row, target_scale
 from .settings import has_flag
 
 NORMS = (1, inf, 2, 3, 1.7)
@@ -369,7 +369,7 @@ FUSED = [
 
 def sum_rows() -> Iterable[Row]:
     # KeOps gains nothing from wider vectors.
-    scale = 1 if lf.info()["cpu_target"] == "avx512" else 2 / 3
+    scale = target_scale()
     small = KernelSum(10_000, 3)
     yield Row(small, 15 * scale, (KEOPS,))
     yield Row(replace(small, backward=True), 15 * scale, (KEOPS,))

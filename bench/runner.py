@@ -22,6 +22,11 @@ TWIN, ONE_THREAD = "Twin", "1 thread"
 _MOST_ATTEMPTS = 3
 
 
+def target_scale() -> float:
+    """Without AVX-512, a target against a peer is two thirds of its figure."""
+    return 1 if lf.info()["cpu_target"] == "avx512" else 2 / 3
+
+
 @dataclass(frozen=True)
 class Row:
     case: Case

@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import lanefold as lf
-
 from .cases.clouds import Shape
 from .cases.pair_formulas import Epanechnikov, Gravity, LennardJones
 from .cases.skipping import KernelProduct, PairSum, Softmin
 from .peers.registry import FINUFFT, SKLEARN, VESIN
 from .peers.skipping import METHODS
-from .runner import Row
+from .runner import Row, target_scale
 
 BRUTE, NO_GRID = ("brute",), ("brute", "tree")
 NARROW, WIDE = KernelProduct(0.01), KernelProduct(0.1, peer_error=2e-5)
@@ -23,7 +21,7 @@ def _backward(case: KernelProduct) -> KernelProduct:
 
 
 def peer_rows() -> Iterable[Row]:
-    scale = 1 if lf.info()["cpu_target"] == "avx512" else 2 / 3
+    scale = target_scale()
     yield Row(NARROW, 12 * scale, (FINUFFT,))
     yield Row(WIDE, 2 * scale, (FINUFFT,))
     for is_periodic in False, True:

@@ -14,6 +14,7 @@ from .cases.neighbours import Search
 from .cases.operators import Operation
 from .cluster_rows import cluster_growth_rows, cluster_rows
 from .geometry_rows import geometry_rows, periodic_rows
+from .index_rows import index_rows, index_twin_rows
 from .peers.fused import TREE_FEATURES
 from .peers.registry import (
     COMPILED,
@@ -381,6 +382,22 @@ NAMED_SUITES = {
         [
             Section("Clustering", "Most peers come with --all-peers.", list(cluster_rows())),
             Section("Ten times the rows", "The twin has a tenth.", list(cluster_growth_rows())),
+        ],
+    ),
+    "indexes": Suite(
+        "an Index that filters, changes and saves, and sparse rows, against Faiss and sp-matmul-rs",
+        [
+            Section(
+                "An Index, and sparse rows",
+                "The peers come with --all-peers. The names are those that Python's library and its"
+                " packages define. lanefold lists each of their pairs once.",
+                list(index_rows()),
+            ),
+            Section(
+                "Filters, bytes and changes",
+                "The twin has no filter, or float32, or only the searches.",
+                list(index_twin_rows()),
+            ),
         ],
     ),
     "front_ends": Suite(

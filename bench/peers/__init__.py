@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     fused,
     geometry,
     gradients,
+    indexes,
     kernels,
     neighbours,
     operators,

@@ -20,52 +20,46 @@ from .registry import (
     SKLEARN,
     SUPERKMEANS,
     Runner,
-    lanefold_contender,
-    openmp_runner,
+    our_runner,
     runs,
+    their_runner,
 )
-
-
-def _ours(call: Callable[[], Any], settings: Settings, checked: Callable[[Any], Any]) -> Runner:
-    return Runner(lanefold_contender(call, settings), lambda: checked(call()))
-
-
-def _theirs(call: Callable[[], Any], settings: Settings, checked: Callable[[Any], Any]) -> Runner:
-    return Runner(openmp_runner(call, settings).timed, lambda: checked(call()))
 
 
 @runs(LANEFOLD, Tree)
 def _tree(case: Tree, x: Array, settings: Settings) -> Runner:
-    return _ours(partial(lf.spanning_tree, x), settings, lambda y: case.lightest_edges(*y))
+    return our_runner(partial(lf.spanning_tree, x), settings, lambda y: case.lightest_edges(*y))
 
 
 @runs(QUITEFASTMST, Tree, switch=None)
 def _quitefastmst(case: Tree, x: Array, settings: Settings) -> Runner:
     call = partial(import_module("quitefastmst").mst_euclid, x)
-    return _theirs(call, settings, lambda y: case.lightest_edges(*y))
+    return their_runner(call, settings, lambda y: case.lightest_edges(*y))
 
 
 @runs(LANEFOLD, Hierarchy)
 def _hierarchy(case: Hierarchy, x: Array, settings: Settings) -> Runner:
     estimator = import_module("lanefold.sklearn").HDBSCAN(MIN_SAMPLES)
-    return _ours(partial(estimator.fit_predict, x), settings, partial(case.agreements, x))
+    return our_runner(partial(estimator.fit_predict, x), settings, partial(case.agreements, x))
 
 
 @runs(HDBSCAN_RS, Hierarchy, switch=None)
 def _hdbscan_rs(case: Hierarchy, x: Array, settings: Settings) -> Runner:
     estimator = import_module("hdbscan_rs").HDBSCAN(MIN_SAMPLES)
-    return _theirs(partial(estimator.fit_predict, widen(x)), settings, partial(case.agreements, x))
+    return their_runner(
+        partial(estimator.fit_predict, widen(x)), settings, partial(case.agreements, x)
+    )
 
 
 @runs(LANEFOLD, Dense)
 def _dense(case: Dense, x: Array, settings: Settings) -> Runner:
-    return _ours(partial(lf.dbscan, x, case.r, MIN_SAMPLES), settings, lambda y: [y[1] * 1.0])
+    return our_runner(partial(lf.dbscan, x, case.r, MIN_SAMPLES), settings, lambda y: [y[1] * 1.0])
 
 
 @runs(PARALLEL_DBSCAN, Dense, switch=None)
 def _parallel_dbscan(case: Dense, x: Array, settings: Settings) -> Runner:
     call = partial(import_module("dbscan").DBSCAN, widen(x), case.r, MIN_SAMPLES)
-    return _theirs(call, settings, lambda y: [y[1] * 1.0])
+    return their_runner(call, settings, lambda y: [y[1] * 1.0])
 
 
 def _fit_of(module: str, case: Means, x: Array) -> Callable[[], Any]:
@@ -79,12 +73,14 @@ def _fit_of(module: str, case: Means, x: Array) -> Callable[[], Any]:
 def _means(case: Means, x: Array, settings: Settings) -> Runner:
     call: Callable[[], Any] = partial(lf.kmeans, x, x[: case.centres], iterations=case.steps)
     call = _fit_of("lanefold.sklearn", case, x) if case.is_estimator else call
-    return _ours(call, settings, lambda y: case.excesses(x, *y[:2]))
+    return our_runner(call, settings, lambda y: case.excesses(x, *y[:2]))
 
 
 @runs(SKLEARN, Means, switch=None, is_apart=True)
 def _sklearn_means(case: Means, x: Array, settings: Settings) -> Runner:
-    return _theirs(_fit_of("sklearn.cluster", case, x), settings, lambda y: case.excesses(x, *y))
+    return their_runner(
+        _fit_of("sklearn.cluster", case, x), settings, lambda y: case.excesses(x, *y)
+    )
 
 
 @runs(SUPERKMEANS, Means, switch=None, is_apart=True)
@@ -97,7 +93,7 @@ def _superkmeans(case: Means, x: Array, settings: Settings) -> Runner:
         model = kind(case.centres, case.features, n_threads=settings.threads, **options)
         return model, model.train(x)
 
-    return _theirs(call, settings, lambda y: case.excesses(x, y[1], y[0].assign(x, y[1])))
+    return their_runner(call, settings, lambda y: case.excesses(x, y[1], y[0].assign(x, y[1])))
 
 
 def _silhouettes(module: str, case: Silhouette, x: Array) -> tuple[Callable[[], Any], Any]:
@@ -109,10 +105,10 @@ def _silhouettes(module: str, case: Silhouette, x: Array) -> tuple[Callable[[], 
 @runs(LANEFOLD, Silhouette)
 def _silhouette(case: Silhouette, x: Array, settings: Settings) -> Runner:
     call, checked = _silhouettes("lanefold.sklearn", case, x)
-    return _ours(call, settings, checked)
+    return our_runner(call, settings, checked)
 
 
 @runs(SKLEARN, Silhouette, switch=None, is_apart=True)
 def _sklearn_silhouette(case: Silhouette, x: Array, settings: Settings) -> Runner:
     call, checked = _silhouettes("sklearn.metrics", case, x)
-    return _theirs(call, settings, checked)
+    return their_runner(call, settings, checked)

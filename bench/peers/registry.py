@@ -18,7 +18,7 @@ NUMPY, SCIPY, JAX, NUMKONG, NUMEXPR = "NumPy", "SciPy", "JAX", "NumKong", "numex
 SKLEARN, TREE, FAISS, KEOPS = "scikit-learn", "k-d tree", "Faiss", "KeOps"
 PYKDTREE, FINUFFT, VESIN, QUICKFPS = "pykdtree", "FINUFFT", "vesin", "torch-quickfps"
 QUITEFASTMST, HDBSCAN_RS, SUPERKMEANS = "quitefastmst", "hdbscan-rs", "SuperKMeans"
-PARALLEL_DBSCAN = "dbscan"
+PARALLEL_DBSCAN, SP_MATMUL = "dbscan", "sp-matmul-rs"
 BUILT_IN, CPP, GENERATED = "the built-in", "C++", "generated code"
 # lanefold with a method forced.
 FORCED = ("brute", "tree", "screen", "grid")
@@ -37,6 +37,7 @@ PACKAGES = {
     HDBSCAN_RS: "hdbscan_rs",
     SUPERKMEANS: "superkmeans",
     PARALLEL_DBSCAN: "dbscan",
+    SP_MATMUL: "sp_matmul_rs",
 }
 
 # LLVM's and Intel's OpenMP workers spin for 200 ms after a call.
@@ -125,3 +126,15 @@ def torch_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 def openmp_runner(call: Callable[[], Any], settings: Settings) -> Runner:
     limit = importlib.import_module("threadpoolctl").threadpool_limits  # comes with scikit-learn
     return Runner(Contender(call, lambda: limit(settings.threads), OPENMP_SPIN_SECONDS), call)
+
+
+def our_runner(
+    call: Callable[[], Any], settings: Settings, checked: Callable[[Any], Any]
+) -> Runner:
+    return Runner(lanefold_contender(call, settings), lambda: checked(call()))
+
+
+def their_runner(
+    call: Callable[[], Any], settings: Settings, checked: Callable[[Any], Any]
+) -> Runner:
+    return Runner(openmp_runner(call, settings).timed, lambda: checked(call()))

@@ -25,7 +25,7 @@ endif()
 
 enable_testing()
 add_test(NAME swiglu COMMAND swiglu)
-foreach(example bray_curtis calls canberra clusters fused logsumexp norm_gradient point_cloud search)
+foreach(example bray_curtis calls canberra changes clusters fused logsumexp norm_gradient point_cloud search)
   add_executable(${example} ${example}.cc)
   target_link_libraries(${example} PRIVATE lanefold::lanefold)
   add_test(NAME ${example} COMMAND ${example})

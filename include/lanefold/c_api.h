@@ -75,6 +75,25 @@ LF_API lf_status lf_index_create(const DLTensor* points, const lf_attribute* att
 /* Fills in x2 and the attribute "metric" for a search of the index. Both belong to the index. */
 LF_API lf_status lf_index_operands(const lf_index* index, DLTensor* points, lf_attribute* metric);
 
+/* An lf_index never changes. Each of the next three makes a new one, which shares memory with the
+ * old, and either may be destroyed first. On failure, *result is NULL.
+ *
+ * The new points have the index's dtype. Their ids count up from *first_id, which may be NULL. */
+LF_API lf_status lf_index_add(const lf_index* index, const DLTensor* points, int64_t* first_id,
+                              lf_index** result);
+/* `ids` are int64, and must all be there. */
+LF_API lf_status lf_index_remove(const lf_index* index, const DLTensor* ids, lf_index** result);
+/* Its searches find only what is `allowed`: a bool for each id, or some ids as int64. */
+LF_API lf_status lf_index_filter(const lf_index* index, const DLTensor* allowed, lf_index** result);
+
+/* A checked copy of compressed rows, in which row i has the values and columns from starts[i] up to
+ * starts[i + 1]. `rows` stands for it, in place of points, until lf_sparse_destroy. */
+LF_API lf_status lf_sparse_create(const DLTensor* values, const DLTensor* columns,
+                                  const DLTensor* starts, int64_t features, DLTensor* rows);
+
+/* Plans and indexes that were made from the rows keep them. It leaves any other tensor as it is. */
+LF_API void lf_sparse_destroy(DLTensor* rows);
+
 /* NULL is allowed. */
 LF_API void lf_index_destroy(lf_index* index);
 

@@ -34,18 +34,6 @@ nb::handle item(const nb::tuple& tuple, size_t index) {
   return PyTuple_GET_ITEM(tuple.ptr(), index);
 }
 
-std::vector<Attribute> attributes_of(const Schema& schema, const nb::tuple& values) {
-  if (values.size() > schema.attributes.size())
-    detail::fail<ValueError>(schema.name, "got too many attributes");
-  std::vector<Attribute> attributes;
-  attributes.reserve(values.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    const AttributeSchema& attribute = schema.attributes[i];
-    attributes.push_back({attribute.name, value_of(item(values, i), schema.name, attribute)});
-  }
-  return attributes;
-}
-
 nb::list describe(const std::vector<OptionalSpec>& specs) {
   nb::list described;
   for (const OptionalSpec& spec : specs) {
@@ -60,28 +48,24 @@ std::optional<DType> optional_dtype(std::string_view op, nb::handle name) {
   return dtype_named(op, nb::cast<std::string_view>(name));
 }
 
-BoundIndex* index_among(const nb::tuple& inputs) {
+BoundIndex* index_at(const nb::tuple& inputs, size_t place) {
   static const nb::handle kType = nb::type<BoundIndex>();
-  const bool has_index = inputs.size() > 1 && item(inputs, 1).type().is(kType);
-  return has_index ? nb::inst_ptr<BoundIndex>(item(inputs, 1)) : nullptr;
-}
-
-Machine machine_with(int threads) {
-  Machine machine = this_machine();
-  if (threads > 0) machine.threads = threads;
-  return machine;
+  const bool is_index =
+      place < std::min<size_t>(inputs.size(), 2) && item(inputs, place).type().is(kType);
+  return is_index ? nb::inst_ptr<BoundIndex>(item(inputs, place)) : nullptr;
 }
 
 class Converted {
  public:
   Converted(const Schema& schema, const nb::tuple& inputs, const nb::tuple& values, nb::handle out,
             nb::handle dtype)
-      : index(index_among(inputs)), dtype_(optional_dtype(schema.name, dtype)) {
+      : index(index_at(inputs, index_at(inputs, 0) != nullptr ? 0 : 1)),
+        dtype_(optional_dtype(schema.name, dtype)) {
     if (inputs.size() != schema.inputs.size())
       detail::fail<ValueError>(schema.name, "expected every input");
     for (size_t i = 0; i < inputs.size(); ++i) {
-      if (i == 1 && index != nullptr)
-        inputs_[i] = index->points;
+      if (const BoundIndex* const given = index_at(inputs, i))
+        inputs_[i] = given->points;
       else if (!item(inputs, i).is_none())
         inputs_[i] = view_of(item(inputs, i), schema.name, schema.inputs[i].name, false);
     }
@@ -95,6 +79,7 @@ class Converted {
             dtype_};
   }
 
+  /// The first among the inputs, which keeps their plans.
   BoundIndex* const index;
 
  private:
@@ -191,8 +176,28 @@ bool is_same(const Value& a, const Value& b) {
   return std::bit_cast<uint64_t>(*first) == std::bit_cast<uint64_t>(*second);
 }
 
-// Calls `run(options)`, with the lock taken back only for progress and signals.
-void run_unlocked(const auto& run, RunOptions options, nb::handle progress) {
+}  // namespace
+
+std::vector<Attribute> attributes_of(const Schema& schema, const nb::tuple& values) {
+  if (values.size() > schema.attributes.size())
+    detail::fail<ValueError>(schema.name, "got too many attributes");
+  std::vector<Attribute> attributes;
+  attributes.reserve(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    const AttributeSchema& attribute = schema.attributes[i];
+    attributes.push_back({attribute.name, value_of(item(values, i), schema.name, attribute)});
+  }
+  return attributes;
+}
+
+Machine machine_with(int threads) {
+  Machine machine = this_machine();
+  if (threads > 0) machine.threads = threads;
+  return machine;
+}
+
+void run_unlocked(const std::function<void(const RunOptions&)>& run, RunOptions options,
+                  nb::handle progress) {
   using Clock = std::chrono::steady_clock;
   // The report at the end of a short call is not worth a wait for the lock.
   const Clock::time_point worth_a_check = Clock::now() + std::chrono::milliseconds(50);
@@ -207,20 +212,6 @@ void run_unlocked(const auto& run, RunOptions options, nb::handle progress) {
   };
   options.progress = std::ref(report);
   run(options);
-}
-
-}  // namespace
-
-BoundIndex::BoundIndex(nb::object array, const nb::tuple& attributes, int threads, nb::handle dtype)
-    : owner(std::move(array)), points(view_of(owner, "Index", "points", false)) {
-  Schema schema = ops::nearest().schema();
-  schema.name = "Index";
-  const std::vector<Attribute> values = attributes_of(schema, attributes);
-  const std::optional<DType> converted_to = optional_dtype("Index", dtype);
-  const auto prepare = [&](const RunOptions& options) {
-    points = detail::indexed(points, values, converted_to, machine_with(threads), options);
-  };
-  run_unlocked(prepare, {.parallel_for = threads > 0 ? torch_pool() : nullptr}, nb::none());
 }
 
 void Keeping::enter() { outer_ = std::exchange(kept_pairs, &pairs_.emplace()); }
@@ -279,19 +270,19 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
     call.run(options);
     return results.list();
   }
-  run_unlocked([&](const RunOptions& given) { call.run(given); }, options, progress);
+  run_unlocked([&call](const RunOptions& given) { call.run(given); }, options, progress);
   return results.list();
 }
 
 nb::object BoundOperator::run_plain(const nb::tuple& inputs, const nb::tuple& attributes,
                                     nb::handle out) {
   std::optional<DType> shared;
-  const BoundIndex* const index = index_among(inputs);
+  const BoundIndex* const index = index_at(inputs, 1);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const InputSchema& input = schema().inputs.at(i);
     if (item(inputs, i).is_none() && input.optional) continue;
     const std::optional<DType> dtype =
-        plain_dtype(i == 1 && index != nullptr ? nb::handle(index->owner) : item(inputs, i));
+        plain_dtype(i == 1 && index != nullptr ? nb::handle(index->array) : item(inputs, i));
     if (i == 0 && dtype && schema().dtypes.contains(*dtype)) shared = dtype;
     if (!dtype || dtype != (input.dtype ? input.dtype : shared)) return nb::none();
   }

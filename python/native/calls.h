@@ -36,16 +36,23 @@ class PlanCache {
   size_t next_ = 0;
 };
 
-/// Takes the place of x2 in a search.
+/// Takes the place of points: those of an Index, sparse rows, or either under a filter.
 struct BoundIndex {
-  /// `attributes` are those of `nearest`. The other arguments are as in BoundOperator::run.
-  BoundIndex(nb::object array, const nb::tuple& attributes, int threads, nb::handle dtype);
-
-  nb::object owner;
+  /// An array with the points' dtype, or None.
+  nb::object array;
   ConstView points;
   /// Plans hold the structure, so they must not outlast the index in an operator's cache.
-  PlanCache plans;
+  PlanCache plans = {};
 };
+
+Machine machine_with(int threads);
+std::vector<Attribute> attributes_of(const Schema& schema, const nb::tuple& values);
+/// Calls `run(options)`, with the lock taken back only for progress and signals.
+void run_unlocked(const std::function<void(const RunOptions&)>& run, RunOptions options,
+                  nb::handle progress);
+
+/// Defines the class `Index`, and `sparse_rows`.
+void define_index(nb::module_& module);
 
 /// Between `enter` and `leave`, this thread's searches share their pairs through RunOptions::kept.
 /// PyTorch's operators could not carry those as an argument.

@@ -113,21 +113,6 @@ void define_operator(nb::module_& module) {
       .def("chosen_methods", &BoundOperator::chosen_methods, nb::arg(), nb::arg(), dtype)
       .def("explain", &BoundOperator::explain, nb::arg(), nb::arg(), maybe, dtype);
 
-  nb::class_<BoundIndex>(module, "Index")
-      .def(nb::init<nb::object, const nb::tuple&, int, nb::handle>(), nb::arg(), nb::arg(),
-           nb::arg(), maybe)
-      .def("is_on_device_of",
-           [](const BoundIndex& index, nb::handle operand) {
-             return view_of(operand, "Index", "x2", false).spec.device == index.points.spec.device;
-           })
-      .def_prop_ro(
-          "metric",
-          [](const BoundIndex& index) { return detail::index_of(index.points.spec).metric; })
-      .def_prop_ro("structure_bytes", [](const BoundIndex& index) {
-        const auto& prepared = detail::index_of(index.points.spec).prepared;
-        return prepared ? prepared->bytes : 0;
-      });
-
   module.def("operators", [](bool is_public) {
     return list_of(registered(is_public ? detail::Listing::kPublic : detail::Listing::kPrivate),
                    [](const Operator* op) { return BoundOperator(*op); });
@@ -199,6 +184,7 @@ void define(nb::module_& module) {
   import_numpy();
   nb::register_exception_translator(translate_error);
   define_operator(module);
+  define_index(module);
   define_formulas(module);
   module.def("select_clusters", select_clusters);
   module.def("set_num_threads", set_num_threads);

@@ -7,7 +7,8 @@
 #include "core/tensor/overlap.h"
 #include "core/threads/thread_exit.h"
 #include "lanefold/lanefold.h"
-#include "ops/search/search.h"
+#include "operator/checks.h"
+#include "ops/search/segments.h"
 #include "schedule/backend.h"
 
 using namespace lanefold;
@@ -21,7 +22,7 @@ struct lf_plan {  // NOLINT(readability-identifier-naming)
 };
 
 struct lf_index {  // NOLINT(readability-identifier-naming)
-  Tensor points;
+  ConstView points;
   Dims strides;
 };
 
@@ -31,6 +32,24 @@ namespace {
 constexpr int64_t kMadeMetric = INT64_MIN + 0x6C66;
 // The same where it points to an lf_index, which stands for its metric.
 constexpr int64_t kIndexMetric = kMadeMetric + 1;
+
+// The device of a DLTensor that only stands for some rows. Its data is an lf_index that has them.
+constexpr DLDevice kStandIn = {kDLExtDev, 0x6C66726F};
+
+const lf_index* stood_for(const DLTensor& tensor) {
+  const bool stands_in = tensor.device.device_type == kStandIn.device_type &&
+                         tensor.device.device_id == kStandIn.device_id;
+  return stands_in ? static_cast<const lf_index*>(tensor.data) : nullptr;
+}
+
+bool needs_stand_in(const TensorSpec& spec) {
+  return spec.index && (spec.index->sparse || spec.index->segments);
+}
+
+ConstView view_of(const DLTensor& tensor, std::string_view op, std::string_view name) {
+  if (const lf_index* const rows = stood_for(tensor)) return rows->points;
+  return {detail::data_of(tensor), detail::spec_of(tensor, op, name)};
+}
 
 const Metric* made_metric(const lf_attribute& attribute) {
   const bool is_made = attribute.kind == LF_METRIC && attribute.integer == kMadeMetric;
@@ -100,7 +119,7 @@ Tensors outputs_of(const Schema& schema, const lf_operands& operands) {
 
 OptionalSpec spec_at(Tensors tensors, size_t index, std::string_view op, std::string_view name) {
   if (index >= tensors.size() || tensors[index] == nullptr) return std::nullopt;
-  return detail::spec_of(*tensors[index], op, name);
+  return view_of(*tensors[index], op, name).spec;
 }
 
 Attribute attribute_of(std::string_view op, const lf_attribute& given) {
@@ -143,7 +162,10 @@ void* planned_data(Tensors tensors, size_t index, const OptionalSpec& planned, s
     fail<ValueError>(op, name, " was planned with shape ", planned->shape, " and byte strides ",
                      planned->byte_strides, ", got ", given->shape, " and ", given->byte_strides);
   }
-  return detail::data_of(*tensors[index]);
+  if ((needs_stand_in(*given) || needs_stand_in(*planned)) && given->index != planned->index)
+    fail<ValueError>(op, "a plan for sparse, changed or filtered rows serves only those, but ",
+                     name, " is others");
+  return const_cast<void*>(view_of(*tensors[index], op, name).data);
 }
 
 Dims element_strides(const OptionalSpec& spec) {
@@ -162,6 +184,37 @@ DLTensor described(void* data, const TensorSpec& spec, const Dims& strides) {
           .shape = const_cast<int64_t*>(spec.shape.begin()),
           .strides = const_cast<int64_t*>(strides.begin()),
           .byte_offset = 0};
+}
+
+DLTensor described(const lf_index& rows) {
+  DLTensor tensor = described(const_cast<void*>(rows.points.data), rows.points.spec, rows.strides);
+  if (!needs_stand_in(rows.points.spec)) return tensor;
+  tensor.data = const_cast<lf_index*>(&rows);
+  tensor.device = kStandIn;
+  return tensor;
+}
+
+lf_index* new_index(const ConstView& points) {
+  return new lf_index{points, element_strides(points.spec)};
+}
+
+// For an array that is read at once.
+ConstView required_view(const DLTensor* tensor, std::string_view function, std::string_view name) {
+  require(tensor, function, name);
+  ConstView view = view_of(*tensor, function, name);
+  detail::check_layout(function, name, view.spec);
+  if (view.spec.count() != 0) require(view.data, function, name);
+  return view;
+}
+
+lf_status derive_index(std::string_view function, const lf_index* index, const DLTensor* tensor,
+                       std::string_view name, lf_index** result, auto change) {
+  return guarded([&] {
+    require(static_cast<const void*>(result), function, "result");
+    *result = nullptr;
+    require(index, function, "index");
+    *result = new_index(change(index->points, required_view(tensor, function, name)));
+  });
 }
 
 }  // namespace
@@ -225,9 +278,7 @@ lf_status lf_index_create(const DLTensor* points, const lf_attribute* attributes
     std::vector<Attribute> values;
     for (const lf_attribute& given : std::span(attributes, attribute_count))
       values.push_back(attribute_of(kFunction, given));
-    const Tensor copy = detail::indexed_copy(
-        {detail::data_of(*points), detail::spec_of(*points, kFunction, "points")}, values);
-    *index = new lf_index{copy, element_strides(copy.spec)};
+    *index = new_index(detail::indexed_copy(view_of(*points, kFunction, "points"), values));
   });
 }
 
@@ -236,9 +287,53 @@ lf_status lf_index_operands(const lf_index* index, DLTensor* points, lf_attribut
     require(index, "lf_index_operands", "index");
     require(points, "lf_index_operands", "points");
     require(metric, "lf_index_operands", "metric");
-    *points = described(index->points.data, index->points.spec, index->strides);
+    *points = described(*index);
     *metric = {"metric", LF_METRIC, kIndexMetric, 0, reinterpret_cast<const int64_t*>(index), 0};
   });
+}
+
+lf_status lf_index_add(const lf_index* index, const DLTensor* points, int64_t* first_id,
+                       lf_index** result) {
+  return derive_index("lf_index_add", index, points, "points", result,
+                      [&](const ConstView& before, const ConstView& rows) {
+                        ConstView after = detail::with_points(before, rows);
+                        if (first_id != nullptr) *first_id = detail::segments_of(before).next_id;
+                        return after;
+                      });
+}
+
+lf_status lf_index_remove(const lf_index* index, const DLTensor* ids, lf_index** result) {
+  return derive_index("lf_index_remove", index, ids, "ids", result,
+                      [](const ConstView& before, const ConstView& given) {
+                        return detail::without_ids(before, given);
+                      });
+}
+
+lf_status lf_index_filter(const lf_index* index, const DLTensor* allowed, lf_index** result) {
+  return derive_index("lf_index_filter", index, allowed, "allowed", result,
+                      [](const ConstView& before, const ConstView& given) {
+                        return detail::among("Index", before, given);
+                      });
+}
+
+lf_status lf_sparse_create(const DLTensor* values, const DLTensor* columns, const DLTensor* starts,
+                           int64_t features, DLTensor* rows) {
+  return guarded([&] {
+    constexpr std::string_view kFunction = "lf_sparse_create";
+    require(rows, kFunction, "rows");
+    const ConstView made = sparse_rows(required_view(values, kFunction, "values"),
+                                       required_view(columns, kFunction, "columns"),
+                                       required_view(starts, kFunction, "starts"), features);
+    *rows = described(*new_index(made));
+  });
+}
+
+void lf_sparse_destroy(DLTensor* rows) {
+  if (rows == nullptr || stood_for(*rows) == nullptr) return;
+  // Those of an index are its own.
+  if (stood_for(*rows)->points.spec.index->prepared) return;
+  delete stood_for(*rows);
+  *rows = {};
 }
 
 void lf_index_destroy(lf_index* index) { delete index; }
@@ -265,7 +360,11 @@ lf_status lf_plan_create(const char* op, const lf_operands* operands,
       values.push_back(attribute_of(op, given));
       // A DLTensor cannot carry an index's structure, so the attribute brings it to x2.
       const lf_index* const index = index_in(given);
-      if (index == nullptr || inputs.size() < 2 || !inputs[1]) continue;
+      if (index == nullptr || inputs.size() < 2 || !inputs[1] || needs_stand_in(*inputs[1]))
+        continue;
+      if (needs_stand_in(index->points.spec))
+        fail<ValueError>(
+            op, "with the metric of a sparse, changed or filtered index, x2 must be its points");
       if (const void* const x2 = detail::data_of(*operands->inputs[1]);
           x2 == nullptr || x2 == index->points.data)
         inputs[1].value().index = index->points.spec.index;

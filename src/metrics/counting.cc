@@ -1,21 +1,19 @@
 // The metrics that count features. Any value but 0 is true, and rows become bits, 64 to a word.
 
+#include "metrics/direct_forms.h"
 #include "metrics/engine/norm.h"
 
 namespace lanefold::detail {
 namespace {
+
+using spatial::Counts;
 
 Term count(Term words) {
   return apply(Opcode::kCountAsReal,
                {reduced(Opcode::kIntegerSum, apply(Opcode::kPopCount, {words}))});
 }
 
-// How many features are true in both rows, in each alone, in just one, and in neither.
-struct Counts {
-  Term all, both, only_u, only_v, differ, neither;
-};
-
-Counts counts_of(Pair& pair, bool is_packed = false) {
+Counts<Term> counts_of(Pair& pair, bool is_packed = false) {
   for (const DType dtype : pair.points.stored) {
     if (is_packed && dtype != DType::kUInt8)
       fail<TypeError>(pair.op, "a packed metric needs rows of uint8, as packbits gives, got ",
@@ -33,10 +31,16 @@ Counts counts_of(Pair& pair, bool is_packed = false) {
   const Term both = count(words(pair.u) && words(pair.v));
   const Term only_u = count(words(pair.u)) - both;
   const Term only_v = count(words(pair.v)) - both;
-  return {all, both, only_u, only_v, only_u + only_v, all - (both + (only_u + only_v))};
+  return {all, both, only_u, only_v};
 }
 
-Term share_that_differs(const Counts& n) { return n.differ / n.all; }
+Term at_least_one(Term count) { return max(count, 1); }
+double at_least_one(double count) { return std::max(count, 1.0); }
+
+template <class N>
+N share_that_differs(const Counts<N>& n) {
+  return n.differ() / n.all;
+}
 
 Term differs(const Pair& pair) {
   return pair.points.keeps_integers ? pair.differences() != 0 : pair.u != pair.v;
@@ -56,21 +60,53 @@ Term weighted_hamming(Pair& pair) {
   return sum(where(differs(pair), weights, 0)) / sum(weights);
 }
 
-Term jaccard(const Counts& n) { return n.differ / max(n.both + n.differ, 1); }
-Term dice(const Counts& n) { return n.differ / ((2 * n.both) + n.differ); }
-Term rogerstanimoto(const Counts& n) { return 2 * n.differ / (n.all + n.differ); }
-Term russellrao(const Counts& n) { return (n.all - n.both) / n.all; }
-Term sokalsneath(const Counts& n) { return 2 * n.differ / (n.both + (2 * n.differ)); }
-Term yule(const Counts& n) {
-  return 2 * (n.only_u * n.only_v) / max((n.both * n.neither) + (n.only_u * n.only_v), 1);
+template <class N>
+N jaccard(const Counts<N>& n) {
+  return n.differ() / at_least_one(n.both + n.differ());
+}
+template <class N>
+N dice(const Counts<N>& n) {
+  return n.differ() / ((2 * n.both) + n.differ());
+}
+template <class N>
+N rogerstanimoto(const Counts<N>& n) {
+  return 2 * n.differ() / (n.all + n.differ());
+}
+template <class N>
+N russellrao(const Counts<N>& n) {
+  return (n.all - n.both) / n.all;
+}
+template <class N>
+N sokalsneath(const Counts<N>& n) {
+  return 2 * n.differ() / (n.both + (2 * n.differ()));
+}
+template <class N>
+N yule(const Counts<N>& n) {
+  return 2 * (n.only_u * n.only_v) / at_least_one((n.both * n.neither()) + (n.only_u * n.only_v));
 }
 
-template <Term (*kFormula)(const Counts&), bool kIsPacked = false>
+template <Term (*kFormula)(const Counts<Term>&), bool kIsPacked = false>
 Term counted(Pair& pair) {
   return kFormula(counts_of(pair, kIsPacked));
 }
 
 }  // namespace
+
+spatial::CountFormula count_formula(std::string_view name) {
+  constexpr std::pair<std::string_view, spatial::CountFormula> kFormulas[] = {
+      {"jaccard", jaccard},
+      {"dice", dice},
+      {"rogerstanimoto", rogerstanimoto},
+      {"russellrao", russellrao},
+      {"sokalsneath", sokalsneath},
+      {"yule", yule},
+      {"packed_hamming", share_that_differs},
+      {"packed_jaccard", jaccard}};
+  for (const auto& [known, formula] : kFormulas) {
+    if (known == name) return formula;
+  }
+  return nullptr;
+}
 
 LANEFOLD_METRIC("hamming", hamming, nullptr, true);
 LANEFOLD_METRIC("weighted_hamming", weighted_hamming, check_weights, true);

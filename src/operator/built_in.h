@@ -29,6 +29,11 @@ inline InputSchema converted(const char* name, const char* core, bool optional =
   return {.name = name, .optional = optional, .converts = true, .core = core};
 }
 
+/// The same for points that may be sparse rows.
+inline InputSchema maybe_sparse(const char* name, const char* core) {
+  return {.name = name, .converts = true, .core = core, .takes_sparse = true};
+}
+
 inline AttributeSchema flag_attribute(const char* name, bool default_value) {
   return {name, AttributeSchema::Kind::kBool, default_value};
 }

@@ -23,28 +23,6 @@ void check_size(std::string_view op, std::string_view name, const TensorSpec& sp
   }
 }
 
-void check_layout(std::string_view op, std::string_view name, const TensorSpec& spec) {
-  if (spec.byte_strides.size() != spec.rank()) {
-    fail<ValueError>(op, name, " needs one stride for each axis of ", spec.shape, ", got ",
-                     spec.byte_strides.size());
-  }
-  if (std::any_of(spec.shape.begin(), spec.shape.end(),
-                  [](int64_t extent) { return extent < 0; })) {
-    fail<ValueError>(op, "the sizes of ", name, " must be 0 or more, got ", spec.shape);
-  }
-  check_size(op, name, spec);
-  int64_t reach = 0;
-  for (int axis = 0; axis < spec.rank(); ++axis) {
-    const int64_t stride = magnitude(spec.byte_strides[axis]);
-    if (spec.shape[axis] > 1)
-      reach = saturating_add(reach, saturating_mul(stride, spec.shape[axis] - 1));
-  }
-  if (reach >= kMostBytes && spec.count() != 0) {
-    fail<ValueError>(op, "the byte strides of ", name,
-                     " reach past any memory: ", spec.byte_strides);
-  }
-}
-
 // The strides of an empty tensor, and of an axis of length 1, are never taken and may be anything.
 // Schedules still compute with them, so the vast ones must go.
 void drop_vast_idle_strides(std::vector<OptionalSpec>& specs) {
@@ -123,6 +101,19 @@ void check_inputs(const Schema& schema, const Call& call, std::optional<DType> c
     check_layout(call.name, input.name, *spec);
     check_alignment(call.name, input.name, *spec);
   }
+}
+
+// Outside a search an index's points are an ordinary tensor, as is any part or view of them. The
+// tensor of sparse, changed or filtered rows only stands for them, so it cannot serve as that.
+void settle_index(std::string_view op, const InputSchema& input, OptionalSpec& spec) {
+  if (!spec || !spec->index) return;
+  const IndexedPoints& index = *spec->index;
+  const bool is_whole = is_same_tensor(*spec, index.points.spec);
+  if (index.sparse && !(input.takes_sparse && is_whole))
+    fail<TypeError>(op, input.name, " must be dense, got sparse rows");
+  if (index.segments && !(input.takes_index && is_whole))
+    fail<TypeError>(op, input.name, " cannot be an index that has changed or is filtered");
+  if (!index.sparse && !(input.takes_index && is_whole)) spec->index = nullptr;
 }
 
 void check_output(std::string_view op, std::string_view name, const OptionalSpec& expected,
@@ -216,6 +207,28 @@ std::vector<Value> checked_attributes(const Schema& schema, Items<Attribute> giv
   return values;
 }
 
+void check_layout(std::string_view op, std::string_view name, const TensorSpec& spec) {
+  if (spec.byte_strides.size() != spec.rank()) {
+    fail<ValueError>(op, name, " needs one stride for each axis of ", spec.shape, ", got ",
+                     spec.byte_strides.size());
+  }
+  if (std::any_of(spec.shape.begin(), spec.shape.end(),
+                  [](int64_t extent) { return extent < 0; })) {
+    fail<ValueError>(op, "the sizes of ", name, " must be 0 or more, got ", spec.shape);
+  }
+  check_size(op, name, spec);
+  int64_t reach = 0;
+  for (int axis = 0; axis < spec.rank(); ++axis) {
+    const int64_t stride = magnitude(spec.byte_strides[axis]);
+    if (spec.shape[axis] > 1)
+      reach = saturating_add(reach, saturating_mul(stride, spec.shape[axis] - 1));
+  }
+  if (reach >= kMostBytes && spec.count() != 0) {
+    fail<ValueError>(op, "the byte strides of ", name,
+                     " reach past any memory: ", spec.byte_strides);
+  }
+}
+
 std::string describe(DTypeSet dtypes) {
   std::string text;
   for (uint32_t rest = dtypes.members; rest != 0;) {
@@ -246,6 +259,8 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
                                                           !is_among(call.input(0).dtype, kFloats))
     converted_to = DType::kFloat64;
   check_inputs(schema, call, converted_to);
+  for (size_t i = 0; i < call.inputs.size(); ++i)
+    settle_index(call.name, schema.inputs[i], call.inputs[i]);
   call.dtype = converted_to.value_or(call.input(0).dtype);
   call.outputs = schema.shape_rule(call);
   for (size_t i = 0; i < call.outputs.size(); ++i) {
@@ -260,14 +275,7 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
       call.outputs[i].emplace(*given).index = nullptr;
     }
   }
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    OptionalSpec& input = call.inputs[i];
-    // Outside a search an index's points are an ordinary tensor, as is any part or view of them.
-    if (input && input->index &&
-        !(schema.inputs[i].takes_index && is_same_tensor(*input, input->index->points.spec)))
-      input->index = nullptr;
-    drop_strides_if_empty(input);
-  }
+  for (OptionalSpec& input : call.inputs) drop_strides_if_empty(input);
   drop_vast_idle_strides(call.inputs);
   drop_vast_idle_strides(call.outputs);
   return call;

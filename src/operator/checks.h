@@ -23,6 +23,8 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
 std::string_view describe(AttributeSchema::Kind kind);
 
 /// As "float32 or float64".
+void check_layout(std::string_view op, std::string_view name, const TensorSpec& spec);
+
 std::string describe(DTypeSet dtypes);
 
 }  // namespace lanefold::detail

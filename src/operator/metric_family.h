@@ -26,6 +26,8 @@ class MetricFamily : public std::enable_shared_from_this<MetricFamily> {
   /// Throws, in the name of `op`, for rows or a value that it does not take.
   virtual BoundMetric bind(std::string_view op, const Points& points,
                            const Parameters& values) const = 0;
+  /// Whether it is what lanefold means by its name.
+  virtual bool is_built_in() const { return false; }
 
   const std::string name;
   /// Of those that have a gradient.

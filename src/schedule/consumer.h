@@ -2,6 +2,7 @@
 // and hands them to the Consumer a block at a time. Any consumer works with any source on the host.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "schedule/geometry.h"
@@ -20,6 +21,24 @@ struct HostOperands {
   /// Rounds floats to the call's 16-bit dtype, and stores them `stride` bytes apart.
   std::function<void(std::span<const float> values, std::byte* to, int64_t stride)> store_halves;
   KeptPairs* kept = nullptr;
+  /// As in RunArgs.
+  void* state = nullptr;
+};
+
+/// Hides some columns from all rows.
+struct ColumnMask {
+  /// Each has an entry for each column, or is null.
+  const uint8_t* allowed = nullptr;
+  /// A column is hidden if its entry is from 1 to `version`. Other threads may write higher ones.
+  const std::atomic<uint32_t>* removals = nullptr;
+  uint32_t version = 0;
+  /// At least the number of hidden columns.
+  int64_t hidden = 0;
+
+  bool shows(int64_t column) const {
+    return (allowed == nullptr || allowed[column] != 0) &&
+           (removals == nullptr || removals[column].load(std::memory_order_relaxed) - 1 >= version);
+  }
 };
 
 /// A mask on the pairs of one cloud among itself: no row meets a column of its own group.
@@ -59,6 +78,12 @@ class Consumer {
     int64_t enough = INT64_MAX;
     /// Under the Euclidean distance: all but the nearest may come with a lower bound on theirs.
     bool bounds_the_rest = false;
+    /// It cannot go with `only_counts`.
+    const ColumnMask* mask = nullptr;
+    /// Whether other searches add to the rows' results.
+    bool is_one_part = false;
+    /// For sparse rows: their source writes every distance to the first result, and offers none.
+    bool fills_matrix = false;
   };
 
   explicit Consumer(Demand wanted) : demand(wanted) {}
@@ -88,6 +113,7 @@ struct Query : NeighbourList {
   /// The demand's groups of the points, and its own.
   const int32_t* groups = nullptr;
   int32_t own_group = 0;
+  const ColumnMask* mask = nullptr;
   int64_t counted = 0;
   /// Its features, and its place in each of the search's results.
   const std::byte* features = nullptr;
@@ -112,8 +138,9 @@ struct Query : NeighbourList {
   double least_distance = 0;
 
   double reach() const { return std::isnan(limit) ? HUGE_VAL : limit; }
+  bool is_masked() const { return groups != nullptr || mask != nullptr; }
   bool meets(int64_t column) const {
-    return column != self && column >= first_column &&
+    return column != self && column >= first_column && (mask == nullptr || mask->shows(column)) &&
            (groups == nullptr ||
             (groups[column] != own_group && groups[column] != Groups::kHidden));
   }

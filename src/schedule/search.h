@@ -8,10 +8,12 @@
 #include "schedule/pairs.h"
 #include "schedule/slabs.h"
 #include "spatial/embedding.h"
+#include "spatial/sparse_metric.h"
 
 namespace lanefold::detail {
 
 class Backend;
+struct Segments;
 
 /// What a back end has worked out from a set of points, for any number of searches.
 struct PreparedPoints {
@@ -23,12 +25,25 @@ struct PreparedPoints {
 struct IndexedPoints {
   ConstView points;
   /// Keeps their memory, if the index owns that.
-  std::shared_ptr<const void> owner;
+  std::shared_ptr<const void> owner = nullptr;
   /// As in the Call that they were prepared for.
-  DType dtype;
-  bool keeps_integers;
+  DType dtype = DType::kFloat32;
+  bool keeps_integers = false;
   /// Null on a device that prepares nothing, and does not look at the points.
-  std::shared_ptr<const PreparedPoints> prepared;
+  std::shared_ptr<const PreparedPoints> prepared = nullptr;
+  /// With either of these, the tensor only stands for the rows.
+  std::shared_ptr<const spatial::SparseRows> sparse = nullptr;
+  std::shared_ptr<const Segments> segments = nullptr;
+};
+
+inline std::shared_ptr<const spatial::SparseRows> sparse_rows_of(const TensorSpec& spec) {
+  return spec.index ? spec.index->sparse : nullptr;
+}
+
+/// The share of the bits that differ, among all of them or among those that either row has.
+struct BitMetric {
+  spatial::CountFormula of_counts;
+  bool is_share_of_union;
 };
 
 /// The steps that only the operator can write.
@@ -72,6 +87,10 @@ struct Search {
   DType dtype = DType::kFloat32;
   BoundMetric metric;
   std::optional<Embedding> embedding = std::nullopt;
+  /// Of x1 and x2, which are both sparse or both dense.
+  std::array<std::shared_ptr<const spatial::SparseRows>, 2> sparse = {};
+  std::optional<spatial::SparseMetric> sparse_metric = std::nullopt;
+  std::optional<BitMetric> bit_metric = std::nullopt;
   SearchMethod method = SearchMethod::kAuto;
   /// The largest distance of the compute type that is kept. Without it NaN is kept too.
   std::optional<double> limit = std::nullopt;
@@ -101,8 +120,8 @@ struct Search {
   int64_t pairs() const { return saturating_mul(clouds.positions(), clouds.columns); }
   /// Whether each row takes exactly k of all the columns.
   bool is_plain() const {
-    return demand().seeks_nearest && !limit && !has(kLengths1) && !has(kLengths2) &&
-           !has(kOffsets1);
+    return demand().seeks_nearest && !demand().is_one_part && !limit && !has(kLengths1) &&
+           !has(kLengths2) && !has(kOffsets1);
   }
 
   CloudTables tables() const;

@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "spatial/footprint.h"
 
@@ -43,21 +44,17 @@ struct PanelEnd {
   float bases[kPoints];
 };
 
-/// The codes of one cloud, in memory that someone else owns.
-struct Codes {
-  static Footprint footprint(int64_t dimensions) {
-    const int64_t point = round_up(dimensions, 4) + (int64_t{sizeof(PanelEnd)} / PanelEnd::kPoints);
-    return {point, (PanelEnd::kPoints * point) + (8 * dimensions) + kCacheLine};
-  }
-
-  Codes(std::byte* memory, int64_t dimensions) : runs(ceil_div(dimensions, 4)) {
-    Arena arena(memory);
-    centre = arena.take<double>(dimensions);
-    panels = arena.take<std::byte>(0);
+/// The panels of some points, in memory that someone else owns.
+struct Panels {
+  static int64_t bytes_for_point(int64_t runs) {
+    return (4 * runs) + (int64_t{sizeof(PanelEnd)} / PanelEnd::kPoints);
   }
 
   std::byte* panel_of(int64_t point) const {
-    return panels + (point / PanelEnd::kPoints * (code_bytes() + int64_t{sizeof(PanelEnd)}));
+    return data + (round_down(point, PanelEnd::kPoints) * bytes_for_point(runs));
+  }
+  PanelEnd& end_of(int64_t point) const {
+    return *reinterpret_cast<PanelEnd*>(panel_of(point) + (4 * runs * PanelEnd::kPoints));
   }
 
   /// A point that is out of range passes every test. One that `is_unreachable`, at no finite
@@ -69,7 +66,7 @@ struct Codes {
     const int64_t lane = point % PanelEnd::kPoints;
     for (int64_t run = 0; run < runs; ++run)
       std::memcpy(panel + (4 * ((run * PanelEnd::kPoints) + lane)), codes + (4 * run), 4);
-    auto& end = *reinterpret_cast<PanelEnd*>(panel + code_bytes());
+    PanelEnd& end = end_of(point);
     end.sums[lane] = rounded.sum;
     end.steps[lane] = rounded.step;
     end.remainders[lane] = static_cast<float>(coded.is_in_range() ? error * (1 + kSpare) : NAN);
@@ -81,14 +78,47 @@ struct Codes {
     end.bases[lane] = is_inner ? -INFINITY : INFINITY;
   }
 
-  /// The runs of 4 features in a point.
-  int64_t runs;
+  /// The runs of 4 bytes in a point.
+  int64_t runs = 0;
+  std::byte* data = nullptr;
+};
+
+enum class CodeForm : uint8_t {
+  kBytes,
+  /// With a second set of 4 bits, which a few queries read in half the time. A run has 8 features:
+  /// the first 4 in the low halves of its bytes. Each stands for the byte whose high half it is.
+  kBytesAndCoarse,
+  /// The points are bytes, and less the centre they are their own codes. Panels have only ends.
+  kInRows
+};
+
+/// The codes of one cloud, in memory that someone else owns.
+struct Codes {
+  static Footprint footprint(CodeForm form, int64_t dimensions) {
+    const Codes codes(form, dimensions);
+    const int64_t point = Panels::bytes_for_point(codes.fine.runs) +
+                          (codes.coarse ? Panels::bytes_for_point(codes.coarse->runs) : 0);
+    return {point, (PanelEnd::kPoints * point) + (8 * dimensions) + kCacheLine};
+  }
+
+  Codes(std::byte* memory, CodeForm form, int64_t dimensions, int64_t points)
+      : Codes(form, dimensions) {
+    Arena arena(memory);
+    centre = arena.take<double>(dimensions);
+    fine.data = arena.take<std::byte>(0);
+    if (coarse) coarse->data = fine.panel_of(round_up(points, PanelEnd::kPoints));
+  }
+
   /// Points are rounded after this is taken away.
-  double* centre;
-  std::byte* panels;
+  double* centre = nullptr;
+  Panels fine;
+  std::optional<Panels> coarse;
 
  private:
-  int64_t code_bytes() const { return 4 * runs * PanelEnd::kPoints; }
+  Codes(CodeForm form, int64_t dimensions)
+      : fine{form == CodeForm::kInRows ? 0 : ceil_div(dimensions, 4)} {
+    if (form == CodeForm::kBytesAndCoarse) coarse = Panels{ceil_div(dimensions, 8)};
+  }
 };
 
 }  // namespace lanefold::detail::spatial

@@ -67,6 +67,33 @@ TEST(Search, AnIndexServesSeveralThreads) {
   }
 }
 
+// Each change adds or removes two copies of the query, so a search must count an even number.
+TEST(Search, ASearchSeesAllOfAChangeOrNone) {
+  const Inputs in({{1, 3}, {2000, 3}});
+  const ConstView twice(in.x1.data, TensorSpec(DType::kFloat32, {2, 3}, {0, 4}));
+  for (const SearchMethod method : {SearchMethod::kTree, SearchMethod::kScreen}) {
+    Index index(in.x2, {.method = method});
+    const Index before = index;
+    const auto change = [&] {
+      for (int step = 0; step < 150; ++step) {
+        const int64_t first = index.add(twice);
+        const std::array<int64_t, 2> ids = {first, first + 1};
+        if (step % 3 != 0) index.remove({ids.data(), {2}});
+      }
+    };
+    const auto copies_in = [&](const Index& searched) {
+      return indices_of(searched.count_within(in.x1, 0))[0];
+    };
+    std::array writers = {std::async(std::launch::async, change),
+                          std::async(std::launch::async, change)};
+    for (int step = 0; step < 200; ++step) ASSERT_EQ(copies_in(index) % 2, 0);
+    for (auto& writer : writers) writer.get();
+    EXPECT_EQ(copies_in(index), 200);
+    EXPECT_EQ(index.size(), 2200);
+    EXPECT_EQ(copies_in(before), 0);
+  }
+}
+
 TEST(Search, PairsAndSamplesAreTheSameOnAnyNumberOfThreads) {
   const Inputs in({{6, 3000, 3}, {9000, 3}});
   constexpr double kCell[] = {2, 0, 0, 1, 2, 0, 0, 0, 2};

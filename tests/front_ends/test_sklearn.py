@@ -269,10 +269,34 @@ def test_bad_parameters(parameters, error, message):
         ours.NearestNeighbors(**parameters).fit(np.eye(3)).kneighbors()
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
+def test_sparse_points_give_what_dense_ones_do(rng, kind, metric):
+    points = rng.random((300, 9)) * (rng.random((300, 9)) < 0.35)
+    labels = rng.integers(3, size=300)
+    calls = [
+        lambda x: ours.NearestNeighbors(metric=metric).fit(x).kneighbors()[0],
+        lambda x: ours.NearestNeighbors(metric=metric).fit(points).kneighbors(x)[0],
+        lambda x: (
+            ours.KNeighborsRegressor(1, metric=metric).fit(x, points[:, 0]).predict(points + 0.1)
+        ),
+        lambda x: ours.radius_neighbors_graph(x, 0.3, metric=metric).toarray(),
+        lambda x: ours.pairwise_distances(x, points[:7], metric),
+        lambda x: ours.silhouette_samples(x, labels, metric=metric),
+        lambda x: ours.DBSCAN(0.2, min_samples=3, metric=metric).fit_predict(x),
+        lambda x: ours.HDBSCAN(4, 1, metric=metric, store_centers="both").fit(x).centroids_,
+        lambda x: ours.KMeans(5, random_state=0).fit_transform(x),
+    ]
+    for call in calls:
+        np.testing.assert_allclose(call(kind(points)), call(points), atol=1e-9)
+
+
 @each_class
-def test_sparse_input_is_refused(name):
-    with pytest.raises(TypeError, match=r"needs dense data.*X\.toarray"):
-        getattr(ours, name)().fit(sparse.csr_array(np.eye(9)), np.arange(9) % 2)
+def test_a_broken_sparse_matrix_is_refused(name):
+    broken = sparse.csc_array(np.eye(9))
+    broken.indices[3] = 10**9
+    with pytest.raises(ValueError, match="sparse X is broken"):
+        getattr(ours, name)().fit(broken, np.arange(9) % 2)
 
 
 def test_an_estimator_that_a_release_pickled():

@@ -20,6 +20,7 @@ add_library(lanefold_fuzz_objects OBJECT EXCLUDE_FROM_ALL
   rules.cc
   run.cc
   searches.cc
+  sparse.cc
   tally.cc
   types.cc)
 target_link_libraries(lanefold_fuzz_objects PRIVATE lanefold_headers)

@@ -16,6 +16,7 @@
 #include "refusal.h"
 #include "run.h"
 #include "searches.h"
+#include "sparse.h"
 
 namespace lanefold::fuzz {
 namespace {
@@ -110,6 +111,7 @@ void try_one_call(Choices choices) {
   if (choices.random_below(16) == 0) return try_searches(choices);
   if (choices.random_below(24) == 0) return try_geometry(choices);
   if (choices.random_below(32) == 0) return try_clusters(choices);
+  if (choices.random_below(48) == 0) return try_sparse_rows(choices);
   if (choices.random_below(32) == 0) return try_kernel_matmul(choices);
 
   const Signature& signature = draw_operator(choices);

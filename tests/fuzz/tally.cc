@@ -38,7 +38,8 @@ bool report_tallies() {
                "%" PRId64 " sets of points had %" PRId64 " searches, with %" PRId64 " neighbours\n",
                searches.calls, searches.ran, searches.compared);
   thorough &= 2 * searches.ran > searches.calls;
-  for (const char* const name : {"samples", "pairs", "images", "edges", "densities", "labels"}) {
+  for (const char* const name :
+       {"samples", "pairs", "images", "edges", "densities", "labels", "sparse neighbours"}) {
     const Tally& found = tally_of(name);
     std::fprintf(stderr, "%" PRId64 " of %" PRId64 " calls gave %" PRId64 " %s\n", found.ran,
                  found.calls, found.compared, name);

@@ -44,6 +44,12 @@ def test_clusters(tmp_path):
 
 
 @pytest.mark.cpu_only
+def test_match_names():
+    pytest.importorskip("sklearn")
+    assert runpy.run_path(str(ROOT / "examples" / "match_names.py"))["main"]() > 0.9
+
+
+@pytest.mark.cpu_only
 def test_molecular_dynamics(tmp_path):
     for package in "matplotlib", "tqdm":
         pytest.importorskip(package)

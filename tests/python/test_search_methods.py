@@ -158,3 +158,51 @@ def test_a_method_that_cannot_serve_is_refused(keywords, message):
     for name, arguments in ({"Index": (x,)} | dict.fromkeys(SEARCHES, (x, x, 1))).items():
         with pytest.raises(ValueError, match=f"^{name}: .*{message}"):
             getattr(lf, name)(*arguments, **keywords)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("metric", ["packed_hamming", "packed_jaccard"])
+@pytest.mark.parametrize("length", [1, 7, 8, 48, 64, 75])
+def test_packed_rows_are_counted_where_they_lie(rng, target, length, metric):
+    x = np.packbits(rng.random((3000, 8 * length)) < rng.choice([0, 0.05, 0.5], (3000, 1)), 1)
+    r = np.median(lf.knn(x[:9], x, 40, metric, method="brute").distances)
+    for search, size in (lf.knn, 1), (lf.knn, 50), (lf.radius, r), (lf.count_within, r):
+        found, wanted = (search(x[:9], x, size, metric, method=m) for m in ("auto", "brute"))
+        for got, expected in zip(found, wanted, strict=True):
+            np.testing.assert_array_equal(got, expected, strict=True)
+
+
+def assert_screen_is_exact(x1, x2, metric, allowed=None):
+    index, options = lf.Index(x2, metric=metric, method="screen"), {"allowed": allowed}
+    nearest = lf.knn(x1, x2, 10, metric=metric, method="brute", **options)
+    r = float(np.nan_to_num(nearest.distances[0, -1], posinf=np.inf, neginf=-np.inf))
+    within = lf.radius(x1, x2, r, metric=metric, method="brute", **options)
+    found = *index.knn(x1, 10, **options), *index.radius(x1, r, **options)
+    for got, expected in zip(found, (*nearest, *within), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+    return index
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_coarse_codes_lose_no_neighbour(rng, target, kind):
+    features, dtype = rng.choice([64, 69, 131]), rng.choice([np.float32, np.float64])
+    x = draw_points(rng, kind, 2**21 // features + 30, features, dtype)
+    if kind == "normal":  # Near a subspace, the coarse codes rule out most pairs but not all.
+        x = x[:, :6] @ x[:6]
+    for metric, share in ("euclidean", 1), ("cosine", 0.5), ("inner", 1), ("euclidean", 0.02):
+        allowed = rng.random(len(x) - 3) < share if share < 1 else None
+        index = assert_screen_is_exact(x[: rng.integers(1, 4)], x[3:], metric, allowed)
+        assert 1.5 * x.size < index.nbytes - x.nbytes < 1.5 * x.size + 40 * len(x)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("features", [3, 16, 70, 133])
+def test_bytes_are_their_own_codes(rng, target, dtype, features):
+    for values in np.arange(256), [0, 255], [127, 128], [0, 0, 0, 1]:
+        x = rng.choice(values, (1500, features)).astype(dtype)
+        x[7] = 0
+        for metric in "euclidean", "cosine", "inner":
+            queries = x[:1], x[:21], rng.normal(x[:5], 9).astype(np.float32)
+            sizes = [assert_screen_is_exact(x1, x, metric).nbytes for x1 in queries]
+            if (dtype, metric) != (np.uint8, "cosine"):
+                assert max(sizes) < x.nbytes + 18 * len(x)

@@ -5,6 +5,7 @@ from typing import Any
 
 from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.library import Library
+from lanefold._core.arrays.sparse import SparseLibrary
 from lanefold._core.call import Call
 from lanefold._core.schema import SUMS, TABLES
 
@@ -24,6 +25,8 @@ class EachCloud:
 
     def __init__(self, call: Call, library: Library) -> None:
         op, self._library = call.op, library
+        if isinstance(library, SparseLibrary):
+            raise TypeError(f"{op.name}: sparse rows need offsets for both sides")
         arrays, _ = unify(op, library, call.arrays)
         given = [(o, arrays[i]) for i, o in enumerate(op.inputs) if arrays[i] is not None]
         points = [(o, x) for o, x in given if o.name not in (*TABLES, "grad")]

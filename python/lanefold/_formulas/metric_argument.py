@@ -24,7 +24,7 @@ def needs_reading(call: Call) -> bool:
     return (
         call.op.name in WITH_METRIC
         and (call.attributes[-1] is not None or type(call.attributes[0]) not in (float, int))
-        and call.index is None
+        and (call.index is None or call.index.metric is None)
     )
 
 
@@ -32,7 +32,7 @@ def _described(call: Call, metric: Any) -> Metric:
     """A function is traced on rows of the call's length."""
     if isinstance(metric, str):
         return Metric(metric)
-    name, operands = call.op.name, zip(call.op.inputs, call.inputs, strict=True)
+    name, operands = call.op.name, zip(call.op.inputs, call.arrays, strict=True)
     points = {operand.name: x for operand, x in operands if operand.core.endswith("M")}
     if isinstance(metric, Metric):
         for x in points.values() if metric.labels else ():
@@ -40,7 +40,7 @@ def _described(call: Call, metric: Any) -> Metric:
             tables.refuse_other_order(name, labelled)
         return metric
     arrays = [
-        x if type(x) is ndarray else with_shape(name, own, x, call.inputs)
+        x if type(x) is ndarray else with_shape(name, own, x, call.arrays)
         for own, x in points.items()
     ]
     if arrays[0].ndim < 2:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from lanefold import _dispatch
 from lanefold._core.arrays.kinds import is_compiling
 from lanefold._core.call import Call
+from lanefold._core.prepared import filtered
 from lanefold._core.schema import NEEDS, SCHEMAS, Schema, methods_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -71,6 +72,12 @@ def method_number(caller: str, method: Any) -> int:
     return methods.index(method)
 
 
+def _among(name: str, only_plans: bool, x1: Any, x2: Any, allowed: Any, **others: Any) -> Any:
+    """A filter is part of the operand `x2`."""
+    function = PLANNERS[_dispatch.FUNCTIONS[name]] if only_plans else _dispatch.FUNCTIONS[name]
+    return function(x1, filtered(name, x1, x2, allowed), **others)
+
+
 def _tuple_source(caller: str, fields: list[Any], parameters: Collection[str]) -> str:
     """`needs` holds all the flags, `lengths` both sides' lengths, and `r` may be the radii."""
     names = [x.name for x in fields]
@@ -109,8 +116,13 @@ def _function(name: str, op: Schema, signature: inspect.Signature, in_graph: boo
     result = f"{result}[0]" if len(op.outputs) == 1 else f"tuple({result})"
     if op.name in _FINISHERS:
         result = f"{'' if in_graph else 'outside_graph'}(_FINISHERS[{op.name!r}])({call})"
+    plan = f"_dispatch.plan({call})"
+    if "allowed" in given:
+        keywords = ", ".join(f"{x}={x}" for x in given)
+        result += f" if allowed is None else outside_graph(_among)({name!r}, False, {keywords})"
+        plan += f" if allowed is None else _among({name!r}, True, {keywords})"
     function = _dispatch.FUNCTIONS[name] = _compiled(name, signature, result)
-    PLANNERS[function] = _compiled(name, signature, f"_dispatch.plan({call})")
+    PLANNERS[function] = _compiled(name, signature, plan)
     return function
 
 

@@ -48,6 +48,7 @@ def _count_and_fill(call: Call) -> NeighbourRows:
         found = _dispatch.run_operator("radius", inputs, attributes, None, _half(report, 1))
     x2 = call.arrays[1]
     columns = x2.shape[-2] if hasattr(x2, "shape") else np.shape(x2)[-2]
+    columns = columns if call.index is None else call.index.native.next_id
     return NeighbourRows(found[0], found[1], starts)._among(columns)
 
 
@@ -65,16 +66,17 @@ def knn(
     max_distance: float = inf,
     lengths: Pair = None,
     offsets: Pair = None,
+    allowed: Any = None,
     method: Method = "auto",
     progress: Progress = None,
 ) -> Neighbours:
     """The `k` nearest rows of `x2` for each row of `x1`: a stable sort of `cdist`, cut at `k`.
 
     Args:
-        x1: Shape `[..., P, M]`.
+        x1: Shape `[..., P, M]`. Either side may be one of SciPy's sparse arrays.
         x2: Shape `[..., R, M]`. The leading dimensions broadcast with those of `x1`.
-        k: From 0 to `R`. With `max_distance`, `lengths` or `offsets` it may be more, and a slot
-            with no neighbour holds `inf` and -1.
+        k: From 0 to `R`. With `max_distance`, `lengths`, `offsets` or `allowed` it may be more,
+            and a slot with no neighbour holds `inf` and -1.
         p, root, metric: As in `cdist`.
         exclude_self: Whether row `i` skips row `i`. It needs `P == R`.
         max_distance: Keeps only the neighbours that `radius` would.
@@ -82,6 +84,7 @@ def knn(
             shape, or is None.
         offsets: For packed clouds, where each starts in `x1` and in `x2`, and where the last ends.
             With `(None, o2)` every row meets each cloud, and the results gain a leading axis.
+        allowed: The rows of `x2` that may be found: a bool for each, or their numbers.
         method: It never changes a bit of the result.
         progress: True shows a tqdm bar. A callable gets the pairs done and their total.
 
@@ -104,6 +107,7 @@ def radius(
     exclude_self: bool = False,
     lengths: Pair = None,
     offsets: Pair = None,
+    allowed: Any = None,
     method: Method = "auto",
     progress: Progress = None,
 ) -> NeighbourRows:
@@ -131,6 +135,7 @@ def count_within(
     exclude_self: bool = False,
     lengths: Pair = None,
     offsets: Pair = None,
+    allowed: Any = None,
     method: Method = "auto",
     progress: Progress = None,
 ) -> Any:

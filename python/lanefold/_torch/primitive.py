@@ -9,7 +9,7 @@ from torch.compiler import is_dynamo_compiling
 
 from lanefold._core import torch_compat
 from lanefold._core.arrays.torch import dtype_name
-from lanefold._core.prepared import PreparedPoints
+from lanefold._core.prepared import PreparedPoints, require_plain
 from lanefold._core.torch_compat import is_memory, is_plain
 from lanefold._torch import autograd
 from lanefold._torch.arguments import call_dtype
@@ -80,12 +80,14 @@ class Primitive:
         def run(tensors: Sequence[Any], attributes: tuple[Any, ...]) -> Any:
             if is_memory(tensors):
                 return self._run(tensors, attributes, index)
+            require_plain(index, "tensors with values")
             return self._call_op(*tensors, *attributes)
 
         if torch_compat.may_be_transformed():
             return self._every_level(run, *tensors, *attributes)
         if is_memory(tensors):
             return self.on_plain(tensors, attributes, run)
+        require_plain(index, "tensors with values")
         return self(*tensors, *attributes)
 
     def on_plain(self, tensors: Sequence[Any], attributes: tuple[Any, ...], run: Run) -> Any:

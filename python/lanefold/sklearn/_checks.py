@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
+from lanefold._core.arrays.sparse import checked_csr
+
 ALGORITHMS = ("auto", "ball_tree", "kd_tree", "brute")
 # float32 stays as it is, and all else becomes the first.
 FLOATS = [np.float64, np.float32]
@@ -36,18 +38,26 @@ def check_real(name: str, value: Any, may_be_zero: bool = True) -> None:
         raise ParameterError(f"{name} must be a finite number {wanted}, got {value!r}")
 
 
-def refuse_sparse(op: str, X: Any) -> None:
-    if sparse.issparse(X):
-        raise TypeError(
-            f"{op} needs dense data, and got sparse X; pass X.toarray(), or use scikit-learn's own"
-        )
+def safe_to_read(op: str, X: Any) -> Any:
+    """scikit-learn would read through the index arrays of a sparse matrix with no check."""
+    return checked_csr(op, "X", X) if sparse.issparse(X) else X
+
+
+def dense(rows: Any) -> Any:
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def values_of(points: Any) -> Any:
+    return points.data if sparse.issparse(points) else points
 
 
 def checked_points(estimator: Any, X: Any, reset: bool = True, **options: Any) -> Any:
-    refuse_sparse(type(estimator).__name__, X)
+    X = safe_to_read(type(estimator).__name__, X)
     if getattr(estimator, "metric", None) == "nan_euclidean":
         options.setdefault("ensure_all_finite", "allow-nan")
-    return validate_data(estimator, X, reset=reset, **{"dtype": FLOATS} | options)
+    return validate_data(
+        estimator, X, reset=reset, **{"dtype": FLOATS, "accept_sparse": True} | options
+    )
 
 
 def checked_weights(weights: Any, rows: int, may_be_negative: bool = False) -> Any:

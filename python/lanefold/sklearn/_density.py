@@ -84,7 +84,7 @@ class KernelDensity(BaseEstimator):
         check_real("atol", self.atol)
         check_real("rtol", self.rtol)
         check_count("leaf_size", self.leaf_size)
-        self._points = checked_points(self, X, copy=True)
+        self._points = checked_points(self, X, copy=True, accept_sparse=False)
         rows, features = self._points.shape
         self._chosen_metric()
         weights = checked_weights(sample_weight, rows)
@@ -145,7 +145,7 @@ class KernelDensity(BaseEstimator):
     def score_samples(self, X: Any) -> Any:
         """The logarithm of the density at each row of `X`."""
         check_is_fitted(self)
-        queries = checked_points(self, X, False, dtype=np.float64)
+        queries = checked_points(self, X, False, dtype=np.float64, accept_sparse=False)
         points, bandwidth = self._points.astype(np.float64, copy=False), float(self.bandwidth_)
         if self.kernel in _EXPONENTS and self._norm() == 2:
             sums = lf.kernel_matmul(

@@ -22,6 +22,9 @@ from lanefold.sklearn._checks import (
     check_real,
     checked_points,
     checked_weights,
+    dense,
+    safe_to_read,
+    values_of,
 )
 from lanefold.sklearn._matrix_tree import tree_of_matrix
 from lanefold.sklearn._metrics import among_themselves, metric_for
@@ -34,7 +37,7 @@ _MOST_DISTANCES = 1 << 22
 class _Clusterer(ClusterMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.sparse = self.metric == "precomputed"
+        tags.input_tags.pairwise, tags.input_tags.sparse = self.metric == "precomputed", True
         return tags
 
 
@@ -64,7 +67,9 @@ class DBSCAN(_Clusterer):
         check_count("leaf_size", self.leaf_size)
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         if self.metric == "precomputed":  # There is no distance left to compute.
-            fitted = theirs.DBSCAN(**self.get_params()).fit(X, sample_weight=sample_weight)
+            fitted = theirs.DBSCAN(**self.get_params()).fit(
+                safe_to_read("DBSCAN", X), None, sample_weight
+            )
             vars(self).update({name: x for name, x in vars(fitted).items() if name.endswith("_")})
             return self
         points = checked_points(self, X)
@@ -72,7 +77,7 @@ class DBSCAN(_Clusterer):
             among_themselves(points, self.metric),
             self.eps,
             self.min_samples,
-            weights=checked_weights(sample_weight, len(points), may_be_negative=True),
+            weights=checked_weights(sample_weight, points.shape[0], may_be_negative=True),
             metric=metric_for("DBSCAN", self.metric, self.p, self.metric_params, points.shape[1]),
         )
         self.core_sample_indices_ = np.flatnonzero(is_core)
@@ -84,9 +89,13 @@ class DBSCAN(_Clusterer):
         return self.fit(X, sample_weight=sample_weight).labels_
 
 
+def _rows_with(test: Any, points: Any) -> Any:
+    return points.tocoo().row[test(points.data)] if sparse.issparse(points) else test(points).any(1)
+
+
 def _medoid(points: Any, strengths: Any, metric: Any) -> int:
-    step = max(_MOST_DISTANCES // len(points), 1)
-    bands = (points[first : first + step] for first in range(0, len(points), step))
+    step = max(_MOST_DISTANCES // points.shape[0], 1)
+    bands = (points[first : first + step] for first in range(0, points.shape[0], step))
     return int(
         np.concatenate([lf.cdist(x, points, metric=metric) @ strengths for x in bands]).argmin()
     )
@@ -150,23 +159,27 @@ class HDBSCAN(_Clusterer):
         self._check_parameters()
         if self.metric == "precomputed":
             matrix = validate_data(
-                self, X, accept_sparse="csr", dtype=float, ensure_all_finite=False
+                self,
+                safe_to_read("HDBSCAN", X),
+                accept_sparse="csr",
+                dtype=float,
+                ensure_all_finite=False,
             )
             self.labels_ = np.zeros(matrix.shape[0], np.intp)
             self._select(*tree_of_matrix(matrix, self._min_samples_of(matrix.shape[0])))
             return self
         points = checked_points(self, X, ensure_all_finite=False)
-        self.labels_ = np.zeros(len(points), np.intp)
-        if not np.isfinite(lf.vector_norm(points, np.inf)):
-            self.labels_[np.isinf(points).any(1)] = _INFINITE
-            self.labels_[np.isnan(points).any(1)] = _MISSING
+        self.labels_ = np.zeros(points.shape[0], np.intp)
+        if not np.isfinite(lf.vector_norm(values_of(points), np.inf)):
+            self.labels_[_rows_with(np.isinf, points)] = _INFINITE
+            self.labels_[_rows_with(np.isnan, points)] = _MISSING
             points = points[self.labels_ == 0]
         metric = metric_for("HDBSCAN", self.metric, None, self.metric_params, points.shape[1])
         measured = among_themselves(points, self.metric)
         # scikit-learn's trees divide only the distances by alpha, and its brute force the cores too.
         spares_cores = self.algorithm != "brute" and self.metric in BallTree.valid_metrics
         options = {"metric": metric, "core_scale": self.alpha if spares_cores else 1}
-        samples = self._min_samples_of(len(points))
+        samples = self._min_samples_of(points.shape[0])
         found = self._select(*cluster("spanning_tree", x=measured, min_samples=samples, **options))
         if self.store_centers:
             self._store_centres(points, measured, *found, metric)
@@ -200,11 +213,11 @@ class HDBSCAN(_Clusterer):
         members = [order[first:end] for first, end in pairwise(starts)]
         shape = len(members), points.shape[1]
         if self.store_centers != "medoid":
-            means = [np.average(points[rows], 0, strengths[rows]) for rows in members]
+            means = [strengths[rows] @ points[rows] / strengths[rows].sum() for rows in members]
             self.centroids_ = np.reshape(means, shape)
         if self.store_centers != "centroid":
             chosen = [rows[_medoid(measured[rows], strengths[rows], metric)] for rows in members]
-            self.medoids_ = points[chosen].astype(np.float64)
+            self.medoids_ = dense(points[chosen]).astype(np.float64)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Any:
         """The labels of DBSCAN without border points, from the tree's edges below that distance."""

@@ -1,4 +1,4 @@
-"""KMeans, on `kmeans` or on the chunks of a Dask array."""
+"""KMeans, on `kmeans`, or for sparse rows and Dask arrays on `knn`."""
 
 # mypy: disable-error-code="misc"
 import warnings
@@ -6,6 +6,7 @@ from math import log
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -25,7 +26,10 @@ from lanefold.sklearn._checks import (
     check_real,
     checked_points,
     checked_weights,
+    dense,
+    values_of,
 )
+from lanefold.sklearn._kmeans_steps import kmeans_by_steps, sample_of
 
 # The start holds this many distances at a time, or those of one centre's trials.
 _MOST_DISTANCES = 1 << 23
@@ -46,14 +50,16 @@ def _spread_rows(points: Any, count: int, weights: Any, generator: Any) -> list[
     """
     trials, dtype = 2 + int(log(count)), points.dtype
     weights = (
-        np.ones(len(points), dtype) if weights is None else (weights / weights.max()).astype(dtype)
+        np.ones(points.shape[0], dtype)
+        if weights is None
+        else (weights / weights.max()).astype(dtype)
     )
-    if (largest := lf.vector_norm(points, np.inf)) > 0 and not 1e-10 < largest < 1e10:
+    if (largest := lf.vector_norm(values_of(points), np.inf)) > 0 and not 1e-10 < largest < 1e10:
         points = points / largest  # Their squares could leave the range.
     chosen: list[int] = _draw(weights, 1, generator).tolist()
     nearest = lf.cdist(points[chosen], points, root=False)[0]
-    most_rounds = min(max(_MOST_DISTANCES // (trials * len(points)), 1), 16)
-    memory = np.empty((trials * min(most_rounds, count), len(points)), dtype)
+    most_rounds = min(max(_MOST_DISTANCES // (trials * points.shape[0]), 1), 16)
+    memory = np.empty((trials * min(most_rounds, count), points.shape[0]), dtype)
     while len(chosen) < count:
         rounds = min(most_rounds, 1 + len(chosen) // 3, count - len(chosen))
         pool = _draw(nearest * weights, trials * rounds, generator)
@@ -117,14 +123,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _start(self, points: Any, weights: Any, generator: Any) -> Any:
         count, start = self.n_clusters, self.init
         if is_lazy(points) and (isinstance(start, str) or callable(start)):
-            from lanefold.sklearn._kmeans_chunks import sample_of
-
             points, weights = sample_of(points, weights, count, generator)
         if isinstance(start, str) and start == "k-means++":
-            return points[_spread_rows(points, count, weights, generator)]
+            return dense(points[_spread_rows(points, count, weights, generator)])
         if isinstance(start, str):
-            shares = np.ones(len(points)) if weights is None else weights
-            return points[generator.choice(len(points), count, False, shares / shares.sum())]
+            shares = np.ones(points.shape[0]) if weights is None else weights
+            return dense(points[generator.choice(len(shares), count, False, shares / shares.sum())])
         start = start(points, count, random_state=generator) if callable(start) else start
         centres = check_array(start, dtype=points.dtype, input_name="init")
         if centres.shape != (count, points.shape[1]):
@@ -136,10 +140,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _lloyd(self, points: Any, centres: Any, weights: Any) -> Any:
         """The centres, labels, inertia and steps."""
         options = {"iterations": self.max_iter, "tolerance": self.tol}
-        if is_lazy(points):
-            from lanefold.sklearn._kmeans_chunks import kmeans_by_chunks
-
-            return kmeans_by_chunks(points, centres, weights, **options)
+        if is_lazy(points) or sparse.issparse(points):
+            return kmeans_by_steps(points, centres, weights, **options)
         progress = True if self.verbose else None
         return cluster(
             "kmeans", x=points, centres=centres, weights=weights, progress=progress, **options
@@ -152,9 +154,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         check_real("tol", self.tol)
         check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         runs, points = self._runs(), self._checked(X, True)
-        if len(points) < self.n_clusters:
-            raise ValueError(f"n_samples={len(points)} should be >= n_clusters={self.n_clusters}.")
-        weights = checked_weights(sample_weight, len(points))
+        if points.shape[0] < self.n_clusters:
+            raise ValueError(
+                f"n_samples={points.shape[0]} should be >= n_clusters={self.n_clusters}."
+            )
+        weights = checked_weights(sample_weight, points.shape[0])
         generator = check_random_state(self.random_state)
         starts = (self._start(points, weights, generator) for _ in range(runs))
         results = (self._lloyd(points, start, weights) for start in starts)
@@ -187,7 +191,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Minus the inertia of `X`."""
         points = self._queries(X)
         squares = lf.knn(points, self.cluster_centers_, 1, root=False).distances[:, 0]
-        weights = checked_weights(sample_weight, len(points))
+        weights = checked_weights(sample_weight, points.shape[0])
         return -float((squares if weights is None else squares * weights).sum(dtype=np.float64))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
@@ -201,4 +205,5 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
         return tags

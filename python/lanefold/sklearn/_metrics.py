@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.metrics import DistanceMetric
 
 from lanefold.metrics import Metric
@@ -52,16 +53,26 @@ def metric_for(op: str, metric: Any, p: Any, params: Any, features: int) -> Any:
     return metric_of(op, known, keywords, features)
 
 
+def zero_rows(points: Any) -> Any:
+    if not sparse.issparse(points):
+        return ~points.any(1)
+    (rows := points.copy()).sum_duplicates()
+    rows.eliminate_zeros()
+    return np.diff(rows.indptr) == 0
+
+
 def with_zero_axis(points: Any, axis: int) -> Any:
     """To scikit-learn's cosine a zero row is at a right angle to all rows.
 
     So the points gain two axes, and their zero rows lie along one of those.
     """
-    axes = np.eye(2, dtype=points.dtype)[axis] * ~points.any(1, keepdims=True)
+    axes = np.eye(2, dtype=points.dtype)[axis] * zero_rows(points)[:, None]
+    if sparse.issparse(points):
+        return sparse.hstack([points, sparse.csr_array(axes)], "csr")
     return np.concatenate([points, axes], 1)
 
 
 def among_themselves(points: Any, metric: Any) -> Any:
     """The points as an operator on one set takes them. Under cosine, zero rows coincide."""
-    has_zeros = isinstance(metric, str) and metric == "cosine" and not points.any(1).all()
+    has_zeros = isinstance(metric, str) and metric == "cosine" and zero_rows(points).any()
     return with_zero_axis(points, 0) if has_zeros else points

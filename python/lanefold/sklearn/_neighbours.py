@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 from lanefold import Index
+from lanefold._core.arrays.sparse import SparseRows
 from lanefold.sklearn._checks import (
     ALGORITHMS,
     check_choice,
@@ -36,6 +37,8 @@ class _Search(BaseEstimator):
 
     def _fitted_points(self) -> Any:
         points = self._index._prepared.points
+        if isinstance(points, SparseRows):
+            points = sparse.csr_array(points.native.compressed_rows(), points.shape, points.dtype)
         return points[:, :-2] if self._is_cosine else points
 
     def _queries(self, X: Any) -> Any:
@@ -71,7 +74,7 @@ class _Search(BaseEstimator):
         options = self.metric, self.p, self.metric_params, points.shape[1]
         metric = metric_for(type(self).__name__, *options)
         self._index = Index(with_zero_axis(points, 1) if self._is_cosine else points, metric=metric)
-        self.n_samples_fit_ = self._n_features_out = len(points)
+        self.n_samples_fit_ = self._n_features_out = points.shape[0]
         self.effective_metric_ = self.metric
         self.effective_metric_params_ = dict(self.metric_params or {})
         if self.metric == "minkowski":
@@ -96,7 +99,8 @@ class _Search(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.metric == "nan_euclidean"
         is_given = self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = tags.input_tags.sparse = is_given
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_given
+        tags.input_tags.sparse = True
         return tags
 
 
@@ -111,7 +115,7 @@ class Nearest(_Search):
         if k + (X is None) > self.n_samples_fit_:
             raise ValueError(
                 f"n_neighbors must be {'below' if X is None else 'at most'} n_samples_fit = "
-                f"{self.n_samples_fit_}, got {k} for n_samples = {len(queries)}"
+                f"{self.n_samples_fit_}, got {k} for n_samples = {queries.shape[0]}"
             )
         return self._index.knn(queries, k, exclude_self=X is None)
 

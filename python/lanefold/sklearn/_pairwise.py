@@ -4,14 +4,15 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn import metrics
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 
 import lanefold as lf
 from lanefold._core.arrays import tables
 from lanefold.scipy._distance import estimated_spread
-from lanefold.sklearn._checks import FLOATS, refuse_sparse
-from lanefold.sklearn._metrics import among_themselves, metric_for, with_zero_axis
+from lanefold.sklearn._checks import FLOATS, safe_to_read
+from lanefold.sklearn._metrics import among_themselves, metric_for, with_zero_axis, zero_rows
 
 # scikit-learn gives float64 for the others.
 _KEEP_FLOAT32 = ("euclidean", "l2", "cosine", "nan_euclidean", "haversine")
@@ -20,9 +21,10 @@ _MOST_DISTANCES = 1 << 22
 
 
 def _points(op: str, X: Any, metric: Any, finite: Any = True) -> Any:
-    refuse_sparse(op, X)
     finite = "allow-nan" if finite is True and metric == "nan_euclidean" else finite
-    return check_array(X, dtype=FLOATS, ensure_all_finite=finite, estimator=op)
+    return check_array(
+        safe_to_read(op, X), True, dtype=FLOATS, ensure_all_finite=finite, estimator=op
+    )
 
 
 def _metric(op: str, metric: Any, keywords: dict[str, Any], points: Any, is_alone: bool) -> Any:
@@ -56,7 +58,7 @@ def pairwise_distances(
     if metric not in _KEEP_FLOAT32 and not callable(metric):
         a = a.astype(np.float64, copy=False)
         b = a if is_alone else b
-    if metric == "cosine" and not (a.any(1).all() and b.any(1).all()):
+    if metric == "cosine" and (zero_rows(a).any() or zero_rows(b).any()):
         a, b = with_zero_axis(a, 0), with_zero_axis(b, 1)
     distances = lf.cdist(a, b, metric=chosen)
     if is_alone and not callable(metric) and metric != "nan_euclidean":
@@ -70,11 +72,13 @@ def _mean_distances(points: Any, starts: Any, metric: Any) -> tuple[Any, Any]:
     The points are in the order of their clusters, which `starts` bounds. Each pair is measured
     once, in a band of rows against all later columns, and counts for its row and its column.
     """
-    count, sizes = len(points), np.diff(starts)
+    count, sizes = points.shape[0], np.diff(starts)
     own, nearest = np.zeros(count), np.full(count, np.inf)
     # Each column's total over the rows so far of the cluster that they have reached.
     running = np.zeros(count)
-    memory = np.empty(min(max(_MOST_DISTANCES, count), count * count), points.dtype)
+    # Sparse columns are prepared again for each band, so their bands are taller.
+    room = _MOST_DISTANCES * (8 if sparse.issparse(points) else 1)
+    memory = np.empty(min(max(room, count), count * count), points.dtype)
     end = 0
     while (first := end) < count:
         end = min(first + len(memory) // (count - first), count)
@@ -104,7 +108,7 @@ def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **kwds
     points, labels = _points(op, X, metric), column_or_1d(labels, warn=True)
     check_consistent_length(points, labels)
     _, numbers, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    if not 1 < len(sizes) < len(points):
+    if not 1 < len(sizes) < len(labels):
         raise ValueError(f"Number of labels is {len(sizes)}. Valid values are 2 to n_samples - 1")
     kwds.pop("n_jobs", None)
     chosen, order = _metric(op, metric, kwds, points, True), np.argsort(numbers, kind="stable")
@@ -114,7 +118,7 @@ def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **kwds
     with np.errstate(invalid="ignore", divide="ignore"):
         own /= np.repeat(sizes - 1, sizes)
         shares = np.nan_to_num((nearest - own) / np.maximum(own, nearest))
-    found = np.empty(len(points), points.dtype)
+    found = np.empty(len(labels), points.dtype)
     found[order] = shares
     return found
 
@@ -135,6 +139,6 @@ def silhouette_score(
     if sample_size is not None:
         X, labels = _points("silhouette_score", X, metric), column_or_1d(labels, warn=True)
         check_consistent_length(X, labels)
-        rows = check_random_state(random_state).permutation(len(X))[:sample_size]
+        rows = check_random_state(random_state).permutation(len(labels))[:sample_size]
         X, labels = X[rows], labels[rows]
     return float(silhouette_samples(X, labels, metric=metric, **kwds).mean(dtype=np.float64))

@@ -57,6 +57,8 @@ Planned plan_both(const Call& call, const PairPlanner& plan) {
     if (index->keeps_integers) return plan(exact);
     inputs.pop_back();
     if (inputs.empty()) return plan(call);
+  } else if (index != nullptr && index->prepared && index->segments) {
+    return plan(exact);  // Its tensor only stands for its points, so a scan would not see them.
   }
 
   const std::array<std::shared_ptr<const Executable>, 2> plans = {plan(call), plan(exact)};

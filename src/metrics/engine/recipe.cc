@@ -31,6 +31,8 @@ class WrittenMetric : public MetricFamily {
         numbers_(std::move(numbers)),
         order_(order) {}
 
+  bool is_built_in() const override { return order_ == 0; }
+
   BoundMetric bind(std::string_view op, const Points& points,
                    const Parameters& /*values*/) const override {
     auto formula = std::make_shared<MetricFormula>();

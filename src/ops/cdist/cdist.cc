@@ -1,7 +1,7 @@
 #include "lanefold/detail/ops/cdist.h"
 
 #include "metrics/engine/pair_shapes.h"
-#include "metrics/engine/pair_steps.h"
+#include "ops/search/search.h"
 
 namespace lanefold {
 namespace detail {
@@ -12,7 +12,10 @@ void check_forward(const Call& call) {
   pair_shape(call, 0);
 }
 
-Planned plan_forward(const Call& call) { return plan_matrix(call, metric_of(call)); }
+Planned plan_forward(const Call& call) {
+  const bool is_sparse = sparse_rows_of(call.input(0)) || sparse_rows_of(call.input(1));
+  return is_sparse ? plan_sparse_matrix(call) : plan_matrix(call, metric_of(call));
+}
 
 BoundMetric backward_metric(const Call& call) {
   const double p = call.attribute<double>("p");  // Accelerator runtimes write infinity as -1.
@@ -85,7 +88,7 @@ Planned plan_backward(const Call& call) {
 }  // namespace detail
 
 LANEFOLD_PLANNED(cdist,
-                 {.inputs = {converted("x1", "PM"), converted("x2", "RM")},
+                 {.inputs = {maybe_sparse("x1", "PM"), maybe_sparse("x2", "RM")},
                   .outputs = {"out"},
                   .attributes = metric_attributes(),
                   .dtypes = kFloats,

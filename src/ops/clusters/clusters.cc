@@ -121,7 +121,7 @@ const Operator& ops::spanning_tree() {
   using namespace detail;
   return made_once([] {
     return Operator({.name = "spanning_tree",
-                     .inputs = {converted("x", "NM")},
+                     .inputs = {maybe_sparse("x", "NM")},
                      .outputs = {"dist", "edges"},
                      .attributes = metric_attributes({{"min_samples", Kind::kInteger, int64_t{1}},
                                                       {"core_scale", Kind::kReal, 1.0},
@@ -143,7 +143,7 @@ const Operator& ops::dbscan() {
   return made_once([] {
     return Operator(
         {.name = "dbscan",
-         .inputs = {converted("x", "NM"), weights_input()},
+         .inputs = {maybe_sparse("x", "NM"), weights_input()},
          .outputs = {"labels", "is_core"},
          .attributes = metric_attributes({{"r", Kind::kReal, {}},
                                           {"min_samples", Kind::kInteger, int64_t{5}},

@@ -39,7 +39,7 @@ LANEFOLD_PLANNED(count_within,
 
 Tensor count_within(const ConstView& x1, const ConstView& x2, double r,
                     const RadiusOptions& options) {
-  std::vector<OptionalInput> inputs = detail::search_operands(x1, x2, options);
+  std::vector<OptionalInput> inputs = detail::search_operands("count_within", x1, x2, options);
   inputs.push_back(options.radii);
   return ops::count_within()(inputs, detail::attributes_from(options, {{"r", r}}),
                              {.progress = options.progress})[0]

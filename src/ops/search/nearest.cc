@@ -34,7 +34,7 @@ void check_nearest(const Call& call) {
   if (max_distance_of(call)) check_limit(call, "max_distance");
   const bool has_clouds = std::any_of(call.inputs.begin() + 2, call.inputs.end(),
                                       std::mem_fn(&OptionalSpec::has_value));
-  if (max_distance_of(call) || has_clouds) {
+  if (max_distance_of(call) || has_clouds || is_filtered(call.input(1))) {
     if (k < 0) fail<ValueError>(call.name, "k must be 0 or more, got ", k);
     return;
   }
@@ -63,7 +63,7 @@ Neighbours knn(const ConstView& x1, const ConstView& x2, int64_t k, const KnnOpt
     return built_in("knn", nearest_schema(), check_nearest, keeping_integers(plan_nearest));
   });
   const auto results =
-      nearest(search_operands(x1, x2, options),
+      nearest(search_operands("knn", x1, x2, options),
               attributes_from(options, {{"k", k}, {"max_distance", options.max_distance}}),
               {.progress = options.progress});
   return {results[0].value(), results[1].value()};

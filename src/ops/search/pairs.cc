@@ -75,6 +75,9 @@ std::vector<OptionalSpec> pairs_outputs(const Call& call) {
     fail<ValueError>(call.name,
                      "offsets needs one row number more than there are clouds, got shape ",
                      offsets->shape);
+  if (sparse_rows_of(points) && (call.inputs[PairList::kCell] || call.attribute<bool>("needs_D") ||
+                                 call.attribute<bool>("needs_S")))
+    fail<TypeError>(call.name, "a cell, and the quantities D and S, need dense points");
   if (call.inputs[PairList::kCell]) check_cell(call, points.shape[1]);
   if (call.value("r").index() == 0) fail<ValueError>(call.name, "the attribute r is missing");
   metric_of(call);
@@ -127,7 +130,7 @@ Schema pairs_schema() {
     return InputSchema{.name = name, .optional = true, .dtype = dtype};
   };
   return {.name = "pairs",
-          .inputs = {converted("x", "NM"), fixed("cell", DType::kFloat64),
+          .inputs = {maybe_sparse("x", "NM"), fixed("cell", DType::kFloat64),
                      fixed("periodic", DType::kBool), fixed("offsets", DType::kInt64)},
           .outputs = {"count", "i", "j", "d", "D", "S"},
           .attributes = metric_attributes(attributes),

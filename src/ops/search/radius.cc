@@ -28,7 +28,8 @@ Planned plan_starts(const Call& call) {
   Outline outline{counting->summary(), counting->workspace_bytes(), counting->pairs()};
   include(outline.summary, summing->summary());
   Planned keeping;
-  if (call.backend->traits().prepares_points &&
+  const IndexedPoints* const index = call.input(Search::kPoints).index.get();
+  if (call.backend->traits().prepares_points && (index == nullptr || !index->segments) &&
       call.input(Search::kPoints).shape.from_end(2) <= KeptPairs::kMostColumns) {
     keeping = plan_keeping(call);
     outline.workspace_bytes = std::max(outline.workspace_bytes, keeping->workspace_bytes());
@@ -114,7 +115,7 @@ NeighbourRows radius(const ConstView& x1, const ConstView& x2, double r,
   const Operator& counting = made_once([] {
     return built_in("radius", starts_schema(), check_within, keeping_integers(plan_starts));
   });
-  std::vector<OptionalInput> inputs = search_operands(x1, x2, options);
+  std::vector<OptionalInput> inputs = search_operands("radius", x1, x2, options);
   inputs.push_back(options.radii);
   std::vector<Attribute> attributes = attributes_from(options, {{"r", r}});
   KeptPairs kept;

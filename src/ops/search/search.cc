@@ -1,5 +1,8 @@
 #include "ops/search/search.h"
 
+#include "metrics/direct_forms.h"
+#include "ops/search/segments.h"
+
 #include "core/threads/float_mode.h"
 #include "metrics/engine/embeddings.h"
 #include "metrics/minkowski/minkowski.h"
@@ -79,7 +82,7 @@ const OptionalSpec* radii_of(const Call& call) {
 Search search_of(const Call& call, std::shared_ptr<const Consumer> consumer,
                  std::optional<double> limit) {
   Search search = search_under(call, std::move(consumer), pair_shape(call, 0));
-  search.exclude_self = call.attribute<bool>("exclude_self");
+  search.exclude_self = !search.demand().fills_matrix && call.attribute<bool>("exclude_self");
   // No distance is -0, which would come before 0.
   if (limit) search.limit = largest_kept(*limit, call.dtype) + 0.0;
   std::ranges::copy(call.inputs, search.specs.begin());
@@ -118,7 +121,17 @@ Search search_under(const Call& call, std::shared_ptr<const Consumer> consumer, 
                 .metric = metric_of(call),
                 .method = method_of(call),
                 .keeps_integers = call.keeps_integers};
-  search.embedding = embedding_of(search.metric, points_of(call));
+  const Points points = points_of(call);
+  const bool has_two = call.inputs.size() > 1 && call.schema->inputs[1].core.ends_with('M');
+  search.sparse = {sparse_rows_of(call.input(0)), sparse_rows_of(call.input(has_two ? 1 : 0))};
+  if (!search.sparse[0] != !search.sparse[1])
+    fail<TypeError>(call.name, "x1 and x2 must both be sparse rows, or both be dense");
+  if (search.sparse[0]) {
+    search.sparse_metric = sparse_form(chosen_metric(call), points);
+    return search;
+  }
+  search.embedding = embedding_of(search.metric, points);
+  if (points.stored[0] == DType::kUInt8) search.bit_metric = bit_form(chosen_metric(call));
   return search;
 }
 
@@ -127,9 +140,9 @@ std::unique_ptr<SearchSteps> steps_of(const Call& call, const BoundMetric& metri
 }
 
 std::vector<InputSchema> search_inputs() {
-  InputSchema points = converted("x2", "RM");
+  InputSchema points = maybe_sparse("x2", "RM");
   points.takes_index = true;
-  return with_clouds({converted("x1", "PM"), points});
+  return with_clouds({maybe_sparse("x1", "PM"), points});
 }
 
 std::vector<InputSchema> within_inputs(bool has_starts) {
@@ -181,8 +194,24 @@ void require_starts(const Call& call, const TensorSpec& starts, const Dims& pair
 
 Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
                     std::optional<double> limit) {
+  if (const auto& index = call.input(Search::kPoints).index; index && index->segments)
+    return plan_segments(call, consumer,
+                         [&](const Call& part) { return search_of(part, consumer, limit); });
   const Search search = search_of(call, std::move(consumer), limit);
   return call.backend->search(search, StepsOfCall(call, search.metric));
+}
+
+Planned plan_sparse_matrix(const Call& call) {
+  struct Matrix : ListConsumer {
+    Matrix() : ListConsumer({.fills_matrix = true}) {}
+    void close(std::span<Query> /*queries*/, const HostOperands& /*operands*/) const override {}
+  };
+  return plan_search(call, std::make_shared<Matrix>(), {});
+}
+
+bool has_cut_points(const Call& call) {
+  return call.inputs.size() > Search::kOffsets2 &&
+         (call.inputs[Search::kLengths2] || call.inputs[Search::kOffsets2]);
 }
 
 ConstView indexed(const ConstView& points, Items<Attribute> attributes, std::optional<DType> dtype,
@@ -210,8 +239,10 @@ ConstView indexed(const ConstView& points, Items<Attribute> attributes, std::opt
   ConstView operand = points;
   operand.spec.index = std::make_shared<const IndexOfMetric>(IndexOfMetric{
       {points, std::move(owner), call.dtype, call.keeps_integers,
-       backend->prepare(search, StepsOfCall(call, search.metric), points.data, options)},
-      chosen_metric(call)});
+       backend->prepare(search, StepsOfCall(call, search.metric), points.data, options),
+       sparse_rows_of(points.spec)},
+      chosen_metric(call),
+      method_of(call)});
   return operand;
 }
 

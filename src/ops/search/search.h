@@ -37,6 +37,10 @@ std::unique_ptr<SearchSteps> steps_of(const Call& call, const BoundMetric& metri
 
 Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
                     std::optional<double> limit);
+/// For cdist of sparse rows.
+Planned plan_sparse_matrix(const Call& call);
+/// Whether lengths or offsets cut the call's x2 into clouds.
+bool has_cut_points(const Call& call);
 /// For a search within r whose result is `counts`, shaped [..., P], in place of the call's own.
 Planned plan_counts(Call call, TensorSpec counts);
 
@@ -45,6 +49,7 @@ Planned plan_keeping(Call call, Consumer::Demand demand = {});
 
 struct IndexOfMetric : IndexedPoints {
   Metric metric;
+  SearchMethod method = SearchMethod::kAuto;
 };
 
 /// The same points as an operand that carries a structure for searches, under the metric that
@@ -52,16 +57,24 @@ struct IndexOfMetric : IndexedPoints {
 ConstView indexed(const ConstView& points, Items<Attribute> attributes,
                   std::optional<DType> dtype = {}, const Machine& machine = this_machine(),
                   const RunOptions& options = {}, std::shared_ptr<const void> owner = nullptr);
-/// The same for a dense copy.
-Tensor indexed_copy(const ConstView& points, Items<Attribute> attributes);
+/// The same for a copy.
+ConstView indexed_copy(const ConstView& points, Items<Attribute> attributes);
+/// An operand with no structure, which keeps its memory alive.
+ConstView owning_operand(ConstView view, std::shared_ptr<const void> owner,
+                         std::shared_ptr<const spatial::SparseRows> sparse = nullptr);
+ConstView sparse_operand(spatial::SparseRows rows, DType dtype, int64_t features);
+/// Any points, which must then stay as they are, under a filter. `allowed` has a bool for each id,
+/// or lists int64 ids.
+ConstView among(std::string_view op, const ConstView& points, const ConstView& allowed);
+bool is_filtered(const TensorSpec& points);
 inline const IndexOfMetric& index_of(const TensorSpec& spec) {
   return static_cast<const IndexOfMetric&>(*spec.index);
 }
 
 /// From a one-line call's arguments to its operator's inputs.
-std::vector<OptionalInput> search_operands(const ConstView& x1, const ConstView& x2,
-                                           const auto& options) {
-  return with_clouds({x1, x2}, options);
+std::vector<OptionalInput> search_operands(std::string_view op, const ConstView& x1,
+                                           const ConstView& x2, const auto& options) {
+  return with_clouds({x1, options.allowed ? among(op, x2, *options.allowed) : x2}, options);
 }
 
 }  // namespace lanefold::detail

@@ -47,6 +47,9 @@ struct KnnOptions {
   std::array<OptionalInput, 2> lengths = {};
   /// For packed clouds: where each starts in x1 and in x2, and where the last ends, as int64.
   std::array<OptionalInput, 2> offsets = {};
+  /// The rows of x2 that may be found: a bool for each, or their numbers as int64. k may exceed
+  /// them.
+  OptionalInput allowed = std::nullopt;
 };
 
 /// Both are [..., P, k], nearest first. Ties go to the lower index, and NaN goes last.

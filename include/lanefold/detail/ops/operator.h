@@ -32,6 +32,8 @@ struct InputSchema {
   std::string core = {};
   /// Whether the points of an Index bring their structure to it.
   bool takes_index = false;
+  /// Whether it may be what `sparse_rows` gives.
+  bool takes_sparse = false;
 };
 
 struct AttributeSchema {

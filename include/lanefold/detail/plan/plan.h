@@ -70,6 +70,8 @@ struct RunArgs {
   /// For a step on a slab: where that starts in the matrix of pairs.
   int64_t first_row = 0;
   int64_t first_column = 0;
+  /// For a search: what its consumer keeps during this run.
+  void* state = nullptr;
 };
 
 /// A schedule with all its choices made.

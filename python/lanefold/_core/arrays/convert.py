@@ -4,10 +4,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from lanefold._core.arrays import tables
+from lanefold._core.arrays import sparse, tables
 from lanefold._core.arrays.array_api import ArrayApiLibrary
 from lanefold._core.arrays.cupy import CuPyLibrary
-from lanefold._core.arrays.kinds import is_lazy, needs_xla
+from lanefold._core.arrays.kinds import is_lazy, is_sparse, needs_xla
 from lanefold._core.arrays.library import Library
 from lanefold._core.schema import Operand, Schema
 
@@ -36,6 +36,9 @@ def library_of(op: str, arrays: Sequence[Any]) -> Library:
             return TorchLibrary(op, array.device)
         if cupy is not None and isinstance(array, cupy.ndarray):
             return CuPyLibrary(op, cupy, array.device)
+    for array in arrays if op in sparse.OPERATORS else ():
+        if is_sparse(array) or isinstance(array, sparse.SparseRows):
+            return sparse.SparseLibrary(op)
     for array in arrays:
         if ArrayApiLibrary.owns(array):
             return ArrayApiLibrary(op, array)

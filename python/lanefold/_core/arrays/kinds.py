@@ -35,3 +35,9 @@ def is_lazy(value: Any) -> bool:
     """Whether it is a Dask array."""
     dask = sys.modules.get("dask.array")
     return dask is not None and isinstance(value, getattr(dask, "Array", ()))
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether it is one of SciPy's sparse arrays or matrices."""
+    issparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
+    return issparse is not None and bool(issparse(value))

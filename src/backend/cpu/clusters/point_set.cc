@@ -39,7 +39,8 @@ void PointSet::search(int64_t count, const Consumer& consumer, bool exclude_self
   Search search =
       search_between(run_.search, queries, points, {std::shared_ptr<void>(), &consumer});
   search.exclude_self = exclude_self;
-  if (prepared_->source == SourceKind::kAll) search.method = SearchMethod::kBrute;
+  if (prepared_->source == SourceKind::kAll && !search.bit_metric)
+    search.method = SearchMethod::kBrute;
   const Planned plan = run_.backend.search(search, *run_.steps);
   plan->run({{queries_.data, points_.data},
              {},

@@ -26,6 +26,14 @@ int64_t first_not_finite(const ClusterRun& run, const ConstView& points) {
   return first;
 }
 
+int64_t first_not_finite(const spatial::SparseRows& rows) {
+  const auto found =
+      std::ranges::find_if_not(rows.values, [](double value) { return std::isfinite(value); });
+  if (found == rows.values.end()) return INT64_MAX;
+  return std::ranges::upper_bound(rows.starts, found - rows.values.begin()) - rows.starts.begin() -
+         1;
+}
+
 }  // namespace
 
 std::byte* ClusterRun::output(size_t index, int64_t row, int64_t column) const {
@@ -59,8 +67,9 @@ RowReader ClusterRun::reader_of(const TensorSpec& points) const {
 }
 
 void ClusterRun::require_finite(std::string_view name, const ConstView& points) const {
-  const int64_t row = search.dtype == DType::kFloat64 ? first_not_finite<double>(*this, points)
-                                                      : first_not_finite<float>(*this, points);
+  const int64_t row = search.sparse[0]                  ? first_not_finite(*search.sparse[0])
+                      : search.dtype == DType::kFloat64 ? first_not_finite<double>(*this, points)
+                                                        : first_not_finite<float>(*this, points);
   if (row != INT64_MAX) fail<ValueError>(search.op, "row ", row, " of ", name, " is not finite");
 }
 

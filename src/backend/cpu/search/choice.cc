@@ -32,6 +32,7 @@ class Costs {
                                          : 8) {}
 
   double building(SourceKind source) const {
+    if (source >= SourceKind::kBits) return 0;
     const double placing = placing_cycles();
     if (is_tree(source))
       return (clouds_ * 2000) +
@@ -45,6 +46,9 @@ class Costs {
 
   /// For a tree this is the best case, which holds in few dimensions.
   double per_query(SourceKind source) const {
+    if (source == SourceKind::kBits) return 300 + (cloud_ * (2 + (features_ / 8)));
+    // A guess of the pairs that are left, and of the postings for each.
+    if (source == SourceKind::kPostings) return 3000 + (4 * cloud_);
     const double entering = k_ * std::log(1 + (cloud_ / k_));
     const double comparing = comparing_cycles();
     const double finishing = k_ * (40 + (6 * vectors_)) + (search_.metric.is_one_fold() ? 0 : 3000);
@@ -111,6 +115,7 @@ class Costs {
 
 // Why the method cannot serve, or nothing.
 std::string objection_to(SearchMethod method, const Search& search) {
+  if (search.sparse[Search::kPoints]) return "sparse rows";
   const std::optional<Embedding>& embedding = search.embedding;
   const bool is_inner = embedding && embedding->norm == Embedding::Norm::kInner;
   const bool is_screen = method == SearchMethod::kScreen;
@@ -122,6 +127,14 @@ std::string objection_to(SearchMethod method, const Search& search) {
       (search.clouds.columns > spatial::kMostTreePoints || search.clouds.rows >> kRowBits != 0))
     return join("more than 2^31 - 1 points or 2^", kRowBits, " queries");
   return "";
+}
+
+// With AVX-512 the tiles count whole vectors of bits, which repays turning the rows for many
+// queries.
+bool counts_in_place(const Search& search, const Machine& machine) {
+  return search.bit_metric && search.features() > 0 && search.last_stride(Search::kQueries) == 1 &&
+         search.last_stride(Search::kPoints) == 1 &&
+         (search.clouds.rows < 32 || machine.target == CpuTarget::kAvx2);
 }
 
 // An Index takes at most half as much again as its points, and 32 bytes for each.
@@ -158,6 +171,21 @@ Prices prices_of(const Search& search, const Machine& machine) {
   return Costs(search, machine).prices();
 }
 
+spatial::CodeForm code_form_of(const Search& search, bool is_kept) {
+  if (!search.embedding) return spatial::CodeForm::kBytes;
+  const Embedding& embedding = *search.embedding;
+  const DType dtype = search.spec(Search::kPoints).dtype;
+  // Unit vectors are whole multiples of a step only about the origin, where uint8 does not fit.
+  const bool is_own_code = embedding.place ? embedding.normalises && dtype == DType::kInt8
+                                           : dtype == DType::kInt8 || dtype == DType::kUInt8;
+  if (is_own_code && search.last_stride(Search::kPoints) == 1) return spatial::CodeForm::kInRows;
+  // Coarse codes pay where the others do not fit a core's cache.
+  return is_kept && size_of(dtype) >= 4 && embedding.dimensions >= 64 &&
+                 search.clouds.columns >= (1 << 21) / embedding.dimensions
+             ? spatial::CodeForm::kBytesAndCoarse
+             : spatial::CodeForm::kBytes;
+}
+
 Choice only(SourceKind source, const Search& search, const Machine& machine, bool is_built) {
   const Costs costs(search, machine);
   return {.source = source, .cycles = is_built ? costs.searching(source) : costs.total(source)};
@@ -171,8 +199,12 @@ Choice choose(const Search& search, const Machine& machine, bool is_kept) {
   };
   const auto alone = [&](SourceKind source) { return only(source, search, machine); };
   const auto serves = [&](SearchMethod method) { return objection_to(method, search).empty(); };
+  if (search.method != SearchMethod::kAuto && search.method != SearchMethod::kBrute)
+    require_method(search);
+  if (search.sparse[Search::kPoints])
+    return alone(search.sparse_metric ? SourceKind::kPostings : SourceKind::kFilled);
   if (search.method == SearchMethod::kBrute) return alone(SourceKind::kAll);
-  if (search.method != SearchMethod::kAuto) require_method(search);
+  if (counts_in_place(search, machine)) return alone(SourceKind::kBits);
   if (!search.embedding || search.features() == 0 || clouds.points() == 0 ||
       clouds.positions() == 0)
     return alone(SourceKind::kAll);

@@ -25,4 +25,6 @@ void require_method(const Search& search);
 
 Prices prices_of(const Search& search, const Machine& machine);
 
+spatial::CodeForm code_form_of(const Search& search, bool is_kept);
+
 }  // namespace lanefold::detail::cpu

@@ -1,4 +1,6 @@
 // The phases of a search: build each cloud's structure, put the queries in its order, and drive.
+#include "backend/cpu/search/bit_source.h"
+#include "backend/cpu/search/filled_source.h"
 #include "backend/cpu/search/kept_source.h"
 #include "backend/cpu/search/screen_source.h"
 #include "backend/cpu/search/tile_source.h"
@@ -13,6 +15,9 @@ auto with_source(const SearchJob& job, SourceKind source, auto visit) {
   if (source == SourceKind::kDoubleTree) return visit.template operator()<TreeSource<double>>();
   if (source == SourceKind::kAll && !job.tiles) return visit.template operator()<AllPairs>();
   const auto of_type = [&]<class T>() {
+    if (source == SourceKind::kBits) return visit.template operator()<BitSource<T>>();
+    if (source == SourceKind::kPostings) return visit.template operator()<PostingsSource<T>>();
+    if (source == SourceKind::kFilled) return visit.template operator()<FilledSource<T>>();
     return job.tiles ? visit.template operator()<TileSource<T>>()
                      : visit.template operator()<ScreenSource<T>>();
   };
@@ -36,14 +41,14 @@ bool sorts_queries(const SearchJob& job) {
 class Phases {
  public:
   Phases(const SearchJob& job, Arena& arena, const OperandPointers& data = {},
-         KeptPairs* pairs = nullptr)
+         KeptPairs* pairs = nullptr, void* state = nullptr)
       : job_(job), clouds_(job.clouds()), run_{job, job.source} {
     run_.operands = {data,
                      [&job](std::span<const float> values, std::byte* to, int64_t step) {
                        job.result_codec.store(bytes_of(values.data()), 0, {to, 0, step}, 1,
                                               std::ssize(values));
                      },
-                     pairs};
+                     pairs, state};
     int64_t kept = 0;
     int64_t spare = 0;
     int64_t scratch = 0;
@@ -58,6 +63,7 @@ class Phases {
     }
     const bool builds = job.prepared == nullptr;
     run_.structures = builds ? arena.take<std::byte>(kept) : job.prepared->structures.get();
+    if (!builds) run_.postings = job.prepared->postings;
     // The queries' order reuses the memory that only building the tree needs.
     const int64_t order_bytes = sorts_queries(job) ? saturating_mul(clouds_.positions(), 16) : 0;
     spare_share_ = builds ? round_up(ceil_div(spare, job.workers), kCacheLine) : 0;
@@ -118,8 +124,9 @@ class Phases {
     });
   }
 
-  void build() const {
-    if (run_.source == SourceKind::kAll || run_.source == SourceKind::kRows) return;
+  void build() {
+    if (run_.source == SourceKind::kPostings) run_.postings = postings_of(job_.search);
+    if (!is_tree(run_.source) && run_.source != SourceKind::kCodes) return;
     for_each_cloud(&Cloud::columns, clouds_.points(), [&](const Cloud& cloud, const Crew& crew) {
       // A worker uses the same memory for each of its clouds, so that it stays in the caches.
       std::byte* const spare =
@@ -185,7 +192,8 @@ void Verdict::hear(std::span<const Query> queries) {
 spatial::Footprint kept_footprint(const SearchJob& job, SourceKind source) {
   spatial::Footprint kept;
   with_tree(source, [&]<class U>() { kept = Tree<U>::footprint(job.embedding().dimensions); });
-  return source == SourceKind::kCodes ? Codes::footprint(job.embedding().dimensions) : kept;
+  return source == SourceKind::kCodes ? Codes::footprint(job.code_form, job.embedding().dimensions)
+                                      : kept;
 }
 
 int64_t workspace_bytes(const SearchJob& job) { return bytes_taken_by<Phases>(job); }
@@ -200,7 +208,7 @@ void run(const SearchJob& job, const RunArgs& args) {
   job.search.check_tables(data);
   Arena arena(args.workspace);
   KeptPairs* const kept = args.options.kept;
-  Phases phases(job, arena, data, kept);
+  Phases phases(job, arena, data, kept, args.state);
   if (job.search.demand().kept == Consumer::Demand::Kept::kMayRead && kept != nullptr &&
       kept->is_whole())
     return phases.replay();

@@ -6,6 +6,7 @@
 #include "backend/cpu/search/exact.h"
 #include "backend/cpu/search/loops.h"
 #include "backend/cpu/search/row_reader.h"
+#include "spatial/postings.h"
 
 namespace lanefold::detail::cpu {
 
@@ -16,7 +17,11 @@ enum class SourceKind : uint8_t {
   /// The screen, with each point rounded to bytes.
   kCodes,
   /// The screen without byte codes, for queries too few to repay them.
-  kRows
+  kRows,
+  kBits,
+  /// Sparse rows, through their postings or filled out.
+  kPostings,
+  kFilled
 };
 
 inline bool is_tree(SourceKind source) {
@@ -25,7 +30,9 @@ inline bool is_tree(SourceKind source) {
 
 struct PreparedClouds : PreparedPoints {
   SourceKind source = SourceKind::kAll;
+  spatial::CodeForm code_form = spatial::CodeForm::kBytes;
   std::shared_ptr<std::byte> structures;
+  std::shared_ptr<const spatial::Postings> postings;
 };
 
 /// In cycles. With them a source can tell when it costs more than it saves.
@@ -49,8 +56,10 @@ struct SearchJob {
   RowReader points;
   Codec result_codec;
   CpuTarget target;
+  ScanLoop scan = nullptr;
   Prices prices;
   SourceKind source = SourceKind::kAll;
+  spatial::CodeForm code_form = spatial::CodeForm::kBytes;
   /// Takes the place of a tree that would cost more than `rival_cycles` for each query.
   std::optional<SourceKind> rival = std::nullopt;
   double rival_cycles = 0;
@@ -115,6 +124,7 @@ struct SearchRun {
   HostOperands operands = {};
   /// The trees or codes of all clouds.
   std::byte* structures = nullptr;
+  std::shared_ptr<const spatial::Postings> postings = nullptr;
   /// For each position, the query that it stands for. Null if the queries keep their order.
   const uint64_t* order = nullptr;
   /// As [row number][split], where there are several splits.
@@ -123,6 +133,11 @@ struct SearchRun {
   /// Null unless brute force may take over.
   Verdict* verdict = nullptr;
 };
+
+inline std::shared_ptr<const spatial::Postings> postings_of(const Search& search) {
+  return std::make_shared<const spatial::Postings>(*search.sparse[Search::kPoints],
+                                                   search.sparse_metric.value());
+}
 
 /// What a source keeps for the points.
 spatial::Footprint kept_footprint(const SearchJob& job, SourceKind source);

@@ -5,9 +5,12 @@
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_TARGET == LANEFOLD_BASELINE_TARGET
 
 HWY_BEFORE_NAMESPACE();
-namespace lanefold::detail::cpu::HWY_NAMESPACE {
+// clang-format off: the second builds on the first.
+#include "lanefold/detail/cpu/vector_ops-inl.h"
+#include "lanefold/detail/cpu/transpose_loop-inl.h"
+// clang-format on
 
-namespace hn = hwy::HWY_NAMESPACE;
+namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
 /// One bit for each lane, from the lowest.
 template <class D>
@@ -23,6 +26,7 @@ HWY_INLINE uint32_t bits_of([[maybe_unused]] D d, hn::Mask<D> mask) {
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE
 
+#include "backend/cpu/search/bit_loops-inl.h"
 #include "backend/cpu/search/deal_loop-inl.h"
 #include "backend/cpu/search/rank_loop-inl.h"
 #include "backend/cpu/search/screen_loops-inl.h"

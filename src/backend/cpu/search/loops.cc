@@ -9,6 +9,7 @@
 #include "core/platform/platform.h"
 #include "core/threads/run_context.h"
 #include "lanefold/detail/cpu/targets.h"
+#include "schedule/row_moves.h"
 
 #define HWY_TARGET_INCLUDE "backend/cpu/search/loops-inl.h"
 // clang-format off: the last pass, for the static target, must follow the others.
@@ -62,6 +63,10 @@ DealLoops<U> deal_loops(CpuTarget target) {
 template <class U>
 RankLoop<U> rank_loop(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, Ranking<U>);
+}
+
+BitLoop bit_loop(bool is_share_of_union, CpuTarget target) {
+  return (LANEFOLD_KERNEL_FOR(target, BitCounting))[is_share_of_union ? 1 : 0];
 }
 
 template <class T>

@@ -47,6 +47,9 @@ struct Packet {
   /// A vector of the lanes' own groups, if there are groups.
   Groups groups = {};
   typename Tree<U>::Word* own_groups = nullptr;
+  /// `nearest` leaves out the points that this hides. The tree's rows start at that column.
+  const ColumnMask* mask = nullptr;
+  int64_t first_column = 0;
   /// The points and boxes that were looked at.
   int64_t work = 0;
   /// A walk is abandoned once `work` is above it.
@@ -126,6 +129,24 @@ DealLoops<U> deal_loops(CpuTarget target);
 template <class U>
 RankLoop<U> rank_loop(CpuTarget target);
 
+struct BitScan {
+  static constexpr int64_t kWhole = 1 << 20;
+
+  const std::byte* query;
+  const std::byte* points;
+  int64_t stride;
+  int64_t bytes;
+  int64_t end;
+  /// Of kWhole: the most that the differing bits may be.
+  int64_t share = kWhole;
+};
+
+/// The first row from this one on that is near enough, or `end`. `counts` gets its bits that
+/// differ, and those that either row has.
+using BitLoop = int64_t (*)(const BitScan& args, int64_t row, std::array<int64_t, 2>& counts);
+
+BitLoop bit_loop(bool is_share_of_union, CpuTarget target);
+
 /// A pair is discarded if
 ///   base * per_base + remainder * per_remainder + product of codes * step * per_product > limit.
 struct ScreenRow {
@@ -146,13 +167,15 @@ struct ScreenArgs {
   int64_t row_count;
   const std::byte* panels;
   int64_t panel_count;
-  /// The runs of 4 features.
+  /// As in Panels.
   int64_t runs;
   /// From `screen`: the pairs that are left, for each row and then each panel.
   uint16_t* masks;
   /// From `estimate`: the left side of the test, for each row and then each point.
   float* values;
 };
+
+using ScreenLoop = void (*)(const ScreenArgs& args);
 
 /// A bit for each point of a block.
 using Marks = std::array<uint64_t, ScreenArgs::kBlock / 64>;
@@ -163,13 +186,18 @@ struct ScreenLoops {
   T (*differences)(const T* x, const T* y, int64_t count);
   /// The sums of x * y and of y * y.
   std::array<T, 2> (*products)(const T* x, const T* y, int64_t count);
-  /// Rounds `row * factor - centre` to codes from -largest to largest. Both buffers are padded to
-  /// a multiple of kMostLanes.
-  Rounded (*round)(const T* row, T factor, const T* centre, int64_t count, int largest,
-                   float* buffer, int8_t* codes);
-  void (*screen)(const ScreenArgs& args);
-  void (*estimate)(const ScreenArgs& args);
-  void (*screen_estimates)(const ScreenArgs& args);
+  /// Writes `row * factor - centre`, padded to a multiple of kMostLanes. Returns the largest
+  /// magnitude, or a floor that keeps all that is made from it far from underflow.
+  float (*centred)(const T* row, T factor, const T* centre, int64_t count, float* values);
+  /// Rounds those values to multiples of `step`, from -largest to largest.
+  Rounded (*round)(const float* values, int64_t count, float step, int largest, int8_t* codes);
+  /// Writes the codes of a panel whose rows are bytes. `centre` is padded to whole runs with 0.
+  void (*turn)(const std::array<const std::byte*, PanelEnd::kPoints>& rows, const int8_t* centre,
+               int64_t count, std::byte* panel);
+  ScreenLoop screen;
+  ScreenLoop screen_coarsely;
+  ScreenLoop estimate;
+  ScreenLoop screen_estimates;
   /// Marks the `wanted` least of one row's estimates, and perhaps a few more.
   Marks (*mark_least)(const float* values, int64_t panel_count, int64_t wanted);
   /// What a query's codes are shifted by. They are smaller in magnitude.

@@ -7,12 +7,16 @@ namespace lanefold::detail::cpu {
 namespace {
 
 std::string_view name_of(SourceKind source) {
-  return is_tree(source) ? "tree" : source == SourceKind::kAll ? "brute" : "screen";
+  if (source == SourceKind::kPostings) return "postings";
+  if (source == SourceKind::kCodes || source == SourceKind::kRows) return "screen";
+  return is_tree(source) ? "tree" : "brute";
 }
 
 // The structures of an Index, unless this search sees its points otherwise than they were prepared.
 const PreparedClouds* usable_preparation(const Search& search) {
   const IndexedPoints* const index = search.spec(Search::kPoints).index.get();
+  if (index != nullptr && search.sparse_metric)
+    return dynamic_cast<const PreparedClouds*>(index->prepared.get());
   if (index == nullptr || index->keeps_integers != search.keeps_integers ||
       search.has(Search::kLengths2) || search.has(Search::kOffsets2) ||
       search.method == SearchMethod::kBrute || search.clouds.positions() == 0)
@@ -53,7 +57,8 @@ PairTasks tasks_for(const SearchJob& job) {
   // The order of a row's pairs in a tree depends on the rows beside it, so not on the workers.
   if (is_tree(job.source) && job.keeps_pairs())
     return with_rows(std::min<int64_t>(ceil_div(positions, 16), 128));
-  if (is_tree(job.source) || job.search.pairs() == 0) return with_rows(share);
+  if (is_tree(job.source) || job.source == SourceKind::kPostings || job.search.pairs() == 0)
+    return with_rows(share);
 
   // Tiles and codes are read once for each task, so its rows are not made few. Each split fills its
   // lists anew, so columns are cut only where the rows give too few tasks.
@@ -77,8 +82,10 @@ SearchJob job_for(const Search& search, const SearchSteps& steps, const Choice& 
                 .points = {search, Search::kPoints, machine.target},
                 .result_codec = {search.dtype, compute_dtype(search.dtype), machine.target},
                 .target = machine.target,
+                .scan = scan_for(compute_dtype(search.dtype), machine.target),
                 .prices = prices_of(search, machine),
                 .source = choice.source,
+                .code_form = code_form_of(search, false),
                 .rival = choice.rival,
                 .rival_cycles = choice.rival_cycles,
                 .workers = workers_for(choice.cycles, machine)};
@@ -88,7 +95,12 @@ SearchJob job_for(const Search& search, const SearchSteps& steps, const Choice& 
     const ForwardJob tiled = tiles_for(search, machine);
     job.tiles = tiled.distances;
     job.workers = std::min(job.workers, tiled.workers);
-  } else {
+  } else if (choice.source == SourceKind::kFilled) {
+    Search filled = search;
+    for (const int side : {0, 1})
+      filled.specs[side] = TensorSpec(search.spec(side).dtype, search.spec(side).shape);
+    job.exact = {filled, steps, false, machine};
+  } else if (choice.source != SourceKind::kPostings && choice.source != SourceKind::kBits) {
     job.exact = {search, steps, !is_brute_force, machine};
   }
   job.tasks = tasks_for(job);
@@ -128,6 +140,7 @@ Planned CpuBackend::search(const Search& search, const SearchSteps& steps) const
   if (choice.source == SourceKind::kAll) return plan_brute_force(search, steps, machine_);
   SearchJob job = job_for(search, steps, choice, machine_);
   job.prepared = prepared;
+  if (prepared != nullptr) job.code_form = prepared->code_form;
   // Starting again pays only for many queries, and where brute force has quicker kernels.
   const bool may_restart = search.method == SearchMethod::kAuto &&
                            job.rival.value_or(job.source) == SourceKind::kCodes &&
@@ -150,9 +163,15 @@ std::shared_ptr<PreparedClouds> CpuBackend::build(const Search& search, const Se
                                                   const void* points, bool is_kept) const {
   const auto prepared = std::make_shared<PreparedClouds>();
   Choice choice = choose(search, machine_, is_kept);
-  if (choice.source == SourceKind::kAll) return prepared;
+  if (choice.source == SourceKind::kPostings) {
+    prepared->source = choice.source;
+    prepared->postings = postings_of(search);
+    prepared->bytes = prepared->postings->bytes();
+  }
+  if (choice.source == SourceKind::kAll || choice.source >= SourceKind::kBits) return prepared;
   choice.cycles = 100 * static_cast<double>(search.spec(Search::kPoints).count());
-  const SearchJob job = job_for(search, steps, choice, machine_);
+  SearchJob job = job_for(search, steps, choice, machine_);
+  prepared->code_form = job.code_form = code_form_of(search, is_kept);
   const std::shared_ptr<std::byte> workspace = scratch(workspace_bytes(job));
   prepared->source = cpu::prepare(job, {bytes_of(points), bytes_of(points)}, workspace.get());
   prepared->bytes = search.clouds.bytes_of(kept_footprint(job, prepared->source));

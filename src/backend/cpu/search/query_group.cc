@@ -54,6 +54,7 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
     query.number = offset(Search::kRowNumber);
     query.row = consumer.demand.rows != nullptr ? consumer.demand.rows[row] : row;
     query.groups = consumer.demand.groups.of_points;
+    query.mask = consumer.demand.mask;
     query.own_group = query.groups != nullptr ? query.groups[query.row] : 0;
     query.limit = search_.limit.value_or(NAN);
     if (data[Search::kRadii] != nullptr)

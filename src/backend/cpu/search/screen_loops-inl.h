@@ -4,7 +4,7 @@ namespace lanefold::detail::cpu::HWY_NAMESPACE {
 
 /// With kVnni, a query's codes have 8 bits. Without it they have 7, so that a sum of two products
 /// fits 16 bits.
-template <bool kVnni>
+template <bool kVnni, bool kIsCoarse = false>
 struct CodeProducts {
   using D = hn::ScalableTag<float>;
   using Words = hn::RebindToSigned<D>;
@@ -60,11 +60,19 @@ struct CodeProducts {
     for (int64_t run = 0; run < args.runs; ++run) {
       W points[kWide];
       LANEFOLD_UNROLL for (int64_t v = 0; v < kWide; ++v) points[v] = words(v, run * kRun);
-      LANEFOLD_UNROLL for (int64_t r = 0; r < kRows; ++r) {
-        int32_t four = 0;
-        std::memcpy(&four, args.rows[row + r].codes + (4 * run), 4);
-        LANEFOLD_UNROLL for (int64_t v = 0; v < kWide; ++v) sums[(r * kWide) + v] =
-            add_products(sums[(r * kWide) + v], hn::Set(Words{}, four), points[v]);
+      const auto add = [&](int64_t feature, auto codes_in) HWY_ATTR {
+        LANEFOLD_UNROLL for (int64_t r = 0; r < kRows; ++r) {
+          const auto four = read_at<int32_t>(bytes_of(args.rows[row + r].codes + feature));
+          LANEFOLD_UNROLL for (int64_t v = 0; v < kWide; ++v) sums[(r * kWide) + v] =
+              add_products(sums[(r * kWide) + v], hn::Set(Words{}, four), codes_in(points[v]));
+        }
+      };
+      if constexpr (kIsCoarse) {
+        const W halves = hn::Set(Words{}, ~0x0f0f0f0f);
+        add(8 * run, [&](W both) HWY_ATTR { return hn::And(hn::ShiftLeft<4>(both), halves); });
+        add((8 * run) + 4, [&](W both) HWY_ATTR { return hn::And(both, halves); });
+      } else {
+        add(4 * run, [](W codes) HWY_ATTR { return codes; });
       }
     }
     LANEFOLD_UNROLL for (int64_t r = 0; r < kRows; ++r) {
@@ -103,8 +111,9 @@ struct CodeProducts {
   template <bool kTests>
   static HWY_FLATTEN void run(const ScreenArgs& given) {
     const ScreenArgs args = given;
-    if (kLanes >= 8 && args.row_count == ScreenArgs::kRows)
-      return strip<kTests, kLanes >= 8 ? ScreenArgs::kRows : 1>(args, 0);
+    if constexpr (kLanes >= 8 && !kIsCoarse) {
+      if (args.row_count == ScreenArgs::kRows) return strip<kTests, ScreenArgs::kRows>(args, 0);
+    }
     for (int64_t row = 0; row < args.row_count; ++row) strip<kTests, 1>(args, row);
   }
 };
@@ -152,6 +161,36 @@ inline Marks mark_least(const float* values, int64_t panel_count, int64_t wanted
   for (int64_t i = 0; i < count; i += kLanes)
     marks[i / 64] |= uint64_t{bits_of(d, hn::Le(hn::LoadU(d, values + i), last))} << (i % 64);
   return marks;
+}
+
+inline void turn_bytes(const std::array<const std::byte*, PanelEnd::kPoints>& rows,
+                       const int8_t* centre, int64_t count, std::byte* panel) {
+  constexpr int64_t kRun = 4 * PanelEnd::kPoints;
+  int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  std::array<const float*, PanelEnd::kPoints> words;  // NOLINT(*-member-init)
+  std::memcpy(words.data(), rows.data(), sizeof words);
+  for (; done + 16 <= count; done += 16) {
+    for (size_t first = 0; first < words.size(); first += Transpose<float>::kLanes)
+      Transpose<float>::transpose_block(&words[first], done / 4,
+                                        reinterpret_cast<float*>(panel) + first, PanelEnd::kPoints);
+  }
+#endif
+  for (; done < count; done += 4) {
+    std::byte* const run = panel + (done / 4 * kRun);
+    std::memset(run, 0, kRun);
+    for (size_t point = 0; point < rows.size(); ++point) {
+      for (int64_t i = 0; i < 4 && done + i < count; ++i)
+        run[(4 * point) + i] = rows[point][done + i];
+    }
+  }
+  for (int64_t run = 0; 4 * run < count; ++run) {
+    // Each byte wraps around by itself.
+    constexpr uint32_t kSigns = 0x80808080;
+    const auto four = read_at<uint32_t>(bytes_of(centre + (4 * run)));
+    for (uint32_t& word : std::span(reinterpret_cast<uint32_t*>(panel + (run * kRun)), rows.size()))
+      word = ((word | kSigns) - (four & ~kSigns)) ^ ((word ^ ~four) & kSigns);
+  }
 }
 
 template <class T, bool kVnni>
@@ -208,29 +247,33 @@ struct Screening {
     return {total(mixed), total(squares)};
   }
 
-  static HWY_FLATTEN Rounded round(const T* row, T factor, const T* centre, int64_t count,
-                                   int largest, float* buffer, int8_t* codes) {
+  static HWY_FLATTEN float centred(const T* row, T factor, const T* centre, int64_t count,
+                                   float* values) {
+    const hn::ScalableTag<float> d;
+    const int64_t padded = round_up(count, kMostLanes);
+    for (int64_t i = 0; i < count; ++i)
+      values[i] = static_cast<float>((row[i] * factor) - centre[i]);
+    std::fill(values + count, values + padded, 0);
+    auto top = hn::Set(d, 0x1p-40F);
+    for (int64_t i = 0; i < padded; i += int64_t{hn::MaxLanes(d)})
+      top = hn::Max(hn::Abs(hn::Load(d, values + i)), top);
+    return hn::GetLane(hn::MaxOfLanes(d, top));
+  }
+
+  static HWY_FLATTEN Rounded round(const float* values, int64_t count, float step, int largest,
+                                   int8_t* codes) {
     const hn::ScalableTag<float> d;
     const hn::RebindToSigned<decltype(d)> words;
     const hn::Rebind<int8_t, decltype(d)> bytes;
     constexpr int64_t kStep = hn::MaxLanes(hn::ScalableTag<float>{});
     const int64_t padded = round_up(count, kMostLanes);
-    for (int64_t i = 0; i < count; ++i)
-      buffer[i] = static_cast<float>((row[i] * factor) - centre[i]);
-    std::fill(buffer + count, buffer + padded, 0);
-    // The floor keeps the step, and all that is made from it, far from underflow.
-    auto top = hn::Set(d, 0x1p-40F);
-    for (int64_t i = 0; i < padded; i += kStep)
-      top = hn::Max(hn::Abs(hn::Load(d, buffer + i)), top);
-    const float widest = hn::GetLane(hn::MaxOfLanes(d, top));
-    const float step = widest / static_cast<float>(largest);
     const auto inverse = hn::Set(d, 1 / step);
     const auto most = hn::Set(words, largest);
     auto sum = hn::Zero(words);
     auto squares = hn::Zero(words);
     auto remainder = hn::Zero(d);
     for (int64_t i = 0; i < padded; i += kStep) {
-      const auto value = hn::Load(d, buffer + i);
+      const auto value = hn::Load(d, values + i);
       const auto code =
           hn::Min(hn::Max(hn::NearestInt(hn::Mul(value, inverse)), hn::Neg(most)), most);
       const auto rest = hn::NegMulAdd(hn::ConvertTo(d, code), hn::Set(d, step), value);
@@ -240,13 +283,16 @@ struct Screening {
       hn::StoreU(hn::DemoteTo(bytes, code), bytes, codes + i);
     }
     return {step, total(words, sum), total(words, squares),
-            widest < 0x1p40F ? total(d, remainder) : NAN};
+            step * static_cast<float>(largest) < 0x1p40F ? total(d, remainder) : NAN};
   }
 
   static constexpr ScreenLoops<T> kKernel = {&differences,
                                              &products,
+                                             &centred,
                                              &round,
+                                             &turn_bytes,
                                              &CodeProducts<kVnni>::template run<true>,
+                                             &CodeProducts<kVnni, true>::template run<true>,
                                              &CodeProducts<kVnni>::template run<false>,
                                              &screen_estimates,
                                              &mark_least,

@@ -22,6 +22,8 @@ namespace {
 constexpr int64_t kPoints = PanelEnd::kPoints;
 constexpr int64_t kRows = ScreenArgs::kRows;
 constexpr int64_t kBlock = ScreenArgs::kBlock;
+// Comparing this many pairs takes about as long as reading the coarse codes of a block.
+constexpr int64_t kFewPairs = 20;
 
 // Calls `visit(place)` for each marked point among the first `count`.
 void for_each_mark(const Marks& marks, int64_t count, auto visit) {
@@ -53,7 +55,12 @@ ScreenSource<T>::ScreenSource(const SearchRun& run, Arena& arena)
       values_(arena.take<T>(job_.tasks.rows * pitch_)),
       codes_(arena.take<uint8_t>(job_.tasks.rows * pitch_)),
       highs_(arena.take<double>(job_.group_entries())),
-      pools_(arena.take<Candidate>(job_.group_entries())) {}
+      pools_(arena.take<Candidate>(job_.group_entries())),
+      block_{job_.code_form == CodeForm::kInRows ? ceil_div(rows_.dimensions, 4) : 0},
+      byte_centre_(arena.take<int8_t>(4 * block_.runs)) {
+  const int64_t points = std::min(kBlock, round_up(job_.clouds().columns, kPoints));
+  block_.data = arena.take<std::byte>(points * Panels::bytes_for_point(block_.runs));
+}
 
 template <class T>
 void ScreenSource<T>::open(State& state, int64_t place, const Codes* codes) {
@@ -202,7 +209,7 @@ void ScreenSource<T>::settle(State& state, bool is_last) {
   }
 }
 
-// Here and in the next four, `columns` are a block, and count from the cloud's first.
+// From here to `screen`, `columns` are a block, and count from the cloud's first.
 template <class T>
 void ScreenSource<T>::compare_marked(Range columns, std::span<State> states) {
   for (State& state : states) {
@@ -222,6 +229,7 @@ void ScreenSource<T>::compare_marked(Range columns, std::span<State> states) {
 template <class T>
 void ScreenSource<T>::fetch_marked(Range columns, const State& state) const {
   constexpr int64_t kMostBytes = 1024;
+  if (!reads_directly_) return;
   const int64_t bytes = std::min(rows_.dimensions * int64_t{sizeof(T)}, kMostBytes);
   for_each_mark(state.marks, columns.count, [&](int64_t place) {
     const std::byte* const row = points_.at(cloud_->columns.first + columns.first + place, 0).data;
@@ -237,8 +245,8 @@ template <class T>
 void ScreenSource<T>::mark_nearest(Range columns, std::span<State> strip, const ScreenArgs& args) {
   for (float* estimates = args.values; State& state : strip) {
     const int64_t wanted = state.query->k + (state.query->self >= 0 ? 1 : 0);
-    for (int64_t i = 0; state.query->groups != nullptr && i < columns.count; ++i) {
-      if (!state.query->meets(columns.first + i)) estimates[i] = INFINITY;
+    for (int64_t i = 0; state.query->is_masked() && i < columns.count; ++i) {
+      if (!state.query->meets(cloud_->columns.first + columns.first + i)) estimates[i] = INFINITY;
     }
     if (wanted > 0) state.marks = rows_.loops.mark_least(estimates, args.panel_count, wanted);
     estimates += args.panel_count * kPoints;
@@ -252,33 +260,30 @@ void ScreenSource<T>::mark_passing(Range columns, std::span<State> strip, const 
     Marks passing{};
     std::memcpy(passing.data(), std::exchange(masks, masks + args.panel_count), sizeof passing);
     for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
-    if (state.query->groups != nullptr) {
+    if (state.query->is_masked()) {
       for_each_mark(state.marks, columns.count, [&](int64_t place) {
-        const uint64_t is_masked = state.query->meets(columns.first + place) ? 0 : 1;
+        const uint64_t is_masked =
+            state.query->meets(cloud_->columns.first + columns.first + place) ? 0 : 1;
         state.marks[place / 64] &= ~(is_masked << (place % 64));
       });
     }
-    if (reads_directly_ && any_of(state.marks)) fetch_marked(columns, state);
   }
 }
 
-// The kernels take a strip of queries at a time.
+// The kernels take a strip of queries at a time. `panels` start at the block. Returns the marks.
 template <class T>
-void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State> states,
-                             bool is_first) {
+int64_t ScreenSource<T>::mark(ScreenLoop loop, const Panels& panels, Range columns,
+                              std::span<State> states, bool is_first) {
   std::array<ScreenRow, kRows> tests{};
   std::array<uint16_t, kRows * kBlock / kPoints> masks{};
   std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
+  int64_t marked = 0;
   for (int64_t first = 0; first < std::ssize(states); first += kRows) {
     const std::span<State> strip =
         states.subspan(first, std::min(kRows, std::ssize(states) - first));
-    const ScreenArgs args{tests.data(),
-                          std::ssize(strip),
-                          codes.panel_of(columns.first),
-                          ceil_div(columns.count, kPoints),
-                          codes.runs,
-                          masks.data(),
-                          estimates.data()};
+    const ScreenArgs args{
+        tests.data(), std::ssize(strip), panels.data,     ceil_div(columns.count, kPoints),
+        panels.runs,  masks.data(),      estimates.data()};
     for (State& state : strip) state.marks = {};
     std::ranges::transform(strip, tests.begin(), &State::test);
     if (is_first && job_.search.demand().seeks_nearest) {
@@ -289,10 +294,69 @@ void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State>
       std::ranges::transform(strip, tests.begin(), &State::test);
       rows_.loops.screen_estimates(args);
     } else {
-      rows_.loops.screen(args);
+      loop(args);
     }
     mark_passing(columns, strip, args);
+    for (const State& state : strip) {
+      if (!any_of(state.marks)) continue;
+      for_each_mark(state.marks, columns.count, [&](int64_t) { ++marked; });
+      if (loop == rows_.loops.screen || marked <= kFewPairs) fetch_marked(columns, state);
+    }
     note_work(0, args.row_count * columns.count * rows_.dimensions / 4);
+  }
+  return marked;
+}
+
+// Marks the points that a filter allows, if they are too few to be worth screening.
+template <class T>
+bool ScreenSource<T>::mark_shown(Range columns, std::span<State> states) const {
+  const ColumnMask* const mask = job_.search.demand().mask;
+  if (mask == nullptr || mask->allowed == nullptr) return false;
+  const uint8_t* const allowed = mask->allowed + cloud_->columns.first + columns.first;
+  Marks shown{};
+  for (int64_t place = 0, pairs = 0;; ++place) {
+    const void* const next = std::memchr(allowed + place, 1, columns.count - place);
+    if (next == nullptr) break;
+    if ((pairs += std::ssize(states)) > kFewPairs) return false;
+    place = static_cast<const uint8_t*>(next) - allowed;
+    shown[place / 64] |= uint64_t{1} << (place % 64);
+  }
+  for (State& state : states) state.marks = shown;
+  fetch_marked(columns, states[0]);
+  return true;
+}
+
+template <class T>
+Panels ScreenSource<T>::turned(const Panels& ends, Range columns) {
+  for (int64_t first = 0; first < columns.count; first += kPoints) {
+    std::array<const std::byte*, kPoints> rows;  // NOLINT(*-member-init)
+    for (int64_t i = 0; i < kPoints; ++i) {
+      const int64_t place = std::min(first + i, columns.count - 1);
+      rows[i] = points_.at(cloud_->columns.first + columns.first + place, 0).data;
+    }
+    rows_.loops.turn(rows, byte_centre_, rows_.dimensions, block_.panel_of(first));
+    block_.end_of(first) = ends.end_of(columns.first + first);
+  }
+  return block_;
+}
+
+// Few queries wait for memory, so they try the coarse codes. Where those let many pairs through,
+// they are left alone until `reach` has had time to fall.
+template <class T>
+void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State> states,
+                             int64_t done) {
+  const auto block_of = [&](const Panels& all) {
+    return Panels{all.runs, all.panel_of(columns.first)};
+  };
+  bool is_marked = mark_shown(columns, states);
+  if (!is_marked && codes.coarse && std::ssize(states) <= kRows && done >= coarse_from_) {
+    is_marked = mark(rows_.loops.screen_coarsely, block_of(*codes.coarse), columns, states) <=
+                2 * kFewPairs;
+    if (!is_marked) coarse_from_ = done + 1 + (done / 2);
+  }
+  if (!is_marked) {
+    mark(rows_.loops.screen, block_.runs != 0 ? turned(codes.fine, columns) : block_of(codes.fine),
+         columns, states, done == 0);
   }
   compare_marked(columns, states);
 }
@@ -327,6 +391,9 @@ void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns)
         is_inner_
             ? std::sqrt(std::inner_product(centre, centre + rows_.dimensions, centre, 0x1p-900))
             : 0;
+    coarse_from_ = 1;
+    for (int64_t i = 0; i < 4 * block_.runs; ++i)
+      byte_centre_[i] = static_cast<int8_t>(i < rows_.dimensions ? static_cast<int>(centre[i]) : 0);
   }
   std::span<State> states(states_, queries.size());
   for (int64_t i = 0, used = 0; i < std::ssize(states); ++i) {
@@ -345,7 +412,7 @@ void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns)
        ++done, block = (block + stride) % blocks) {
     const Range part = columns.piece(block * kBlock, kBlock);
     if (codes)
-      screen(*codes, {part.first - cloud.columns.first, part.count}, states, done == 0);
+      screen(*codes, {part.first - cloud.columns.first, part.count}, states, done);
     else
       compare_all(part, states, seen);
     seen += part.count;

@@ -2,59 +2,10 @@
 // type discard nearly all the rest, and the exact kernel takes what is left.
 #pragma once
 
-#include "backend/cpu/search/loops.h"
-#include "backend/cpu/search/placer.h"
 #include "backend/cpu/search/query_group.h"
+#include "backend/cpu/search/screen_rows.h"
 
 namespace lanefold::detail::cpu {
-
-using spatial::Coded;
-using spatial::Codes;
-using spatial::kSpare;
-
-inline Codes codes_of(const SearchJob& job, const Cloud& cloud, std::byte* structures) {
-  const int64_t dimensions = job.embedding().dimensions;
-  return {cloud.share(structures, Codes::footprint(dimensions)), dimensions};
-}
-
-/// Gives rows as the screen compares them, in the compute type.
-template <class T>
-class ScreenRows {
- public:
-  struct Row {
-    const T* values;
-    /// The row's own part of the Embedding's slack.
-    double slack;
-  };
-
-  ScreenRows(const SearchJob& job, Arena& arena);
-
-  static void build(const SearchJob& job, const Cloud& cloud, std::byte* structures,
-                    const Crew& crew);
-
-  /// The row is valid until the next call. A row that only needs dividing by its length is left
-  /// whole.
-  Row read(const RowReader& reader, const std::byte* row);
-  /// Writes `codes`.
-  Coded code(const Row& row, int largest);
-  void set_centre(const double* centre);
-  double least_distance(const RowReader& reader, const std::byte* row) {
-    return placer_.least_distance(reader, row);
-  }
-
-  const ScreenLoops<T> loops;
-  const int64_t dimensions;
-  /// Bounds the relative error of a sum over the dimensions.
-  const double rounding;
-  int8_t* const codes;
-
- private:
-  const Embedding& embedding_;
-  Placer placer_;
-  T* point_;
-  T* centre_;
-  float* buffer_;
-};
 
 template <class T>
 class ScreenSource {
@@ -113,7 +64,11 @@ class ScreenSource {
   void fetch_marked(Range columns, const State& state) const;
   void mark_nearest(Range columns, std::span<State> strip, const ScreenArgs& args);
   void mark_passing(Range columns, std::span<State> strip, const ScreenArgs& args);
-  void screen(const Codes& codes, Range columns, std::span<State> states, bool is_first);
+  int64_t mark(ScreenLoop loop, const Panels& panels, Range columns, std::span<State> states,
+               bool is_first = false);
+  bool mark_shown(Range columns, std::span<State> states) const;
+  Panels turned(const Panels& ends, Range columns);
+  void screen(const Codes& codes, Range columns, std::span<State> states, int64_t done);
   void compare_all(Range columns, std::span<State> states, int64_t seen);
 
   const SearchRun& run_;
@@ -130,6 +85,9 @@ class ScreenSource {
   uint8_t* codes_;
   double* highs_;
   Candidate* pools_;
+  /// For CodeForm::kInRows: the codes of one block, and the centre's bytes.
+  Panels block_;
+  int8_t* byte_centre_;
 
   // The rest describes the current cloud.
   const Cloud* cloud_ = nullptr;
@@ -137,6 +95,8 @@ class ScreenSource {
   Exact* exact_ = nullptr;
   double centre_length_ = 0;
   bool reads_directly_ = false;
+  /// The coarse codes wait until this many blocks are done.
+  int64_t coarse_from_ = 0;
 };
 
 }  // namespace lanefold::detail::cpu

@@ -81,7 +81,7 @@ class TileSource {
     const int64_t groups = round_up(needed + (needed / 2), kLanes);
     std::array<T, 16 * kLanes> least;  // NOLINT(*-member-init)
     // Below degree 1 the roots of unequal sums may overflow or underflow, and then tie.
-    if (degree_ < 1 || query.groups != nullptr || groups > std::ssize(least) || 3 * groups > count)
+    if (degree_ < 1 || query.is_masked() || groups > std::ssize(least) || 3 * groups > count)
       return kInfinity<T>;
     std::fill_n(least.begin(), groups, kInfinity<T>);
     for (int64_t at = 0; at < count; at += groups) {

@@ -145,7 +145,11 @@ class TreeWalk {
       positions[count] = static_cast<Word>(position);
       count += any(hn::Lt(value, cut)) ? 1 : 0;
     });
-    for (int64_t i = 0; i < count; ++i) insert(packet, at(values, i), positions[i]);
+    for (int64_t i = 0; i < count; ++i) {
+      if (packet.mask == nullptr ||
+          packet.mask->shows(packet.first_column + tree.row(positions[i])))
+        insert(packet, at(values, i), positions[i]);
+    }
     return count != 0;
   }
 
@@ -179,7 +183,7 @@ class TreeWalk {
       const int64_t first = tree.positions(node).first;
       const int64_t end = tree.positions(node).end();
       result.work += end - first;
-      if (packet.k == 1)
+      if (packet.k == 1 && packet.mask == nullptr)
         list_two(tree, packet, first, end);
       else if (!list_below(tree, packet, first, end, cut))
         return false;

@@ -31,6 +31,7 @@ TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
               .positions = arena.take<Word>(Packet<U>::kBatch * loops_.lanes),
               .groups = demand_.groups,
               .own_groups = arena.take<Word>(loops_.lanes),
+              .mask = demand_.mask,
               .k = job_.most_kept() + (job_.search.exclude_self ? 1 : 0),
               .slacks = slacks_,
               .batch = demand_.enough != INT64_MAX ? Packet<U>::kBatch / 4 : Packet<U>::kBatch,
@@ -51,6 +52,7 @@ void TreeSource<U>::open(const Cloud& cloud) {
   points_ = points_of(job_.search, cloud);
   PlacedTree<U>& tree = tree_.emplace(job_, cloud, run_.structures);
   tree.load();
+  packet_.first_column = cloud.columns.first;
   bounds_ = tree.bounds();
   for (size_t axis = 0; axis < embedding_.periods.size(); ++axis)
     periods_[axis] = tree.period(axis);
@@ -159,7 +161,8 @@ template <class U>
 double TreeSource<U>::reach_of_subtree(int lane) const {
   const Tree<U>& tree = tree_.value();
   int64_t node = lanes_[lane].query->leaf;
-  while (node > 0 && tree.positions(node).count < packet_.k) node /= 2;
+  const int64_t needed = packet_.k + (demand_.mask != nullptr ? demand_.mask->hidden : 0);
+  while (node > 0 && tree.positions(node).count < needed) node /= 2;
   if (node == 0 || demand_.groups.of_points != nullptr) return HUGE_VAL;
   double total = 0;
   for (int64_t axis = 0; axis < tree.dimensions; ++axis) {
@@ -175,7 +178,7 @@ double TreeSource<U>::reach_of_subtree(int lane) const {
 template <class U>
 void TreeSource<U>::collect() {
   const Tree<U>& tree = tree_.value();
-  packet_.most_copies = demand_.k == 0 ? tree.count : 1;
+  packet_.most_copies = demand_.k == 0 || demand_.mask != nullptr ? tree.count : 1;
   for (int lane = 0; lane < used_; ++lane) {
     packet_.most_copies = std::max(packet_.most_copies, lanes_[lane].query->k + 1);
     U& limit = packet_.limits[lane];

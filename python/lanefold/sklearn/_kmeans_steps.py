@@ -1,16 +1,16 @@
-"""Lloyd's iteration on a Dask array. Each step reads each chunk once, and keeps only its sums."""
+"""Lloyd's iteration on sparse rows, or on a Dask array. Each step reads each chunk once."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import dask
 import numpy as np
 from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 import lanefold as lf
-
-_delayed: Any = dask.delayed  # type: ignore[attr-defined]
+from lanefold.sklearn._checks import dense
 
 
 def sample_of(points: Any, weights: Any, clusters: int, generator: Any) -> tuple[Any, Any]:
@@ -36,13 +36,14 @@ def _nearest(chunk: Any, centres: Any) -> tuple[Any, Any]:
 
 def _sums(chunk: Any, first: int, weights: Any, centres: Any) -> Any:
     """For each centre: the sum of its points' differences from it, their weight, their inertia."""
-    _require_finite(chunk, range(first, first + len(chunk)))
+    rows = chunk.shape[0]
     squares, labels = _nearest(chunk, centres)
-    terms = np.column_stack(
-        [chunk - centres[labels].astype(np.float64), np.ones(len(chunk)), squares]
-    )
-    members = weights, labels, np.arange(len(chunk) + 1)
-    return sparse.csc_array(members, (len(centres), len(chunk))) @ terms
+    members = sparse.csc_array((weights, labels, np.arange(rows + 1)), (len(centres), rows))
+    totals = members @ np.column_stack([np.ones(rows), squares])
+    if sparse.issparse(chunk):
+        return np.hstack([(members @ chunk).toarray() - totals[:, :1] * centres, totals])
+    _require_finite(chunk, range(first, first + rows))
+    return np.hstack([members @ (chunk - centres[labels].astype(np.float64)), totals])
 
 
 def _far_points(chunk: Any, first: int, weights: Any, centres: Any, count: int) -> Any:
@@ -50,7 +51,7 @@ def _far_points(chunk: Any, first: int, weights: Any, centres: Any, count: int) 
     squares, labels = _nearest(chunk, centres)
     rows = np.argsort(-squares * (weights > 0), kind="stable")[:count]
     rows = rows[(squares[rows] > 0) & (weights[rows] > 0)]
-    return np.column_stack([squares[rows], labels[rows], weights[rows], chunk[rows]])
+    return np.column_stack([squares[rows], labels[rows], weights[rows], dense(chunk[rows])])
 
 
 def _farthest(a: Any, b: Any, count: int) -> Any:
@@ -59,32 +60,41 @@ def _farthest(a: Any, b: Any, count: int) -> Any:
 
 
 def _of_chunk(function: Any, chunk: Any, first: int, weights: Any, centres: Any) -> Any:
-    return function(chunk, first, np.ones(len(chunk)) if weights is None else weights, centres)
+    return function(chunk, first, np.ones(chunk.shape[0]) if weights is None else weights, centres)
 
 
 def _reduced(
     points: Any, weights: Any, centres: Any, function: Any, merge: Callable[..., Any]
 ) -> Any:
     """The merges form a tree that follows from the chunks alone."""
-    ends, shared = np.cumsum([0, *points.chunks[0]]).tolist(), _delayed(centres)
+    if sparse.issparse(points):
+        return _of_chunk(function, points, 0, weights, centres)
+    delayed = sys.modules["dask"].delayed
+    ends, shared = np.cumsum([0, *points.chunks[0]]).tolist(), delayed(centres)
     parts = [
-        _delayed(_of_chunk)(
+        delayed(_of_chunk)(
             function, chunk, first, None if weights is None else weights[first:end], shared
         )
         for chunk, first, end in zip(points.to_delayed()[:, 0], ends, ends[1:], strict=False)
     ]
     while len(parts) > 1:
-        merged = [_delayed(merge)(a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)]
+        merged = [delayed(merge)(a, b) for a, b in zip(parts[::2], parts[1::2], strict=False)]
         parts = merged + parts[2 * len(merged) :]
     return parts[0].compute()
 
 
-def kmeans_by_chunks(
+def _mean_variance(points: Any) -> float:
+    if sparse.issparse(points):
+        return float(mean_variance_axis(points, 0)[1].mean())
+    return float(points.var(0, np.float64).mean())
+
+
+def kmeans_by_steps(
     points: Any, centres: Any, weights: Any, iterations: int, tolerance: float
 ) -> tuple[Any, Any, float, int]:
-    """As the operator `kmeans`. The labels are lazy."""
+    """As the operator `kmeans`. The labels of a Dask array are lazy."""
     over_chunks = partial(_reduced, points, weights)
-    enough = tolerance and tolerance * float(points.var(0, np.float64).mean())
+    enough = tolerance and tolerance * _mean_variance(points)
     sums, steps = over_chunks(centres, _sums, np.add), 0
     while steps < iterations:
         steps += 1
