@@ -35,6 +35,8 @@ Postings::Postings(const SparseRows& rows, const SparseMetric& metric) : summari
              [](const Placed& placed) { return placed.column; });
   entries.reserve(all.size());
   values.reserve(all.size());
+  if (metric.is_of_products() && std::in_range<uint32_t>(all.size()))
+    by_row.resize(rows.values.size());
   for (const auto& [column, row, place] : all) {
     if (columns.empty() || std::cmp_not_equal(columns.back(), column)) {
       columns.push_back(static_cast<int64_t>(column));
@@ -42,19 +44,23 @@ Postings::Postings(const SparseRows& rows, const SparseMetric& metric) : summari
     }
     values.push_back(metric.value_of({rows[row], summaries[row]}, place));
     entries.push_back({row, static_cast<float>(values.back())});
+    if (!by_row.empty())
+      by_row[rows.starts[row] + place] = {static_cast<uint32_t>(columns.size() - 1),
+                                          entries.back().rounded};
     if (values.size() % 65536 == 0) note_work(0, 1 << 20);
   }
   starts.push_back(std::ssize(values));
 }
 
-std::pair<int64_t, int64_t> Postings::places_of(int64_t column) const {
+int64_t Postings::list_of(int64_t column) const {
+  if (column < std::ssize(columns) && columns[column] == column) return column;
   const auto found = std::ranges::lower_bound(columns, column);
-  if (found == columns.end() || *found != column) return {};
-  return {starts[found - columns.begin()], starts[found - columns.begin() + 1]};
+  return found != columns.end() && *found == column ? found - columns.begin() : -1;
 }
 
 int64_t Postings::bytes() const {
-  return (16 * (std::ssize(columns) + std::ssize(values))) + (24 * std::ssize(summaries));
+  return (16 * (std::ssize(columns) + std::ssize(values))) + (8 * std::ssize(by_row)) +
+         (24 * std::ssize(summaries));
 }
 
 }  // namespace lanefold::detail::spatial

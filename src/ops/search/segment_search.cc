@@ -97,6 +97,11 @@ bool is_worth_copying(const Call& call, const Segment& segment, double queries) 
   const double hidden = real_of(segment.rows()) - shown;
   // With few features a tree meets the hidden rows that lie among a query's neighbours.
   if (spec.shape[1] <= 16) return shown * shown < 16 * queries * hidden;
+  // A screen reads the few rows that a few queries may find where they lie.
+  const auto& index = spec.index;
+  if (queries <= 4 && index && index->prepared && index->prepared->bytes > 0 && !index->sparse &&
+      spec.shape[1] >= 64)
+    return false;
   const bool is_large =
       !sparse_rows_of(spec) && shown * real_of(spec.shape[1] * size_of(spec.dtype)) > 0x1p28;
   return shown * (is_large ? 4 * std::min(12 * queries, 100.0)

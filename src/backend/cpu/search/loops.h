@@ -163,16 +163,38 @@ struct ScreenArgs {
   /// The most points in one call. All queries meet one block before the next is read.
   static constexpr int64_t kBlock = 16 * PanelEnd::kPoints;
 
-  const ScreenRow* rows;
-  int64_t row_count;
+  const ScreenRow* rows = nullptr;
+  int64_t row_count = 0;
   const std::byte* panels;
   int64_t panel_count;
   /// As in Panels.
   int64_t runs;
   /// From `screen`: the pairs that are left, for each row and then each panel.
-  uint16_t* masks;
+  uint16_t* masks = nullptr;
   /// From `estimate`: the left side of the test, for each row and then each point.
-  float* values;
+  float* values = nullptr;
+  /// The panels that are read after these, or null if these are in a cache.
+  const std::byte* next_panels = nullptr;
+  /// For panels that have no runs: kBlock products of codes for each row.
+  const int32_t* products = nullptr;
+};
+
+/// A block of points under CodeForm::kInRows.
+struct ByteRows {
+  const std::byte* first;
+  int64_t stride;
+  int64_t count;
+  /// The next block, and its points.
+  const std::byte* next;
+  int64_t next_count;
+  int64_t features;
+  const int8_t* centre;
+
+  /// Past the end it goes on into the next block.
+  const std::byte* at(int64_t point) const {
+    return point < count ? first + (point * stride)
+                         : next + (std::min(point - count, next_count - 1) * stride);
+  }
 };
 
 using ScreenLoop = void (*)(const ScreenArgs& args);
@@ -191,9 +213,9 @@ struct ScreenLoops {
   float (*centred)(const T* row, T factor, const T* centre, int64_t count, float* values);
   /// Rounds those values to multiples of `step`, from -largest to largest.
   Rounded (*round)(const float* values, int64_t count, float step, int largest, int8_t* codes);
-  /// Writes the codes of a panel whose rows are bytes. `centre` is padded to whole runs with 0.
-  void (*turn)(const std::array<const std::byte*, PanelEnd::kPoints>& rows, const int8_t* centre,
-               int64_t count, std::byte* panel);
+  /// Writes the codes of the panel that starts at a point.
+  void (*turn)(const ByteRows& rows, int64_t first, std::byte* panel);
+  void (*multiply)(const ByteRows& rows, const uint8_t* query, int32_t* products);
   ScreenLoop screen;
   ScreenLoop screen_coarsely;
   ScreenLoop estimate;

@@ -18,14 +18,19 @@ class PostingsSource {
   void feed(QueryGroup& group, const Cloud& cloud, Range columns);
 
  private:
+  static constexpr int64_t kBlockRows = 6144;
   using Metric = spatial::SparseMetric;
   /// One of the query's entries.
   struct Term {
+    int64_t list;
     int64_t first;
     int64_t end;
     double value;
     /// The norm of this entry and those after it.
-    double rest;
+    double rest = 0;
+    /// Its entries in the current block of rows.
+    int64_t from = 0;
+    int64_t at = 0;
   };
   struct Candidate {
     float product;
@@ -39,18 +44,24 @@ class PostingsSource {
   template <Metric::Kind kKind>
   void sweep(Query& query, Range columns);
   double needed_product(const Query& query) const;
-  void accumulate(const Term& term, float cut);
-  void verify(Query& query, double rest);
-  void clear(std::span<const Term> terms);
+  bool gather(std::span<Term> terms, float cut);
+  void prefetch(std::span<const Candidate> candidates) const;
+  float quick_product(int32_t column) const;
+  void offer(Query& query, int32_t column);
+  void offer_best(Query& query, std::span<Term> terms);
+  void offer_passing(Query& query);
   bool prune(Query& query);
 
   const SearchJob& job_;
   const Metric& metric_;
   const spatial::SparseRows& points_;
   const spatial::Postings* postings_;
-  /// By column, and all 0 between queries: the shared sums, and the quick products.
+  ScanLoop scan_;
+  /// All 0 between queries: each column's shared sum, and the quick products of a block.
   double* sums_;
   float* products_;
+  Candidate* candidates_;
+  int64_t listed_ = 0;
   /// The number of the latest query that each column was offered to.
   uint32_t* offered_;
   uint32_t number_ = 0;
@@ -59,7 +70,8 @@ class PostingsSource {
   // The rest describes the current query.
   Metric::Row query_{};
   std::vector<Term> terms_;
-  std::vector<Candidate> candidates_;
+  /// Its value for each list of the postings.
+  std::vector<float> spread_;
 };
 
 }  // namespace lanefold::detail::cpu

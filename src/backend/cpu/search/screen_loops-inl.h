@@ -54,10 +54,28 @@ struct CodeProducts {
     const auto floats = [&](int64_t v, int64_t member) HWY_ATTR {
       return hn::Load(D{}, reinterpret_cast<const float*>(vector(v, (args.runs * kRun) + member)));
     };
+    // The processor's own prefetching reaches under half the memory's rate on these streams.
+    const bool prefetches = row == 0 && args.next_panels != nullptr;
+    const int64_t ahead = prefetches && panel + kPanels == args.panel_count
+                              ? args.next_panels - vector(0, 0)
+                              : kPanels * pitch;
+    const auto prefetch = [&](int64_t run) HWY_ATTR {
+      LANEFOLD_UNROLL for (int64_t p = 0; p < kPanels; ++p)
+          __builtin_prefetch(vector(p * kVectors, (run * kRun) + ahead));
+      asm volatile("");  // Or GCC drops the whole call, as having no effect.
+    };
+    for (int64_t run = args.runs; prefetches && run * kRun < pitch; ++run) prefetch(run);
     W sums[kRows * kWide];
     LANEFOLD_UNROLL for (int64_t i = 0; i < kRows * kWide; ++i) sums[i] =
         hn::Mul(words(i % kWide, args.runs * kRun), hn::Set(Words{}, -(1 << kShiftBits)));
+    if (kRows == 1 && args.products != nullptr) {
+      const int32_t* const given =
+          args.products + (row * ScreenArgs::kBlock) + (panel * PanelEnd::kPoints);
+      LANEFOLD_UNROLL for (int64_t v = 0; v < kWide; ++v) sums[v] =
+          hn::Add(sums[v], hn::LoadU(Words{}, given + (v * kLanes)));
+    }
     for (int64_t run = 0; run < args.runs; ++run) {
+      if (prefetches) prefetch(run);
       W points[kWide];
       LANEFOLD_UNROLL for (int64_t v = 0; v < kWide; ++v) points[v] = words(v, run * kRun);
       const auto add = [&](int64_t feature, auto codes_in) HWY_ATTR {
@@ -112,7 +130,8 @@ struct CodeProducts {
   static HWY_FLATTEN void run(const ScreenArgs& given) {
     const ScreenArgs args = given;
     if constexpr (kLanes >= 8 && !kIsCoarse) {
-      if (args.row_count == ScreenArgs::kRows) return strip<kTests, ScreenArgs::kRows>(args, 0);
+      if (args.row_count == ScreenArgs::kRows && args.products == nullptr)
+        return strip<kTests, ScreenArgs::kRows>(args, 0);
     }
     for (int64_t row = 0; row < args.row_count; ++row) strip<kTests, 1>(args, row);
   }
@@ -161,36 +180,6 @@ inline Marks mark_least(const float* values, int64_t panel_count, int64_t wanted
   for (int64_t i = 0; i < count; i += kLanes)
     marks[i / 64] |= uint64_t{bits_of(d, hn::Le(hn::LoadU(d, values + i), last))} << (i % 64);
   return marks;
-}
-
-inline void turn_bytes(const std::array<const std::byte*, PanelEnd::kPoints>& rows,
-                       const int8_t* centre, int64_t count, std::byte* panel) {
-  constexpr int64_t kRun = 4 * PanelEnd::kPoints;
-  int64_t done = 0;
-#if HWY_TARGET != HWY_SCALAR
-  std::array<const float*, PanelEnd::kPoints> words;  // NOLINT(*-member-init)
-  std::memcpy(words.data(), rows.data(), sizeof words);
-  for (; done + 16 <= count; done += 16) {
-    for (size_t first = 0; first < words.size(); first += Transpose<float>::kLanes)
-      Transpose<float>::transpose_block(&words[first], done / 4,
-                                        reinterpret_cast<float*>(panel) + first, PanelEnd::kPoints);
-  }
-#endif
-  for (; done < count; done += 4) {
-    std::byte* const run = panel + (done / 4 * kRun);
-    std::memset(run, 0, kRun);
-    for (size_t point = 0; point < rows.size(); ++point) {
-      for (int64_t i = 0; i < 4 && done + i < count; ++i)
-        run[(4 * point) + i] = rows[point][done + i];
-    }
-  }
-  for (int64_t run = 0; 4 * run < count; ++run) {
-    // Each byte wraps around by itself.
-    constexpr uint32_t kSigns = 0x80808080;
-    const auto four = read_at<uint32_t>(bytes_of(centre + (4 * run)));
-    for (uint32_t& word : std::span(reinterpret_cast<uint32_t*>(panel + (run * kRun)), rows.size()))
-      word = ((word | kSigns) - (four & ~kSigns)) ^ ((word ^ ~four) & kSigns);
-  }
 }
 
 template <class T, bool kVnni>
@@ -291,6 +280,7 @@ struct Screening {
                                              &centred,
                                              &round,
                                              &turn_bytes,
+                                             &multiply_bytes<CodeProducts<kVnni>>,
                                              &CodeProducts<kVnni>::template run<true>,
                                              &CodeProducts<kVnni, true>::template run<true>,
                                              &CodeProducts<kVnni>::template run<false>,

@@ -57,6 +57,7 @@ ScreenSource<T>::ScreenSource(const SearchRun& run, Arena& arena)
       highs_(arena.take<double>(job_.group_entries())),
       pools_(arena.take<Candidate>(job_.group_entries())),
       block_{job_.code_form == CodeForm::kInRows ? ceil_div(rows_.dimensions, 4) : 0},
+      products_(arena.take<int32_t>(block_.runs != 0 ? kRows * kBlock : 0)),
       byte_centre_(arena.take<int8_t>(4 * block_.runs)) {
   const int64_t points = std::min(kBlock, round_up(job_.clouds().columns, kPoints));
   block_.data = arena.take<std::byte>(points * Panels::bytes_for_point(block_.runs));
@@ -270,20 +271,52 @@ void ScreenSource<T>::mark_passing(Range columns, std::span<State> strip, const 
   }
 }
 
-// The kernels take a strip of queries at a time. `panels` start at the block. Returns the marks.
+// Turning rows of bytes into panels pays only for many queries.
+template <class T>
+ScreenArgs ScreenSource<T>::read_block(const Panels& panels, Range columns,
+                                       std::span<const State> states) {
+  ScreenArgs args{.panels = panels.panel_of(columns.first),
+                  .panel_count = ceil_div(columns.count, kPoints),
+                  .runs = panels.runs,
+                  .next_panels = panels.panel_of(next_block_)};
+  if (block_.runs == 0) return args;
+  const auto row = [&](int64_t point) { return points_.at(cloud_->columns.first + point, 0).data; };
+  const ByteRows rows{row(columns.first),
+                      points_.row_stride,
+                      columns.count,
+                      row(next_block_),
+                      cloud_->columns.count - next_block_,
+                      rows_.dimensions,
+                      byte_centre_};
+  if (std::ssize(states) <= kRows) {
+    args.products = products_;
+    for (int64_t i = 0; i < std::ssize(states); ++i)
+      rows_.loops.multiply(rows, states[i].test.codes, products_ + (i * kBlock));
+    return args;
+  }
+  for (int64_t first = 0; first < columns.count; first += kPoints) {
+    rows_.loops.turn(rows, first, block_.panel_of(first));
+    block_.end_of(first) = panels.end_of(columns.first + first);
+  }
+  return {.panels = block_.data, .panel_count = args.panel_count, .runs = block_.runs};
+}
+
+// The kernels take a strip of queries at a time. Returns the number of marks.
 template <class T>
 int64_t ScreenSource<T>::mark(ScreenLoop loop, const Panels& panels, Range columns,
                               std::span<State> states, bool is_first) {
   std::array<ScreenRow, kRows> tests{};
   std::array<uint16_t, kRows * kBlock / kPoints> masks{};
   std::array<float, kRows * kBlock> estimates;  // NOLINT(*-member-init)
+  ScreenArgs args = read_block(panels, columns, states);
+  args.rows = tests.data();
+  args.masks = masks.data();
+  args.values = estimates.data();
   int64_t marked = 0;
   for (int64_t first = 0; first < std::ssize(states); first += kRows) {
     const std::span<State> strip =
         states.subspan(first, std::min(kRows, std::ssize(states) - first));
-    const ScreenArgs args{
-        tests.data(), std::ssize(strip), panels.data,     ceil_div(columns.count, kPoints),
-        panels.runs,  masks.data(),      estimates.data()};
+    args.row_count = std::ssize(strip);
     for (State& state : strip) state.marks = {};
     std::ranges::transform(strip, tests.begin(), &State::test);
     if (is_first && job_.search.demand().seeks_nearest) {
@@ -296,6 +329,7 @@ int64_t ScreenSource<T>::mark(ScreenLoop loop, const Panels& panels, Range colum
     } else {
       loop(args);
     }
+    args.next_panels = nullptr;
     mark_passing(columns, strip, args);
     for (const State& state : strip) {
       if (!any_of(state.marks)) continue;
@@ -312,13 +346,14 @@ template <class T>
 bool ScreenSource<T>::mark_shown(Range columns, std::span<State> states) const {
   const ColumnMask* const mask = job_.search.demand().mask;
   if (mask == nullptr || mask->allowed == nullptr) return false;
-  const uint8_t* const allowed = mask->allowed + cloud_->columns.first + columns.first;
+  const std::span allowed(mask->allowed + cloud_->columns.first + columns.first, columns.count);
+  const auto count =
+      std::accumulate(allowed.begin(), allowed.end(), uint16_t{0}, std::plus<uint16_t>());
+  if (count * std::ssize(states) > kFewPairs) return false;
   Marks shown{};
-  for (int64_t place = 0, pairs = 0;; ++place) {
-    const void* const next = std::memchr(allowed + place, 1, columns.count - place);
-    if (next == nullptr) break;
-    if ((pairs += std::ssize(states)) > kFewPairs) return false;
-    place = static_cast<const uint8_t*>(next) - allowed;
+  for (int64_t place = 0, left = count; left > 0; ++place, --left) {
+    place = static_cast<const uint8_t*>(std::memchr(&allowed[place], 1, columns.count - place)) -
+            allowed.data();
     shown[place / 64] |= uint64_t{1} << (place % 64);
   }
   for (State& state : states) state.marks = shown;
@@ -326,38 +361,17 @@ bool ScreenSource<T>::mark_shown(Range columns, std::span<State> states) const {
   return true;
 }
 
-template <class T>
-Panels ScreenSource<T>::turned(const Panels& ends, Range columns) {
-  for (int64_t first = 0; first < columns.count; first += kPoints) {
-    std::array<const std::byte*, kPoints> rows;  // NOLINT(*-member-init)
-    for (int64_t i = 0; i < kPoints; ++i) {
-      const int64_t place = std::min(first + i, columns.count - 1);
-      rows[i] = points_.at(cloud_->columns.first + columns.first + place, 0).data;
-    }
-    rows_.loops.turn(rows, byte_centre_, rows_.dimensions, block_.panel_of(first));
-    block_.end_of(first) = ends.end_of(columns.first + first);
-  }
-  return block_;
-}
-
 // Few queries wait for memory, so they try the coarse codes. Where those let many pairs through,
 // they are left alone until `reach` has had time to fall.
 template <class T>
 void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State> states,
                              int64_t done) {
-  const auto block_of = [&](const Panels& all) {
-    return Panels{all.runs, all.panel_of(columns.first)};
-  };
   bool is_marked = mark_shown(columns, states);
   if (!is_marked && codes.coarse && std::ssize(states) <= kRows && done >= coarse_from_) {
-    is_marked = mark(rows_.loops.screen_coarsely, block_of(*codes.coarse), columns, states) <=
-                2 * kFewPairs;
+    is_marked = mark(rows_.loops.screen_coarsely, *codes.coarse, columns, states) <= 2 * kFewPairs;
     if (!is_marked) coarse_from_ = done + 1 + (done / 2);
   }
-  if (!is_marked) {
-    mark(rows_.loops.screen, block_.runs != 0 ? turned(codes.fine, columns) : block_of(codes.fine),
-         columns, states, done == 0);
-  }
+  if (!is_marked) mark(rows_.loops.screen, codes.fine, columns, states, done == 0);
   compare_marked(columns, states);
 }
 
@@ -411,6 +425,7 @@ void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns)
   for (int64_t done = 0, block = 0; done < blocks && !states.empty();
        ++done, block = (block + stride) % blocks) {
     const Range part = columns.piece(block * kBlock, kBlock);
+    next_block_ = columns.first - cloud.columns.first + ((block + stride) % blocks * kBlock);
     if (codes)
       screen(*codes, {part.first - cloud.columns.first, part.count}, states, done);
     else

@@ -64,10 +64,10 @@ class ScreenSource {
   void fetch_marked(Range columns, const State& state) const;
   void mark_nearest(Range columns, std::span<State> strip, const ScreenArgs& args);
   void mark_passing(Range columns, std::span<State> strip, const ScreenArgs& args);
+  ScreenArgs read_block(const Panels& panels, Range columns, std::span<const State> states);
   int64_t mark(ScreenLoop loop, const Panels& panels, Range columns, std::span<State> states,
                bool is_first = false);
   bool mark_shown(Range columns, std::span<State> states) const;
-  Panels turned(const Panels& ends, Range columns);
   void screen(const Codes& codes, Range columns, std::span<State> states, int64_t done);
   void compare_all(Range columns, std::span<State> states, int64_t seen);
 
@@ -85,8 +85,9 @@ class ScreenSource {
   uint8_t* codes_;
   double* highs_;
   Candidate* pools_;
-  /// For CodeForm::kInRows: the codes of one block, and the centre's bytes.
+  /// For CodeForm::kInRows: the codes of one block or their products, and the centre's bytes.
   Panels block_;
+  int32_t* products_;
   int8_t* byte_centre_;
 
   // The rest describes the current cloud.
@@ -95,6 +96,8 @@ class ScreenSource {
   Exact* exact_ = nullptr;
   double centre_length_ = 0;
   bool reads_directly_ = false;
+  /// The first point of the block that is screened next.
+  int64_t next_block_ = 0;
   /// The coarse codes wait until this many blocks are done.
   int64_t coarse_from_ = 0;
 };
