@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.24)
+# Before the project, which would first complain of the compiler.
+if(CMAKE_HOST_WIN32 OR CMAKE_SYSTEM_NAME STREQUAL "Windows")
+  message(FATAL_ERROR "lanefold does not build on Windows. Use WSL, and install it there.")
+endif()
 project(lanefold VERSION 0.1.0 LANGUAGES CXX)
 
 option(LANEFOLD_PYTHON "Build the Python package" OFF)
@@ -98,7 +102,9 @@ set(lanefold_emulated_parts ${lanefold_host_parts} lanefold_emulator lanefold_em
 add_library(lanefold SHARED)
 add_library(lanefold::lanefold ALIAS lanefold)
 target_link_libraries(lanefold PUBLIC lanefold_headers PRIVATE ${lanefold_parts})
-target_link_options(lanefold PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+if(NOT APPLE)
+  target_link_options(lanefold PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
 # Before 1.0, a minor release may change the layout of classes.
 set_target_properties(lanefold PROPERTIES LINKER_LANGUAGE CXX
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

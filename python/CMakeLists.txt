@@ -1,4 +1,5 @@
-find_package(Python 3.10 REQUIRED GLOBAL COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED GLOBAL COMPONENTS Interpreter Development.Module NumPy
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -15,7 +16,7 @@ endif()
 # Builds an importable package in `folder`, whose Python files are links to the sources. `native`
 # lists the module's sources or objects, and further arguments the libraries that hold lanefold.
 function(lanefold_add_package target folder native)
-  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${native})
+  nanobind_add_module(${target} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${native})
   target_link_libraries(${target} PRIVATE ${ARGN} Python::NumPy)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${folder}/lanefold LINKER_LANGUAGE CXX)
@@ -30,14 +31,17 @@ endfunction()
 
 file(GLOB native CONFIGURE_DEPENDS native/*.cc)
 lanefold_add_package(lanefold_python ${CMAKE_CURRENT_BINARY_DIR} "${native}" ${lanefold_parts})
-target_link_options(lanefold_python PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
-# Where pip puts the NVRTC that PyTorch and CuPy bring. The newer kind of tag would hide Python's own
-# search path, and with it the libstdc++ of a conda environment.
-target_link_options(lanefold_python PRIVATE LINKER:--disable-new-dtags)
-# Otherwise CMake pads the built module's search path with empty entries, which mean the current folder.
-set_target_properties(lanefold_python PROPERTIES BUILD_WITH_INSTALL_RPATH ON
-  INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")
+# macOS binds each symbol to the library that it was linked with, and has no CUDA.
+if(NOT APPLE)
+  target_link_options(lanefold_python PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
+  # Where pip puts the NVRTC that PyTorch and CuPy bring. The newer kind of tag would hide Python's own
+  # search path, and with it the libstdc++ of a conda environment.
+  target_link_options(lanefold_python PRIVATE LINKER:--disable-new-dtags)
+  # Otherwise CMake pads the built module's search path with empty entries, which mean the current folder.
+  set_target_properties(lanefold_python PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH "$ORIGIN/../nvidia/cu13/lib;$ORIGIN/../nvidia/cuda_nvrtc/lib")
+endif()
 install(TARGETS lanefold_python LIBRARY DESTINATION lanefold COMPONENT python EXCLUDE_FROM_ALL)
 if(LANEFOLD_EMULATOR)
   lanefold_add_package(lanefold_emulated ${PROJECT_BINARY_DIR}/emulated

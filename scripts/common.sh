@@ -10,3 +10,5 @@ die() {
 has_card() { [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; }
 
 has_nvcc() { command -v nvcc >/dev/null || [[ -x ${CUDA_HOME:-/nonexistent}/bin/nvcc ]]; }
+
+find_conda() { command -v micromamba || command -v mamba || command -v conda || true; }

@@ -31,7 +31,7 @@ class KeptForRun {
 };
 
 nb::handle item(const nb::tuple& tuple, size_t index) {
-  return PyTuple_GET_ITEM(tuple.ptr(), index);
+  return NB_TUPLE_GET_ITEM(tuple.ptr(), index);
 }
 
 nb::list describe(const std::vector<OptionalSpec>& specs) {

@@ -164,7 +164,7 @@ nb::object scalar_if_0d(nb::handle array) {
 Value value_of(nb::handle object, std::string_view op, const AttributeSchema& attribute) {
   const std::string_view name = attribute.name;
   PyObject* const pointer = object.ptr();
-  if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
+  if (PyFloat_Check(pointer)) return PyFloat_AsDouble(pointer);
   if (object.is_none()) return {};
   if (std::string_view text;
       attribute.kind == AttributeSchema::Kind::kOptionalMetric && nb::try_cast(object, text))

@@ -3,7 +3,7 @@
 // outwards.
 #include "graph/bound.h"
 
-#include <cfloat>
+#include <limits>
 #include <numbers>
 
 namespace lanefold::detail::graph {
@@ -190,8 +190,9 @@ class Bounder {
       : formula_(formula),
         to_(to),
         slack_(is_double ? 0x1p-47 : 0x1p-18),
-        tiny_(is_double ? DBL_MIN : FLT_MIN),
-        largest_(is_double ? DBL_MAX : FLT_MAX),
+        tiny_(is_double ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min()),
+        largest_(is_double ? std::numeric_limits<double>::max()
+                           : std::numeric_limits<float>::max()),
         most_quick_exponent_(is_double ? 1022 : 126) {}
 
   void give(Id id, const Interval& x) {

@@ -1,6 +1,6 @@
 #include "graph/fold_kinds.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "lanefold/detail/core/long_sum.h"
 #include "lanefold/detail/expr/reducers.h"
@@ -29,7 +29,9 @@ std::pair<Term, Term> guarded(Term a, Term b, Opcode product, const StepTerms& t
   return {where(keeps, a, 0), where(keeps, b, 0)};
 }
 
-double largest_float(bool is_double) { return is_double ? DBL_MAX : FLT_MAX; }
+double largest_float(bool is_double) {
+  return is_double ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+}
 
 // Infinity, if the sum is NaN, since nothing can change it then.
 Term limit_of_sum(Term sum, Term limit, double largest) {
@@ -208,7 +210,9 @@ class Least : public FoldKind {
   Terms limits(const Terms& total, const Allowance& allowance,
                const OfRow& /*of_row*/) const override {
     const Term score = quick_min(largest_, -total[0]);
-    const Term below = (abs(score) * (largest_ > FLT_MAX ? 0x1p-50 : 0x1p-21)) + (1 / largest_);
+    const Term below =
+        (abs(score) * (largest_ > std::numeric_limits<float>::max() ? 0x1p-50 : 0x1p-21)) +
+        (1 / largest_);
     return {where(total[1] <= allowance.earliest, max(score, -largest_), score - below)};
   }
 
@@ -295,7 +299,8 @@ class Soft : public FoldKind {
     for (const Summand& summand : terms.summands) {
       Term value(unrolled, summand.a);
       if (terms.common != kAbsent) value = times(value, {unrolled, terms.common});
-      const Term size = max(abs(value), is_double_ ? DBL_MIN : FLT_MIN);
+      const Term size = max(abs(value), is_double_ ? std::numeric_limits<double>::min()
+                                                   : std::numeric_limits<float>::min());
       all.push_back(where(value == 0 || of_weight == -HUGE_VAL, -HUGE_VAL,
                           of_weight - (log2(size) / Term(unrolled, rate_))));
     }

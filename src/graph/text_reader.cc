@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "core/message.h"
+#include "core/platform/platform.h"
 
 namespace lanefold::detail::graph {
 namespace {
@@ -47,14 +48,6 @@ constexpr Spelling kSpellings[] = {
 constexpr int64_t kMostSegmentsOfRow = 1024;
 constexpr int64_t kMostSegments = 100'000;
 
-template <class T>
-T number_in(std::string_view text) {
-  T value{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  TextReader::require(error == std::errc() && end == text.end());
-  return value;
-}
-
 }  // namespace
 
 std::string_view spelling_of(Opcode op) {
@@ -79,10 +72,17 @@ std::string_view TextReader::word() {
   return next;
 }
 
-double TextReader::real() { return number_in<double>(word()); }
+double TextReader::real() {
+  const std::optional<double> value = platform::real_in(std::string(word()));
+  require(value.has_value());
+  return value.value_or(0);
+}
 
 int64_t TextReader::integer(int64_t least, int64_t most) {
-  const auto value = number_in<int64_t>(word());
+  const std::string_view text = word();
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), std::to_address(text.end()), value);
+  require(error == std::errc() && end == std::to_address(text.end()));
   require(value >= least && value <= most);
   return value;
 }

@@ -15,7 +15,8 @@ class AllInputs {
   AllInputs(const PlanState& state, Items<const void*> given) : all_(given) {
     const std::span specs(state.inputs);
     if (given.size() >= specs.size() ||
-        std::ranges::any_of(specs.subspan(given.size()), &OptionalSpec::has_value))
+        std::ranges::any_of(specs.subspan(given.size()),
+                            [](const OptionalSpec& spec) { return spec.has_value(); }))
       return;
     std::ranges::copy(given, padded_.begin());
     all_ = std::span(padded_.data(), specs.size());

@@ -48,8 +48,12 @@ struct CCall {
     ASSERT_EQ(create(), LF_OK) << lf_last_error();
     for (DLTensor output; lf_plan_output(plan, outputs.size(), &output) == LF_OK;) {
       EXPECT_EQ(output.data, nullptr);
-      if (output.dtype.code == kDLInt) dtype = DType::kInt64;  // The indices of knn.
-      output.data = results.emplace_back(dtype, Dims(std::span(output.shape, output.ndim))).data;
+      // Indices, the flags of dbscan, and the inertia of kmeans.
+      const DType own = output.dtype.code == kDLInt                                ? DType::kInt64
+                        : output.dtype.code == 6 /* kDLBool */                     ? DType::kBool
+                        : output.dtype.code == kDLFloat && output.dtype.bits == 64 ? DType::kFloat64
+                                                                                   : dtype;
+      output.data = results.emplace_back(own, Dims(std::span(output.shape, output.ndim))).data;
       outputs.push_back(output);
     }
     size_t bytes = 0;

@@ -70,7 +70,7 @@ TEST(Search, AnIndexServesSeveralThreads) {
 // Each change adds or removes two copies of the query, so a search must count an even number.
 TEST(Search, ASearchSeesAllOfAChangeOrNone) {
   const Inputs in({{1, 3}, {2000, 3}});
-  const ConstView twice(in.x1.data, TensorSpec(DType::kFloat32, {2, 3}, {0, 4}));
+  const ConstView twice(in.x1.data, TensorSpec(DType::kFloat32, {2, 3}, {0, 1}));
   for (const SearchMethod method : {SearchMethod::kTree, SearchMethod::kScreen}) {
     Index index(in.x2, {.method = method});
     const Index before = index;

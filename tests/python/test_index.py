@@ -123,7 +123,7 @@ def test_a_newer_or_damaged_pickle_is_refused():
         state | {"format": "1"},
     ]
     for given, message in [
-        (state | {"format": 3}, "has format 3.*upgrade"),
+        (state | {"format": 4}, "has format 4.*upgrade"),
         *((x, "is damaged") for x in damaged),
     ]:
         with pytest.raises(ValueError, match=f"^Index: this pickle {message}"):

@@ -21,6 +21,7 @@ from lanefold._core.prepared import PreparedPoints
 
 # An index is pickled in the lowest format that holds it.
 PICKLE_FORMAT = 3
+_OPTIONS, _POINTS = ("p", "root", "method", "metric"), ("library", "device", "dtype", "shape")
 Fields = dict[str, Any]
 # The bytes of each array, as flat uint8.
 Arrays = dict[str, Any]
@@ -119,13 +120,15 @@ def _points(arrays: Arrays, library: str, device: str, dtype: str, shape: list[i
 
 def stored_in(fields: Fields, arrays: Arrays) -> Stored:
     """Anything in it may be nonsense."""
-    options = {name: fields[name] for name in ("p", "root", "method", "metric")}
+    if unknown := fields.keys() - {*_OPTIONS, *_POINTS, "columns", "next_id", "entries"}:
+        raise ValueError(f"its header has the keys {sorted(unknown)}")
+    options = {name: fields[name] for name in _OPTIONS}
     if isinstance(metric := options["metric"], dict):
         values = tuple(np.array(x, np.float64) for x in metric["values"])
         # With a setting, mahalanobis does not ask again whether its matrix is definite enough.
         settings = [1.0] if metric["description"] == "mahalanobis" else metric["settings"]
         options["metric"] = Metric(metric["description"], values, tuple(settings))
-    points = _points(arrays, *[fields[name] for name in ("library", "device", "dtype", "shape")])
+    points = _points(arrays, *[fields[name] for name in _POINTS])
     columns = tuple(map(str, fields.get("columns", ())))
     ids = arrays["ids"].view(np.int64) if "ids" in arrays else None
     return Stored(points, options, columns, ids, fields.get("next_id", 0))

@@ -1,5 +1,10 @@
-#include <malloc.h>
 #include <sys/mman.h>
+#ifdef __APPLE__
+#include <malloc/malloc.h>
+#include <unistd.h>
+#else
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <fstream>
@@ -21,13 +26,21 @@ bool advise(void* block, size_t bytes, int advice) {
 
 }  // namespace
 
+bool offer_pages(void* block, size_t bytes) { return advise(block, bytes, MADV_FREE); }
+
+#ifdef __APPLE__
+size_t size_of_block(void* block) { return malloc_size(block); }
+
+void prefer_huge_pages(void* /*block*/, size_t /*bytes*/) {}
+
+// macOS makes room by compressing and swapping other memory.
+int64_t free_host_bytes() { return int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
+#else
 size_t size_of_block(void* block) { return malloc_usable_size(block); }
 
 void prefer_huge_pages(void* block, size_t bytes) {
   if (block != nullptr && bytes >= 2 * kHugePage) advise(block, bytes, MADV_HUGEPAGE);
 }
-
-bool offer_pages(void* block, size_t bytes) { return advise(block, bytes, MADV_FREE); }
 
 int64_t free_host_bytes() {
   int64_t kibibytes = 0;
@@ -44,5 +57,6 @@ int64_t free_host_bytes() {
   }
   return bytes;
 }
+#endif
 
 }  // namespace lanefold::detail::platform

@@ -32,6 +32,8 @@ bool offer_pages(void* block, size_t bytes);
 
 /// Empty if the variable is not set.
 std::string_view environment(const char* name);
+/// Whatever the process's locale. macOS has no from_chars for doubles.
+std::optional<double> real_in(const std::string& text);
 /// Has every fork call these, of which any may be null. The result lets a static register them.
 bool on_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 

@@ -1,6 +1,6 @@
 #include "lanefold/detail/ops/kernel_matmul.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "metrics/engine/pair_shapes.h"
 #include "operator/built_in.h"
@@ -15,7 +15,9 @@ enum Input : uint8_t { kRowPoints, kColumnPoints, kValues, kLengthscales };
 void check_lengthscale(std::string_view op, double value, DType dtype) {
   if (!(value > 0 && value < HUGE_VAL))
     fail<ValueError>(op, "lengthscale must be finite and above 0, got ", value);
-  if (dtype == DType::kFloat64 ? value < DBL_MIN : value < FLT_MIN || value > FLT_MAX)
+  if (dtype == DType::kFloat64
+          ? value < std::numeric_limits<double>::min()
+          : value < std::numeric_limits<float>::min() || value > std::numeric_limits<float>::max())
     fail<ValueError>(op, "lengthscale must be a normal number of ", compute_dtype(dtype), ", got ",
                      value);
 }

@@ -33,7 +33,7 @@ void check_nearest(const Call& call) {
   const int64_t k = call.attribute<int64_t>("k");
   if (max_distance_of(call)) check_limit(call, "max_distance");
   const bool has_clouds = std::any_of(call.inputs.begin() + 2, call.inputs.end(),
-                                      std::mem_fn(&OptionalSpec::has_value));
+                                      [](const OptionalSpec& spec) { return spec.has_value(); });
   if (max_distance_of(call) || has_clouds || is_filtered(call.input(1))) {
     if (k < 0) fail<ValueError>(call.name, "k must be 0 or more, got ", k);
     return;

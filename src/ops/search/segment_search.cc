@@ -48,7 +48,7 @@ class SegmentConsumer : public Consumer {
       auto& [neighbours, count] = rows.after[query.number];
       neighbours.resize(before.neighbours.size() + own.size());
       std::ranges::merge(before.neighbours, own, neighbours.begin(), std::less());
-      neighbours.resize(std::min(std::ssize(neighbours), query.places));
+      neighbours.resize(std::min<int64_t>(std::ssize(neighbours), query.places));
       query.counted = count = before.count + query.counted;
       query.entries = neighbours.data();
       query.size = query.k = std::ssize(neighbours);

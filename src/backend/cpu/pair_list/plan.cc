@@ -1,6 +1,6 @@
 // A list of pairs is one search that keeps them, of the points among themselves or among their
 // periodic images, and then one pass that writes.
-#include <cfloat>
+#include <limits>
 #include <numeric>
 
 #include "backend/cpu/backend.h"
@@ -17,7 +17,8 @@ using spatial::Images;
 double reach_of(const PairList& list) {
   if (list.dtype == DType::kFloat64 || std::isinf(list.limit)) return list.limit;
   const auto limit = static_cast<float>(list.limit);
-  const double next = std::nextafter(limit, limit < FLT_MAX ? INFINITY : limit);
+  const double next =
+      std::nextafter(limit, limit < std::numeric_limits<float>::max() ? INFINITY : limit);
   return std::max(std::nextafter((limit + next) / 2, 0.0), list.limit);
 }
 

@@ -22,7 +22,7 @@ class FilledSource {
   void feed(QueryGroup& group, const Cloud& /*cloud*/, Range columns) {
     std::vector<const std::byte*> filled;
     for (std::span<Query> left = group.queries(); !left.empty();) {
-      const std::span<Query> queries = left.first(std::min(room_, std::ssize(left)));
+      const std::span<Query> queries = left.first(std::min<int64_t>(room_, std::ssize(left)));
       left = left.subspan(queries.size());
       for (int64_t i = 0; i < std::ssize(queries); ++i) fill(Search::kQueries, queries[i].row, i);
       for (int64_t done = 0; done < columns.count; done += room_) {

@@ -7,7 +7,7 @@
 // their rounding.
 #include "backend/cpu/search/postings_source.h"
 
-#include <cfloat>
+#include <limits>
 
 #include "backend/cpu/search/offer_all.h"
 
@@ -172,11 +172,11 @@ void PostingsSource<T>::offer(Query& query, int32_t column) {
 template <class T>
 void PostingsSource<T>::offer_best(Query& query, std::span<Term> terms) {
   for (Term& term : terms) term.at = term.first;
-  while (gather(terms, FLT_MIN)) {
+  while (gather(terms, std::numeric_limits<float>::min())) {
   }
   std::span candidates(candidates_, std::exchange(listed_, 0));
   const auto keep_best = [&](int64_t count) {
-    count = std::min(count, std::ssize(candidates));
+    count = std::min<int64_t>(count, std::ssize(candidates));
     std::ranges::nth_element(candidates, candidates.begin() + count, std::greater(),
                              &Candidate::product);
     candidates = candidates.first(count);
@@ -204,7 +204,7 @@ void PostingsSource<T>::offer_passing(Query& query) {
          terms = terms.first(terms.size() - 1))
       rest = terms.back().rest;
     const auto cut = static_cast<float>((needed - rest) * (1 - 0x1p-20));
-    if (!gather(terms, std::max(cut, FLT_MIN))) return;
+    if (!gather(terms, std::max(cut, std::numeric_limits<float>::min()))) return;
     const std::span candidates(candidates_, std::exchange(listed_, 0));
     prefetch(candidates);
     for (const auto [product, column] : candidates) {

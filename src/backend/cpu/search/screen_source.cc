@@ -315,7 +315,7 @@ int64_t ScreenSource<T>::mark(ScreenLoop loop, const Panels& panels, Range colum
   int64_t marked = 0;
   for (int64_t first = 0; first < std::ssize(states); first += kRows) {
     const std::span<State> strip =
-        states.subspan(first, std::min(kRows, std::ssize(states) - first));
+        states.subspan(first, std::min<int64_t>(kRows, std::ssize(states) - first));
     args.row_count = std::ssize(strip);
     for (State& state : strip) state.marks = {};
     std::ranges::transform(strip, tests.begin(), &State::test);

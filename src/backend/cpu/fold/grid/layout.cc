@@ -1,6 +1,6 @@
 #include "backend/cpu/fold/grid/layout.h"
 
-#include <cfloat>
+#include <limits>
 
 namespace lanefold::detail::cpu {
 namespace {
@@ -172,7 +172,7 @@ std::optional<GridLayout> lay_out_grid(const FoldJob& job, const GridPoints<T>& 
   const auto is_small = [&](const GridLayout& layout) {
     return layout.axes.nodes() < 4 * points.ranges[kRowSide].count;
   };
-  constexpr Extent kAll{-DBL_MAX, DBL_MAX};
+  constexpr Extent kAll{-std::numeric_limits<double>::max(), std::numeric_limits<double>::max()};
   std::optional<GridLayout> best = planner.layout({kAll, kAll, kAll}, tree);
   if (best && is_small(*best)) return best;
   // Looking for clusters takes about as long as the tree does for rows that keep little.
