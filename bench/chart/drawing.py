@@ -63,6 +63,6 @@ def draw(path: Path, jobs: Sequence[Job], machine: str) -> None:
         for row, job in enumerate(jobs):
             _bar(panel, row, job)
         figure.suptitle("lanefold's speed over the fastest other library's", weight="bold")
-        note = f"Log scale; float32. {machine}."
+        note = f"Log scale; float32 but for atoms. {machine}."
         figure.supxlabel(note, color=NOTE_COLOUR, fontsize=7.5)
         figure.savefig(path, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import lanefold as lf
 
@@ -30,6 +31,20 @@ def _nearest(method: Any, x1: Array, x2: Array, pairs: Array) -> Any:
     return lf.knn(x1, x2, min(8, len(x2)), method=method).distances
 
 
+def _reach(x: Array) -> float:
+    return 0.5 * float(np.sqrt(x.shape[1]))
+
+
+def _changed(x1: Array, x2: Array, pairs: Array) -> Any:
+    index = lf.Index(x2)
+    index.remove(index.add(x2[:9])[1:])
+    return index.knn(x1, min(8, len(x2))).distances
+
+
+def _sparse(x1: Array, x2: Array, pairs: Array) -> Any:
+    return lf.knn(*(csr_array(x * (x > 1.5)) for x in (x1, x2)), min(8, len(x2))).distances
+
+
 def _product(method: Any, x1: Array, x2: Array, pairs: Array) -> Any:
     return lf.kernel_matmul(x1, x2, x2[:, 0], lengthscale=30, method=method)
 
@@ -39,6 +54,10 @@ CALLS: dict[str, Call] = {
     "Python metric": partial(_matrix, _capped),
     **{f"{name} gradients": partial(_gradient, name) for name in ("cosine", "canberra")},
     **{f"knn {name}": partial(_nearest, name) for name in ("auto", "brute", "tree", "screen")},
+    "count_within": lambda x1, x2, pairs: lf.count_within(x1, x2, _reach(x1)) * 1.0,
+    "radius": lambda x1, x2, pairs: np.diff(lf.radius(x1, x2, _reach(x1)).starts) * 1.0,
+    "knn of a changed Index": _changed,
+    "knn of sparse rows": _sparse,
     "softmin": lambda x1, x2, pairs: lf.softmin(x1, x2),
     "softmin gradients": lambda x1, x2, pairs: lf.softmin_backward(pairs[:, 0], x1, x2)[0],
     **{f"kernel_matmul {name}": partial(_product, name) for name in ("auto", "brute")},
