@@ -2,7 +2,9 @@
 
 #include <numeric>
 
+#include "backend/cpu/clusters/centre_scan.h"
 #include "backend/cpu/clusters/point_set.h"
+#include "backend/cpu/pairwise/tiling.h"
 
 namespace lanefold::detail::cpu {
 
@@ -51,8 +53,13 @@ Assignment<T>::Assignment(const ClusterRun& run, int64_t centres)
       loops_(screen_loops<T>(run.backend.machine().target)),
       centres_(centres),
       features_(run.features()),
+      // Rounding long integers would break the bounds, and a method that is given is kept to.
+      scan_cycles_(run.search.keeps_integers || run.search.method != SearchMethod::kAuto
+                       ? INT64_MAX
+                       : saturating_mul(centres, features_ + 2) /
+                             lanes_of(kDTypeOf<T>, run.backend.machine().target)),
       // With many features a few centres are often almost equally near.
-      width_(run.features() > 16 ? std::clamp<int64_t>(centres / 32, 0, 4) : 0),
+      width_(run.features() > 16 && !scans() ? std::clamp<int64_t>(centres / 32, 0, 4) : 0),
       // A screen costs far less for each centre, but a few dozen times that for each point.
       measured_(std::min(centres - 1, screens() ? 4 : 4 + (centres / 24))),
       screened_(screens() ? round_up(centres / 5, 16) : measured_),
@@ -104,6 +111,15 @@ template <class T>
           low_of(std::min(root, std::sqrt(std::numeric_limits<T>::max())))};
 }
 
+// For a scan that costs less than tightening a bound would. There are no rivals then.
+template <class T>
+[[gnu::always_inline]] inline auto Assignment<T>::loosen(int64_t point) -> Doubt {
+  auto& [high, rest] = bounds_[point];
+  high += moves_[labels[point]];
+  rest -= moves_[movers_[0]];
+  return rest > high ? Doubt::kNone : Doubt::kAll;
+}
+
 template <class T>
 auto Assignment<T>::settle(int64_t point, T* buffer) -> Doubt {
   int32_t& label = labels[point];
@@ -119,8 +135,7 @@ auto Assignment<T>::settle(int64_t point, T* buffer) -> Doubt {
     return Doubt::kNone;
   }
   if (!(rest > moves_[movers_[screened_]])) return Doubt::kAll;
-  const T* const values =
-      reader_.read(bytes_of(run_.args.inputs[0]) + (point * run_.points().byte_strides[0]), buffer);
+  const T* const values = read(point, buffer);
   Bounds own = bounds_of(squares_to(values, label));
   for (Rival& rival : rivals) {
     if (rival.low > own.high) continue;
@@ -149,6 +164,33 @@ auto Assignment<T>::settle(int64_t point, T* buffer) -> Doubt {
   }
   rest = std::min(rest - moves_[movers_[seen]], bounds_of(least).rest);
   return rest > high ? Doubt::kNone : Doubt::kAll;
+}
+
+template <class T>
+void Assignment<T>::scan_centres(Range points, std::vector<Doubt>& doubts) {
+  constexpr int64_t kPoints = CentreScan<T>::kPoints;
+  const CentreLoop<T> loop = centre_loop<T>(run_.backend.machine().target);
+  std::vector<T> buffers(2 * kPoints * features_);
+  CentreScan<T> scan{values_, centres_, features_, buffers.data() + (kPoints * features_)};
+  std::array<int64_t, kPoints> listed{};
+  for (int64_t next = points.first; next < points.end();) {
+    int64_t count = 0;
+    for (; next < points.end() && count < kPoints; ++next) {
+      listed[count] = next;
+      count += doubts[next] == Doubt::kAll ? 1 : 0;
+    }
+    if (count == 0) return;
+    for (int64_t i = 0; i < kPoints; ++i)
+      scan.points[i] =
+          i < count ? read(listed[i], buffers.data() + (i * features_)) : scan.points[0];
+    loop(scan);
+    for (int64_t i = 0; i < count; ++i) {
+      const Bounds found{bounds_of(scan.least[i]).high, bounds_of(scan.second[i]).rest};
+      labels[listed[i]] = static_cast<int32_t>(scan.nearest[i]);
+      bounds_[listed[i]] = found;
+      doubts[listed[i]] = found.rest > found.high ? Doubt::kNone : Doubt::kAll;
+    }
+  }
 }
 
 template <class T>
@@ -186,9 +228,13 @@ void Assignment<T>::update(const ConstView& stored, const T* values,
     run_.in_pieces(run_.rows(), 16 + features_, [&](Range points) {
       std::vector<T> buffer(features_);
       for (int64_t point = points.first; point < points.end(); ++point)
-        doubts[point] = settle(point, buffer.data());
+        doubts[point] = scan_cycles_ < 200 ? loosen(point) : settle(point, buffer.data());
     });
-    screen_movers(stored, doubts);
+    if (screens()) screen_movers(stored, doubts);
+  }
+  if (scans()) {
+    run_.in_pieces(run_.rows(), 16 + features_ + (scan_cycles_ / 2),
+                   [&](Range points) { scan_centres(points, doubts); });
   }
   const std::vector<int32_t> points =
       places_where(doubts, [](Doubt doubt) { return doubt == Doubt::kAll; });

@@ -3,7 +3,8 @@
 // A point keeps bounds on its true distances: from above to its own centre, and from below to a few
 // rivals and to all the rest. A centre's move loosens them by its length. Quick sums tighten those
 // that no longer decide. A point that is then in doubt only because of the centres that moved most
-// is screened against those, and only the others are searched for among all.
+// is screened against those, and only the others are searched for among all. If the centres are
+// few, quick sums to all of them come before that search, which then has only the near ties.
 #pragma once
 
 #include "backend/cpu/clusters/run.h"
@@ -35,12 +36,20 @@ class Assignment {
   class MoverCheck;
 
   bool screens() const {
-    return centres_ >= 128 && features_ > 16 && features_ <= spatial::kMostCodedFeatures;
+    return !scans() && centres_ >= 128 && features_ > 16 &&
+           features_ <= spatial::kMostCodedFeatures;
+  }
+  bool scans() const { return scan_cycles_ < 700; }
+  const T* read(int64_t point, T* buffer) const {
+    return reader_.read(bytes_of(run_.args.inputs[0]) + (point * run_.points().byte_strides[0]),
+                        buffer);
   }
   void keep(Query& query);
   double low_of(double distance) const;
   bool is_listed(int64_t point, int32_t centre) const;
+  Doubt loosen(int64_t point);
   Doubt settle(int64_t point, T* buffer);
+  void scan_centres(Range points, std::vector<Doubt>& doubts);
   void screen_movers(const ConstView& stored, std::vector<Doubt>& doubts);
   T squares_to(const T* point, int32_t centre) const;
   Bounds bounds_of(T squares) const;
@@ -50,6 +59,8 @@ class Assignment {
   ScreenLoops<T> loops_;
   int64_t centres_;
   int64_t features_;
+  /// For one point to meet all centres.
+  int64_t scan_cycles_;
   int64_t width_;
   /// How many of the centres that moved most are measured one by one, and how many are screened.
   int64_t measured_;

@@ -117,11 +117,33 @@ class Lloyd {
            (real_of(run_.rows()) * real_of(std::max<int64_t>(features_, 1)));
   }
 
+  // Four rows at a time, so that a sum need not wait for the last row's.
+  void add_up(int32_t first, std::span<const int32_t> rows, bool is_weighted, T* buffers,
+              double* __restrict sums) const {
+    constexpr size_t kAhead = 8;
+    const int64_t fetched = std::min<int64_t>(features_ * sizeof(T), 8 * kCacheLine);
+    const T* const origin = reader_.read(address_of(first), buffers + (4 * features_));
+    for (size_t at = 0; at < rows.size(); at += 4) {
+      std::array<const T*, 4> points = {origin, origin, origin, origin};
+      std::array<double, 4> weights{};
+      for (size_t i = 0; i < 4 && at + i < rows.size(); ++i) {
+        const std::byte* const ahead = address_of(rows[std::min(at + i + kAhead, rows.size() - 1)]);
+        for (int64_t line = 0; line < fetched; line += kCacheLine) __builtin_prefetch(ahead + line);
+        points[i] = reader_.read(address_of(rows[at + i]), buffers + (i * features_));
+        weights[i] = is_weighted ? weight_of(rows[at + i]) : 1;
+      }
+      for (int64_t k = 0; k < features_; ++k) {
+        const auto term = [&](size_t i) { return weights[i] * (double{points[i][k]} - origin[k]); };
+        sums[k] += (term(0) + term(1)) + (term(2) + term(3));
+      }
+      sums[features_] += (weights[0] + weights[1]) + (weights[2] + weights[3]);
+    }
+  }
+
   // Sums are taken from a centre's first point, so that equal points are their own mean.
   void find_means(const std::vector<int32_t>& sorted, const std::vector<Piece>& wholes,
                   bool is_weighted, auto take) const {
     constexpr int64_t kPiece = 1024;
-    constexpr size_t kAhead = 4;
     std::vector<std::pair<int32_t, Range>> pieces;
     for (const auto& [centre, places] : wholes) {
       for (int64_t done = 0; done < places.count; done += kPiece)
@@ -132,18 +154,11 @@ class Lloyd {
     std::vector<double> sums(pieces.size() * width);
     const int64_t cycles = std::ssize(sorted) / (std::ssize(pieces) + 1) * (8 + features_);
     run_.in_pieces(std::ssize(pieces), 1 + cycles, [&](Range some) {
-      std::vector<T> buffers(2 * features_);
+      std::vector<T> buffers(5 * features_);
       for (int64_t piece = some.first; piece < some.end(); ++piece) {
         const auto& [first, places] = pieces[piece];
-        const T* const origin = reader_.read(address_of(first), buffers.data());
-        double* const own = &sums[piece * width];
-        for (auto at = static_cast<size_t>(places.first); std::cmp_less(at, places.end()); ++at) {
-          __builtin_prefetch(address_of(sorted[std::min(at + kAhead, sorted.size() - 1)]));
-          const T* const point = reader_.read(address_of(sorted[at]), buffers.data() + features_);
-          const double weight = is_weighted ? weight_of(sorted[at]) : 1;
-          for (int64_t i = 0; i < features_; ++i) own[i] += weight * (double{point[i]} - origin[i]);
-          own[features_] += weight;
-        }
+        add_up(first, std::span(sorted).subspan(places.first, places.count), is_weighted,
+               buffers.data(), &sums[piece * width]);
       }
     });
     std::vector<T> mean(features_);

@@ -26,6 +26,7 @@ HWY_INLINE uint32_t bits_of([[maybe_unused]] D d, hn::Mask<D> mask) {
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE
 
+#include "backend/cpu/clusters/centre_loop-inl.h"
 #include "backend/cpu/search/bit_loops-inl.h"
 #include "backend/cpu/search/byte_rows-inl.h"
 #include "backend/cpu/search/deal_loop-inl.h"

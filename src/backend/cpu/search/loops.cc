@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/clusters/centre_scan.h"
 #include "backend/cpu/sampling/buckets.h"
 #include "core/arithmetic.h"
 #include "core/platform/platform.h"
@@ -55,6 +56,11 @@ BucketLoops<T> bucket_loops(Norm norm, int64_t dimensions, CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, BucketWalk<T, Norm::kSquares, 0>);
 }
 
+template <class T>
+CentreLoop<T> centre_loop(CpuTarget target) {
+  return LANEFOLD_KERNEL_FOR(target, CentreScanning<T>);
+}
+
 template <class U>
 DealLoops<U> deal_loops(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, Dealing<U>);
@@ -82,6 +88,8 @@ template TreeLoops<float> tree_loops(const Embedding&, CpuTarget);
 template TreeLoops<double> tree_loops(const Embedding&, CpuTarget);
 template BucketLoops<float> bucket_loops(Norm, int64_t, CpuTarget);
 template BucketLoops<double> bucket_loops(Norm, int64_t, CpuTarget);
+template CentreLoop<float> centre_loop(CpuTarget);
+template CentreLoop<double> centre_loop(CpuTarget);
 template DealLoops<float> deal_loops(CpuTarget);
 template DealLoops<double> deal_loops(CpuTarget);
 template RankLoop<float> rank_loop(CpuTarget);
