@@ -46,7 +46,7 @@ def picture(points: Any, labels: Any) -> Any:
 def main(path: Path, count: int = 1_000_000) -> list[float]:
     """Returns each method's agreement with the shapes, which is 1 at best."""
     points, truth = scene(count)
-    estimators = [
+    estimators: list[Any] = [
         KMeans(SHAPES, random_state=0),
         DBSCAN(4 / count**0.5, min_samples=30),
         HDBSCAN(count // 50, min_samples=10),

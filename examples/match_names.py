@@ -1,4 +1,4 @@
-"""Finds the function that each misspelt name stands for, from a sparse matrix of groups of letters."""
+"""Finds the function that each misspelt name stands for, from a sparse matrix of its letters."""
 
 from time import perf_counter
 
@@ -12,7 +12,7 @@ import lanefold as lf
 def misspelt(name: str, generator: np.random.Generator) -> str:
     """With a letter dropped, doubled, or swapped with the next."""
     at = generator.integers(len(name) - 1)
-    first, second = name[at : at + 2]
+    first, second = name[at], name[at + 1]
     typed = [second, first + first + second, second + first][generator.integers(3)]
     return name[:at] + typed + name[at + 2 :]
 

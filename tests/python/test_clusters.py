@@ -170,7 +170,7 @@ def test_each_step_moves_to_the_means_of_exact_labels(rng, features, count, kind
     before = start = np.unique(x[:count], axis=0)
     for steps in range(1, 9):
         found = lf.kmeans(x, start, iterations=steps, weights=weights, method=method)
-        distances, labels = lf.knn(x, found.centres, 1)
+        _, labels = lf.knn(x, found.centres, 1)
         np.testing.assert_array_equal(found.labels, labels[:, 0])
         each = np.ones(len(x)) if weights is None else weights
         squares = ((x.astype(np.longdouble) - found.centres[found.labels]) ** 2).sum(1)

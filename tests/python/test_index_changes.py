@@ -1,4 +1,4 @@
-"""An Index that changes, and searches under a filter, against brute force on the rows that count."""
+"""An Index that changes, and searches under a filter, against brute force on the rows left."""
 
 import pickle
 import threading
@@ -75,7 +75,8 @@ def test_any_history(tmp_path, name, kind):
         if action == "add":
             more = min(rng.choice([0, 1, 9, 70, 400]), len(pool) - count)
             added = index.add(pool[count : count + more])
-            assert added.tolist() == list(range(count, count := count + more))
+            assert added.tolist() == list(range(count, count + more))
+            count += more
             ids = np.concatenate([ids, added])
         elif action == "remove":
             gone = rng.random(len(ids)) < rng.choice(

@@ -273,7 +273,8 @@ class Index:
         if (
             type(x1) is ndarray
             and x1.ndim > 1
-            and lengths is offsets is progress is None
+            and lengths is offsets is None
+            and progress is None
             and not is_compiling()
         ):
             try:

@@ -85,7 +85,7 @@ def save(path: Any, is_mapped: bool, contents: Callable[[Any], tuple[Fields, Arr
 
 
 def _mapped(descriptor: int) -> Any:
-    """A map that may be written would count as memory. But PyTorch warns of an array that may not."""
+    """A writable map would count as memory. But PyTorch warns of an array that is read-only."""
     data = np.frombuffer(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), np.uint8)
     interface = data.__array_interface__ | {"data": (data.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=data))

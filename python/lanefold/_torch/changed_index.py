@@ -14,14 +14,14 @@ from lanefold._core.prepared import PreparedPoints
 def measured_again(
     x1: Any, found: Any, prepared: PreparedPoints, measure: Callable[..., Any]
 ) -> Any:
-    """The distances of a search of the detached queries, with their derivatives if any are wanted."""
+    """The distances of a search of the detached queries, with derivatives if any are wanted."""
     distances, indices, *starts = found
     is_wanted = (x1.requires_grad and torch.is_grad_enabled()) or torch_compat.may_have_tangents()
     if not is_wanted or len(prepared.points) == 0:
         return distances
     ids, places = np.unique(np.array(indices.tolist(), np.int64).ravel(), return_inverse=True)
     is_found, rows = indices >= 0, x1.flatten(0, -2)
-    shown = prepared.among("Index", ids[ids >= 0]).rows(np.count_nonzero(ids >= 0))
+    shown = prepared.among("Index", ids[ids >= 0]).rows(int((ids >= 0).sum()))
     points = torch.as_tensor(shown)[
         torch.as_tensor(places - np.count_nonzero(ids < 0))[is_found.ravel()]
     ]

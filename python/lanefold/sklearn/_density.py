@@ -148,9 +148,8 @@ class KernelDensity(BaseEstimator):
         queries = checked_points(self, X, False, dtype=np.float64, accept_sparse=False)
         points, bandwidth = self._points.astype(np.float64, copy=False), float(self.bandwidth_)
         if self.kernel in _EXPONENTS and self._norm() == 2:
-            sums = lf.kernel_matmul(
-                queries, points, self._weights, self.kernel, lengthscale=bandwidth
-            )
+            kernel: Any = self.kernel
+            sums = lf.kernel_matmul(queries, points, self._weights, kernel, lengthscale=bandwidth)
             found = np.log(sums)
             if (is_far := sums < _LEAST_SUM).any():
                 found[is_far] = self._log_sums(queries[is_far], points)

@@ -70,7 +70,9 @@ class DBSCAN(_Clusterer):
             fitted = theirs.DBSCAN(**self.get_params()).fit(
                 safe_to_read("DBSCAN", X), None, sample_weight
             )
-            vars(self).update({name: x for name, x in vars(fitted).items() if name.endswith("_")})
+            self.__dict__.update(
+                {name: x for name, x in vars(fitted).items() if name.endswith("_")}
+            )
             return self
         points = checked_points(self, X)
         self.labels_, is_core = lf.dbscan(
@@ -176,7 +178,7 @@ class HDBSCAN(_Clusterer):
             points = points[self.labels_ == 0]
         metric = metric_for("HDBSCAN", self.metric, None, self.metric_params, points.shape[1])
         measured = among_themselves(points, self.metric)
-        # scikit-learn's trees divide only the distances by alpha, and its brute force the cores too.
+        # scikit-learn's trees divide only the distances by alpha, its brute force the cores too.
         spares_cores = self.algorithm != "brute" and self.metric in BallTree.valid_metrics
         options = {"metric": metric, "core_scale": self.alpha if spares_cores else 1}
         samples = self._min_samples_of(points.shape[0])

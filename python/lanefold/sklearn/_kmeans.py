@@ -139,7 +139,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _lloyd(self, points: Any, centres: Any, weights: Any) -> Any:
         """The centres, labels, inertia and steps."""
-        options = {"iterations": self.max_iter, "tolerance": self.tol}
+        options: dict[str, Any] = {"iterations": self.max_iter, "tolerance": self.tol}
         if is_lazy(points) or sparse.issparse(points):
             return kmeans_by_steps(points, centres, weights, **options)
         progress = True if self.verbose else None

@@ -51,8 +51,8 @@ class _Search(BaseEstimator):
         names = "algorithm", "leaf_size", "metric", "p", "metric_params", "n_jobs"
         self._theirs = neighbors.NearestNeighbors(**{x: getattr(self, x) for x in names}).fit(X)
         learned = vars(self._theirs).items()
-        vars(self).update({name: x for name, x in learned if name[-1] == "_" and name[0] != "_"})
-        self._n_features_out = self.n_samples_fit_
+        self.__dict__.update({name: x for name, x in learned if name[-1] == "_" and name[0] != "_"})
+        self._n_features_out = self._theirs.n_samples_fit_
 
     def fit(self: _Self, X: Any, y: Any = None) -> _Self:
         """Prepares a copy of the rows of `X`, or those of a fitted search. `y` is ignored."""
@@ -65,7 +65,7 @@ class _Search(BaseEstimator):
         if isinstance(X, _Search):
             check_is_fitted(X)
             X = X._fitted_points() if X._theirs is None else X._theirs
-        vars(self).pop("_theirs", None)
+        self.__dict__.pop("_theirs", None)
         is_fitted = isinstance(X, (BaseEstimator, neighbors.KDTree, neighbors.BallTree))
         if is_fitted or self.metric == "precomputed":
             self._fit_theirs(X)

@@ -9,9 +9,8 @@ from lanefold import _native
 from lanefold._core.arrays.kinds import is_sparse
 from lanefold._core.arrays.library import Library
 
-OPERATORS = frozenset(
-    "Index cdist count_within dbscan knn nearest pairs radius radius_starts spanning_tree".split()
-)
+OPERATORS = {"cdist", "knn", "nearest", "radius", "radius_starts", "count_within", "Index"}
+OPERATORS |= {"pairs", "dbscan", "spanning_tree"}
 _POINTS = ("x1", "x2", "x", "points")
 
 
