@@ -81,8 +81,9 @@ double TextReader::real() {
 int64_t TextReader::integer(int64_t least, int64_t most) {
   const std::string_view text = word();
   int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), std::to_address(text.end()), value);
-  require(error == std::errc() && end == std::to_address(text.end()));
+  const char* const end = std::to_address(text.end());
+  const auto [last, error] = std::from_chars(std::to_address(text.begin()), end, value);
+  require(error == std::errc() && last == end);
   require(value >= least && value <= most);
   return value;
 }
