@@ -1,6 +1,7 @@
 #include "lanefold/c_api.h"
 
 #include <cstdio>
+#include <cstring>
 
 #include "core/message.h"
 #include "core/tensor/dlpack.h"
@@ -333,7 +334,7 @@ void lf_sparse_destroy(DLTensor* rows) {
   // Those of an index are its own.
   if (stood_for(*rows)->points.spec.index->prepared) return;
   delete stood_for(*rows);
-  *rows = {};
+  std::memset(rows, 0, sizeof *rows);
 }
 
 void lf_index_destroy(lf_index* index) { delete index; }

@@ -69,7 +69,8 @@ std::span<std::byte> KeptPairs::refill(int64_t least_bytes, int64_t pairs, int64
     const int64_t size = std::max(bytes, held_bytes_ < kMostChunk ? 0 : kLargeBlock);
     auto* const block = static_cast<std::byte*>(acquire_block(size));
     if (block == nullptr) return stop();
-    blocks_.emplace_back(block, release_block);
+    // Owned first, since the list may fail to grow.
+    blocks_.push_back({block, release_block});  // NOLINT(modernize-use-emplace)
     unused_ = {block, static_cast<size_t>(size)};
   }
   held_bytes_ += bytes;

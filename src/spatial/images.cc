@@ -235,7 +235,7 @@ Images::Images(std::vector<double> points, int64_t width, std::span<const Period
       CloudImager imager(*this, cloud, reach);
       for (const int64_t end = row + cloud.points; row < end; ++row) {
         imager.add_point(row);
-        if (row % 256 == 0) note_work(0, 256 * 1024);
+        if (row % 256 == 0) note_work(0, 1 << 18);
       }
       shifts_fit = shifts_fit && imager.shifts_fit();
     }

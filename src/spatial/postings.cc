@@ -1,6 +1,7 @@
 #include "spatial/postings.h"
 
 #include <bit>
+#include <utility>
 
 #include "core/radix_sort.h"
 

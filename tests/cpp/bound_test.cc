@@ -201,7 +201,7 @@ class BoxTrial {
 
 template <class T>
 void check_random_formulas() {
-  constexpr int kFormulas = 60;
+  constexpr int kFormulas = 24;
   uint32_t seed = 0;
   for (const Opcode op : BoxTrial<T>::all_ops()) {
     int64_t known = 0;

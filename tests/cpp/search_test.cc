@@ -95,14 +95,15 @@ TEST(Search, ASearchSeesAllOfAChangeOrNone) {
 }
 
 TEST(Search, PairsAndSamplesAreTheSameOnAnyNumberOfThreads) {
-  const Inputs in({{6, 3000, 3}, {9000, 3}});
+  const Inputs in({{1, 3}, {9000, 3}});
+  const Inputs clouds({{6, 3000, 3}, {1, 3}});
   constexpr double kCell[] = {2, 0, 0, 1, 2, 0, 0, 0, 2};
   const auto results_on = [&](int threads) {
     const int before = get_num_threads();
     set_num_threads(threads);
     const Pairs found = pairs(in.x2, 0.2, "j", {.cell = ConstView(kCell, {3, 3})});
     const std::array results = {indices_of(found.j.value()),
-                                indices_of(farthest_points(in.x1, 100).index),
+                                indices_of(farthest_points(clouds.x1, 100).index),
                                 indices_of(farthest_points(in.x2, 100).index)};
     set_num_threads(before);
     return results;

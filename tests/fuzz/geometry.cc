@@ -195,8 +195,8 @@ class Geometry : MetricCalls {
     std::vector<Real> places = {0};
     int64_t most = 0;
     for (size_t cloud = 0; cloud < starts.size(); ++cloud) {
-      const auto first = static_cast<int64_t>(is_damaged_ ? 0 : ends_[cloud]);
-      const auto end = static_cast<int64_t>(is_damaged_ ? rows_ / 4 : ends_[cloud + 1]);
+      const int64_t first = is_damaged_ ? 0 : static_cast<int64_t>(ends_[cloud]);
+      const int64_t end = is_damaged_ ? rows_ / 4 : static_cast<int64_t>(ends_[cloud + 1]);
       const int64_t k = choices_.below(end - first + 1);
       const int64_t start = k > 0 ? choices_.below(end - first) : 0;
       sample(first, end, k, start, wanted);

@@ -116,7 +116,7 @@ class SparseCalls : MetricCalls {
   void check_index(const std::vector<Real>& distances) {
     std::vector<int64_t> shown;
     const OwnedIndex index = changed_index(shown);
-    DLTensor points{};
+    DLTensor points = sparse_;
     lf_attribute metric{};
     lf_index_operands(index.get(), &points, &metric);
     const int64_t k = choices_.between(1, 9);
@@ -141,7 +141,7 @@ class SparseCalls : MetricCalls {
   int64_t rows_;
   int64_t features_;
   std::vector<Real> dense_;
-  DLTensor sparse_{};
+  DLTensor sparse_ = Operand{to_dlpack(type_), {}}.tensor();
 };
 
 }  // namespace

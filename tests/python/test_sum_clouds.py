@@ -47,6 +47,7 @@ def energy(u, v):
     return 1 / np.sqrt(np.mean((u - v) ** 2, axis=-1) + 1)
 
 
+@pytest.mark.sampled
 @every_reducer
 @short_and_long
 @padded_and_packed

@@ -69,9 +69,10 @@ std::shared_ptr<std::byte> CpuBackend::allocate(int64_t bytes) const {
 }
 
 std::shared_ptr<std::byte> CpuBackend::scratch(int64_t bytes) const {
-  const std::shared_ptr<std::byte> memory = allocate(saturating_add(bytes, kCacheLine));
+  std::shared_ptr<std::byte> memory = allocate(saturating_add(bytes, kCacheLine));
   if (memory == nullptr) fail<MemoryError>(op_, "cannot allocate ", bytes, " bytes for the search");
-  return {memory, memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine)};
+  std::byte* const first = memory.get() + (-reinterpret_cast<uintptr_t>(memory.get()) % kCacheLine);
+  return {std::move(memory), first};
 }
 
 bool CpuBackend::has_room(int64_t bytes) const {
