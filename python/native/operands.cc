@@ -45,7 +45,8 @@ std::optional<DType> dtype_of(PyArrayObject* array) {
     case NPY_CDOUBLE:
       return DType::kComplex128;
     default:
-      if (std::string_view(PyArray_DESCR(array)->typeobj->tp_name) == "ml_dtypes.bfloat16")
+      if (const nb::handle type = PyArray_DESCR(array)->typeobj;
+          nb::type_name(type).c_str() == std::string_view("ml_dtypes.bfloat16"))
         return DType::kBFloat16;
       return std::nullopt;
   }
