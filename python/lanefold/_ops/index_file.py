@@ -116,7 +116,11 @@ def reading(path: Any) -> Iterator[Stored]:
         }
         if _checksum(metadata["header"], arrays) != metadata["checksum"]:
             raise ValueError("its checksum is wrong")
-        for name, spec in _specs(fields, arrays).items():
+        try:
+            specs = _specs(fields, arrays)
+        except SafetensorError as error:
+            raise ValueError(error) from error
+        for name, spec in specs.items():
             if [spec.dtype, list(spec.shape)] != [listed[name]["dtype"], listed[name]["shape"]]:
                 raise ValueError(f"its tensor {name} is not as its header says")
         yield index_format.stored_in(fields, arrays)

@@ -29,6 +29,7 @@ Call search_call(const Call& call, const PairList::Among& among) {
   Call search =
       check_call(schema, among.inputs,
                  {{"p", call.value("p")},
+                  {"root", call.value("root")},
                   {"metric", call.value("metric")},
                   {"r", among.r},
                   {"exclude_self", among.exclude_self},
@@ -57,6 +58,8 @@ void check_cell(const Call& call, int64_t features) {
                      ", or with offsets one such for each cloud, got ", flags->shape);
   const auto* const metric = std::get_if<Metric>(&call.value("metric"));
   const bool is_named = metric != nullptr && metric->choice().family != nullptr;
+  if (!call.attribute<bool>("root"))
+    fail<ValueError>(call.name, "with a cell the metric must be Euclidean, got root = false");
   if (is_named ? *metric != norm_metric(2, true) : call.attribute<double>("p") != 2)
     fail<ValueError>(
         call.name, "with a cell the metric must be Euclidean, got ",
