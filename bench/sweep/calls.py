@@ -43,7 +43,7 @@ def _changed(x1: Array, x2: Array, pairs: Array) -> Any:
 
 def _sparse(x1: Array, x2: Array, pairs: Array) -> Any:
     x1, x2 = (csr_array(x * (x > 1.5)) for x in (x1, x2))
-    return lf.knn(x1, x2, min(8, len(x2))).distances
+    return lf.knn(x1, x2, min(8, x2.shape[0])).distances
 
 
 def _product(method: Any, x1: Array, x2: Array, pairs: Array) -> Any:

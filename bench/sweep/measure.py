@@ -112,6 +112,8 @@ def _usual_seconds(call: str) -> list[float]:
     alone, narrow, wide = (
         checked_seconds(Cdist(*shape, 2, use=call), CALIBRATION_SECONDS) for shape in shapes
     )
+    # A radius finds more pairs among narrow rows, which can then take longer than wide ones.
+    narrow = min(narrow, wide)
     return [alone, (narrow - alone) / prod(shapes[1]), (wide - narrow) / prod(PEAK_SHAPE)]
 
 
