@@ -86,16 +86,8 @@ double SparseMetric::measured_whole(const Row& u, const Row& v) const {
               kUnit * kUnit);
 }
 
-double SparseMetric::distance(const Row& u, const Row& v) const {
+double SparseMetric::distance(const Row& u, const Row& v, double sum) const {
   if (is_long(u) && is_long(v)) return measured_whole(u, v);
-  double sum = 0;
-  for (int64_t i = 0, j = 0; i < u.size() && j < v.size();) {
-    const int64_t a = u.columns[i];
-    const int64_t b = v.columns[j];
-    if (a == b) sum += term(value_of(u, i), value_of(v, j));
-    i += a <= b ? 1 : 0;
-    j += b <= a ? 1 : 0;
-  }
   const std::optional<double> found =
       with_kind([&]<Kind kKind>() { return from_sum<kKind>(sum, u.summary.own, v.summary.own); });
   return found ? *found : measured_whole(u, v);

@@ -1,7 +1,7 @@
 // Distances of sparse rows, in float64.
 //
 // A distance follows from a summary of each row, and one sum over the columns that both have. That
-// sum is taken in the order of the columns, so postings and a merge give the same bits. Where it
+// sum is taken in the order of the columns, so every method gives the same bits. Where it
 // would cancel or leave the range, the pair is measured over all its columns instead.
 #pragma once
 
@@ -82,7 +82,8 @@ struct SparseMetric {
     return is_double && row.size() > 4096 && kind != Kind::kHamming && kind != Kind::kCounts;
   }
   double measured_whole(const Row& u, const Row& v) const;
-  double distance(const Row& u, const Row& v) const;
+  /// The distance of two rows whose shared sum is known.
+  double distance(const Row& u, const Row& v, double sum) const;
 
   /// Calls `visit.operator()<kind>()`.
   template <Kind kFrom = Kind::kSquares>

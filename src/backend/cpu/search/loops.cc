@@ -6,6 +6,7 @@
 
 #include "backend/cpu/clusters/centre_scan.h"
 #include "backend/cpu/sampling/buckets.h"
+#include "backend/cpu/search/score_scan.h"
 #include "core/arithmetic.h"
 #include "core/platform/platform.h"
 #include "core/threads/run_context.h"
@@ -70,6 +71,8 @@ template <class U>
 RankLoop<U> rank_loop(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, Ranking<U>);
 }
+
+ScoreLoop score_loop(CpuTarget target) { return LANEFOLD_KERNEL_FOR(target, Scoring); }
 
 BitLoop bit_loop(bool is_share_of_union, CpuTarget target) {
   return (LANEFOLD_KERNEL_FOR(target, BitCounting))[is_share_of_union ? 1 : 0];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend/cpu/search/query_group.h"
+#include "backend/cpu/search/score_scan.h"
 
 namespace lanefold::detail::cpu {
 
@@ -26,52 +27,62 @@ class PostingsSource {
     int64_t first;
     int64_t end;
     double value;
-    /// The norm of this entry and those after it.
+    const spatial::Postings::DenseColumn* dense = nullptr;
+    /// The most that this entry and those after it add to a product.
     double rest = 0;
     /// Its entries in the current block of rows.
     int64_t from = 0;
     int64_t at = 0;
   };
   struct Candidate {
-    float product;
+    float score;
     int32_t column;
   };
 
   Metric::Row row_at(int64_t column) const {
     return {points_[column], postings_->summaries[column]};
   }
-  void find_terms(Range columns);
+  float cut() const;
+  void find_terms();
   template <Metric::Kind kKind>
-  void sweep(Query& query, Range columns);
-  double needed_product(const Query& query) const;
-  bool gather(std::span<Term> terms, float cut);
-  void prefetch(std::span<const Candidate> candidates) const;
-  float quick_product(int32_t column) const;
-  void offer(Query& query, int32_t column);
-  void offer_best(Query& query, std::span<Term> terms);
-  void offer_passing(Query& query);
+  void sweep(Query& query);
+  double shared_sum(int32_t column) const;
+  void start_scores(const Query& query);
+  int64_t add_postings(int64_t first, int64_t end);
+  void consider(const Query& query, int32_t column, float score);
+  void skip_common_terms();
+  void list_candidates(const Query& query);
   bool prune(Query& query);
 
   const SearchJob& job_;
   const Metric& metric_;
   const spatial::SparseRows& points_;
   const spatial::Postings* postings_;
-  ScanLoop scan_;
-  /// All 0 between queries: each column's shared sum, and the quick products of a block.
+  ScoreLoop score_loop_;
+  /// All 0 between queries: each column's shared sum, and the quick sums of a block.
   double* sums_;
-  float* products_;
+  float* quick_sums_;
   Candidate* candidates_;
-  int64_t listed_ = 0;
-  /// The number of the latest query that each column was offered to.
-  uint32_t* offered_;
-  uint32_t number_ = 0;
   bool is_clear_ = false;
 
   // The rest describes the current query.
   Metric::Row query_{};
+  Range columns_{};
   std::vector<Term> terms_;
+  /// Those that are not skipped, the rarest first.
+  std::span<Term> used_;
+  std::vector<ScoreScan::DenseTerm> dense_terms_;
   /// Its value for each list of the postings.
-  std::vector<float> spread_;
+  std::vector<double> spread_;
+  /// The most that a quick score is off by.
+  double error_ = 0;
+  /// No row matters whose quick score is below this.
+  double needed_ = 0;
+  /// The most that the skipped terms add.
+  double skipped_ = 0;
+  /// A heap of the k best scores so far, with the least on top.
+  std::vector<float> best_;
+  int64_t listed_ = 0;
 };
 
 }  // namespace lanefold::detail::cpu
