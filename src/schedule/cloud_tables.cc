@@ -8,96 +8,70 @@
 namespace lanefold::detail {
 namespace {
 
-struct Entries {
-  std::string_view op;
-  std::string_view name;
-  const TensorSpec& spec;
-  const std::byte* data;
+std::string subscripts(const Dims& shape, int64_t entry) {
+  std::string text;
+  for (int back = 1; back <= shape.size(); entry /= shape.from_end(back++))
+    text.insert(0, join("[", entry % shape.from_end(back), "]"));
+  return text;
+}
 
-  // Calls `problem(value, place along the last axis)`, which is empty for a good entry.
-  template <class T = int64_t>
-  void check(auto problem) const {
-    Axes<1> entries;
-    for (int axis = 0; axis < spec.rank(); ++axis)
-      entries.push(spec.shape[axis], {spec.byte_strides[axis]});
-    const int64_t length = spec.rank() > 0 ? spec.shape.from_end(1) : 1;
-    for (int64_t i = 0, place = 0; i < entries.size();
-         ++i, place = place + 1 < length ? place + 1 : 0) {
-      if (i % 4096 == 0) note_work(0, 4096);
-      const std::byte* const entry = data + entries.offset(i, 0);
-      const T value =
-          std::is_integral_v<T> ? read_at<T>(entry) : static_cast<T>(read_real(entry, spec.dtype));
-      if (const std::string found = problem(value, place); !found.empty())
-        fail<ValueError>(op, name, subscripts(i), " must be ", found, ", got ", value);
-    }
+// Calls `problem(value, place along the last axis)`, which is empty for a good entry.
+template <class T>
+void check_entries(const TableEntries& table, auto problem) {
+  const auto& [op, name, spec, data] = table;
+  Axes<1> entries;
+  for (int axis = 0; axis < spec.rank(); ++axis)
+    entries.push(spec.shape[axis], {spec.byte_strides[axis]});
+  const int64_t length = spec.rank() > 0 ? spec.shape.from_end(1) : 1;
+  for (int64_t i = 0, place = 0; i < entries.size();
+       ++i, place = place + 1 < length ? place + 1 : 0) {
+    if (i % 4096 == 0) note_work(0, 4096);
+    const std::byte* const entry = data + entries.offset(i, 0);
+    const T value =
+        std::is_integral_v<T> ? read_at<T>(entry) : static_cast<T>(read_real(entry, spec.dtype));
+    if (const std::string found = problem(value, place); !found.empty())
+      fail<ValueError>(op, name, subscripts(spec.shape, i), " must be ", found, ", got ", value);
   }
-
-  std::string subscripts(int64_t entry) const {
-    std::string text;
-    for (int back = 1; back <= spec.rank(); entry /= spec.shape.from_end(back++))
-      text.insert(0, join("[", entry % spec.shape.from_end(back), "]"));
-    return text;
-  }
-
-  void check_lengths(int64_t rows, std::string_view of) const {
-    check([&](int64_t value, int64_t) {
-      return value >= 0 && value <= rows ? "" : join("from 0 to the ", rows, " rows of ", of);
-    });
-  }
-
-  void check_rising(int64_t end, std::string_view what, std::string_view of = "") const {
-    int64_t last = 0;
-    check([&](int64_t value, int64_t place) -> std::string {
-      const int64_t before = std::exchange(last, value);
-      if (place == 0 && value != 0) return "0";
-      if (place + 1 == spec.shape.from_end(1) && value != end) return join("the ", end, what, of);
-      if (place == 0 || (value >= before && value <= end)) return "";
-      return join("from the entry before it, ", before, ", to the ", end, what, of);
-    });
-  }
-};
+}
 
 }  // namespace
+
+void TableEntries::check_lengths(int64_t rows, std::string_view of) const {
+  check_entries<int64_t>(*this, [&](int64_t value, int64_t) {
+    return value >= 0 && value <= rows ? "" : join("from 0 to the ", rows, " rows of ", of);
+  });
+}
+
+void TableEntries::check_rising(int64_t end, std::string_view what, std::string_view of) const {
+  int64_t last = 0;
+  check_entries<int64_t>(*this, [&](int64_t value, int64_t place) -> std::string {
+    const int64_t before = std::exchange(last, value);
+    if (place == 0 && value != 0) return "0";
+    if (place + 1 == spec.shape.from_end(1) && value != end)
+      return join("the ", end, " ", what, of);
+    if (place == 0 || (value >= before && value <= end)) return "";
+    return join("from the entry before it, ", before, ", to the ", end, " ", what, of);
+  });
+}
+
+void TableEntries::check_radii(bool is_never_negative) const {
+  check_entries<double>(*this, [&](double value, int64_t) {
+    return std::isnan(value) ? "a number" : value < 0 && is_never_negative ? "0 or more" : "";
+  });
+}
 
 void CloudTables::check(std::string_view op, const Data& data) const {
   constexpr std::string_view kNames[] = {"lengths1", "lengths2", "offsets1", "offsets2"};
   for (size_t i = 0; i < kCount; ++i) {
     const OptionalSpec& spec = specs[i];
     if (!spec) continue;
-    const Entries entries{op, kNames[i], *spec, data[i]};
+    const TableEntries entries{op, kNames[i], *spec, data[i]};
     const int64_t rows = shape.from_end(i % 2 == 0 ? 2 : 1);
     if (i < kOffsets1)
       entries.check_lengths(rows, sides[i % 2]);
     else
-      entries.check_rising(rows, " rows of ", sides[i % 2]);
+      entries.check_rising(rows, "rows of ", sides[i % 2]);
   }
-}
-
-void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                  int64_t pairs) {
-  Entries{op, "starts", spec, data}.check_rising(pairs, " pairs in total");
-}
-
-void check_radii(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                 bool is_never_negative) {
-  Entries{op, "r", spec, data}.check<double>([&](double value, int64_t) {
-    return std::isnan(value) ? "a number" : value < 0 && is_never_negative ? "0 or more" : "";
-  });
-}
-
-void check_lengths(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                   int64_t rows) {
-  Entries{op, "lengths", spec, data}.check_lengths(rows, "x");
-}
-
-void check_sample_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                          int64_t samples) {
-  Entries{op, "sample_offsets", spec, data}.check_rising(samples, " samples in total");
-}
-
-void check_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                   int64_t rows) {
-  Entries{op, "offsets", spec, data}.check_rising(rows, " rows of x");
 }
 
 HostTables::HostTables(std::string_view op, const CloudTables& tables, const Backend& backend,

@@ -7,6 +7,20 @@ namespace lanefold::detail {
 
 class Backend;
 
+/// One table on the host. Its checks throw a ValueError that names the first bad entry.
+struct TableEntries {
+  std::string_view op;
+  std::string_view name;
+  const TensorSpec& spec;
+  const std::byte* data;
+
+  /// Each is from 0 to the `rows` of the array `of`.
+  void check_lengths(int64_t rows, std::string_view of) const;
+  /// Along the last axis they rise from 0 to `end`. `what` and then `of` say what that counts.
+  void check_rising(int64_t end, std::string_view what, std::string_view of = "") const;
+  void check_radii(bool is_never_negative) const;
+};
+
 struct CloudTables {
   enum Table : uint8_t { kLengths1, kLengths2, kOffsets1, kOffsets2, kCount };
   using Data = std::array<const std::byte*, kCount>;
@@ -21,22 +35,6 @@ struct CloudTables {
   /// Throws ValueError, which names the entry, unless all are in range.
   void check(std::string_view op, const Data& data) const;
 };
-
-/// The same check for the starts of compressed rows.
-void check_starts(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                  int64_t pairs);
-
-/// The same for each row's own radius.
-void check_radii(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                 bool is_never_negative);
-
-/// The same for the tables of an operator on one array of points, x.
-void check_lengths(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                   int64_t rows);
-void check_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                   int64_t rows);
-void check_sample_offsets(std::string_view op, const TensorSpec& spec, const std::byte* data,
-                          int64_t samples);
 
 /// The tables of one run. It checks them, unless a device's graph is being captured.
 class HostTables {

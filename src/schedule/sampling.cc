@@ -42,10 +42,13 @@ void Sampling::check_tables(const Backend& backend, const RunArgs& args) const {
     data[table] = backend.on_host(spec(table), given[table], args.options, copies[table]);
     if (data[table] == nullptr) return;
   }
-  if (specs[kLengths]) check_lengths(op, spec(kLengths), data[kLengths], clouds.points);
-  if (specs[kOffsets]) check_offsets(op, spec(kOffsets), data[kOffsets], clouds.points);
+  const auto entries = [&](SampleClouds::Operand table, std::string_view name) {
+    return TableEntries{op, name, spec(table), data[table]};
+  };
+  if (specs[kLengths]) entries(kLengths, "lengths").check_lengths(clouds.points, "x");
+  if (specs[kOffsets]) entries(kOffsets, "offsets").check_rising(clouds.points, "rows of x");
   if (specs[kSampleOffsets])
-    check_sample_offsets(op, spec(kSampleOffsets), data[kSampleOffsets], clouds.places);
+    entries(kSampleOffsets, "sample_offsets").check_rising(clouds.places, "samples in total");
   for (int64_t number = 0; number < clouds.count(); ++number) {
     const SampleCloud cloud = clouds.at(data.data(), number);
     const auto where = [&] { return clouds.count() > 1 ? join("cloud ", number) : "x"; };

@@ -47,10 +47,13 @@ void Search::check_tables(const OperandPointers& data) const {
 }
 
 void Search::check_table(Operand operand, const std::byte* data) const {
-  if (operand == kStarts) return check_starts(op, spec(kStarts), data, spec(kResults).count());
+  if (operand == kStarts) {
+    const int64_t pairs = spec(kResults).count();
+    return TableEntries{op, "starts", spec(kStarts), data}.check_rising(pairs, "pairs in total");
+  }
   TensorSpec radii = spec(kRadii);
   radii.shape = radii.shape.without_last(1);
-  check_radii(op, radii, data, metric.is_never_negative);
+  TableEntries{op, "r", radii, data}.check_radii(metric.is_never_negative);
 }
 
 }  // namespace lanefold::detail

@@ -54,7 +54,8 @@ class Lister {
       const void* const points = args.inputs[PairList::kPoints];
       const void* const offsets = args.inputs[PairList::kOffsets];
       if (const OptionalSpec& spec = list_.inputs[PairList::kOffsets])
-        check_offsets(op_, *spec, bytes_of(offsets), list_.rows());
+        TableEntries{op_, "offsets", *spec, bytes_of(offsets)}.check_rising(list_.rows(),
+                                                                            "rows of x");
       if (list_.has_cell())
         find_among_images(args, options);
       else
