@@ -13,6 +13,8 @@ namespace lanefold::detail {
 /// `plan` is called only if one of them has an element.
 Operator built_in(const char* name, Schema schema, std::function<void(const Call&)> check,
                   std::function<Planned(const Call&)> plan);
+/// For a schema that has a shape rule of its own. `plan` is called even if the outputs are empty.
+Operator built_in(const char* name, Schema schema, std::function<Planned(const Call&)> plan);
 
 /// For a definition. Its parameters follow `attributes`. `variants` has one for each dtype.
 Schema schema_of(const Signature& signature, const std::vector<Variant>& variants,

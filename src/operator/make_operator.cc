@@ -58,18 +58,24 @@ Schema schema_of(const Signature& signature, const std::vector<Variant>& variant
   return schema;
 }
 
+Operator built_in(const char* name, Schema schema, std::function<Planned(const Call&)> plan) {
+  schema.name = name;
+  return {std::move(schema),
+          [plan = std::move(plan)](const Call& call, const Machine& /*machine*/) {
+            return plan(call);
+          }};
+}
+
 Operator built_in(const char* name, Schema schema, std::function<void(const Call&)> check,
                   std::function<Planned(const Call&)> plan) {
-  schema.name = name;
   schema.shape_rule = [check = std::move(check)](const Call& call) {
     if (check) check(call);
     return outputs_from_axes(call);
   };
-  return {
-      std::move(schema), [plan = std::move(plan)](const Call& call, const Machine& /*machine*/) {
-        const auto is_empty = [](const OptionalSpec& spec) { return !spec || spec->count() == 0; };
-        return std::ranges::all_of(call.outputs, is_empty) ? plan_zeros(call) : plan(call);
-      }};
+  return built_in(name, std::move(schema), [plan = std::move(plan)](const Call& call) {
+    const auto is_empty = [](const OptionalSpec& spec) { return !spec || spec->count() == 0; };
+    return std::ranges::all_of(call.outputs, is_empty) ? plan_zeros(call) : plan(call);
+  });
 }
 
 Planned plan_map(const Call& call, const MapVariant& variant, const Params& params) {

@@ -86,24 +86,20 @@ Planned plan_clustering(const Call& among, const decltype(Clustering::job)& job,
   })(among);
 }
 
-Schema kmeans_schema() {
-  return {.name = "kmeans",
-          .inputs = {converted("x", "NM"), {.name = "centres", .core = "KM"}, weights_input()},
-          .outputs = {"moved", "labels", "inertia", "steps"},
-          .attributes = {{"iterations", Kind::kInteger, int64_t{300}},
-                         {"tolerance", Kind::kReal, 0.0},
-                         search_method()},
-          .dtypes = kFloats,
-          .shape_rule = kmeans_outputs,
-          .output_dtype = [](DType dtype, size_t output) {
-            return output == 0 ? dtype : output == 2 ? DType::kFloat64 : DType::kInt64;
-          }};
+Planned plan_tree(const Call& call) {
+  return plan_clustering(call, SpanningTreeJob{call.attribute<int64_t>("min_samples"),
+                                               call.attribute<double>("core_scale")});
 }
 
-Planned plan_kmeans(const Call& call, const Machine& /*machine*/) {
+Planned plan_dbscan(const Call& call) {
+  return plan_clustering(call, DbscanJob{call.attribute<int64_t>("min_samples")},
+                         call.attribute<double>("r"));
+}
+
+Planned plan_kmeans(const Call& call) {
   // Searches read their metric from a call, and this one is always Euclidean.
   const Schema& schema = made_once([] {
-    Schema euclidean = kmeans_schema();
+    Schema euclidean = ops::kmeans().schema();
     euclidean.attributes = metric_attributes({search_method()});
     return euclidean;
   });
@@ -117,53 +113,43 @@ Planned plan_kmeans(const Call& call, const Machine& /*machine*/) {
 }  // namespace
 }  // namespace detail
 
-const Operator& ops::spanning_tree() {
-  using namespace detail;
-  return made_once([] {
-    return Operator({.name = "spanning_tree",
-                     .inputs = {maybe_sparse("x", "NM")},
-                     .outputs = {"dist", "edges"},
-                     .attributes = metric_attributes({{"min_samples", Kind::kInteger, int64_t{1}},
-                                                      {"core_scale", Kind::kReal, 1.0},
-                                                      search_method()}),
-                     .dtypes = kFloats,
-                     .shape_rule = tree_outputs,
-                     .output_dtype = kDistancesAndIndices},
-                    [](const Call& call, const Machine& /*machine*/) {
-                      return plan_clustering(call,
-                                             SpanningTreeJob{call.attribute<int64_t>("min_samples"),
-                                                             call.attribute<double>("core_scale")});
-                    });
-  });
-}
-LANEFOLD_REGISTER(kPublic, ops::spanning_tree);
+LANEFOLD_PLANNED(spanning_tree,
+                 {.inputs = {maybe_sparse("x", "NM")},
+                  .outputs = {"dist", "edges"},
+                  .attributes = metric_attributes({{"min_samples", Kind::kInteger, int64_t{1}},
+                                                   {"core_scale", Kind::kReal, 1.0},
+                                                   search_method()}),
+                  .dtypes = kFloats,
+                  .shape_rule = tree_outputs,
+                  .output_dtype = kDistancesAndIndices},
+                 plan_tree);
 
-const Operator& ops::dbscan() {
-  using namespace detail;
-  return made_once([] {
-    return Operator(
-        {.name = "dbscan",
-         .inputs = {maybe_sparse("x", "NM"), weights_input()},
-         .outputs = {"labels", "is_core"},
-         .attributes = metric_attributes({{"r", Kind::kReal, {}},
-                                          {"min_samples", Kind::kInteger, int64_t{5}},
-                                          search_method()}),
-         .dtypes = kFloats,
-         .shape_rule = dbscan_outputs,
-         .output_dtype = [](DType,
-                            size_t output) { return output == 0 ? DType::kInt64 : DType::kBool; }},
-        [](const Call& call, const Machine& /*machine*/) {
-          return plan_clustering(call, DbscanJob{call.attribute<int64_t>("min_samples")},
-                                 call.attribute<double>("r"));
-        });
-  });
-}
-LANEFOLD_REGISTER(kPublic, ops::dbscan);
+LANEFOLD_PLANNED(dbscan,
+                 {.inputs = {maybe_sparse("x", "NM"), weights_input()},
+                  .outputs = {"labels", "is_core"},
+                  .attributes = metric_attributes({{"r", Kind::kReal, {}},
+                                                   {"min_samples", Kind::kInteger, int64_t{5}},
+                                                   search_method()}),
+                  .dtypes = kFloats,
+                  .shape_rule = dbscan_outputs,
+                  .output_dtype = [](DType,
+                                     size_t i) { return i == 0 ? DType::kInt64 : DType::kBool; }},
+                 plan_dbscan);
 
-const Operator& ops::kmeans() {
-  return detail::made_once([] { return Operator(detail::kmeans_schema(), detail::plan_kmeans); });
-}
-LANEFOLD_REGISTER(kPublic, ops::kmeans);
+LANEFOLD_PLANNED(
+    kmeans,
+    {.inputs = {converted("x", "NM"), {.name = "centres", .core = "KM"}, weights_input()},
+     .outputs = {"moved", "labels", "inertia", "steps"},
+     .attributes = {{"iterations", Kind::kInteger, int64_t{300}},
+                    {"tolerance", Kind::kReal, 0.0},
+                    search_method()},
+     .dtypes = kFloats,
+     .shape_rule = kmeans_outputs,
+     .output_dtype =
+         [](DType dtype, size_t i) {
+           return i == 0 ? dtype : i == 2 ? DType::kFloat64 : DType::kInt64;
+         }},
+    plan_kmeans);
 
 SpanningTree spanning_tree(const ConstView& x, const SpanningTreeOptions& options) {
   const auto found = ops::spanning_tree()(

@@ -99,7 +99,7 @@ std::vector<OptionalSpec> pairs_outputs(const Call& call) {
   return outputs;
 }
 
-Planned plan_pairs(const Call& call, const Machine& /*machine*/) {
+Planned plan_pairs(const Call& call) {
   const double r = call.attribute<double>("r");
   return call.backend->pair_list(
       {.inputs = call.inputs,
@@ -132,8 +132,7 @@ Schema pairs_schema() {
   const auto fixed = [](const char* name, DType dtype) {
     return InputSchema{.name = name, .optional = true, .dtype = dtype};
   };
-  return {.name = "pairs",
-          .inputs = {maybe_sparse("x", "NM"), fixed("cell", DType::kFloat64),
+  return {.inputs = {maybe_sparse("x", "NM"), fixed("cell", DType::kFloat64),
                      fixed("periodic", DType::kBool), fixed("offsets", DType::kInt64)},
           .outputs = {"count", "i", "j", "d", "D", "S"},
           .attributes = metric_attributes(attributes),
@@ -148,10 +147,7 @@ Schema pairs_schema() {
 }  // namespace
 }  // namespace detail
 
-const Operator& ops::pairs() {
-  return detail::made_once([] { return Operator(detail::pairs_schema(), detail::plan_pairs); });
-}
-LANEFOLD_REGISTER(kPublic, ops::pairs);
+LANEFOLD_PLANNED(pairs, pairs_schema(), plan_pairs);
 
 Pairs pairs(const ConstView& x, double r, std::string_view quantities,
             const PairsOptions& options) {
