@@ -36,6 +36,16 @@ inline InputSchema maybe_sparse(const char* name, const char* core) {
   return {.name = name, .converts = true, .core = core, .takes_sparse = true};
 }
 
+/// An input that has this dtype, whatever the call's is.
+inline InputSchema typed(const char* name, DType dtype, const char* core, bool optional = false) {
+  return {.name = name, .optional = optional, .dtype = dtype, .core = core};
+}
+
+/// The number of a SearchMethod or a SumMethod.
+inline AttributeSchema method_attribute() {
+  return {"method", AttributeSchema::Kind::kInteger, int64_t{0}};
+}
+
 inline AttributeSchema flag_attribute(const char* name, bool default_value) {
   return {name, AttributeSchema::Kind::kBool, default_value};
 }

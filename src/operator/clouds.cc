@@ -1,16 +1,14 @@
 #include "operator/clouds.h"
 
-#include "core/message.h"
-#include "schedule/geometry.h"
+#include "operator/built_in.h"
 
 namespace lanefold::detail {
 
 std::vector<InputSchema> with_clouds(std::vector<InputSchema> inputs) {
-  const auto table = [](const char* name, const char* core) {
-    return InputSchema{.name = name, .optional = true, .dtype = DType::kInt64, .core = core};
-  };
-  inputs.insert(inputs.end(), {table("lengths1", ""), table("lengths2", ""), table("offsets1", "B"),
-                               table("offsets2", "B")});
+  for (const char* const name : {"lengths1", "lengths2"})
+    inputs.push_back(typed(name, DType::kInt64, "", true));
+  for (const char* const name : {"offsets1", "offsets2"})
+    inputs.push_back(typed(name, DType::kInt64, "B", true));
   return inputs;
 }
 

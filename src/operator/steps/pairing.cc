@@ -16,10 +16,6 @@ void Pairing::exchange_sides() {
   std::swap(tables[0], tables[1]);
 }
 
-AttributeSchema method_attribute() {
-  return {"method", AttributeSchema::Kind::kInteger, int64_t{0}};
-}
-
 SumMethod sum_method_of(const Call& call) {
   const auto method = call.attribute<int64_t>("method");
   if (method < 0 || method >= std::ssize(kSumMethods))

@@ -23,8 +23,6 @@ struct Pairing {
   void exchange_sides();
 };
 
-/// A SumMethod's number.
-AttributeSchema method_attribute();
 /// Throws ValueError for a bad number.
 SumMethod sum_method_of(const Call& call);
 /// Throws the ValueError for a method that was asked for and cannot serve.

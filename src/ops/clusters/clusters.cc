@@ -11,10 +11,7 @@ namespace {
 
 using Kind = AttributeSchema::Kind;
 
-InputSchema weights_input() {
-  return {.name = "weights", .optional = true, .dtype = DType::kFloat64};
-}
-AttributeSchema search_method() { return {"method", Kind::kInteger, int64_t{0}}; }
+InputSchema weights_input() { return typed("weights", DType::kFloat64, "", true); }
 
 // Checks what all three share, and returns the rows.
 int64_t checked_rows(const Call& call) {
@@ -100,7 +97,7 @@ Planned plan_kmeans(const Call& call) {
   // Searches read their metric from a call, and this one is always Euclidean.
   const Schema& schema = made_once([] {
     Schema euclidean = ops::kmeans().schema();
-    euclidean.attributes = metric_attributes({search_method()});
+    euclidean.attributes = metric_attributes({method_attribute()});
     return euclidean;
   });
   Call among = call;
@@ -118,7 +115,7 @@ LANEFOLD_PLANNED(spanning_tree,
                   .outputs = {"dist", "edges"},
                   .attributes = metric_attributes({{"min_samples", Kind::kInteger, int64_t{1}},
                                                    {"core_scale", Kind::kReal, 1.0},
-                                                   search_method()}),
+                                                   method_attribute()}),
                   .dtypes = kFloats,
                   .shape_rule = tree_outputs,
                   .output_dtype = kDistancesAndIndices},
@@ -129,7 +126,7 @@ LANEFOLD_PLANNED(dbscan,
                   .outputs = {"labels", "is_core"},
                   .attributes = metric_attributes({{"r", Kind::kReal, {}},
                                                    {"min_samples", Kind::kInteger, int64_t{5}},
-                                                   search_method()}),
+                                                   method_attribute()}),
                   .dtypes = kFloats,
                   .shape_rule = dbscan_outputs,
                   .output_dtype = [](DType,
@@ -142,7 +139,7 @@ LANEFOLD_PLANNED(
      .outputs = {"moved", "labels", "inertia", "steps"},
      .attributes = {{"iterations", Kind::kInteger, int64_t{300}},
                     {"tolerance", Kind::kReal, 0.0},
-                    search_method()},
+                    method_attribute()},
      .dtypes = kFloats,
      .shape_rule = kmeans_outputs,
      .output_dtype =

@@ -10,17 +10,14 @@ namespace {
 
 Schema backward_schema(bool is_compressed) {
   const char* const core = is_compressed ? "T" : "Pk";
-  Schema schema{.inputs = {converted("grad", core),
-                           converted("x1", "PM"),
-                           converted("x2", "RM"),
-                           {.name = "index", .dtype = DType::kInt64, .core = core}},
+  Schema schema{.inputs = {converted("grad", core), converted("x1", "PM"), converted("x2", "RM"),
+                           typed("index", DType::kInt64, core)},
                 .outputs = {"grad_x1", "grad_x2"},
                 .attributes = metric_attributes(
                     {flag_attribute("needs_x1", true), flag_attribute("needs_x2", true)}),
                 .dtypes = kFloats,
                 .shards = is_compressed ? "" : "P"};
-  if (is_compressed)
-    schema.inputs.push_back({.name = "starts", .dtype = DType::kInt64, .core = "S"});
+  if (is_compressed) schema.inputs.push_back(typed("starts", DType::kInt64, "S"));
   return schema;
 }
 

@@ -15,14 +15,11 @@ constexpr std::array<const char*, 5> kSamplingInputs = {"x", "lengths", "offsets
 Schema sampling_schema(bool is_packed) {
   using enum SampleClouds::Operand;
   const auto table = [](SampleClouds::Operand operand, const char* core) {
-    return InputSchema{.name = kSamplingInputs[operand],
-                       .optional = operand != kOffsets,
-                       .dtype = DType::kInt64,
-                       .core = core};
+    return typed(kSamplingInputs[operand], DType::kInt64, core, operand != kOffsets);
   };
   constexpr auto kInteger = AttributeSchema::Kind::kInteger;
   std::vector<AttributeSchema> attributes = {
-      {"k", kInteger, {}}, {"start", kInteger, int64_t{0}}, {"method", kInteger, int64_t{0}}};
+      {"k", kInteger, {}}, {"start", kInteger, int64_t{0}}, method_attribute()};
   if (is_packed) attributes.push_back({"total", kInteger, {}});
   const InputSchema points = converted("x", "PM");
   const char* const core = is_packed ? "T" : "k";

@@ -126,14 +126,12 @@ Schema pairs_schema() {
   using Kind = AttributeSchema::Kind;
   std::vector<AttributeSchema> attributes = {{"r", Kind::kReal, {}},
                                              flag_attribute("half", false),
-                                             {"method", Kind::kInteger, int64_t{0}},
+                                             method_attribute(),
                                              {"capacity", Kind::kInteger, int64_t{0}}};
   for (size_t i = 0; i < kNeeds.size(); ++i) attributes.push_back(flag_attribute(kNeeds[i], i < 3));
-  const auto fixed = [](const char* name, DType dtype) {
-    return InputSchema{.name = name, .optional = true, .dtype = dtype};
-  };
-  return {.inputs = {maybe_sparse("x", "NM"), fixed("cell", DType::kFloat64),
-                     fixed("periodic", DType::kBool), fixed("offsets", DType::kInt64)},
+  return {.inputs = {maybe_sparse("x", "NM"), typed("cell", DType::kFloat64, "", true),
+                     typed("periodic", DType::kBool, "", true),
+                     typed("offsets", DType::kInt64, "", true)},
           .outputs = {"count", "i", "j", "d", "D", "S"},
           .attributes = metric_attributes(attributes),
           .dtypes = kFloats,

@@ -147,14 +147,14 @@ std::vector<InputSchema> search_inputs() {
 
 std::vector<InputSchema> within_inputs(bool has_starts) {
   std::vector<InputSchema> inputs = search_inputs();
-  if (has_starts) inputs.push_back({.name = "starts", .dtype = DType::kInt64, .core = "S"});
+  if (has_starts) inputs.push_back(typed("starts", DType::kInt64, "S"));
   inputs.push_back({.name = "radii", .optional = true, .core = "P"});
   return inputs;
 }
 
 std::vector<AttributeSchema> search_attributes(std::vector<AttributeSchema> own) {
   own.push_back(flag_attribute("exclude_self", false));
-  own.push_back({"method", AttributeSchema::Kind::kInteger, int64_t{0}});
+  own.push_back(method_attribute());
   return metric_attributes(own);
 }
 
