@@ -229,6 +229,23 @@ void check_layout(std::string_view op, std::string_view name, const TensorSpec& 
   }
 }
 
+void check_host_list(std::string_view op, std::string_view name, const TensorSpec& spec,
+                     DTypeSet dtypes) {
+  if (!is_among(spec.dtype, dtypes) || spec.device != Device{})
+    fail<TypeError>(op, name, " must be ", describe(dtypes), " and on the host, got ", spec.dtype,
+                    " on ", spec.device);
+  check_layout(op, name, spec);
+  if (spec.rank() != 1) fail<ValueError>(op, name, " must have one axis, got shape ", spec.shape);
+}
+
+int64_t checked_choice(const Call& call, std::string_view name,
+                       std::span<const std::string_view, 4> choices) {
+  const int64_t number = call.attribute<int64_t>(name);
+  if (number >= 0 && number < std::ssize(choices)) return number;
+  fail<ValueError>(call.name, name, " must be 0 for ", choices[0], ", 1 for ", choices[1],
+                   ", 2 for ", choices[2], " or 3 for ", choices[3], ", got ", number);
+}
+
 std::string describe(DTypeSet dtypes) {
   std::string text;
   for (uint32_t rest = dtypes.members; rest != 0;) {

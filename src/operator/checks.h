@@ -23,8 +23,15 @@ Value checked_value(std::string_view op, const AttributeSchema& attribute, const
 std::string_view describe(AttributeSchema::Kind kind);
 
 /// As "float32 or float64".
-void check_layout(std::string_view op, std::string_view name, const TensorSpec& spec);
-
 std::string describe(DTypeSet dtypes);
+
+void check_layout(std::string_view op, std::string_view name, const TensorSpec& spec);
+/// Also checks that it has one of these dtypes and one axis, and is on the host.
+void check_host_list(std::string_view op, std::string_view name, const TensorSpec& spec,
+                     DTypeSet dtypes);
+
+/// An integer attribute that is the number of one of four `choices`. Throws ValueError otherwise.
+int64_t checked_choice(const Call& call, std::string_view name,
+                       std::span<const std::string_view, 4> choices);
 
 }  // namespace lanefold::detail

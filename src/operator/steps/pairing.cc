@@ -1,6 +1,7 @@
 #include "operator/steps/pairing.h"
 
 #include "core/message.h"
+#include "operator/checks.h"
 #include "operator/steps/steps.h"
 
 namespace lanefold::detail {
@@ -17,12 +18,7 @@ void Pairing::exchange_sides() {
 }
 
 SumMethod sum_method_of(const Call& call) {
-  const auto method = call.attribute<int64_t>("method");
-  if (method < 0 || method >= std::ssize(kSumMethods))
-    fail<ValueError>(call.name,
-                     "method must be 0 for auto, 1 for brute, 2 for tree or 3 for grid, got ",
-                     method);
-  return static_cast<SumMethod>(method);
+  return static_cast<SumMethod>(checked_choice(call, "method", kSumMethods));
 }
 
 void refuse_method(const Call& call, std::string_view reason) {

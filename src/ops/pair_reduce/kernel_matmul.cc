@@ -4,6 +4,7 @@
 
 #include "metrics/engine/pair_shapes.h"
 #include "operator/built_in.h"
+#include "operator/checks.h"
 #include "ops/pair_reduce/pair_reduce.h"
 
 namespace lanefold {
@@ -32,12 +33,7 @@ void check_grid(const Call& call) {
 }
 
 Dims checked_shape(const Call& call) {
-  if (const auto kernel = call.attribute<int64_t>("kernel");
-      kernel < 0 || kernel >= std::ssize(kKernelNames))
-    fail<ValueError>(
-        call.name,
-        "kernel must be 0 for gaussian, 1 for exponential, 2 for matern32 or 3 for matern52, got ",
-        kernel);
+  checked_choice(call, "kernel", kKernelNames);
   check_lengthscale(call.name, call.attribute<double>("lengthscale"), call.dtype);
   const Dims pairs = pair_shape(call, kRowPoints);
   require_square_to_exclude_self(call, pairs);

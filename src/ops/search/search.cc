@@ -105,12 +105,8 @@ Search search_of(const Call& call, std::shared_ptr<const Consumer> consumer,
 SearchMethod method_of(const Call& call) {
   if (std::ranges::count(call.schema->attributes, "method", &AttributeSchema::name) == 0)
     return SearchMethod::kAuto;
-  const int64_t method = call.attribute<int64_t>("method");
-  if (method < 0 || method > static_cast<int64_t>(SearchMethod::kScreen))
-    fail<ValueError>(call.name,
-                     "method must be 0 for auto, 1 for brute, 2 for tree or 3 for screen, got ",
-                     method);
-  return static_cast<SearchMethod>(method);
+  constexpr std::string_view kMethods[] = {"auto", "brute", "tree", "screen"};
+  return static_cast<SearchMethod>(checked_choice(call, "method", kMethods));
 }
 
 Search search_under(const Call& call, std::shared_ptr<const Consumer> consumer, const Dims& shape) {

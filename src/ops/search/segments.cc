@@ -31,12 +31,7 @@ void set_ids(Segment& segment, std::vector<int64_t> ids) {
 }
 
 std::vector<int64_t> read_ids(std::string_view op, std::string_view name, const ConstView& ids) {
-  if (ids.spec.dtype != DType::kInt64 || ids.spec.device != Device{})
-    fail<TypeError>(op, name, " must be int64 and on the host, got ", ids.spec.dtype, " on ",
-                    ids.spec.device);
-  check_layout(op, name, ids.spec);
-  if (ids.spec.rank() != 1)
-    fail<ValueError>(op, name, " must have one axis, got shape ", ids.spec.shape);
+  check_host_list(op, name, ids.spec, {DType::kInt64});
   std::vector<int64_t> values(ids.spec.count());
   for (int64_t i = 0; i < std::ssize(values); ++i)
     values[i] = read_at<int64_t>(bytes_of(ids.data) + (i * ids.spec.byte_strides[0]));

@@ -10,16 +10,6 @@ namespace {
 
 constexpr std::string_view kSparseRows = "sparse rows";
 
-void check_array(std::string_view name, const ConstView& array, DTypeSet dtypes) {
-  const TensorSpec& spec = array.spec;
-  if (!dtypes.contains(spec.dtype) || spec.device != Device{})
-    fail<TypeError>(kSparseRows, name, " must be ", describe(dtypes), " and on the host, got ",
-                    spec.dtype, " on ", spec.device);
-  check_layout(kSparseRows, name, spec);
-  if (spec.rank() != 1)
-    fail<ValueError>(kSparseRows, name, " must have one axis, got shape ", spec.shape);
-}
-
 template <class Narrow, class Wide>
 Wide entry_of(const ConstView& array, int64_t i) {
   const std::byte* const at = bytes_of(array.data) + (i * array.spec.byte_strides[0]);
@@ -66,9 +56,9 @@ ConstView sparse_rows(const ConstView& values, const ConstView& columns, const C
                       int64_t features) {
   using namespace detail;
   const DefaultFloatMode mode;
-  check_array("values", values, {DType::kFloat32, DType::kFloat64});
-  check_array("columns", columns, {DType::kInt32, DType::kInt64});
-  check_array("starts", starts, {DType::kInt32, DType::kInt64});
+  check_host_list(kSparseRows, "values", values.spec, {DType::kFloat32, DType::kFloat64});
+  check_host_list(kSparseRows, "columns", columns.spec, {DType::kInt32, DType::kInt64});
+  check_host_list(kSparseRows, "starts", starts.spec, {DType::kInt32, DType::kInt64});
   const int64_t count = starts.spec.shape[0] - 1;
   const int64_t room = values.spec.shape[0];
   if (count < 0 || count > INT32_MAX)
