@@ -16,10 +16,10 @@ struct Counts : Consumer {
 
 }  // namespace
 
-Planned plan_counts(Call call, TensorSpec counts) {
+Planned plan_counts(Call call) {
+  TensorSpec& counts = call.outputs[0].value();
   counts.shape.push_back(1);
   counts.byte_strides.push_back(sizeof(int64_t));
-  call.outputs = {counts};
   return plan_search(call, std::make_shared<Counts>(), call.attribute<double>("r"));
 }
 
@@ -33,9 +33,7 @@ LANEFOLD_PLANNED(count_within,
                   .output_cores = {"P"},
                   .output_dtype = [](DType, size_t) { return DType::kInt64; },
                   .autocast = Schema::Autocast::kAlways},
-                 check_within, keeping_integers([](const Call& call) {
-                   return plan_counts(call, call.output(0));
-                 }));
+                 check_within, keeping_integers(plan_counts));
 
 Tensor count_within(const ConstView& x1, const ConstView& x2, double r,
                     const RadiusOptions& options) {

@@ -116,9 +116,7 @@ Planned plan_pairs(const Call& call) {
            },
        .plan_counts =
            [call](const PairList::Among& among) {
-             return keeping_integers([](const Call& search) {
-               return plan_counts(search, search.output(0));
-             })(search_call(call, among));
+             return keeping_integers(plan_counts)(search_call(call, among));
            }});
 }
 

@@ -23,7 +23,9 @@ Planned plan_starts(const Call& call) {
   counts.dtype = DType::kInt64;
   for (int axis = 0; axis < counts.rank(); ++axis)
     counts.byte_strides[axis] = counts.count() != 0 ? counts.byte_strides[axis] * stride : 0;
-  Planned counting = plan_counts(call, counts);
+  Call for_counts = call;
+  for_counts.outputs = {counts};
+  Planned counting = plan_counts(std::move(for_counts));
   Planned summing = call.backend->move(RunningTotals{nullptr, stride, counts.count()});
   Outline outline{counting->summary(), counting->workspace_bytes(), counting->pairs()};
   include(outline.summary, summing->summary());

@@ -41,8 +41,8 @@ Planned plan_search(const Call& call, std::shared_ptr<const Consumer> consumer,
 Planned plan_sparse_matrix(const Call& call);
 /// Whether lengths or offsets cut the call's x2 into clouds.
 bool has_cut_points(const Call& call);
-/// For a search within r whose result is `counts`, shaped [..., P], in place of the call's own.
-Planned plan_counts(Call call, TensorSpec counts);
+/// For a search within r whose one result is its counts, shaped [..., P].
+Planned plan_counts(Call call);
 
 /// For one that fills the run's KeptPairs, on the host, and has no other result.
 Planned plan_keeping(Call call, Consumer::Demand demand = {});
