@@ -17,15 +17,31 @@ struct RowsSoFar {
   std::vector<Found> after;
 };
 
+// A segment's demand points into these.
+struct SegmentColumns {
+  Segment segment;
+  std::vector<int64_t> selves;
+  ColumnMask mask = segment.mask();
+};
+
+Consumer::Demand demand_of(const SegmentColumns& columns, const Consumer::Demand& whole) {
+  const bool hides = columns.mask.hidden != 0;
+  return {.k = whole.k,
+          .seeks_nearest = whole.seeks_nearest,
+          .only_counts = whole.only_counts && !hides,
+          .own_columns = columns.selves.empty() ? nullptr : columns.selves.data(),
+          .mask = hides ? &columns.mask : nullptr,
+          .is_one_part = true};
+}
+
 class SegmentConsumer : public Consumer {
  public:
-  SegmentConsumer(std::shared_ptr<const Consumer> whole, Segment segment, bool is_last,
-                  std::vector<int64_t> selves)
-      : SegmentConsumer(std::move(whole),
-                        std::make_unique<const Parts>(std::move(segment), std::move(selves)),
-                        is_last) {}
-
-  const Segment& segment() const { return parts_->segment; }
+  SegmentConsumer(std::shared_ptr<const Consumer> whole,
+                  std::unique_ptr<const SegmentColumns> columns, bool is_last)
+      : Consumer(demand_of(*columns, whole->demand)),
+        whole_(std::move(whole)),
+        columns_(std::move(columns)),
+        is_last_(is_last) {}
 
   void open(Query& query, const HostOperands& operands) const override {
     whole_->open(query, operands);
@@ -42,7 +58,7 @@ class SegmentConsumer : public Consumer {
       if (whole_->demand.only_counts) query.counted += std::exchange(query.size, 0);
       query.sort();
       const std::span own(query.entries, query.size);
-      for (Neighbour& entry : own) entry.column = segment().id_of(entry.column);
+      for (Neighbour& entry : own) entry.column = columns_->segment.id_of(entry.column);
       if (rows.before.empty()) continue;
       const RowsSoFar::Found& before = rows.before[query.number];
       auto& [neighbours, count] = rows.after[query.number];
@@ -57,35 +73,8 @@ class SegmentConsumer : public Consumer {
   }
 
  private:
-  // The demand points into these.
-  struct Parts {
-    Parts(Segment own, std::vector<int64_t> columns)
-        : segment(std::move(own)), selves(std::move(columns)) {}
-
-    Segment segment;
-    std::vector<int64_t> selves;
-    ColumnMask mask = segment.mask();
-  };
-
-  static Demand demand_of(const Demand& whole, const Parts& parts) {
-    const bool hides = parts.mask.hidden != 0;
-    return {.k = whole.k,
-            .seeks_nearest = whole.seeks_nearest,
-            .only_counts = whole.only_counts && !hides,
-            .own_columns = parts.selves.empty() ? nullptr : parts.selves.data(),
-            .mask = hides ? &parts.mask : nullptr,
-            .is_one_part = true};
-  }
-
-  SegmentConsumer(std::shared_ptr<const Consumer> whole, std::unique_ptr<const Parts> parts,
-                  bool is_last)
-      : Consumer(demand_of(whole->demand, *parts)),
-        whole_(std::move(whole)),
-        parts_(std::move(parts)),
-        is_last_(is_last) {}
-
   std::shared_ptr<const Consumer> whole_;
-  std::unique_ptr<const Parts> parts_;
+  std::unique_ptr<const SegmentColumns> columns_;
   bool is_last_;
 };
 
@@ -135,8 +124,10 @@ Planned plan_segments(const Call& call, const std::shared_ptr<const Consumer>& c
     for (size_t row = 0; row < selves.size(); ++row)
       selves[row] = segment.row_of(own_ids[row % own_ids.size()]);
     const void* const data = segment.points.data;
-    search.consumer = std::make_shared<SegmentConsumer>(
-        consumer, std::move(segment), &stored == &segments.all.back(), std::move(selves));
+    auto columns =
+        std::make_unique<SegmentColumns>(SegmentColumns{std::move(segment), std::move(selves)});
+    search.consumer = std::make_shared<SegmentConsumer>(consumer, std::move(columns),
+                                                        &stored == &segments.all.back());
     const Executable& plan =
         *plans.emplace_back(call.backend->search(search, *steps_of(part, search.metric)), data)
              .first;
