@@ -9,26 +9,6 @@ namespace {
 using detail::fail;
 using detail::PlanState;
 
-// A list of inputs may stop before optional ones that the plan leaves out.
-class AllInputs {
- public:
-  AllInputs(const PlanState& state, Items<const void*> given) : all_(given) {
-    const std::span specs(state.inputs);
-    if (given.size() >= specs.size() ||
-        std::ranges::any_of(specs.subspan(given.size()),
-                            [](const OptionalSpec& spec) { return spec.has_value(); }))
-      return;
-    std::ranges::copy(given, padded_.begin());
-    all_ = std::span(padded_.data(), specs.size());
-  }
-
-  Items<const void*> pointers() const { return all_; }
-
- private:
-  std::array<const void*, detail::kMaxCallOperands> padded_{};
-  Items<const void*> all_;
-};
-
 template <class Pointer>
 void check_pointers(const PlanState& state, Items<Pointer> pointers,
                     const std::vector<OptionalSpec>& specs, const std::vector<std::string>& names,
@@ -47,6 +27,24 @@ void check_pointers(const PlanState& state, Items<Pointer> pointers,
       fail<ValueError>(state.origin->op, names[i],
                        " was planned as an index, so it must be that index's own points");
   }
+}
+
+using InputRoom = std::array<const void*, detail::kMaxCallOperands>;
+
+// Checks all pointers, and gives one for each input. A list of inputs may stop before optional ones
+// that the plan leaves out, and is then padded in `room`.
+Items<const void*> checked_inputs(const PlanState& state, Items<const void*> inputs,
+                                  Items<void*> outputs, InputRoom& room) {
+  const std::span specs(state.inputs);
+  if (inputs.size() < specs.size() &&
+      std::ranges::none_of(specs.subspan(inputs.size()),
+                           [](const OptionalSpec& spec) { return spec.has_value(); })) {
+    std::ranges::copy(inputs, room.begin());
+    inputs = std::span(room.data(), specs.size());
+  }
+  check_pointers(state, inputs, state.inputs, state.origin->inputs, "input");
+  check_pointers(state, outputs, state.outputs, state.origin->outputs, "output");
+  return inputs;
 }
 
 // The index of the first tensor that overlaps the given one and is not excused, or -1.
@@ -117,10 +115,8 @@ PlanSummary Plan::summary() const {
 }
 
 bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
-  const AllInputs all(*state_, inputs);
-  inputs = all.pointers();
-  check_pointers(*state_, inputs, state_->inputs, state_->origin->inputs, "input");
-  check_pointers(*state_, outputs, state_->outputs, state_->origin->outputs, "output");
+  InputRoom room{};
+  inputs = checked_inputs(*state_, inputs, outputs, room);
   check_outputs_apart(*state_, outputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const OptionalSpec& spec = state_->outputs[i];
@@ -132,10 +128,8 @@ bool Plan::needs_copy(Items<const void*> inputs, Items<void*> outputs) const {
 void Plan::run(Items<const void*> inputs, Items<void*> outputs, std::span<std::byte> workspace,
                const RunOptions& options) const {
   const PlanState& state = *state_;
-  const AllInputs all(state, inputs);
-  inputs = all.pointers();
-  check_pointers(state, inputs, state.inputs, state.origin->inputs, "input");
-  check_pointers(state, outputs, state.outputs, state.origin->outputs, "output");
+  InputRoom room{};
+  inputs = checked_inputs(state, inputs, outputs, room);
   const size_t given = workspace.data() != nullptr ? workspace.size() : 0;
   if (given < workspace_bytes()) {
     fail<ValueError>(state.origin->op, "the workspace needs ", workspace_bytes(), " bytes, got ",
