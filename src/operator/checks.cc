@@ -47,12 +47,12 @@ bool is_same_tensor(const TensorSpec& a, const TensorSpec& b) {
   return a.dtype == b.dtype && a.device == b.device && same_layout(a, b);
 }
 
-void check_device(const Schema& schema, const Call& call, std::string_view name, Device device) {
+void check_device(const Call& call, std::string_view name, Device device) {
   if (device.kind > Device::Kind::kCuda || device.index < 0)
     fail<TypeError>(call.name, name, " is on an unknown device");
   if (device != call.device()) {
-    fail<TypeError>(call.name, schema.inputs[0].name, " and ", name, " need the same device, got ",
-                    call.device(), " and ", device);
+    fail<TypeError>(call.name, call.schema->inputs[0].name, " and ", name,
+                    " need the same device, got ", call.device(), " and ", device);
   }
 }
 
@@ -97,7 +97,7 @@ void check_inputs(const Schema& schema, const Call& call, std::optional<DType> c
       fail<TypeError>(call.name, schema.inputs[0].name, " and ", input.name,
                       " need the same dtype, got ", call.input(0).dtype, " and ", spec->dtype);
     }
-    check_device(schema, call, input.name, spec->device);
+    check_device(call, input.name, spec->device);
     check_layout(call.name, input.name, *spec);
     check_alignment(call.name, input.name, *spec);
   }
@@ -212,8 +212,7 @@ void check_layout(std::string_view op, std::string_view name, const TensorSpec& 
     fail<ValueError>(op, name, " needs one stride for each axis of ", spec.shape, ", got ",
                      spec.byte_strides.size());
   }
-  if (std::any_of(spec.shape.begin(), spec.shape.end(),
-                  [](int64_t extent) { return extent < 0; })) {
+  if (std::ranges::any_of(spec.shape, [](int64_t extent) { return extent < 0; })) {
     fail<ValueError>(op, "the sizes of ", name, " must be 0 or more, got ", spec.shape);
   }
   check_size(op, name, spec);
@@ -287,7 +286,7 @@ Call check_call(const Schema& schema, Items<OptionalSpec> inputs, Items<Attribut
     }
     if (i >= outputs.size()) continue;
     if (const OptionalSpec& given = outputs[i]) {
-      check_device(schema, call, schema.outputs[i], given->device);
+      check_device(call, schema.outputs[i], given->device);
       check_output(schema.name, schema.outputs[i], call.outputs[i], *given);
       call.outputs[i].emplace(*given).index = nullptr;
     }

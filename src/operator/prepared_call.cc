@@ -78,8 +78,7 @@ bool PreparedCall::is_brief() const {
       positions = saturating_mul(positions, std::max<int64_t>(extent, 1));
     return positions <= kFewElements;
   };
-  return std::all_of(plan_.inputs().begin(), plan_.inputs().end(), small) &&
-         std::all_of(plan_.outputs().begin(), plan_.outputs().end(), small);
+  return std::ranges::all_of(plan_.inputs(), small) && std::ranges::all_of(plan_.outputs(), small);
 }
 
 void PreparedCall::run(const RunOptions& options) const {

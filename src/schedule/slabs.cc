@@ -149,8 +149,7 @@ const Script& Slabs::script_at(const Pass& pass, const Dims& origin) const {
   Dims extents = pass.slab;
   for (int axis = 0; axis < shape_.size(); ++axis)
     extents[axis] = std::min(extents[axis], shape_[axis] - origin[axis]);
-  return *std::find_if(pass.scripts.begin(), pass.scripts.end(),
-                       [&](const Script& one) { return one.extents() == extents; });
+  return *std::ranges::find(pass.scripts, extents, &Script::extents);
 }
 
 // `visit` gets the origin of the first slab in each block of rows.
@@ -176,7 +175,7 @@ void Slabs::sweep_rows(const Pass& pass, const Dims& first, const RunArgs& args,
   for (size_t sweep = 0; sweep < pass.scripts[0].sweeps_.size(); ++sweep) {
     // Only steps notice a request to stop, so an empty sweep over a vast row could not be ended.
     const auto is_idle = [&](const Script& one) { return one.sweeps_[sweep].steps.empty(); };
-    if (std::all_of(pass.scripts.begin(), pass.scripts.end(), is_idle)) continue;
+    if (std::ranges::all_of(pass.scripts, is_idle)) continue;
     Dims origin = first;
     do {
       const Script& script = script_at(pass, origin);

@@ -67,11 +67,8 @@ Planned after_checking(const Call& call, const Dims& shape, Planned rest) {
     steps.convert(script, given, dense);
     const int64_t count = dense.spec.count();
     const auto check_all = [count, dtype = steps.computed()](const std::byte* values) {
-      for (int64_t i = 0; i < count; ++i, values += size_of(dtype)) {
-        check_lengthscale(
-            "kernel_matmul",
-            dtype == DType::kFloat64 ? read_at<double>(values) : read_at<float>(values), dtype);
-      }
+      for (int64_t i = 0; i < count; ++i, values += size_of(dtype))
+        check_lengthscale("kernel_matmul", read_real(values, dtype), dtype);
     };
     script.add(call.backend->inspect(count * size_of(steps.computed()), check_all), {dense}, {});
   });

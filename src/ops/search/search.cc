@@ -18,13 +18,11 @@ Planned plan_on_slabs(const Call& call, const BoundMetric& metric) {
   const Dims shape = pair_shape(call, 0);
   const int64_t k = call.attribute<int64_t>("k");
   return plan_slabs(metric.name, shape, steps.wide_slab(shape, k), [&](Script& script) {
-    Dims lists = script.extents();
-    lists[lists.size() - 1] = k;
-    const Window distances = script.temporary(steps.computed(), lists);
-    const Window indices = script.temporary(DType::kInt64, lists);
+    const Window distances = steps.for_rows(script, k);
+    const Window indices = steps.for_rows(script, k, DType::kInt64);
     const Window slab = steps.distances_of(script, 0, 1, steps.computed());
     auto select = move_over<SelectNearest>(slab);
-    select.is_double = steps.computed() == DType::kFloat64;
+    select.is_double = steps.is_double();
     select.k = k;
     select.exclude_self = call.attribute<bool>("exclude_self");
     select.all_columns = shape.from_end(1);
@@ -68,8 +66,7 @@ class StepsOfCall : public SearchSteps {
 
 // The metric that the call names, or else the p-norm that its p and root describe.
 Metric chosen_metric(const Call& call) {
-  const auto* const given = std::get_if<Metric>(&call.value("metric"));
-  if (given != nullptr && given->choice().family != nullptr) return *given;
+  if (family_of(call) != nullptr) return call.attribute<Metric>("metric");
   return norm_metric(call.attribute<double>("p"), call.attribute<bool>("root"));
 }
 

@@ -93,7 +93,7 @@ class SoftSums {
              bool spoils_far_rows) const {
     const Window share = steps_.for_rows(script_);
     const Window shift = steps_.for_rows(script_);
-    const double huge = steps_.computed() == DType::kFloat64 ? 1e300 : 1e30;
+    const double huge = steps_.is_double() ? 1e300 : 1e30;
     steps_.map(script_, soft::row_shares()[steps_.computed()], {total_, g}, {share, shift},
                {Param{spoils_far_rows ? huge : 0}});
     if (exact_costs_)
