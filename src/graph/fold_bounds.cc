@@ -37,8 +37,7 @@ Id by_its_cutoff(Graph& graph, Id score) {
   if (node.op != Opcode::kWhere || !graph.is_constant(node.operands[2], 0)) return score;
   const std::vector<Id> tested = graph.below({node.operands[0]});
   const auto is_known = [&](Id id) {
-    return !graph[id].has(kRows) || !graph[id].has(kColumns) ||
-           std::ranges::binary_search(tested, id);
+    return !graph[id].varies_by_pair() || std::ranges::binary_search(tested, id);
   };
   const auto may_vanish = [&](Id id) {
     using enum Opcode;
@@ -66,7 +65,7 @@ Kernel limit_raiser(const FoldCode& code, size_t scores) {
 void find_axes(const Hoisted& hoisted, Items<Id> scores, FoldBounds& bounds) {
   for (const Id id : hoisted.graph.below(scores)) {
     const Opcode op = hoisted.graph[id].op;
-    const bool relates = op == Opcode::kSub || (op >= Opcode::kEqual && op <= Opcode::kLessEqual);
+    const bool relates = op == Opcode::kSub || is_comparison(op);
     const auto places = relates ? hoisted.places_across(id) : std::nullopt;
     if (!places || std::ranges::count(bounds.axes[kColumnSide], (*places)[kColumnSide]) != 0 ||
         !hoisted.graph[hoisted.values[kRowSide][(*places)[kRowSide]]].has(kRows))

@@ -28,8 +28,7 @@ Peeled peeled(const FoldRecipe& recipe, Id term) {
     const auto can_leave = [&](Id id) {
       return node.op == Opcode::kTimes ? !graph[id].has(kColumns) : graph.is_moderate_constant(id);
     };
-    const bool is_product =
-        node.op == Opcode::kTimes || node.op == Opcode::kMul || node.op == Opcode::kMasked;
+    const bool is_product = unguarded(node.op) == Opcode::kMul;
     if (node.op == Opcode::kNeg) {
       result.is_negated = !result.is_negated;
       result.summand.a = a;

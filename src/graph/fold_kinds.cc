@@ -43,10 +43,9 @@ Term magnitude_by_factors(Term term) {
   using enum Opcode;
   Graph& graph = term.graph();
   const auto is_factor = [](const Node& node, int operand) {
-    const bool is_product = node.op == kMul || node.op == kTimes || node.op == kMasked ||
-                            node.op == kDiv || node.op == kOver || node.op == kNeg;
-    return node.has(kRows) && node.has(kColumns) &&
-           (is_product || (node.op == kWhere && operand > 0));
+    const Opcode op = unguarded(node.op);
+    const bool is_product = op == kMul || op == kDiv || op == kNeg;
+    return node.varies_by_pair() && (is_product || (op == kWhere && operand > 0));
   };
   std::unordered_map<Id, Id> sizes;
   for (const Id id : graph.below({term.id()}, nullptr, is_factor)) {

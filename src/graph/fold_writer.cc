@@ -81,7 +81,7 @@ Several FoldWriter::copied(Id root, int count) {
     const Id id = path.back();
     Node node = hoisted_.graph[id];
     const auto* const next = std::ranges::find_if(node.operands, is_missing);
-    if (!node.has(kRows) || !node.has(kColumns)) {
+    if (!node.varies_by_pair()) {
       copies_.emplace(id, hoisted_value(id));
     } else if (next != node.operands.end()) {
       // In a sum over features, the sum so far comes first, so that each term is used at once.
@@ -89,9 +89,7 @@ Several FoldWriter::copied(Id root, int count) {
       path.push_back(node.op == Opcode::kMulAdd && is_missing(sum) ? sum : *next);
       continue;
     } else {
-      if (!guards_ && (node.op == Opcode::kTimes || node.op == Opcode::kMasked))
-        node.op = Opcode::kMul;
-      if (!guards_ && node.op == Opcode::kOver) node.op = Opcode::kDiv;
+      if (!guards_) node.op = unguarded(node.op);
       Several values;
       for (int column = 0; column < count; ++column) {
         std::array<Id, 5> operands = node.operands;

@@ -29,9 +29,7 @@ class Expander {
     roots.reserve(terms.summands.size());
     for (const auto& [a, b, product] : terms.summands)
       roots.push_back(b == kAbsent ? a : graph().apply(Opcode::kMul, {a, b}));
-    const auto is_leaf = [&](Id id) {
-      return !graph()[id].has(kRows) || !graph()[id].has(kColumns);
-    };
+    const auto is_leaf = [&](Id id) { return !graph()[id].varies_by_pair(); };
     for (const Id id : graph().below(roots, is_leaf)) {
       Polynomial expansion = is_leaf(id) ? leaf(id) : expanded(id);
       if (expansion.empty() || expansion.size() > kMostMonomials) return std::nullopt;
@@ -98,7 +96,7 @@ class Expander {
     const auto operand = [&](int i) -> const Polynomial& {
       return expansions_.at(node.operands[i]);
     };
-    switch (node.op) {
+    switch (unguarded(node.op)) {
       case Opcode::kAdd:
         return added(operand(0), operand(1));
       case Opcode::kSub:
@@ -107,15 +105,12 @@ class Expander {
       case Opcode::kNeg:
         return opposite(operand(0));
       case Opcode::kMul:
-      case Opcode::kTimes:
-      case Opcode::kMasked:
         return multiplied(operand(0), operand(1));
       case Opcode::kMulAdd:
         return added(multiplied(operand(0), operand(1)), operand(2));
-      case Opcode::kDiv:
-      case Opcode::kOver: {
+      case Opcode::kDiv: {
         const Term divisor(graph(), node.operands[1]);
-        if (graph()[divisor.id()].has(kRows) && graph()[divisor.id()].has(kColumns)) return {};
+        if (graph()[divisor.id()].varies_by_pair()) return {};
         return multiplied(operand(0), leaf((1 / divisor).id()));
       }
       case Opcode::kQuickExp2:

@@ -86,7 +86,7 @@ Id Graph::like(const Node& model, const std::array<Id, 5>& operands) {
   }
   if (!node.is_elementwise() && !node.is_reduction()) node.span = model.span;
   node.is_condition =
-      (node.op >= Opcode::kEqual && node.op <= Opcode::kLessEqual) ||
+      is_comparison(node.op) ||
       (node.op >= Opcode::kAnd && node.op <= Opcode::kNot && nodes_[operands[0]].is_condition);
   if (commutes(node.op) && operands[0] > operands[1]) std::swap(node.operands[0], node.operands[1]);
   const Id simpler = simplified(node);

@@ -37,6 +37,14 @@ struct Span {
   auto operator<=>(const Span&) const = default;
 };
 
+inline bool is_comparison(Opcode op) { return op >= Opcode::kEqual && op <= Opcode::kLessEqual; }
+
+/// The plain product or quotient for one in which a factor of 0 wins. Any other stays as it is.
+inline Opcode unguarded(Opcode op) {
+  if (op == Opcode::kTimes || op == Opcode::kMasked) return Opcode::kMul;
+  return op == Opcode::kOver ? Opcode::kDiv : op;
+}
+
 /// The payload of an input is its Source, and the payload of a reduction is its Axis.
 struct Node : Instruction {
   AxisMask axes = 0;
@@ -48,6 +56,7 @@ struct Node : Instruction {
 
   bool operator==(const Node&) const = default;
   bool has(Axis axis) const { return (axes & axis) != 0; }
+  bool varies_by_pair() const { return has(kRows) && has(kColumns); }
   bool is_reduction() const { return op >= Opcode::kSum && op <= Opcode::kIntegerSum; }
   bool is_elementwise() const { return op < Opcode::kSum; }
   double value() const { return std::bit_cast<double>(payload); }

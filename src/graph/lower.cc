@@ -169,7 +169,7 @@ std::vector<bool> conditions_in(const Code& code) {
   std::vector<bool> found;
   for (const Instruction& instruction : code.instructions) {
     const Opcode op = instruction.op;
-    found.push_back((op >= Opcode::kEqual && op <= Opcode::kLessEqual) ||
+    found.push_back(is_comparison(op) ||
                     (op >= Opcode::kAnd && op <= Opcode::kNot && found[instruction.operands[0]]));
   }
   return found;

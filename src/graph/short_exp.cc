@@ -21,13 +21,11 @@ Term short_exp(Term x) {
   return series * apply(Opcode::kShiftLeft, {rounded, fraction_bits});
 }
 
-// Whether a false infinity in the operand either shows in the result or does not matter.
+// Whether a false infinity in this operand of an unguarded operation shows or does not matter.
 bool shows_infinity(Opcode op, int operand) {
   using enum Opcode;
-  constexpr Opcode kInAnyOperand[] = {kAdd,    kSub, kMul, kNeg,      kTimes,
-                                      kMasked, kSum, kDot, kDerivedAs};
-  return std::ranges::count(kInAnyOperand, op) != 0 ||
-         (operand == 0 && (op == kDiv || op == kOver));
+  constexpr Opcode kInAnyOperand[] = {kAdd, kSub, kMul, kNeg, kSum, kDot, kDerivedAs};
+  return std::ranges::count(kInAnyOperand, op) != 0 || (operand == 0 && op == kDiv);
 }
 
 }  // namespace
@@ -39,11 +37,10 @@ void shorten_exponentials(FoldRecipe& recipe) {
   for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
     const Node node = graph[*id];
     for (int i = 0; i < std::ssize(node.operands); ++i) {
-      if (node.operands[i] != kAbsent && (is_hidden[*id] || !shows_infinity(node.op, i)))
+      if (node.operands[i] != kAbsent && (is_hidden[*id] || !shows_infinity(unguarded(node.op), i)))
         is_hidden[node.operands[i]] = true;
     }
-    if (node.op != Opcode::kExp || is_hidden[*id] || !node.has(kRows) || !node.has(kColumns))
-      continue;
+    if (node.op != Opcode::kExp || is_hidden[*id] || !node.varies_by_pair()) continue;
     const Term x(graph, node.operands[0]);
     const Term quick = short_exp(x);
     recipe.quick_twins[*id] = quick.id();

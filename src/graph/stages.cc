@@ -34,10 +34,6 @@ Ids capped(Ids reads) {
   return reads;
 }
 
-bool is_guarded_product(const Node& node) {
-  return node.op == Opcode::kTimes || node.op == Opcode::kMasked;
-}
-
 // Copies a formula's values, without their surrogates, and notes which stored nodes each one reads.
 class Cutter {
  public:
@@ -81,8 +77,7 @@ class Cutter {
     for (const Id id : graph_.below({term}, is_known)) {
       if (is_known(id)) continue;
       Node node = graph_[id];
-      if (is_guarded_product(node)) node.op = Opcode::kMul;
-      if (node.op == Opcode::kOver) node.op = Opcode::kDiv;
+      node.op = unguarded(node.op);
       for (Id& operand : node.operands) operand = plain(operand);
       plain_[id] = graph_.like(node, node.operands);
     }
@@ -99,7 +94,7 @@ class Cutter {
     Node careful = model;
     quick.operands[0] = without_guards(term.id());
     if (quick == model) return reduction(model, length);
-    if (is_guarded_product(product)) {
+    if (product.op == Opcode::kTimes || product.op == Opcode::kMasked) {
       const Term a(graph_, product.operands[0]);
       const Term b(graph_, product.operands[1]);
       const Term is_zero = product.op == Opcode::kTimes ? a == 0 || b == 0 : b == 0;
@@ -143,8 +138,8 @@ class Cutter {
   bool is_light(Id id) const {
     const Node node = graph_[id];
     const Opcode op = node.op;
-    const bool is_simple = op == Opcode::kNeg || op == Opcode::kAbs || op == Opcode::kNot ||
-                           (op >= Opcode::kEqual && op <= Opcode::kLessEqual);
+    const bool is_simple =
+        op == Opcode::kNeg || op == Opcode::kAbs || op == Opcode::kNot || is_comparison(op);
     return is_simple && std::ranges::all_of(operands_of(node), [&](Id operand) {
              return !graph_[operand].reads_memory || is_stored_[operand] ||
                     (op == Opcode::kNot && is_light(operand));

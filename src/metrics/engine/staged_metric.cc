@@ -52,7 +52,7 @@ StagedMetric::StagedMetric(std::shared_ptr<const MetricFormula> formula, std::ar
 
 int64_t StagedMetric::pair_bytes() const {
   const int64_t planes = staged_.total([](const graph::Node& node) {
-    return graph::is_part(node) ? node.span.length + 1 : node.has(kRows) && node.has(kColumns);
+    return graph::is_part(node) ? node.span.length + 1 : node.varies_by_pair();
   });
   // A stage that sums both sides keeps a partial sum over each block of rows.
   int64_t partials = 0;
