@@ -20,7 +20,6 @@ Flag any_of(std::initializer_list<Flag> flags) {
 Flag only_if(Term condition, const Flag& flag) { return flag ? Flag(condition && *flag) : flag; }
 Term unless(const Flag& flag, Term condition) { return flag ? condition && !*flag : condition; }
 Term or_if(const Flag& flag, Term condition) { return flag ? condition || *flag : condition; }
-Term quick_max(Term a, Term b) { return apply(Opcode::kQuickMax, {a, b}); }
 
 bool is_point(const Interval& x) { return x.low.id() == x.high.id(); }
 std::vector<Term> ends_of(const Interval& x) {

@@ -22,8 +22,7 @@ Kernel score_test(const Hoisted& hoisted, Items<Id> scores, bool takes_boxes, bo
     const Term limit = test.input();
     const std::vector own = {score.greatest() > limit, score.greatest(), score.least() > limit};
     verdict = verdict.empty() ? own
-                              : std::vector{verdict[0] || own[0],
-                                            apply(Opcode::kQuickMax, {verdict[1], own[1]}),
+                              : std::vector{verdict[0] || own[0], quick_max(verdict[1], own[1]),
                                             verdict[2] || own[2]};
   }
   verdict.resize(takes_boxes ? 3 : 1, 0);
@@ -58,7 +57,7 @@ Kernel limit_raiser(const FoldCode& code, size_t scores) {
   const auto of_row = [&](Id id) { return fold.hoisted.copy(id, kRowSide, row, raiser.graph); };
   const Terms raised = fold.kind->limits(total, allowance, of_row);
   // A limit that is NaN leaves the old one.
-  for (size_t i = 0; i < scores; ++i) limits[i] = apply(Opcode::kQuickMax, {raised[i], limits[i]});
+  for (size_t i = 0; i < scores; ++i) limits[i] = quick_max(raised[i], limits[i]);
   return raiser.kernel(limits);
 }
 

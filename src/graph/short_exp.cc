@@ -10,7 +10,7 @@ namespace {
 // down to the subnormals: the power is 2^32 too large, and the polynomial as much too small.
 Term short_exp(Term x) {
   constexpr double kShift = kRounder<float> + 32;
-  const Term limited = quick_min(66.5, apply(Opcode::kQuickMax, {-105, x}));
+  const Term limited = quick_min(66.5, quick_max(-105, x));
   const Term rounded = mul_add(limited, std::numbers::log2e, kShift);
   const Term whole = rounded - kShift;
   const Term rest = mul_add(whole, -1.4286068203094173e-6, mul_add(whole, -0x1.62e4p-1, limited));

@@ -61,6 +61,7 @@ inline Term min(Term a, Term b) { return apply(Opcode::kMin, {a, b}); }
 inline Term max(Term a, Term b) { return apply(Opcode::kMax, {a, b}); }
 inline Term pow(Term a, Term b) { return apply(Opcode::kPow, {a, b}); }
 inline Term quick_min(Term a, Term b) { return apply(Opcode::kQuickMin, {a, b}); }
+inline Term quick_max(Term a, Term b) { return apply(Opcode::kQuickMax, {a, b}); }
 inline Term hypot(Term a, Term b) { return apply(Opcode::kHypot, {a, b}); }
 inline Term abs(Term a) { return apply(Opcode::kAbs, {a}); }
 inline Term sqrt(Term a) { return apply(Opcode::kSqrt, {a}); }

@@ -31,7 +31,7 @@ Term jensenshannon(Pair& pair) {
   const auto is_refused = [&](Term row) { return smallest(row) < 0 || total(row) == 0; };
   // It keeps zeros from the logarithm, and is far too small to show in a sum.
   const double least = pair.is_double() ? 0x1p-1000 : 0x1p-100;
-  const auto at_least = [&](Term x) { return apply(Opcode::kQuickMax, {least, x}); };
+  const auto at_least = [&](Term x) { return graph::quick_max(least, x); };
 
   const Term p = shares(pair.u);
   const Term q = shares(pair.v);
@@ -40,7 +40,7 @@ Term jensenshannon(Pair& pair) {
   const Term close = (t * t) * close_series(t * t, pair.is_double() ? 21 : 8);
   const Term log_ratio = abs(log(at_least(p)) - log(at_least(q)));
   const Term far = mul_add(both, far_series(abs(t), pair.is_double() ? 18 : 8),
-                           -2 * (apply(Opcode::kQuickMin, {p, q}) * log_ratio));
+                           -2 * (quick_min(p, q) * log_ratio));
   const Term divergence = sum(where(t * t <= 0.25, both * close, far)) / (4 * length);
   return where(is_refused(pair.u) || is_refused(pair.v), HUGE_VAL, flat_root(divergence));
 }
