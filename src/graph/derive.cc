@@ -192,9 +192,7 @@ Id plus(Graph& graph, Id sum, Id term) {
 std::pair<AxisMask, int64_t> domain_of(const Graph& graph, Id id) {
   const Node node = graph[id];
   if (!node.is_reduction() || node.payload != kFeatures) return {node.axes, node.span.length};
-  int64_t length = 0;
-  for (const Id operand : operands_of(node)) length = std::max(length, graph[operand].span.length);
-  return {node.axes | kFeatures, length};
+  return {node.axes | kFeatures, graph.longest_of(operands_of(node))};
 }
 
 }  // namespace
@@ -217,8 +215,7 @@ std::vector<Id> push(Graph& graph, Items<Id> roots, const std::function<Id(Id)>&
     });
     if (total != kAbsent && node.is_reduction())
       total = graph.reduce(Opcode::kSum, kFeatures, total, domain_of(graph, id).second);
-    if (total != kAbsent && node.op == Opcode::kTransform)
-      total = graph.like(node, {total, kAbsent, kAbsent, kAbsent, kAbsent});
+    if (total != kAbsent && node.op == Opcode::kTransform) total = graph.like(node, {total});
     tangents[id] = plus(graph, total, is_leaf(node) ? tangent_of(id) : kAbsent);
   }
   std::vector<Id> results;
@@ -269,7 +266,7 @@ std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
     if (is_goal(node)) found.push_back({*place, total});
     if (node.op == Opcode::kTransform) {
       node.payload ^= kTransposed;
-      total = graph.like(node, {total, kAbsent, kAbsent, kAbsent, kAbsent});
+      total = graph.like(node, {total});
     }
     for_each_slope(graph, *place, [&](Id operand, auto chain_rule) {
       if (is_active[operand]) add_share(operand, domain_of(graph, *place), chain_rule(total));

@@ -92,9 +92,8 @@ Several FoldWriter::copied(Id root, int count) {
       if (!guards_) node.op = unguarded(node.op);
       Several values;
       for (int column = 0; column < count; ++column) {
-        std::array<Id, 5> operands = node.operands;
-        for (Id& one : operands) one = one == kAbsent ? kAbsent : copies_.at(one)[column].id();
-        values.emplace_back(graph_, graph_.like(node, operands));
+        const auto copy_of = [&](Id one) { return copies_.at(one)[column].id(); };
+        values.emplace_back(graph_, graph_.like(node, replaced_operands(node, copy_of)));
       }
       copies_.emplace(id, std::move(values));
     }

@@ -61,15 +61,10 @@ Id Graph::input(int source, AxisMask axes, Span span) {
                  span});
 }
 
-Id Graph::apply(Opcode op, Items<Id> operands, uint64_t payload) {
-  Node model{{.op = op, .payload = payload}};
-  std::ranges::copy(operands, model.operands.begin());
-  return like(model, model.operands);
-}
-
-Id Graph::like(const Node& model, const std::array<Id, 5>& operands) {
-  if (operands[0] == kAbsent) return intern(model);
-  Node node{{model.op, operands, model.payload}};
+Id Graph::like(const Node& model, Items<Id> operands) {
+  Node node{{.op = model.op, .payload = model.payload}};
+  std::ranges::copy(operands, node.operands.begin());
+  if (node.operands[0] == kAbsent) return intern(model);
   for (const Id id : operands_of(node)) {
     const Node& operand = nodes_[id];
     if (operand.has(kFeatures) && node.has(kFeatures) && operand.span.length != node.span.length) {
@@ -190,15 +185,14 @@ Id Graph::slice(Id row, Span span, bool keeps_axis) {
   if (is_known(row)) return known(row);
   for (const Id id : below({row}, is_known)) {
     if (is_known(id)) continue;
-    Node node = nodes_[id];
+    const Node node = nodes_[id];
     if (node.op == Opcode::kInput) {
       const bool is_empty = keeps_axis && span.length == 0;
       const int64_t start = is_empty ? 0 : node.span.start + (span.start * node.span.step);
       sliced[id] = input(static_cast<int>(node.payload), node.axes & ~(keeps_axis ? 0 : kFeatures),
                          {start, span.length > 1 ? span.step * node.span.step : 1, span.length});
     } else {
-      for (Id& operand : node.operands) operand = known(operand);
-      sliced[id] = like(node, node.operands);
+      sliced[id] = like(node, replaced_operands(node, known));
     }
   }
   return sliced[row];
@@ -223,12 +217,9 @@ std::vector<std::vector<Id>> Graph::splice_each(const Code& code, Items<Items<Id
   std::vector<std::vector<Id>> placed(inputs.size());
   for (const Instruction& written : code.instructions) {
     for (size_t i = 0; i < inputs.size(); ++i) {
-      Instruction instruction = written;
-      for (Id& operand : instruction.operands)
-        operand = operand == kAbsent ? kAbsent : placed[i][operand];
-      placed[i].push_back(instruction.op == Opcode::kInput
-                              ? inputs[i][instruction.payload]
-                              : like({instruction}, instruction.operands));
+      const auto operands = replaced_operands(written, [&](Id id) { return placed[i][id]; });
+      placed[i].push_back(written.op == Opcode::kInput ? inputs[i][written.payload]
+                                                       : like({written}, operands));
     }
   }
   std::vector<std::vector<Id>> results(inputs.size());

@@ -81,6 +81,13 @@ inline auto operands_of(const Instruction& instruction) {
   return present;
 }
 
+/// The operands, with `replace(id)` for each that is not kAbsent.
+std::array<Id, 5> replaced_operands(const Instruction& instruction, const auto& replace) {
+  std::array<Id, 5> operands = instruction.operands;
+  for (Id& id : operands) id = id == kAbsent ? kAbsent : replace(id);
+  return operands;
+}
+
 /// The two factors of a kDot. Any other reduction gives its one term twice.
 inline std::vector<Id> factors_of(const Node& reduction) {
   return {reduction.operands[0], reduction.operands[reduction.op == Opcode::kDot ? 1 : 0]};
@@ -96,9 +103,11 @@ class Graph {
   Id constant(double value);
   /// Without kFeatures among the axes, it is the one value at `span.start`.
   Id input(int source, AxisMask axes, Span span = {});
-  Id apply(Opcode op, Items<Id> operands, uint64_t payload = 0);
+  Id apply(Opcode op, Items<Id> operands, uint64_t payload = 0) {
+    return like({{.op = op, .payload = payload}}, operands);
+  }
   /// A node like `model`, perhaps of another graph, on other operands.
-  Id like(const Node& model, const std::array<Id, 5>& operands);
+  Id like(const Node& model, Items<Id> operands);
 
   /// `length` counts the features, for a `term` that does not vary along them.
   Id reduce(Opcode op, Axis axis, Id term, int64_t length, Id second = kAbsent,
@@ -112,11 +121,8 @@ class Graph {
   /// Adds the parts of another graph that `roots` need, and returns those. `replace` gives the node
   /// that stands for one, as it must for an input, or else kAbsent.
   std::vector<Id> copy(const Graph& from, Items<Id> roots, const std::function<Id(Id)>& replace);
-  /// Adds recorded code, with these in the place of its inputs, and returns its results.
-  std::vector<Id> splice(const Code& code, Items<Id> inputs) {
-    return splice_each(code, {inputs})[0];
-  }
-  /// The same for several lists of inputs, which take each instruction in turn.
+  /// Adds recorded code once for each list of inputs, and returns the results of each. The lists
+  /// take each instruction in turn.
   std::vector<std::vector<Id>> splice_each(const Code& code, Items<Items<Id>> inputs);
 
   /// The nodes that `roots` need, in order. The walk does not go below a node where `stops`, and
@@ -124,6 +130,12 @@ class Graph {
   std::vector<Id> below(Items<Id> roots, const std::function<bool(Id)>& stops = nullptr,
                         bool (*follows)(const Node&, int operand) = nullptr) const;
 
+  /// The most features that any of these nodes has.
+  int64_t longest_of(const auto& ids) const {
+    int64_t length = 0;
+    for (const Id id : ids) length = std::max(length, nodes_[id].span.length);
+    return length;
+  }
   bool is_constant(Id id, double value) const;
   /// Whether it is a constant that is far from 0 and from infinity, in float32 too.
   bool is_moderate_constant(Id id) const;

@@ -118,9 +118,7 @@ Code lower(const Code& code, bool is_double, Order order, Opcode kept) {
   std::vector<Id> placed;
   placed.reserve(code.instructions.size());
   const auto placed_operands = [&](size_t id) {
-    std::array<Id, 5> operands = code.instructions[id].operands;
-    for (Id& operand : operands) operand = operand == kAbsent ? kAbsent : placed[operand];
-    return operands;
+    return replaced_operands(code.instructions[id], [&](Id operand) { return placed[operand]; });
   };
   while (placed.size() < code.instructions.size()) {
     const size_t first = placed.size();

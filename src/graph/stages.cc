@@ -54,12 +54,8 @@ class Cutter {
 
  private:
   Id copy(const Graph& from, Node node, const Ids& copies) {
-    int64_t length = 0;
-    for (Id& operand : node.operands) {
-      if (operand == kAbsent) continue;
-      length = std::max(length, from[operand].span.length);
-      operand = copies[operand];
-    }
+    const int64_t length = from.longest_of(operands_of(node));
+    node.operands = replaced_operands(node, [&](Id id) { return copies[id]; });
     if (node.op == Opcode::kDerivedAs) return node.operands[0];
     if (!node.is_reduction()) return graph_.like(node, node.operands);
     const bool is_gradient = node.op == Opcode::kSum && node.payload != kFeatures &&
@@ -78,8 +74,7 @@ class Cutter {
       if (is_known(id)) continue;
       Node node = graph_[id];
       node.op = unguarded(node.op);
-      for (Id& operand : node.operands) operand = plain(operand);
-      plain_[id] = graph_.like(node, node.operands);
+      plain_[id] = graph_.like(node, replaced_operands(node, plain));
     }
     return plain(term);
   }
@@ -250,10 +245,7 @@ class Cutter {
     };
     const bool is_alike = (node.axes == first.axes && node.payload == first.payload) ||
                           (is_wide_side(node) && is_wide_side(first) && share_terms(node, first));
-    const auto length_of = [&](const Node& one) {
-      return std::max(graph_[one.operands[0]].span.length,
-                      one.op == Opcode::kDot ? graph_[one.operands[1]].span.length : 0);
-    };
+    const auto length_of = [&](const Node& one) { return graph_.longest_of(factors_of(one)); };
     if (!is_plain(node) || !is_plain(first) || !is_alike || length_of(node) != length_of(first) ||
         mask_of(id) != mask_of(stage.outputs[0]))
       return false;

@@ -58,8 +58,7 @@ Id Unroller::unrolled_input(const Node& node, int64_t feature) {
 
 Id Unroller::unrolled_reduction(const Node& node) {
   const std::vector<Id> operands = read_by(node);
-  int64_t length = 0;
-  for (const Id id : operands) length = std::max(length, formula_.graph[id].span.length);
+  const int64_t length = formula_.graph.longest_of(operands);
   Term total(to_, to_.constant(initial_of(node.op)));
   for (int64_t k = 0; k < length; ++k) {
     Term a(to_, known(operands.front(), k));

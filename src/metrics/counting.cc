@@ -24,8 +24,7 @@ Counts<Term> counts_of(Pair& pair, bool is_packed = false) {
   graph::Node packing{{.op = Opcode::kPackBits, .payload = is_packed ? 1U : 0U}};
   packing.span.length = ceil_div(bits, int64_t{64});
   const auto words = [&](Term row) {
-    return Term(row.graph(),
-                row.graph().like(packing, {row.id(), kAbsent, kAbsent, kAbsent, kAbsent}));
+    return Term(row.graph(), row.graph().like(packing, {row.id()}));
   };
   const Term all = pair.number(static_cast<double>(bits));
   const Term both = count(words(pair.u) && words(pair.v));

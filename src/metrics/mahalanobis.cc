@@ -102,8 +102,8 @@ Term mahalanobis(Pair& pair) {
   pair.promise(whitening(pair, pair.formula().numbers[graph::kFixed]));
   if (pair.features == 0) return pair.constant(0);
   pair.widen();
-  const auto whitened = [&](Term row) { return pair.transformed(graph::kFixed, 0, row); };
-  const auto weighted = [&](Term row) { return pair.transformed(graph::kParameters, 0, row); };
+  const auto whitened = [&](Term row) { return pair.transformed(graph::kFixed, row); };
+  const auto weighted = [&](Term row) { return pair.transformed(graph::kParameters, row); };
   const Term square = derived_as(signed_square(pair, whitened(pair.u), whitened(pair.v)),
                                  dot(weighted(pair.u) - weighted(pair.v), pair.u - pair.v));
   return derived_as(sqrt(square), where(sqrt(square) > 0, sqrt(square), 0));

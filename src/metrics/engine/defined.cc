@@ -25,7 +25,7 @@ Id formula_of(const MetricVariant& rules, Pair& pair, const MetricFamily::Parame
   for (const double value : values) parameters.push_back(pair.number(value).id());
   const auto call = [&](const Code& code, std::vector<Id> arguments) {
     arguments.insert(arguments.end(), parameters.begin(), parameters.end());
-    return graph.splice(code, arguments);
+    return graph.splice_each(code, {arguments})[0];
   };
   const auto prepared = [&](Id row) {
     if (rules.prepare.results.empty()) return row;

@@ -117,11 +117,10 @@ Term Pair::row_of(const std::vector<double>& numbers) {
   return {formula_.graph, formula_.graph.input(graph::kFixed, kFeatures, span)};
 }
 
-Term Pair::transformed(graph::Source list, int64_t start, Term row) const {
+Term Pair::transformed(graph::Source list, Term row) const {
   graph::Node model{{.op = Opcode::kTransform, .payload = list}};
-  model.span = {start, 1, features};
-  return {formula_.graph,
-          formula_.graph.like(model, {row.id(), kAbsent, kAbsent, kAbsent, kAbsent})};
+  model.span = {0, 1, features};
+  return {formula_.graph, formula_.graph.like(model, {row.id()})};
 }
 
 Metric metric_from(const Recipe& recipe, graph::Numbers numbers, int order) {

@@ -33,8 +33,8 @@ class Pair {
   Term number(double value);
   Term row_of(const std::vector<double>& numbers);
   Term constant(double value) const { return {formula_.graph, formula_.graph.constant(value)}; }
-  /// A square matrix, from place `start` of a list of numbers, times the row.
-  Term transformed(graph::Source list, int64_t start, Term row) const;
+  /// A square matrix, from the start of a list of numbers, times the row.
+  Term transformed(graph::Source list, Term row) const;
 
   /// u - v, with what float64 has taken from 64-bit integers put back.
   Term differences() const { return with_rest(with_rest(u - v, graph::kX1), graph::kX2, -1); }
