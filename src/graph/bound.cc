@@ -461,9 +461,7 @@ std::vector<Interval> bound(const Graph& formula, Items<Id> roots,
   Bounder bounder(formula, to, is_double);
   for (const Id id : formula.below(roots, [&](Id one) { return given.contains(one); }))
     given.contains(id) ? bounder.give(id, given.at(id)) : bounder.add(id);
-  std::vector<Interval> intervals;
-  for (const Id root : roots) intervals.push_back(bounder.at(root));
-  return intervals;
+  return mapped(roots, [&](Id root) { return bounder.at(root); });
 }
 
 }  // namespace lanefold::detail::graph

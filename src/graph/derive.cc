@@ -218,10 +218,8 @@ std::vector<Id> push(Graph& graph, Items<Id> roots, const std::function<Id(Id)>&
     if (total != kAbsent && node.op == Opcode::kTransform) total = graph.like(node, {total});
     tangents[id] = plus(graph, total, is_leaf(node) ? tangent_of(id) : kAbsent);
   }
-  std::vector<Id> results;
-  for (const Id root : roots)
-    results.push_back(tangents[root] != kAbsent ? tangents[root] : graph.constant(0));
-  return results;
+  return mapped(roots,
+                [&](Id id) { return tangents[id] != kAbsent ? tangents[id] : graph.constant(0); });
 }
 
 std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
@@ -233,13 +231,10 @@ std::vector<Adjoint> pull(Graph& graph, Items<Adjoint> roots,
     Id& total = shares[id].try_emplace(domain, kAbsent).first->second;
     total = plus(graph, total, share);
   };
-  std::vector<Id> tops;
-  for (const auto& [node, seed] : roots) {
-    tops.push_back(node);
+  for (const auto& [node, seed] : roots)
     add_share(node, {graph[seed].axes, graph[seed].span.length}, seed);
-  }
 
-  const std::vector<Id> chain = graph.below(tops, nullptr, passes);
+  const std::vector<Id> chain = graph.below(mapped(roots, &Adjoint::node), nullptr, passes);
   const auto is_goal = [&](const Node& node) {
     return is_leaf(node) && is_wanted(static_cast<int>(node.payload & ~kTransposed));
   };

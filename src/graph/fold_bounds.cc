@@ -84,11 +84,8 @@ void find_axes(const Hoisted& hoisted, Items<Id> scores, FoldBounds& bounds) {
 FoldBounds bounds_of(const FoldCode& code, bool is_double) {
   const UnrolledFold& fold = *code.unrolled;
   Hoisted hoisted = fold.hoisted;
-  std::vector<Id> scores;
-  for (const Term& score : fold.kind->scores(hoisted.graph, fold.terms))
-    scores.push_back(score.id());
-  std::vector<Id> rough = scores;
-  for (Id& score : rough) score = by_its_cutoff(hoisted.graph, score);
+  const auto scores = mapped(fold.kind->scores(hoisted.graph, fold.terms), &Term::id);
+  const auto rough = mapped(scores, [&](Id score) { return by_its_cutoff(hoisted.graph, score); });
   FoldBounds bounds{.of_boxes = score_test(hoisted, scores, true, is_double),
                     .of_columns = score_test(hoisted, rough, false, is_double),
                     .raise_limits = limit_raiser(code, scores.size()),

@@ -130,11 +130,10 @@ class Sum : public FoldKind {
   }
 
   Terms scores(Graph& unrolled, const StepTerms& terms) const override {
-    Terms magnitudes;
-    for (const auto& [a, b, product] : terms.summands)
-      magnitudes.push_back(
-          magnitude_by_factors({unrolled, b != kAbsent ? unrolled.apply(product, {a, b}) : a}));
-    return magnitudes;
+    return mapped(terms.summands, [&](const Summand& summand) {
+      const auto [a, b, product] = summand;
+      return magnitude_by_factors({unrolled, b != kAbsent ? unrolled.apply(product, {a, b}) : a});
+    });
   }
 
   // No part of a sum is larger than the sum of all the magnitudes.

@@ -2,13 +2,6 @@
 
 namespace lanefold::detail::graph {
 
-int Hoisted::place_of(Side side, Id id) {
-  std::vector<Id>& list = values[side];
-  const auto place = static_cast<int>(std::ranges::find(list, id) - list.begin());
-  if (std::cmp_equal(place, list.size())) list.push_back(id);
-  return place;
-}
-
 Kernel Hoisted::opening(Side side, int64_t features, int64_t numbers) const {
   Graph whole = graph;
   std::vector<Id> inputs;
@@ -45,10 +38,7 @@ std::vector<Term> KernelGraph::inputs(size_t count) {
 }
 
 Kernel KernelGraph::kernel(const std::vector<Term>& results) {
-  std::vector<Id> ids;
-  ids.reserve(results.size());
-  for (const Term& result : results) ids.push_back(result.in(graph));
-  return extract(graph, taken, ids, {});
+  return extract(graph, taken, mapped(results, [&](Term result) { return result.in(graph); }), {});
 }
 
 std::vector<Term> FoldWriter::inputs(Part part, size_t count) {

@@ -15,7 +15,7 @@ struct Hoisted {
   Graph graph;
   std::array<std::vector<Id>, 2> values;
 
-  int place_of(Side side, Id id);
+  int place_of(Side side, Id id) { return place_in(values[side], id); }
   /// From a side's features and the numbers.
   Kernel opening(Side side, int64_t features, int64_t numbers) const;
   /// For a node whose two operands are a value of each side, their places by Side.

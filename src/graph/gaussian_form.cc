@@ -25,10 +25,9 @@ class Expander {
   explicit Expander(const UnrolledFold& fold) : hoisted_(fold.hoisted) {}
 
   std::optional<GaussianForm> form_of(const StepTerms& terms) {
-    std::vector<Id> roots;
-    roots.reserve(terms.summands.size());
-    for (const auto& [a, b, product] : terms.summands)
-      roots.push_back(b == kAbsent ? a : graph().apply(Opcode::kMul, {a, b}));
+    const std::vector<Id> roots = mapped(terms.summands, [&](const Summand& term) {
+      return term.b == kAbsent ? term.a : graph().apply(Opcode::kMul, {term.a, term.b});
+    });
     const auto is_leaf = [&](Id id) { return !graph()[id].varies_by_pair(); };
     for (const Id id : graph().below(roots, is_leaf)) {
       Polynomial expansion = is_leaf(id) ? leaf(id) : expanded(id);
@@ -143,13 +142,6 @@ class Expander {
     return {term};
   }
 
-  // The place of `item`, which is added if it is new.
-  template <class T>
-  static int place_in(std::vector<T>& list, const T& item) {
-    if (std::ranges::count(list, item) == 0) list.push_back(item);
-    return static_cast<int>(std::ranges::find(list, item) - list.begin());
-  }
-
   GaussianForm written(const std::vector<Id>& roots) const {
     GaussianForm form{.dimensions = static_cast<int>(axes_.size())};
     std::vector<Id> fields;
@@ -173,8 +165,7 @@ class Expander {
     for (const Side side : {kRowSide, kColumnSide}) {
       KernelGraph opening;
       const Terms values = opening.inputs(hoisted_.values[side].size());
-      Terms results;
-      for (const auto& places : axes_) results.push_back(values[places[side]]);
+      Terms results = mapped(axes_, [&](const auto& places) { return values[places[side]]; });
       for (const Monomial& term : exponent_)
         results.push_back(hoisted_.copy(term.factors[side].id(), side, values, opening.graph));
       for (size_t i = 0; side == kColumnSide && i < fields.size(); ++i)

@@ -208,9 +208,7 @@ std::vector<Id> Graph::copy(const Graph& from, Items<Id> roots,
     for (Id& operand : node.operands) operand = copies[operand];
     copies[id] = like(node, node.operands);
   }
-  std::vector<Id> results;
-  for (const Id root : roots) results.push_back(copies[root]);
-  return results;
+  return mapped(roots, [&](Id root) { return copies[root]; });
 }
 
 std::vector<std::vector<Id>> Graph::splice_each(const Code& code, Items<Items<Id>> inputs) {
@@ -222,11 +220,8 @@ std::vector<std::vector<Id>> Graph::splice_each(const Code& code, Items<Items<Id
                                                        : like({written}, operands));
     }
   }
-  std::vector<std::vector<Id>> results(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    for (const Id result : code.results) results[i].push_back(placed[i][result]);
-  }
-  return results;
+  for (std::vector<Id>& own : placed) own = mapped(code.results, [&](Id id) { return own[id]; });
+  return placed;
 }
 
 }  // namespace lanefold::detail::graph

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "graph/lists.h"
 #include "lanefold/detail/core/items.h"
 #include "lanefold/detail/expr/record.h"
 

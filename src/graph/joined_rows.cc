@@ -19,11 +19,8 @@ struct Stretch {
 };
 
 std::vector<Stretch> stretches_of(Graph& graph, const std::vector<Joined>& rows) {
-  if (std::ranges::all_of(rows, [](const Joined& row) { return row.size() == 1; })) {
-    Stretch whole{{}, rows[0][0].length};
-    for (const Joined& row : rows) whole.ids.push_back(row[0].id);
-    return {whole};
-  }
+  if (std::ranges::all_of(rows, [](const Joined& row) { return row.size() == 1; }))
+    return {Stretch{mapped(rows, [](const Joined& row) { return row[0].id; }), rows[0][0].length}};
   std::vector<Stretch> stretches;
   // Each row's current segment, and how many of its features are done.
   std::vector<std::pair<size_t, int64_t>> places(rows.size());
@@ -78,10 +75,9 @@ Joined slice_of(Graph& graph, const Joined& row, Span span) {
 }
 
 Joined apply_to_segments(Graph& graph, Opcode op, const std::vector<Joined>& rows) {
-  Joined segments;
-  for (const auto& [ids, length] : stretches_of(graph, rows))
-    segments.push_back({graph.apply(op, ids), length});
-  return segments;
+  return mapped(stretches_of(graph, rows), [&](const Stretch& stretch) {
+    return Segment{graph.apply(op, stretch.ids), stretch.length};
+  });
 }
 
 Id reduce_segments(Graph& graph, Opcode op, const std::vector<Joined>& rows) {

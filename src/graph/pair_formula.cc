@@ -222,13 +222,6 @@ Term PairFormula::add_array(Side side, int64_t features) {
                              {0, 1, features})};
 }
 
-std::vector<Id> PairFormula::terms() const {
-  std::vector<Id> ids;
-  ids.reserve(pieces.size());
-  for (const Piece& piece : pieces) ids.push_back(piece.term);
-  return ids;
-}
-
 PairFormula parse_pairs(std::string_view text, const NamedCalls& calls, const Within& within) {
   PairFormula formula = PairParser(text, calls, within).parse();
   TextReader::require(!formula.widths[kRowSide].empty() && !formula.widths[kColumnSide].empty());

@@ -49,7 +49,7 @@ struct PairFormula {
 
   Term add_array(Side side, int64_t features);
   Term add_number() { return {graph, graph.input(kFixed, 0, {numbers++})}; }
-  std::vector<Id> terms() const;
+  std::vector<Id> terms() const { return mapped(pieces, &Piece::term); }
 };
 
 /// A function that the text names and a higher layer knows, such as a metric.

@@ -25,9 +25,7 @@ class Term {
   /// At least one of the operands is in a graph.
   friend Term apply(Opcode op, std::initializer_list<Term> operands) {
     Graph& graph = *std::ranges::max(operands, std::less<>(), &Term::graph_).graph_;
-    std::vector<Id> ids;
-    for (const Term& operand : operands) ids.push_back(operand.in(graph));
-    return {graph, graph.apply(op, ids)};
+    return {graph, graph.apply(op, mapped(operands, [&](Term one) { return one.in(graph); }))};
   }
 
  private:

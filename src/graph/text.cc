@@ -64,8 +64,7 @@ class Parser : TextReader {
     } else if (name == "pull") {
       read_pull();
     } else if (name == "keep") {
-      const std::vector<Id> all = std::exchange(results, {});
-      for (const int result : chosen_of(std::ssize(all))) results.push_back(all[result]);
+      results = mapped(chosen_of(std::ssize(results)), [&](int kept) { return results[kept]; });
     } else {
       require(name == "softness" || name == "ties");
       const Term term(graph_, results[0]);
@@ -78,11 +77,10 @@ class Parser : TextReader {
   }
 
   void read_pull() {
-    std::vector<Adjoint> roots;
     const std::vector<int> given = chosen_of(std::ssize(parsed_.results));
     const std::vector<int> wanted = chosen_of(parsed_.inputs);
-    roots.reserve(given.size());
-    for (const int result : given) roots.push_back({parsed_.results[result], new_tensor()});
+    const auto roots =
+        mapped(given, [&](int result) { return Adjoint{parsed_.results[result], new_tensor()}; });
     const auto place_of = [&](int source) {
       return std::ranges::find(wanted, source - kX1) - wanted.begin();
     };

@@ -187,11 +187,10 @@ void TextReader::read_operation(std::string_view name) {
     length = std::max(length, entry.length);
     operands.push_back(entry);
   }
-  std::vector<Joined> rows;
-  rows.reserve(operands.size());
   // A number repeats along the row beside it.
-  for (const Entry& entry : operands)
-    rows.push_back(entry.length == length ? entry.segments() : Joined{{entry.id, length}});
+  const std::vector<Joined> rows = mapped(operands, [&](const Entry& entry) {
+    return entry.length == length ? entry.segments() : Joined{{entry.id, length}};
+  });
   if (found->op >= Opcode::kSum) {
     require(length != kScalar);
     entries_.push_back({reduce_segments(graph_, found->op, rows)});

@@ -21,8 +21,7 @@ bool is_recorded(const MetricVariant& rules) {
 
 Id formula_of(const MetricVariant& rules, Pair& pair, const MetricFamily::Parameters& values) {
   graph::Graph& graph = pair.formula().graph;
-  std::vector<Id> parameters;
-  for (const double value : values) parameters.push_back(pair.number(value).id());
+  const auto parameters = graph::mapped(values, [&](double one) { return pair.number(one).id(); });
   const auto call = [&](const Code& code, std::vector<Id> arguments) {
     arguments.insert(arguments.end(), parameters.begin(), parameters.end());
     return graph.splice_each(code, {arguments})[0];

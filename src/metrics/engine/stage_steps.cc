@@ -198,9 +198,7 @@ void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {
   const auto view = [&](const Placed& placed) {
     return graph::is_part(node) ? along_all_axes(placed) : placed.view(node.axes);
   };
-  std::vector<Window> inputs;
-  inputs.reserve(stage.inputs.size());
-  for (const Id id : stage.inputs) inputs.push_back(view(value(id)));
+  std::vector<Window> inputs = graph::mapped(stage.inputs, [&](Id id) { return view(value(id)); });
   // A map needs an input. This one never reads it, so the output stands in.
   if (inputs.empty()) inputs.push_back(view(to));
   const graph::Kernel kernel = graph::extract(
