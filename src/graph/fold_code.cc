@@ -183,9 +183,7 @@ class Builder {
 
 std::string key_of(const FoldRecipe& recipe, bool is_double) {
   std::string key = "fold";
-  const auto add = [&](auto... values) {
-    (key.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
-  };
+  const auto add = [&](auto... values) { add_to_key(key, values...); };
   add(is_double, recipe.kind, recipe.key, recipe.key_low, recipe.rate, recipe.common, recipe.keeps,
       recipe.width, recipe.numbers, recipe.graph.size());
   for (Id id = 0; id < recipe.graph.size(); ++id) {

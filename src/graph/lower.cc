@@ -175,17 +175,11 @@ std::vector<bool> conditions_in(const Code& code) {
 
 std::string key_of(const Code& code) {
   std::string key;
-  const auto add = [&](const auto& value) {
-    key.append(reinterpret_cast<const char*>(&value), sizeof value);
-  };
-  add(code.instructions.size());
-  for (const Instruction& instruction : code.instructions) {
-    add(instruction.op);
-    add(instruction.operands);
-    add(instruction.payload);
-  }
-  add(code.results.size());
-  for (const Id result : code.results) add(result);
+  add_to_key(key, code.instructions.size());
+  for (const auto& [op, operands, payload] : code.instructions)
+    add_to_key(key, op, operands, payload);
+  add_to_key(key, code.results.size());
+  for (const Id result : code.results) add_to_key(key, result);
   return key;
 }
 

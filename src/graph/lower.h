@@ -50,6 +50,10 @@ inline const Code& rare_code(const Instruction& choice) {
 /// For each instruction, whether it gives a condition.
 std::vector<bool> conditions_in(const Code& code);
 
+/// Appends the bytes of values that have no padding.
+void add_to_key(std::string& key, const auto&... values) {
+  (key.append(reinterpret_cast<const char*>(&values), sizeof values), ...);
+}
 /// Bytes that are equal only for equal code.
 std::string key_of(const Code& code);
 

@@ -7,12 +7,15 @@ namespace {
 
 int64_t length_of(const Node& node) { return node.has(kFeatures) ? node.span.length : 1; }
 
-// The operands that a node's value needs.
+// Whether a node's value needs its operand of this number.
+bool reads_operand(const Node& node, int operand) {
+  return operand < (node.op == Opcode::kDerivedAs ? 1 : node.is_reduction() ? kWhereNeeded : 5);
+}
+
 std::vector<Id> read_by(const Node& node) {
   std::vector<Id> ids;
-  const size_t count = node.op == Opcode::kDerivedAs ? 1 : node.is_reduction() ? kWhereNeeded : 5;
-  for (const Id id : std::span(node.operands).first(count)) {
-    if (id != kAbsent) ids.push_back(id);
+  for (int i = 0; reads_operand(node, i); ++i) {
+    if (node.operands[i] != kAbsent) ids.push_back(node.operands[i]);
   }
   return ids;
 }
@@ -20,18 +23,13 @@ std::vector<Id> read_by(const Node& node) {
 }  // namespace
 
 int64_t unrolled_size(const Graph& graph, Items<Id> roots) {
-  std::vector<bool> is_needed(graph.size());
-  for (const Id root : roots) is_needed[root] = true;
   int64_t size = 0;
-  for (Id id = graph.size() - 1; id >= 0; --id) {
-    if (!is_needed[id]) continue;
+  for (const Id id : graph.below(roots, nullptr, reads_operand)) {
     // Sums longer than a block are added in another order, which unrolling would not keep.
     int64_t length = length_of(graph[id]);
     if (length > kSumBlock) return INT64_MAX;
-    for (const Id operand : read_by(graph[id])) {
-      is_needed[operand] = true;
+    for (const Id operand : read_by(graph[id]))
       length = std::max(length, length_of(graph[operand]));
-    }
     size += length;
   }
   return size;
