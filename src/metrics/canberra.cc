@@ -26,9 +26,7 @@ Term sum_of_ratios(Pair& pair, const std::function<Term(Term)>& weigh) {
 Term canberra(Pair& pair) { return sum_of_ratios(pair, std::identity{}); }
 
 Term weighted_canberra(Pair& pair) {
-  if (!std::ranges::all_of(pair.values(),
-                           [](double weight) { return weight == 0 || is_moderate(weight); }))
-    pair.widen();
+  if (!are_moderate(pair.values(), 0)) pair.widen();
   return sum_of_ratios(pair,
                        [weights = pair.parameters("w")](Term row) { return masked(row, weights); });
 }

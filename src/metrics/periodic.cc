@@ -41,9 +41,7 @@ Embedding wrapped(const Pair& pair) {
 }
 
 Term periodic(Pair& pair) {
-  if (!std::ranges::all_of(pair.values(),
-                           [](double side) { return side == HUGE_VAL || is_moderate(side); }))
-    pair.widen();
+  if (!are_moderate(pair.values(), HUGE_VAL)) pair.widen();
   const Norm norm(pair, pair.setting(0), pair.setting(1) != 0);
   const Term side = pair.values().size() == 1 ? pair.parameter(0) : pair.parameters("box");
   pair.promise(wrapped(pair));

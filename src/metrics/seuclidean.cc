@@ -12,9 +12,7 @@ void check_variances(std::string_view name, std::span<const double> variances,
 
 Term seuclidean(Pair& pair) {
   const Term variances = pair.parameters("V");
-  if (!std::ranges::all_of(pair.values(),
-                           [](double value) { return std::abs(std::log2(value)) < 100; }))
-    pair.widen();
+  if (!are_moderate(pair.values(), std::nullopt, 100)) pair.widen();
   std::vector<double> scales;
   for (const double variance : pair.values()) scales.push_back(1 / std::sqrt(variance));
   pair.promise(with_scales(norm_embedding(pair.points, 2, true), std::move(scales)));

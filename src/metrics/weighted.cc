@@ -29,8 +29,7 @@ Term minkowski(Pair& pair) {
     return root ? pow(total, pair.number(1 / p)) : total;
   }
   const Norm norm(pair, p, root);
-  if (!std::ranges::all_of(roots, [](double scale) { return scale == 0 || is_moderate(scale); }))
-    pair.widen();
+  if (!are_moderate(roots, 0)) pair.widen();
   const Term scales = pair.row_of(roots);
   const Term scaled = scales * differences;
   return norm.weighted(std::ranges::count(roots, 0) != 0 ? where(scales == 0, 0, scaled) : scaled,

@@ -81,10 +81,7 @@ void check_weights(std::string_view name, std::span<const double> weights,
 }
 
 Term relative_weights(Pair& pair) {
-  const auto is_ordinary = [](double weight) {
-    return weight == 0 || std::abs(std::log2(weight)) < 20;
-  };
-  if (!std::ranges::all_of(pair.values(), is_ordinary)) pair.widen();
+  if (!are_moderate(pair.values(), 0, 20)) pair.widen();
   return near_one(pair.parameters("w"));
 }
 

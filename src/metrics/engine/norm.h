@@ -45,8 +45,13 @@ class Norm {
   Term exponent_;
 };
 
-/// Whether float32 holds a parameter, with room to multiply by it.
-inline bool is_moderate(double value) { return std::abs(std::log2(value)) < 60; }
+/// Whether all parameters but the `exempt` ones are within a factor of 2^`octaves` of 1. By default
+/// float32 then holds them, with room to multiply by them.
+inline bool are_moderate(Items<double> values, std::optional<double> exempt, int octaves = 60) {
+  return std::ranges::all_of(values, [&](double value) {
+    return value == exempt || std::abs(std::log2(value)) < octaves;
+  });
+}
 
 /// The row times a power of two that brings its largest magnitude near 1.
 inline Term near_one(Term row) { return row * inverse_scale(largest(abs(row))); }
