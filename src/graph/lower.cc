@@ -83,6 +83,11 @@ Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Nu
   return kernel;
 }
 
+Kernel kernel_giving(Items<double> values) {
+  Graph graph;
+  return extract(graph, {}, mapped(values, [&](double one) { return graph.constant(one); }), {});
+}
+
 Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
                     const Numbers& numbers) {
   std::vector<Id> factors;

@@ -24,6 +24,8 @@ enum class Order : uint8_t { kDepthFirst, kAsWritten };
 /// The elementwise code from `inputs` to `results`. A condition is 1 or 0 in memory.
 Kernel extract(const Graph& graph, Items<Id> inputs, Items<Id> results, const Numbers& numbers,
                Order order = Order::kDepthFirst);
+/// A kernel with no inputs, whose results are these constants.
+Kernel kernel_giving(Items<double> values);
 
 /// One step of these reductions. Their sums so far follow the inputs.
 Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,

@@ -83,17 +83,15 @@ uint32_t inputs_with(const Contraction& form, Contraction::Role role) {
 std::string initial_and_merge(const Contraction& form) {
   graph::Graph graph;
   std::vector<Id> inputs;
-  std::vector<Id> initial;
   std::vector<Id> merged;
   inputs.reserve(size_t{2} * form.sums());
   for (int i = 0; i < 2 * form.sums(); ++i)
     inputs.push_back(graph.input(graph::kX1 + i, graph::kRows));
-  for (int i = 0; i < form.sums(); ++i) {
-    initial.push_back(graph.constant(graph::initial_of(form.reductions[i])));
+  for (int i = 0; i < form.sums(); ++i)
     merged.push_back(
         graph.apply(graph::merge_of(form.reductions[i]), {inputs[i], inputs[form.sums() + i]}));
-  }
-  return define_code("Initial", graph::extract(graph, {}, initial, {}), form.dtype) +
+  const auto initial = graph::mapped(form.reductions, graph::initial_of);
+  return define_code("Initial", graph::kernel_giving(initial), form.dtype) +
          define_code("Merge", graph::extract(graph, inputs, merged, {}), form.dtype);
 }
 

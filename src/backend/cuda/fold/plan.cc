@@ -15,14 +15,6 @@ int64_t tile_for(const FoldCode& code, DType computed) {
                   power_of_two_within(kSharedBytes / size_of(computed) / code.column_values()));
 }
 
-graph::Kernel giving(const std::vector<double>& values) {
-  graph::Graph graph;
-  std::vector<Id> results;
-  results.reserve(values.size());
-  for (const double value : values) results.push_back(graph.constant(value));
-  return graph::extract(graph, {}, results, {});
-}
-
 // The Codes that lanefold/detail/cuda/pair_reduction_kernel.h describes.
 std::string source_of(const FoldCode& code, DType computed) {
   constexpr std::string_view kParts[] = {"kRawRow",     "kRow",   "kSelf",   "kBlock",  "kTotal",
@@ -43,8 +35,8 @@ std::string source_of(const FoldCode& code, DType computed) {
   define("Absorb", code.absorb);
   define("Merge", code.merge);
   define("Finish", code.finish);
-  define("FirstState", giving(code.first_state));
-  define("FirstTotal", giving(code.first_total));
+  define("FirstState", graph::kernel_giving(code.first_state));
+  define("FirstTotal", graph::kernel_giving(code.first_total));
   return file_of(text + "};\n", "PairReductionKernel<Codes>");
 }
 

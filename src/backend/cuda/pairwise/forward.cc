@@ -6,8 +6,6 @@ namespace {
 // For one pair, on a multiprocessor that issues 128 instructions a cycle.
 constexpr double kFinishCycles = 0.2;
 
-double real(int64_t count) { return static_cast<double>(count); }
-
 PairPointers forward_pointers(const RunArgs& run) {
   const void* const x2 = run.inputs.size() > 1 ? run.inputs[1] : nullptr;
   return {bytes_of(run.inputs[0]), bytes_of(x2), bytes_of(run.outputs[0])};
@@ -53,20 +51,21 @@ class ForwardPlanner {
   }
   int64_t value_bytes() const { return size_of(compute_dtype(geometry_.dtype)); }
   double term_cycles() const {
-    return std::max(2.0, kernels_.cost / 2.0) * real(value_bytes()) / 512;
+    return std::max(2.0, kernels_.cost / 2.0) * real_of(value_bytes()) / 512;
   }
 
   double tile_cycles(int side) const {
     const double loading = (side == 64 ? 0.6 : 0.2) / 128;
-    return real(ceil_div(tiles(side), gpu_.multiprocessors)) * side * side *
-           ((real(geometry_.features.size()) * (term_cycles() + loading)) + kFinishCycles);
+    return real_of(ceil_div(tiles(side), gpu_.multiprocessors)) * side * side *
+           ((real_of(geometry_.features.size()) * (term_cycles() + loading)) + kFinishCycles);
   }
 
   double thin_cycles() const {
     constexpr double kLoadCycles = 0.4;
     const int64_t blocks = ceil_div(saturating_mul(pairs(), blocks_of_features()), kThreads);
-    return real(ceil_div(blocks, gpu_.multiprocessors)) * kThreads *
-           real(std::min(geometry_.features.size(), kSumBlock) + 4) * (term_cycles() + kLoadCycles);
+    return real_of(ceil_div(blocks, gpu_.multiprocessors)) * kThreads *
+           real_of(std::min(geometry_.features.size(), kSumBlock) + 4) *
+           (term_cycles() + kLoadCycles);
   }
 
   Planned few() const {
