@@ -49,7 +49,7 @@ template <class T>
 Assignment<T>::Assignment(const ClusterRun& run, int64_t centres)
     : labels(run.rows()),
       run_(run),
-      reader_(run.reader_of(run.points())),
+      points_(run.reader_of(run.input(0))),
       loops_(screen_loops<T>(run.backend.machine().target)),
       centres_(centres),
       features_(run.features()),
@@ -135,7 +135,7 @@ auto Assignment<T>::settle(int64_t point, T* buffer) -> Doubt {
     return Doubt::kNone;
   }
   if (!(rest > moves_[movers_[screened_]])) return Doubt::kAll;
-  const T* const values = read(point, buffer);
+  const T* const values = points_.read(point, buffer);
   Bounds own = bounds_of(squares_to(values, label));
   for (Rival& rival : rivals) {
     if (rival.low > own.high) continue;
@@ -182,7 +182,7 @@ void Assignment<T>::scan_centres(Range points, std::vector<Doubt>& doubts) {
     if (count == 0) return;
     for (int64_t i = 0; i < kPoints; ++i)
       scan.points[i] =
-          i < count ? read(listed[i], buffers.data() + (i * features_)) : scan.points[0];
+          i < count ? points_.read(listed[i], buffers.data() + (i * features_)) : scan.points[0];
     loop(scan);
     for (int64_t i = 0; i < count; ++i) {
       const Bounds found{bounds_of(scan.least[i]).high, bounds_of(scan.second[i]).rest};

@@ -40,10 +40,6 @@ class Assignment {
            features_ <= spatial::kMostCodedFeatures;
   }
   bool scans() const { return scan_cycles_ < 700; }
-  const T* read(int64_t point, T* buffer) const {
-    return reader_.read(bytes_of(run_.args.inputs[0]) + (point * run_.points().byte_strides[0]),
-                        buffer);
-  }
   void keep(Query& query);
   double low_of(double distance) const;
   bool is_listed(int64_t point, int32_t centre) const;
@@ -55,7 +51,7 @@ class Assignment {
   Bounds bounds_of(T squares) const;
 
   const ClusterRun& run_;
-  RowReader reader_;
+  MatrixReader points_;
   ScreenLoops<T> loops_;
   int64_t centres_;
   int64_t features_;

@@ -15,18 +15,16 @@ class Lloyd {
         count_(run.input(1).spec.shape[0]),
         features_(run.features()),
         weights_(run.weights(0)),
-        reader_(run.reader_of(run.points())),
+        points_(run.reader_of(run.input(0))),
         stored_(run.search.dtype, {count_, features_}),
         values_(count_ * features_),
         assignment_(run, count_),
         members_(run.rows(), -1),
         moves_(count_) {
-    const ConstView given = run.input(1);
-    const RowReader reader = run.reader_of(given.spec);
+    const MatrixReader given = run.reader_of(run.input(1));
     std::vector<T> buffer(features_);
     for (int64_t centre = 0; centre < count_; ++centre)
-      place(centre, reader.read(bytes_of(given.data) + (centre * given.spec.byte_strides[0]),
-                                buffer.data()));
+      place(centre, given.read(centre, buffer.data()));
   }
 
   void run(const KmeansJob& job) {
@@ -63,17 +61,12 @@ class Lloyd {
 
   double weight_of(int64_t row) const { return weights_.empty() ? 1 : weights_[row]; }
   T* values_of(int64_t centre) { return values_.data() + (centre * features_); }
-  const std::byte* address_of(int64_t row) const {
-    return bytes_of(run_.args.inputs[0]) + (row * run_.points().byte_strides[0]);
-  }
 
   // Rounds to the call's dtype, so that labels are those of the centres that are returned.
   void place(int64_t centre, const T* values) {
-    const int64_t size = size_of(run_.search.dtype);
-    std::byte* const to = bytes_of(stored_.data) + (centre * features_ * size);
     if (features_ == 0) return;
-    run_.store(values, features_, to, size);
-    const T* const rounded = stored_reader_.read(to, values_of(centre));
+    run_.store(values, features_, stored_reader_.address_of(centre), size_of(run_.search.dtype));
+    const T* const rounded = stored_reader_.read(centre, values_of(centre));
     if (rounded != values_of(centre)) std::copy_n(rounded, features_, values_of(centre));
   }
 
@@ -99,7 +92,7 @@ class Lloyd {
       std::vector<T> buffer(features_);
       for (int64_t row = rows.first; row < rows.end(); ++row)
         squares[row] =
-            squares_between(reader_.read(address_of(row), buffer.data()),
+            squares_between(points_.read(row, buffer.data()),
                             other != nullptr ? other : values_of(assignment_.labels[row]));
     });
     return squares;
@@ -122,14 +115,15 @@ class Lloyd {
               double* __restrict sums) const {
     constexpr size_t kAhead = 8;
     const int64_t fetched = std::min<int64_t>(features_ * sizeof(T), 8 * kCacheLine);
-    const T* const origin = reader_.read(address_of(first), buffers + (4 * features_));
+    const T* const origin = points_.read(first, buffers + (4 * features_));
     for (size_t at = 0; at < rows.size(); at += 4) {
       std::array<const T*, 4> points = {origin, origin, origin, origin};
       std::array<double, 4> weights{};
       for (size_t i = 0; i < 4 && at + i < rows.size(); ++i) {
-        const std::byte* const ahead = address_of(rows[std::min(at + i + kAhead, rows.size() - 1)]);
+        const std::byte* const ahead =
+            points_.address_of(rows[std::min(at + i + kAhead, rows.size() - 1)]);
         for (int64_t line = 0; line < fetched; line += kCacheLine) __builtin_prefetch(ahead + line);
-        points[i] = reader_.read(address_of(rows[at + i]), buffers + (i * features_));
+        points[i] = points_.read(rows[at + i], buffers + (i * features_));
         weights[i] = is_weighted ? weight_of(rows[at + i]) : 1;
       }
       for (int64_t k = 0; k < features_; ++k) {
@@ -166,7 +160,7 @@ class Lloyd {
       double* const total = std::exchange(next, next + width);
       for (int64_t done = kPiece; done < places.count; done += kPiece, next += width)
         std::transform(total, total + width, next, total, std::plus());
-      const T* const origin = reader_.read(address_of(sorted[places.first]), mean.data());
+      const T* const origin = points_.read(sorted[places.first], mean.data());
       for (int64_t i = 0; i < features_; ++i) {
         mean[i] = static_cast<T>(origin[i] + (total[i] / total[features_]));
         if (!std::isfinite(mean[i]))
@@ -247,10 +241,10 @@ class Lloyd {
   int64_t count_;
   int64_t features_;
   std::vector<double> weights_;
-  RowReader reader_;
+  MatrixReader points_;
   /// The centres in the call's dtype, and the same values in the compute type.
   Tensor stored_;
-  RowReader stored_reader_ = run_.reader_of(stored_.spec);
+  MatrixReader stored_reader_ = run_.reader_of(stored_);
   std::vector<T> values_;
   Assignment<T> assignment_;
   /// The centre whose mean each point is part of, or -1.

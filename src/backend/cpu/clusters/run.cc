@@ -7,14 +7,13 @@ namespace {
 
 template <class T>
 int64_t first_not_finite(const ClusterRun& run, const ConstView& points) {
-  const RowReader reader = run.reader_of(points.spec);
+  const MatrixReader reader = run.reader_of(points);
   const int64_t features = run.features();
   std::atomic<int64_t> first = INT64_MAX;
   run.in_pieces(points.spec.shape[0], 4 + features, [&](Range rows) {
     std::vector<T> buffer(features);
     for (int64_t row = rows.first; row < rows.end(); ++row) {
-      const T* const values =
-          reader.read(bytes_of(points.data) + (row * points.spec.byte_strides[0]), buffer.data());
+      const T* const values = reader.read(row, buffer.data());
       int count = 0;
       for (int64_t i = 0; i < features; ++i)
         count |= std::abs(values[i]) <= std::numeric_limits<T>::max() ? 0 : 1;
@@ -60,10 +59,12 @@ std::vector<double> ClusterRun::weights(double least) const {
   return values;
 }
 
-RowReader ClusterRun::reader_of(const TensorSpec& points) const {
+MatrixReader ClusterRun::reader_of(const ConstView& points) const {
   Search reading = search;
-  reading.specs[Search::kPoints] = points;
-  return {reading, Search::kPoints, backend.machine().target};
+  reading.specs[Search::kPoints] = points.spec;
+  return {{reading, Search::kPoints, backend.machine().target},
+          bytes_of(points.data),
+          points.spec.byte_strides[0]};
 }
 
 void ClusterRun::require_finite(std::string_view name, const ConstView& points) const {

@@ -7,6 +7,16 @@
 
 namespace lanefold::detail::cpu {
 
+/// A RowReader for the rows of one matrix, by their numbers.
+struct MatrixReader {
+  RowReader reader;
+  std::byte* data;
+  int64_t row_stride;
+
+  std::byte* address_of(int64_t row) const { return data + (row * row_stride); }
+  auto* read(int64_t row, auto* buffer) const { return reader.read(address_of(row), buffer); }
+};
+
 struct ClusterRun : Clustering {
   const CpuBackend& backend;
   const RunArgs& args;
@@ -19,7 +29,7 @@ struct ClusterRun : Clustering {
   std::vector<double> weights(double least) const;
   /// Throws ValueError, with the first row that is not.
   void require_finite(std::string_view name, const ConstView& points) const;
-  RowReader reader_of(const TensorSpec& points) const;
+  MatrixReader reader_of(const ConstView& points) const;
 
   /// Calls `work(piece)` on pieces of [0, count) that do not depend on the threads.
   void in_pieces(int64_t count, int64_t cycles_each, auto work) const {
