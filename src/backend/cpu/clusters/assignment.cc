@@ -9,43 +9,6 @@
 namespace lanefold::detail::cpu {
 
 template <class T>
-class Assignment<T>::Keeper : public ListConsumer {
- public:
-  Keeper(Assignment& owner, Demand wanted) : ListConsumer(wanted), owner_(owner) {}
-
-  void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
-    for (Query& query : queries) owner_.keep(query);
-  }
-
- private:
-  Assignment& owner_;
-};
-
-// Lowers the bound on the rest to the nearest mover that is not listed.
-template <class T>
-class Assignment<T>::MoverCheck : public ListConsumer {
- public:
-  MoverCheck(Assignment& owner, Demand wanted) : ListConsumer(wanted), owner_(owner) {}
-
-  void open(Query& query, const HostOperands& /*operands*/) const override {
-    query.limit = owner_.bounds_[query.row].rest;
-  }
-  void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
-    for (const Query& query : queries) {
-      double nearest = query.limit;
-      for (const Neighbour& entry : std::span(query.entries, query.size)) {
-        if (!owner_.is_listed(query.row, owner_.movers_[entry.column]))
-          nearest = std::min(nearest, entry.distance());
-      }
-      owner_.bounds_[query.row].rest = owner_.low_of(nearest);
-    }
-  }
-
- private:
-  Assignment& owner_;
-};
-
-template <class T>
 Assignment<T>::Assignment(const ClusterRun& run, int64_t centres)
     : labels(run.rows()),
       run_(run),
@@ -206,10 +169,20 @@ void Assignment<T>::screen_movers(const ConstView& stored, std::vector<Doubt>& d
   // Few centres would get brute force, which is slow on scattered rows.
   ClusterRun screening = run_;
   if (run_.search.method == SearchMethod::kAuto) screening.search.method = SearchMethod::kScreen;
+  // Lowers the bound on the rest to the nearest mover that is not listed.
+  const auto lower_rest = [&](const Query& query) {
+    double nearest = query.limit;
+    for (const Neighbour& entry : std::span(query.entries, query.size)) {
+      if (!is_listed(query.row, movers_[entry.column]))
+        nearest = std::min(nearest, entry.distance());
+    }
+    bounds_[query.row].rest = low_of(nearest);
+  };
   // A list of this length has a centre that is not listed.
-  PointSet(screening, run_.input(0), movers)
-      .search(std::ssize(points),
-              MoverCheck(*this, {.k = width_ + 2, .rows = points.data(), .bounds_the_rest = true}));
+  const EachList check(
+      {.k = width_ + 2, .rows = points.data(), .bounds_the_rest = true},
+      [&](Query& query) { query.limit = bounds_[query.row].rest; }, lower_rest);
+  PointSet(screening, run_.input(0), movers).search(std::ssize(points), check);
   for (const int32_t point : points)
     doubts[point] = bounds_[point].rest > bounds_[point].high ? Doubt::kNone : Doubt::kAll;
 }
@@ -243,11 +216,11 @@ void Assignment<T>::update(const ConstView& stored, const T* values,
   if (count == 0) return;
   // The first move is mostly too long for any bound to outlast it.
   const int64_t k = moves.empty() ? 1 : std::min(width_ + 2, centres_);
-  PointSet(run_, run_.input(0), stored)
-      .search(count, Keeper(*this, {.k = k,
-                                    .seeks_nearest = true,
-                                    .rows = count < run_.rows() ? points.data() : nullptr,
-                                    .bounds_the_rest = true}));
+  const int32_t* const rows = count < run_.rows() ? points.data() : nullptr;
+  const EachList keeper(
+      {.k = k, .seeks_nearest = true, .rows = rows, .bounds_the_rest = true},
+      [](Query& /*query*/) {}, [&](Query& query) { keep(query); });
+  PointSet(run_, run_.input(0), stored).search(count, keeper);
 }
 
 template class Assignment<float>;

@@ -32,8 +32,6 @@ class Assignment {
     double rest;
   };
   enum class Doubt : uint8_t { kNone, kMovers, kAll };
-  class Keeper;
-  class MoverCheck;
 
   bool screens() const {
     return !scans() && centres_ >= 128 && features_ > 16 &&

@@ -8,6 +8,24 @@ namespace lanefold::detail::cpu {
 /// A search like those, from which their source is chosen.
 Search usual_search(Search search, const TensorSpec& queries, const TensorSpec& points);
 
+/// Lists each row's nearest k. Calls `open(query)` before a row's first pair, and `close(query)`
+/// after its last.
+template <class Open, class Close>
+class EachList : public ListConsumer {
+ public:
+  EachList(Demand wanted, Open open_one, Close close_one)
+      : ListConsumer(wanted), open_(open_one), close_(close_one) {}
+
+  void open(Query& query, const HostOperands& /*operands*/) const override { open_(query); }
+  void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
+    for (Query& query : queries) close_(query);
+  }
+
+ private:
+  Open open_;
+  Close close_;
+};
+
 class PointSet {
  public:
   PointSet(const ClusterRun& run, ConstView queries, ConstView points);

@@ -62,25 +62,6 @@ class Boruvka {
     int32_t to;
   };
 
-  class Lister : public ListConsumer {
-   public:
-    Lister(Boruvka& owner, Demand wanted) : ListConsumer(wanted), owner_(owner) {}
-
-    // A tree is quick only within a limit. Other sources cost the same without one, and then find
-    // edges for later rounds too.
-    void open(Query& query, const HostOperands& /*operands*/) const override {
-      if (query.groups == nullptr || !owner_.points_.has_tree()) return;
-      const Key best = owner_.lightest_[query.own_group].key;
-      if (best != Order::kNone) query.limit = Order::distance(best);
-    }
-    void close(std::span<Query> queries, const HostOperands& /*operands*/) const override {
-      for (Query& query : queries) owner_.keep(query);
-    }
-
-   private:
-    Boruvka& owner_;
-  };
-
   int64_t list_width() const {
     const int64_t least = !points_.has_tree() ? 12 : run_.features() <= 4 ? 5 : 7;
     return std::min(std::clamp<int64_t>(job_.min_samples + 1, least, 32), count_ - 1);
@@ -120,9 +101,21 @@ class Boruvka {
       links_of(point)[i] = {key_of(found[i].distance()), static_cast<int32_t>(found[i].column)};
   }
 
+  void search(int64_t count, const Consumer::Demand& demand, bool exclude_self) {
+    // A tree is quick only within a limit. Other sources cost the same without one, and then find
+    // edges for later rounds too.
+    const auto set_limit = [&](Query& query) {
+      if (query.groups == nullptr || !points_.has_tree()) return;
+      const Key best = lightest_[query.own_group].key;
+      if (best != Order::kNone) query.limit = Order::distance(best);
+    };
+    const EachList lister(demand, set_limit, [&](Query& query) { keep(query); });
+    points_.search(count, lister, exclude_self);
+  }
+
   void list_nearest() {
     const int64_t k = std::max(width_, job_.min_samples - 1);
-    points_.search(count_, Lister(*this, {.k = k, .seeks_nearest = true}), true);
+    search(count_, {.k = k, .seeks_nearest = true}, true);
     run_.in_pieces(std::ssize(cores_), 16 * width_, [&](Range points) {
       for (int64_t point = points.first; point < points.end(); ++point) {
         const std::span<Link> links = links_of(point);
@@ -149,9 +142,8 @@ class Boruvka {
   }
 
   void search_again(const std::vector<int32_t>& points, int64_t k, const Groups& mask) {
-    points_.search(
-        std::ssize(points),
-        Lister(*this, {.k = k, .seeks_nearest = true, .rows = points.data(), .groups = mask}));
+    search(std::ssize(points),
+           {.k = k, .seeks_nearest = true, .rows = points.data(), .groups = mask}, false);
     for (const int32_t point : points) offer(point);
     std::erase_if(doubts_, [&](int32_t point) { return !is_in_doubt(point); });
   }
