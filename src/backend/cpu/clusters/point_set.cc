@@ -51,32 +51,35 @@ void PointSet::search(int64_t count, const Consumer& consumer, bool exclude_self
 OwnPoints::OwnPoints(const ClusterRun& run)
     : PointSet(run, run.input(0), run.input(0)), order_(run.rows()) {
   std::iota(order_.begin(), order_.end(), 0);
-  if (has_tree())
-    prepared_->source == SourceKind::kFloatTree ? renumber<float>() : renumber<double>();
+  if (has_tree()) renumber();
 }
 
-template <class U>
-Tree<U> OwnPoints::tree() const {
-  Tree<U> built(prepared_->structures.get(), run_.search.embedding.value().dimensions, run_.rows());
-  built.load();
-  return built;
+void OwnPoints::visit_tree(auto visit) const {
+  with_tree(prepared_->source, [&]<class U>() {
+    Tree<U> tree(prepared_->structures.get(), run_.search.embedding.value().dimensions,
+                 run_.rows());
+    tree.load();
+    visit(tree);
+  });
 }
 
 // The rows that the tree has left out come last.
-template <class U>
 void OwnPoints::renumber() {
-  const Tree<U> own = tree<U>();
-  run_.in_pieces(own.count, 4, [&](Range points) {
-    for (int64_t point = points.first; point < points.end(); ++point) {
-      order_[point] = static_cast<int32_t>(own.row(point));
-      own.record(point)[own.dimensions] =
-          std::bit_cast<U>(static_cast<typename Tree<U>::Word>(point));
-    }
+  int64_t placed = 0;
+  visit_tree([&]<class U>(const Tree<U>& tree) {
+    placed = tree.count;
+    run_.in_pieces(placed, 4, [&](Range points) {
+      for (int64_t point = points.first; point < points.end(); ++point) {
+        order_[point] = static_cast<int32_t>(tree.row(point));
+        tree.record(point)[tree.dimensions] =
+            std::bit_cast<U>(static_cast<typename Tree<U>::Word>(point));
+      }
+    });
   });
-  if (own.count < run_.rows()) {
+  if (placed < run_.rows()) {
     std::vector<bool> is_placed(run_.rows());
-    for (int64_t point = 0; point < own.count; ++point) is_placed[order_[point]] = true;
-    for (int64_t row = 0, point = own.count; row < run_.rows(); ++row) {
+    for (int64_t point = 0; point < placed; ++point) is_placed[order_[point]] = true;
+    for (int64_t row = 0, point = placed; row < run_.rows(); ++row) {
       if (!is_placed[row]) order_[point++] = static_cast<int32_t>(row);
     }
   }
@@ -98,31 +101,26 @@ void OwnPoints::renumber() {
   queries_ = points_ = {copy_.get(), dense};
 }
 
-template <class U>
-void OwnPoints::group_nodes(const std::vector<int32_t>& groups) {
-  const Tree<U> own = tree<U>();
-  node_groups_.resize(size_t{2} << own.depth);
+Groups OwnPoints::mask_of(const std::vector<int32_t>& groups) {
+  if (!has_tree()) return {groups.data()};
   const auto joined = [](int32_t a, int32_t b) {
     return a == b || b == Groups::kHidden ? a : a == Groups::kHidden ? b : Groups::kMixed;
   };
-  const auto at_leaf = [&](int64_t node) {
-    const Range points = own.positions(node);
-    int32_t group = Groups::kHidden;
-    for (int64_t i = points.first; i < points.end() && group != Groups::kMixed; ++i)
-      group = joined(group, groups[i]);
-    node_groups_[node] = group;
+  const auto join_children = [&](int64_t node) {
+    node_groups_[node] = joined(node_groups_[2 * node], node_groups_[(2 * node) + 1]);
   };
-  own.traverse(
-      workers_for(real_of(own.count), run_.backend.machine()), [](int64_t /*node*/) {}, at_leaf,
-      [&](int64_t node) {
-        node_groups_[node] = joined(node_groups_[2 * node], node_groups_[(2 * node) + 1]);
-      });
-}
-
-Groups OwnPoints::mask_of(const std::vector<int32_t>& groups) {
-  if (!has_tree()) return {groups.data()};
-  prepared_->source == SourceKind::kFloatTree ? group_nodes<float>(groups)
-                                              : group_nodes<double>(groups);
+  visit_tree([&](const auto& tree) {
+    const auto at_leaf = [&](int64_t node) {
+      const Range points = tree.positions(node);
+      int32_t group = Groups::kHidden;
+      for (int64_t i = points.first; i < points.end() && group != Groups::kMixed; ++i)
+        group = joined(group, groups[i]);
+      node_groups_[node] = group;
+    };
+    node_groups_.resize(size_t{2} << tree.depth);
+    const int workers = workers_for(real_of(tree.count), run_.backend.machine());
+    tree.traverse(workers, [](int64_t /*node*/) {}, at_leaf, join_children);
+  });
   return {groups.data(), node_groups_.data()};
 }
 

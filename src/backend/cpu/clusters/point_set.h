@@ -53,12 +53,8 @@ class OwnPoints : public PointSet {
   Groups mask_of(const std::vector<int32_t>& groups);
 
  private:
-  template <class U>
-  Tree<U> tree() const;
-  template <class U>
+  void visit_tree(auto visit) const;
   void renumber();
-  template <class U>
-  void group_nodes(const std::vector<int32_t>& groups);
 
   std::vector<int32_t> order_;
   std::shared_ptr<std::byte> copy_;

@@ -25,12 +25,6 @@ auto with_source(const SearchJob& job, SourceKind source, auto visit) {
                          : of_type.template operator()<float>();
 }
 
-// Calls `visit.operator()<U>()` with the type of the coordinates, if the source is a tree.
-void with_tree(SourceKind source, auto visit) {
-  if (source == SourceKind::kFloatTree) visit.template operator()<float>();
-  if (source == SourceKind::kDoubleTree) visit.template operator()<double>();
-}
-
 // Sorting the queries gains nothing if the tree is one leaf, or for one query, unless a long list
 // needs to know its leaf.
 bool sorts_queries(const SearchJob& job) {

@@ -28,6 +28,12 @@ inline bool is_tree(SourceKind source) {
   return source == SourceKind::kFloatTree || source == SourceKind::kDoubleTree;
 }
 
+/// Calls `visit.operator()<U>()` with the type of the coordinates, if the source is a tree.
+void with_tree(SourceKind source, auto visit) {
+  if (source == SourceKind::kFloatTree) visit.template operator()<float>();
+  if (source == SourceKind::kDoubleTree) visit.template operator()<double>();
+}
+
 struct PreparedClouds : PreparedPoints {
   SourceKind source = SourceKind::kAll;
   spatial::CodeForm code_form = spatial::CodeForm::kBytes;
