@@ -159,7 +159,7 @@ void Assignment<T>::scan_centres(Range points, std::vector<Doubt>& doubts) {
 template <class T>
 void Assignment<T>::screen_movers(const ConstView& stored, std::vector<Doubt>& doubts) {
   const std::vector<int32_t> points =
-      places_where(doubts, [](Doubt doubt) { return doubt == Doubt::kMovers; });
+      places_where(run_.rows(), [&](int32_t point) { return doubts[point] == Doubt::kMovers; });
   if (points.empty()) return;
   const Tensor movers(stored.spec.dtype, {screened_, features_});
   const int64_t bytes = movers.spec.byte_strides[0];
@@ -210,7 +210,7 @@ void Assignment<T>::update(const ConstView& stored, const T* values,
                    [&](Range points) { scan_centres(points, doubts); });
   }
   const std::vector<int32_t> points =
-      places_where(doubts, [](Doubt doubt) { return doubt == Doubt::kAll; });
+      places_where(run_.rows(), [&](int32_t point) { return doubts[point] == Doubt::kAll; });
   const int64_t count = std::ssize(points);
   note_work((run_.rows() - count) * centres_, 0);
   if (count == 0) return;

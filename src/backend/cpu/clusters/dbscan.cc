@@ -68,7 +68,7 @@ class Dbscan {
     constexpr int64_t kEnough = 16;
     Components components(run_.rows());
     std::vector<int32_t> open =
-        places_where(groups_, [](int32_t group) { return group != Groups::kHidden; });
+        places_where(run_.rows(), [&](int32_t point) { return groups_[point] != Groups::kHidden; });
     std::vector<uint8_t> is_done(run_.rows());
     while (!open.empty()) {
       const EachPair joiner(
@@ -79,9 +79,9 @@ class Dbscan {
           },
           [&](const Query& query) { is_done[query.row] = query.has_enough() ? 0 : 1; });
       points_.search(std::ssize(open), joiner);
-      run_.in_pieces(run_.rows(), 8, [&](Range some) {
-        for (int32_t& group : std::span(groups_).subspan(some.first, some.count))
-          group = group != Groups::kHidden ? components.root_of(group) : group;
+      run_.for_each(run_.rows(), 8, [&](int64_t point) {
+        int32_t& group = groups_[point];
+        group = group != Groups::kHidden ? components.root_of(group) : group;
       });
       std::erase_if(open, [&](int32_t point) { return is_done[point] != 0; });
       // Those in one component have nothing to gain from each other, and the others are done.
@@ -105,7 +105,7 @@ class Dbscan {
 
   void write() {
     const std::vector<int32_t> others =
-        places_where(groups_, [](int32_t group) { return group == Groups::kHidden; });
+        places_where(run_.rows(), [&](int32_t point) { return groups_[point] == Groups::kHidden; });
     // One more than the lowest label in reach. Several threads may take a row's columns.
     std::vector<std::atomic<int32_t>> borders(run_.rows());
     const EachPair labeller(

@@ -175,10 +175,8 @@ class Lloyd {
     const auto empty = std::ranges::count(sizes, 0);
     if (empty == 0) return;
     const std::vector<double> squares = squared_distances();
-    std::vector<int32_t> far;
-    for (int32_t row = 0; row < run_.rows(); ++row) {
-      if (members[row] >= 0 && squares[row] > 0) far.push_back(row);
-    }
+    std::vector<int32_t> far = places_where(
+        run_.rows(), [&](int32_t row) { return members[row] >= 0 && squares[row] > 0; });
     const auto end = far.begin() + std::min(empty, std::ssize(far));
     std::ranges::partial_sort(far, end, {},
                               [&](int32_t row) { return std::pair(-squares[row], row); });

@@ -68,12 +68,10 @@ void OwnPoints::renumber() {
   int64_t placed = 0;
   visit_tree([&]<class U>(const Tree<U>& tree) {
     placed = tree.count;
-    run_.in_pieces(placed, 4, [&](Range points) {
-      for (int64_t point = points.first; point < points.end(); ++point) {
-        order_[point] = static_cast<int32_t>(tree.row(point));
-        tree.record(point)[tree.dimensions] =
-            std::bit_cast<U>(static_cast<typename Tree<U>::Word>(point));
-      }
+    run_.for_each(placed, 4, [&](int64_t point) {
+      order_[point] = static_cast<int32_t>(tree.row(point));
+      tree.record(point)[tree.dimensions] =
+          std::bit_cast<U>(static_cast<typename Tree<U>::Word>(point));
     });
   });
   if (placed < run_.rows()) {

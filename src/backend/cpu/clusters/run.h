@@ -42,12 +42,19 @@ struct ClusterRun : Clustering {
                 }
               });
   }
+  /// The same, with `work(number)` for each number.
+  void for_each(int64_t count, int64_t cycles_each, auto work) const {
+    in_pieces(count, cycles_each, [&](Range piece) {
+      for (int64_t number = piece.first; number < piece.end(); ++number) work(number);
+    });
+  }
 };
 
-std::vector<int32_t> places_where(const auto& values, auto is_wanted) {
+/// The places in [0, count) for which `is_wanted(place)` holds.
+std::vector<int32_t> places_where(int64_t count, auto is_wanted) {
   std::vector<int32_t> places;
-  for (int32_t place = 0; place < std::ssize(values); ++place) {
-    if (is_wanted(values[place])) places.push_back(place);
+  for (int32_t place = 0; place < count; ++place) {
+    if (is_wanted(place)) places.push_back(place);
   }
   return places;
 }

@@ -116,15 +116,13 @@ class Boruvka {
   void list_nearest() {
     const int64_t k = std::max(width_, job_.min_samples - 1);
     search(count_, {.k = k, .seeks_nearest = true}, true);
-    run_.in_pieces(std::ssize(cores_), 16 * width_, [&](Range points) {
-      for (int64_t point = points.first; point < points.end(); ++point) {
-        const std::span<Link> links = links_of(point);
-        for (size_t i = 0; i < links.size(); ++i) {
-          const Link link{weight_of(point, links[i]), links[i].to};
-          size_t hole = i;
-          for (; hole > 0 && link.key < links[hole - 1].key; --hole) links[hole] = links[hole - 1];
-          links[hole] = link;
-        }
+    run_.for_each(std::ssize(cores_), 16 * width_, [&](int64_t point) {
+      const std::span<Link> links = links_of(point);
+      for (size_t i = 0; i < links.size(); ++i) {
+        const Link link{weight_of(point, links[i]), links[i].to};
+        size_t hole = i;
+        for (; hole > 0 && link.key < links[hole - 1].key; --hole) links[hole] = links[hole - 1];
+        links[hole] = link;
       }
     });
   }
@@ -152,22 +150,17 @@ class Boruvka {
     const auto largest = static_cast<int32_t>(std::ranges::max_element(sizes_) - sizes_.begin());
     lightest_.assign(sizes_.size(), {Order::kNone, 0, 0});
     lightest_[largest].key = std::numeric_limits<Key>::min();
-    run_.in_pieces(count_, 16, [&](Range points) {
-      for (int64_t point = points.first; point < points.end(); ++point) {
-        const int32_t own = groups_[point];
-        State& state = states_[point];
-        while (own != largest && state.first < state.end &&
-               groups_[links_[(point * width_) + state.first].to] == own)
-          ++state.first;
-      }
+    run_.for_each(count_, 16, [&](int64_t point) {
+      const int32_t own = groups_[point];
+      State& state = states_[point];
+      while (own != largest && state.first < state.end &&
+             groups_[links_[(point * width_) + state.first].to] == own)
+        ++state.first;
     });
     for (int32_t point = 0; point < count_; ++point) {
       if (groups_[point] != largest) offer(point);
     }
-    doubts_.clear();
-    for (int32_t point = 0; point < count_; ++point) {
-      if (is_in_doubt(point)) doubts_.push_back(point);
-    }
+    doubts_ = places_where(count_, [&](int32_t point) { return is_in_doubt(point); });
     lightest_[largest].key = Order::kNone;
     if (!doubts_.empty()) settle_doubts();
   }
@@ -207,9 +200,7 @@ class Boruvka {
       sizes_[numbers[group] = root == group ? count++ : numbers[root]] += size;
     }
     sizes_.resize(count);
-    run_.in_pieces(count_, 2, [&](Range points) {
-      for (int64_t i = points.first; i < points.end(); ++i) groups_[i] = numbers[groups_[i]];
-    });
+    run_.for_each(count_, 2, [&](int64_t point) { groups_[point] = numbers[groups_[point]]; });
   }
 
   [[noreturn]] void refuse_stray() const {
