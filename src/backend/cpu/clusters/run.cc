@@ -13,12 +13,8 @@ int64_t first_not_finite(const ClusterRun& run, const ConstView& points) {
   run.in_pieces(points.spec.shape[0], 4 + features, [&](Range rows) {
     std::vector<T> buffer(features);
     for (int64_t row = rows.first; row < rows.end(); ++row) {
-      const T* const values = reader.read(row, buffer.data());
-      int count = 0;
-      for (int64_t i = 0; i < features; ++i)
-        count |= std::abs(values[i]) <= std::numeric_limits<T>::max() ? 0 : 1;
-      for (int64_t seen = first;
-           count != 0 && row < seen && !first.compare_exchange_weak(seen, row);) {
+      if (are_finite(reader.read(row, buffer.data()), features)) continue;
+      for (int64_t seen = first; row < seen && !first.compare_exchange_weak(seen, row);) {
       }
     }
   });

@@ -1,6 +1,6 @@
 #include "backend/cpu/pair_list/cells.h"
 
-#include "backend/cpu/codec.h"
+#include "backend/cpu/search/row_reader.h"
 #include "core/threads/run_context.h"
 
 namespace lanefold::detail::cpu {
@@ -87,8 +87,7 @@ spatial::Images find_images(std::string_view op, const PairList& list, const Run
     const PeriodicCloud& cloud = clouds.emplace_back(cloud_at(op, list, args, number));
     int64_t finite = 0;
     for (int64_t i = 0; i < cloud.points; ++i, point += width)
-      finite +=
-          std::all_of(point, point + width, [](double x) { return std::isfinite(x); }) ? 1 : 0;
+      finite += are_finite(point, width) ? 1 : 0;
     images += cloud.images_within(reach);
     if (cloud.lattice.count == width && finite != 0)
       pairs += std::max(cloud.least_pairs(finite, reach), 0.0);

@@ -8,13 +8,6 @@ using Way = SamplingJob::Way;
 // A bucket is two leaves, so it is more than half full.
 static_assert(kBucketPoints == 2 * kMostLeafPoints);
 
-template <class T>
-bool is_finite(const T* values, int64_t count) {
-  bool all = true;
-  for (int64_t i = 0; i < count; ++i) all &= std::isfinite(values[i]);
-  return all;
-}
-
 }  // namespace
 
 template <class T>
@@ -109,7 +102,7 @@ int64_t Sampler<T>::fill_from_tree(uint8_t* is_placed) {
       const int64_t row = tree.row(positions.first + i);
       const bool counts =
           !checks_rows ||
-          is_finite(job_.search.points.read(features_of(row), row_buffer_), features);
+          are_finite(job_.search.points.read(features_of(row), row_buffer_), features);
       put((bucket * kBucketPoints) + i, row, counts ? tree.record(positions.first + i) : nullptr);
       if (is_placed != nullptr) is_placed[row] = 1;
     }
@@ -139,7 +132,7 @@ void Sampler<T>::fill() {
       note_work(0, kBucketPoints * features);
     }
     const T* const values = job_.search.points.read(features_of(row), row_buffer_);
-    put(place++, row, is_finite(values, features) ? values : nullptr);
+    put(place++, row, are_finite(values, features) ? values : nullptr);
   }
   pad(place);
 }

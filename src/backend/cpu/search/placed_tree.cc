@@ -94,9 +94,6 @@ void PlacedTree<U>::build(std::byte* spare, const Crew& crew) {
     return points.at(cloud_.columns.first + row, 0).data;
   };
   const auto record_of = [&](int64_t row) { return reinterpret_cast<U*>(spare) + (row * width); };
-  const auto is_finite = [&](const U* values) {
-    return std::all_of(values, values + width - 1, [](U value) { return std::isfinite(value); });
-  };
   const bool is_direct = is_exact() && !job_.embedding().place && job_.points.is_direct(points);
   std::atomic<bool> has_strays = false;
   std::atomic<double> slack = 0;
@@ -123,7 +120,7 @@ void PlacedTree<U>::build(std::byte* spare, const Crew& crew) {
   });
   int64_t kept = has_strays ? 0 : rows;
   for (int64_t row = kept; row < rows; ++row) {
-    if (is_finite(record_of(row)))
+    if (are_finite(record_of(row), this->dimensions))
       std::memmove(record_of(kept++), record_of(row), width * sizeof(U));
   }
   this->frame->slack = slack;
