@@ -10,6 +10,7 @@ class Dealing {
   static constexpr int64_t kLanes = hn::MaxLanes(D{});
   static constexpr int64_t kWords = hn::MaxLanes(Words{});
 
+ public:
   static HWY_FLATTEN int64_t set_aside(const Tree<U>& given, const Packet<U>& listed, int64_t count,
                                        U least, Deal<U>& deal) {
     const Tree<U> tree = given;
@@ -57,9 +58,6 @@ class Dealing {
       hn::StoreU(hn::Sqrt(hn::LoadU(D{}, &deal.own_values[i])), D{}, &deal.own_values[i]);
     return taken;
   }
-
- public:
-  static constexpr DealLoops<U> kKernel = {&set_aside, &take_lane};
 };
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE

@@ -24,29 +24,23 @@ namespace {
 
 using Norm = Embedding::Norm;
 
-template <class U, Norm kNorm>
-TreeLoops<U> loops_of_norm(const Embedding& embedding, CpuTarget target) {
-  if (!embedding.periods.empty()) {
-    if constexpr (kNorm == Norm::kSquares) {
-      if (embedding.dimensions == 3)
-        return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, 3>);
-    }
-    return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, 0>);
-  }
-  if constexpr (kNorm == Norm::kSquares) {
-    if (embedding.dimensions == 2) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 2>);
-    if (embedding.dimensions == 3) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 3>);
-  }
-  return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, 0>);
+template <class U, Norm kNorm, int64_t kFixed>
+TreeLoops<U> loops_of_norm(bool wraps, CpuTarget target) {
+  if (wraps) return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, true, kFixed>);
+  return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, kNorm, false, kFixed>);
 }
 
 }  // namespace
 
 template <class U>
 TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target) {
-  if (embedding.norm == Norm::kSum) return loops_of_norm<U, Norm::kSum>(embedding, target);
-  if (embedding.norm == Norm::kLargest) return loops_of_norm<U, Norm::kLargest>(embedding, target);
-  return loops_of_norm<U, Norm::kSquares>(embedding, target);
+  const bool wraps = !embedding.periods.empty();
+  if (embedding.norm == Norm::kSum) return loops_of_norm<U, Norm::kSum, 0>(wraps, target);
+  if (embedding.norm == Norm::kLargest) return loops_of_norm<U, Norm::kLargest, 0>(wraps, target);
+  if (embedding.dimensions == 2 && !wraps)
+    return LANEFOLD_KERNEL_FOR(target, TreeWalk<U, Norm::kSquares, false, 2>);
+  if (embedding.dimensions == 3) return loops_of_norm<U, Norm::kSquares, 3>(wraps, target);
+  return loops_of_norm<U, Norm::kSquares, 0>(wraps, target);
 }
 
 template <class T>
@@ -60,11 +54,6 @@ BucketLoops<T> bucket_loops(Norm norm, int64_t dimensions, CpuTarget target) {
 template <class T>
 CentreLoop<T> centre_loop(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, CentreScanning<T>);
-}
-
-template <class U>
-DealLoops<U> deal_loops(CpuTarget target) {
-  return LANEFOLD_KERNEL_FOR(target, Dealing<U>);
 }
 
 template <class U>
@@ -93,8 +82,6 @@ template BucketLoops<float> bucket_loops(Norm, int64_t, CpuTarget);
 template BucketLoops<double> bucket_loops(Norm, int64_t, CpuTarget);
 template CentreLoop<float> centre_loop(CpuTarget);
 template CentreLoop<double> centre_loop(CpuTarget);
-template DealLoops<float> deal_loops(CpuTarget);
-template DealLoops<double> deal_loops(CpuTarget);
 template RankLoop<float> rank_loop(CpuTarget);
 template RankLoop<double> rank_loop(CpuTarget);
 template ScreenLoops<float> screen_loops(CpuTarget);

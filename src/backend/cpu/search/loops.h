@@ -77,17 +77,6 @@ struct Packet {
   int32_t enough = INT32_MAX;
 };
 
-template <class U>
-struct TreeLoops {
-  void (*nearest)(const Tree<U>& tree, Packet<U>& packet);
-  void (*within)(const Tree<U>& tree, Packet<U>& packet);
-  void (*count)(const Tree<U>& tree, Packet<U>& packet);
-  int lanes;
-};
-
-template <class U>
-TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target);
-
 /// The listed pairs of a packet that need no second look, while they are dealt to its lanes.
 template <class U>
 struct Deal {
@@ -114,17 +103,21 @@ struct LaneWants {
 };
 
 template <class U>
-struct DealLoops {
+struct TreeLoops {
+  void (*nearest)(const Tree<U>& tree, Packet<U>& packet);
+  void (*within)(const Tree<U>& tree, Packet<U>& packet);
+  void (*count)(const Tree<U>& tree, Packet<U>& packet);
   /// Moves the pairs whose values are from `least` to the packet's `certain` from its masks to the
   /// deal. Lists the places of the points that have other pairs, and returns their count.
   int64_t (*set_aside)(const Tree<U>& tree, const Packet<U>& packet, int64_t count, U least,
                        Deal<U>& deal);
   /// Returns the count of the lane's pairs.
   int64_t (*take_lane)(const Packet<U>& packet, int lane, LaneWants wants, Deal<U>& deal);
+  int lanes;
 };
 
 template <class U>
-DealLoops<U> deal_loops(CpuTarget target);
+TreeLoops<U> tree_loops(const Embedding& embedding, CpuTarget target);
 
 template <class U>
 RankLoop<U> rank_loop(CpuTarget target);

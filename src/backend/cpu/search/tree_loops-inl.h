@@ -254,7 +254,9 @@ class TreeWalk {
   }
 
  public:
-  static constexpr TreeLoops<U> kKernel = {&nearest, &within<false>, &within<true>, kLanes};
+  static constexpr TreeLoops<U> kKernel = {
+      &nearest, &within<false>, &within<true>, &Dealing<U>::set_aside, &Dealing<U>::take_lane,
+      kLanes};
 };
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE

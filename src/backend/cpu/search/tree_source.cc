@@ -41,7 +41,6 @@ TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
               // The count of a row that leaves itself out may start at -1.
               .enough = static_cast<int32_t>(std::min<int64_t>(demand_.enough, INT32_MAX - 1) +
                                              (job_.search.exclude_self ? 1 : 0))},
-      deal_loops_(deal_loops<U>(job_.target)),
       deal_(arena.take<Deal<U>>(job_.keeps_pairs() ? 1 : 0)) {
   static_assert(kLongestList < Packet<U>::kBatch);
 }
@@ -133,13 +132,13 @@ template <class U>
 void TreeSource<U>::keep_listed(int64_t count) {
   Deal<U>& deal = *deal_;
   deal.first_column = cloud_->columns.first;
-  const int64_t doubts = deal_loops_.set_aside(tree_.value(), packet_, count, kLeastExact<U>, deal);
+  const int64_t doubts = loops_.set_aside(tree_.value(), packet_, count, kLeastExact<U>, deal);
   for (int64_t i = 0; i < doubts; ++i) offer_lanes(deal.places[i]);
   for (int lane = 0; lane < used_; ++lane) {
     Query& query = *lanes_[lane].query;
     const LaneWants wants{query.self, query.first_column, run_.operands.kept->distance_bytes() != 0,
                           embedding_.kernel == Embedding::Kernel::kGivesRoot};
-    const int64_t taken = deal_loops_.take_lane(packet_, lane, wants, deal);
+    const int64_t taken = loops_.take_lane(packet_, lane, wants, deal);
     query.shelf->keep(query, taken, deal.own_columns.data(), deal.own_values.data());
   }
 }

@@ -55,7 +55,6 @@ class TreeSource {
   U* slacks_;
   U* certain_;
   Packet<U> packet_;
-  DealLoops<U> deal_loops_;
   Deal<U>* deal_;
   std::array<Lane, kMostLanes> lanes_{};
   int used_ = 0;
