@@ -37,8 +37,8 @@ inline constexpr int kMostLanes = 16;
 template <class U>
 struct Packet {
   /// One vector for each dimension.
-  const U* coordinates;
-  const U* periods;
+  U* coordinates;
+  U* periods;
   /// One vector. A lane wants only values up to its limit, which is negative if the lane is idle.
   U* limits;
   /// Vectors of values, and of their points' positions.
@@ -59,7 +59,7 @@ struct Packet {
   // k-th falls to the norm N, it lowers the limit to the norm N * stretch + slack.
   int64_t k = 0;
   U stretch = 1;
-  const U* slacks = nullptr;
+  U* slacks = nullptr;
 
   // For `within`. It lists one position and one mask of lanes for each vector of values, and hands
   // them over before more than `batch` are listed. Of equal rows it lists only the first
@@ -71,7 +71,7 @@ struct Packet {
   void (*hand_over)(void* context, int64_t count) = nullptr;
   void* context = nullptr;
   /// `count` is `within`, but adds values up to these to `counts`, and does not list them.
-  const U* certain = nullptr;
+  U* certain = nullptr;
   typename Tree<U>::Word* counts = nullptr;
   /// A lane may stop counting at this.
   int32_t enough = INT32_MAX;

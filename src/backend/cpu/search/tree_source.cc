@@ -20,12 +20,8 @@ TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
       loops_(tree_loops<U>(embedding_, job_.target)),
       placer_(job_, arena),
       is_squared_(embedding_.norm == Embedding::Norm::kSquares),
-      coordinates_(arena.take<U>(embedding_.dimensions * loops_.lanes)),
-      periods_(arena.take<U>(embedding_.dimensions)),
-      slacks_(arena.take<U>(loops_.lanes)),
-      certain_(arena.take<U>(loops_.lanes)),
-      packet_{.coordinates = coordinates_,
-              .periods = periods_,
+      packet_{.coordinates = arena.take<U>(embedding_.dimensions * loops_.lanes),
+              .periods = arena.take<U>(embedding_.dimensions),
               .limits = arena.take<U>(loops_.lanes),
               .values = arena.take<U>(Packet<U>::kBatch * loops_.lanes),
               .positions = arena.take<Word>(Packet<U>::kBatch * loops_.lanes),
@@ -33,10 +29,10 @@ TreeSource<U>::TreeSource(const SearchRun& run, Arena& arena)
               .own_groups = arena.take<Word>(loops_.lanes),
               .mask = demand_.mask,
               .k = job_.most_kept() + (job_.search.exclude_self ? 1 : 0),
-              .slacks = slacks_,
+              .slacks = arena.take<U>(loops_.lanes),
               .batch = demand_.enough != INT64_MAX ? Packet<U>::kBatch / 4 : Packet<U>::kBatch,
               .masks = arena.take<uint32_t>(Packet<U>::kBatch),
-              .certain = certain_,
+              .certain = arena.take<U>(loops_.lanes),
               .counts = arena.take<Word>(loops_.lanes),
               // The count of a row that leaves itself out may start at -1.
               .enough = static_cast<int32_t>(std::min<int64_t>(demand_.enough, INT32_MAX - 1) +
@@ -54,7 +50,7 @@ void TreeSource<U>::open(const Cloud& cloud) {
   packet_.first_column = cloud.columns.first;
   bounds_ = tree.bounds();
   for (size_t axis = 0; axis < embedding_.periods.size(); ++axis)
-    periods_[axis] = tree.period(axis);
+    packet_.periods[axis] = tree.period(axis);
   stretch_ = bounds_.high / bounds_.low;
   packet_.stretch = static_cast<U>(stretch_);
 }
@@ -63,7 +59,7 @@ template <class U>
 void TreeSource<U>::add_lane(Query& query) {
   const PlacedTree<U>& tree = tree_.value();
   const double slack =
-      tree.locate_query(placer_, bounds_, query.features, coordinates_ + used_, loops_.lanes);
+      tree.locate_query(placer_, bounds_, query.features, &coordinate(0, used_), loops_.lanes);
   query.needs_all_columns = slack == HUGE_VAL;
   if (query.needs_all_columns) {
     query.least_distance = placer_.least_distance(job_.queries, query.features);
@@ -72,11 +68,11 @@ void TreeSource<U>::add_lane(Query& query) {
   // Before the slack: the norms beyond which nothing is kept, and within which everything is.
   const double outer = tree.length_at(query.reach()) / bounds_.low;
   const double inner = std::min(bounds_.safe, outer / stretch_);
-  slacks_[used_] = static_cast<U>(slack * (stretch_ + 1));
+  packet_.slacks[used_] = static_cast<U>(slack * (stretch_ + 1));
   packet_.limits[used_] = value_of(outer + slack);
-  certain_[used_] = inner > slack ? value_of(inner - slack) : -1;
+  packet_.certain[used_] = inner > slack ? value_of(inner - slack) : -1;
   packet_.own_groups[used_] = query.own_group;
-  lanes_[used_++] = {&query, slack, 0};
+  lanes_[used_++] = {&query, 0};
 }
 
 template <class U>
@@ -88,8 +84,7 @@ void TreeSource<U>::offer(int lane, U value, int64_t position) {
   if (bounds_.gives_bits && value == 0) {
     is_exact = true;
     for (int64_t axis = 0; axis < tree.dimensions; ++axis)
-      is_exact =
-          is_exact && tree.record(position)[axis] == coordinates_[(axis * loops_.lanes) + lane];
+      is_exact = is_exact && tree.record(position)[axis] == coordinate(axis, lane);
   }
   if (is_exact)
     return query.offer(
@@ -165,7 +160,7 @@ double TreeSource<U>::reach_of_subtree(int lane) const {
   if (node == 0 || demand_.groups.of_points != nullptr) return HUGE_VAL;
   double total = 0;
   for (int64_t axis = 0; axis < tree.dimensions; ++axis) {
-    const double own = coordinates_[(axis * loops_.lanes) + lane];
+    const double own = coordinate(axis, lane);
     const double gap =
         std::max(own - tree.box(node)[axis], tree.box(node)[tree.dimensions + axis] - own);
     total = embedding_.norm == Embedding::Norm::kLargest ? std::max(total, gap)
@@ -201,9 +196,9 @@ template <class U>
 void TreeSource<U>::walk_packet() {
   for (int lane = used_; lane < loops_.lanes; ++lane) {
     for (int64_t axis = 0; axis < embedding_.dimensions; ++axis)
-      coordinates_[(axis * loops_.lanes) + lane] = coordinates_[axis * loops_.lanes];
-    packet_.limits[lane] = certain_[lane] = -1;
-    slacks_[lane] = 0;
+      coordinate(axis, lane) = coordinate(axis, 0);
+    packet_.limits[lane] = packet_.certain[lane] = -1;
+    packet_.slacks[lane] = 0;
     packet_.own_groups[lane] = 0;
   }
   const bool seeks_k = demand_.seeks_nearest && packet_.k > 0;
@@ -214,7 +209,7 @@ void TreeSource<U>::walk_packet() {
   for (int lane = 0; seeks_k && lane < used_; ++lane) {
     U& limit = packet_.limits[lane];
     if (!lists)
-      limit = std::min(limit, value_of((reach_of_subtree(lane) * stretch_) + slacks_[lane]));
+      limit = std::min(limit, value_of((reach_of_subtree(lane) * stretch_) + packet_.slacks[lane]));
     else if (take_nearest(lane))
       limit = -1;
     else
@@ -305,9 +300,9 @@ double TreeSource<U>::cycles(const Cloud& cloud, double enough) {
       const int64_t position =
           (((2 * walk) + 1) * tree.count / (2 * walks)) + (lane % used * apart);
       for (int64_t axis = 0; axis < tree.dimensions; ++axis)
-        coordinates_[(axis * loops_.lanes) + lane] = tree.record(position % tree.count)[axis];
+        coordinate(axis, lane) = tree.record(position % tree.count)[axis];
       packet.limits[lane] = INFINITY;
-      slacks_[lane] = 0;
+      packet_.slacks[lane] = 0;
     }
     loops_.nearest(tree, packet);
   }

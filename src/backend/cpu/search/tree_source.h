@@ -24,7 +24,6 @@ class TreeSource {
   using Word = typename Tree<U>::Word;
   struct Lane {
     Query* query;
-    double slack;
     int64_t candidates;
   };
 
@@ -40,6 +39,9 @@ class TreeSource {
   void keep_listed(int64_t count);
   int64_t offer_lanes(int64_t place);
   void offer(int lane, U value, int64_t position);
+  U& coordinate(int64_t axis, int64_t lane) const {
+    return packet_.coordinates[(axis * loops_.lanes) + lane];
+  }
   double cycles_per_work() const { return 1 + (2.2 * real_of(embedding_.dimensions)); }
   U value_of(double norm) const { return static_cast<U>(is_squared_ ? norm * norm : norm); }
 
@@ -50,10 +52,6 @@ class TreeSource {
   TreeLoops<U> loops_;
   Placer placer_;
   bool is_squared_;
-  U* coordinates_;
-  U* periods_;
-  U* slacks_;
-  U* certain_;
   Packet<U> packet_;
   Deal<U>* deal_;
   std::array<Lane, kMostLanes> lanes_{};
