@@ -74,85 +74,31 @@ class Halver {
 };
 
 template <class U>
-class Splitter {
- public:
-  using SameRows = std::function<bool(int64_t, int64_t)>;
-
-  Splitter(const Tree<U>& tree, U* spare, U* keys, RankLoop<U> select, const SameRows& same_rows)
-      : tree_(tree),
-        width_(tree.dimensions + 1),
-        halver_(tree.dimensions, select),
-        same_rows_(same_rows),
-        spare_(spare),
-        keys_(keys) {}
-
-  void split(int64_t node) const {
-    const auto [first, count] = tree_.positions(node);
-    const auto [axis, middle] =
-        halver_.halve(records_of(node) + (first * width_), records_of(2 * node) + (first * width_),
-                      keys_ + first, count, tree_.positions(2 * node).count);
-    tree_.field(node, Tree<U>::kSplit) = middle;
-    set_axis(node, axis);
-  }
-
-  void finish_leaf(int64_t node) const {
-    const int64_t first = tree_.positions(node).first;
-    const int64_t end = tree_.positions(node).end();
-    if (records_of(node) == spare_)
-      std::memcpy(tree_.record(first), spare_ + (first * width_),
-                  (end - first) * width_ * sizeof(U));
-    for (int64_t axis = 0; axis < tree_.dimensions; ++axis) {
-      U low = INFINITY;
-      U high = -INFINITY;
-      for (int64_t position = first; position < end; ++position) {
-        low = std::min(low, tree_.record(position)[axis]);
-        high = std::max(high, tree_.record(position)[axis]);
-      }
-      tree_.box(node)[axis] = low;
-      tree_.box(node)[tree_.dimensions + axis] = high;
+void fit_box_to_points(const Tree<U>& tree, int64_t leaf) {
+  const Range positions = tree.positions(leaf);
+  for (int64_t axis = 0; axis < tree.dimensions; ++axis) {
+    U low = INFINITY;
+    U high = -INFINITY;
+    for (int64_t position = positions.first; position < positions.end(); ++position) {
+      low = std::min(low, tree.record(position)[axis]);
+      high = std::max(high, tree.record(position)[axis]);
     }
-    int64_t same = first + 1;
-    while (same < end && are_same(first, same)) ++same;
-    set_axis(node, same < end ? 0 : -1);
+    tree.box(leaf)[axis] = low;
+    tree.box(leaf)[tree.dimensions + axis] = high;
   }
+}
 
-  void join(int64_t node) const {
-    U* const box = tree_.box(node);
-    const U* const low = tree_.box(2 * node);
-    const U* const high = tree_.box((2 * node) + 1);
-    const int64_t dimensions = tree_.dimensions;
-    for (int64_t i = 0; i < dimensions; ++i) {
-      box[i] = std::min(low[i], high[i]);
-      box[dimensions + i] = std::max(low[dimensions + i], high[dimensions + i]);
-    }
-    if (tree_.axis(2 * node) < 0 && tree_.axis((2 * node) + 1) < 0 &&
-        are_same(tree_.positions(node).first, tree_.positions((2 * node) + 1).first))
-      set_axis(node, -1);
+template <class U>
+void fit_box_to_children(const Tree<U>& tree, int64_t node) {
+  U* const box = tree.box(node);
+  const U* const low = tree.box(2 * node);
+  const U* const high = tree.box((2 * node) + 1);
+  const int64_t dimensions = tree.dimensions;
+  for (int64_t i = 0; i < dimensions; ++i) {
+    box[i] = std::min(low[i], high[i]);
+    box[dimensions + i] = std::max(low[dimensions + i], high[dimensions + i]);
   }
-
- private:
-  // The root's points start in the spare records.
-  U* records_of(int64_t node) const {
-    return std::bit_width(static_cast<uint64_t>(node)) % 2 != 0 ? spare_ : tree_.records;
-  }
-
-  void set_axis(int64_t node, int64_t axis) const {
-    tree_.field(node, Tree<U>::kAxis) = std::bit_cast<U>(static_cast<typename Tree<U>::Word>(axis));
-  }
-
-  bool are_same(int64_t first, int64_t second) const {
-    const U* const point = tree_.record(first);
-    return std::equal(point, point + tree_.dimensions, tree_.record(second)) &&
-           (tree_.frame->is_verbatim || same_rows_(tree_.row(first), tree_.row(second)));
-  }
-
-  const Tree<U>& tree_;
-  int64_t width_;
-  Halver<U> halver_;
-  const SameRows& same_rows_;
-  U* spare_;
-  U* keys_;
-};
+}
 
 }  // namespace
 
@@ -177,11 +123,41 @@ template <class U>
 void Tree<U>::split(U* spare, int workers, RankLoop<U> select,
                     const std::function<bool(int64_t, int64_t)>& are_same) {
   load();
-  const Splitter<U> splitter(*this, spare, spare + (count * (dimensions + 1)), select, are_same);
-  traverse(
-      workers, [&](int64_t node) { splitter.split(node); },
-      [&](int64_t node) { splitter.finish_leaf(node); },
-      [&](int64_t node) { splitter.join(node); });
+  const int64_t width = dimensions + 1;
+  const Halver<U> halver(dimensions, select);
+  // The root's points start in the spare records.
+  const auto records_of = [&](int64_t node) { return level_of(node) % 2 == 0 ? spare : records; };
+  const auto set_axis = [&](int64_t node, int64_t along) {
+    field(node, kAxis) = std::bit_cast<U>(static_cast<Word>(along));
+  };
+  const auto are_copies = [&](int64_t a, int64_t b) {
+    return std::equal(record(a), record(a) + dimensions, record(b)) &&
+           (frame->is_verbatim || are_same(row(a), row(b)));
+  };
+  const auto halve = [&](int64_t node) {
+    const auto [first, size] = positions(node);
+    const auto [along, middle] =
+        halver.halve(records_of(node) + (first * width), records_of(2 * node) + (first * width),
+                     spare + (count * width) + first, size, positions(2 * node).count);
+    field(node, kSplit) = middle;
+    set_axis(node, along);
+  };
+  const auto finish_leaf = [&](int64_t node) {
+    const auto [first, size] = positions(node);
+    if (records_of(node) == spare)
+      std::memcpy(record(first), spare + (first * width), size * width * sizeof(U));
+    fit_box_to_points(*this, node);
+    int64_t copies = 1;
+    while (copies < size && are_copies(first, first + copies)) ++copies;
+    set_axis(node, copies < size ? 0 : -1);
+  };
+  const auto join = [&](int64_t node) {
+    fit_box_to_children(*this, node);
+    if (axis(2 * node) < 0 && axis((2 * node) + 1) < 0 &&
+        are_copies(positions(node).first, positions((2 * node) + 1).first))
+      set_axis(node, -1);
+  };
+  traverse(workers, halve, finish_leaf, join);
 }
 
 template <class U>
@@ -203,7 +179,7 @@ void order_points(U* records, U* spare, int64_t dimensions, int64_t count, int64
   const int64_t width = dimensions + 1;
   const int depth = ceil_log2(ceil_div(count, leaf));
   const auto run_of = [&](int64_t node) {
-    const int level = static_cast<int>(std::bit_width(static_cast<uint64_t>(node))) - 1;
+    const int level = level_of(node);
     const int64_t size = leaf << (depth - level);
     const Range run = Range{0, count}.piece(std::min((node - (1 << level)) * size, count), size);
     const int64_t start = run.first * width;

@@ -37,6 +37,11 @@ struct Frame {
   int64_t count;
 };
 
+/// The root's is 0.
+inline int level_of(int64_t node) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(node))) - 1;
+}
+
 /// Visits each leaf, and each other node both before and after its children. Workers take whole
 /// subtrees.
 void traverse_nodes(int depth, int workers, auto before, auto at_leaf, auto after) {
@@ -96,7 +101,7 @@ struct Tree {
   int64_t axis(int64_t node) const { return std::bit_cast<Word>(field(node, kAxis)); }
   bool is_leaf(int64_t node) const { return node >> depth != 0; }
   Range positions(int64_t node) const {
-    const int level = static_cast<int>(std::bit_width(static_cast<uint64_t>(node))) - 1;
+    const int level = level_of(node);
     const int64_t before = count * (node - (int64_t{1} << level));
     return {before >> level, ((before + count) >> level) - (before >> level)};
   }
