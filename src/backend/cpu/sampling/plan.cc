@@ -125,18 +125,12 @@ Planned CpuBackend::sample(const Sampling& sampling, const SearchSteps& steps) c
   Search blocks = search;
   if (way != SamplingJob::Way::kLazy) blocks.clouds.rows = 1;
   blocks.shape = {blocks.clouds.rows, std::min(kBucketPoints, sampling.clouds.points)};
-  SamplingJob job{sampling,
-                  {.search = search,
-                   .queries = {search, Search::kQueries, machine_.target},
-                   .points = {search, Search::kPoints, machine_.target},
-                   .result_codec = {search.dtype, compute_dtype(search.dtype), machine_.target},
-                   .target = machine_.target,
-                   .prices = {},
-                   .workers = workers_for(30 * real_of(sampling.all_points()), machine_),
-                   .exact = {blocks, steps, false, machine_}},
-                  way};
-  return (search.dtype == DType::kFloat64 ? plan_sampling<double>
-                                          : plan_sampling<float>)(std::move(job), *this);
+  SearchJob job{.search = search,
+                .target = machine_.target,
+                .workers = workers_for(30 * real_of(sampling.all_points()), machine_),
+                .exact = {blocks, steps, false, machine_}};
+  const auto plan = search.dtype == DType::kFloat64 ? plan_sampling<double> : plan_sampling<float>;
+  return plan({sampling, std::move(job), way}, *this);
 }
 
 }  // namespace lanefold::detail::cpu

@@ -58,12 +58,12 @@ struct Prices {
 
 struct SearchJob {
   Search search;
-  RowReader queries;
-  RowReader points;
-  Codec result_codec;
   CpuTarget target;
-  ScanLoop scan = nullptr;
-  Prices prices;
+  RowReader queries{search, Search::kQueries, target};
+  RowReader points{search, Search::kPoints, target};
+  Codec result_codec{search.dtype, compute_dtype(search.dtype), target};
+  ScanLoop scan = scan_for(compute_dtype(search.dtype), target);
+  Prices prices = {};
   SourceKind source = SourceKind::kAll;
   spatial::CodeForm code_form = spatial::CodeForm::kBytes;
   /// Takes the place of a tree that would cost more than `rival_cycles` for each query.

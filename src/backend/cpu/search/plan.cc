@@ -78,11 +78,7 @@ PairTasks tasks_for(const SearchJob& job) {
 SearchJob job_for(const Search& search, const SearchSteps& steps, const Choice& choice,
                   const Machine& machine) {
   SearchJob job{.search = search,
-                .queries = {search, Search::kQueries, machine.target},
-                .points = {search, Search::kPoints, machine.target},
-                .result_codec = {search.dtype, compute_dtype(search.dtype), machine.target},
                 .target = machine.target,
-                .scan = scan_for(compute_dtype(search.dtype), machine.target),
                 .prices = prices_of(search, machine),
                 .source = choice.source,
                 .code_form = code_form_of(search, false),

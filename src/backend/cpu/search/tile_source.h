@@ -15,7 +15,7 @@ class TileSource {
   TileSource(const SearchRun& run, Arena& arena)
       : tiles_(run.job.tiles.value()),
         demand_(run.job.search.demand()),
-        scan_(scan_for(kDTypeOf<T>, run.job.target)),
+        scan_(run.job.scan),
         degree_(tiles_.promises.root_degree),
         // Twice the error bound of a float32 root.
         margin_(1 + (2e-5 * std::max(1.0, 1 / degree_))),
