@@ -88,11 +88,10 @@ void Sampler<T>::set_box(int64_t bucket, const T* box) {
     to[i * kFanOut] = box != nullptr ? box[i] : i < buckets_.dimensions ? -kFar : kFar;
 }
 
-// Returns the places that it has filled. `is_placed` is null if the tree holds every row.
+// Fills the first `count` buckets. `is_placed` is null if the tree holds every row.
 template <class T>
-int64_t Sampler<T>::fill_from_tree(uint8_t* is_placed) {
+void Sampler<T>::fill_from_tree(int64_t count, uint8_t* is_placed) {
   const PlacedTree<T>& tree = tree_.value();
-  const int64_t count = tree.count != 0 ? int64_t{1} << std::max(tree.depth - 1, 0) : 0;
   const int64_t features = job_.search.search.features();
   // A weight of 0 gives a finite point to a row that is not finite.
   const bool checks_rows = static_cast<bool>(job_.search.embedding().place);
@@ -110,7 +109,6 @@ int64_t Sampler<T>::fill_from_tree(uint8_t* is_placed) {
     set_box(bucket, tree.box(count + bucket));
     note_work(0, kBucketPoints * features);
   }
-  return count * kBucketPoints;
 }
 
 // The rows that no tree holds come after its own, in their order.
@@ -121,9 +119,10 @@ void Sampler<T>::fill() {
   const bool is_mixed = placed != 0 && placed < cloud_->count;
   auto* const is_placed = is_mixed ? arena.take<uint8_t>(cloud_->count) : nullptr;
   std::fill_n(is_placed, is_mixed ? cloud_->count : 0, 0);
-  lay_out(arena, (placed != 0 ? int64_t{1} << std::max(tree_.value().depth - 1, 0) : 0) +
-                     ceil_div(cloud_->count - placed, kBucketPoints));
-  int64_t place = tree_ ? fill_from_tree(is_placed) : 0;
+  const int64_t in_tree = placed != 0 ? int64_t{1} << std::max(tree_.value().depth - 1, 0) : 0;
+  lay_out(arena, in_tree + ceil_div(cloud_->count - placed, kBucketPoints));
+  if (tree_) fill_from_tree(in_tree, is_placed);
+  int64_t place = in_tree * kBucketPoints;
   const int64_t features = job_.search.search.features();
   for (int64_t row = 0; row < cloud_->count && placed < cloud_->count; ++row) {
     if (is_mixed && is_placed[row] != 0) continue;
@@ -156,10 +155,10 @@ void Sampler<T>::join_levels() {
 }
 
 template <class T>
-int64_t Sampler<T>::row_of_sample(int64_t sample) const {
-  const int64_t stride = job_.sampling.spec(SampleClouds::kIndices).byte_strides.from_end(1);
-  return read_at<int64_t>(cloud_->results[1] + ((cloud_->first_place + sample) * stride)) -
-         cloud_->first;
+std::byte* Sampler<T>::result_at(int output, int64_t place) const {
+  const int64_t stride = job_.sampling.spec(output).byte_strides.from_end(1);
+  return cloud_->results[output - SampleClouds::kDistances] +
+         ((cloud_->first_place + place) * stride);
 }
 
 template <class T>
@@ -172,16 +171,18 @@ void Sampler<T>::measure(int64_t bucket, Range samples) {
     keys[count] = &buckets_.keys[i];
     columns[count++] = features_of(buckets_.rows[i]);
   }
-  exact_.measure(
-      samples.count, [&](int64_t i) { return features_of(row_of_sample(samples.first + i)); },
-      {columns.data(), count},
-      [&](int64_t sample, Range some, const std::byte* found) {
-        const auto* const distances = reinterpret_cast<const T*>(found);
-        for (int64_t i = 0; i < some.count; ++i) {
-          Key& key = *keys[some.first + i];
-          key = SampleKey<T>::lowered(key, distances[i], samples.first + sample == 0);
-        }
-      });
+  const auto sample_at = [&](int64_t i) {
+    const auto index = read_at<int64_t>(result_at(SampleClouds::kIndices, samples.first + i));
+    return features_of(index - cloud_->first);
+  };
+  exact_.measure(samples.count, sample_at, {columns.data(), count},
+                 [&](int64_t sample, Range some, const std::byte* found) {
+                   const auto* const distances = reinterpret_cast<const T*>(found);
+                   for (int64_t i = 0; i < some.count; ++i) {
+                     Key& key = *keys[some.first + i];
+                     key = SampleKey<T>::lowered(key, distances[i], samples.first + sample == 0);
+                   }
+                 });
 }
 
 template <class T>
@@ -217,16 +218,12 @@ void Sampler<T>::catch_up() {
 
 template <class T>
 void Sampler<T>::write(int64_t place, T distance, int64_t index) const {
-  const auto at = [&](int result) {
-    const TensorSpec& spec = job_.sampling.spec(SampleClouds::kDistances + result);
-    return cloud_->results[result] +
-           ((cloud_->first_place + place) * spec.byte_strides.from_end(1));
-  };
-  write_at(at(1), index);
+  write_at(result_at(SampleClouds::kIndices, place), index);
+  std::byte* const to = result_at(SampleClouds::kDistances, place);
   if (size_of(job_.search.search.dtype) == 2)
-    job_.search.result_codec.store(bytes_of(&distance), 0, {at(0), 0, 2}, 1, 1);
+    job_.search.result_codec.store(bytes_of(&distance), 0, {to, 0, 2}, 1, 1);
   else
-    write_at(at(0), distance);
+    write_at(to, distance);
 }
 
 template <class T>

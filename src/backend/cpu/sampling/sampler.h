@@ -51,12 +51,12 @@ class Sampler {
   const std::byte* features_of(int64_t row) const {
     return points_.at(cloud_->first + row, 0).data;
   }
-  int64_t row_of_sample(int64_t sample) const;
+  std::byte* result_at(int output, int64_t place) const;
   void lay_out(Arena& arena, int64_t count);
   void put(int64_t place, int64_t row, const T* point);
   void pad(int64_t place);
   void set_box(int64_t bucket, const T* box);
-  int64_t fill_from_tree(uint8_t* is_placed);
+  void fill_from_tree(int64_t count, uint8_t* is_placed);
   void fill();
   void join_levels();
   void measure(int64_t bucket, Range samples);
