@@ -16,9 +16,6 @@ namespace {
 // What a coordinate along a vector may gain by rounding, in cells.
 constexpr double kCellSlack = 0x1p-20;
 
-double inner(const CellVector& a, const CellVector& b) {
-  return (a[0] * b[0]) + (a[1] * b[1]) + (a[2] * b[2]);
-}
 double length_of(const CellVector& a) { return std::hypot(a[0], a[1], a[2]); }
 
 // How far from the middle of the cell, along vector k and in cells, an image may matter.
@@ -121,7 +118,7 @@ class CloudImager {
     for (int round = 0; round < 48; ++round) {
       CellVector counts{};
       for (size_t k = 0; k < along.size(); ++k) {
-        along[k] = inner(point, lattice_.duals[k]);
+        along[k] = product_of(point, lattice_.duals[k]);
         counts[k] = std::abs(along[k]) > 0.5 + (kCellSlack / 2) ? nearest_whole(along[k]) : 0;
       }
       if (counts == CellVector{}) break;

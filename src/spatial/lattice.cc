@@ -10,10 +10,6 @@ namespace {
 // A vector, and then its coefficients.
 using Combination = std::array<long double, size_t{2} * kMostCellFeatures>;
 
-long double product_of(const Combination& a, const Combination& b) {
-  return (a[0] * b[0]) + (a[1] * b[1]) + (a[2] * b[2]);
-}
-
 Combination plus(Combination a, long double times, const Combination& b) {
   for (size_t i = 0; i < a.size(); ++i) a[i] += times * b[i];
   return a;

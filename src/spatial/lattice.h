@@ -12,6 +12,11 @@ inline constexpr int kMostCellFeatures = 3;
 /// Entries beyond the features are 0.
 using CellVector = std::array<double, kMostCellFeatures>;
 
+/// The inner product of the first three entries.
+auto product_of(const auto& a, const auto& b) {
+  return (a[0] * b[0]) + (a[1] * b[1]) + (a[2] * b[2]);
+}
+
 struct Lattice {
   /// Nothing if the vectors, which are finite, have no volume.
   static std::optional<Lattice> of(std::span<const CellVector> given);

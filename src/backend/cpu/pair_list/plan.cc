@@ -71,10 +71,6 @@ class Lister {
  private:
   int64_t pair_bytes() const { return 4 + sizes_.distance + sizes_.result; }
 
-  std::shared_ptr<std::byte> workspace_for(const Executable& plan) const {
-    return backend_.scratch(plan.workspace_bytes());
-  }
-
   // If the first rows suggest that the pairs will not fit, they are counted, which is quick. The
   // search finds `selves` that are no pairs.
   void find(const Executable& search, const PairList::Among& among, const RunArgs& args,
@@ -85,7 +81,10 @@ class Lister {
     if (kept.finish()) return;
     const Planned counting = list_.plan_counts(among);
     std::vector<int64_t> counts(list_.rows());
-    counting->run({args.inputs, {counts.data()}, workspace_for(*counting).get(), args.options});
+    counting->run({args.inputs,
+                   {counts.data()},
+                   backend_.scratch(counting->workspace_bytes()).get(),
+                   args.options});
     const int64_t total =
         (std::reduce(counts.begin(), counts.end()) - selves) / (list_.half ? 2 : 1);
     backend_.require_room(total, pair_bytes());
@@ -110,7 +109,7 @@ class Lister {
          {{images.rows.data(), images.columns.data(), nullptr, nullptr,
            args.inputs[PairList::kOffsets], images.cloud_starts.data()},
           {},
-          workspace_for(*search).get(),
+          backend_.scratch(search->workspace_bytes()).get(),
           options},
          finite);
   }
