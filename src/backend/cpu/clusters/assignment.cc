@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "backend/cpu/clusters/centre_scan.h"
 #include "backend/cpu/clusters/point_set.h"
 #include "backend/cpu/pairwise/tiling.h"
 
@@ -132,7 +131,6 @@ auto Assignment<T>::settle(int64_t point, T* buffer) -> Doubt {
 template <class T>
 void Assignment<T>::scan_centres(Range points, std::vector<Doubt>& doubts) {
   constexpr int64_t kPoints = CentreScan<T>::kPoints;
-  const CentreLoop<T> loop = centre_loop<T>(run_.backend.machine().target);
   std::vector<T> buffers(2 * kPoints * features_);
   CentreScan<T> scan{values_, centres_, features_, buffers.data() + (kPoints * features_)};
   std::array<int64_t, kPoints> listed{};
@@ -146,7 +144,7 @@ void Assignment<T>::scan_centres(Range points, std::vector<Doubt>& doubts) {
     for (int64_t i = 0; i < kPoints; ++i)
       scan.points[i] =
           i < count ? points_.read(listed[i], buffers.data() + (i * features_)) : scan.points[0];
-    loop(scan);
+    loops_.scan_centres(scan);
     for (int64_t i = 0; i < count; ++i) {
       const Bounds found{bounds_of(scan.least[i]).high, bounds_of(scan.second[i]).rest};
       labels[listed[i]] = static_cast<int32_t>(scan.nearest[i]);

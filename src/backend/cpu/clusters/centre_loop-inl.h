@@ -55,8 +55,6 @@ struct CentreScanning {
       }
     }
   }
-
-  static constexpr CentreLoop<T> kKernel = &run;
 };
 
 }  // namespace lanefold::detail::cpu::HWY_NAMESPACE

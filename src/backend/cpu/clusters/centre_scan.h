@@ -2,8 +2,7 @@
 #pragma once
 
 #include <array>
-
-#include "lanefold/detail/core/machine.h"
+#include <cstdint>
 
 namespace lanefold::detail::cpu {
 
@@ -23,11 +22,5 @@ struct CentreScan {
   std::array<T, kPoints> second = {};
   std::array<T, kPoints> nearest = {};
 };
-
-template <class T>
-using CentreLoop = void (*)(CentreScan<T>& scan);
-
-template <class T>
-CentreLoop<T> centre_loop(CpuTarget target);
 
 }  // namespace lanefold::detail::cpu

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "backend/cpu/clusters/centre_scan.h"
 #include "backend/cpu/sampling/buckets.h"
 #include "backend/cpu/search/score_scan.h"
 #include "core/arithmetic.h"
@@ -51,11 +50,6 @@ BucketLoops<T> bucket_loops(Norm norm, int64_t dimensions, CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, BucketWalk<T, Norm::kSquares, 0>);
 }
 
-template <class T>
-CentreLoop<T> centre_loop(CpuTarget target) {
-  return LANEFOLD_KERNEL_FOR(target, CentreScanning<T>);
-}
-
 template <class U>
 RankLoop<U> rank_loop(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, Ranking<U>);
@@ -80,8 +74,6 @@ template TreeLoops<float> tree_loops(const Embedding&, CpuTarget);
 template TreeLoops<double> tree_loops(const Embedding&, CpuTarget);
 template BucketLoops<float> bucket_loops(Norm, int64_t, CpuTarget);
 template BucketLoops<double> bucket_loops(Norm, int64_t, CpuTarget);
-template CentreLoop<float> centre_loop(CpuTarget);
-template CentreLoop<double> centre_loop(CpuTarget);
 template RankLoop<float> rank_loop(CpuTarget);
 template RankLoop<double> rank_loop(CpuTarget);
 template ScreenLoops<float> screen_loops(CpuTarget);

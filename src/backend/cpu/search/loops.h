@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 
+#include "backend/cpu/clusters/centre_scan.h"
 #include "lanefold/detail/core/machine.h"
 #include "schedule/consumer.h"
 #include "spatial/codes.h"
@@ -199,6 +200,8 @@ template <class T>
 struct ScreenLoops {
   /// The sum of squared differences.
   T (*differences)(const T* x, const T* y, int64_t count);
+  /// Such sums from some points to all of a few centres.
+  void (*scan_centres)(CentreScan<T>& scan);
   /// The sums of x * y and of y * y.
   std::array<T, 2> (*products)(const T* x, const T* y, int64_t count);
   /// Writes `row * factor - centre`, padded to a multiple of kMostLanes. Returns the largest

@@ -276,6 +276,7 @@ struct Screening {
   }
 
   static constexpr ScreenLoops<T> kKernel = {&differences,
+                                             &CentreScanning<T>::run,
                                              &products,
                                              &centred,
                                              &round,
