@@ -27,9 +27,7 @@ Planned plan_move(const RowMove& move, const Machine& machine) {
   return planned({{.kernel = {}, .tiles = {}, .threads = workers}}, [=](const RunArgs& args) {
     RowMove aimed = move;
     aimed.aim(args);
-    run_tasks(workers, aimed.rows, [&](int /*worker*/, TaskQueue& queue) {
-      for (int64_t row = 0; queue.take(row);) run_row(aimed, row);
-    });
+    for_each_task(workers, aimed.rows, [&](int64_t row) { run_row(aimed, row); });
     note_work(0, aimed.rows * aimed.row_length());
   });
 }

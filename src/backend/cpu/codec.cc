@@ -66,7 +66,7 @@ constexpr int64_t kLargestConvertedElement = 8;
 
 // Cuts a block into pieces that fit the staging buffer.
 template <class Visit>
-void for_each_piece(int64_t rows, int64_t columns, Visit visit) {
+void for_each_staged(int64_t rows, int64_t columns, Visit visit) {
   const int64_t width = std::min(columns, kStagedElements / std::min<int64_t>(rows, 16));
   const int64_t height = kStagedElements / width;
   for (int64_t row = 0; row < rows; row += height) {
@@ -159,7 +159,7 @@ void Codec::load_stored(const Source& from, std::byte* to, int64_t to_pitch, int
     convert(*widen_, from.data, from.row_stride, to, to_pitch, rows, columns);
   } else {
     alignas(kCacheLine) std::byte staged[kStagedElements * kLargestConvertedElement];
-    for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+    for_each_staged(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
       copy_block(from.at(row, column), {staged, width * size_, size_}, height, width, size_);
       convert(*widen_, staged, width * size_, computed.at(row, column).data, to_pitch, height,
               width);
@@ -176,7 +176,7 @@ void Codec::store(const std::byte* from, int64_t from_pitch, const Destination& 
     convert(*narrow_, from, from_pitch, to.data, to.row_stride, rows, columns);
   } else {
     alignas(kCacheLine) std::byte staged[kStagedElements * kLargestConvertedElement];
-    for_each_piece(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
+    for_each_staged(rows, columns, [&](int64_t row, int64_t column, int64_t height, int64_t width) {
       convert(*narrow_, computed.at(row, column).data, from_pitch, staged, width * size_, height,
               width);
       copy_block({staged, width * size_, size_}, to.at(row, column), height, width, size_);

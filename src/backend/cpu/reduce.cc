@@ -289,7 +289,7 @@ bool run_reduce(const ReduceJob& job, const OperandPointers& data, std::byte* wo
   const int64_t chunks = job.chunks();
   const int64_t tile_bytes = tiles_of(job).bytes();
   std::atomic<bool> left_range{false};
-  const auto for_each_task = [&](int64_t count, auto work) {
+  const auto run_watched = [&](int64_t count, auto work) {
     const auto watched = [&](ReduceWorker& worker, int64_t task) {
       take_range_flags();
       work(worker, task);
@@ -298,14 +298,14 @@ bool run_reduce(const ReduceJob& job, const OperandPointers& data, std::byte* wo
     run_with_workers<ReduceWorker>(job, count, workspace + partial_bytes(job), watched);
   };
 
-  for_each_task(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
+  run_watched(job.tiles.count() * chunks, [&](ReduceWorker& worker, int64_t task) {
     const Range outputs = job.tiles[task / chunks];
     worker.fold_chunk(data, outputs, task % chunks,
                       chunks == 1 ? worker.root() : workspace + (task * tile_bytes));
     if (chunks == 1) worker.finish(data, outputs);
   });
   if (chunks == 1) return left_range;
-  for_each_task(job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
+  run_watched(job.tiles.count(), [&](ReduceWorker& worker, int64_t tile) {
     worker.merge_all(job.tiles[tile], chunks, worker.root(), [&](int64_t chunk, std::byte* to) {
       std::memcpy(to, workspace + (((tile * chunks) + chunk) * tile_bytes), tile_bytes);
     });

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/memory/arena.h"
+#include "core/range.h"
 #include "core/threads/float_mode.h"
 #include "core/threads/run_context.h"
 
@@ -91,6 +92,17 @@ void run_tasks(int workers, int64_t count, Work work) {
   }
   if (shared.has_overflowed) OverflowWatch::note();
   if (shared.context != nullptr) shared.context->throw_if_stopped();
+}
+
+/// Calls `work(task)` for each of `count` tasks that need no scratch memory.
+void for_each_task(int workers, int64_t count, auto work) {
+  run_tasks(workers, count, [work](int /*worker*/, TaskQueue& queue) {
+    for (int64_t task = 0; queue.take(task);) work(task);
+  });
+}
+
+void for_each_piece(int workers, const Pieces& pieces, auto work) {
+  for_each_task(workers, pieces.count(), [&](int64_t task) { work(pieces[task]); });
 }
 
 /// Calls `work(worker, task)` for each task, with a Worker for each of the job's threads. Those cut

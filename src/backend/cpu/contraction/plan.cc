@@ -102,9 +102,8 @@ Planned CpuBackend::contract(const Contraction& contraction) const {
         job, job.tasks(), args.workspace + arena.used(),
         [&](ContractionWorker& worker, int64_t task) { worker.run(data, task, row_sums); });
     if (job.contraction.row_sums == 0) return;
-    run_tasks(job.workers, row_sums.closing_tasks(), [&](int /*worker*/, TaskQueue& queue) {
-      for (int64_t task = 0; queue.take(task);) row_sums.close(data, task);
-    });
+    for_each_task(job.workers, row_sums.closing_tasks(),
+                  [&](int64_t task) { row_sums.close(data, task); });
   });
 }
 

@@ -153,10 +153,8 @@ void run_job(const MapJob& job, const OperandPointers& data) {
   } else if (job.workers == 1) {
     run_dense(job, data, {0, job.columns});
   } else {
-    const Pieces pieces(job.columns, job.columns, job.direct_piece);
-    run_tasks(job.workers, pieces.count(), [&](int, TaskQueue& queue) {
-      for (int64_t task = 0; queue.take(task);) run_dense(job, data, pieces[task]);
-    });
+    for_each_piece(job.workers, {job.columns, job.columns, job.direct_piece},
+                   [&](Range piece) { run_dense(job, data, piece); });
   }
 }
 

@@ -204,13 +204,11 @@ class BackwardWorker {
 template <class T, class Count, class Work>
 void on_sinks(const BackwardJob& job, Sinks<T>& sinks, Count count, Work work) {
   const int64_t row_tasks = count(sinks.rows);
-  run_tasks(job.workers, row_tasks + count(sinks.columns), [&](int /*index*/, TaskQueue& queue) {
-    for (int64_t task = 0; queue.take(task);) {
-      if (task < row_tasks)
-        work(sinks.rows, task);
-      else
-        work(sinks.columns, task - row_tasks);
-    }
+  for_each_task(job.workers, row_tasks + count(sinks.columns), [&](int64_t task) {
+    if (task < row_tasks)
+      work(sinks.rows, task);
+    else
+      work(sinks.columns, task - row_tasks);
   });
 }
 

@@ -180,24 +180,22 @@ void mirror(const ForwardJob& job, const PairPointers& data) {
   const int64_t down = geometry.rows.inner_strides()[kPairData];
   const int64_t across = geometry.columns.inner_strides()[kPairData];
   const int64_t bands = ceil_div(points, kSide);
-  run_tasks(job.workers, geometry.batch.size() * bands, [&](int /*index*/, TaskQueue& queue) {
-    for (int64_t task = 0; queue.take(task);) {
-      const Range band = take_piece(task, points, kSide);
-      std::byte* const result = moved_along(geometry.batch, data, task)[kPairData];
-      const Source from{result, down, across};
-      const Destination to{result, across, down};
-      // Whole rows are read, which the processor foresees, and their columns written.
-      const int64_t after = points - band.end();
-      if (after > 0) {
-        copy_block(from.at(band.first, band.end()), to.at(band.first, band.end()), band.count,
-                   after, size);
-      }
-      for (int64_t row = band.first; row + 1 < band.end(); ++row) {
-        copy_strided(from.at(row, row + 1).data, across, to.at(row, row + 1).data, down,
-                     band.end() - row - 1, size);
-      }
-      note_work(0, band.count * after);
+  for_each_task(job.workers, geometry.batch.size() * bands, [&](int64_t task) {
+    const Range band = take_piece(task, points, kSide);
+    std::byte* const result = moved_along(geometry.batch, data, task)[kPairData];
+    const Source from{result, down, across};
+    const Destination to{result, across, down};
+    // Whole rows are read, which the processor foresees, and their columns written.
+    const int64_t after = points - band.end();
+    if (after > 0) {
+      copy_block(from.at(band.first, band.end()), to.at(band.first, band.end()), band.count, after,
+                 size);
     }
+    for (int64_t row = band.first; row + 1 < band.end(); ++row) {
+      copy_strided(from.at(row, row + 1).data, across, to.at(row, row + 1).data, down,
+                   band.end() - row - 1, size);
+    }
+    note_work(0, band.count * after);
   });
 }
 

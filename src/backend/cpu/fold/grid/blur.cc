@@ -1,6 +1,5 @@
 #include "backend/cpu/fold/grid/blur.h"
 
-#include "core/range.h"
 #include "core/threads/tasks.h"
 
 namespace lanefold::detail::cpu {
@@ -11,19 +10,17 @@ template <class T>
 void blur_across(const FixedLoops<T>& loops, int workers, int64_t outer, int64_t extent,
                  int64_t inner, const Filter<T>& filter, const T* from, T* to) {
   const Pieces strips(outer * inner, inner, inner < 256 ? inner : 128);
-  run_tasks(workers, strips.count(), [&](int /*worker*/, TaskQueue& queue) {
-    for (int64_t task = 0; queue.take(task);) {
-      const auto [first, count] = strips[task];
-      const int64_t start = (first / inner * extent * inner) + (first % inner);
-      for (int64_t i = 0; i < extent; ++i) {
-        const int64_t low = std::max<int64_t>(i - filter.radius, 0);
-        const int64_t end = std::min(i + filter.radius + 1, extent);
-        loops.filter(from + start + (low * inner), inner,
-                     std::span(filter.taps).subspan(low - i + filter.radius, end - low),
-                     to + start + (i * inner), count);
-      }
-      note_work(0, extent * count * filter.radius);
+  for_each_piece(workers, strips, [&](Range strip) {
+    const auto [first, count] = strip;
+    const int64_t start = (first / inner * extent * inner) + (first % inner);
+    for (int64_t i = 0; i < extent; ++i) {
+      const int64_t low = std::max<int64_t>(i - filter.radius, 0);
+      const int64_t end = std::min(i + filter.radius + 1, extent);
+      loops.filter(from + start + (low * inner), inner,
+                   std::span(filter.taps).subspan(low - i + filter.radius, end - low),
+                   to + start + (i * inner), count);
     }
+    note_work(0, extent * count * filter.radius);
   });
 }
 

@@ -62,10 +62,11 @@ struct Blur {
   double variance;
 };
 
-void for_each_piece(int workers, int64_t count, auto work) {
+void in_noted_pieces(int workers, int64_t count, auto work) {
   const Pieces pieces(count, 1 << 14);
-  run_tasks(workers, pieces.count(), [&](int /*worker*/, TaskQueue& queue) {
-    for (int64_t task = 0; queue.take(task); note_work(0, pieces.size())) work(pieces[task]);
+  for_each_piece(workers, pieces, [&](Range piece) {
+    work(piece);
+    note_work(0, pieces.size());
   });
 }
 
@@ -110,14 +111,12 @@ void GaussianGrid<T>::fold(const GridLayout& layout, int32_t*& outside, int32_t*
   Arena arena(memory_);
   // The extra lines keep a node's place in two buffers out of one cache set.
   for (T*& buffer : used_buffers()) buffer = arena.take<T>(layout.axes.nodes() + (448 / sizeof(T)));
-  run_tasks(crew_.workers, 2, [&](int /*worker*/, TaskQueue& queue) {
-    for (int64_t side = 0; queue.take(side);) {
-      auto* const starts = reinterpret_cast<int32_t*>(buffers_[side]);
-      GridPoint<T>* const to = sorted_[side].data();
-      sorted_[side] = {
-          to, sort_by_windows(loops_, points_, layout, static_cast<graph::Side>(side), starts, to,
-                              side == graph::kRowSide ? positions_ : nullptr)};
-    }
+  for_each_task(crew_.workers, 2, [&](int64_t side) {
+    auto* const starts = reinterpret_cast<int32_t*>(buffers_[side]);
+    GridPoint<T>* const to = sorted_[side].data();
+    sorted_[side] = {
+        to, sort_by_windows(loops_, points_, layout, static_cast<graph::Side>(side), starts, to,
+                            side == graph::kRowSide ? positions_ : nullptr)};
   });
   std::fill_n(margins_, sorted_[0].size(), T{INFINITY});
   has_margin_ = false;
@@ -175,33 +174,28 @@ void GaussianGrid<T>::spread(int field, bool takes_magnitudes) const {
   const auto from_plane = [&](int64_t number) {
     return std::ranges::lower_bound(points, number * plane, {}, &GridPoint<T>::corner);
   };
-  run_tasks(crew_.workers, parts, [&](int /*worker*/, TaskQueue& queue) {
-    for (int64_t part = 0; queue.take(part);) {
-      const Range planes{first_plane(part), first_plane(part + 1) - first_plane(part)};
-      for (const Buffer buffer : {kSpread, kSpare})
-        std::fill_n(buffers_[buffer] + (planes.first * plane), planes.count * plane, T{0});
-      if (planes.count == 0) continue;
-      loops_.spread({{from_plane(planes.first - kWindow<T> + 1), from_plane(planes.end())},
-                     points_.field(field),
-                     buffers_[kSpread],
-                     shape,
-                     buffers_[kSpare],
-                     planes,
-                     static_cast<T>(factor_of(field)),
-                     takes_magnitudes});
-    }
+  for_each_task(crew_.workers, parts, [&](int64_t part) {
+    const Range planes{first_plane(part), first_plane(part + 1) - first_plane(part)};
+    for (const Buffer buffer : {kSpread, kSpare})
+      std::fill_n(buffers_[buffer] + (planes.first * plane), planes.count * plane, T{0});
+    if (planes.count == 0) return;
+    loops_.spread({{from_plane(planes.first - kWindow<T> + 1), from_plane(planes.end())},
+                   points_.field(field),
+                   buffers_[kSpread],
+                   shape,
+                   buffers_[kSpare],
+                   planes,
+                   static_cast<T>(factor_of(field)),
+                   takes_magnitudes});
   });
 }
 
 template <class T>
 void GaussianGrid<T>::gather(Buffer from, T* to) const {
   const std::span<const GridPoint<T>> points = sorted_[graph::kRowSide];
-  const Pieces pieces(std::ssize(points), 1024);
-  run_tasks(crew_.workers, pieces.count(), [&](int /*worker*/, TaskQueue& queue) {
-    for (int64_t task = 0; queue.take(task);) {
-      loops_.gather({points.subspan(pieces[task].first, pieces[task].count),
-                     to + pieces[task].first, buffers_[from], layout_.axes.shape()});
-    }
+  for_each_piece(crew_.workers, {std::ssize(points), 1024}, [&](Range piece) {
+    loops_.gather({points.subspan(piece.first, piece.count), to + piece.first, buffers_[from],
+                   layout_.axes.shape()});
   });
 }
 
@@ -274,7 +268,7 @@ void GaussianGrid<T>::find_rough_margin(int field) {
   const T* const sums =
       sums_of(std::ranges::find(moments, field, &Moment::field) - moments.begin());
   const Losses losses = losses_of(field);
-  for_each_piece(crew_.workers, std::ssize(sorted_[0]), [&](Range rows) {
+  in_noted_pieces(crew_.workers, std::ssize(sorted_[0]), [&](Range rows) {
     for (int64_t row = rows.first; row < rows.end(); ++row) {
       const int32_t cell = sorted_[0][row].cell;
       const T least = std::max(std::abs(sums[row]), may_cancel ? buffers_[kBlurred][cell] : 0);
@@ -314,7 +308,7 @@ template <class T>
 void GaussianGrid<T>::lower_margin(int field) {
   const Losses losses = losses_of(field);
   const bool is_first = !std::exchange(has_margin_, true);
-  for_each_piece(crew_.workers, layout_.axes.nodes(), [&](Range nodes) {
+  in_noted_pieces(crew_.workers, layout_.axes.nodes(), [&](Range nodes) {
     const T* const sums = buffers_[kBlurred];
     const T* const cut = buffers_[kCut];
     T* const margins = buffers_[kMargin];

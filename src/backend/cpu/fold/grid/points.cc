@@ -72,9 +72,7 @@ bool GridPoints<T>::open(const Cloud& cloud, const Points& rows, const Crew& cre
       note_work(0, piece.count * (dimensions + form.fields));
     });
   }
-  run_tasks(crew.workers, (2 * dimensions) + form.fields, [&](int /*worker*/, TaskQueue& queue) {
-    for (int64_t task = 0; queue.take(task);) measure(task);
-  });
+  for_each_task(crew.workers, (2 * dimensions) + form.fields, [&](int64_t task) { measure(task); });
   bool serves = !is_unfit;
   for (int k = 0; k < dimensions; ++k) {
     lengthscales[k] = std::sqrt(-0.5 * std::numbers::log2e / rates[k]);
