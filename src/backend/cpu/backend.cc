@@ -21,8 +21,7 @@ void run_row(const PackBits& move, int64_t row) {
 
 template <class RowMove>
 Planned plan_move(const RowMove& move, const Machine& machine) {
-  const double cycles =
-      static_cast<double>(move.rows) * static_cast<double>(move.row_length() + 16);
+  const double cycles = real_of(move.rows) * real_of(move.row_length() + 16);
   const int workers = std::is_same_v<RowMove, AddToPoints> ? 1 : workers_for(cycles, machine);
   return planned({{.kernel = {}, .tiles = {}, .threads = workers}}, [=](const RunArgs& args) {
     RowMove aimed = move;

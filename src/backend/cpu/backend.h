@@ -71,6 +71,7 @@ Planned plan_move(const SelectNearest& select, const Machine& machine);
 
 /// Several tasks for each worker even out threads that start late or run slowly.
 inline constexpr int64_t kTasksPerWorker = 8;
+inline int64_t tasks_wanted_by(int workers) { return workers > 1 ? workers * kTasksPerWorker : 1; }
 
 /// The threads worth waking for an estimated amount of work.
 inline int workers_for(double cycles, const Machine& machine) {

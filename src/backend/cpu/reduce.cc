@@ -352,18 +352,18 @@ ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geomet
   job.kernel = variant.cpu(machine.target);
   job.params = params;
   job.inputs = variant.inputs;
-  double cycles = static_cast<double>(job.kernel.cost) / job.kernel.step;
+  double cycles = real_of(job.kernel.cost) / job.kernel.step;
   for (int i = 0; i < variant.operands; ++i) {
     job.codecs[i] = Codec(variant.types[i].stored, variant.types[i].computed, machine.target);
-    if (i < variant.inputs) cycles += static_cast<double>(job.codecs[i].size()) / 32;
+    if (i < variant.inputs) cycles += real_of(job.codecs[i].size()) / 32;
   }
   const int64_t step = job.kernel.step;
   job.along = runs_along(variant, geometry, step);
   const int scattered = scattered_inputs(variant, job.along ? geometry.reduced : geometry.kept);
-  const double values = static_cast<double>(geometry.kept.size()) *
-                        static_cast<double>(std::max<int64_t>(geometry.reduced.size(), 1));
-  const bool is_in_main_memory = values * static_cast<double>(job.codecs[0].size()) >
-                                 16 * static_cast<double>(machine.l2_bytes);
+  const double values =
+      real_of(geometry.kept.size()) * real_of(std::max<int64_t>(geometry.reduced.size(), 1));
+  const bool is_in_main_memory =
+      values * real_of(job.codecs[0].size()) > 16 * real_of(machine.l2_bytes);
   if (job.along) {
     job.leaves = pieces_of(geometry.reduced, kLeafRows * step, 2 * step);
     const int64_t outputs = std::clamp<int64_t>(kAlongTileElements / job.leaves.size(), 1, 64);
@@ -391,8 +391,7 @@ ReduceJob tile_reduce(const ReduceVariant& variant, const ReduceGeometry& geomet
   }
 
   job.workers = workers_for(values * (cycles + scattered), machine);
-  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
-  const int64_t chunks = ceil_div(wanted, job.tiles.count());
+  const int64_t chunks = ceil_div(tasks_wanted_by(job.workers), job.tiles.count());
   job.chunk_leaves =
       power_of_two_within(chunks > 1 ? job.leaves.count() / chunks : 2 * job.leaves.count());
   job.workers = static_cast<int>(std::min<int64_t>(job.workers, job.tiles.count() * job.chunks()));

@@ -12,15 +12,15 @@ constexpr int64_t kMostTileColumns = 512;
 // A rough count, to choose which side fills the lanes and how many threads to wake.
 double cycles_of(const Contraction& form, int64_t width) {
   const int64_t size = size_of(form.dtype);
-  const auto rows = static_cast<double>(form.rows);
-  const auto columns = static_cast<double>(round_up(form.columns, width));
-  const auto depth = static_cast<double>(form.depth);
-  const double per_element = static_cast<double>(kPanelVectors) / static_cast<double>(width);
+  const double rows = real_of(form.rows);
+  const double columns = real_of(round_up(form.columns, width));
+  const double depth = real_of(form.depth);
+  const double per_element = kPanelVectors / real_of(width);
   const auto moving = [&](int64_t stride) {
     return stride == size || stride == 0 ? per_element : 1;
   };
-  const double term = std::max(static_cast<double>(form.step.code.instructions.size()) / 4,
-                               form.rows > 1 ? 1.0 : 2);
+  const double term =
+      std::max(real_of(std::ssize(form.step.code.instructions)) / 4, form.rows > 1 ? 1.0 : 2);
   double cycles = 300 + (rows * columns * depth * term * per_element);
   for (int i = 0; i < form.inputs() + form.sums(); ++i) {
     const Contraction::Strides& strides = form.strides[i];
@@ -32,7 +32,7 @@ double cycles_of(const Contraction& form, int64_t width) {
       cycles += columns * depth * std::min(moving(strides.column), 1.5 * moving(strides.depth)) *
                 std::ceil(rows / kMostTileRows);
   }
-  return cycles * static_cast<double>(form.batch.size());
+  return cycles * real_of(form.batch.size());
 }
 
 void choose_tiles(ContractionJob& job, const Machine& machine) {
@@ -57,7 +57,7 @@ void choose_tiles(ContractionJob& job, const Machine& machine) {
 
   if (form.row_sums != 0) job.tile_rows = std::min(form.rows, kSumBlock);
 
-  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  const int64_t wanted = tasks_wanted_by(job.workers);
   while (job.tasks() < wanted && job.tile_rows >= 64 && form.row_sums == 0)
     job.tile_rows = round_up(job.tile_rows / 2, strip);
   while (job.tasks() < wanted && job.tile_columns > 4 * job.width)

@@ -29,7 +29,7 @@ void choose_tile(FoldJob& job, const Machine& machine) {
   const int64_t width = job.tasks.row_multiple = job.loops->width;
   const int64_t chunks = machine.l2_bytes / 2 / job.loops->block_bytes[FoldLoops::kKept];
   int64_t most = std::clamp(chunks * width, width, kMostRows);
-  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  const int64_t wanted = tasks_wanted_by(job.workers);
   for (;; most /= 2) {
     job.tasks.rows = even_piece(
         job.loops->spans_batch ? job.fold.clouds.batch.inner_extent() : job.fold.clouds.rows, most,
@@ -44,28 +44,22 @@ void choose_tile(FoldJob& job, const Machine& machine) {
 
 Planned CpuBackend::fold(const PairFold& fold) const {
   const DType computed = compute_dtype(fold.dtype);
+  const int lanes = lanes_of(computed, machine_.target);
   FoldJob job{.fold = fold,
-              .loops = fold_loops(*fold.code, computed,
-                                  spans_batch(fold, lanes_of(computed, machine_.target)), machine_),
+              .loops = fold_loops(*fold.code, computed, spans_batch(fold, lanes), machine_),
               .tasks = {.split_columns = split_columns_for(fold), .column_multiple = kSumBlock}};
-  for (int i = 0; i < fold.ends[2]; ++i) {
-    const DType stored = fold.arrays[i].stored;
-    job.codecs.push_back(stored == computed || stored == fold.dtype
-                             ? Codec(stored, computed, machine_.target)
-                             : Codec::converting(stored, fold.dtype, machine_.target));
-  }
-  const auto chunks = static_cast<double>(
-      job.loops->spans_batch
-          ? ceil_div(fold.clouds.batch.size(), job.loops->width) * fold.clouds.rows
-          : fold.clouds.batch.size() * ceil_div(fold.clouds.rows, job.loops->width));
-  job.workers = workers_for(chunks * static_cast<double>(fold.clouds.columns + 32) *
-                                static_cast<double>(job.loops->cost) / 2,
-                            machine_);
+  for (int i = 0; i < fold.ends[2]; ++i)
+    job.codecs.push_back(Codec::converting(fold.arrays[i].stored, fold.dtype, machine_.target));
+  const double chunks =
+      real_of(job.loops->spans_batch
+                  ? ceil_div(fold.clouds.batch.size(), job.loops->width) * fold.clouds.rows
+                  : fold.clouds.batch.size() * ceil_div(fold.clouds.rows, job.loops->width));
+  job.workers = workers_for(
+      chunks * real_of(fold.clouds.columns + 32) * real_of(job.loops->cost) / 2, machine_);
   choose_tile(job, machine_);
   // Generated code runs about 2.5 instructions in a cycle, and the interpreter a quarter of that.
   const bool is_generated = std::string_view(job.loops->quick.evaluator) == "generated";
-  job.cycles_per_pair =
-      real_of(job.loops->cost) / lanes_of(computed, machine_.target) / (is_generated ? 2.5 : 0.6);
+  job.cycles_per_pair = real_of(job.loops->cost) / lanes / (is_generated ? 2.5 : 0.6);
   std::string method = plan_skipping(job, machine_);
   PlanSummary summary{.kernel = "fold",
                       .tiles = {{"rows", job.tasks.rows}, {"splits", job.splits()}},

@@ -180,7 +180,7 @@ MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params
   job.params = params;
   job.columns = axes.inner_extent();
   int64_t bytes = 0;
-  double cycles = static_cast<double>(job.kernel.cost) / job.kernel.step;
+  double cycles = real_of(job.kernel.cost) / job.kernel.step;
   for (int i = 0; i < variant.operands; ++i) {
     const ElementType& type = variant.types[i];
     job.codecs[i] = Codec(type.stored, type.computed, machine.target, type.count);
@@ -188,7 +188,7 @@ MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params
     bytes += job.codecs[i].computed_size();
     const bool scattered =
         job.column_strides[i] != type.stored_bytes() && job.column_strides[i] != 0;
-    cycles += scattered ? 1 : static_cast<double>(type.stored_bytes()) / 24;
+    cycles += scattered ? 1 : real_of(type.stored_bytes()) / 24;
   }
 
   const int transposed = transposed_axis(axes, variant.operands);
@@ -204,7 +204,7 @@ MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params
   job.flat = job.columns < kShortRow && job.rows.size() > 1;
   job.column_pieces = Pieces(job.columns, job.columns, width);
   job.row_pieces = Pieces(job.rows.size(), job.rows.inner_extent(), room / width);
-  job.workers = workers_for(cycles * static_cast<double>(axes.size()), machine);
+  job.workers = workers_for(cycles * real_of(axes.size()), machine);
   // A server's last cache is large, but not all of it serves one program.
   constexpr int64_t kMostCached = int64_t{48} << 20;
   const int64_t total = saturating_mul(axes.size(), bytes);

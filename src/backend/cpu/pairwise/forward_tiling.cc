@@ -56,7 +56,7 @@ void choose_forward_tiles(ForwardJob& job, int64_t widest, const Machine& machin
   tile.tile_columns = even_piece(
       columns, std::clamp(round_down(packed / tile.chunk_features, width), width, widest), width);
 
-  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  const int64_t wanted = tasks_wanted_by(job.workers);
   job.task_rows = rows;
   const auto halve = [](int64_t size, int64_t multiple) {
     return round_up(ceil_div(size, 2), multiple);
