@@ -140,18 +140,13 @@ class ReduceWorker {
     });
   }
 
-  /// `fill(index, to)` writes each of `count` tiles.
-  template <class Fill>
-  void merge_all(Range outputs, int64_t count, std::byte* states, Fill fill) {
+  /// As MergeTree::merge_all, with the result in `states`.
+  void merge_all(Range outputs, int64_t count, std::byte* states, auto fill) {
     const int64_t lanes = lanes_for(job_, outputs.count);
     MergeTree tree(
         [&](std::byte* to, std::byte* from) { tiles_.merge(to, tiles_.at(from), lanes); }, states,
         spare_, tiles_.bytes());
-    for (int64_t index = 0; index < count; ++index) {
-      fill(index, tree.next());
-      tree.push();
-    }
-    tree.finish();
+    tree.merge_all(count, fill);
   }
 
   void finish(const OperandPointers& data, Range outputs) {

@@ -29,6 +29,15 @@ class MergeTree {
     while (depth_ > 1) merge_top();
   }
 
+  /// The whole sequence at once. `fill(index, to)` writes each of `count` tiles.
+  void merge_all(int64_t count, auto fill) {
+    for (int64_t index = 0; index < count; ++index) {
+      fill(index, next());
+      push();
+    }
+    finish();
+  }
+
  private:
   T* level(int64_t depth) const { return depth == 0 ? root_ : spare_ + ((depth - 1) * size_); }
 

@@ -49,15 +49,13 @@ class ContractionWorker {
     const bool is_direct = has_terms && writes_directly();
     MergeTree tree([&](std::byte* to, std::byte* from) { merge(to, from); }, sums_, spare_,
                    form_.cell_sums() * plane_);
-    for (int64_t first = 0; has_terms && first < form_.depth; first += kSumBlock) {
-      const Range depth = Range{0, form_.depth}.piece(first, kSumBlock);
+    tree.merge_all(ceil_div(form_.depth, kSumBlock), [&](int64_t block, std::byte* to) {
+      const Range depth = Range{0, form_.depth}.piece(block * kSumBlock, kSumBlock);
       const bool keeps_panels =
           form_.depth <= kSumBlock && std::exchange(packed_, column_task) == column_task;
       pack(depth, keeps_panels);
-      fold(depth.count, is_direct ? nullptr : tree.next(), row_sums.open(whole_task, depth));
-      tree.push();
-    }
-    tree.finish();
+      fold(depth.count, is_direct ? nullptr : to, row_sums.open(whole_task, depth));
+    });
     for (int sum = 0; !is_direct && sum < form_.cell_sums(); ++sum) {
       const int operand = form_.inputs() + sum;
       copy_block({sums_ + (sum * plane_), cell_pitch_, size_},

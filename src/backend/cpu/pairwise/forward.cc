@@ -131,11 +131,9 @@ void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte*
       }
     });
     auto tree = sum_tree(kernel.merge, sums, partials + (segments * size), size);
-    for (int64_t segment = 0; segment < segments; ++segment) {
-      std::copy_n(partials + (segment * size), size, tree.next());
-      tree.push();
-    }
-    tree.finish();
+    tree.merge_all(segments, [&](int64_t segment, T* to) {
+      std::copy_n(partials + (segment * size), size, to);
+    });
   };
   for (int64_t task = 0; task < job.tasks(); ++task) caller.run(data, task, fold);
 }
