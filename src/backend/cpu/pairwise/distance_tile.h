@@ -24,82 +24,29 @@ class DistanceTile {
   DistanceTile(const DistanceJob& job, Arena& arena)
       : job_(job),
         kernels_(job.kernels),
-        features_{0, job.geometry.features.size()},
         width_(job.panel_width()),
         sums_(arena.take<T>(job.tile_rows * job.tile_columns)),
         largest_(arena.take<T>(job.tile_rows * job.tile_columns)),
         scaled_(arena.take<T>(job.tile_rows * job.tile_columns)) {}
 
-  void compute(const PairBlock& block, Tile<T> distances, PairFolder<T>& folder) {
-    if (!job_.finishes_in_fold()) {
-      compute(block, distances, folding_with(folder));
-      return;
-    }
-    const FoldResults results{distances.bytes(), distances.byte_pitch(),
-                              compute_dtype(job_.geometry.dtype)};
-    if (const auto rest = write_unflagged(block, results, folder))
-      mend(*rest, rest->within(distances), folder);
-  }
-
-  /// `fold(kernel, block, scales, sums)` is PairFolder::fold over all features.
+  /// `fold` is a PairFolder, or is called as one is.
   template <class Fold>
-  void compute(const PairBlock& block, Tile<T> distances, Fold fold) {
-    if (job_.lift != 0 && kernels_.scaled.lanes != 0) {
-      compute_lifted(block, distances, fold);
-      return;
+  void compute(const PairBlock& block, Tile<T> distances, Fold& fold) {
+    if constexpr (std::is_same_v<Fold, PairFolder<T>>) {
+      if (job_.finishes_in_fold()) return compute_in_one_pass(block, distances, fold);
     }
+    if (job_.lift != 0 && kernels_.scaled.lanes != 0) return compute_lifted(block, distances, fold);
     fold(kernels_.fold, block, nullptr, sums_);
     if (job_.lift != 0) lower(block, dense(sums_, block));
-    finish_with(block, dense(sums_, block), distances, fold);
+    finish(block, dense(sums_, block), distances, fold);
   }
 
   /// The two halves of `compute`. Any part of a block that starts a panel can be finished alone.
   Tile<T> sums_of(const PairBlock& block, PairFolder<T>& folder) {
-    folder.fold(kernels_.fold, block, features_, nullptr, sums_);
+    folder(kernels_.fold, block, nullptr, sums_);
     return dense(sums_, block);
   }
-  void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, PairFolder<T>& folder) {
-    finish_with(block, sums, distances, folding_with(folder));
-  }
-
-  /// Its two halves in a job that `finishes_in_fold`. The first gives the part left to `mend`.
-  std::optional<Part> write_unflagged(const PairBlock& block, const FoldResults& results,
-                                      PairFolder<T>& folder) {
-    const Flagged box = folder.fold_and_finish(block, sums_, results, largest_);
-    if (!box.any()) return std::nullopt;
-    return part_in(box, block, dense(sums_, block));
-  }
-  void mend(const Part& part, Tile<T> distances, PairFolder<T>& folder) {
-    // In a set against itself, the flagged pairs are the zeros on the diagonal. The rectangle
-    // around them is the whole tile, but within a strip of rows it is small.
-    constexpr int64_t kFeaturesThatRepayStrips = 32;
-    const Range rows = part.block.rows;
-    const int64_t height =
-        features_.count >= kFeaturesThatRepayStrips ? kernels_.fold.tile_rows : rows.count;
-    for (int64_t row = 0; row < rows.count; row += height) {
-      finish({part.block.data, rows.piece(row, height), part.block.columns}, part.sums.at(row, 0),
-             distances.at(row, 0), folder);
-    }
-  }
-
- private:
-  auto folding_with(PairFolder<T>& folder) const {
-    return [this, &folder](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
-      folder.fold(kernel, block, features_, scales, sums);
-    };
-  }
-
-  Part part_in(const Flagged& box, const PairBlock& block, Tile<T> sums) const {
-    const int64_t column = box.column_begin & -width_;
-    return {{block.data, block.rows.piece(box.row_begin, box.row_end - box.row_begin),
-             block.columns.piece(column, box.column_end - column)},
-            sums.at(box.row_begin, column),
-            box.row_begin,
-            column};
-  }
-
-  template <class Fold>
-  void finish_with(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
+  void finish(const PairBlock& block, Tile<T> sums, Tile<T> distances, auto& fold) {
     Flagged box;
     if (block.rows.count > 1 && block.columns.count < width_) {
       // A whole panel spares the kernel its padded buffers.
@@ -115,8 +62,45 @@ class DistanceTile {
     redo(part.block, part.sums, part.within(distances), fold);
   }
 
-  template <class Fold>
-  void redo(const PairBlock& block, Tile<T> sums, Tile<T> distances, Fold fold) {
+  /// Its two halves in a job that `finishes_in_fold`. The first gives the part left to `mend`.
+  std::optional<Part> write_unflagged(const PairBlock& block, const FoldResults& results,
+                                      PairFolder<T>& folder) {
+    const Flagged box = folder.fold_and_finish(block, sums_, results, largest_);
+    if (!box.any()) return std::nullopt;
+    return part_in(box, block, dense(sums_, block));
+  }
+  void mend(const Part& part, Tile<T> distances, PairFolder<T>& folder) {
+    // In a set against itself, the flagged pairs are the zeros on the diagonal. The rectangle
+    // around them is the whole tile, but within a strip of rows it is small.
+    constexpr int64_t kFeaturesThatRepayStrips = 32;
+    const Range rows = part.block.rows;
+    const int64_t features = job_.geometry.features.size();
+    const int64_t height =
+        features >= kFeaturesThatRepayStrips ? kernels_.fold.tile_rows : rows.count;
+    for (int64_t row = 0; row < rows.count; row += height) {
+      finish({part.block.data, rows.piece(row, height), part.block.columns}, part.sums.at(row, 0),
+             distances.at(row, 0), folder);
+    }
+  }
+
+ private:
+  void compute_in_one_pass(const PairBlock& block, Tile<T> distances, PairFolder<T>& folder) {
+    const FoldResults results{distances.bytes(), distances.byte_pitch(),
+                              compute_dtype(job_.geometry.dtype)};
+    if (const auto rest = write_unflagged(block, results, folder))
+      mend(*rest, rest->within(distances), folder);
+  }
+
+  Part part_in(const Flagged& box, const PairBlock& block, Tile<T> sums) const {
+    const int64_t column = box.column_begin & -width_;
+    return {{block.data, block.rows.piece(box.row_begin, box.row_end - box.row_begin),
+             block.columns.piece(column, box.column_end - column)},
+            sums.at(box.row_begin, column),
+            box.row_begin,
+            column};
+  }
+
+  void redo(const PairBlock& block, Tile<T> sums, Tile<T> distances, auto& fold) {
     const Tile<T> largest = dense(largest_, block);
     fold(kernels_.largest, block, nullptr, largest.data);
     if (!apply(kernels_.settle, block, sums, largest, distances, distances).any()) return;
@@ -127,8 +111,7 @@ class DistanceTile {
 
   // The plain sums of tiny points would all be flagged, so this goes straight to the steps of
   // `redo`.
-  template <class Fold>
-  void compute_lifted(const PairBlock& block, Tile<T> distances, Fold fold) {
+  void compute_lifted(const PairBlock& block, Tile<T> distances, auto& fold) {
     const Tile<T> sums = dense(sums_, block);
     const Tile<T> largest = dense(largest_, block);
     const Tile<T> scaled = dense(scaled_, block);
@@ -160,7 +143,6 @@ class DistanceTile {
 
   const DistanceJob& job_;
   const DistanceKernels& kernels_;
-  Range features_;
   int64_t width_;
   T* sums_;
   T* largest_;

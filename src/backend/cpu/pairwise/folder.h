@@ -23,6 +23,10 @@ class PairFolder {
   /// `scales` and `sums` are dense tiles whose columns are rounded up to whole panels.
   void fold(const DistanceKernel& kernel, const PairBlock& block, Range features, const T* scales,
             T* sums);
+  /// The same over all the features.
+  void operator()(const DistanceKernel& kernel, const PairBlock& block, const T* scales, T* sums) {
+    fold(kernel, block, {0, job_.geometry.features.size()}, scales, sums);
+  }
 
   /// The job's fold and finish in one pass, for a job that `finishes_in_fold`. Kernels write whole
   /// panels, so a ragged one passes through `spare`. Flagged pairs leave their sums in `sums`.

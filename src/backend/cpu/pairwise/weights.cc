@@ -217,11 +217,11 @@ template <class T>
 std::pair<T, T> PairWeights<T>::split_log2_distance(const PairBlock& pair, T distance) {
   double remainder = 0;
   if (!std::isnormal(distance)) {
+    const DistanceKernels& kernels = job_.distances.kernels;
     const double degree = job_.distances.promises.root_degree;
-    const Range features{0, job_.distances.geometry.features.size()};
     T largest[kWidestPanel];
     T scaled[kWidestPanel];
-    folder_.fold(job_.distances.kernels.largest, pair, features, nullptr, largest);
+    folder_(kernels.largest, pair, nullptr, largest);
     if (!std::isfinite(largest[0])) return {0, std::numeric_limits<T>::quiet_NaN()};
     if (job_.distances.promises.scales_by_power_of_two) {
       constexpr int kWidest = std::numeric_limits<T>::max_exponent - 2;
@@ -229,11 +229,9 @@ std::pair<T, T> PairWeights<T>::split_log2_distance(const PairBlock& pair, T dis
     }
     // Below 1 the sum itself is far inside the range, and dividing could lose terms that matter.
     const bool plain = degree < 1 && distance > 1;
-    folder_.fold(plain ? job_.distances.kernels.fold : job_.distances.kernels.scaled, pair,
-                 features, largest, scaled);
+    folder_(plain ? kernels.fold : kernels.scaled, pair, largest, scaled);
     const bool use_plain = plain && std::isfinite(scaled[0]);
-    if (plain && !use_plain)
-      folder_.fold(job_.distances.kernels.scaled, pair, features, largest, scaled);
+    if (plain && !use_plain) folder_(kernels.scaled, pair, largest, scaled);
     remainder = std::log2(double{scaled[0]}) / degree;
     distance = use_plain ? T{1} : largest[0];
   }
