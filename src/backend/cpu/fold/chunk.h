@@ -47,7 +47,7 @@ class FoldChunk {
   void choose(int64_t chunk) { chunk_ = kept_ + (chunk * loops_.block_bytes[FoldLoops::kKept]); }
 
   T* part(FoldCode::Part which) const {
-    const auto [block, offset] = loops_.parts[which];
+    const auto [block, offset] = loops_.parts[which].first;
     return reinterpret_cast<T*>((block == FoldLoops::kKept ? chunk_ : shared_) + offset);
   }
   /// One of the values that steps read, for each column of the panel. The last is their places.

@@ -67,7 +67,7 @@ class LoopMaker {
     loops_.finish = loop(code_.finish, FoldCode::kResult);
     std::vector<LanePlace> in_panel(code_.open_column.inputs + code_.column_values() - 1);
     for (int64_t i = 0; i < std::ssize(in_panel); ++i) in_panel[i] = {0, i * loops_.panel_pitch};
-    loops_.open_column = loop(code_.open_column, in_panel);
+    loops_.open_column = lane_loop(code_.open_column, in_panel, loops_.width, computed_, machine_);
     loops_.cost = (std::ssize(lowered(code_.quick, computed_).instructions) / kColumnsAtOnce) + 1;
     return std::move(loops_);
   }
@@ -89,37 +89,27 @@ class LoopMaker {
     for (int part = 0; part < (loops_.spans_batch ? FoldCode::kParts : FoldCode::kColumn); ++part) {
       const int block = part == FoldCode::kRow || part == FoldCode::kTotal ? FoldLoops::kKept
                                                                            : FoldLoops::kShared;
-      loops_.parts[part] = {block, loops_.block_bytes[block]};
-      loops_.block_bytes[block] +=
-          code_.count(static_cast<FoldCode::Part>(part)) * loops_.slot_bytes;
+      const int64_t count = code_.count(static_cast<FoldCode::Part>(part));
+      loops_.parts[part] = {{block, loops_.block_bytes[block]}, count, loops_.slot_bytes};
+      loops_.block_bytes[block] += count * loops_.slot_bytes;
     }
-  }
-
-  void add_places(int part, std::vector<LanePlace>& places) const {
-    const auto [block, start] = loops_.parts[part];
-    for (int i = 0; i < code_.count(static_cast<FoldCode::Part>(part)); ++i)
-      places.push_back({block, start + (i * loops_.slot_bytes)});
   }
 
   LanePlace column_place(int64_t value, int64_t column) const {
     if (!loops_.spans_batch)
       return {LanePlace::kSingles, (value * loops_.panel_pitch) + (column * size_of(computed_))};
-    const auto [block, start] = loops_.parts[FoldCode::kColumn];
+    const auto [block, start] = loops_.parts[FoldCode::kColumn].first;
     return {block, start + (((value * kColumnsAtOnce) + column) * loops_.slot_bytes)};
   }
 
   Made<LaneKernel> loop(const graph::Kernel& kernel, FoldCode::Part given) const {
     std::vector<LanePlace> places;
-    for (int part = 0; part < FoldCode::kColumn; ++part) add_places(part, places);
+    for (int part = 0; part < FoldCode::kColumn; ++part) loops_.parts[part].append_to(places);
     for (int64_t column = 0; column < kColumnsAtOnce; ++column) {
       for (int i = 0; i < code_.column_values(); ++i) places.push_back(column_place(i, column));
     }
     places.resize(kernel.inputs);
-    add_places(given, places);
-    return loop(kernel, places);
-  }
-
-  Made<LaneKernel> loop(const graph::Kernel& kernel, const std::vector<LanePlace>& places) const {
+    loops_.parts[given].append_to(places);
     return lane_loop(kernel, places, loops_.width, computed_, machine_);
   }
 

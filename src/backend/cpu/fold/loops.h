@@ -11,6 +11,17 @@ namespace lanefold::detail::cpu {
 /// The most columns for which the lanes may span the batch.
 inline constexpr int64_t kMostSpannedColumns = 32;
 
+/// `count` places that are `pitch` bytes apart.
+struct PlaceRun {
+  LanePlace first;
+  int64_t count;
+  int64_t pitch;
+
+  void append_to(std::vector<LanePlace>& places) const {
+    for (int64_t i = 0; i < count; ++i) places.push_back({first.block, first.offset + (i * pitch)});
+  }
+};
+
 struct FoldLoops {
   using Part = graph::FoldCode::Part;
   /// The blocks of a call. A chunk of rows keeps the first, and all chunks share the second.
@@ -25,7 +36,7 @@ struct FoldLoops {
   /// span the batch a column is `width` wide, and a step's are copied to the part kColumn.
   int64_t panel_columns = 0;
   int64_t panel_pitch = 0;
-  std::array<LanePlace, Part::kParts> parts{};
+  std::array<PlaceRun, Part::kParts> parts{};
   std::array<int64_t, 2> block_bytes{};
 
   Made<LaneKernel> open_column = {};

@@ -7,27 +7,14 @@ namespace {
 
 using graph::FoldCode;
 
-// `count` places that are `pitch` bytes apart.
-struct PlaceRun {
-  LanePlace first;
-  int64_t count;
-  int64_t pitch;
-};
-
 SkipLoops make_skip_loops(const FoldCode& code, const FoldLoops& fold, DType computed,
                           const Machine& machine) {
   const int64_t size = size_of(computed);
   const auto loop = [&](const graph::Kernel& kernel, int64_t width,
                         std::initializer_list<PlaceRun> runs) {
     std::vector<LanePlace> places;
-    for (const auto& [first, count, pitch] : runs) {
-      for (int64_t i = 0; i < count; ++i)
-        places.push_back({first.block, first.offset + (i * pitch)});
-    }
+    for (const PlaceRun& run : runs) run.append_to(places);
     return lane_loop(kernel, places, width, computed, machine);
-  };
-  const auto part = [&](FoldCode::Part which) {
-    return PlaceRun{fold.parts[which], code.count(which), fold.slot_bytes};
   };
   const auto slots = [&](int64_t count) { return PlaceRun{{1, 0}, count, fold.slot_bytes}; };
 
@@ -45,20 +32,21 @@ SkipLoops make_skip_loops(const FoldCode& code, const FoldLoops& fold, DType com
   loops.test_columns = loop(loops.bounds.of_columns, loops.test_width,
                             {{{0, 0}, values, kGroup * size}, singles, {{1, 0}, 1, 0}});
   loops.raise_limits = loop(loops.bounds.raise_limits, fold.width,
-                            {part(FoldCode::kRow),
-                             part(FoldCode::kTotal),
+                            {fold.parts[FoldCode::kRow],
+                             fold.parts[FoldCode::kTotal],
                              slots(scores),
                              {{LanePlace::kSingles, 0}, 2, size},
                              slots(scores)});
   if (!loops.gaussian) return loops;
   const auto& [of_row, of_column] = loops.gaussian->of_side;
   loops.open_gaussian = {
-      loop(of_row, fold.width, {part(FoldCode::kRow), slots(std::ssize(of_row.code.results))}),
+      loop(of_row, fold.width,
+           {fold.parts[FoldCode::kRow], slots(std::ssize(of_row.code.results))}),
       loop(of_column, fold.width,
            {{{0, 0}, values, fold.panel_pitch}, slots(std::ssize(of_column.code.results))})};
   loops.join_moments =
       loop(loops.gaussian->sums, fold.width,
-           {part(FoldCode::kRow), slots(std::ssize(loops.gaussian->moments) + code.checked)});
+           {fold.parts[FoldCode::kRow], slots(std::ssize(loops.gaussian->moments) + code.checked)});
   return loops;
 }
 
