@@ -130,8 +130,8 @@ Made<MapKernel> interpret_map(const Program& program) {
   const int size = size_of(program.computed);
   const auto loop = std::make_shared<InterpretedMap>(
       InterpretedMap{Interpreter(program), program.inputs + program.results(), size});
-  MapKernel kernel = describe_map(program, 2 * loop->interpreter.vector_bytes() / size);
-  kernel.loop = {&InterpretedMap::run, loop.get()};
+  MapKernel kernel = describe_map(program, {&InterpretedMap::run, loop.get()},
+                                  2 * loop->interpreter.vector_bytes() / size);
   kernel.cost *= 4;
   return {kernel, loop, "interpreter"};
 }
@@ -155,11 +155,7 @@ Made<StripKernel> interpret_strip(const Program& program, const Contraction& con
   }
   const auto rows =
       static_cast<int>(std::min(loop->interpreter.most_rows(), InterpretedStrip::kMostRows));
-  return {{{&InterpretedStrip::run, loop.get()},
-           rows,
-           4 * static_cast<int>(program.code.instructions.size())},
-          loop,
-          "interpreter"};
+  return {{{&InterpretedStrip::run, loop.get()}, rows, 4 * program.cost()}, loop, "interpreter"};
 }
 
 }  // namespace lanefold::detail::cpu

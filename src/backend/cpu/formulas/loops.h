@@ -15,6 +15,7 @@ struct Program {
   CpuTarget target;
 
   int results() const { return static_cast<int>(code.results.size()); }
+  int cost() const { return static_cast<int>(code.instructions.size()); }
 };
 
 /// Some rows against some panels, for one block of the depth.
@@ -78,12 +79,12 @@ struct Made {
   const char* evaluator;
 };
 
-inline MapKernel describe_map(const Program& program, int step) {
-  MapKernel kernel{.loop = {},
+inline MapKernel describe_map(const Program& program, decltype(MapKernel::loop) loop, int step) {
+  MapKernel kernel{.loop = loop,
                    .step = step,
                    .inputs = program.inputs,
                    .operands = program.inputs + program.results(),
-                   .cost = static_cast<int>(program.code.instructions.size())};
+                   .cost = program.cost()};
   kernel.element_bytes.fill(size_of(program.computed));
   return kernel;
 }

@@ -83,18 +83,19 @@ class Assembler : public Xbyak::CodeGenerator {
   std::map<uint64_t, Interpreter> rare_branches_;
 };
 
-/// Null where there is no generator for the target, or the system forbids executable memory.
-template <class Loop, class Source, class... More>
-std::shared_ptr<const Loop> generate(const Source& program, const More&... more) {
+/// The kernel of a new Loop, as generate_map and its like give it.
+template <class Kernel, class Loop, class Source, class... More>
+std::optional<Made<Kernel>> generate(const Source& program, const More&... more) {
   // The frame is on the stack. A formula that keeps more values at once is interpreted.
   constexpr int64_t kMostFrameBytes = 32768;
-  if (program.target == CpuTarget::kBaseline) return nullptr;
+  if (program.target == CpuTarget::kBaseline) return std::nullopt;
   try {
-    auto made = std::make_shared<const Loop>(program, more...);
-    return made->frame_bytes() <= kMostFrameBytes ? made : nullptr;
+    const auto made = std::make_shared<const Loop>(program, more...);
+    if (made->frame_bytes() > kMostFrameBytes) return std::nullopt;
+    return Made<Kernel>{made->kernel(program), made, "generated"};
   } catch (const Xbyak::Error& error) {
     if (error != Xbyak::ERR_CANT_PROTECT && error != Xbyak::ERR_CANT_ALLOC) throw;
-    return nullptr;
+    return std::nullopt;
   }
 }
 

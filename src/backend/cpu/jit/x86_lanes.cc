@@ -20,6 +20,8 @@ class GeneratedLanes : public Assembler {
     finish();
   }
 
+  LaneKernel kernel(const Program& /*program*/) const { return {&loop, this}; }
+
   // Generated code has no type signature for the sanitizer to check.
   __attribute__((no_sanitize("undefined"))) static void loop(const LaneBlocks& blocks,
                                                              int64_t count, Context context) {
@@ -90,9 +92,7 @@ class GeneratedLanes : public Assembler {
 }  // namespace
 
 std::optional<Made<LaneKernel>> generate_lanes(const LaneProgram& program) {
-  const auto made = generate<GeneratedLanes>(program);
-  if (!made) return std::nullopt;
-  return Made<LaneKernel>{{&GeneratedLanes::loop, made.get()}, made, "generated"};
+  return generate<LaneKernel, GeneratedLanes>(program);
 }
 
 }  // namespace lanefold::detail::cpu

@@ -235,6 +235,9 @@ class GeneratedMap : public Generated {
   }
 
   int step() const { return vectors_ * vector_bytes() / size_; }
+  MapKernel kernel(const Program& program) const {
+    return describe_map(program, {&loop, this}, step());
+  }
 
   static void loop(const MapArgs& args, const Param* params, Flagged& /*flagged*/,
                    Context context) {
@@ -294,7 +297,9 @@ class GeneratedStrip : public Generated {
     finish();
   }
 
-  int rows() const { return rows_; }
+  StripKernel kernel(const Program& program) const {
+    return {{&loop, this}, rows_, program.cost()};
+  }
 
   static void loop(const StripArgs& args, const Param* params, Context context) {
     const auto& self = *static_cast<const GeneratedStrip*>(context);
@@ -466,21 +471,12 @@ class GeneratedStrip : public Generated {
 }  // namespace
 
 std::optional<Made<MapKernel>> generate_map(const Program& program) {
-  const auto made = generate<GeneratedMap>(program);
-  if (!made) return std::nullopt;
-  MapKernel kernel = describe_map(program, made->step());
-  kernel.loop = {&GeneratedMap::loop, made.get()};
-  return Made<MapKernel>{kernel, made, "generated"};
+  return generate<MapKernel, GeneratedMap>(program);
 }
 
 std::optional<Made<StripKernel>> generate_strip(const Program& program,
                                                 const Contraction& contraction) {
-  const auto made = generate<GeneratedStrip>(program, contraction);
-  if (!made) return std::nullopt;
-  const StripKernel kernel{{&GeneratedStrip::loop, made.get()},
-                           made->rows(),
-                           static_cast<int>(program.code.instructions.size())};
-  return Made<StripKernel>{kernel, made, "generated"};
+  return generate<StripKernel, GeneratedStrip>(program, contraction);
 }
 
 }  // namespace lanefold::detail::cpu
