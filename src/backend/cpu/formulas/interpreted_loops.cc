@@ -147,11 +147,9 @@ Made<StripKernel> interpret_strip(const Program& program, const Contraction& con
   const auto loop = std::make_shared<InterpretedStrip>(InterpretedStrip{
       Interpreter(with_sums, single), contraction.roles, size, contraction.row_sums});
   for (int sum = 0; sum < contraction.cell_sums(); ++sum) {
-    const double wide = graph::initial_of(contraction.reductions[sum]);
-    const auto narrow = static_cast<float>(wide);
+    const uint64_t first = float_bits(graph::initial_of(contraction.reductions[sum]), size);
     auto& bytes = loop->initial.emplace_back();
-    copy_strided(size == 8 ? bytes_of(&wide) : bytes_of(&narrow), 0, bytes.data(), size,
-                 std::ssize(bytes) / size, size);
+    copy_strided(bytes_of(&first), 0, bytes.data(), size, std::ssize(bytes) / size, size);
   }
   const auto rows =
       static_cast<int>(std::min(loop->interpreter.most_rows(), InterpretedStrip::kMostRows));

@@ -1,10 +1,18 @@
 // The loops that an evaluator makes from a formula. All evaluators give the same bits.
 #pragma once
 
+#include <bit>
+
 #include "lanefold/detail/cpu/kernel.h"
 #include "schedule/contraction.h"
 
 namespace lanefold::detail::cpu {
+
+/// `value` as a float of `size` bytes, at the start of a word.
+inline uint64_t float_bits(double value, int size) {
+  return size == 8 ? std::bit_cast<uint64_t>(value)
+                   : std::bit_cast<uint32_t>(static_cast<float>(value));
+}
 
 /// Lowered code, and where it is to run.
 struct Program {

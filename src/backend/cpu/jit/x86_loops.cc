@@ -43,10 +43,7 @@ class Generated : public Assembler {
   // Generated code has no type signature for the sanitizer to check.
   __attribute__((no_sanitize("undefined"))) void run(size_t entry, Arguments& arguments,
                                                      const Param* params) const {
-    for (int i = 0; i < params_; ++i) {
-      arguments.params[i] = size_ == 8 ? std::bit_cast<uint64_t>(params[i].real)
-                                       : std::bit_cast<uint32_t>(params[i].as<float>());
-    }
+    for (int i = 0; i < params_; ++i) arguments.params[i] = float_bits(params[i].real, size_);
     void* const frame = __builtin_alloca_with_align(frame_bytes() + 1, 512);
     reinterpret_cast<void (*)(Arguments*, void*)>(const_cast<uint8_t*>(getCode()) + entry)(
         &arguments, frame);
@@ -393,7 +390,8 @@ class GeneratedStrip : public Generated {
 
     begin_function();
     tile.hoist();
-    const Id one = Assembler::add(tile.block, {.op = Opcode::kBits, .payload = bits_of(1)});
+    const Id one =
+        Assembler::add(tile.block, {.op = Opcode::kBits, .payload = float_bits(1, size_)});
     std::vector<Cell> cells(static_cast<size_t>(rows) * kPanelVectors);
     for (int i = 0; i < std::ssize(cells); ++i) cells[i] = {i / kPanelVectors, i % kPanelVectors};
     const size_t together = is_heavy ? cells.size() : 1;
@@ -428,7 +426,7 @@ class GeneratedStrip : public Generated {
     }
     for (size_t i = 0; i < totals.size(); ++i) {
       const double initial = graph::initial_of(contraction.reductions[i % sums_]);
-      vmovaps(vector(static_cast<int>(i)), ptr[constant(bits_of(initial))]);
+      vmovaps(vector(static_cast<int>(i)), ptr[constant(float_bits(initial, size_))]);
     }
     mov(r12, ptr[argument(offsetof(Arguments, rows))]);
     mov(r14, ptr[argument(offsetof(Arguments, depth_bytes))]);
@@ -453,11 +451,6 @@ class GeneratedStrip : public Generated {
     dec(qword[argument(offsetof(Arguments, count))]);
     jnz(next_panel);
     end_function();
-  }
-
-  uint64_t bits_of(double value) const {
-    return size_ == 8 ? std::bit_cast<uint64_t>(value)
-                      : std::bit_cast<uint32_t>(static_cast<float>(value));
   }
 
   int64_t row_bytes_;
