@@ -30,8 +30,6 @@ class Matrix {
            codec_.is_direct(data_, row_stride(), column_stride());
   }
 
-  const std::byte* data() const { return data_; }
-
   /// The tensor's own memory, in its own dtype, if that is aligned rows with no gaps in them.
   std::optional<Tile<std::byte>> dense(Range rows, Range columns) const {
     if (!rows_.is_one_run(rows.first, rows.count) ||
