@@ -114,22 +114,17 @@ template <class T>
 void run_by_segments(const ForwardJob& job, const PairPointers& data, std::byte* workspace) {
   const Range features{0, job.distances.geometry.features.size()};
   const int64_t segments = segment_count(job);
-  const int64_t worker_bytes = bytes_taken_by<ForwardWorker<T>>(job);
-  Arena arena(workspace + (job.workers * worker_bytes));
+  Arena arena(workspace + (job.workers * bytes_taken_by<ForwardWorker<T>>(job)));
   ForwardWorker<T> caller(job, arena);
   T* const partials = arena.take<T>(0);
 
   const auto fold = [&](const auto& kernel, const PairBlock& block, const T* scales, T* sums) {
     const int64_t size = block.rows.count * caller.folder().pitch_of(block);
-    run_tasks(job.workers, segments, [&](int index, TaskQueue& queue) {
-      Arena own(workspace + (index * worker_bytes));
-      PairFolder<T> folder(job.distances, own);
-      for (int64_t segment = 0; queue.take(segment);) {
-        folder.fold(kernel, block,
-                    features.piece(segment * job.segment_features, job.segment_features), scales,
-                    partials + (segment * size));
-      }
-    });
+    run_with_workers<ForwardWorker<T>>(
+        job, segments, workspace, [&](auto& worker, int64_t segment) {
+          const Range own = features.piece(segment * job.segment_features, job.segment_features);
+          worker.folder().fold(kernel, block, own, scales, partials + (segment * size));
+        });
     auto tree = sum_tree(kernel.merge, sums, partials + (segments * size), size);
     tree.merge_all(segments, [&](int64_t segment, T* to) {
       std::copy_n(partials + (segment * size), size, to);
