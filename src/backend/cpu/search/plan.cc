@@ -49,7 +49,7 @@ PairTasks tasks_for(const SearchJob& job) {
   constexpr int64_t kEntriesPerWorker = int64_t{1} << 17;
   const Clouds& clouds = job.clouds();
   const int64_t positions = std::max<int64_t>(clouds.positions(), 1);
-  const int64_t wanted = job.workers > 1 ? job.workers * kTasksPerWorker : 1;
+  const int64_t wanted = tasks_wanted_by(job.workers);
   const auto with_rows = [&](int64_t rows) {
     return PairTasks{.rows = rows > 16 ? round_up(rows, 16) : rows};
   };
