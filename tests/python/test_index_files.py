@@ -148,3 +148,18 @@ def test_bad_ids_under_a_right_checksum_are_refused(path, ids):
     )
     with pytest.raises(ValueError, match="its ids must rise"):
         lf.Index.load(path)
+
+
+@pytest.mark.parametrize("width", [2**56, 2**62, 2**64])
+def test_a_forged_sparse_width_under_a_right_checksum_is_refused(path, width):
+    index_file = pytest.importorskip("lanefold._ops.index_file")
+    lf.Index(pytest.importorskip("scipy.sparse").csr_array(np.eye(2))).save(path)
+    with safe_open(path, "numpy") as opened:
+        metadata = opened.metadata()
+    header = json.dumps(json.loads(metadata["header"]) | {"shape": [2, width]})
+    tensors = load_file(path)
+    arrays = {name: tensors[name].view(np.uint8) for name in ("starts", "columns", "values")}
+    forged = {"header": header, "checksum": index_file._checksum(header, arrays)}
+    save_file(tensors, path, metadata | forged)
+    with pytest.raises(ValueError, match="is damaged: its points cannot have the shape"):
+        lf.Index.load(path)

@@ -21,6 +21,8 @@ from lanefold._core.prepared import PreparedPoints
 
 # An index is pickled in the lowest format that holds it.
 PICKLE_FORMAT = 3
+# The operators cannot address an array of this size, so no Index has had one.
+_MOST_BYTES = 2**60
 _OPTIONS, _POINTS = ("p", "root", "method", "metric"), ("library", "device", "dtype", "shape")
 Fields = dict[str, Any]
 # The bytes of each array, as flat uint8.
@@ -104,10 +106,11 @@ def _points(arrays: Arrays, library: str, device: str, dtype: str, shape: list[i
     if min(shape, default=0) < 0:
         raise ValueError(f"its points cannot have the shape {shape}")
     if "points" not in arrays:
-        values, columns, starts = arrays["values"], arrays["columns"], arrays["starts"]
-        return compressed(
-            values.view(_dtype(dtype)), columns.view(np.int64), starts.view(np.int64), shape[1]
-        )
+        # No stored bytes bound the width of sparse rows.
+        if shape[0] * shape[1] * _dtype(dtype).itemsize >= _MOST_BYTES:
+            raise ValueError(f"its points cannot have the shape {shape}")
+        columns, starts = arrays["columns"].view(np.int64), arrays["starts"].view(np.int64)
+        return compressed(arrays["values"].view(_dtype(dtype)), columns, starts, shape[1])
     if library == "torch":
         torch, data = importlib.import_module("torch"), arrays["points"]
         if prod(shape) * getattr(torch, dtype).itemsize != len(data):
