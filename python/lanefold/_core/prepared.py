@@ -1,6 +1,7 @@
 """The points of an Index as an operand. This is the only code that knows how C++ takes one."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,15 +50,19 @@ class PreparedPoints:
 
     def rows(self, count: int, allocate: Any = np.empty) -> Any:
         """A copy of the `count` dense rows that it shows, in the points' library."""
-        points = self.points
-        data = allocate((count, self.shape[-1] * points.dtype.itemsize), np.uint8)
+        dtype, features = self.points.dtype, self.shape[-1]
+        data = allocate((count, features * dtype.itemsize), np.uint8)
         self.native.copy_rows(data)
-        if not is_tensor(points):
-            return data.reshape(-1).view(points.dtype).reshape(count, self.shape[-1])
-        flat = sys.modules["torch"].from_numpy(data.reshape(-1))
-        return (flat.view(points.dtype) if data.size else points.new_empty(0)).view(
-            count, self.shape[-1]
-        )
+        return points_in(data.reshape(-1), dtype, (count, features))
+
+
+def points_in(data: Any, dtype: Any, shape: Sequence[int]) -> Any:
+    """A view of flat bytes. It is a tensor if the dtype is PyTorch's."""
+    if isinstance(dtype, np.dtype):
+        return data.view(dtype).reshape(shape)
+    torch = sys.modules["torch"]
+    flat = torch.from_numpy(data) if len(data) else torch.empty(0, dtype=torch.uint8)
+    return flat.view(dtype).view(shape)
 
 
 def ids_of(op: str, name: str, value: Any) -> Any:

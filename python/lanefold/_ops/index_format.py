@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from lanefold._core.arrays.kinds import is_tensor
+from lanefold._core.arrays.library import host_array
 from lanefold._core.arrays.sparse import SparseRows, compressed
 from lanefold._core.metric import Metric
-from lanefold._core.prepared import PreparedPoints
+from lanefold._core.prepared import PreparedPoints, points_in
 
 # An index is pickled in the lowest format that holds it.
 PICKLE_FORMAT = 3
@@ -57,11 +58,7 @@ def layout_of(fields: Fields) -> dict[str, tuple[str, list[int]]]:
 def _bytes_of(array: Any) -> Any:
     if is_tensor(array):
         return array.cpu().reshape(-1).view(importlib.import_module("torch").uint8).numpy()
-    return (
-        (array.get() if hasattr(array, "__cuda_array_interface__") else array)
-        .reshape(-1)
-        .view(np.uint8)
-    )
+    return host_array(array).reshape(-1).view(np.uint8)
 
 
 def contents_of(
@@ -112,12 +109,11 @@ def _points(arrays: Arrays, library: str, device: str, dtype: str, shape: list[i
         columns, starts = arrays["columns"].view(np.int64), arrays["starts"].view(np.int64)
         return compressed(arrays["values"].view(_dtype(dtype)), columns, starts, shape[1])
     if library == "torch":
-        torch, data = importlib.import_module("torch"), arrays["points"]
-        if prod(shape) * getattr(torch, dtype).itemsize != len(data):
+        torch_dtype = getattr(importlib.import_module("torch"), dtype)
+        if prod(shape) * torch_dtype.itemsize != len(arrays["points"]):
             raise ValueError(f"its points do not have the shape {shape}")
-        flat = torch.from_numpy(data) if len(data) else torch.empty(0, dtype=torch.uint8)
-        return flat.view(getattr(torch, dtype)).view(shape).to(device)
-    array = arrays["points"].view(_dtype(dtype)).reshape(shape)
+        return points_in(arrays["points"], torch_dtype, shape).to(device)
+    array = points_in(arrays["points"], _dtype(dtype), shape)
     return importlib.import_module("cupy").asarray(array) if library == "cupy" else array
 
 
