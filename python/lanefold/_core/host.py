@@ -8,11 +8,10 @@ from lanefold._core.arrays.library import Library, flat_values
 from lanefold._core.call import Call
 from lanefold._core.metric import is_formula
 from lanefold._core.prepared import native_arguments
+from lanefold._core.schema import SUMS
 
 # Runs with no Python code on the way, or gives None if an array needs converting.
 run_plain = _native.Operator.run_plain
-# The operators for which `explain` looks at the data, to name the method that they choose.
-_SUMS = ("kernel_matmul", "pair_reduce", "softmin", "softmin_backward")
 
 
 def library(call: Call) -> Library:
@@ -66,7 +65,8 @@ def plan_converted(call: Call) -> dict[str, Any]:
     _, operands, output, dtype = convert(call.op, call.arrays, call.out)
     operands, attributes = native_arguments(operands, call.attributes, call.index)
     found = call.op.native.explain(operands, attributes, output, dtype)
-    if call.op.name in _SUMS and " or " in (found["method"] or ""):
+    # For a sum, `explain` looks at the data to name the method that it would choose.
+    if call.op.name in SUMS and " or " in (found["method"] or ""):
         chosen = call.op.native.chosen_methods(operands, attributes, dtype)
         found["method"] = chosen or found["method"]
     return found

@@ -4,7 +4,7 @@ docs/architecture-formulas.md explains those words.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -166,9 +166,7 @@ class Pairs(Family):
         if is_full or max(len(rows), len(columns)) > SIDE_ARRAYS:
             model = xp.full(rows[0], (), 0, working_dtype(xp, rows + columns))
             rows, columns = self._joined(rows, model), self._joined(columns, model)
-            family = Pairs(
-                xp, f"{self.text} join", self.numbers, self.width, self.reducer, *self.attributes
-            )
+            family = replace(self, text=f"{self.text} join")
         return xp.pairs(family, rows, columns, tables)
 
     def _joined(self, arrays: list[Any], model: Any) -> list[Any]:

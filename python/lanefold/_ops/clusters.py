@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from lanefold import _dispatch
 from lanefold._core import host
-from lanefold._core.arrays.kinds import is_tensor, needs_xla
+from lanefold._core.arrays.kinds import needs_xla
 from lanefold._core.arrays.library import Library
+from lanefold._core.arrays.values import detached
 from lanefold._core.call import Call
 from lanefold._core.progress import Progress, reporter
 from lanefold._core.schema import SCHEMAS
@@ -42,8 +43,7 @@ def _call(name: str, progress: Progress = None, **given: Any) -> Call:
     if isinstance(given.get("weights"), list | tuple):  # Beside tensors, it would become float32.
         given["weights"] = Library(name).adopt("weights", given["weights"])
     given["method"] = method_number(name, given.get("method", "auto"))
-    arrays = [given.get(x.name) for x in op.inputs]
-    inputs = tuple(x.detach() if is_tensor(x) else x for x in arrays)  # type: ignore[union-attr]
+    inputs = tuple(detached(given.get(x.name)) for x in op.inputs)
     call = Call(op, inputs, tuple(given.get(a.name, a.default) for a in op.attributes))
     return replace(with_metric(call) if needs_reading(call) else call, progress=progress)
 

@@ -1,14 +1,13 @@
 """An even sample of a cloud."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from lanefold import _dispatch
 from lanefold._core.arrays.convert import with_shape
-from lanefold._core.arrays.kinds import is_tensor, needs_xla
 from lanefold._core.arrays.library import host_array
+from lanefold._core.arrays.values import detached
 from lanefold._core.call import Call
 from lanefold._core.progress import Progress
 from lanefold._core.schema import SCHEMAS
@@ -29,12 +28,6 @@ def _counts_of(k: Any) -> Any:
     if (counts < 0).any():
         raise ValueError(f"{_NAME}: k must be 0 or more, got {counts.min()}")
     return counts.astype(np.int64)
-
-
-def _constant(x: Any) -> Any:
-    if is_tensor(x):
-        return x.detach()
-    return sys.modules["jax"].lax.stop_gradient(x) if needs_xla(x) else x
 
 
 def _arguments(
@@ -64,7 +57,7 @@ def _arguments(
     elif offsets is not None:
         rows = offsets if hasattr(offsets, "shape") else with_shape(_NAME, "offsets", offsets, ())
         total = [k * (rows.shape[0] - 1 if rows.ndim else 0)]
-    x, start = _constant(x), start if starts is None else 0
+    x, start = detached(x), start if starts is None else 0
     attributes = p, True, k, start, method_number(_NAME, method), *total, metric
     inputs = (x, lengths, starts) if offsets is None else (x, offsets, ends, starts)
     return _NAME if offsets is None else _PACKED, inputs, attributes, None, progress, _NAME

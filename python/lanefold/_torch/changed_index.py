@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from lanefold._core import torch_compat
 from lanefold._core.prepared import PreparedPoints
+from lanefold._torch.autograd import is_recorded
 
 
 def measured_again(
@@ -16,8 +16,7 @@ def measured_again(
 ) -> Any:
     """The distances of a search of the detached queries, with derivatives if any are wanted."""
     distances, indices, *starts = found
-    is_wanted = (x1.requires_grad and torch.is_grad_enabled()) or torch_compat.may_have_tangents()
-    if not is_wanted or len(prepared.points) == 0:
+    if not is_recorded([x1]) or len(prepared.points) == 0:
         return distances
     ids, places = np.unique(np.array(indices.tolist(), np.int64).ravel(), return_inverse=True)
     is_found, rows = indices >= 0, x1.flatten(0, -2)
