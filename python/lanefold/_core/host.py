@@ -33,7 +33,7 @@ def _lowered(call: Call) -> tuple[Call, str | None]:
         wide = "float64" if dtype == "float64" or formula.captures_long_integers else "float32"
         row = library.cast_list(name, values, library.adopt(name, values), wide)
         rows, columns = inputs[: call.row_arrays], inputs[call.row_arrays :]
-        inputs = *rows, library.repeated(row, arrays[0].shape[-2]), *columns
+        inputs = *rows, library.xp.broadcast_to(row, (arrays[0].shape[-2], len(row))), *columns
         narrow = None if dtype == wide else dtype
     attributes = *call.attributes, *formula.numbers
     return Call(call.native_schema(), inputs, attributes, call.out, call.progress), narrow

@@ -39,9 +39,6 @@ class CuPyLibrary(Library):
         with self._device:
             return self._cupy.arange(count, dtype="int64")
 
-    def repeated(self, row: Any, count: int) -> Any:
-        return self._cupy.broadcast_to(row, (count, *row.shape))
-
     def export(self, array: Any) -> Any:
         # DLPack writes the default stream as 1.
         with array.device:

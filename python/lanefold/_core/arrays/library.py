@@ -78,10 +78,6 @@ class Library:
     def arange(self, count: int) -> Any:
         return np.arange(count, dtype=np.int64)
 
-    def repeated(self, row: Any, count: int) -> Any:
-        """A view with `count` rows that are all this one."""
-        return np.broadcast_to(row, (count, len(row)))
-
     def export(self, array: Any) -> Any:
         """A NumPy array or a DLPack capsule over the same memory."""
         return array

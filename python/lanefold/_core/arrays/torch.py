@@ -124,9 +124,6 @@ class TorchLibrary(Library):
     def arange(self, count: int) -> Any:
         return torch.arange(count, device=self._device)
 
-    def repeated(self, row: Any, count: int) -> Any:
-        return row.expand(count, -1)
-
     def export(self, array: Any) -> Any:
         if array.is_meta:
             raise TypeError(f"{self.op}: a plan needs tensors on the CPU or CUDA, got meta")
