@@ -93,6 +93,13 @@ class Slabs(BuiltIn):
         return self._over_slabs(at, step)
 
 
+def one_temperature(given: Any) -> Any:
+    """A learned or traced temperature, in the shape that the twin takes."""
+    if prod(given.shape) != 1:
+        raise ValueError(f"softmin: temperature must be one number, got shape {tuple(given.shape)}")
+    return given.reshape(1)
+
+
 class SoftMin(WithBackward):
     """Its twin also takes the temperature as an input, of shape `[1]`."""
 

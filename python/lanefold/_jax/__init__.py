@@ -16,6 +16,7 @@ from lanefold._core.schema import TABLES
 from lanefold._derivatives.arrays import from_the_end
 from lanefold._derivatives.formulas import Pairs, Terms, by_sides, tables_in
 from lanefold._derivatives.operators import cross_axis, family_of
+from lanefold._derivatives.softmin import one_temperature
 from lanefold._jax import ffi
 from lanefold._jax.arrays import JAX, with_rank
 from lanefold._jax.integers import in_64_bits, would_round
@@ -62,11 +63,7 @@ def _run_built_in(call: Call, arrays: list[Any]) -> list[Any]:
     inputs |= {} if parameters is None else {"parameters": parameters}
     family = family_of(op.name)(JAX, op.name, attributes)
     if temperature is not None:
-        if temperature.size != 1:
-            raise ValueError(
-                f"softmin: temperature must be one number, got shape {temperature.shape}"
-            )
-        found = family.twin(inputs | {"temperature": temperature.reshape(1)}, {})
+        found = family.twin(inputs | {"temperature": one_temperature(temperature)}, {})
         return _reshaped([_spoiled_unless_positive(found, temperature).astype(specs[0][1])], specs)
     is_packed = "offsets1" in inputs or "offsets" in inputs
     takes_batches = not is_packed and not op.name.startswith("radius")

@@ -13,11 +13,11 @@ from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.torch import TorchLibrary
 from lanefold._core.call import Call
 from lanefold._core.metric import Metric
-from lanefold._core.schema import TABLES, Schema
+from lanefold._core.schema import Schema
 from lanefold._core.torch_compat import is_plain
 from lanefold._derivatives.arrays import working_dtype
 from lanefold._derivatives.operators import cross_axis
-from lanefold._derivatives.softmin import SoftMin
+from lanefold._derivatives.softmin import SoftMin, one_temperature
 from lanefold._torch import arguments
 from lanefold._torch.arguments import autocast, call_dtype, copy_to, is_learned, read_once
 from lanefold._torch.arrays import TORCH
@@ -74,29 +74,19 @@ def _parameters(metric: Metric | None) -> Tensor | None:
 
 def _with_learned_temperature(call: Call, tensors: Arguments, attributes: Arguments) -> list[Any]:
     p, root, temperature, *others = attributes
-    if temperature.numel() != 1:
-        raise ValueError(
-            f"softmin: temperature must be one number, got shape {tuple(temperature.shape)}"
-        )
+    temperature, primitive = one_temperature(temperature), PRIMITIVES["softmin"]
     settled = read_once(call, (p, root, 1.0, *others))
     if not is_dynamo_compiling():
-        PRIMITIVES["softmin"].check(*tensors, *settled)
-    p, root, _, exclude_self, method, name = settled
-    (x1, x2, bias, *tables), metric = autocast(call.op, tensors), call.metric
-    given = {"x1": x1, "x2": x2, "bias": bias, "parameters": _parameters(metric)}
-    given |= {key: tables[i] for i, key in enumerate(TABLES)}
-    dtype = working_dtype(TORCH, [x for x in (x1, x2, bias) if x is not None])
-    given["temperature"] = CHECKED_TEMPERATURE(temperature.to(x1.device, dtype).reshape(1))
-    named = name if metric is None else Metric(metric.description, (), metric.settings)
-    options = {
-        "p": p,
-        "root": root,
-        "exclude_self": exclude_self,
-        "method": method,
-        "metric": named,
-    }
+        primitive.check(*tensors, *settled)
+    options = dict(zip(primitive.signature.attributes, settled, strict=True))
+    if (metric := call.metric) is not None:
+        options["metric"] = Metric(metric.description, (), metric.settings)
+    given = dict(zip(primitive.signature.names, autocast(call.op, tensors), strict=True))
+    floats = [given[name] for name in ("x1", "x2", "bias") if given[name] is not None]
+    temperature = temperature.to(given["x1"].device, working_dtype(TORCH, floats))
+    given |= {"parameters": _parameters(metric), "temperature": CHECKED_TEMPERATURE(temperature)}
     inputs = {key: x for key, x in given.items() if x is not None}
-    return [SoftMin(TORCH, "softmin", options).twin(inputs, {}).to(call_dtype((x1, x2, bias)))]
+    return [SoftMin(TORCH, "softmin", options).twin(inputs, {}).to(call_dtype(floats))]
 
 
 def _over_sharded_columns(call: Call, tensors: Arguments, attributes: Arguments) -> Any:
