@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from lanefold._core.arrays.library import Library, flat_values
 from lanefold._core.metric import Metric
 from lanefold._core.prepared import PreparedPoints
-from lanefold._core.schema import Schema, formula_schema
+from lanefold._core.schema import TABLES, Schema, formula_schema
 
 
 @dataclass
@@ -72,10 +72,10 @@ class Call:
         metric = self.metric
         return () if metric is None else metric.parameters
 
-    @property
-    def row_arrays(self) -> int:
-        """How many inputs belong to the rows of the pairs."""
-        return [x.core[:1] for x in self.op.inputs].count("P")
+    def sides(self, arrays: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+        """Splits one array for each input of `pair_reduce` into rows, columns and tables."""
+        rows, end = [x.core[:1] for x in self.op.inputs].count("P"), -len(TABLES)
+        return list(arrays[:rows]), list(arrays[rows:end]), list(arrays[end:])
 
     def capturing(self, arrays: Sequence[Any]) -> "Call":
         """The call with other arrays in the place of `captured`."""

@@ -32,8 +32,9 @@ def _lowered(call: Call) -> tuple[Call, str | None]:
         values = [value for x in call.captured for value in flat_values(x).tolist()]
         wide = "float64" if dtype == "float64" or formula.captures_long_integers else "float32"
         row = library.cast_list(name, values, library.adopt(name, values), wide)
-        rows, columns = inputs[: call.row_arrays], inputs[call.row_arrays :]
-        inputs = *rows, library.xp.broadcast_to(row, (arrays[0].shape[-2], len(row))), *columns
+        repeated = library.xp.broadcast_to(row, (arrays[0].shape[-2], len(row)))
+        rows, columns, tables = call.sides(inputs)
+        inputs = *rows, repeated, *columns, *tables
         narrow = None if dtype == wide else dtype
     attributes = *call.attributes, *formula.numbers
     return Call(call.native_schema(), inputs, attributes, call.out, call.progress), narrow

@@ -120,9 +120,10 @@ class Terms(Family):
         return summed(terms)
 
 
-def by_sides(rows: Sequence[Any], columns: Sequence[Any]) -> Parts:
-    """The inputs of Pairs. Each goes by its side, 0 or 1, and its place on that side."""
-    return {(side, i): x for side, own in enumerate((rows, columns)) for i, x in enumerate(own)}
+def by_sides(rows: Sequence[Any], columns: Sequence[Any], tables: Sequence[Any] = ()) -> Parts:
+    """The inputs of Pairs. An array goes by its side, 0 or 1, and its place on that side."""
+    arrays = {(side, i): x for side, own in enumerate((rows, columns)) for i, x in enumerate(own)}
+    return arrays | tables_in(dict(zip(TABLES, tables, strict=False)))
 
 
 def _sides(inputs: Parts) -> list[list[Any]]:

@@ -83,20 +83,17 @@ def _run_terms(call: Call, formula: Traced, arrays: list[Any]) -> list[Any]:
 
 def _run_pairs(call: Call, formula: Traced, arrays: list[Any], dtype: str) -> list[Any]:
     wide = "float64" if formula.captures_long_integers else jnp.promote_types(dtype, jnp.float32)
-    arrays, tables = [x.astype(wide) for x in arrays[: -len(TABLES)]], arrays[-len(TABLES) :]
-    rows, columns = arrays[: call.row_arrays], arrays[call.row_arrays :]
+    *sides, tables = call.sides(arrays)
+    rows, columns = ([x.astype(wide) for x in side] for side in sides)
     if call.captured:
         captured = _joined(call.captured).astype(wide)
         rows.append(jnp.broadcast_to(captured, (rows[0].shape[-2], len(captured))))
     attributes = *call.attributes, *formula.numbers
     specs = ffi.specs(call.native_schema(), rows + columns + tables, attributes)
-    width, options = (
-        1 if formula.length is None else formula.length,
-        call.read_attributes().values(),
-    )
+    width = 1 if formula.length is None else formula.length
+    options = call.read_attributes().values()
     family = Pairs(JAX, formula.text, tuple(formula.numbers), width, call.reducer, *options)
-    inputs = by_sides(rows, columns) | tables_in(dict(zip(TABLES, tables, strict=True)))
-    values, *index = _reshaped(JAX.apply(family, inputs), specs)
+    values, *index = _reshaped(JAX.apply(family, by_sides(rows, columns, tables)), specs)
     return [values.astype(dtype), *index]
 
 

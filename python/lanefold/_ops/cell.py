@@ -16,7 +16,7 @@ from lanefold._core.arrays.kinds import is_compiling, is_tensor, needs_xla
 from lanefold._core.arrays.library import Library
 from lanefold._core.arrays.values import detached, known_values
 from lanefold._core.call import Call
-from lanefold._core.schema import PAIR_OUTLINES, TABLES
+from lanefold._core.schema import PAIR_OUTLINES
 from lanefold._formulas.reach import Images
 
 _NAME = "pair_reduce"
@@ -182,11 +182,7 @@ class Cell:
         xp, (arrays, dtype) = library.xp, unify(call.op, library, call.inputs)
         self._dtype = library.settled(dtype)
         wide = "float64" if self._dtype == "float64" else "float32"
-        rows, columns = (
-            list(arrays[: call.row_arrays]),
-            list(arrays[call.row_arrays : -len(TABLES)]),
-        )
-        tables = list(arrays[-len(TABLES) :])
+        rows, columns, tables = call.sides(arrays)
         if self.copies > 1 and not is_compiling():
             self._require_room(columns, images.widths[1])
 

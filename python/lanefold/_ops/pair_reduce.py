@@ -126,7 +126,8 @@ def _numbered(call: Call, cell: Cell, rows: Any, columns: Any) -> int:
             f"{_NAME}: exclude_self needs as many rows as columns, got {rows.shape[-2]} and "
             f"{columns.shape[-2]}"
         )
-    is_one_set = call.inputs[0] is call.inputs[call.row_arrays]
+    given_rows, given_columns, _ = call.sides(call.inputs)
+    is_one_set = given_rows[0] is given_columns[0]
     if is_one_set and cell.copies == 1 and not each_cloud.applies(_NAME, call.inputs):
         return 0
     return max(int(rows.shape[-2]), 1)

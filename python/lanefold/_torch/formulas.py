@@ -20,14 +20,7 @@ from lanefold._core.schema import (
     Operand,
     formula_schema,
 )
-from lanefold._derivatives.formulas import (
-    MOST_RESULTS,
-    SIDE_ARRAYS,
-    Pairs,
-    Terms,
-    by_sides,
-    tables_in,
-)
+from lanefold._derivatives.formulas import MOST_RESULTS, SIDE_ARRAYS, Pairs, Terms, by_sides
 from lanefold._torch import arguments
 from lanefold._torch.arguments import call_dtype, first_device, holding_dtype, read_once
 from lanefold._torch.arrays import TERM_SLOTS, TORCH, padded
@@ -155,13 +148,11 @@ def _run_terms(call: Call, formula: Traced) -> list[Any]:
 def _run_pairs(call: Call, formula: Traced) -> list[Any]:
     op, device = call.op, first_device((*call.inputs, *formula.arrays))
     unified, _ = unify(op, TorchLibrary(op.name, device), call.inputs)
-    tensors = list(arguments.autocast(op, unified[: -len(TABLES)]))
-    tables = tables_in({name: unified[i - len(TABLES)] for i, name in enumerate(TABLES)})
-    dtype = call_dtype(tensors)
-    held = torch.float64 if formula.captures_long_integers else holding_dtype(dtype, tensors)
+    rows, columns, tables = call.sides(arguments.autocast(op, unified))
+    dtype = call_dtype(rows + columns)
+    held = torch.float64 if formula.captures_long_integers else holding_dtype(dtype, rows + columns)
     if held != dtype:  # The operator converts the other inputs as it reads them.
-        tensors[0] = tensors[0].to(held)
-    rows, columns = tensors[: call.row_arrays], tensors[call.row_arrays :]
+        rows[0] = rows[0].to(held)
     if formula.arrays:
         wide = torch.promote_types(held, torch.float32)
         captured = torch.cat([arguments.flat_tensor(x).to(device, wide) for x in formula.arrays])
@@ -171,7 +162,7 @@ def _run_pairs(call: Call, formula: Traced) -> list[Any]:
     family = Pairs(
         TORCH, formula.text, formula.numbers, width, call.reducer, bool(exclude_self), *options
     )
-    values, *index = family.results(by_sides(rows, columns) | tables)
+    values, *index = family.results(by_sides(rows, columns, tables))
     return [x.squeeze(-1) if formula.length is None else x for x in (values.to(dtype), *index)]
 
 
