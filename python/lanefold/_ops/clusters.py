@@ -55,8 +55,7 @@ def _run(name: str, progress: Progress = None, **given: Any) -> list[Any]:
 
 def cluster(name: str, **given: Any) -> list[Any]:
     """All the outputs of one of these operators, from its inputs and attributes by name."""
-    found: list[Any] = outside_graph(_run)(name, **given)
-    return found
+    return outside_graph(_run)(name, **given)
 
 
 def spanning_tree(

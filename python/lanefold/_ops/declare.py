@@ -17,6 +17,7 @@ from lanefold._core.prepared import filtered
 from lanefold._core.schema import NEEDS, SCHEMAS, Schema, methods_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_Result = TypeVar("_Result")
 _P = inspect.Parameter
 # For `explain`: what gives the plan of each public function, from that function's arguments.
 PLANNERS: dict[Any, Callable[..., dict[str, Any]]] = {}
@@ -24,7 +25,7 @@ PLANNERS: dict[Any, Callable[..., dict[str, Any]]] = {}
 _FINISHERS: dict[str, Callable[[Call], Any]] = {}
 
 
-def outside_graph(function: Callable[..., Any]) -> Any:
+def outside_graph(function: Callable[..., _Result]) -> Callable[..., _Result]:
     if not is_compiling():
         return function
     from lanefold._core.torch_compiler import untraced

@@ -23,7 +23,6 @@ def _call(
     x: Any,
     r: float,
     quantities: str,
-    *,
     p: Any,
     metric: MetricArgument,
     cell: Any,
@@ -52,16 +51,15 @@ def _call(
     return with_quantities(with_metric(call) if needs_reading(call) else call, quantities)
 
 
-def _run(x: Any, r: float, quantities: str, **keywords: Any) -> tuple[Any, ...]:
-    call = _call(x, r, quantities, **keywords)
+def _run(x: Any, r: float, quantities: str, p: Any, metric: Any, *others: Any) -> tuple[Any, ...]:
+    call = _call(x, r, quantities, p, metric, *others)
     with reporter("pairs", call.progress) as report:
         if call.progress is not None:
             call = replace(call, progress=report)
         if any(map(is_tensor, call.inputs)):
             from lanefold._torch.pairs import with_derivatives
 
-            measure = partial(cdist, p=keywords["p"], metric=keywords["metric"])
-            found = with_derivatives(call, quantities, measure)
+            found = with_derivatives(call, quantities, partial(cdist, p=p, metric=metric))
         else:
             found = find_pairs(call)
     return tuple([found[letter] for letter in quantities])
@@ -103,20 +101,8 @@ def pairs(
     Returns:
         A tuple with an array for each letter. `i` rises, and a row's pairs are not sorted.
     """
-    found: tuple[Any, ...] = outside_graph(_run)(
-        x,
-        r,
-        quantities,
-        p=p,
-        metric=metric,
-        cell=cell,
-        periodic=periodic,
-        half=half,
-        offsets=offsets,
-        method=method,
-        progress=progress,
-    )
-    return found
+    keywords = p, metric, cell, periodic, half, offsets, method, progress
+    return outside_graph(_run)(x, r, quantities, *keywords)
 
 
 PLANNERS[pairs] = lambda **arguments: _dispatch.plan(_call(**arguments))
