@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 import lanefold as lf
 from lanefold._core.arrays import tables
 from lanefold._core.arrays.library import Library
-from lanefold.scipy._metrics import NAMES, metric_of
+from lanefold.scipy._metrics import NAMES, SPREADS, metric_of
 
 _Metric = str | Callable[..., Any]
 _Distances = NDArray[np.float64]
@@ -64,7 +64,7 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], sets: list[Any]) -> 
     if (name := NAMES.get(metric.lower())) is None:
         known = ", ".join(sorted(set(NAMES.values())))
         raise ValueError(f"{op}: Unknown Distance Metric: {metric}; SciPy's are {known}")
-    estimated = {"seuclidean": "V", "mahalanobis": "VI"}.get(name)
+    estimated = SPREADS.get(name)
     if estimated and keywords.get(estimated) is None:
         keywords[estimated] = estimated_spread(op, name, sets)
         if not np.isfinite(keywords[estimated]).all():

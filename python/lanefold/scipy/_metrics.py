@@ -35,13 +35,10 @@ NAMES = {
     for name, more in _ALIASES.items()
     for alias in (name, f"test_{name}", *more.split())
 }
-_NORMS = {"chebyshev": inf, "cityblock": 1, "euclidean": 2, "minkowski": 2, "sqeuclidean": 2}
-_KEYWORDS = {
-    "jensenshannon": [],
-    "mahalanobis": ["VI"],
-    "minkowski": ["p", "w"],
-    "seuclidean": ["V"],
-}
+NORMS = {"chebyshev": inf, "cityblock": 1, "euclidean": 2, "minkowski": 2, "sqeuclidean": 2}
+# The keyword that holds the points' spread, for the metrics that need it.
+SPREADS = {"seuclidean": "V", "mahalanobis": "VI"}
+_KEYWORDS = {"jensenshannon": [], "minkowski": ["p", "w"]}
 # From the weights of the features set in both rows, in the first or the second alone, and in none.
 _OF_COUNTS: dict[str, Callable[..., Any]] = {
     "dice": lambda both, a, b, none: (a + b) / (2 * both + a + b),
@@ -69,7 +66,7 @@ def _weights(op: str, w: Any, features: int) -> Any:
 
 def metric_of(op: str, name: str, keywords: dict[str, Any], features: int) -> Any:
     """`name` is one of the values of NAMES. `V` or `VI` must be there if it needs them."""
-    known = _KEYWORDS.get(name, ["w"])
+    known = [SPREADS[name]] if name in SPREADS else _KEYWORDS.get(name, ["w"])
     if unknown := sorted(keywords.keys() - set(known)):
         raise TypeError(f"{op}: {name} takes no keyword {unknown[0]!r}; it takes {known}")
     if name == "seuclidean":
@@ -77,8 +74,8 @@ def metric_of(op: str, name: str, keywords: dict[str, Any], features: int) -> An
     if name == "mahalanobis":
         return metrics.mahalanobis(np.atleast_2d(keywords["VI"]))
     w = None if keywords.get("w") is None else _weights(op, keywords["w"], features)
-    if name in _NORMS:
-        p = keywords.get("p", _NORMS[name])
+    if name in NORMS:
+        p = keywords.get("p", NORMS[name])
         if not p > 0:
             raise ValueError(f"{op}: p must be greater than 0, got {p}")
         return metrics.minkowski(float(p), w if features else None, name != "sqeuclidean")

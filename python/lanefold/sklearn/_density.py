@@ -2,7 +2,7 @@
 
 # mypy: disable-error-code="misc"
 from collections.abc import Callable
-from math import cos, inf, lgamma, log, pi
+from math import cos, lgamma, log, pi
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 import lanefold as lf
+from lanefold.scipy._metrics import NORMS
 from lanefold.sklearn._checks import (
     check_choice,
     check_count,
@@ -105,15 +106,10 @@ class KernelDensity(BaseEstimator):
     def _norm(self) -> float | None:
         """The metric's `p`, if it is a plain norm."""
         name, keywords = ALIASES.get(self.metric), self.metric_params or {}
-        if keywords.get("w") is not None:
+        if name not in NORMS or name == "sqeuclidean" or keywords.get("w") is not None:
             return None
-        known = {
-            "euclidean": 2,
-            "cityblock": 1,
-            "chebyshev": inf,
-            "minkowski": keywords.get("p", 2),
-        }
-        return known.get(name or "")
+        p: float = keywords.get("p", NORMS[name])
+        return p
 
     def _term(self, distance: Any, weight: Any) -> Any:
         """What is summed, or for a kernel with no end its logarithm. `weight` is alike."""

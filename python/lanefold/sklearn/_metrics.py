@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.metrics import DistanceMetric
 
 from lanefold.metrics import Metric
-from lanefold.scipy._metrics import NAMES, metric_of
+from lanefold.scipy._metrics import NAMES, SPREADS, metric_of
 from lanefold.sklearn._checks import ParameterError
 
 ALIASES = NAMES | {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
@@ -47,7 +47,7 @@ def metric_for(op: str, metric: Any, p: Any, params: Any, features: int) -> Any:
         keywords.setdefault("p", p)
     if known == "mahalanobis" and "V" in keywords:
         keywords.setdefault("VI", np.linalg.inv(keywords.pop("V")))
-    needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(known)
+    needed = SPREADS.get(known)
     if needed and needed not in keywords:
         raise ValueError(f"{op}: {known} needs {needed} in metric_params")
     return metric_of(op, known, keywords, features)

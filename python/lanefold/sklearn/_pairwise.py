@@ -11,6 +11,7 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 import lanefold as lf
 from lanefold._core.arrays import tables
 from lanefold.scipy._distance import estimated_spread
+from lanefold.scipy._metrics import SPREADS
 from lanefold.sklearn._checks import FLOATS, safe_to_read
 from lanefold.sklearn._metrics import among_themselves, metric_for, with_zero_axis, zero_rows
 
@@ -32,7 +33,7 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], points: Any, is_alon
     if metric in ("euclidean", "l2") and keywords.pop("squared", False):
         metric = "sqeuclidean"
     if metric in ("seuclidean", "mahalanobis") and is_alone and not keywords:
-        keywords = {"V" if metric == "seuclidean" else "VI": estimated_spread(op, metric, [points])}
+        keywords = {SPREADS[metric]: estimated_spread(op, metric, [points])}
     return metric_for(op, metric, None, keywords, points.shape[1])
 
 
