@@ -259,11 +259,9 @@ def _in_order(name: str, args: tuple[Any, ...], given: dict[str, Any]) -> tuple[
 
 
 def _has_no_axes(value: Any) -> bool:
-    return (
-        value.has_no_axes
-        if isinstance(value, Node)
-        else getattr(value, "ndim", int(isinstance(value, (list, tuple)))) == 0
-    )
+    if isinstance(value, Node):
+        return value.has_no_axes
+    return getattr(value, "ndim", int(isinstance(value, (list, tuple)))) == 0
 
 
 def call(r: Recorder, name: str, args: tuple[Any, ...], keywords: dict[str, Any]) -> Node:

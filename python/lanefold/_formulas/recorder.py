@@ -44,11 +44,9 @@ class Node:
 
 def holds_bools(array: Any) -> bool:
     if type(array) is np.ndarray:  # NumPy takes microseconds to name a dtype.
-        return (
-            holds_bools(array.ravel().tolist())
-            if array.dtype == object
-            else bool(array.dtype == bool)
-        )
+        if array.dtype == object:
+            return holds_bools(array.ravel().tolist())
+        return bool(array.dtype == bool)
     if isinstance(array, (int, float)):
         return isinstance(array, bool)
     if isinstance(array, (list, tuple)):

@@ -49,9 +49,9 @@ class JaxArrays:
         return slabs  # JAX never differentiates the inside of a primitive.
 
     def operator(self, name: str, arguments: Parts, needs: Collection[str] = ()) -> Parts:
-        op = (SCHEMAS | PRIVATE_SCHEMAS if "parameters" in needs else PRIVATE_SCHEMAS | SCHEMAS)[
-            name
-        ]
+        # Only an operator's private form gives the gradient of a metric's parameters.
+        schemas = SCHEMAS | PRIVATE_SCHEMAS if "parameters" in needs else PRIVATE_SCHEMAS | SCHEMAS
+        op = schemas[name]
         if needs:
             arguments = arguments | {NEEDS + x.name: x.name in needs for x in op.inputs}
         inputs = [arguments.get(x.name) for x in op.inputs]
@@ -60,9 +60,8 @@ class JaxArrays:
         return {name.removeprefix("grad_"): x for name, x in found.items()}
 
     def terms(self, family: Terms, inputs: Sequence[Any]) -> list[Any]:
-        name, options = (
-            ("reduction", (family.axes, True)) if family.reducer else ("elementwise", ())
-        )
+        name = "reduction" if family.reducer else "elementwise"
+        options = (family.axes, True) if family.reducer else ()
         op = formula_schema(name, family.text, family.reducer)
         return list(ffi.run(op, inputs, (*options, *family.numbers)).values())
 

@@ -149,10 +149,8 @@ class Cell:
             # In this unit no square leaves the range.
             unit = abs(detached(basis)).sum(-1).sum(-1)[..., None]
             each = lattice.duals(detached(basis) / unit[..., None])
-            vectors, duals = (
-                basis.reshape((*basis.shape[:-2], count * self._features)),
-                xp.concatenate(each, -1) / unit,
-            )
+            vectors = basis.reshape((*basis.shape[:-2], count * self._features))
+            duals = xp.concatenate(each, -1) / unit
             spans = xp.concatenate([lattice.spans(x, self._distance) for x in each], -1) / unit
             counts = list(self._counts)
         if not is_fixed:

@@ -211,9 +211,9 @@ class Index:
         is_one = (len(x) > 0 and np.ndim(x[0]) == 0) if is_list else getattr(x, "ndim", 2) == 1
         if not is_one or self.shape[-1] <= 1:
             return x, False
-        return [x] if is_list else (
-            x.to_frame().T if tables.is_frame(x) else x.reshape((1, -1))
-        ), True
+        if tables.is_frame(x):
+            return x.to_frame().T, True
+        return [x] if is_list else x.reshape((1, -1)), True
 
     def _search(self, function: Callable[..., Any], x1: Any, size: Any, options: Any) -> Any:
         """Calls one of the top-level searches, with the points as `x2`. `size` is `k` or `r`."""
@@ -231,9 +231,8 @@ class Index:
             metric = {name: self._options[name] for name in ("p", "root", "metric")}
             distances = measured_again(x1, found, prepared, partial(cdist, **metric))
             found = found._replace(distances=distances)  # type: ignore[attr-defined]
-            found = (
-                found._among(prepared.native.next_id) if function is neighbours.radius else found
-            )
+            if function is neighbours.radius:
+                found = found._among(prepared.native.next_id)
         if is_one and function is neighbours.knn:
             return Neighbours(found[0][..., 0, :], found[1][..., 0, :])
         return found[..., 0] if is_one and function is neighbours.count_within else found

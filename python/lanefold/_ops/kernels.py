@@ -71,18 +71,13 @@ def _call(
     array = with_shape(_NAME, "values", values, [x1, x2])
     if is_vector := array.ndim == 1:
         # A list stays one, to be converted straight to the call's dtype.
-        values = (
-            [[x] for x in values]
-            if isinstance(values, (list, tuple)) and values
-            else array[:, None]
-        )
+        is_list = isinstance(values, (list, tuple)) and len(values) > 0
+        values = [[x] for x in values] if is_list else array[:, None]
     lengthscales, number = _lengthscales(lengthscale, x1)
     if lengthscales is not None:
         lengthscales = _within_batch(lengthscales, [x1, x2, values])
-    inputs, attributes = (
-        (x1, x2, values, lengthscales, *tables_of(_NAME, lengths, offsets)),
-        (KERNELS.index(kernel), number, exclude_self, method_number(_NAME, method)),
-    )
+    inputs = x1, x2, values, lengthscales, *tables_of(_NAME, lengths, offsets)
+    attributes = KERNELS.index(kernel), number, exclude_self, method_number(_NAME, method)
     return Call(SCHEMAS[_NAME], inputs, attributes, None, progress), is_vector
 
 

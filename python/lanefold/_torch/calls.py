@@ -38,11 +38,10 @@ def _is_ready(primitive: Primitive, inputs: Arguments) -> bool:
         return False
     for i in range(1, len(inputs)):
         x = inputs[i]
-        if not (
-            x.dtype is first.dtype
-            if isinstance(x, Tensor)
-            else x is None and primitive.schema.inputs[i].optional
-        ):
+        if isinstance(x, Tensor):
+            if x.dtype is not first.dtype:
+                return False
+        elif x is not None or not primitive.schema.inputs[i].optional:
             return False
     return is_plain(inputs)
 

@@ -97,11 +97,9 @@ def _own_results(
 ) -> list[Any]:
     """Each is `[..., P, E]`. `exclude_self` concerns only the rows whose columns are here."""
     x1, columns = inputs[0], inputs[1].shape[-2]
-    sizes = (
-        [first, columns, x1.shape[-2] - first - columns]
-        if values["exclude_self"]
-        else [x1.shape[-2]]
-    )
+    sizes = [x1.shape[-2]]
+    if values["exclude_self"]:
+        sizes = [first, columns, x1.shape[-2] - first - columns]
     parts = []
     for place, rows in enumerate(x1.split(sizes, -2)):
         own = values | {"exclude_self": place == 1 and columns > 0}

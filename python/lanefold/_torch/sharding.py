@@ -31,14 +31,10 @@ def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placem
     ]
 
     whole: list[Label] = []
-    if "axis" in bound:
+    # Partial sums add up, and partial norms do not.
+    if "axis" in bound and signature.reduces != "by adding":
         axis = [bound["axis"]] if isinstance(bound["axis"], int) else bound["axis"]
-        # Partial sums add up, and partial norms do not.
-        whole = (
-            []
-            if signature.reduces == "by adding"
-            else [batch[a] for a in reduced_axes(axis, len(batch))]
-        )
+        whole = [batch[a] for a in reduced_axes(axis, len(batch))]
     if bound.get("exclude_self") or not labels.keys().isdisjoint(TABLES):
         whole = ["P"]  # A shard does not know its rows' numbers.
     if signature.is_compressed:

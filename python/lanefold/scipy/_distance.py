@@ -17,11 +17,8 @@ _Distances = NDArray[np.float64]
 
 
 def _points(op: str, name: str, value: Any) -> Any:
-    array = (
-        value
-        if type(value) is np.ndarray and value.dtype != object
-        else Library(op).adopt(name, value)
-    )
+    is_plain = type(value) is np.ndarray and value.dtype != object
+    array = value if is_plain else Library(op).adopt(name, value)
     if array.ndim != 2:
         raise ValueError(f"{op}: {name} must be a 2-dimensional array, got shape {array.shape}")
     if array.dtype.kind in "cOSUMm":

@@ -49,11 +49,8 @@ def _spread_rows(points: Any, count: int, weights: Any, generator: Any) -> list[
     gives it the same chance as a fresh draw.
     """
     trials, dtype = 2 + int(log(count)), points.dtype
-    weights = (
-        np.ones(points.shape[0], dtype)
-        if weights is None
-        else (weights / weights.max()).astype(dtype)
-    )
+    weights = np.ones(points.shape[0]) if weights is None else weights / weights.max()
+    weights = weights.astype(dtype)
     if (largest := lf.vector_norm(values_of(points), np.inf)) > 0 and not 1e-10 < largest < 1e10:
         points = points / largest  # Their squares could leave the range.
     chosen: list[int] = _draw(weights, 1, generator).tolist()
@@ -163,11 +160,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         starts = (self._start(points, weights, generator) for _ in range(runs))
         results = (self._lloyd(points, start, weights) for start in starts)
         self.cluster_centers_, labels, inertia, steps = min(results, key=lambda found: found[2])
-        self.labels_, self.inertia_, self.n_iter_ = (
-            labels.astype(np.int32),
-            float(inertia),
-            int(steps),
-        )
+        self.labels_ = labels.astype(np.int32)
+        self.inertia_, self.n_iter_ = float(inertia), int(steps)
         self._n_features_out = self.n_clusters
         used = self.n_clusters if is_lazy(labels) else np.count_nonzero(np.bincount(labels))
         if used < self.n_clusters:

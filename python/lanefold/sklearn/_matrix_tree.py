@@ -15,11 +15,8 @@ def _of_dense(matrix: Any, min_samples: int) -> tuple[Any, Any]:
         raise ValueError("The precomputed distance matrix must be symmetric, and hold no NaN")
     cores = np.array([np.partition(row, min_samples - 1)[min_samples - 1] for row in matrix])
     count, latest = len(matrix), 0
-    left, lightest, sources = (
-        np.arange(1, count),
-        np.full(count - 1, np.inf),
-        np.zeros(count - 1, np.int64),
-    )
+    left = np.arange(1, count)
+    lightest, sources = np.full(count - 1, np.inf), np.zeros(count - 1, np.int64)
     weights, edges = np.empty(count - 1), np.empty((count - 1, 2), np.int64)
     for step in range(count - 1):
         reach = np.maximum(matrix[latest, left], cores[left]).clip(cores[latest])
@@ -47,9 +44,8 @@ def _of_sparse(matrix: Any, min_samples: int) -> tuple[Any, Any]:
     tree = minimum_spanning_tree(graph).tocoo()
     if tree.nnz != matrix.shape[0] - 1:
         raise ValueError("The sparse matrix must be one connected component; cluster each alone")
-    return weights[tree.data.astype(np.intp) - 1], np.stack([tree.row, tree.col], 1).astype(
-        np.int64
-    )
+    edges = np.stack([tree.row, tree.col], 1).astype(np.int64)
+    return weights[tree.data.astype(np.intp) - 1], edges
 
 
 def tree_of_matrix(matrix: Any, min_samples: int) -> tuple[Any, Any]:

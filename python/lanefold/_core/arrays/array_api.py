@@ -56,8 +56,5 @@ class ArrayApiLibrary(Library):
                     f"{self.op}: the result needs {result.dtype}, and {self._namespace.__name__} "
                     f"would narrow it to {array.dtype}; enable its 64-bit types"
                 )
-        return (
-            array
-            if getattr(array, "device", None) == self._device
-            else array.to_device(self._device)
-        )
+        is_in_place = getattr(array, "device", None) == self._device
+        return array if is_in_place else array.to_device(self._device)

@@ -114,12 +114,9 @@ class TorchLibrary(Library):
         )
 
     def placed(self, values: Any, dtype: str) -> Any:
-        tensor = (
-            values
-            if isinstance(values, torch.Tensor)
-            else torch.tensor(values, dtype=torch.float64)
-        )
-        return tensor.to(self._device, getattr(torch, dtype))
+        if not isinstance(values, torch.Tensor):
+            values = torch.tensor(values, dtype=torch.float64)
+        return values.to(self._device, getattr(torch, dtype))
 
     def arange(self, count: int) -> Any:
         return torch.arange(count, device=self._device)
