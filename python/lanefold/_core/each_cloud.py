@@ -70,7 +70,8 @@ class EachCloud:
         return self._joined(self._library.xp.broadcast_to(x, (self.clouds, *ones, *x.shape)), 2)
 
     def _grad(self, name: str, grad: Any) -> Any:
-        if grad.ndim != self._rank + 2 or len(grad) != self.clouds or grad.shape[-1] != self.rows:
+        ends = self.clouds, self.rows
+        if grad.ndim != self._rank + 2 or (grad.shape[0], grad.shape[-1]) != ends:
             raise ValueError(
                 f"{name}: grad must have the result's shape, with {self.clouds} clouds first and "
                 f"{self.rows} rows last, got {tuple(grad.shape)}"

@@ -12,9 +12,8 @@ from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.kinds import needs_xla
 from lanefold._core.arrays.library import flat_values
 from lanefold._core.call import Call, Traced
-from lanefold._core.schema import TABLES
 from lanefold._derivatives.arrays import from_the_end
-from lanefold._derivatives.formulas import Pairs, Terms, by_sides, tables_in
+from lanefold._derivatives.formulas import Pairs, Terms, by_sides
 from lanefold._derivatives.operators import cross_axis, family_of
 from lanefold._derivatives.softmin import one_temperature
 from lanefold._jax import ffi
