@@ -75,13 +75,6 @@ def autograd_kernel(
         return record(*tensors, (attributes, outer_levels))
 
 
-class _Others:
-    """Hides the attributes from the transforms, which would expect a tangent for each list item."""
-
-    def __init__(self, attributes: tuple[Any, ...], run: Run) -> None:
-        self.attributes, self.run = attributes, run
-
-
 def every_level(rule: CallRule, vmap: Callable[..., Any]) -> Callable[..., Any]:
     """A function of `run` and the arguments, which records `run`'s call under every transform.
 
@@ -98,7 +91,9 @@ def every_level(rule: CallRule, vmap: Callable[..., Any]) -> Callable[..., Any]:
         return args[-1].run(args[:-1], args[-1].attributes)
 
     def call(run: Run, *args: Any) -> Any:
-        return function.apply(*args[: rule.count], _Others(args[rule.count :], run))
+        # It hides the attributes, since the transforms would expect a tangent for each list item.
+        others = SimpleNamespace(attributes=args[rule.count :], run=run)
+        return function.apply(*args[: rule.count], others)
 
     base = torch.autograd.Function
     function = _function(rule, base, forward=forward, setup_context=save, vmap=batched)
