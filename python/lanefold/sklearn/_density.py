@@ -21,7 +21,7 @@ from lanefold.sklearn._checks import (
     checked_points,
     checked_weights,
 )
-from lanefold.sklearn._metrics import ALIASES, metric_for
+from lanefold.sklearn._metrics import ALIASES, distance_bands, metric_for
 
 # Of a distance in bandwidths: the kernels that end at 1, and the logarithms of the others.
 _COMPACT: dict[str, Callable[[Any], Any]] = {
@@ -36,7 +36,6 @@ _EXPONENTS: dict[str, Callable[[Any], Any]] = {
 }
 # Below this share of the weights a plain sum may have lost terms to underflow.
 _LEAST_SUM = 1e-250
-_MOST_DISTANCES = 1 << 22
 
 
 def _log_volume(kernel: str, features: int) -> float:
@@ -129,11 +128,9 @@ class KernelDensity(BaseEstimator):
                 "sum" if is_compact else "logsumexp",
             )
             return np.log(found) if is_compact else found
-        parts, metric, step = [], self._chosen_metric(), max(_MOST_DISTANCES // len(points), 1)
-        for first in range(0, len(queries), step):
-            terms = self._term(
-                lf.cdist(queries[first : first + step], points, metric=metric), weights
-            )
+        parts = []
+        for distances in distance_bands(queries, points, self._chosen_metric()):
+            terms = self._term(distances, weights)
             parts.append(np.log(terms.sum(1)) if is_compact else logsumexp(terms, 1))
         return np.concatenate(parts)
 

@@ -27,11 +27,10 @@ from lanefold.sklearn._checks import (
     values_of,
 )
 from lanefold.sklearn._matrix_tree import tree_of_matrix
-from lanefold.sklearn._metrics import among_themselves, metric_for
+from lanefold.sklearn._metrics import among_themselves, distance_bands, metric_for
 
 # The labels of rows that hold infinity, and of those that hold NaN.
 _INFINITE, _MISSING = -2, -3
-_MOST_DISTANCES = 1 << 22
 
 
 class _Clusterer(ClusterMixin, BaseEstimator):
@@ -96,11 +95,8 @@ def _rows_with(test: Any, points: Any) -> Any:
 
 
 def _medoid(points: Any, strengths: Any, metric: Any) -> int:
-    step = max(_MOST_DISTANCES // points.shape[0], 1)
-    bands = (points[first : first + step] for first in range(0, points.shape[0], step))
-    return int(
-        np.concatenate([lf.cdist(x, points, metric=metric) @ strengths for x in bands]).argmin()
-    )
+    totals = [band @ strengths for band in distance_bands(points, points, metric)]
+    return int(np.concatenate(totals).argmin())
 
 
 class HDBSCAN(_Clusterer):

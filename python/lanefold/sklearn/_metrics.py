@@ -1,5 +1,6 @@
 """scikit-learn's names, objects and keywords of metrics as lanefold's."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.metrics import DistanceMetric
 
+from lanefold import cdist
 from lanefold.metrics import Metric
 from lanefold.scipy._metrics import NAMES, SPREADS, metric_of
 from lanefold.sklearn._checks import ParameterError
@@ -14,6 +16,7 @@ from lanefold.sklearn._checks import ParameterError
 ALIASES = NAMES | {"l1": "cityblock", "manhattan": "cityblock", "l2": "euclidean"}
 ALIASES |= {"p": "minkowski", "infinity": "chebyshev", "sokalmichener": "rogerstanimoto"}
 _WITHOUT_KEYWORDS = ("cosine", "haversine", "nan_euclidean")
+_MOST_DISTANCES = 1 << 22
 
 
 def _described(metric: Any) -> tuple[Any, dict[str, Any]]:
@@ -51,6 +54,13 @@ def metric_for(op: str, metric: Any, p: Any, params: Any, features: int) -> Any:
     if needed and needed not in keywords:
         raise ValueError(f"{op}: {known} needs {needed} in metric_params")
     return metric_of(op, known, keywords, features)
+
+
+def distance_bands(x1: Any, x2: Any, metric: Any) -> Iterator[Any]:
+    """The matrix of distances, a few rows at a time."""
+    step = max(_MOST_DISTANCES // x2.shape[0], 1)
+    for first in range(0, x1.shape[0], step):
+        yield cdist(x1[first : first + step], x2, metric=metric)
 
 
 def zero_rows(points: Any) -> Any:
