@@ -35,12 +35,10 @@ nb::handle item(const nb::tuple& tuple, size_t index) {
 }
 
 nb::list describe(const std::vector<OptionalSpec>& specs) {
-  nb::list described;
-  for (const OptionalSpec& spec : specs) {
-    described.append(spec ? nb::object(nb::make_tuple(to_tuple(spec->shape), name_of(spec->dtype)))
-                          : nb::none());
-  }
-  return described;
+  return list_of(specs, [](const OptionalSpec& spec) -> nb::object {
+    if (!spec) return nb::none();
+    return nb::make_tuple(to_tuple(spec->shape), name_of(spec->dtype));
+  });
 }
 
 std::optional<DType> optional_dtype(std::string_view op, nb::handle name) {
@@ -268,9 +266,9 @@ nb::list BoundOperator::run(const nb::tuple& inputs, const nb::tuple& attributes
   if (call.is_brief() && progress.is_none() && schema().name != "pairs" &&
       schema().name != "kmeans") {
     call.run(options);
-    return results.list();
+  } else {
+    run_unlocked([&call](const RunOptions& given) { call.run(given); }, options, progress);
   }
-  run_unlocked([&call](const RunOptions& given) { call.run(given); }, options, progress);
   return results.list();
 }
 
@@ -335,18 +333,16 @@ nb::dict BoundOperator::explain(const nb::tuple& inputs, const nb::tuple& attrib
   const PlanSummary summary = plan.summary();
   nb::dict tiles;
   for (const auto& [name, size] : summary.tiles) tiles[name.c_str()] = size;
-  nb::list launches;
-  for (const LaunchSummary& launch : summary.launches) {
-    launches.append(nb::make_tuple(std::string_view(launch.name), launch.grid, launch.block,
-                                   launch.shared_bytes));
-  }
   nb::dict result;
   result["outputs"] = describe(plan.outputs());
   result["kernel"] = std::string_view(summary.kernel);
   result["tiles"] = tiles;
   result["threads"] = summary.threads;
   result["workspace_bytes"] = plan.workspace_bytes();
-  result["launches"] = launches;
+  result["launches"] = list_of(summary.launches, [](const LaunchSummary& launch) {
+    return nb::make_tuple(std::string_view(launch.name), launch.grid, launch.block,
+                          launch.shared_bytes);
+  });
   result["method"] =
       summary.method.empty() ? nb::none() : nb::cast(std::string_view(summary.method));
   result["evaluator"] = std::string_view(summary.evaluator);

@@ -25,14 +25,7 @@
 namespace lanefold::python {
 namespace {
 
-template <class Range, class Convert>
-nb::list list_of(const Range& range, Convert convert) {
-  nb::list list;
-  for (const auto& element : range) list.append(convert(element));
-  return list;
-}
-
-// In the order of the fields of _schema.Schema.
+// In the order of the fields of Schema in lanefold/_core/schema.py.
 nb::tuple describe(const Schema& schema) {
   using Name = std::string_view;
   static constexpr Name kKinds[] = {"bool", "integer", "real", "number", "axis", "axes", "metric"};

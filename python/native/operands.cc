@@ -211,10 +211,4 @@ nb::object object_of(const Value& value) {
       value);
 }
 
-nb::tuple to_tuple(const Dims& dims) {
-  nb::list list;
-  for (const int64_t value : dims) list.append(value);
-  return nb::tuple(list);
-}
-
 }  // namespace lanefold::python

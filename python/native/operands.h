@@ -3,6 +3,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <functional>
+
 #include "lanefold/detail/ops/operator.h"
 
 namespace lanefold::python {
@@ -28,6 +30,13 @@ nb::object scalar_if_0d(nb::handle array);
 Value value_of(nb::handle object, std::string_view op, const AttributeSchema& attribute);
 nb::object object_of(const Value& value);
 
-nb::tuple to_tuple(const Dims& dims);
+template <class Range, class Convert = std::identity>
+nb::list list_of(const Range& range, Convert convert = {}) {
+  nb::list list;
+  for (const auto& element : range) list.append(convert(element));
+  return list;
+}
+
+inline nb::tuple to_tuple(const Dims& dims) { return nb::tuple(list_of(dims)); }
 
 }  // namespace lanefold::python
