@@ -6,6 +6,7 @@
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "core/memory/blocks.h"
@@ -23,40 +24,29 @@ PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
 
+// NumPy's number for each DType, if it has one.
+constexpr int kTypes[kDTypeCount] = {
+    NPY_BOOL,   NPY_INT8, NPY_INT16,  NPY_INT32, NPY_INT64,  NPY_UINT8,  NPY_UINT16, NPY_UINT32,
+    NPY_UINT64, NPY_HALF, NPY_NOTYPE, NPY_FLOAT, NPY_DOUBLE, NPY_NOTYPE, NPY_CFLOAT, NPY_CDOUBLE};
+
 std::optional<DType> dtype_of(PyArrayObject* array) {
   if (!PyArray_ISNOTSWAPPED(array)) return std::nullopt;
   const int type = PyArray_TYPE(array);
-  if (PyTypeNum_ISINTEGER(type)) {
+  if (PyTypeNum_ISINTEGER(type)) {  // NumPy has several numbers for some widths.
     const DType smallest = PyTypeNum_ISSIGNED(type) ? DType::kInt8 : DType::kUInt8;
     return static_cast<DType>(static_cast<int>(smallest) +
                               std::countr_zero(static_cast<unsigned>(PyArray_ITEMSIZE(array))));
   }
-  switch (type) {
-    case NPY_BOOL:
-      return DType::kBool;
-    case NPY_HALF:
-      return DType::kFloat16;
-    case NPY_FLOAT:
-      return DType::kFloat32;
-    case NPY_DOUBLE:
-      return DType::kFloat64;
-    case NPY_CFLOAT:
-      return DType::kComplex64;
-    case NPY_CDOUBLE:
-      return DType::kComplex128;
-    default:
-      if (const nb::handle type = PyArray_DESCR(array)->typeobj;
-          nb::type_name(type).c_str() == std::string_view("ml_dtypes.bfloat16"))
-        return DType::kBFloat16;
-      return std::nullopt;
-  }
+  if (const int* const found = std::ranges::find(kTypes, type); found != std::end(kTypes))
+    return static_cast<DType>(found - kTypes);
+  const nb::handle scalar = PyArray_DESCR(array)->typeobj;
+  if (nb::type_name(scalar).c_str() == std::string_view("ml_dtypes.bfloat16"))
+    return DType::kBFloat16;
+  return std::nullopt;
 }
 
 // A new reference.
 PyArray_Descr* descriptor_of(DType dtype) {
-  static constexpr int kTypes[kDTypeCount] = {
-      NPY_BOOL,   NPY_INT8, NPY_INT16,  NPY_INT32, NPY_INT64,  NPY_UINT8,  NPY_UINT16, NPY_UINT32,
-      NPY_UINT64, NPY_HALF, NPY_NOTYPE, NPY_FLOAT, NPY_DOUBLE, NPY_NOTYPE, NPY_CFLOAT, NPY_CDOUBLE};
   if (const int type = kTypes[static_cast<int>(dtype)]; type != NPY_NOTYPE)
     return PyArray_DescrFromType(type);
   const nb::object type =
