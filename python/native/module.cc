@@ -33,7 +33,8 @@ nb::tuple describe(const Schema& schema) {
   static constexpr Name kAutocast[] = {"never", "always", "on accelerators"};
   const nb::list inputs = list_of(schema.inputs, [](const InputSchema& input) {
     return nb::make_tuple(Name(input.name), Name(input.core), input.optional, input.converts,
-                          input.dtype ? nb::cast(name_of(*input.dtype)) : nb::none());
+                          input.dtype ? nb::cast(name_of(*input.dtype)) : nb::none(),
+                          input.takes_sparse);
   });
   std::vector<size_t> numbers(schema.outputs.size());
   std::iota(numbers.begin(), numbers.end(), 0);

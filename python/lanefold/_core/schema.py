@@ -31,6 +31,7 @@ class Operand:
     optional: bool = False
     converts: bool = False
     dtype: str | None = None
+    takes_sparse: bool = False
     on_host: bool = False
 
 

@@ -8,10 +8,11 @@ import numpy as np
 from lanefold import _native
 from lanefold._core.arrays.kinds import is_sparse
 from lanefold._core.arrays.library import Library
+from lanefold._core.schema import SCHEMAS
 
-OPERATORS = {"cdist", "knn", "nearest", "radius", "radius_starts", "count_within", "Index"}
-OPERATORS |= {"pairs", "dbscan", "spanning_tree"}
-_POINTS = ("x1", "x2", "x", "points")
+_INPUTS = [(op.name, x.name) for op in SCHEMAS.values() for x in op.inputs if x.takes_sparse]
+OPERATORS = {"Index", *(op for op, _ in _INPUTS)}
+_POINTS = {"points", *(name for _, name in _INPUTS)}
 
 
 @dataclass(frozen=True)
