@@ -1,4 +1,4 @@
-/* Stops a run that takes too long. docs/c-api.md quotes this program.
+/* Stops a run that takes too long. docs/cpp.md quotes this program.
  *
  *   cc -std=c99 deadline.c $(pkg-config --cflags --libs lanefold) -o deadline
  */

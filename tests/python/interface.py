@@ -124,7 +124,7 @@ def broken(released, current):
 
 
 def documented(lines):
-    """Exported programs hold PyTorch's schemas, and docs/c-api.md refers to the whole C header."""
+    """Exported programs hold PyTorch's schemas, and docs/cpp.md refers to the whole C header."""
     pages = [x for x in (ROOT / "docs").glob("*.md") if not x.name.startswith("architecture")]
     text = " ".join(page.read_text() for page in (ROOT / "README.md", *pages))
     for line in lines:

@@ -1,4 +1,4 @@
-"""An Index in a safetensors file, which docs/stored-indexes.md describes."""
+"""An Index in a safetensors file, which docs/indexes.md describes."""
 
 import json
 import mmap

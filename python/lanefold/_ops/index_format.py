@@ -1,4 +1,4 @@
-"""What is stored of an Index, in a pickle or a file. docs/stored-indexes.md describes both.
+"""What is stored of an Index, in a pickle or a file. docs/indexes.md describes both.
 
 Its structure is built anew, so nothing that is read back is trusted as a pointer.
 """
