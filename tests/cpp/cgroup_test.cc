@@ -1,4 +1,4 @@
-// The CPU quota, read from made-up cgroup trees.
+// The CPU quota and the free memory, read from made-up cgroup trees.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -27,10 +27,11 @@ class Cgroup : public testing::Test {
     std::ofstream(path) << text << '\n';
   }
 
-  std::optional<int> cpus(const char* membership) const {
+  detail::platform::Cgroups groups(const char* membership) const {
     std::ofstream(folder_ / "membership") << membership;
-    return detail::platform::cgroup_cpus(folder_ / "membership", folder_ / "mount");
+    return {folder_ / "membership", folder_ / "mount"};
   }
+  std::optional<int> cpus(const char* membership) const { return cgroup_cpus(groups(membership)); }
 
   fs::path folder_;
 };
@@ -100,8 +101,19 @@ TEST_F(Cgroup, MalformedLinesAreSkipped) {
   EXPECT_EQ(cpus("\nwords\n0:\n0::/\n"), 2);
 }
 
+TEST_F(Cgroup, MemoryIsWhatTheTightestAncestorHasLeft) {
+  write("job/memory.max", "9000");
+  write("job/memory.stat", "anon 7000\ninactive_anon 2000\nactive_anon 1000\ninactive_file 5000");
+  write("job/step/memory.max", "max");
+  write("job/step/task/memory.max", "7000");
+  EXPECT_EQ(cgroup_free_bytes(groups("0::/job/step/task\n")), 6000);
+  EXPECT_EQ(cgroup_free_bytes(groups("0::/other\n")), INT64_MAX);
+  write("memory/job/memory.limit_in_bytes", "4000");
+  EXPECT_EQ(cgroup_free_bytes(groups("3:memory:/job\n0::/\n")), 4000);
+}
+
 TEST_F(Cgroup, MissingFilesMeanNoLimit) {
-  EXPECT_EQ(detail::platform::cgroup_cpus(folder_ / "absent", folder_), std::nullopt);
+  EXPECT_EQ(detail::platform::cgroup_cpus({folder_ / "absent", folder_}), std::nullopt);
   EXPECT_EQ(cpus("0::/job\n"), std::nullopt);
 }
 

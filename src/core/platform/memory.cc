@@ -49,13 +49,7 @@ int64_t free_host_bytes() {
     if (int64_t value = 0; (name == "MemAvailable:" || name == "SwapFree:") && lines >> value)
       kibibytes += value;
   }
-  int64_t bytes = kibibytes > 0 ? kibibytes * 1024 : INT64_MAX;
-  // A container's limit, under cgroups of version 2 and of version 1.
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (int64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return bytes;
+  return std::min(kibibytes > 0 ? kibibytes * 1024 : INT64_MAX, cgroup_free_bytes());
 }
 #endif
 

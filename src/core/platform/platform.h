@@ -17,9 +17,15 @@ Machine machine_with_caches();
 
 /// The CPUs that affinity and the cgroup quota leave to this process; at least 1.
 int available_cpus();
-/// The tightest CPU quota on the process's cgroups and their ancestors, rounded up.
-/// `membership` is a file like /proc/self/cgroup, and `mount` is where cgroups are mounted.
-std::optional<int> cgroup_cpus(const std::string& membership, const std::string& mount);
+/// Where a process's control groups are listed, and where they are mounted.
+struct Cgroups {
+  std::string membership = "/proc/self/cgroup";
+  std::string mount = "/sys/fs/cgroup";
+};
+/// The tightest CPU quota on those groups and their ancestors, rounded up.
+std::optional<int> cgroup_cpus(const Cgroups& groups = {});
+/// The least memory that any of them has left, beside pages that can be taken back.
+int64_t cgroup_free_bytes(const Cgroups& groups = {});
 
 /// The memory that the process could still fill. The system would promise more, and then kill it.
 int64_t free_host_bytes();
