@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from math import inf
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from numpy import ndarray
 
@@ -16,6 +17,7 @@ from lanefold._core.progress import reporter
 from lanefold._core.schema import NEEDS, SCHEMAS, WITH_METRIC, methods_of
 from lanefold._formulas.metric_argument import needs_reading, with_metric
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 # The public functions by name.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 _ERRORS = ValueError, TypeError, MemoryError
@@ -31,6 +33,23 @@ def add_to_graph(function: Callable[..., Any], *args: Any, **keywords: Any) -> A
     fx.node.map_aggregate((args, keywords), given.append)
     tracer = next(x.tracer for x in given if isinstance(x, fx.Proxy))
     return tracer.create_proxy("call_function", function, args, keywords)
+
+
+def has_proxy(*values: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and any(isinstance(x, torch.fx.Proxy) for x in values)
+
+
+def one_node(function: _Function) -> _Function:
+    """For `torch.fx`, a public function that is more than one call of its operator."""
+
+    @wraps(function)
+    def recorded(*args: Any, **keywords: Any) -> Any:
+        if has_proxy(*args, *keywords.values()):
+            return add_to_graph(recorded, *args, **keywords)
+        return function(*args, **keywords)
+
+    return cast(_Function, recorded)
 
 
 class _Fx:

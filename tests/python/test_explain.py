@@ -154,3 +154,8 @@ def test_workspace_is_bounded(name, dtype, threads):
             for plan, elements in [(forward, points + pairs), (backward, 2 * points + pairs)]:
                 bound = elements * item + plan.threads * 16 * 2**20
                 assert plan.workspace_bytes <= bound, (plan.kernel, shape1, shape2)
+
+
+def test_a_change_to_an_index_has_no_plan():
+    with pytest.raises(TypeError, match="op must be one of lanefold's operators"):
+        lf.explain(lf.Index([[0.0]]).add, [[1.0]])

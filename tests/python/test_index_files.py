@@ -6,6 +6,7 @@ import resource
 import signal
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -121,6 +122,14 @@ def test_damage_at_any_byte_and_a_cut_at_any_length_are_refused(path):
             damaged.write_bytes(data)
             with pytest.raises(ValueError, match=r"^Index: the file .* (is damaged|has format)"):
                 lf.Index.load(damaged)
+
+
+def test_a_pickle_with_a_forged_device_is_refused():
+    state = lf.Index(pytest.importorskip("torch").eye(2)).__getstate__()
+    state["header"] = json.dumps(json.loads(state["header"]) | {"device": "nowhere"})
+    state["checksum"] = zlib.crc32(state["points"], zlib.crc32(state["header"].encode()))
+    with pytest.raises(ValueError, match="is damaged: its points cannot be on the device"):
+        lf.Index.__new__(lf.Index).__setstate__(state)
 
 
 def test_a_newer_or_foreign_file_is_refused(path):

@@ -214,6 +214,7 @@ def test_export(strict, tmp_path):
     close(with_gradients(loaded, inputs), with_gradients(loss, inputs))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fullgraph", [False, pytest.param(True, marks=needs_private_names)])
 @pytest.mark.parametrize(
     ("function", "values"),
@@ -278,6 +279,23 @@ def test_fx_records_one_node_with_the_public_function():
     (x,), n, traced = normal((2, 5, 3)), torch.tensor([5, 1]), torch.fx.symbolic_trace(search)
     assert lf.knn in [x.target for x in traced.graph.nodes]
     assert traced(x, n).equal(search(x, n))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: lf.farthest_points(x, 3),
+        lambda x: lf.pairs(x, 1.5),
+        lambda x: lf.radius(x, x, 1.5),
+        lambda x: lf.knn(x, x, 2, allowed=[1, 2, 3]),
+        lambda x: lf.spanning_tree(x),
+        lambda x: lf.dbscan(x, 1.5, 2),
+        lambda x: lf.kmeans(x, x[:2]),
+    ],
+)
+def test_fx_records_functions_that_read_values(function):
+    (x,) = normal((9, 3), grad=False)
+    torch.testing.assert_close(list(torch.fx.symbolic_trace(function)(x)), list(function(x)))
 
 
 def test_fx_with_a_constant_first_input():

@@ -58,6 +58,7 @@ def cluster(name: str, **given: Any) -> list[Any]:
     return outside_graph(_run)(name, **given)
 
 
+@_dispatch.one_node
 def spanning_tree(
     x: Any,
     p: float | MetricArgument = 2.0,
@@ -81,6 +82,7 @@ def spanning_tree(
     return SpanningTree(*cluster("spanning_tree", x=x, min_samples=min_samples, **options))
 
 
+@_dispatch.one_node
 def dbscan(
     x: Any,
     r: float,
@@ -108,6 +110,7 @@ def dbscan(
     return DenseClusters(*found)
 
 
+@_dispatch.one_node
 def kmeans(
     x: Any,
     centres: Any,

@@ -76,6 +76,8 @@ def method_number(caller: str, method: Any) -> int:
 def _among(name: str, only_plans: bool, x1: Any, x2: Any, allowed: Any, **others: Any) -> Any:
     """A filter is part of the operand `x2`."""
     function = PLANNERS[_dispatch.FUNCTIONS[name]] if only_plans else _dispatch.FUNCTIONS[name]
+    if _dispatch.has_proxy(x1, x2, allowed):
+        return _dispatch.add_to_graph(function, x1, x2, allowed=allowed, **others)
     return function(x1, filtered(name, x1, x2, allowed), **others)
 
 
@@ -122,7 +124,8 @@ def _function(name: str, op: Schema, signature: inspect.Signature, in_graph: boo
         keywords = ", ".join(f"{x}={x}" for x in given)
         result += f" if allowed is None else outside_graph(_among)({name!r}, False, {keywords})"
         plan += f" if allowed is None else _among({name!r}, True, {keywords})"
-    function = _dispatch.FUNCTIONS[name] = _compiled(name, signature, result)
+    function = _compiled(name, signature, result)
+    function = _dispatch.FUNCTIONS[name] = function if in_graph else _dispatch.one_node(function)
     PLANNERS[function] = _compiled(name, signature, plan)
     return function
 

@@ -72,6 +72,9 @@ class Explanation:
         return "\n".join(f"{label:<10} {value}" for label, value in lines)
 
 
+_SEARCHES = "knn", "radius", "count_within"
+
+
 def _bound(function: Any, args: Any, kwargs: Any) -> inspect.BoundArguments:
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
@@ -83,11 +86,11 @@ def explain(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation
 
     Args:
         op: One of lanefold's operators, such as `lanefold.cdist` or what `elementwise` made, or a
-            method of an `Index`. For `radius` it is the plan of the pass that counts.
+            search of an `Index`. For `radius` it is the plan of the pass that counts.
     """
     if isinstance(op, FormulaOperator):
         plan = op._plan(*args, **kwargs)
-    elif isinstance(index := getattr(op, "__self__", None), Index):
+    elif isinstance(index := getattr(op, "__self__", None), Index) and op.__name__ in _SEARCHES:
         bound = _bound(op, args, kwargs)
         plan = index._plan(op.__name__, *bound.args, **bound.kwargs)
     elif any(op is known for known in PLANNERS):

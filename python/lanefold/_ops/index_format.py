@@ -5,6 +5,7 @@ Its structure is built anew, so nothing that is read back is trusted as a pointe
 
 import importlib
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,6 +113,8 @@ def _points(arrays: Arrays, library: str, device: str, dtype: str, shape: list[i
         torch_dtype = getattr(importlib.import_module("torch"), dtype)
         if prod(shape) * torch_dtype.itemsize != len(arrays["points"]):
             raise ValueError(f"its points do not have the shape {shape}")
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+            raise ValueError(f"its points cannot be on the device {device!r}")
         return points_in(arrays["points"], torch_dtype, shape).to(device)
     array = points_in(arrays["points"], _dtype(dtype), shape)
     return importlib.import_module("cupy").asarray(array) if library == "cupy" else array

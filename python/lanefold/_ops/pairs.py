@@ -65,6 +65,7 @@ def _run(x: Any, r: float, quantities: str, p: Any, metric: Any, *others: Any) -
     return tuple([found[letter] for letter in quantities])
 
 
+@_dispatch.one_node
 def pairs(
     x: Any,
     r: float,

@@ -63,6 +63,7 @@ def _arguments(
     return _NAME if offsets is None else _PACKED, inputs, attributes, None, progress, _NAME
 
 
+@_dispatch.one_node
 def farthest_points(
     x: Any,
     k: Any,
