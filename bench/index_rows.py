@@ -18,12 +18,15 @@ def index_rows() -> Iterable[Row]:
     yield Row(Queries(200_000, 384, "bits", 500), None, (FAISS,))
     yield Row(RoundTrip(200_000, 384), scale, (FAISS,))
     yield Row(Names(100_000), 1.5 * scale, (SP_MATMUL,))
+    yield Row(Names(30_000, text="sentences"), 1.5 * scale, (SP_MATMUL,))
     yield Row(Names(100_000, 0.8), 4 * scale, (SP_MATMUL,))
 
 
 def index_twin_rows() -> Iterable[Row]:
     yield Row(replace(_ONE, share=0.5), twin=_ONE, most=1.1)
     yield Row(replace(_ONE, share=0.01), twin=_ONE, most=0.2)
+    narrow = replace(_ONE, features=128)
+    yield Row(replace(narrow, share=0.9, is_newest=True), twin=narrow, most=3)
     for queries in 1, 500:
         case = replace(_ONE, data="int8", queries=queries)
         yield Row(case, twin=replace(case, data="int8 as float32"), most=0.9)

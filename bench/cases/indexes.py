@@ -2,6 +2,7 @@
 
 import re
 import sysconfig
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -32,11 +33,14 @@ class _Indexed(ByRows):
     queries: int = 1
     # The share of the rows that a filter allows.
     share: float = 1
+    # Whether those are the newest rows, as after the oldest have been removed.
+    is_newest: bool = False
     dtype: str = "float32"
 
     @property
     def points(self) -> str:
-        allowed = f", {self.share:.0%} allowed" if self.share < 1 else ""
+        newest = "the newest " if self.is_newest else ""
+        allowed = f", {newest}{self.share:.0%} allowed" if self.share < 1 else ""
         return f"{self.rows}×{self.features} {self.data}{allowed}"
 
     def make_inputs(self, normal: Normal) -> Collection:
@@ -46,7 +50,8 @@ class _Indexed(ByRows):
             x = np.packbits(x > 0, axis=1)
         if "int8" in self.data:
             x = np.rint(x * (127 / abs(x).max())).astype(self.data.split()[-1])
-        allowed = np.random.default_rng(0).random(self.rows) < self.share
+        places = np.random.default_rng(0).random(self.rows)
+        allowed = (np.sort(places)[::-1] if self.is_newest else places) < self.share
         return Collection(x[: self.rows], x[self.rows :], allowed if self.share < 1 else None)
 
     def exact(self, inputs: Collection, row: int) -> tuple[Any, Any]:
@@ -85,33 +90,48 @@ class RoundTrip(_Indexed):
         return f"Index, save and load {self.points}"
 
 
+def _sources() -> Iterator[str]:
+    for path in sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py")):
+        yield path.read_text(errors="ignore")
+
+
 @cache
 def library_names(count: int) -> list[str]:
     """The names that Python's library and its packages define, as words."""
     names: set[str] = set()
-    for path in sorted(Path(sysconfig.get_path("stdlib")).rglob("*.py")):
-        for name in re.findall(r"(?:def|class) (\w+)", path.read_text(errors="ignore")):
+    for text in _sources():
+        for name in re.findall(r"(?:def|class) (\w+)", text):
             names.add(re.sub("(?<=[a-z])(?=[A-Z])|_+", " ", name).strip().lower())
     long = sorted(name for name in names if len(name) >= 8)
     return [str(name) for name in np.random.default_rng(0).permutation(long)[:count]]
 
 
+@cache
+def library_sentences(count: int) -> list[str]:
+    """The first lines of their docstrings."""
+    lines = {line for text in _sources() for line in re.findall(r'"""\s*([A-Z][^\n"]{20,})', text)}
+    return [str(line) for line in np.random.default_rng(0).permutation(sorted(lines))[:count]]
+
+
 @dataclass(frozen=True)
 class Names(ByRows):
-    """TF-IDF of triples of letters, against itself."""
+    """TF-IDF against itself: of the triples of letters in names, or the words in sentences."""
 
     rows: int
     # With it, the result is the count of each row's matches.
     least_cosine: float | None = None
+    text: Literal["names", "sentences"] = "names"
     dtype: str = "float32"
 
     @property
     def name(self) -> str:
         job = f"pairs with a cosine of {self.least_cosine}" if self.least_cosine else f"nearest {K}"
-        return f"TF-IDF of {self.rows} names, {job}"
+        return f"TF-IDF of {self.rows} {self.text}, {job}"
 
     def make_inputs(self, normal: Normal) -> Any:
         kind = import_module("sklearn.feature_extraction.text").TfidfVectorizer
+        if self.text == "sentences":
+            return kind(dtype=np.float32).fit_transform(library_sentences(self.rows))
         vectoriser = kind(analyzer="char_wb", ngram_range=(3, 3), dtype=np.float32)
         return vectoriser.fit_transform(library_names(self.rows))
 

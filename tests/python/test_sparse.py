@@ -95,6 +95,7 @@ def sorted_matrix(matrix, keep):
     return rows
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", KINDS)
 @each_metric
 def test_searches_have_the_bits_and_ties_of_cdist(metric, kind):
@@ -129,6 +130,22 @@ def test_searches_have_the_bits_and_ties_of_cdist(metric, kind):
                 zip(*np.triu(matrix <= r, 1).nonzero(), strict=True)
             )
             assert_same_bits(d, matrix[i, j])
+
+
+@pytest.mark.parametrize("kind", ["text", "signed", "counts", "near copies"])
+@pytest.mark.parametrize("metric", ["cosine", "inner", "euclidean", "sqeuclidean"])
+def test_searches_over_several_blocks_of_rows(rng, metric, kind):
+    """Only the first columns are common, so some queries meet none of those."""
+    support.use_target(rng.choice(support.targets()))
+    x = draw_rows(rng, kind, 13_000, np.float32, 300)
+    x = sparse.csr_array(x[x.any(1)])
+    queries, allowed = x[::199], np.arange(x.shape[0]) > 7000
+    matrix = lf.cdist(queries, x, metric)
+    for k in 2, 40:
+        assert_lists(lf.knn(queries, x, k, metric), sorted_matrix(matrix, True), k)
+    assert_lists(lf.knn(queries, x, 3, metric, allowed=allowed), sorted_matrix(matrix, allowed), 3)
+    for r in np.quantile(matrix, [2e-4, 3e-3], method="lower").tolist():
+        assert_rows(lf.radius(queries, x, r, metric), sorted_matrix(matrix, matrix <= r))
 
 
 @pytest.mark.parametrize("metric", ["cosine", "cityblock", "canberra"])

@@ -33,7 +33,8 @@ PostingsSource<T>::PostingsSource(const SearchRun& run, Arena& arena)
       score_loop_(score_loop(job_.target)),
       sums_(arena.take<double>(points_.count())),
       quick_sums_(arena.take<float>(kBlockRows)),
-      candidates_(arena.take<Candidate>(points_.count())) {}
+      candidates_(arena.take<Candidate>(points_.count() + spatial::Postings::kRun)),
+      best_{arena.take<double>(job_.most_kept())} {}
 
 template <class T>
 void PostingsSource<T>::find_terms() {
@@ -122,7 +123,8 @@ void PostingsSource<T>::start_scores(const Query& query) {
   used_ = terms_;
   skipped_ = 0;
   listed_ = 0;
-  best_.clear();
+  best_.count = 0;
+  worst_kept_ = HUGE_VAL;
 }
 
 // With no offsets, most rows tie at 0. They are never listed, and a query that needs them is swept.
@@ -162,32 +164,47 @@ int64_t PostingsSource<T>::add_postings(int64_t first, int64_t end) {
 }
 
 template <class T>
-void PostingsSource<T>::consider(const Query& query, int32_t column, float score) {
-  if (score < cut() || column < columns_.first || column >= columns_.end() || !query.meets(column))
-    return;
-  if (skipped_ != 0) {
-    const float offset = postings_->offsets.empty() ? 0 : postings_->offsets[column];
-    score = static_cast<float>(shared_sum(column)) - offset;
-    note_work(0, 4 * points_[column].size());
-    if (score < needed_) return;
+void PostingsSource<T>::prefetch(std::span<const Candidate> candidates) const {
+  for (const auto [score, column] : candidates) {
+    const int64_t start = points_.starts[column];
+    __builtin_prefetch(&postings_->summaries[column]);
+    for (const int64_t line : {0, 1})
+      __builtin_prefetch(postings_->lists.data() + start + (16 * line));
+    for (const int64_t line : {0, 1, 2})
+      __builtin_prefetch(points_.values.data() + start + (8 * line));
+    asm volatile("");  // Or GCC drops the whole call, as having no effect.
   }
-  candidates_[listed_++] = {score, column};
-  if (!job_.search.demand().seeks_nearest) return;
-  if (std::ssize(best_) == query.k) {
-    if (score <= best_.front()) return;
-    std::ranges::pop_heap(best_, std::greater());
-    best_.pop_back();
+}
+
+// Lists those of the rows from the list's end to `end` that may matter, and raises the needed
+// score.
+template <class T>
+void PostingsSource<T>::admit(const Query& query, const Candidate* end) {
+  const std::span<const Candidate> found(candidates_ + listed_, end);
+  if (skipped_ != 0) prefetch(found);
+  for (auto [score, column] : found) {
+    if (score + skipped_ < needed_ || column < columns_.first || column >= columns_.end() ||
+        !query.meets(column))
+      continue;
+    if (skipped_ != 0) {
+      const float offset = postings_->offsets.empty() ? 0 : postings_->offsets[column];
+      score = static_cast<float>(shared_sum(column)) - offset;
+      note_work(0, 4 * points_[column].size());
+      if (score < needed_) continue;
+    }
+    candidates_[listed_++] = {score, column};
+    if (job_.search.demand().seeks_nearest && -score < worst_kept_) {
+      best_.add(-score, query.k, worst_kept_);
+      needed_ = std::max(needed_, -worst_kept_ - (2 * error_));
+    }
   }
-  best_.push_back(score);
-  std::ranges::push_heap(best_, std::greater());
-  if (std::ssize(best_) == query.k) needed_ = std::max(needed_, best_.front() - (2 * error_));
 }
 
 // Each row that passes then needs its whole product, so the cut must stay at a cosine that few
 // reach.
 template <class T>
 void PostingsSource<T>::skip_common_terms() {
-  constexpr double kRareCosine = 0.4;
+  constexpr double kRareCosine = 0.6;
   const double room = needed_ - (kRareCosine * std::sqrt(query_.summary.own * postings_->most_own));
   for (; !used_.empty() && used_.back().rest <= room; used_ = used_.first(used_.size() - 1))
     skipped_ = used_.back().rest;
@@ -211,20 +228,29 @@ void PostingsSource<T>::list_candidates(const Query& query) {
     next = std::min(first + kBlockRows, round_up(columns_.end(), kRun));
     const int64_t added = add_postings(first, next);
     note_work(0, (8 * added) + ((next - first) * (1 + std::ssize(dense_terms_)) / 8));
+    ScoreScan scan{first, next, quick_sums_, dense_terms_, offsets, cut()};
+    Candidate* end = candidates_ + listed_;
     if (dense_terms_.empty() && offsets == nullptr && 24 * added < next - first) {
       for (const Term& term : used_) {
-        for (const auto [row, rounded] : std::span(entries + term.from, entries + term.at))
-          consider(query, row, std::exchange(quick_sums_[row - first], 0));
+        for (const auto [row, rounded] : std::span(entries + term.from, entries + term.at)) {
+          *end = {std::exchange(quick_sums_[row - first], 0), row};
+          end += end->score >= scan.cut ? 1 : 0;
+        }
       }
-      continue;
-    }
-    ScoreScan scan{first, next, quick_sums_, dense_terms_, offsets, cut()};
-    for (uint64_t bits = 0; (bits = score_loop_(scan)) != 0; scan.cut = cut()) {
-      for (; bits != 0; bits &= bits - 1) {
-        const int lane = std::countr_zero(bits);
-        consider(query, static_cast<int32_t>(scan.found + lane), scan.scores[lane]);
+    } else {
+      while (uint64_t bits = score_loop_(scan)) {
+        for (; bits != 0; bits &= bits - 1) {
+          const int lane = std::countr_zero(bits);
+          *end++ = {scan.scores[lane], static_cast<int32_t>(scan.found + lane)};
+        }
+        // Rows that must be read wait for the block's end, so that they arrive together.
+        if (skipped_ != 0) continue;
+        admit(query, end);
+        end = candidates_ + listed_;
+        scan.cut = cut();
       }
     }
+    admit(query, end);
   }
 }
 
@@ -246,11 +272,7 @@ bool PostingsSource<T>::prune(Query& query) {
   // Measuring a row costs as much as sweeping past a few dozen.
   const bool prunes = lists_all() && std::ssize(candidates) < 32 + (columns_.count / 8);
   if (prunes) {
-    for (const auto [score, column] : candidates) {
-      __builtin_prefetch(&postings_->summaries[column]);
-      __builtin_prefetch(&postings_->lists[points_.starts[column]]);
-      __builtin_prefetch(points_[column].values);
-    }
+    prefetch(candidates);
     for (const auto [score, column] : candidates) {
       query.offer(static_cast<T>(metric_.distance(query_, row_at(column), shared_sum(column))),
                   column);

@@ -2,6 +2,7 @@
 // any.
 #pragma once
 
+#include "backend/cpu/search/least_values.h"
 #include "backend/cpu/search/query_group.h"
 #include "backend/cpu/search/score_scan.h"
 
@@ -49,7 +50,8 @@ class PostingsSource {
   double shared_sum(int32_t column) const;
   void start_scores(const Query& query);
   int64_t add_postings(int64_t first, int64_t end);
-  void consider(const Query& query, int32_t column, float score);
+  void prefetch(std::span<const Candidate> candidates) const;
+  void admit(const Query& query, const Candidate* end);
   void skip_common_terms();
   void list_candidates(const Query& query);
   bool prune(Query& query);
@@ -80,8 +82,9 @@ class PostingsSource {
   double needed_ = 0;
   /// The most that the skipped terms add.
   double skipped_ = 0;
-  /// A heap of the k best scores so far, with the least on top.
-  std::vector<float> best_;
+  /// Of the scores' negatives, and the k-th least of those.
+  LeastValues best_;
+  double worst_kept_ = 0;
   int64_t listed_ = 0;
 };
 

@@ -10,16 +10,20 @@ class Scoring {
 
   static HWY_FLATTEN uint64_t run(ScoreScan& scan) {
     const auto cut = hn::Set(D{}, scan.cut);
+    const auto terms = scan.terms;
+    const float* const offsets = scan.offsets;
+    float* sums = scan.sums + (scan.next - scan.first);
     for (int64_t row = scan.next, end = scan.end; row < end; row += kVectors * kLanes) {
       hn::Vec<D> scores[kVectors];
-      float* const sums = scan.sums + (row - scan.first);
       LANEFOLD_UNROLL for (int64_t i = 0; i < kVectors; ++i) {
         scores[i] = hn::LoadU(D{}, sums + (i * kLanes));
         hn::StoreU(hn::Zero(D{}), D{}, sums + (i * kLanes));
-        if (scan.offsets != nullptr)
-          scores[i] = hn::Sub(scores[i], hn::LoadU(D{}, scan.offsets + row + (i * kLanes)));
+        if (offsets != nullptr)
+          scores[i] = hn::Sub(scores[i], hn::LoadU(D{}, offsets + row + (i * kLanes)));
       }
-      for (const auto [levels, weight] : scan.terms) {
+      sums += kVectors * kLanes;
+      for (const auto [levels, weight] : terms) {
+        __builtin_prefetch(levels + row + (8 * kCacheLine));
         LANEFOLD_UNROLL for (int64_t i = 0; i < kVectors; ++i) {
           const auto level = hn::PromoteTo(hn::RebindToSigned<D>{},
                                            hn::LoadU(Levels{}, levels + row + (i * kLanes)));

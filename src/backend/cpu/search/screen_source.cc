@@ -166,27 +166,9 @@ void ScreenSource<T>::consider(State& state, int64_t column, Bounds bounds) {
     state.spent += high < state.reach ? 0 : job_.prices.exact;
     return;
   }
-  if (high < state.reach && query.k > 0) lower_reach(state, high);
+  if (high < state.reach && query.k > 0) state.highs.add(high, query.k, state.reach);
   state.pool[state.pool_count++] = {low, column};
   if (state.pool_count == query.capacity) settle(state, false);
-}
-
-template <class T>
-void ScreenSource<T>::lower_reach(State& state, double high) const {
-  constexpr int64_t kShort = 32;
-  const int64_t k = state.query->k;
-  double* const highs = state.highs;
-  if (k <= kShort) {
-    // A list in falling order is a heap too, and takes no branch to keep.
-    if (state.high_count == 0) std::fill_n(highs, state.high_count = k, state.reach);
-    for (int64_t i = 0; i + 1 < k; ++i) highs[i] = std::min(highs[i], std::max(highs[i + 1], high));
-    highs[k - 1] = std::min(highs[k - 1], high);
-  } else {
-    if (state.high_count == k) std::pop_heap(highs, highs + state.high_count--);
-    highs[state.high_count++] = high;
-    std::push_heap(highs, highs + state.high_count);
-  }
-  if (state.high_count == k) state.reach = highs[0];
 }
 
 // Candidates wait for the exact kernel, since `reach` will fall below most of them.
@@ -197,9 +179,8 @@ void ScreenSource<T>::settle(State& state, bool is_last) {
       std::remove_if(state.pool, state.pool + state.pool_count, is_passed) - state.pool;
   if (!is_last && 4 * state.pool_count < 3 * state.query->capacity) return;
   state.spent += real_of(state.pool_count) * job_.prices.exact;
-  const bool takes_bounds = job_.search.demand().bounds_the_rest && state.high_count > 0;
-  const double nearest =
-      takes_bounds ? std::ranges::min(std::span(state.highs, state.high_count)) : HUGE_VAL;
+  const bool takes_bounds = job_.search.demand().bounds_the_rest && state.highs.count > 0;
+  const double nearest = takes_bounds ? state.highs.least() : HUGE_VAL;
   for (; state.pool_count > 0; --state.pool_count) {
     const auto [low, column] = state.pool[state.pool_count - 1];
     // The margin keeps it behind the nearest after it is rounded.
@@ -240,6 +221,16 @@ void ScreenSource<T>::fetch_marked(Range columns, const State& state) const {
   });
 }
 
+template <class T>
+void ScreenSource<T>::unmark_hidden(Range columns, State& state) const {
+  if (!state.query->is_masked()) return;
+  for_each_mark(state.marks, columns.count, [&](int64_t place) {
+    const uint64_t is_hidden =
+        state.query->meets(cloud_->columns.first + columns.first + place) ? 0 : 1;
+    state.marks[place / 64] &= ~(is_hidden << (place % 64));
+  });
+}
+
 // The test is only as good as `reach`, so the points that look nearest are compared first. A poor
 // guess costs only time.
 template <class T>
@@ -250,6 +241,7 @@ void ScreenSource<T>::mark_nearest(Range columns, std::span<State> strip, const 
       if (!state.query->meets(cloud_->columns.first + columns.first + i)) estimates[i] = INFINITY;
     }
     if (wanted > 0) state.marks = rows_.loops.mark_least(estimates, args.panel_count, wanted);
+    unmark_hidden(columns, state);
     estimates += args.panel_count * kPoints;
   }
 }
@@ -261,13 +253,7 @@ void ScreenSource<T>::mark_passing(Range columns, std::span<State> strip, const 
     Marks passing{};
     std::memcpy(passing.data(), std::exchange(masks, masks + args.panel_count), sizeof passing);
     for (size_t i = 0; i < passing.size(); ++i) state.marks[i] = passing[i] & ~state.marks[i];
-    if (state.query->is_masked()) {
-      for_each_mark(state.marks, columns.count, [&](int64_t place) {
-        const uint64_t is_masked =
-            state.query->meets(cloud_->columns.first + columns.first + place) ? 0 : 1;
-        state.marks[place / 64] &= ~(is_masked << (place % 64));
-      });
-    }
+    unmark_hidden(columns, state);
   }
 }
 
@@ -367,11 +353,16 @@ template <class T>
 void ScreenSource<T>::screen(const Codes& codes, Range columns, std::span<State> states,
                              int64_t done) {
   bool is_marked = mark_shown(columns, states);
-  if (!is_marked && codes.coarse && std::ssize(states) <= kRows && done >= coarse_from_) {
+  // A mask may have hidden all that the first blocks held.
+  const bool is_first = done == 0 || std::ranges::any_of(states, [](const State& state) {
+                          return state.reach == HUGE_VAL && state.query->is_masked();
+                        });
+  if (!is_marked && !is_first && codes.coarse && std::ssize(states) <= kRows &&
+      done >= coarse_from_) {
     is_marked = mark(rows_.loops.screen_coarsely, *codes.coarse, columns, states) <= 2 * kFewPairs;
     if (!is_marked) coarse_from_ = done + 1 + (done / 2);
   }
-  if (!is_marked) mark(rows_.loops.screen, codes.fine, columns, states, done == 0);
+  if (!is_marked) mark(rows_.loops.screen, codes.fine, columns, states, is_first);
   compare_marked(columns, states);
 }
 
@@ -405,13 +396,13 @@ void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns)
         is_inner_
             ? std::sqrt(std::inner_product(centre, centre + rows_.dimensions, centre, 0x1p-900))
             : 0;
-    coarse_from_ = 1;
+    coarse_from_ = 0;
     for (int64_t i = 0; i < 4 * block_.runs; ++i)
       byte_centre_[i] = static_cast<int8_t>(i < rows_.dimensions ? static_cast<int>(centre[i]) : 0);
   }
   std::span<State> states(states_, queries.size());
   for (int64_t i = 0, used = 0; i < std::ssize(states); ++i) {
-    states[i] = {.query = &queries[i], .highs = highs_ + used, .pool = pools_ + used};
+    states[i] = {.query = &queries[i], .highs = {highs_ + used}, .pool = pools_ + used};
     used += queries[i].capacity;
     open(states[i], i, codes ? &*codes : nullptr);
     if (codes) states[i].test = test_of(states[i]);

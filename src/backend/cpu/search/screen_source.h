@@ -2,6 +2,7 @@
 // type discard nearly all the rest, and the exact kernel takes what is left.
 #pragma once
 
+#include "backend/cpu/search/least_values.h"
 #include "backend/cpu/search/query_group.h"
 #include "backend/cpu/search/screen_rows.h"
 
@@ -43,10 +44,9 @@ class ScreenSource {
     ScreenRow test = {};
     /// The points of the current block that are to be compared.
     Marks marks = {};
-    /// A heap of the k least upper bounds.
-    double* highs;
+    /// Of the upper bounds.
+    LeastValues highs;
     Candidate* pool;
-    int64_t high_count = 0;
     int64_t pool_count = 0;
     /// The cycles spent on the pairs that the codes let through.
     double spent = 0;
@@ -58,10 +58,10 @@ class ScreenSource {
   Bounds bounds_of(const State& state, Sums sums) const;
   void compare(State& state, int64_t first, std::span<uint8_t> places);
   void consider(State& state, int64_t column, Bounds bounds);
-  void lower_reach(State& state, double high) const;
   void settle(State& state, bool is_last);
   void compare_marked(Range columns, std::span<State> states);
   void fetch_marked(Range columns, const State& state) const;
+  void unmark_hidden(Range columns, State& state) const;
   void mark_nearest(Range columns, std::span<State> strip, const ScreenArgs& args);
   void mark_passing(Range columns, std::span<State> strip, const ScreenArgs& args);
   ScreenArgs read_block(const Panels& panels, Range columns, std::span<const State> states);
