@@ -52,7 +52,9 @@ target_include_directories(lanefold_internal SYSTEM INTERFACE ${LANEFOLD_XBYAK_D
 target_compile_options(lanefold_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-math-errno>"
   # GCC takes the files of a unity group for headers.
-  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>
+  # GCC otherwise spends an eighth of its time collecting garbage, to save a quarter of its memory.
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=800000>)
 set(lanefold_targets baseline avx2 avx512)
 list(FIND lanefold_targets "${LANEFOLD_WIDEST_TARGET}" widest)
 if(widest EQUAL -1)

@@ -103,7 +103,7 @@ endif()
 add_executable(lanefold_ulp_sweep EXCLUDE_FROM_ALL formula_support.cc support.cc ulp.cc ulp_sweep.cc)
 target_link_libraries(lanefold_ulp_sweep PRIVATE ${lanefold_parts} lanefold_test_operators GTest::gtest)
 
-set(compiler ${CMAKE_CXX_COMPILER} -std=c++20 -Wno-psabi -I${PROJECT_SOURCE_DIR}/include
+set(compiler ${CMAKE_CXX_COMPILER} -std=c++20 -Wno-psabi -DLANEFOLD_WIDEST_TARGET=0 -I${PROJECT_SOURCE_DIR}/include
   -I${LANEFOLD_HIGHWAY_DIR})
 foreach(mistake capture incomplete_metric unsupported_dtype wrong_arity)
   add_test(NAME refuses_${mistake} COMMAND ${CMAKE_COMMAND} "-DCOMPILER=${compiler}"

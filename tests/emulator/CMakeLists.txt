@@ -1,6 +1,10 @@
 # What makes the host compiler take a file as nvcc would.
 set(device_pass -DLANEFOLD_DEVICE_PASS -fno-strict-aliasing -fsanitize=address,alignment
   -fno-sanitize-recover=all -fno-sanitize-address-use-after-scope)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # That check is off at run time, since it cannot follow fibers, and its code is slow to compile.
+  list(APPEND device_pass --param=asan-use-after-return=0)
+endif()
 add_library(lanefold_emulated_pass INTERFACE)
 target_link_libraries(lanefold_emulated_pass INTERFACE lanefold_internal)
 target_compile_options(lanefold_emulated_pass INTERFACE ${device_pass} -O1)

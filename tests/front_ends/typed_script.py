@@ -1,4 +1,4 @@
-"""A user's script, which test_package.py gives to mypy."""
+"""A user's script, which `./dev lint` gives to mypy. Each result has the kind of array that came in."""
 
 from typing import Any, assert_type
 

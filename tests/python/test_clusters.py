@@ -111,6 +111,7 @@ def test_dense_clusters_are_those_of_a_plain_search(name, kind):
         np.testing.assert_array_equal(found, wanted, f"{method} {x.shape} {x.dtype} {samples}")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("features", [2, 8, 40])
 @pytest.mark.parametrize("samples", [1, 6])
 def test_far_clusters_of_unlike_densities(rng, features, samples):
@@ -154,12 +155,13 @@ def test_weights_that_add_up_to_min_samples():
 
 def plain_step(x, centres, weights):
     """The means in extended precision, where no cluster is empty."""
-    members = lf.knn(x, centres, 1).indices == np.arange(len(centres))
-    shares = members * weights[:, None].astype(np.longdouble)
+    labels, sums = lf.knn(x, centres, 1).indices[:, 0], np.zeros(centres.shape, np.longdouble)
+    np.add.at(sums, labels, weights[:, None] * x.astype(np.longdouble))
     with np.errstate(invalid="ignore"):
-        return shares.T @ x.astype(np.longdouble) / shares.sum(0)[:, None]
+        return sums / np.bincount(labels, weights, len(centres))[:, None]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
 @pytest.mark.parametrize("kind", ["normal", "clusters", "lattice", "far", "line", "tiny"])
 @pytest.mark.parametrize(("features", "count"), [(2, 7), (3, 90), (20, 70), (40, 140)])

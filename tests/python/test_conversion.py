@@ -36,6 +36,7 @@ def every_pairwise_result(g, x1, x2, bias, p):
     ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("first", "second", "common"), MIXTURES, ids=str)
 @pytest.mark.parametrize("features", [3, 140])
 def test_pairwise_calls_give_the_bits_of_converted_inputs(

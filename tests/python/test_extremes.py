@@ -61,6 +61,7 @@ def test_softmin_with_costs_a_range_apart(target, dtype):
     np.testing.assert_allclose(of_bias, -1 / (1 + np.exp([-2, 2])), oracle.base_bound(dtype))
 
 
+@pytest.mark.sampled
 @compute_dtypes
 @pytest.mark.parametrize("common", [1e8, -1e8, 1e30, 2**24 + 2])
 @pytest.mark.parametrize("shape", [(1, 2), (800, 1500)], ids=["one slab", "several"])

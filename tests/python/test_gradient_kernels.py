@@ -79,6 +79,7 @@ def test_one_pass_for_both_inputs_has_the_bits_of_two(rng, target, metric):
     assert_same_outputs(lf.cdist_backward(g, x1, x2, metric=metric), both)
 
 
+@pytest.mark.sampled
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("data", ["normal", "lattice", "special"])

@@ -64,6 +64,7 @@ def drawn(name, kind):
     return rng, pool, make(rng, features), rng.choice(methods(others))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", ["normal", "lattice", "duplicates", "specials"])
 @pytest.mark.parametrize("name", METRICS)
 def test_any_history(tmp_path, name, kind):

@@ -119,6 +119,7 @@ def test_pdist_and_knn_have_the_bits_of_cdist(rng, target, name):
     assert_same_bits(distances, np.take_along_axis(matrix, indices, -1))
 
 
+@pytest.mark.sampled
 @pytest.mark.cpu_only
 @new_metrics
 def test_no_layout_thread_count_or_evaluator_changes_a_bit(rng, target, name):

@@ -36,6 +36,7 @@ def check_reduced(got, terms, reduce, dtype, columns=None):
         assert (got[1] == np.where(np.isnan(terms).all(-1), -1, want)).all()
 
 
+@pytest.mark.sampled
 @every_reducer
 @unrolled_and_staged
 @compute_dtypes
@@ -51,6 +52,7 @@ def test_only_near_pairs_count(rng, reduce, ballast, dtype, exclude_self):
     check_reduced(got, terms, reduce, dtype)
 
 
+@pytest.mark.sampled
 @every_dtype
 @pytest.mark.parametrize("features", [1, 3, 20])
 @pytest.mark.parametrize("end", [-1, 0, 1])
@@ -124,6 +126,7 @@ def skewed(rng, features):
     return shear @ (2 * np.eye(features) + rng.uniform(-0.4, 0.4, (features, features)))
 
 
+@pytest.mark.sampled
 @every_reducer
 @compute_dtypes
 @pytest.mark.parametrize("periodic", [[True], [True] * 2, [True] * 3, [True, False, True]])

@@ -126,6 +126,7 @@ def test_each_cloud_has_its_own_cell(rng, half):
         assert_pairs(x[first:end], cells[cloud], periodic[cloud], 1.4, half, found)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", [name for name in METRICS if name != "squares"])
 def test_without_a_cell_they_are_the_pairs_of_cdist(rng, name, target):
     make, others = METRICS[name]

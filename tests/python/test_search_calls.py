@@ -290,6 +290,7 @@ def test_a_screen_that_gives_way_changes_no_result(rng, metric, threads):
         assert_lists(found, rows, 5)
 
 
+@pytest.mark.sampled
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dtype", DTYPES[2:], ids=str)
 @pytest.mark.parametrize(

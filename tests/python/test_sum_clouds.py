@@ -96,6 +96,7 @@ def test_kernel_matmul(rng, features, is_packed, dtype):
         expected_kernel_matmul(*own, "matern32", scale).check(got[rows], "a cloud")
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("p", [1, 2, 3])
 @pytest.mark.parametrize("has_bias", [False, True])
 @padded_and_packed

@@ -108,6 +108,7 @@ def test_compiled_rows_and_functions_of_numbers():
         close(compiled(x, s), call(x, s))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("convert", [torch.clone, torch.Tensor.numpy])
 @pytest.mark.parametrize("columns", [2, 3])
 def test_a_compiled_product_with_a_matrix_keeps_its_order(columns, convert):
