@@ -11,17 +11,18 @@ from lanefold._core.arrays.library import Library
 
 # Transposing a square this wide stays in the caches.
 _BLOCK = 128
-_BELOW = np.tri(_BLOCK, k=-1, dtype=bool)
+_ABOVE = ~np.tri(_BLOCK, dtype=bool)
 
 
-def _bands(matrix: Any, condensed: Any) -> Iterator[tuple[Any, Any, Any]]:
-    """Some rows from the diagonal on, where they are beyond it, and those pairs in `condensed`."""
-    places, end = np.arange(len(matrix), dtype=np.int32), 0
-    for row in range(0, len(matrix), _BLOCK):
-        band = matrix[row : row + _BLOCK, row:]
-        height, width = band.shape
-        start, end = end, end + height * width - height * (height + 1) // 2
-        yield band, places[:height, None] < places[:width], condensed[start:end]
+def _runs(matrix: Any, condensed: Any) -> Iterator[tuple[Any, Any, Any]]:
+    """Parts of the matrix, their places above the diagonal, and those pairs in `condensed`."""
+    points, end = len(matrix), 0
+    # Slices copy long rows quickly, and one mask takes all the short ones.
+    corner = max(points - _BLOCK, 0)
+    for row in range(corner):
+        start, end = end, end + points - row - 1
+        yield matrix, (row, slice(row + 1, None)), condensed[start:end]
+    yield matrix[corner:, corner:], _ABOVE[: points - corner, : points - corner], condensed[end:]
 
 
 def _mirrored_blocks(matrix: Any) -> Iterator[tuple[Any, Any, bool]]:
@@ -39,10 +40,12 @@ def _to_matrix(condensed: Any) -> Any:
             f"squareform: a vector needs n * (n - 1) / 2 entries for some n, got {len(condensed)}"
         )
     matrix = np.zeros((points, points), condensed.dtype)
-    for band, is_beyond, pairs in _bands(matrix, condensed):
-        band[is_beyond] = pairs
+    for part, places, pairs in _runs(matrix, condensed):
+        part[places] = pairs
     for block, mirror, is_diagonal in _mirrored_blocks(matrix):
-        np.copyto(block, mirror, where=_BELOW[: len(block), : len(block)] if is_diagonal else True)
+        np.copyto(
+            block, mirror, where=_ABOVE.T[: len(block), : len(block)] if is_diagonal else True
+        )
     return matrix
 
 
@@ -54,8 +57,8 @@ def _to_vector(matrix: Any, checks: bool) -> Any:
     if checks and matrix.diagonal().any():
         raise ValueError("squareform: the diagonal must be zero, unless checks is False")
     condensed = np.empty(len(matrix) * (len(matrix) - 1) // 2, matrix.dtype)
-    for band, is_beyond, pairs in _bands(matrix, condensed):
-        pairs[...] = band[is_beyond]
+    for part, places, pairs in _runs(matrix, condensed):
+        pairs[...] = part[places]
     return condensed
 
 
