@@ -80,8 +80,8 @@ class Consumer {
     bool bounds_the_rest = false;
     /// It cannot go with `only_counts`.
     const ColumnMask* mask = nullptr;
-    /// Whether other searches add to the rows' results.
-    bool is_one_part = false;
+    /// Whether the search is all of a `knn`, so that slabs may take the consumer's place.
+    bool is_whole_knn = false;
     /// For sparse rows: their source writes every distance to the first result, and offers none.
     bool fills_matrix = false;
   };

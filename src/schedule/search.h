@@ -120,8 +120,7 @@ struct Search {
   int64_t pairs() const { return saturating_mul(clouds.positions(), clouds.columns); }
   /// Whether each row takes exactly k of all the columns.
   bool is_plain() const {
-    return demand().seeks_nearest && !demand().is_one_part && !limit && !has(kLengths1) &&
-           !has(kLengths2) && !has(kOffsets1);
+    return demand().is_whole_knn && !limit && !has(kLengths1) && !has(kLengths2) && !has(kOffsets1);
   }
 
   CloudTables tables() const;

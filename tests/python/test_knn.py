@@ -4,6 +4,7 @@ import numpy as np
 import oracle
 import pytest
 from records import RECORDS
+from search_support import KINDS, assert_lists, draw_points, sorted_rows
 from support import (
     assert_same_outputs,
     both_roots,
@@ -255,3 +256,18 @@ def test_backward_over_several_slabs(rng):
     rows = lf.explain(lf.knn_backward, *arguments(10**6, phantom), index).tiles["slab_rows"]
     g, x1, x2 = arguments(rows + 77, lambda shape: points(rng, shape)[0])
     check_backward(g, x1, x2, rng.integers(50, size=g.shape), p=1)
+
+
+@pytest.mark.cpu_only
+@compute_dtypes
+@pytest.mark.parametrize("kind", KINDS)
+def test_many_rows_against_few_points(rng, kind, dtype):
+    """Those rows are sorted side by side, with a kernel for each of a few lengths of list."""
+    for count, k, metric in (1, 1, 2), (3, 3, 1), (70, 1, "inner"), (70, 7, 2), (130, 16, "cosine"):
+        x = draw_points(rng, kind, 150, 5, dtype)
+        for name in each_target():
+            found = lf.knn(x, x[:count], k, metric, method="brute")
+            assert_lists(found, sorted_rows(x, x[:count], p=metric), k, name)
+            found = lf.knn(np.stack([x, x]), x, k, metric, exclude_self=True, method="brute")
+            own = sorted_rows(x, x, exclude_self=True, p=metric)
+            assert_lists([y[1] for y in found], own, k, name)

@@ -46,7 +46,8 @@ void check_nearest(const Call& call) {
 }
 
 Planned plan_nearest(const Call& call) {
-  const Consumer::Demand demand{.k = call.attribute<int64_t>("k"), .seeks_nearest = true};
+  const Consumer::Demand demand{
+      .k = call.attribute<int64_t>("k"), .seeks_nearest = true, .is_whole_knn = true};
   return plan_search(call, std::make_shared<SortedLists>(call, demand), max_distance_of(call));
 }
 

@@ -30,8 +30,7 @@ Consumer::Demand demand_of(const SegmentColumns& columns, const Consumer::Demand
           .seeks_nearest = whole.seeks_nearest,
           .only_counts = whole.only_counts && !hides,
           .own_columns = columns.selves.empty() ? nullptr : columns.selves.data(),
-          .mask = hides ? &columns.mask : nullptr,
-          .is_one_part = true};
+          .mask = hides ? &columns.mask : nullptr};
 }
 
 class SegmentConsumer : public Consumer {

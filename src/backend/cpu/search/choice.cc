@@ -2,6 +2,7 @@
 
 #include "backend/cpu/pairwise/tiling.h"
 #include "backend/cpu/search/loops.h"
+#include "backend/cpu/search/short_rows.h"
 #include "core/message.h"
 #include "core/platform/platform.h"
 
@@ -14,6 +15,11 @@ double usual_cloud(const Search& search) {
   const double clouds = real_of(std::max<int64_t>(search.clouds.packed, 1));
   return std::max(
       real_of(search.clouds.columns) / (search.features() <= 8 ? std::sqrt(clouds) : clouds), 1.0);
+}
+
+bool has_short_rows(const Search& search) {
+  return search.is_plain() &&
+         are_short_rows(search.clouds.positions(), search.clouds.columns, search.demand().k);
 }
 
 // Estimates in cycles, fitted to timings. They only choose a source, so rough ones are enough.
@@ -64,6 +70,10 @@ class Costs {
       return (cloud_ * (0.7 + (features_ * per_feature))) +
              (std::min(cloud_, 4 + (2 * entering)) * (comparing + 60)) + (3 * features_) +
              (k_ > 32 ? (40 * entering * std::log2(k_)) + (k_ * prices().exact) : 0) + finishing;
+    }
+    if (has_short_rows(search_)) {
+      const double lanes = lanes_of(compute_dtype(search_.dtype), machine_.target);
+      return 10 + (6 * k_) + (cloud_ * (prices().tiled + ((4 + (2 * k_)) / lanes)));
     }
     return 300 + prices().brute_force(cloud_, k_);
   }
@@ -158,6 +168,11 @@ bool tree_fits_call(const Search& search, const Machine& machine) {
 }
 
 }  // namespace
+
+// A formula prepares its points again for each block, which the large slabs repay best.
+bool takes_slabs(const Search& search) {
+  return search.is_plain() && (!search.metric.is_one_fold() || has_short_rows(search));
+}
 
 void require_method(const Search& search) {
   if (const std::string objection = objection_to(search.method, search); !objection.empty()) {

@@ -20,6 +20,9 @@ Choice choose(const Search& search, const Machine& machine, bool is_kept);
 /// A source with no rival.
 Choice only(SourceKind source, const Search& search, const Machine& machine, bool is_built = false);
 
+/// Whether brute force goes through slabs of distances, and not through the driver.
+bool takes_slabs(const Search& search);
+
 /// Throws that error for a search that asks for a tree or a screen.
 void require_method(const Search& search);
 

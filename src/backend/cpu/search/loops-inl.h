@@ -33,6 +33,7 @@ HWY_INLINE uint32_t bits_of([[maybe_unused]] D d, hn::Mask<D> mask) {
 #include "backend/cpu/search/rank_loop-inl.h"
 #include "backend/cpu/search/score_loop-inl.h"
 #include "backend/cpu/search/screen_loops-inl.h"
+#include "backend/cpu/search/short_row_loop-inl.h"
 #include "backend/cpu/search/tree_loops-inl.h"
 // Buckets take the steps of their norms from the tree.
 #include "backend/cpu/sampling/bucket_loops-inl.h"

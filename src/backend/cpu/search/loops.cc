@@ -6,6 +6,7 @@
 
 #include "backend/cpu/sampling/buckets.h"
 #include "backend/cpu/search/score_scan.h"
+#include "backend/cpu/search/short_rows.h"
 #include "core/arithmetic.h"
 #include "core/platform/platform.h"
 #include "core/threads/run_context.h"
@@ -55,6 +56,11 @@ RankLoop<U> rank_loop(CpuTarget target) {
   return LANEFOLD_KERNEL_FOR(target, Ranking<U>);
 }
 
+template <class T>
+ShortRowLoop<T> short_row_loop(CpuTarget target) {
+  return LANEFOLD_KERNEL_FOR(target, ShortRowSelection<T>);
+}
+
 ScoreLoop score_loop(CpuTarget target) { return LANEFOLD_KERNEL_FOR(target, Scoring); }
 
 BitLoop bit_loop(bool is_share_of_union, CpuTarget target) {
@@ -74,6 +80,8 @@ template TreeLoops<float> tree_loops(const Embedding&, CpuTarget);
 template TreeLoops<double> tree_loops(const Embedding&, CpuTarget);
 template BucketLoops<float> bucket_loops(Norm, int64_t, CpuTarget);
 template BucketLoops<double> bucket_loops(Norm, int64_t, CpuTarget);
+template ShortRowLoop<float> short_row_loop(CpuTarget);
+template ShortRowLoop<double> short_row_loop(CpuTarget);
 template RankLoop<float> rank_loop(CpuTarget);
 template RankLoop<double> rank_loop(CpuTarget);
 template ScreenLoops<float> screen_loops(CpuTarget);

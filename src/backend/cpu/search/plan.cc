@@ -122,8 +122,7 @@ Planned plan_job(SearchJob job) {
 }
 
 Planned plan_brute_force(const Search& search, const SearchSteps& steps, const Machine& machine) {
-  // A formula prepares its points again for each block, which the large slabs repay best.
-  if (search.is_plain() && !search.metric.is_one_fold()) return steps.on_slabs();
+  if (takes_slabs(search)) return steps.on_slabs();
   return plan_job(job_for(search, steps, only(SourceKind::kAll, search, machine), machine));
 }
 
