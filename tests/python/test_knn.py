@@ -270,4 +270,4 @@ def test_many_rows_against_few_points(rng, kind, dtype):
             assert_lists(found, sorted_rows(x, x[:count], p=metric), k, name)
             found = lf.knn(np.stack([x, x]), x, k, metric, exclude_self=True, method="brute")
             own = sorted_rows(x, x, exclude_self=True, p=metric)
-            assert_lists([y[1] for y in found], own, k, name)
+            assert_lists(lf.Neighbours(*(y[1] for y in found)), own, k, name)
