@@ -17,6 +17,8 @@ from lanefold._derivatives.softmin import SoftMin
 from lanefold._formulas.trace import text_of
 
 _HYPOT = text_of(lambda x1, x2: np.hypot(x1, x2))
+_MAGNITUDE = text_of(lambda x: abs(x))
+_IF_WEIGHTED = text_of(lambda x, weight: np.where(weight != 0, x, 0))
 
 
 class _Linear(BuiltIn):
@@ -45,14 +47,21 @@ class _Cross(BuiltIn):
         return summed([{0: self._cross(a["x1"], b["x2"])} for a, b in ways if not more])
 
     def pull(self, at: Point, grads: Parts, needs: Collection[str]) -> Parts:
-        (given, *more), grad, functions = at.directions or (at.inputs,), grads[0], self.xp.np
-        # A vector whose incoming gradient is 0 adds 0, even if it holds NaN or infinity.
-        is_weighted, found = (grad != 0).any(self.attributes["axis"], keepdims=True), {}
+        (given, *more), grad, found = at.directions or (at.inputs,), grads[0], {}
         for name, other in ("x1", "x2"), ("x2", "x1"):
             if name in needs and other in given and not more:
-                x = functions.where(is_weighted | functions.isfinite(given[other]), given[other], 0)
-                found[name] = self._cross(*(x.conj(), grad) if name == "x1" else (grad, x.conj()))
+                x = given[other].conj()
+                pair = (x, grad) if name == "x1" else (grad, x)
+                found[name] = self._where_weighted(self._cross(*pair), grad)
         return found
+
+    def _where_weighted(self, x: Any, grad: Any) -> Any:
+        """A vector whose incoming gradient is 0 adds 0, even if it holds NaN or infinity."""
+        axis = self.attributes["axis"]
+        if self.xp.is_complex(grad):  # Formulas are quicker, but take only real numbers.
+            return self.xp.np.where((grad != 0).any(axis, keepdims=True), x, 0)
+        (weight,) = Terms(self.xp, _MAGNITUDE, reducer="sum", axes=(axis,)).results({0: grad})
+        return Terms(self.xp, _IF_WEIGHTED).results({0: x, 1: weight})[0]
 
     def _cross(self, x1: Any, x2: Any) -> Any:
         return self.results({"x1": x1, "x2": x2})[0]
