@@ -64,3 +64,19 @@ CALLS: dict[str, Call] = {
     **{f"kernel_matmul {name}": partial(_product, name) for name in ("auto", "brute")},
     "pair_reduce": lambda x1, x2, pairs: lf.pair_reduce(_capped, x1, x2, "logsumexp"),
 }
+
+# Operators on one set of points, each reduced to a number. They are swept on x2.
+OF_ONE_SET: dict[str, Callable[[Array], Any]] = {
+    "pairs": lambda x: lf.pairs(x, 0.2 * _reach(x), "d")[0].sum(dtype=np.float64),
+    "farthest_points": lambda x: lf.farthest_points(x, min(32, len(x))).distances[1:].sum(),
+    "spanning_tree": lambda x: lf.spanning_tree(x).distances.sum(),
+    "dbscan": lambda x: lf.dbscan(x, 0.2 * _reach(x), 2).is_core.sum(),
+    "kmeans": lambda x: lf.kmeans(x, x[:8], iterations=1).inertia,
+}
+
+
+def _for_each_row(number_of: Callable[[Array], Any], x1: Array, x2: Array, pairs: Array) -> Any:
+    return np.full(len(x1), number_of(x2), np.float64)
+
+
+CALLS |= {name: partial(_for_each_row, call) for name, call in OF_ONE_SET.items()}

@@ -5,7 +5,7 @@ from itertools import product
 from math import inf
 
 from ..cases.cdist import Cdist
-from .calls import CALLS
+from .calls import CALLS, OF_ONE_SET
 
 LARGEST = 4096
 # Tiles and vectors end at powers of two, so each is flanked by its odd neighbours.
@@ -69,7 +69,12 @@ class Curve:
 
 
 CURVES = [Curve(*choice) for choice in product(NORMS, (False, True), DTYPE_NAMES, AXES)]
-CURVES += [Curve(2, False, "float32", axis, call) for call in CALLS for axis in AXES]
+CURVES += [
+    Curve(2, False, "float32", axis, call)
+    for call in CALLS
+    for axis in AXES
+    if axis.swept != "P" or call not in OF_ONE_SET
+]
 
 
 @dataclass
