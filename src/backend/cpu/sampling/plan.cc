@@ -14,8 +14,10 @@ SamplingJob::Way way_for(const Sampling& sampling) {
   if (!search.embedding || search.features() == 0) return kLazy;
   if (search.method == SearchMethod::kTree) return kTree;
   const Embedding& embedding = *search.embedding;
-  const bool scans = embedding.kernel != Embedding::Kernel::kOther && !embedding.place &&
-                     embedding.dimensions <= 16;
+  // A scan reads the whole cloud for each sample, so long rows must fit a core's cache.
+  const bool is_light =
+      embedding.dimensions <= 32 || sampling.clouds.points <= (1 << 19) / embedding.dimensions;
+  const bool scans = embedding.kernel != Embedding::Kernel::kOther && !embedding.place && is_light;
   // Building a tree costs about as much as scanning the cloud for this many samples.
   const int64_t repaying_samples = scans ? 48 : 8;
   const bool repays = sampling.clouds.k >= repaying_samples && sampling.clouds.points > 256 &&

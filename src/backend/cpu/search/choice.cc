@@ -73,9 +73,13 @@ class Costs {
     }
     if (has_short_rows(search_)) {
       const double lanes = lanes_of(compute_dtype(search_.dtype), machine_.target);
-      return 10 + (6 * k_) + (cloud_ * (prices().tiled + ((4 + (2 * k_)) / lanes)));
+      const double inserted =
+          std::min(cloud_, lanes * k_ * (1 + std::log(1 + (cloud_ / lanes / k_))));
+      const bool spills = k_ > (machine_.target == CpuTarget::kAvx512 ? 16 : 8);
+      return 10 + (6 * k_) + (cloud_ * (prices().tiled + (5 / lanes))) +
+             (inserted * (spills ? 4 : 2) * k_ / lanes);
     }
-    return 300 + prices().brute_force(cloud_, k_);
+    return 300 + prices().brute_force(cloud_, search_.demand().seeks_nearest ? k_ : 1);
   }
 
   Prices prices() const {

@@ -14,16 +14,26 @@ class ShortRowSelection {
   // Each rank takes the one before it or the new distance, if that comes first. So ties keep the
   // order of their columns, and NaN enters nowhere.
   template <int64_t kRanks>
-  static HWY_NOINLINE void insert(const T* panel, Range columns, T* distances, T* indices) {
+  static HWY_NOINLINE void insert(const T* panel, Range columns, int64_t k, T* distances,
+                                  T* indices) {
+    // Late in a row few columns enter any list, and those are first picked out with no branch.
+    std::array<uint8_t, kPiece> entering;  // NOLINT(*-member-init)
+    int64_t count = kRanks == 1 ? columns.count : 0;
+    const V last = hn::LoadU(D{}, distances + ((k - 1) * kRows));
+    for (int64_t column = 0; kRanks > 1 && column < columns.count; ++column) {
+      entering[count] = static_cast<uint8_t>(column);
+      count += hn::AllFalse(D{}, hn::Lt(hn::LoadU(D{}, panel + (column * kWidth)), last)) ? 0 : 1;
+    }
     V least[kRanks];
     V places[kRanks];
     LANEFOLD_UNROLL for (int64_t i = 0; i < kRanks; ++i) {
       least[i] = hn::LoadU(D{}, distances + (i * kRows));
       places[i] = hn::LoadU(D{}, indices + (i * kRows));
     }
-    V place = hn::Set(D{}, static_cast<T>(columns.first));
-    for (int64_t column = 0; column < columns.count; ++column) {
+    for (int64_t turn = 0; turn < count; ++turn) {
+      const int64_t column = kRanks == 1 ? turn : entering[turn];
       const V next = hn::LoadU(D{}, panel + (column * kWidth));
+      const V place = hn::Set(D{}, static_cast<T>(columns.first + column));
       LANEFOLD_UNROLL for (int64_t i = kRanks - 1; i >= 0; --i) {
         const auto enters = hn::Lt(next, least[i]);
         if (i + 1 < kRanks) {
@@ -33,7 +43,6 @@ class ShortRowSelection {
         least[i] = hn::IfThenElse(enters, next, least[i]);
         places[i] = hn::IfThenElse(enters, place, places[i]);
       }
-      place = hn::Add(place, hn::Set(D{}, 1));
     }
     LANEFOLD_UNROLL for (int64_t i = 0; i < kRanks; ++i) {
       hn::StoreU(least[i], D{}, distances + (i * kRows));
@@ -43,7 +52,12 @@ class ShortRowSelection {
 
   static HWY_FLATTEN void run(ShortRows<T>& group) {
     const int64_t k = group.k;
-    const int64_t ranks = k == 1 ? 1 : k <= 4 ? 4 : k <= 8 ? 8 : kMostShortList;
+    constexpr std::array<int64_t, 7> kRanks = {1, 4, 8, 12, 16, 20, kMostShortList};
+    constexpr std::array kInserts = {insert<kRanks[0]>, insert<kRanks[1]>, insert<kRanks[2]>,
+                                     insert<kRanks[3]>, insert<kRanks[4]>, insert<kRanks[5]>,
+                                     insert<kRanks[6]>};
+    const int64_t choice = std::ranges::lower_bound(kRanks, k) - kRanks.begin();
+    const int64_t ranks = kRanks[choice];
     std::fill_n(group.distances.begin(), ranks * kRows, INFINITY);
     std::fill_n(group.indices.begin(), ranks * kRows, 0);
     alignas(kCacheLine) T panel[kPiece * kWidth];
@@ -54,12 +68,8 @@ class ShortRowSelection {
         for (int64_t i = 0; i < kWidth; ++i) rows[i] = group.rows[first + i] + done;
         Transpose<T>::run(rows, columns.count, panel, kWidth);
         for (int64_t lane = 0; lane < kWidth; lane += kLanes) {
-          (ranks == 1   ? insert<1>
-           : ranks == 4 ? insert<4>
-           : ranks == 8 ? insert<8>
-                        : insert<kMostShortList>)(panel + lane, columns,
-                                                  &group.distances[first + lane],
-                                                  &group.indices[first + lane]);
+          kInserts[choice](panel + lane, columns, k, &group.distances[first + lane],
+                           &group.indices[first + lane]);
         }
       }
     }

@@ -8,8 +8,8 @@
 namespace lanefold::detail::cpu {
 
 /// Lists and rows up to these lengths can be quicker this way than a row at a time.
-inline constexpr int64_t kMostShortList = 16;
-inline constexpr int64_t kMostShortRow = 512;
+inline constexpr int64_t kMostShortList = 32;
+inline constexpr int64_t kMostShortRow = 2048;
 
 inline bool are_short_rows(int64_t rows, int64_t columns, int64_t k) {
   return rows >= 16 && k > 0 && k <= kMostShortList && columns <= kMostShortRow;
