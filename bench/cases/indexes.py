@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from random import Random
 from typing import Any, Literal
 
 import numpy as np
@@ -110,7 +111,7 @@ def library_names(count: int) -> list[str]:
 def library_sentences(count: int) -> list[str]:
     """The first lines of their docstrings."""
     lines = {line for text in _sources() for line in re.findall(r'"""\s*([A-Z][^\n"]{20,})', text)}
-    return [str(line) for line in np.random.default_rng(0).permutation(sorted(lines))[:count]]
+    return Random(0).sample(sorted(lines), count)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from lanefold._core.arrays import tables
 from lanefold._core.arrays.kinds import is_lazy
 
 Allocator = Callable[[str, tuple[int, ...], str], tuple[Any, Any]]
+# NumPy takes microseconds to spell a name.
+_name_of = lru_cache(lambda dtype: str(dtype.name))
 
 
 class Library:
@@ -48,7 +51,7 @@ class Library:
         return array
 
     def dtype_name(self, array: Any) -> str:
-        return str(array.dtype.name)
+        return _name_of(array.dtype)
 
     def promote(self, values: dict[str, Any]) -> str:
         """The dtype that the library's own rule gives these arrays and Python numbers."""
@@ -59,7 +62,7 @@ class Library:
             raise TypeError(f"{self.op}: {names} have no common dtype: {error}") from error
 
     def cast(self, name: str, array: Any, dtype: str) -> Any:
-        if array.dtype.name == dtype and array.dtype.isnative:
+        if _name_of(array.dtype) == dtype and array.dtype.isnative:
             return array
         return np.broadcast_to(without_repeats(array, array.strides).astype(dtype), array.shape)
 
