@@ -119,12 +119,14 @@ class GridPlanner {
     const double lanes = lanes_of(compute_dtype(job_.fold.dtype), job_.skipping->target);
     const double window = std::pow(kWindow<T>, axes - 1) * kLastWindow<T> / lanes;
     const double nodes = real_of(layout.axes.nodes());
+    // A window of fewer axes has too little arithmetic to hide its cache misses.
+    const double waiting = axes < 3 ? 700 : 0;
     // Points pay for their weights and products, and each of their windows for its memory.
     const auto pass = [&](graph::Side side, double per_vector) {
       const double count = real_of(points_.ranges[side].count - left[side]);
       const double windows = 1 / ((1 / count) + (2 * kWindowStep / nodes));
       return (count * ((0.7 * window) + (10.0 * axes * kLastWindow<T> / lanes))) +
-             (windows * (40 + window) * per_vector);
+             (windows * (((40 + window) * per_vector) + waiting));
     };
     // A node's memory is cleared, counted and mostly not in cache.
     double blur = 8 * nodes;
