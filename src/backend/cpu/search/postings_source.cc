@@ -204,8 +204,8 @@ void PostingsSource<T>::admit(const Query& query, const Candidate* end) {
 // reach.
 template <class T>
 void PostingsSource<T>::skip_common_terms() {
-  constexpr double kRareCosine = 0.6;
-  const double room = needed_ - (kRareCosine * std::sqrt(query_.summary.own * postings_->most_own));
+  const double rare_cosine = job_.search.demand().seeks_nearest ? 0.6 : 0.4;
+  const double room = needed_ - (rare_cosine * std::sqrt(query_.summary.own * postings_->most_own));
   for (; !used_.empty() && used_.back().rest <= room; used_ = used_.first(used_.size() - 1))
     skipped_ = used_.back().rest;
 }
