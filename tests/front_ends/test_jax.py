@@ -206,6 +206,7 @@ def quickly(function, *inputs):
     return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})(*inputs)
 
 
+@pytest.mark.sampled
 @each_case
 @pytest.mark.usefixtures("x64")
 def test_derivatives_of_two_orders_in_both_modes(rng, name):
@@ -229,6 +230,7 @@ def test_derivatives_of_two_orders_in_both_modes(rng, name):
     close(*(quickly(partial(derivatives, f), inputs) for f in (ours, dense)))
 
 
+@pytest.mark.sampled
 @each_case
 @pytest.mark.usefixtures("x64")
 def test_vmap_of_all_inputs_or_the_last(rng, name):

@@ -9,6 +9,7 @@ from drawn_formulas import Drawn, each_formula, routes, run, unless_refused
 import lanefold as lf
 
 
+@pytest.mark.sampled
 @each_formula(7)
 def test_values_and_both_modes(seed, is_metric):
     drawn = Drawn(seed, is_metric)

@@ -45,6 +45,7 @@ def with_slopes(function, x):
     return function(x), *jax.jvp(jax.grad(lambda x: function(x).sum()), (x,), (x,))
 
 
+@pytest.mark.sampled
 @every_sum
 def test_traced_offsets(arrays, name):
     x, y, weights = arrays
@@ -62,6 +63,7 @@ def test_traced_offsets(arrays, name):
         close(found, want)
 
 
+@pytest.mark.sampled
 @every_sum
 def test_vmap_over_lengths(arrays, name):
     x, y, weights = arrays

@@ -1,6 +1,5 @@
 import gc
 import os
-from collections import Counter
 
 import devices
 import emulator
@@ -12,6 +11,8 @@ from hypothesis import HealthCheck, settings
 
 import lanefold as lf
 from lanefold import _native
+
+pytest_plugins = ["sampling"]
 
 settings.register_profile(
     "seeded",
@@ -38,8 +39,6 @@ def pytest_addoption(parser):
         default="cpu",
         help="where calls on host arrays run",
     )
-    parser.addoption("--sampled", action="store_true", help="obey the marker `sampled` anywhere")
-    parser.addoption("--unsampled", action="store_true", help="ignore the marker `sampled`")
     parser.addoption("--public-torch", action="store_true", help="hide PyTorch's private names")
 
 
@@ -55,7 +54,6 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs_card: skipped without a GPU")
     config.addinivalue_line("markers", "emulator_only: uses the emulator's controls")
     config.addinivalue_line("markers", "unmoved: host arrays stay on the host on any back end")
-    config.addinivalue_line("markers", "sampled: the emulator and --sampled take every fifth case")
     config.addinivalue_line("markers", "large: millions of terms, too many for a slow back end")
 
 
@@ -65,18 +63,10 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    sampling = config.getoption("sampled") or (
-        support.backend == "emulator" and not config.getoption("unsampled")
-    )
-    seen = Counter()
     kept, dropped = [], []
     for item in items:
-        test = item.nodeid.partition("[")[0]
-        # Five shares no factor with the lengths of most grids, so each of their values is met.
-        passed_over = sampling and item.get_closest_marker("sampled") and seen[test] % 5
-        seen[test] += 1
         left_out = any(map(item.get_closest_marker, LEFT_OUT[support.backend]))
-        (dropped if passed_over or left_out else kept).append(item)
+        (dropped if left_out else kept).append(item)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
 

@@ -199,6 +199,7 @@ def processor_seconds(pid):
     return time.clock_gettime(clock.value)
 
 
+@pytest.mark.sampled
 @pytest.mark.cpu_only
 @pytest.mark.skipif(sys.platform != "linux", reason="reads another process's clock")
 @pytest.mark.parametrize("call", ENDLESS)

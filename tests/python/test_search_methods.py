@@ -56,6 +56,7 @@ def check_drawn_case(rng, name, kind):
         assert_rows(index.radius(x1, r, **skips), near, label)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", METRICS)
 def test_every_method_gives_a_stable_sort_of_cdist(name):
     for seed, kind in enumerate(KINDS * (4 if name == "l2" else 1)):
@@ -183,6 +184,7 @@ def assert_screen_is_exact(x1, x2, metric, allowed=None):
     return index
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", KINDS)
 def test_coarse_codes_lose_no_neighbour(rng, target, kind):
     features, dtype = rng.choice([64, 69, 131]), rng.choice([np.float32, np.float64])

@@ -113,6 +113,7 @@ def compiled(function, backend="aot_eager"):
     return torch.compile(function, fullgraph=True, dynamic=True, backend=backend)
 
 
+@pytest.mark.sampled
 @every_device
 @over(ONE_EACH)
 def test_compiled_with_gradients(case, device):

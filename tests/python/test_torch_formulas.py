@@ -231,6 +231,7 @@ def test_numpy_spellings_that_capture_values_stay_right_when_compiled():
         close(compiled(x), torch.exp((x + 1) * scale) * 2)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.int32])
 def test_single_values_keep_their_digits_and_the_dtype_in_any_order(dtype):
     torch.compiler.reset()
@@ -243,6 +244,7 @@ def test_single_values_keep_their_digits_and_the_dtype_in_any_order(dtype):
         close(compiled(x, 1e5 * times), want / times)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "value", [0.7, np.float64(0.7), [0.7, 2, 3], np.array([0.7, 2, 3])], ids=repr
 )

@@ -341,6 +341,7 @@ def recorded_bytes(function):
     return max(event.self_cpu_memory_usage for event in profile.events()), sum(saved.values())
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["haversine", "jaccard", "mahalanobis", "periodic", "weighted 3"])
 def test_no_derivative_of_softmin_holds_the_matrix(name):
     """A formula over pairs cannot call these metrics, so they run on slabs."""

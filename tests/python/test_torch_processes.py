@@ -66,6 +66,7 @@ def test_a_compiled_call_may_be_the_first():
     )
 
 
+@pytest.mark.sampled
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
 @pytest.mark.parametrize("hidden", [[], ["torch.distributed.tensor._op_schema:RuntimeSchemaInfo"]])
 def test_sharding_over_two_processes(hidden, tmp_path):
