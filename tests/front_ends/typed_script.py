@@ -1,4 +1,4 @@
-"""A user's script, which `./dev lint` gives to mypy. Each result has the kind of array that came in."""
+"""A user's script, which `./dev lint` gives to mypy."""
 
 from typing import Any, assert_type
 

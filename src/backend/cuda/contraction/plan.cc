@@ -85,6 +85,7 @@ std::string initial_and_merge(const Contraction& form) {
   std::vector<Id> inputs;
   std::vector<Id> merged;
   inputs.reserve(size_t{2} * form.sums());
+  merged.reserve(form.sums());
   for (int i = 0; i < 2 * form.sums(); ++i)
     inputs.push_back(graph.input(graph::kX1 + i, graph::kRows));
   for (int i = 0; i < form.sums(); ++i)
