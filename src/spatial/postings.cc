@@ -67,7 +67,7 @@ void Postings::add_dense_columns() {
   for (int64_t list = 0; list < std::ssize(columns); ++list)
     if (32 * length_of(list) >= rows) common.push_back(list);
   std::ranges::stable_sort(common, std::greater(), length_of);
-  common.resize(std::min(common.size(), 4 * values.size() / rows));
+  common.resize(std::min<size_t>(common.size(), 4 * values.size() / rows));
   std::ranges::sort(common);
   for (const int64_t list : common) {
     // With this floor no step is 0.
