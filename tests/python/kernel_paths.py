@@ -40,7 +40,7 @@ def _cancelling(g, x1, x2):
 class Path:
     op: str | Callable
     shapes: tuple
-    launches: str  # A pattern. For float32, and p = 2 unless the keywords say otherwise.
+    launches: str | None  # A pattern. For float32, and p = 2 unless the keywords say otherwise.
     holds: Callable = lambda plan: True
     prepare: Callable = as_drawn
     keywords: dict = field(default_factory=dict)
@@ -58,6 +58,8 @@ class Path:
         return self.prepare(*(rng.standard_normal(shape).astype(dtype) for shape in self.shapes))
 
     def check_plan(self, inputs):
+        if self.launches is None:
+            return
         plan = lf.explain(self.function, *inputs, **self.keywords)
         assert re.fullmatch(self.launches, " ".join(x.name for x in plan.launches)), str(plan)
         assert self.holds(plan), str(plan)
@@ -245,3 +247,37 @@ def generated_paths():
         "long integers": Path("cdist", ((5, 3), (7, 3)), ".*", prepare=_long_integers),
         "packed bits": metric("cdist", points, "russellrao", "pack_bits"),
     }
+
+
+def cloud_paths():
+    """Ragged batches, cutoffs and sampling."""
+
+    def sample(shape, launches, **keywords):
+        return Path("farthest_points", (shape,), f"open_samples {launches}", keywords=keywords)
+
+    def springs(x1, x2):
+        return lf.pair_reduce(lambda u, v: np.sum((u - v) ** 2), x1, x2, max_distance=1.5)
+
+    padded, packed = ((3, 37, 3), (3, 301, 3)), ((37, 3), (301, 3))
+    lengths = {"lengths": ([37, 0, 5], [301, 9, 130])}
+    offsets = {"offsets": ([0, 5, 5, 37], [0, 130, 139, 301])}
+    radii = {"r": np.linspace(0.1, 2.9, 37).round().tolist()}
+    return {
+        "farthest": sample((3, 700, 3), "farthest.*", k=9),
+        "farthest in splits": sample((15000, 3), "farthest farthest.*", k=9),
+        "farthest, packed": sample((700, 3), "farthest.*", k=9, offsets=[0, 20, 300, 700]),
+        "farthest under any metric": sample((2, 700, 5), ".*copy_sample.*", k=9, p=3),
+        "padded counts": Path(
+            "count_within", padded, ".*scan", prepare=_rounded, keywords={"r": 1.5} | lengths
+        ),
+        "a radius for each query": Path(
+            "radius", packed, ".*scan.*", prepare=_rounded, keywords=radii | offsets
+        ),
+        "padded sums": Path("kernel_matmul", (*padded, (3, 301, 2)), ".*", keywords=lengths),
+        "packed sums": Path("kernel_matmul", (*packed, (301, 2)), ".*", keywords=offsets),
+        "sums within a cutoff": Path(springs, packed, None, prepare=_rounded),
+    }
+
+
+def every_path(units):
+    return paths(units) | generated_paths() | cloud_paths()

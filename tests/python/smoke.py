@@ -11,7 +11,7 @@ import traceback
 import devices
 import numpy as np
 import pytest
-from kernel_paths import generated_paths, paths
+from kernel_paths import every_path
 
 SECONDS_FOR_A_PATH = 30
 
@@ -37,7 +37,7 @@ def check(path, memory):
 def _check_from(place, open_device):
     signal.alarm(2 * SECONDS_FOR_A_PATH)
     memory, multiprocessors = open_device()
-    for name, path in list((paths(multiprocessors) | generated_paths()).items())[place.value :]:
+    for name, path in list(every_path(multiprocessors).items())[place.value :]:
         signal.alarm(SECONDS_FOR_A_PATH)
         try:
             check(path, memory)
@@ -51,7 +51,7 @@ def _check_from(place, open_device):
 def failures(open_device):
     """`open_device()` gives the class of the device's memory, and its multiprocessors."""
     forking = multiprocessing.get_context("fork")
-    names, place, failed = list(paths(1) | generated_paths()), forking.Value("i", 0, lock=False), []
+    names, place, failed = list(every_path(1)), forking.Value("i", 0, lock=False), []
     while place.value < len(names):
         child = forking.Process(target=_check_from, args=(place, open_device))
         child.start()
