@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lanefold/detail/expr/pairs.h"
+#include "lanefold/detail/ops/define_metric.h"
 #include "metrics/minkowski/series_norm.h"
 
 namespace lanefold::detail {
@@ -34,15 +35,6 @@ struct ScaledStep<WholeNorm<2>> {
   }
 };
 
-struct AddSums {
-  constexpr auto operator()(auto a, auto b) const { return SummedNorm::merge(a, b); }
-};
-struct KeepLargest {
-  constexpr auto operator()(auto a, auto b) const { return MaxNorm::merge(a, b); }
-};
-template <class Norm>
-using MergeOf = std::conditional_t<std::is_same_v<Norm, MaxNorm>, KeepLargest, AddSums>;
-
 /// Whether a sum is NaN, infinite, or so small that 2^20 terms lost to underflow could reach its
 /// last place.
 constexpr auto is_suspect(auto sum) {
@@ -52,10 +44,6 @@ constexpr auto is_suspect(auto sum) {
 constexpr auto needs_scaling(auto sum, auto largest) {
   return is_suspect(sum) && largest > 0 && largest <= kLargest<TypeOf<decltype(sum)>>;
 }
-
-struct Unchanged {
-  constexpr auto operator()(auto sum, auto /*p*/, auto /*power*/) const { return sum; }
-};
 
 struct HalfUpToTwo {
   constexpr auto operator()(auto sum, auto /*p*/, auto /*power*/) const {
@@ -144,19 +132,19 @@ using TraceMap = TraceProgram<Formula, Repeat<T, kInputs>, List<Power<T>, Power<
 template <class Norm, class T, class Finisher, class Redo = void, class... Further>
 using FoldWith = Fold<expr::Constant<T, 0>, TraceStep<PlainStep<Norm>, T, Further...>,
                       (2 * kPowerParams) + (sizeof...(Further) * kSeriesParams<T>),
-                      TraceProgram<MergeOf<Norm>, List<T, T>>, TraceMap<Finisher, T, 1>, Redo>;
+                      TraceProgram<MergeWith<Norm>, List<T, T>>, TraceMap<Finisher, T, 1>, Redo>;
 
 template <class Norm, class T, class... Further>
 constexpr auto fold_of() {
   if constexpr (Norm::kHasRoot) {
     return FoldWith<
         Norm, T, Finish<Norm>,
-        Rescaling<TraceMap<Finish<void>, T, 1>, FoldWith<MaxNorm, T, Unchanged>,
+        Rescaling<TraceMap<Finish<void>, T, 1>, FoldWith<MaxNorm, T, Itself>,
                   TraceMap<Settle, T, 3>, TraceStep<ScaledStep<Norm>, T, Further...>,
                   TraceMap<Rescale<Norm, true>, T, 4>, TraceMap<RescaleWithoutRoot<Norm>, T, 4>>,
         Further...>{};
   } else {
-    return FoldWith<Norm, T, Unchanged>{};
+    return FoldWith<Norm, T, Itself>{};
   }
 }
 
