@@ -30,11 +30,8 @@ struct SeriesNorm : GeneralNorm {
   static constexpr auto power(auto d, auto p, auto series, auto rounder, auto finish) {
     using T = TypeOf<decltype(d)>;
     constexpr Bits<T> kFraction = (Bits<T>{1} << kFractionBits<T>)-1;
-    constexpr T kLarge = two_to<T>(kFractionBits<T>);
     const auto t = expr::bit_cast<T>((bits(d) & kFraction) | std::bit_cast<Bits<T>>(T{1})) - 1;
-    const auto e =
-        expr::bit_cast<T>((bits(abs(d)) >> kFractionBits<T>) | std::bit_cast<Bits<T>>(kLarge)) -
-        (kLarge + kExponentBias<T> + kLift);
+    const auto e = exponent_of<kLift>(bits(abs(d)));
     const auto rounded =
         quick_max(mul_add(operand<2>(p), e, rounder), kRounder<T> - kExponentBias<T>);
     const auto whole = [&] {

@@ -37,13 +37,14 @@ template <class W>
 using FloatOfWord = std::conditional_t<sizeof(TypeOf<W>) == 4, float, double>;
 
 /// The magnitude is 2^exponent_of(word) * mantissa_of(word), the mantissa in [sqrt(1/2), sqrt(2)).
-template <class W>
+/// kRoom is what was added to the exponent field.
+template <int kRoom = kExponentRoom, class W>
 constexpr auto exponent_of(W word) {
   using T = FloatOfWord<W>;
   // AVX2 cannot convert 64-bit integers, so the field is read as the low digits of a large float.
   constexpr T kLarge = two_to<T>(kFractionBits<T>);
   return expr::bit_cast<T>((word >> kFractionBits<T>) | std::bit_cast<Bits<T>>(kLarge)) -
-         (kLarge + kExponentBias<T> + kExponentRoom);
+         (kLarge + kExponentBias<T> + kRoom);
 }
 
 template <class W>
