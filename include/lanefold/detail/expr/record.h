@@ -75,16 +75,8 @@ class Recorder {
       return add(sizeof(A) == sizeof(T) ? Opcode::kBits : Opcode::kNone, {}, kBits);
   }
 
-  template <class Op, class R, class... E>
-  Id add(expr::Node<Op, R, E...> node, const Scope& scope) {
-    if constexpr (requires { add_special(node, scope); })
-      return add_special(node, scope);
-    else
-      return add_primitive(node, scope);
-  }
-
   template <class Body, Opcode kName, class R, class... E>
-  Id add_special(expr::Node<op::Call<Body, kName>, R, E...> /*call*/, const Scope& scope) {
+  Id add(expr::Node<op::Call<Body, kName>, R, E...> /*call*/, const Scope& scope) {
     const Scope arguments = {add(E{}, scope)...};
     if constexpr (kExpands || kName == Opcode::kNone || !std::is_same_v<R, T>)
       return add(Body{}, arguments);
@@ -94,18 +86,18 @@ class Recorder {
 
   template <class Condition, class Rare, class Usual>
     requires kExpands
-  Id add_special(expr::Node<op::Rarely, T, Condition, Rare, Usual> /*choice*/, const Scope& scope) {
+  Id add(expr::Node<op::Rarely, T, Condition, Rare, Usual> /*choice*/, const Scope& scope) {
     const Code& rare = made_once([inputs = scope.size()] { return record<Rare>(inputs); });
     Scope operands = {add(Condition{}, scope), add(Usual{}, scope)};
     operands.insert(operands.end(), scope.begin(), scope.end());
     return add(Opcode::kRarely, operands, reinterpret_cast<uintptr_t>(&rare));
   }
 
-  template <class Op, class R, class First, class... Rest>
-  Id add_primitive(expr::Node<Op, R, First, Rest...> /*node*/, const Scope& scope) {
-    using A = TypeOf<First>;
+  template <class Op, class R, class... E>
+  Id add(expr::Node<Op, R, E...> /*node*/, const Scope& scope) {
+    using A = CommonType<E...>;
     constexpr Opcode kOp = kNameOf<Op>;
-    const Scope operands = {add(First{}, scope), add(Rest{}, scope)...};
+    const Scope operands = {add(E{}, scope)...};
     if constexpr (kLaneBytes<R> != sizeof(T) || kLaneBytes<A> != sizeof(T))
       return add(Opcode::kNone, {});
     else if constexpr (std::is_same_v<Op, op::BitCast> ||
