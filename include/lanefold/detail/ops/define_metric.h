@@ -31,12 +31,15 @@ struct MetricRules {
 
 namespace detail {
 
-template <class Result>
-inline constexpr bool kIsGiven = !std::is_same_v<Result, NotGiven>;
+template <class Formula, class... A>
+auto result_on(List<A...>) -> decltype(Formula{}(A{}...));
 
-template <size_t I>
-constexpr auto nth(auto result) {
-  return unpack(result, [](auto... all) { return slot<I>(Slots<decltype(all)...>{{all}...}); });
+template <class Formula, class T, size_t kArguments>
+inline constexpr bool kIsGiven =
+    !std::is_same_v<decltype(result_on<Formula>(Repeat<expr::Arg<0, T>, kArguments>{})), NotGiven>;
+
+constexpr auto first_value(auto result) {
+  return unpack(result, [](auto first, auto... /*rest*/) { return first; });
 }
 
 /// The rules in the shapes that kernels call. Adding 0 turns a distance of -0 into 0, so that equal
@@ -62,18 +65,15 @@ struct MetricFormulas {
 
   struct Step {
     constexpr auto operator()(auto sum, auto x, auto y, auto /*scale*/, auto... p) const {
-      return Reducer::step(sum, nth<0>(Rules::terms(x, y, p...)));
+      return Reducer::step(sum, first_value(Rules::terms(x, y, p...)));
     }
-  };
-  struct FinishSum {
-    constexpr auto operator()(auto sum, auto... /*p*/) const { return Reducer::finish(sum); }
   };
   struct FinishWhole {
     constexpr auto operator()(auto sum, [[maybe_unused]] auto... p) const {
-      if constexpr (kIsGiven<decltype(Rules::finish(sum, p...))>)
-        return nth<0>(Rules::finish(FinishSum{}(sum), p...)) + 0;
+      if constexpr (!std::is_same_v<decltype(Rules::finish(sum, p...)), NotGiven>)
+        return first_value(Rules::finish(Reducer::finish(sum), p...)) + 0;
       else
-        return FinishSum{}(sum) + 0;
+        return Reducer::finish(sum) + 0;
     }
   };
 };
@@ -82,18 +82,11 @@ struct Itself {
   constexpr auto operator()(auto x, auto... /*parameters*/) const { return x; }
 };
 
-template <class Rules, class Stored, size_t kParams, class = std::make_index_sequence<kParams>>
-struct TracedMetric;
-
-template <class Rules, class Stored, size_t kParams, size_t... kParam>
-struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
+template <class Rules, class Stored, size_t kParams>
+struct TracedMetric {
   using T = Computed<Stored>;
   using F = MetricFormulas<Rules>;
   using Reducer = typename Rules::Reducer;
-  template <size_t>
-  using Any = expr::Arg<0, T>;
-  using X = Any<0>;
-
   template <class Formula, size_t kInputs>
   using Traced = decltype(traced_on<Formula>(Repeat<T, kInputs + kParams>{}));
 
@@ -101,12 +94,8 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
   static auto each_of(expr::Node<op::Outputs, void, Term...>) -> std::index_sequence_for<Term...>;
   using Sums = decltype(each_of(typename AsOutputs<Traced<typename F::Terms, 2>>::Type{}));
 
-  template <size_t... kSum>
-  static auto finish_of(std::index_sequence<kSum...>)
-      -> decltype(Rules::finish(Any<kSum>{}..., Any<kParam>{}...));
-
-  static constexpr bool kFinishes = kIsGiven<decltype(finish_of(Sums{}))>;
-  static constexpr bool kPrepares = kIsGiven<decltype(Rules::prepare(X{}, X{}, Any<kParam>{}...))>;
+  static constexpr bool kFinishes = kIsGiven<typename F::Finish, T, Sums::size() + kParams>;
+  static constexpr bool kPrepares = kIsGiven<typename F::Prepare, T, 2 + kParams>;
   static constexpr bool kIsOneFold = Sums::size() == 1 && !kPrepares;
   static constexpr Opcode kReduction = std::is_same_v<Reducer, reducers::Sum>   ? Opcode::kSum
                                        : std::is_same_v<Reducer, reducers::Max> ? Opcode::kLargest
@@ -114,13 +103,13 @@ struct TracedMetric<Rules, Stored, kParams, std::index_sequence<kParam...>> {
                                                                                 : Opcode::kNone;
   static_assert(Sums::size() <= kMaxStates && (kFinishes || Sums::size() == 1),
                 "lanefold: a metric has at most 4 sums, and several need a finish");
-  static_assert(kPrepares == kIsGiven<decltype(Rules::row_term(X{}, Any<kParam>{}...))>,
+  static_assert(kPrepares == kIsGiven<typename F::RowTerm, T, 1 + kParams>,
                 "lanefold: a metric's row_term and prepare go together");
   static_assert(kIsOneFold || kReduction != Opcode::kNone,
                 "lanefold: a metric that has several sums or prepares rows needs Sum, Max or Min");
 
   static constexpr bool kSumIsDistance =
-      !kFinishes && std::is_same_v<Traced<typename F::FinishSum, 1>, X>;
+      !kFinishes && std::is_same_v<Trace<FinishWith<Reducer>, T>, expr::Arg<0, T>>;
   static constexpr Promises kPromises = {.symmetric = Rules::kSymmetric,
                                          .root_degree = kSumIsDistance ? 1 : Rules::kRootDegree};
 
