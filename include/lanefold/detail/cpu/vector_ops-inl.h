@@ -27,21 +27,16 @@ template <class T, size_t N>
 using Register = typename RegisterOf<T, N>::Type;
 
 template <class T, size_t N>
-struct Spilled {
-  Lane<T> lanes[N];
-};
-
-template <class T, size_t N>
-HWY_INLINE Spilled<T, N> spill(Register<T, N> v) {
-  Spilled<T, N> spilled;
-  hn::StoreU(v, Tag<T, N>(), spilled.lanes);
+HWY_INLINE std::array<Lane<T>, N> spill(Register<T, N> v) {
+  std::array<Lane<T>, N> spilled;
+  hn::StoreU(v, Tag<T, N>(), spilled.data());
   return spilled;
 }
 
 template <class Op, class R, size_t N, class... S>
 HWY_INLINE Register<R, N> apply_to_spilled(const S&... operands) {
   Lane<R> result[N];
-  for (size_t i = 0; i < N; ++i) result[i] = scalar::apply<Op, Lane<R>>(operands.lanes[i]...);
+  for (size_t i = 0; i < N; ++i) result[i] = scalar::apply<Op, Lane<R>>(operands[i]...);
   return hn::LoadU(Tag<R, N>(), result);
 }
 
