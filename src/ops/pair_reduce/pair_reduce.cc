@@ -126,7 +126,7 @@ Planned plan(const Call& call, const std::string& text, ReducerKind reducer) {
   // The last attribute is the result's width.
   std::vector<double> numbers;
   for (size_t i = kFirstNumber; i + 1 < call.attributes.size(); ++i)
-    numbers.push_back(call.attribute<double>(i));
+    numbers.push_back(std::get<double>(call.attributes[i]));
   const graph::PairFormula formula = pair_formula(text, call.dtype, &numbers);
   PairArrays arrays{pairing_of(call, checked_shape(call, formula.widths)), {}, std::move(numbers)};
   for (size_t i = 0; i < first_table(call); ++i) {

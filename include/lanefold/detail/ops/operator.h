@@ -76,10 +76,6 @@ struct LANEFOLD_API Call {
   /// All tensors of a call are on one device.
   Device device() const { return input(0).device; }
   template <class T>
-  const T& attribute(size_t index) const {
-    return std::get<T>(attributes[index]);
-  }
-  template <class T>
   const T& attribute(std::string_view attribute_name) const {
     return std::get<T>(value(attribute_name));
   }
