@@ -46,9 +46,8 @@ inline int level_of(int64_t node) {
 /// subtrees.
 void traverse_nodes(int depth, int workers, auto before, auto at_leaf, auto after) {
   const auto on_level = [&](int level, auto visit) {
-    run_tasks(workers, int64_t{1} << level, [&](int /*worker*/, TaskQueue& queue) {
-      for (int64_t task = 0; queue.take(task);) visit((int64_t{1} << level) + task);
-    });
+    const int64_t first = int64_t{1} << level;
+    for_each_task(workers, first, [&](int64_t task) { visit(first + task); });
   };
   // NOLINTNEXTLINE(misc-no-recursion): the tree is balanced.
   const auto subtree = [&](const auto& self, int64_t node) -> void {

@@ -34,13 +34,11 @@ struct ClusterRun : Clustering {
   /// Calls `work(piece)` on pieces of [0, count) that do not depend on the threads.
   void in_pieces(int64_t count, int64_t cycles_each, auto work) const {
     const Pieces pieces(count, std::max<int64_t>((1 << 17) / cycles_each, 1));
-    run_tasks(workers_for(real_of(count) * real_of(cycles_each), backend.machine()), pieces.count(),
-              [&](int /*worker*/, TaskQueue& queue) {
-                for (int64_t task = 0; queue.take(task);) {
-                  work(pieces[task]);
-                  note_work(0, pieces[task].count * cycles_each);
-                }
-              });
+    const int workers = workers_for(real_of(count) * real_of(cycles_each), backend.machine());
+    for_each_piece(workers, pieces, [&](Range piece) {
+      work(piece);
+      note_work(0, piece.count * cycles_each);
+    });
   }
   /// The same, with `work(number)` for each number.
   void for_each(int64_t count, int64_t cycles_each, auto work) const {
