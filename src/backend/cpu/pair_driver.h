@@ -14,25 +14,6 @@
 
 namespace lanefold::detail::cpu {
 
-/// Some workers, each with its own scratch memory.
-struct Crew {
-  int workers;
-  std::byte* scratch;
-  int64_t bytes;
-
-  Crew only(int worker) const { return {1, scratch + (worker * bytes), bytes}; }
-
-  /// Calls `work(tools, piece)` for each piece, with the Tools that its worker made from `job`.
-  template <class Tools>
-  void share(const auto& job, const Pieces& pieces, auto work) const {
-    run_tasks(workers, pieces.count(), [&](int worker, TaskQueue& queue) {
-      Arena arena(only(worker).scratch);
-      Tools tools(job, arena);
-      for (int64_t task = 0; queue.take(task);) work(tools, pieces[task]);
-    });
-  }
-};
-
 /// A task takes some rows through one split of the columns. With few rows there are several splits,
 /// so that every worker finds work, and a second round of tasks merges them in order.
 struct PairTasks {
@@ -95,14 +76,14 @@ void drive(const auto& run, const Clouds& clouds, const OperandPointers& data,
   };
   const int64_t splits = tasks.splits(clouds);
   const Pieces rows = PairTasks::pieces(clouds, tasks.rows);
-  crew.share<Pipeline<PairSource, PairConsumer>>(
-      run, Pieces(rows.count() * splits, 1), [&](auto& own, Range task) {
-        const int64_t split = task.first % splits;
-        for_each_tile(own.consumer, rows[task.first / splits], [&](const Cloud& cloud) {
-          own.source.feed(own.consumer, cloud, tasks.split_of(clouds, cloud.columns, split));
-          splits > 1 ? own.consumer.save(split) : own.consumer.close();
-        });
-      });
+  using Tools = Pipeline<PairSource, PairConsumer>;
+  crew.run<Tools>(run, rows.count() * splits, [&](Tools& own, int64_t task) {
+    const int64_t split = task % splits;
+    for_each_tile(own.consumer, rows[task / splits], [&](const Cloud& cloud) {
+      own.source.feed(own.consumer, cloud, tasks.split_of(clouds, cloud.columns, split));
+      splits > 1 ? own.consumer.save(split) : own.consumer.close();
+    });
+  });
   if (splits == 1) return;
   const int64_t merged = round_up(ceil_div(tasks.rows, crew.workers), tasks.row_multiple);
   crew.share<PairConsumer>(run, PairTasks::pieces(clouds, merged),

@@ -105,16 +105,35 @@ void for_each_piece(int workers, const Pieces& pieces, auto work) {
   for_each_task(workers, pieces.count(), [&](int64_t task) { work(pieces[task]); });
 }
 
-/// Calls `work(worker, task)` for each task, with a Worker for each of the job's threads. Those cut
-/// their buffers from `scratch`, one after another.
-template <class Worker, class Job, class Work>
-void run_with_workers(const Job& job, int64_t count, std::byte* scratch, Work work) {
-  const int64_t bytes = bytes_taken_by<Worker>(job);
-  run_tasks(job.workers, count, [&](int index, TaskQueue& queue) {
-    Arena arena(scratch + (index * bytes));
-    Worker worker(job, arena);
-    for (int64_t task = 0; queue.take(task);) work(worker, task);
-  });
+/// Some workers, each with its own scratch memory.
+struct Crew {
+  int workers;
+  std::byte* scratch;
+  int64_t bytes;
+
+  Crew only(int worker) const { return {1, scratch + (worker * bytes), bytes}; }
+
+  /// Calls `work(tools, task)` for each task, with the Tools that its worker made from `job`.
+  template <class Tools>
+  void run(const auto& job, int64_t count, auto work) const {
+    run_tasks(workers, count, [&](int worker, TaskQueue& queue) {
+      Arena arena(only(worker).scratch);
+      Tools tools(job, arena);
+      for (int64_t task = 0; queue.take(task);) work(tools, task);
+    });
+  }
+  /// The same, with `work(tools, piece)` for each piece.
+  template <class Tools>
+  void share(const auto& job, const Pieces& pieces, auto work) const {
+    run<Tools>(job, pieces.count(), [&](Tools& tools, int64_t task) { work(tools, pieces[task]); });
+  }
+};
+
+/// Crew::run on the job's own threads, whose Workers lie one after another in `scratch`.
+template <class Worker>
+void run_with_workers(const auto& job, int64_t count, std::byte* scratch, auto work) {
+  const Crew crew{job.workers, scratch, bytes_taken_by<Worker>(job)};
+  crew.run<Worker>(job, count, work);
 }
 
 }  // namespace lanefold::detail

@@ -173,9 +173,8 @@ void run_as(const FoldRun& run, std::byte* scratch) {
   const Crew crew{job.workers, scratch, bytes_taken_by<FoldWorker<T>>(run)};
   if (!job.loops->spans_batch)
     return drive<AllPairs, FoldWorker<T>>(run, job.fold.clouds, run.data, job.tasks, crew);
-  crew.share<FoldWorker<T>>(run, {job.task_count(), 1}, [](FoldWorker<T>& worker, Range task) {
-    worker.fold_entries(task.first);
-  });
+  crew.run<FoldWorker<T>>(run, job.task_count(),
+                          [](FoldWorker<T>& worker, int64_t task) { worker.fold_entries(task); });
 }
 
 }  // namespace

@@ -44,7 +44,7 @@ bool GridPoints<T>::open(const Cloud& cloud, const Points& rows, const Crew& cre
   std::array<double, 3> rates = {1, 1, 1};
   for (const graph::Side side : {graph::kRowSide, graph::kColumnSide}) {
     std::array<T, 3> parts{};
-    crew.only(0).share<Tools>(job_, {1, 1}, [&](Tools& tools, Range /*task*/) {
+    crew.only(0).run<Tools>(job_, 1, [&](Tools& tools, int64_t /*task*/) {
       tools.chunk.open_cloud(cloud);
       open_block(tools, side, 0);
       for (int k = 0; k < dimensions; ++k)
