@@ -72,6 +72,19 @@ class Codec {
   std::array<const MapKernel*, 3> unzip_{};
 };
 
+/// Has no branch, so that it vectorises.
+template <class T>
+bool are_finite(const T* values, int64_t count) {
+  // Only an exponent of all ones carries into the sign bit.
+  constexpr auto kExponent = std::bit_cast<Bits<T>>(std::numeric_limits<T>::infinity());
+  constexpr auto kOne = std::bit_cast<Bits<T>>(std::numeric_limits<T>::min());
+  Bits<T> carries = 0;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i)
+    carries |= (std::bit_cast<Bits<T>>(values[i]) & kExponent) + kOne;
+  return !std::signbit(std::bit_cast<T>(carries));
+}
+
 /// The lanes in one vector of `computed`, which is float32 or float64.
 int lanes_of(DType computed, CpuTarget target);
 TransposeLoop transpose_for(DType computed, CpuTarget target);

@@ -1,6 +1,6 @@
 #include "backend/cpu/pair_list/cells.h"
 
-#include "backend/cpu/search/row_reader.h"
+#include "backend/cpu/codec.h"
 #include "core/threads/run_context.h"
 
 namespace lanefold::detail::cpu {

@@ -245,7 +245,7 @@ bool has_awkward_weight(const BackwardJob& job, const PairPointers& data) {
       note_work(0, kPiece);
       const Range piece = take_piece(task, pairs.size(), kPiece);
       const T* const values = incoming.read({0, 1}, piece, {buffer, kPiece}).data;
-      if (job.kernels.minds_infinite_weights ? !all_finite(values, piece.count)
+      if (job.kernels.minds_infinite_weights ? !are_finite(values, piece.count)
                                              : std::count(values, values + piece.count, T{0}) != 0)
         found = true;
     }

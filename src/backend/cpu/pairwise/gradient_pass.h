@@ -8,18 +8,6 @@
 
 namespace lanefold::detail::cpu {
 
-template <class T>
-bool all_finite(const T* values, int64_t count) {
-  // Only an exponent of all ones carries into the sign bit.
-  constexpr auto kExponent = std::bit_cast<Bits<T>>(std::numeric_limits<T>::infinity());
-  constexpr auto kOne = std::bit_cast<Bits<T>>(std::numeric_limits<T>::min());
-  Bits<T> carries = 0;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i)
-    carries |= (std::bit_cast<Bits<T>>(values[i]) & kExponent) + kOne;
-  return !std::signbit(std::bit_cast<T>(carries));
-}
-
 /// One walk over the pairs of a backward call, and what its workers found. Most calls need only
 /// the plain one.
 class GradientPass {
@@ -62,7 +50,7 @@ class GradientPass {
       for (int64_t i = 0; i < rows.count * sums.pitch; ++i) sums.data[i] *= factor;
     }
     if (is_retry_) keep_finite_values(gradient, rows, columns, sums);
-    if (!all_finite(sums.data, rows.count * sums.pitch))
+    if (!are_finite(sums.data, rows.count * sums.pitch))
       met_non_finite_.store(true, std::memory_order_relaxed);
     gradient.store(rows, columns, sums);
   }

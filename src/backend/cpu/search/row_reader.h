@@ -10,15 +10,6 @@ inline Source points_of(const Search& search, const Cloud& cloud) {
   return {cloud.operand(Search::kPoints), broadcast_stride(spec, 2), broadcast_stride(spec, 1)};
 }
 
-/// Has no branch, so that it vectorises.
-template <class T>
-bool are_finite(const T* values, int64_t count) {
-  int has_other = 0;
-  for (int64_t i = 0; i < count; ++i)
-    has_other |= std::abs(values[i]) <= std::numeric_limits<T>::max() ? 0 : 1;
-  return has_other == 0;
-}
-
 /// Reads single rows of x1 or x2 in the compute type.
 class RowReader {
  public:
