@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 
 #include "core/arithmetic.h"
 
@@ -15,6 +16,20 @@ struct Range {
   /// Up to `size` positions, from `offset` positions in.
   Range piece(int64_t offset, int64_t size) const {
     return {first + offset, std::min(size, count - offset)};
+  }
+  /// For a `for` loop over the pieces of up to `size` positions, in order.
+  auto pieces(int64_t size) const {
+    struct Rest {
+      Range left;
+      int64_t size;
+
+      Rest begin() const { return *this; }
+      static std::default_sentinel_t end() { return {}; }
+      bool operator==(std::default_sentinel_t /*end*/) const { return left.count <= 0; }
+      Range operator*() const { return left.piece(0, size); }
+      void operator++() { left = {left.first + size, left.count - size}; }
+    };
+    return Rest{*this, size};
   }
   bool operator==(const Range&) const = default;
 };

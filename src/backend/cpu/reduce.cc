@@ -204,18 +204,17 @@ class ReduceWorker {
   }
 
   void fold_across(const OperandPointers& data, Range outputs, Range positions, std::byte* to) {
-    for (int64_t done = 0; done < positions.count; done += job_.rows_at_once) {
-      const Range rows = positions.piece(done, job_.rows_at_once);
+    for (const Range rows : positions.pieces(job_.rows_at_once)) {
       ReduceArgs args{};
       read(data, job_.geometry.reduced, job_.geometry.kept, rows, outputs, padded_, args,
            args.row_pitch, args.block_pitch);
       args.rows = rows.count;
       args.blocks = std::max<int64_t>(outputs.count / step_, 1);
-      fold(args, tiles_.at(to), done == 0);
+      fold(args, tiles_.at(to), rows.first == positions.first);
       if (args.blocks * step_ >= outputs.count) continue;
       aim_at_tail(args, outputs.count);
       args.blocks = 1;
-      fold(args, tiles_.at(to, outputs.count - step_), done == 0);
+      fold(args, tiles_.at(to, outputs.count - step_), rows.first == positions.first);
     }
   }
 

@@ -69,8 +69,7 @@ std::array<Window, 2> single_pair_gradients(const Steps& steps, Script& script,
     }
   }
   const int64_t room = kMaxOperands - std::ssize(inputs);
-  for (int64_t first = 0; first < std::ssize(results); first += room) {
-    const int64_t count = std::min(room, std::ssize(results) - first);
+  for (const auto [first, count] : Range{0, std::ssize(results)}.pieces(room)) {
     steps.map(
         script,
         graph::extract(graph, inputs, std::span(results).subspan(first, count), formula.numbers),

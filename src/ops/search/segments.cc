@@ -298,9 +298,8 @@ ConstView among(std::string_view op, const ConstView& points, const ConstView& a
     std::vector<uint8_t>& own = flags[place];
     if (segment.allowed) std::ranges::transform(own, *segment.allowed, own.begin(), std::bit_and());
     segment.allowed_count = 0;
-    for (int64_t done = 0; done < std::ssize(own); done += 4096) {
-      const auto some =
-          std::span(own).subspan(done, std::min<int64_t>(4096, std::ssize(own) - done));
+    for (const auto [first, count] : Range{0, std::ssize(own)}.pieces(4096)) {
+      const auto some = std::span(own).subspan(first, count);
       segment.allowed_count +=
           std::accumulate(some.begin(), some.end(), uint16_t{0}, std::plus<uint16_t>());
     }

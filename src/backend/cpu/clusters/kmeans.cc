@@ -140,8 +140,8 @@ class Lloyd {
     constexpr int64_t kPiece = 1024;
     std::vector<std::pair<int32_t, Range>> pieces;
     for (const auto& [centre, places] : wholes) {
-      for (int64_t done = 0; done < places.count; done += kPiece)
-        pieces.emplace_back(sorted[places.first], places.piece(done, kPiece));
+      for (const Range some : places.pieces(kPiece))
+        pieces.emplace_back(sorted[places.first], some);
     }
     // Each piece's sums end with its weight.
     const int64_t width = features_ + 1;

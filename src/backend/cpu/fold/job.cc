@@ -56,8 +56,7 @@ class FoldWorker {
 
   void take(const Cloud& /*cloud*/, Range columns) {
     if (is_padding_ || tile_.count == 0) return;
-    for (int64_t done = 0; done < columns.count; done += loops_.panel_columns) {
-      const Range panel = columns.piece(done, loops_.panel_columns);
+    for (const Range panel : columns.pieces(loops_.panel_columns)) {
       chunk_.open_columns({panel});
       T* const places = chunk_.places();
       for (int i = 0, padded = static_cast<int>(round_up(panel.count, kColumnsAtOnce)); i < padded;
@@ -94,8 +93,7 @@ class FoldWorker {
   void fold_entries(int64_t tile) {
     const Clouds& clouds = fold_.clouds;
     const Range entries = take_piece(tile, clouds.batch.inner_extent(), job_.tasks.rows);
-    for (int64_t done = 0; done < entries.count; done += loops_.width) {
-      const auto [first, count] = entries.piece(done, loops_.width);
+    for (const auto [first, count] : entries.pieces(loops_.width)) {
       open_cloud(clouds.at(run_.data, (tile * clouds.batch.inner_extent()) + first));
       for (int64_t column = 0; column < round_up(clouds.columns, kColumnsAtOnce); ++column) {
         chunk_.open_columns({{std::min(column, clouds.columns - 1), count}}, column * loops_.width);
@@ -121,9 +119,9 @@ class FoldWorker {
 
   template <class Visit>
   void for_each_chunk(Visit visit) {
-    for (int64_t done = 0, number = 0; done < tile_.count; done += loops_.width) {
+    for (int64_t number = 0; const Range rows : tile_.pieces(loops_.width)) {
       chunk_.choose(number++);
-      visit(tile_.piece(done, loops_.width));
+      visit(rows);
     }
   }
 

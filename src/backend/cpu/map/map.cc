@@ -132,8 +132,7 @@ void run_streaming(const MapJob& job, const OperandPointers& data, Range columns
 void run_dense(const MapJob& job, const OperandPointers& data, Range columns) {
   const int64_t terms = terms_per_value(job.kernel.cost);
   const int64_t between_checks = round_up((int64_t{1} << 21) / terms, 256);
-  for (int64_t done = 0; done < columns.count; done += between_checks) {
-    const Range piece = columns.piece(done, between_checks);
+  for (const Range piece : columns.pieces(between_checks)) {
     note_work(0, piece.count * terms);
     if (job.streams)
       run_streaming(job, data, piece);

@@ -64,9 +64,8 @@ std::vector<double> read_points(const PairList& list, const RunArgs& args, CpuTa
   const Source from{bytes_of(args.inputs[PairList::kPoints]), spec.byte_strides[0],
                     spec.byte_strides[1]};
   const Codec codec = Codec::converting(spec.dtype, DType::kFloat64, target);
-  const Pieces pieces(width != 0 ? list.rows() : 0, 1 + (4096 / (width + 1)));
-  for (int64_t i = 0; i < pieces.count(); ++i) {
-    const auto [first, count] = pieces[i];
+  const Range rows{0, width != 0 ? list.rows() : 0};
+  for (const auto [first, count] : rows.pieces(1 + (4096 / (width + 1)))) {
     codec.load(from.at(first, 0), bytes_of(&points[first * width]), width * 8, count, width);
     note_work(0, count * width);
   }

@@ -46,13 +46,11 @@ class BackwardWorker {
     const Range columns = Range{0, geometry_.columns.size()}.piece(column_group * job_.task_columns,
                                                                    job_.task_columns);
     const PairPointers batch = moved_along(geometry_.batch, data, task);
-    for (int64_t done = 0; done < columns.count; done += job_.distances.tile_columns) {
-      for (int64_t first = 0; first < features.count; first += job_.task_features) {
-        const Range piece = features.piece(first, job_.task_features);
+    for (const Range tile : columns.pieces(job_.distances.tile_columns)) {
+      for (const Range piece : features.pieces(job_.task_features)) {
         add_block({batch, task, row_copy, rows, piece},
-                  {batch, task, row_group / job_.rounds,
-                   columns.piece(done, job_.distances.tile_columns), piece},
-                  done == 0, sinks, pass);
+                  {batch, task, row_group / job_.rounds, tile, piece}, tile.first == columns.first,
+                  sinks, pass);
       }
     }
   }
@@ -148,8 +146,7 @@ class BackwardWorker {
       const Range block = rows.piece(first, kSumBlock);
       running_sums_ = first == 0 ? total : slab_sums_;
       std::fill_n(running_sums_, size, T{0});
-      for (int64_t done = 0; done < block.count; done += job_.distances.tile_rows)
-        add(block.piece(done, job_.distances.tile_rows));
+      for (const Range strip : block.pieces(job_.distances.tile_rows)) add(strip);
       if (first != 0 && needed)
         adder_.add(total, compensate ? slab_low_ : nullptr, slab_sums_, size);
     }

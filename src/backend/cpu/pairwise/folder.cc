@@ -145,8 +145,8 @@ void PairFolder<T>::fold(const DistanceKernel& kernel, const PairBlock& block, R
     return;
   }
   auto tree = sum_tree(kernel.merge, sums, spare_tiles_, block.rows.count * pitch);
-  for (int64_t done = 0; done < features.count; done += job_.chunk_features) {
-    FoldArgs args = prepare(kernel, block, features.piece(done, job_.chunk_features));
+  for (const Range chunk : features.pieces(job_.chunk_features)) {
+    FoldArgs args = prepare(kernel, block, chunk);
     args.scales = scales;
     for (; args.first_feature < args.panel_depth; args.first_feature += kSumBlock) {
       args.features = std::min(kSumBlock, args.panel_depth - args.first_feature);

@@ -38,11 +38,10 @@ class TinyScan {
     const Range rows{0, job_.points_of(operand).size()};
     const Range features{0, job_.geometry.features.size()};
     const int64_t height = std::max<int64_t>(kPiece / features.count, 1);
-    for (int64_t row = 0; row < rows.count; row += height) {
-      for (int64_t feature = 0; feature < features.count; feature += kPiece) {
+    for (const Range strip : rows.pieces(height)) {
+      for (const Range some : features.pieces(kPiece)) {
         note_work(0, kPiece);
-        if (!take(data, operand, rows.piece(row, height), features.piece(feature, kPiece)))
-          return false;
+        if (!take(data, operand, strip, some)) return false;
       }
     }
     return true;

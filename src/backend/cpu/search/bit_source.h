@@ -17,8 +17,7 @@ class BitSource {
     const Source points = points_of(search_, cloud);
     const int64_t bytes = search_.features();
     const int64_t block = 1 + ((1 << 17) / bytes);
-    for (int64_t done = 0; done < columns.count; done += block) {
-      const Range piece = columns.piece(done, block);
+    for (const Range piece : columns.pieces(block)) {
       for (Query& query : group.queries())
         scan(query, {query.features, points.data, points.row_stride, bytes, piece.end()},
              piece.first);

@@ -25,8 +25,7 @@ class FilledSource {
       const std::span<Query> queries = left.first(std::min<int64_t>(room_, std::ssize(left)));
       left = left.subspan(queries.size());
       for (int64_t i = 0; i < std::ssize(queries); ++i) fill(Search::kQueries, queries[i].row, i);
-      for (int64_t done = 0; done < columns.count; done += room_) {
-        const Range piece = columns.piece(done, room_);
+      for (const Range piece : columns.pieces(room_)) {
         filled.clear();
         for (int64_t i = 0; i < piece.count; ++i)
           filled.push_back(fill(Search::kPoints, piece.first + i, i));

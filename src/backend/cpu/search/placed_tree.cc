@@ -139,8 +139,7 @@ void PlacedTree<U>::order_queries(uint64_t* order, const Crew& crew) {
   const std::byte* const queries = cloud_.operand(Search::kQueries);
   crew.share<Placer>(job_, {total, kRowsInTask}, [&](Placer& placer, Range piece) {
     U* const points = placer.template spare<U>();
-    for (int64_t done = 0; done < piece.count; done += kTogether) {
-      const Range some = piece.piece(done, kTogether);
+    for (const Range some : piece.pieces(kTogether)) {
       const int64_t row = first + some.first - cloud_.rows_before;
       for (int64_t i = 0; i < some.count; ++i) {
         locate(placer, job_.queries, queries + job_.search.query_offset(row + i), points + i,

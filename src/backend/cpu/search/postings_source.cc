@@ -70,8 +70,7 @@ void PostingsSource<T>::sweep(Query& query) {
   constexpr int64_t kPiece = 512;
   std::array<T, kPiece> distances;  // NOLINT(*-member-init)
   const bool is_long = metric.is_long(query_);
-  for (int64_t done = 0; done < columns_.count; done += kPiece) {
-    const Range piece = columns_.piece(done, kPiece);
+  for (const Range piece : columns_.pieces(kPiece)) {
     int64_t merged = 0;
     for (int64_t column = piece.first; column < piece.end(); ++column) {
       std::optional<double> found = metric.template from_sum<kKind>(

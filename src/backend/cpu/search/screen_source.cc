@@ -299,9 +299,8 @@ int64_t ScreenSource<T>::mark(ScreenLoop loop, const Panels& panels, Range colum
   args.masks = masks.data();
   args.values = estimates.data();
   int64_t marked = 0;
-  for (int64_t first = 0; first < std::ssize(states); first += kRows) {
-    const std::span<State> strip =
-        states.subspan(first, std::min<int64_t>(kRows, std::ssize(states) - first));
+  for (const auto [first, count] : Range{0, std::ssize(states)}.pieces(kRows)) {
+    const std::span<State> strip = states.subspan(first, count);
     args.row_count = std::ssize(strip);
     for (State& state : strip) state.marks = {};
     std::ranges::transform(strip, tests.begin(), &State::test);

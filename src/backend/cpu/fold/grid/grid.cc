@@ -125,8 +125,7 @@ void GaussianGrid<T>::fold(const GridLayout& layout, int32_t*& outside, int32_t*
   const Points& rows = points_.ranges[0];
   crew_.template share<Tools>(job_, {rows.count, 2048}, [&](Tools& tools, Range piece) {
     tools.chunk.open_cloud(*cloud_);
-    for (int64_t done = 0; done < piece.count; done += job_.loops->width)
-      finish_chunk(tools, piece.piece(done, job_.loops->width));
+    for (const Range chunk : piece.pieces(job_.loops->width)) finish_chunk(tools, chunk);
   });
   // The rows may be listed where `outside` is, so the doubtful ones wait among the positions.
   int64_t doubts = 0;

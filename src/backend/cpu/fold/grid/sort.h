@@ -77,9 +77,7 @@ size_t sort_by_windows(const FixedLoops<T>& loops, const GridPoints<T>& points,
                        GridPoint<T>* sorted, int32_t* positions) {
   WindowBlock<T> block(loops, points, layout, side);
   const auto for_each_taken = [&](auto visit) {
-    const Pieces pieces(points.ranges[side].count, WindowBlock<T>::kSize);
-    for (int64_t piece = 0; piece < pieces.count(); ++piece) {
-      const Range some = pieces[piece];
+    for (const Range some : Range{0, points.ranges[side].count}.pieces(WindowBlock<T>::kSize)) {
       block.open(some);
       for (int64_t i = 0; i < some.count; ++i) {
         if (block.ranks[i] >= 0) visit(i, block.ranks[i]);

@@ -101,8 +101,8 @@ class TreeFold {
   void walk(const Points& rows) const {
     const int64_t width = job_.loops->width;
     share({rows.count, std::max<int64_t>(width, 64)}, [&](TreeWalker<T>& walker, Range piece) {
-      for (int64_t done = 0; done < piece.count; done += width)
-        walker.fold_rows(rows.part(piece.first, piece.count).part(done, width));
+      for (const auto [first, count] : piece.pieces(width))
+        walker.fold_rows(rows.part(first, count));
     });
   }
 
@@ -111,8 +111,7 @@ class TreeFold {
     const auto width = static_cast<int64_t>(frame.count + 1);
     const int64_t step = side == graph::kRowSide ? job_.loops->width : kSumBlock;
     share({points.count, kPointsInTask}, [&](Sieve<T>& sieve, Range piece) {
-      for (int64_t done = 0; done < piece.count; done += step) {
-        const Range block = piece.piece(done, step);
+      for (const Range block : piece.pieces(step)) {
         const Points some = points.part(block.first, block.count);
         side == graph::kRowSide ? sieve.chunk.open_rows(some) : sieve.chunk.open_columns(some);
         T* const first = records + (block.first * width);
@@ -165,8 +164,7 @@ class TreeFold {
   ColumnTree<T> build(const Points& columns, int64_t leaves_before, Arena& arena) const {
     const ColumnTree<T> tree(job_, columns.count, leaves_before, arena);
     share({columns.count, kPointsInTask}, [&](Sieve<T>& sieve, Range piece) {
-      for (int64_t done = 0; done < piece.count; done += kSumBlock) {
-        const Range block = piece.piece(done, kSumBlock);
+      for (const Range block : piece.pieces(kSumBlock)) {
         const Points some = columns.part(block.first, block.count);
         sieve.chunk.open_columns(some);
         for (int64_t first = 0; first < block.count; first += kGroup)
