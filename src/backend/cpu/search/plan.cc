@@ -164,7 +164,7 @@ std::shared_ptr<PreparedClouds> CpuBackend::build(const Search& search, const Se
     prepared->bytes = prepared->postings->bytes();
   }
   if (choice.source == SourceKind::kAll || choice.source >= SourceKind::kBits) return prepared;
-  choice.cycles = 100 * static_cast<double>(search.spec(Search::kPoints).count());
+  choice.cycles = 100 * real_of(search.spec(Search::kPoints).count());
   SearchJob job = job_for(search, steps, choice, machine_);
   prepared->code_form = job.code_form = code_form_of(search, is_kept);
   const std::shared_ptr<std::byte> workspace = scratch(workspace_bytes(job));

@@ -31,7 +31,7 @@ template <class T>
 ScreenRows<T>::ScreenRows(const SearchJob& job, Arena& arena)
     : loops(screen_loops<T>(job.target)),
       dimensions(job.embedding().dimensions),
-      rounding(static_cast<double>(dimensions + 16) * std::numeric_limits<T>::epsilon()),
+      rounding(real_of(dimensions + 16) * std::numeric_limits<T>::epsilon()),
       codes(arena.take<int8_t>(round_up(dimensions, kMostLanes))),
       embedding_(job.embedding()),
       placer_(job, arena),
@@ -70,12 +70,11 @@ Coded ScreenRows<T>::code(const Row& row, int largest) {
 template <class T>
 Coded ScreenRows<T>::with_step(float step, int largest) const {
   const Rounded rounded = loops.round(centred_, dimensions, step, largest, codes);
-  const double length = rounded.step * std::sqrt(static_cast<double>(rounded.squares));
+  const double length = rounded.step * std::sqrt(real_of(rounded.squares));
   // The remainder was itself rounded: as it was summed, and in the subtractions before that.
   return {rounded, length,
           slack_ +
-              (std::sqrt(double{rounded.remainder}) *
-               (1 + (static_cast<double>(dimensions + 16) * 0x1p-23))) +
+              (std::sqrt(double{rounded.remainder}) * (1 + (real_of(dimensions + 16) * 0x1p-23))) +
               (0x1p-21 * length) + 0x1p-40};
 }
 

@@ -48,7 +48,7 @@ ScreenSource<T>::ScreenSource(const SearchRun& run, Arena& arena)
       is_inner_(embedding_.norm == Embedding::Norm::kInner),
       slack_(embedding_.slack + (embedding_.length_at(least_trusted(job_)) / embedding_.low) +
              (is_inner_ ? rows_.rounding
-                        : static_cast<double>(rows_.dimensions) * std::sqrt(least_trusted(job_)))),
+                        : real_of(rows_.dimensions) * std::sqrt(least_trusted(job_)))),
       safe_(longest_trusted(job_)),
       pitch_(round_up(rows_.dimensions, kMostLanes)),
       states_(arena.take<State>(job_.tasks.rows)),

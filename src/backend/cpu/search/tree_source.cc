@@ -287,14 +287,13 @@ double TreeSource<U>::cycles(const Cloud& cloud, double enough) {
     return (real_of(tree.count) / loops_.lanes + 4) * cycles_per_work();
   Packet<U> packet = packet_;
   packet.k = demand_.seeks_nearest ? std::min(packet.k + 1, kLongestList) : 8;
-  const auto dimensions = static_cast<double>(tree.dimensions);
+  const double dimensions = real_of(tree.dimensions);
   // Where the norm only resembles the metric, there is a second walk, which has more to offer.
   const double per_work =
-      cycles_per_work() * (stretch_ > 1.01 ? 2 * stretch_ : 1) / static_cast<double>(walks * used);
-  const double offering = static_cast<double>(packet.k) *
-                          std::pow(stretch_, std::min(dimensions, 8.0)) *
+      cycles_per_work() * (stretch_ > 1.01 ? 2 * stretch_ : 1) / real_of(walks * used);
+  const double offering = real_of(packet.k) * std::pow(stretch_, std::min(dimensions, 8.0)) *
                           (bounds_.gives_bits ? 30 : 100);
-  const auto estimate = [&] { return (static_cast<double>(packet.work) * per_work) + offering; };
+  const auto estimate = [&] { return (real_of(packet.work) * per_work) + offering; };
   for (int64_t walk = 0; walk < walks && estimate() <= enough; ++walk) {
     for (int64_t lane = 0; lane < loops_.lanes; ++lane) {
       const int64_t position =
