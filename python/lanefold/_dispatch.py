@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from numpy import ndarray
 
 from lanefold._core import each_cloud, host
-from lanefold._core.arrays.kinds import is_lazy, is_tensor, needs_xla
+from lanefold._core.arrays.kinds import has_proxy, is_lazy, is_tensor, needs_xla
 from lanefold._core.arrays.library import Library
 from lanefold._core.call import Call, FrontEnd
 from lanefold._core.progress import reporter
@@ -33,11 +33,6 @@ def add_to_graph(function: Callable[..., Any], *args: Any, **keywords: Any) -> A
     fx.node.map_aggregate((args, keywords), given.append)
     tracer = next(x.tracer for x in given if isinstance(x, fx.Proxy))
     return tracer.create_proxy("call_function", function, args, keywords)
-
-
-def has_proxy(*values: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and any(isinstance(x, torch.fx.Proxy) for x in values)
 
 
 def one_node(function: _Function) -> _Function:

@@ -11,7 +11,7 @@ from math import inf  # noqa: F401 (generated functions read it)
 from typing import Any, TypeVar, cast
 
 from lanefold import _dispatch
-from lanefold._core.arrays.kinds import is_compiling
+from lanefold._core.arrays.kinds import has_proxy, is_compiling
 from lanefold._core.call import Call
 from lanefold._core.prepared import filtered
 from lanefold._core.schema import NEEDS, SCHEMAS, Schema, methods_of
@@ -76,7 +76,7 @@ def method_number(caller: str, method: Any) -> int:
 def _among(name: str, only_plans: bool, x1: Any, x2: Any, allowed: Any, **others: Any) -> Any:
     """A filter is part of the operand `x2`."""
     function = PLANNERS[_dispatch.FUNCTIONS[name]] if only_plans else _dispatch.FUNCTIONS[name]
-    if _dispatch.has_proxy(x1, x2, allowed):
+    if has_proxy(x1, x2, allowed):
         return _dispatch.add_to_graph(function, x1, x2, allowed=allowed, **others)
     return function(x1, filtered(name, x1, x2, allowed), **others)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lanefold import _dispatch
 from lanefold._core.arrays.convert import with_shape
-from lanefold._core.arrays.kinds import is_proxy, is_tensor, needs_xla
+from lanefold._core.arrays.kinds import has_proxy, is_tensor, needs_xla
 from lanefold._core.call import Call
 from lanefold._core.progress import Progress
 from lanefold._core.schema import KERNELS, SCHEMAS
@@ -112,11 +112,10 @@ def kernel_matmul(
     Returns:
         Shape `[..., P]` or `[..., P, E]`.
     """
-    for x in x1, x2, values, lengthscale:
-        if is_proxy(x):  # It has no shape to branch on.
-            keywords = {"lengthscale": lengthscale, "exclude_self": exclude_self}
-            keywords |= {"lengths": lengths, "offsets": offsets, "method": method}
-            return _dispatch.add_to_graph(kernel_matmul, x1, x2, values, kernel, **keywords)
+    if has_proxy(x1, x2, values, lengthscale):  # A proxy has no shape to branch on.
+        keywords = {"lengthscale": lengthscale, "exclude_self": exclude_self}
+        keywords |= {"lengths": lengths, "offsets": offsets, "method": method}
+        return _dispatch.add_to_graph(kernel_matmul, x1, x2, values, kernel, **keywords)
     call, is_vector = _call(
         x1, x2, values, kernel, lengthscale, exclude_self, lengths, offsets, method, progress
     )

@@ -11,9 +11,10 @@ def is_tensor(value: Any) -> bool:
     return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor)
 
 
-def is_proxy(value: Any) -> bool:
-    """Whether it stands for a tensor in a trace of `torch.fx`."""
-    return (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.fx.Proxy)
+def has_proxy(*values: Any) -> bool:
+    """Whether one of them stands for a tensor in a trace of `torch.fx`."""
+    torch = sys.modules.get("torch")
+    return torch is not None and any(isinstance(x, torch.fx.Proxy) for x in values)
 
 
 def is_compiling() -> bool:
