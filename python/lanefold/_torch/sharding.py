@@ -8,7 +8,8 @@ from torch.distributed.tensor.experimental import register_sharding
 
 from lanefold._core.schema import TABLES
 from lanefold._core.torch_compat import cache_sharding_by_attributes
-from lanefold._torch.signature import Label, Signature, reduced_axes
+from lanefold._derivatives.arrays import from_the_end
+from lanefold._torch.signature import Label, Signature
 
 Placements = list[Placement | None]
 
@@ -33,8 +34,7 @@ def _choices(signature: Signature, shards: str, *args: Any) -> list[tuple[Placem
     whole: list[Label] = []
     # Partial sums add up, and partial norms do not.
     if "axis" in bound and signature.reduces != "by adding":
-        axis = [bound["axis"]] if isinstance(bound["axis"], int) else bound["axis"]
-        whole = [batch[a] for a in reduced_axes(axis, len(batch))]
+        whole = [*from_the_end(bound["axis"], len(batch))]
     if bound.get("exclude_self") or not labels.keys().isdisjoint(TABLES):
         whole = ["P"]  # A shard does not know its rows' numbers.
     if signature.is_compressed:

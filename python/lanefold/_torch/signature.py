@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lanefold._core.schema import NEEDS, SUMS, TABLES, Operand, Schema
 from lanefold._core.torch_compat import assert_traced
+from lanefold._derivatives.arrays import from_the_end
 from lanefold._torch.rules import listed, packed
 
 Shape = Sequence[Any]
@@ -27,10 +28,6 @@ _TYPES = {
     "text": "str",
     "numbers": "float[]",
 }
-
-
-def reduced_axes(axis: Sequence[int] | None, rank: int) -> list[int]:
-    return list(range(rank)) if axis is None else sorted(a % rank for a in axis)
 
 
 class Signature:
@@ -126,8 +123,8 @@ class Signature:
         if self.is_compressed:
             return [result]
         if self.reduces:
-            for axis in reversed(reduced_axes(bound["axis"], len(batch))):
-                batch[axis : axis + 1] = [None] * bound["keepdims"]
+            axes = from_the_end(bound["axis"], len(batch))
+            batch = [None if a in axes else a for a in batch if bound["keepdims"] or a not in axes]
         return [*batch, *result]
 
     def shapes(self, bound: dict[str, Any]) -> list[Shape | None]:
