@@ -32,9 +32,6 @@ class _DaskLibrary(Library):
             )
         return value
 
-    def promote(self, values: dict[str, Any]) -> str:
-        return super().promote({name: getattr(x, "dtype", x) for name, x in values.items()})
-
     def cast(self, name: str, array: Any, dtype: str) -> Any:
         return array.astype(dtype) if is_lazy(array) else super().cast(name, array, dtype)
 

@@ -21,9 +21,6 @@ class CuPyLibrary(Library):
         with self._device:
             return self._cupy.asarray(array)
 
-    def promote(self, values: dict[str, Any]) -> str:
-        return super().promote({name: getattr(v, "dtype", v) for name, v in values.items()})
-
     def cast(self, name: str, array: Any, dtype: str) -> Any:
         if array.dtype.name == dtype:
             return array

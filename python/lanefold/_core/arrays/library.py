@@ -55,8 +55,10 @@ class Library:
 
     def promote(self, values: dict[str, Any]) -> str:
         """The dtype that the library's own rule gives these arrays and Python numbers."""
+        # NumPy would hand the question to CuPy or Dask, so their arrays go by their dtypes.
+        kinds = [x if type(x) is np.ndarray else getattr(x, "dtype", x) for x in values.values()]
         try:
-            return str(np.result_type(*values.values()).name)
+            return _name_of(np.result_type(*kinds))
         except TypeError as error:
             names = " and ".join(values)
             raise TypeError(f"{self.op}: {names} have no common dtype: {error}") from error
