@@ -79,7 +79,7 @@ class Call:
 
     def capturing(self, arrays: Sequence[Any]) -> "Call":
         """The call with other arrays in the place of `captured`."""
-        if not arrays:
+        if not self.captured:
             return self
         if self.formula is not None:
             return replace(self, formula=replace(self.formula, arrays=arrays))

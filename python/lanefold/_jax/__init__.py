@@ -41,8 +41,7 @@ def _spoiled_unless_positive(result: Any, values: Any) -> Any:
 def _run_built_in(call: Call, arrays: list[Any]) -> list[Any]:
     op, parameters, temperature = call.op, None, None
     if any(map(needs_xla, call.captured)):
-        parameters, metric = _joined(call.captured), replace(call.attributes[-1], parameters=())
-        call = replace(call, attributes=(*call.attributes[:-1], metric))
+        parameters, call = _joined(call.captured), call.capturing(())
     if op.name == "softmin" and needs_xla(call.attributes[2]):
         temperature = call.attributes[2]
         call = replace(call, attributes=(*call.attributes[:2], 1.0, *call.attributes[3:]))
