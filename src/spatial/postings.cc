@@ -59,13 +59,17 @@ Postings::Postings(const SparseRows& rows, const SparseMetric& metric) : summari
   offsets.resize(round_up(rows.count(), kRun));
 }
 
+bool Postings::is_common(int64_t list) const {
+  return 32 * (starts[list + 1] - starts[list]) >= round_up(std::ssize(summaries), kRun);
+}
+
 // The longest lists are taken, while their levels stay within 4 bytes for each entry of the rows.
 void Postings::add_dense_columns() {
   const int64_t rows = round_up(std::ssize(summaries), kRun);
   const auto length_of = [&](int64_t list) { return starts[list + 1] - starts[list]; };
   std::vector<int64_t> common;
   for (int64_t list = 0; list < std::ssize(columns); ++list)
-    if (32 * length_of(list) >= rows) common.push_back(list);
+    if (is_common(list)) common.push_back(list);
   std::ranges::stable_sort(common, std::greater(), length_of);
   common.resize(std::min<size_t>(common.size(), 4 * values.size() / rows));
   std::ranges::sort(common);
@@ -83,7 +87,7 @@ void Postings::add_dense_columns() {
 }
 
 const Postings::DenseColumn* Postings::dense_column(int64_t list) const {
-  if (32 * (starts[list + 1] - starts[list]) < std::ssize(summaries)) return nullptr;
+  if (!is_common(list)) return nullptr;
   const auto found = std::ranges::lower_bound(dense, list, {}, &DenseColumn::list);
   return found != dense.end() && found->list == list ? &*found : nullptr;
 }

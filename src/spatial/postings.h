@@ -50,6 +50,7 @@ struct Postings {
   std::vector<float> offsets;
 
  private:
+  bool is_common(int64_t list) const;
   void add_dense_columns();
 };
 

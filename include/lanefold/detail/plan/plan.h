@@ -107,8 +107,8 @@ class LANEFOLD_API Plan {
   size_t workspace_bytes() const;
   PlanSummary summary() const;
 
-  /// Takes one pointer for each input and output, null for those left out, and allocates nothing
-  /// (but the built-in pool starts its threads when it first needs them).
+  /// Takes one pointer for each input and output, null for those left out. It allocates only in
+  /// `pairs` and the clusterings, and when the built-in pool first starts its threads.
   /// The workspace needs no alignment. Throws ValueError, before writing, for a null pointer, a
   /// short workspace, or an overlap that would need a copy.
   void run(Items<const void*> inputs, Items<void*> outputs, std::span<std::byte> workspace = {},

@@ -207,8 +207,8 @@ MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params
   // A server's last cache is large, but not all of it serves one program.
   constexpr int64_t kMostCached = int64_t{48} << 20;
   const int64_t total = saturating_mul(axes.size(), bytes);
-  job.streams =
-      variant.operands == variant.inputs + 1 && total > std::min(2 * machine.l3_bytes, kMostCached);
+  job.streams = variant.operands == variant.inputs + 1 &&
+                total > 2 * std::min(machine.l3_bytes, kMostCached / 2);
   // With one piece each, threads meet the same data in their own caches from call to call.
   const int64_t tasks = total <= 2 * machine.l2_bytes * job.workers ? 1 : kTasksPerWorker;
   job.direct_piece = round_up(ceil_div(job.columns, job.workers * tasks), 256);
