@@ -118,4 +118,4 @@ endif()
 add_test(NAME installed_examples
   COMMAND ${PROJECT_SOURCE_DIR}/tests/installed/run.sh ${PROJECT_BINARY_DIR} ${example_options})
 # The longest test starts first, or it would end alone on one core.
-set_tests_properties(installed_examples PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+set_tests_properties(installed_examples PROPERTIES SKIP_RETURN_CODE 77 COST 100 LABELS slow)

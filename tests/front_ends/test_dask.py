@@ -184,6 +184,7 @@ def read_chunk(path, number, marker):
     return np.fromfile(path, np.float32, values, offset=4 * values * number).reshape(CHUNK, -1)
 
 
+@pytest.mark.slow
 def test_a_cluster_loses_a_worker_on_points_that_exceed_its_memory(rng, tmp_path):
     path, marker = tmp_path / "points", tmp_path / "killed"
     disk = np.memmap(path, np.float32, "w+", shape=(CHUNKS * CHUNK, FEATURES))

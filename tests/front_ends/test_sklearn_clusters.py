@@ -172,6 +172,7 @@ def test_fewer_places_than_clusters():
         assert ours.KMeans(3).fit([[0], [0], [0], [6], [6]]).inertia_ == 0
 
 
+@pytest.mark.slow
 def test_kmeans_on_a_cluster_of_workers(rng, points):
     lazy, weights = da.from_array(points, (90, 2)), rng.random(len(points))
     start = np.concatenate([points[:5], [[99, 99, 99]]])

@@ -108,6 +108,7 @@ def dense_images(x, cell, r):
 
 
 @pytest.mark.parametrize("r", [0.9, 2.5])
+@pytest.mark.slow
 def test_a_cell_under_jax(arrays, r):
     x = jnp.asarray(arrays[0])
     slopes = [jax.grad(lambda *a, f=f: f(*a, r).sum(), (0, 1)) for f in (in_cell, dense_images)]

@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "sampled: the emulator and --sampled take every fifth case")
+    config.addinivalue_line("markers", "slow: left to ./dev test --whole")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -207,6 +207,7 @@ def test_negative_strides_as_cupy_exports_them(dtype):
 
 @pytest.mark.unmoved
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.slow
 def test_the_smoke_step_names_every_failure(controls):
     assert smoke.failures(lambda: (Memory, 1)) == []
     skip_barrier(controls, TILE_KERNEL, barriers_of(TILE_KERNEL)[-1], threads=1)

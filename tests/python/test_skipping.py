@@ -99,6 +99,7 @@ def test_formulas_keep_the_bound(seed, shape, name, features, dtype, sameness, s
     st.integers(0, 999), shapes, dtypes, st.sampled_from([(1, True), (2, True), (2, False)]),
     st.floats(-6, 0), st.integers(0, 1), st.sampled_from([None, 0.01, 1.0]),
 )  # fmt: skip
+@pytest.mark.slow
 def test_softmin_keeps_the_bound(seed, shape, dtype, norm, power, sameness, spread):
     rng, x1, x2 = two_sets(seed, shape, 3, dtype, sameness > 0, (70, 700))
     bias = None if spread is None else (spread * rng.standard_normal(len(x2))).astype(dtype)

@@ -41,6 +41,7 @@ def test_agrees_with_the_oracle(rng, target, dtype, p, root):
 
 @pytest.mark.large
 @pytest.mark.parametrize("features", [1, 48, 96])
+@pytest.mark.slow
 def test_longer_rows(rng, features):
     g, x1, x2, _ = large(rng, features=features)
     check(g, x1, x2, temperature=0.3)

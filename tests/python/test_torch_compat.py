@@ -31,6 +31,7 @@ def test_this_release_has_the_fast_path(request):
     assert torch_compat.is_plain([]) is not request.config.getoption("public_torch")
 
 
+@pytest.mark.slow
 def test_any_one_name_may_be_missing():
     output = run_python(
         f"""

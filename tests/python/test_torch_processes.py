@@ -55,6 +55,7 @@ def test_threads_and_forked_workers(imports):
     )
 
 
+@pytest.mark.slow
 def test_a_compiled_call_may_be_the_first():
     run_python(
         """
@@ -69,6 +70,7 @@ def test_a_compiled_call_may_be_the_first():
 @pytest.mark.sampled
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="needs torch.distributed")
 @pytest.mark.parametrize("hidden", [[], ["torch.distributed.tensor._op_schema:RuntimeSchemaInfo"]])
+@pytest.mark.slow
 def test_sharding_over_two_processes(hidden, tmp_path):
     ranks = [
         subprocess.Popen(

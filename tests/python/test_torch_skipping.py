@@ -27,6 +27,7 @@ def scaled(expected, factor):
     st.integers(0, 999), st.sampled_from(list(SHAPES)), st.sampled_from(list(VALUES)[:3]),
     st.integers(1, 3), st.sampled_from([np.float32, np.float64]), st.integers(-3, 6), st.booleans(),
 )  # fmt: skip
+@pytest.mark.slow
 def test_gradients_of_the_gaussian(method, seed, shape, kind, features, dtype, power, exclude_self):
     rng, scale = np.random.default_rng(seed), 2.0**power
     points = SHAPES[shape](rng, 700, features).astype(dtype)

@@ -224,6 +224,7 @@ def test_a_compiled_graph_has_the_images_of_its_first_cell():
 @pytest.mark.sampled
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.slow
 def test_a_graph_takes_a_list_as_its_cell_and_a_formula_that_captures(dynamic):
     x, _, cell = crystal()
     (scale,), sides = normal(()), cell.tolist()
