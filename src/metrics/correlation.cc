@@ -22,6 +22,7 @@ Term correlation(Pair& pair) {
     const Term near = moved(pair, side, row, 0);
     return near - (sum(near) / count);
   };
+  pair.formula().unit_row = unit_vector(centred(graph::kX1, pair.u)).id();
   return one_less_cosine(centred(graph::kX1, pair.u), centred(graph::kX2, pair.v));
 }
 

@@ -6,6 +6,7 @@ namespace {
 Term cosine(Pair& pair) {
   pair.promise(sphere_embedding(pair.points, false));
   if (pair.features == 0) return pair.constant(NAN);
+  pair.formula().unit_row = unit_vector(near_one(pair.u)).id();
   return one_less_cosine(near_one(pair.u), near_one(pair.v));
 }
 

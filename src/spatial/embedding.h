@@ -49,7 +49,8 @@ struct Embedding {
 
   /// Set where the kernel adds the norm's own terms, so that a search that adds them in the same
   /// order has its bits. Then `place`, if there is one, rounds nothing in the compute type.
-  enum class Kernel : uint8_t { kOther, kGivesSum, kGivesRoot } kernel = Kernel::kOther;
+  /// Only sampling meets kGivesHalf, which is half of the sum and at most 2.
+  enum class Kernel : uint8_t { kOther, kGivesSum, kGivesRoot, kGivesHalf } kernel = Kernel::kOther;
 
   bool is_euclidean() const {
     return norm == Norm::kSquares && periods.empty() && high < 1.01 * low;

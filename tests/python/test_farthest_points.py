@@ -16,7 +16,10 @@ import lanefold as lf
 def plain_samples(x, k, start=0, p=2):
     computed = np.float32 if x.dtype.itemsize <= 4 and x.dtype.kind in "fV" else np.float64
     matrix = lf.cdist(*[x if x.dtype.kind == "i" else x.astype(computed)] * 2, p)
-    nearest = np.where(np.isfinite(x.astype(float)).all(1), np.inf, np.nan).astype(computed)
+    is_finite = np.isfinite(x.astype(float)).all(1)
+    if p in ("cosine", "correlation"):
+        is_finite &= ~np.isnan(matrix.diagonal())
+    nearest = np.where(is_finite, np.inf, np.nan).astype(computed)
     left, distances, indices = list(range(len(x))), [], []
     for step in range(k):
         usable = [row for row in left if not np.isnan(nearest[row])]
@@ -48,6 +51,23 @@ def test_points_that_are_not_finite_come_last_even_at_the_start():
     np.testing.assert_array_equal(found.distances, [np.inf, 2, np.nan, np.nan])
 
 
+def test_a_row_with_no_direction_comes_last_even_at_the_start():
+    found = lf.farthest_points([[0, 0], [1, 0], [0, 2], [-3, 0]], 4, "cosine")
+    assert found.indices.tolist() == [1, 3, 2, 0]
+    np.testing.assert_array_equal(found.distances, [np.inf, 2, 1, np.nan])
+
+
+@pytest.mark.parametrize("features", [3, 130])
+def test_opposite_rows_tie_under_cosine(rng, features):
+    """Their unit vectors are a rounding more or less than 2 apart."""
+    for _ in range(4):
+        x = rng.normal(size=features) * np.r_[1, -rng.random(300)][:, None]
+        x = x.astype(np.float32)
+        for method in methods(TREE):
+            found = lf.farthest_points(x, 4, "cosine", method=method)
+            assert_samples(found, plain_samples(x, 4, 0, "cosine"))
+
+
 @pytest.mark.sampled
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", [name for name in METRICS if name != "squares"])
@@ -66,7 +86,7 @@ def test_every_method_gives_the_bits_of_cdist(name, kind):
         assert_samples(found, expected, f"{method} {x.shape} {x.dtype}")
 
 
-@pytest.mark.parametrize("p", [1, 2, np.inf])
+@pytest.mark.parametrize("p", [1, 2, np.inf, "cosine"])
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.cpu_only
 def test_norms_on_each_instruction_set(rng, target, kind, p):
@@ -77,9 +97,9 @@ def test_norms_on_each_instruction_set(rng, target, kind, p):
             assert_samples(lf.farthest_points(x, len(x), p, start=7, method=method), expected)
 
 
-@pytest.mark.parametrize("metric", [None, "canberra"])
+@pytest.mark.parametrize("metric", [None, "canberra", "cosine"])
 def test_a_large_cloud(rng, metric):
-    x = np.round(rng.random((20_000, 3), np.float32) * 40)
+    x = np.round(rng.random((20_000, 3), np.float32) * 40) + 1
     k, nearest, rows = 400 if support.backend == "cpu" else 5, np.full(len(x), np.inf), [0]
     while len(rows) < k:
         nearest = np.minimum(nearest, lf.cdist(x[rows[-1:]], x, metric=metric)[0])

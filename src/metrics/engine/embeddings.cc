@@ -80,6 +80,13 @@ Embedding sphere_embedding(const Points& points, bool centres) {
           .normalises = !centres};
 }
 
+Embedding chord_embedding(const Points& points) {
+  Embedding embedding = norm_embedding(points, 2, false);
+  embedding.length_at = [](double distance) { return std::sqrt(2 * distance); };
+  if (points.features <= kSumBlock) embedding.kernel = Embedding::Kernel::kGivesHalf;
+  return embedding;
+}
+
 Embedding of_rounded_rows(Embedding embedding, const Points& points) {
   if (!embedding.place)
     embedding = with_scales(std::move(embedding), std::vector(points.features, 1.0));

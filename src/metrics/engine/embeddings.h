@@ -16,6 +16,8 @@ Embedding with_scales(Embedding embedding, std::vector<double> scales);
 
 /// For half the squared distance of unit vectors. With `centres`, each row's mean is taken away.
 Embedding sphere_embedding(const Points& points, bool centres);
+/// For `half_squared_chord`, on rows that are unit vectors.
+Embedding chord_embedding(const Points& points);
 
 /// For a metric that reads integers whole, where a search sees them rounded to the call's dtype.
 Embedding of_rounded_rows(Embedding embedding, const Points& points);

@@ -85,9 +85,10 @@ Term relative_weights(Pair& pair) {
   return near_one(pair.parameters("w"));
 }
 
+Term unit_vector(Term row) { return row * (1 / sqrt(dot(row, row))); }
+
 Term one_less_cosine(Term a, Term b) {
-  const auto unit = [](Term row) { return row * (1 / sqrt(dot(row, row))); };
-  const Term half = 0.5 * squared_distance(unit(a), unit(b));
+  const Term half = 0.5 * squared_distance(unit_vector(a), unit_vector(b));
   return derived_as(min(half, 2), half);
 }
 

@@ -50,7 +50,10 @@ class WrittenMetric : public MetricFamily {
     formula->distance = (counts ? held(write_(pair)) : write_(pair)).id();
     for (int done = 0; done < order_; ++done)
       differentiate(*formula, plain.features << done, parameter_count >> (order_ - done));
-    if (order_ != 0) formula->embedding.reset();
+    if (order_ != 0) {
+      formula->embedding.reset();
+      formula->unit_row = kAbsent;
+    }
     const bool is_never_negative = formula->is_never_negative && order_ == 0;
     const FoldVariant* const fold = order_ == 0 && !points.keeps_integers ? formula->fold : nullptr;
     return {.name = name,

@@ -187,10 +187,10 @@ void StageSteps::run() {
               {}, {});
 }
 
-void StageSteps::run_into(const Window& to) {
-  const bool is_direct = aim(0, to, kRows | kColumns);
+void StageSteps::run_into(const Window& to, graph::AxisMask axes) {
+  const bool is_direct = aim(0, to, axes);
   run();
-  if (!is_direct) convert(script_, narrowed(result(0).view(kRows | kColumns)), to);
+  if (!is_direct) convert(script_, narrowed(result(0).view(axes)), to);
 }
 
 void StageSteps::add_map(const graph::Stage& stage, const Placed& to) {

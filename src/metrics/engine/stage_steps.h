@@ -41,8 +41,8 @@ class StageSteps : public Steps {
   /// be.
   bool aim(size_t index, const Window& window, graph::AxisMask axes);
   void run();
-  /// Runs the stages, and writes the one result to `to`, which has the shape of the pairs.
-  void run_into(const Window& to);
+  /// Runs the stages, and writes the one result to `to`, a window over `axes`.
+  void run_into(const Window& to, graph::AxisMask axes = graph::kRows | graph::kColumns);
   const Placed& result(size_t index) { return value(staged_.results[index]); }
 
   /// The window, converted from the formula's type to the call's compute type.

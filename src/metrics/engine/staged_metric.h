@@ -11,6 +11,8 @@ namespace lanefold::detail {
 struct MetricFormula {
   graph::Graph graph;
   Id distance = kAbsent;
+  /// Set if the distance is `half_squared_chord` between this function of each row. It is x1's.
+  Id unit_row = kAbsent;
   graph::Numbers numbers;
   /// The call's compute type, or float64.
   DType type = DType::kFloat32;
@@ -44,6 +46,10 @@ class StagedMetric {
   void distances(const Steps& steps, Script& script, const Window& x1, const Window& x2,
                  const Window& to) const {
     stages_on(steps, script, x1, x2).run_into(to);
+  }
+  /// The same for a formula that gives a row for each of `x1`.
+  void rows(const Steps& steps, Script& script, const Window& x1, const Window& to) const {
+    stages_on(steps, script, x1, x1).run_into(to, graph::kRows | graph::kFeatures);
   }
 
   /// Temporaries in the compute type, or absent ones. Those of the points have the pairs' batch.

@@ -1,5 +1,7 @@
 // An even sample of each cloud. Packed clouds give packed results, and so have their own operator.
 #include "lanefold/detail/ops/sampling.h"
+#include "metrics/engine/embeddings.h"
+#include "metrics/minkowski/minkowski.h"
 #include "operator/moves.h"
 #include "ops/search/search.h"
 #include "schedule/sampling.h"
@@ -92,7 +94,7 @@ void check_sampling(const Call& call) {
   }
 }
 
-Planned plan_sampling(const Call& call) {
+Sampling sampling_of(const Call& call) {
   Sampling sampling = inputs_of(call);
   for (const int output : {0, 1}) {
     sampling.specs[SampleClouds::kDistances + output] = call.outputs[output];
@@ -106,7 +108,50 @@ Planned plan_sampling(const Call& call) {
   search.specs[Search::kQueries] = search.specs[Search::kPoints] = points;
   search.clouds.rows = sampling.clouds.k;
   search.clouds.columns = sampling.clouds.points;
-  return call.backend->sample(sampling, *steps_of(call, search.metric));
+  return sampling;
+}
+
+// Samples unit rows, which are made once here. The metric would make them again for each sample.
+Planned plan_on_unit_rows(const Call& call, const BoundMetric& metric) {
+  const PairSteps steps(call, metric);
+  const Dims& shape = call.input(0).shape;
+  const Dims rows = appended(shape.without_last(1), {1});
+  auto slabs = std::make_unique<Slabs>(metric.name, rows);
+  const Window units = slabs->keep(steps.computed(), shape, Role::kRowPoints);
+  auto formula = std::make_shared<MetricFormula>(*metric.formula);
+  formula->distance = formula->unit_row;
+  slabs->each(choose_slab(rows, steps.distance_limits()), [&](Script& script) {
+    StagedMetric(formula).rows(steps, script, script.part(input_window(call, 0, Role::kRowPoints)),
+                               script.part(units));
+  });
+  slabs->once([&](Script& script) {
+    const Window results = output_window(call, 0, Role::kFixed);
+    const Window distances = script.temporary(steps.computed(), results.spec.shape);
+    std::vector<Window> inputs = {units};
+    for (size_t i = 1; i < call.inputs.size(); ++i)
+      inputs.push_back(call.inputs[i] ? input_window(call, i, Role::kFixed) : Window{});
+    Call inner = call;
+    inner.inputs[0] = units.spec;
+    inner.outputs[0] = distances.spec;
+    inner.dtype = steps.computed();
+    inner.keeps_integers = false;
+    Sampling sampling = sampling_of(inner);
+    sampling.search.metric = half_squared_chord(inner.dtype);
+    sampling.search.embedding = chord_embedding(points_of(inner));
+    script.add(call.backend->sample(sampling, *steps_of(inner, sampling.search.metric)), inputs,
+               {distances, output_window(call, 1, Role::kFixed)});
+    steps.convert(script, distances, results);
+  });
+  return slabs;
+}
+
+Planned plan_sampling(const Call& call) {
+  const Sampling sampling = sampling_of(call);
+  const BoundMetric& metric = sampling.search.metric;
+  if (metric.formula != nullptr && metric.formula->unit_row != kAbsent && sampling.pairs() != 0 &&
+      metric.formula->type == compute_dtype(call.dtype))
+    return plan_on_unit_rows(call, metric);
+  return call.backend->sample(sampling, *steps_of(call, metric));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ template <class T, Embedding::Norm kNorm, int64_t kFixed>
 class BucketWalk {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
+  using Kernel = Embedding::Kernel;
   using Keys = hn::RebindToSigned<D>;
   using Key = typename SampleKey<T>::Key;
   static constexpr int64_t kLanes = hn::MaxLanes(D{});
@@ -48,8 +49,8 @@ class BucketWalk {
     T length = SampleKey<T>::distance(key);
     if (buckets.length_at != nullptr)
       length = static_cast<T>(buckets.length_at(buckets.context, length));
-    else if (kSquares && !buckets.roots)
-      length = std::sqrt(length);
+    else if (kSquares && buckets.kernel != Kernel::kGivesRoot)
+      length = std::sqrt(buckets.kernel == Kernel::kGivesHalf ? 2 * length : length);
     return length * buckets.stretch < buckets.safe ? length * buckets.stretch : INFINITY;
   }
 
@@ -93,8 +94,13 @@ class BucketWalk {
       }
       if (!hn::AllFalse(Keys{}, doubts)) return false;
     }
+    const Kernel kernel = buckets.kernel;
     LANEFOLD_UNROLL for (int64_t i = 0; i < kVectors; ++i) {
-      const V distance = kSquares && buckets.roots ? hn::Sqrt(sums[i]) : sums[i];
+      V distance = sums[i];
+      if (kSquares && kernel == Kernel::kGivesRoot)
+        distance = hn::Sqrt(distance);
+      else if (kSquares && kernel == Kernel::kGivesHalf)
+        distance = hn::Mul(hn::Min(distance, all(4)), all(0.5));
       const auto key = hn::Sub(hn::BitCast(Keys{}, distance), all_keys(1));
       hn::Store(hn::Min(key, hn::Load(Keys{}, keys + (i * kLanes))), Keys{}, keys + (i * kLanes));
     }

@@ -43,7 +43,7 @@ struct Buckets {
   double (*length_at)(const void* context, double distance);
   T stretch;
   T safe;
-  bool roots;
+  Embedding::Kernel kernel;
   /// Null unless axes wrap.
   const T* periods;
   /// Lowers a bucket's keys by the metric's own kernel.

@@ -251,8 +251,7 @@ void Sampler<T>::sample(const SampledCloud& cloud) {
   // The loops round a few more times on the way from a length to its square.
   buckets_.stretch = static_cast<T>((1 + (8 * std::numeric_limits<T>::epsilon())) / bounds_.low);
   buckets_.safe = static_cast<T>(bounds_.safe);
-  buckets_.roots =
-      bounds_.gives_bits && job_.search.embedding().kernel == Embedding::Kernel::kGivesRoot;
+  if (bounds_.gives_bits) buckets_.kernel = job_.search.embedding().kernel;
   buckets_.context = this;
   buckets_.measure = [](void* context, int64_t bucket) {
     Sampler& self = *static_cast<Sampler*>(context);
