@@ -160,11 +160,11 @@ GridAxes GridAxes::halved() const {
 
 int64_t most_grid_nodes(const FoldJob& job) {
   const int64_t points = job.fold.clouds.rows + job.fold.clouds.columns;
-  if (job.fold.method == SumMethod::kGrid)
-    return std::min<int64_t>((4 * points) + (1 << 22), 1 << 30);
+  const int64_t room =
+      std::min<int64_t>((4 * points) + std::max<int64_t>(4 * points, 1 << 22), 1 << 30);
+  if (job.fold.method == SumMethod::kGrid) return room;
   // Beyond this the tree is quicker.
-  return std::min<int64_t>(
-      {std::max<int64_t>(8 * points, 1 << 22), (32 * points) + (1 << 17), 1 << 30});
+  return std::min<int64_t>(room, (32 * points) + (1 << 17));
 }
 
 template <class T>
