@@ -206,5 +206,4 @@ def test_bytes_are_their_own_codes(rng, target, dtype, features):
         for metric in "euclidean", "cosine", "inner":
             queries = x[:1], x[:21], rng.normal(x[:5], 9).astype(np.float32)
             sizes = [assert_screen_is_exact(x1, x, metric).nbytes for x1 in queries]
-            if (dtype, metric) != (np.uint8, "cosine"):
-                assert max(sizes) < x.nbytes + 18 * len(x)
+            assert max(sizes) < x.nbytes + 18 * len(x)

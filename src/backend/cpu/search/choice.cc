@@ -194,9 +194,10 @@ spatial::CodeForm code_form_of(const Search& search, bool is_kept) {
   if (!search.embedding) return spatial::CodeForm::kBytes;
   const Embedding& embedding = *search.embedding;
   const DType dtype = search.spec(Search::kPoints).dtype;
-  // Unit vectors are whole multiples of a step only about the origin, where uint8 does not fit.
-  const bool is_own_code = embedding.place ? embedding.normalises && dtype == DType::kInt8
-                                           : dtype == DType::kInt8 || dtype == DType::kUInt8;
+  // Unit vectors keep the origin as their centre, from which uint8's squares fill 32 bits sooner.
+  const bool fits_origin = dtype == DType::kInt8 || embedding.dimensions <= 32768;
+  const bool is_own_code = (dtype == DType::kInt8 || dtype == DType::kUInt8) &&
+                           (!embedding.place || (embedding.normalises && fits_origin));
   if (is_own_code && search.last_stride(Search::kPoints) == 1) return spatial::CodeForm::kInRows;
   // Coarse codes pay where the others do not fit a core's cache.
   return is_kept && size_of(dtype) >= 4 && embedding.dimensions >= 64 &&

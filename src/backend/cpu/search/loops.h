@@ -150,6 +150,8 @@ struct ScreenRow {
   float per_remainder;
   float per_product;
   float limit;
+  /// Added to each product of codes.
+  int32_t offset = 0;
 };
 
 struct ScreenArgs {

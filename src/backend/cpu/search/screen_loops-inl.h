@@ -67,7 +67,8 @@ struct CodeProducts {
     for (int64_t run = args.runs; prefetches && run * kRun < pitch; ++run) prefetch(run);
     W sums[kRows * kWide];
     LANEFOLD_UNROLL for (int64_t i = 0; i < kRows * kWide; ++i) sums[i] =
-        hn::Mul(words(i % kWide, args.runs * kRun), hn::Set(Words{}, -(1 << kShiftBits)));
+        hn::Sub(hn::Set(Words{}, args.rows[row + (i / kWide)].offset),
+                hn::ShiftLeft<kShiftBits>(words(i % kWide, args.runs * kRun)));
     if (kRows == 1 && args.products != nullptr) {
       const int32_t* const given =
           args.products + (row * ScreenArgs::kBlock) + (panel * PanelEnd::kPoints);

@@ -32,6 +32,10 @@ ScreenRows<T>::ScreenRows(const SearchJob& job, Arena& arena)
     : loops(screen_loops<T>(job.target)),
       dimensions(job.embedding().dimensions),
       rounding(real_of(dimensions + 16) * std::numeric_limits<T>::epsilon()),
+      code_bias(job.code_form == CodeForm::kInRows && job.embedding().normalises &&
+                        job.search.spec(Search::kPoints).dtype == DType::kUInt8
+                    ? 128
+                    : 0),
       codes(arena.take<int8_t>(round_up(dimensions, kMostLanes))),
       embedding_(job.embedding()),
       placer_(job, arena),
@@ -99,8 +103,9 @@ template <class T>
 Coded ScreenRows<T>::measure_bytes(const Row& row) {
   loops.centred(row.values, 1, centre_, dimensions, centred_);
   slack_ = 0;
-  Coded coded = with_step(1, 128);
+  Coded coded = with_step(1, 128 + code_bias);
   if (!embedding_.normalises) return coded;
+  coded.rounded.sum -= code_bias * static_cast<int32_t>(dimensions);
   coded.rounded.step = static_cast<float>(1 / coded.length);
   return {coded.rounded, 1, coded.length > 0 ? rounding : NAN};
 }

@@ -46,6 +46,8 @@ class ScreenRows {
   const int64_t dimensions;
   /// Bounds the relative error of a sum over the dimensions.
   const double rounding;
+  /// What a point's codes fall short of its bytes, where no centre brings those into int8.
+  const int code_bias;
   int8_t* const codes;
 
  private:

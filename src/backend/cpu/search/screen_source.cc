@@ -102,8 +102,12 @@ ScreenRow ScreenSource<T>::test_of(const State& state) const {
         narrow(limit + (kSpare * std::abs(limit)) + (2 * slack_ * own * centre_length_) + 0x1p-90)};
   }
   const double norm = ((state.reach / embedding_.low) + state.slack + error) * (1 + kSpare);
-  return {codes, 1, narrow(-2 * norm), -2 * rounded.step,
-          narrow((norm * norm) - (length * length * (1 - kSpare)))};
+  return {codes,
+          1,
+          narrow(-2 * norm),
+          -2 * rounded.step,
+          narrow((norm * norm) - (length * length * (1 - kSpare))),
+          rows_.code_bias * rounded.sum};
 }
 
 template <class T>
@@ -397,7 +401,8 @@ void ScreenSource<T>::feed(QueryGroup& group, const Cloud& cloud, Range columns)
             : 0;
     coarse_from_ = 0;
     for (int64_t i = 0; i < 4 * block_.runs; ++i)
-      byte_centre_[i] = static_cast<int8_t>(i < rows_.dimensions ? static_cast<int>(centre[i]) : 0);
+      byte_centre_[i] = static_cast<int8_t>(
+          i < rows_.dimensions ? static_cast<int>(centre[i]) + rows_.code_bias : 0);
   }
   std::span<State> states(states_, queries.size());
   for (int64_t i = 0, used = 0; i < std::ssize(states); ++i) {
