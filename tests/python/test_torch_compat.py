@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import hidden_names
+import pytest
 from support import run_python
 from torch_support import marks
 

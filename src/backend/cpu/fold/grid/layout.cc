@@ -160,11 +160,12 @@ GridAxes GridAxes::halved() const {
 
 int64_t most_grid_nodes(const FoldJob& job) {
   const int64_t points = job.fold.clouds.rows + job.fold.clouds.columns;
-  const int64_t room =
-      std::min<int64_t>((4 * points) + std::max<int64_t>(4 * points, 1 << 22), 1 << 30);
-  if (job.fold.method == SumMethod::kGrid) return room;
-  // Beyond this the tree is quicker.
-  return std::min<int64_t>(room, (32 * points) + (1 << 17));
+  if (job.fold.method == SumMethod::kGrid)
+    return std::min<int64_t>((4 * points) + (1 << 22), 1 << 30);
+  // With this many nodes, the scratch for a few 100,000 points stays within 100 MB.
+  constexpr int64_t kUsualNodes = 4'700'000;
+  // Beyond 32 nodes a point the tree is quicker.
+  return std::min<int64_t>({std::max(8 * points, kUsualNodes), (32 * points) + (1 << 17), 1 << 30});
 }
 
 template <class T>
