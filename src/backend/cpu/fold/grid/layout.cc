@@ -162,7 +162,7 @@ int64_t most_grid_nodes(const FoldJob& job) {
   const int64_t points = job.fold.clouds.rows + job.fold.clouds.columns;
   if (job.fold.method == SumMethod::kGrid)
     return std::min<int64_t>((4 * points) + (1 << 22), 1 << 30);
-  // With this many nodes, the scratch for a few 100,000 points stays within 100 MB.
+  // With this many nodes, the scratch for 200,000 points of float32 stays within 100 MB.
   constexpr int64_t kUsualNodes = 4'700'000;
   // Beyond 32 nodes a point the tree is quicker.
   return std::min<int64_t>({std::max(8 * points, kUsualNodes), (32 * points) + (1 << 17), 1 << 30});
