@@ -22,8 +22,7 @@ Term correlation(Pair& pair) {
     const Term near = moved(pair, side, row, 0);
     return near - (sum(near) / count);
   };
-  pair.formula().unit_row = unit_vector(centred(graph::kX1, pair.u)).id();
-  return one_less_cosine(centred(graph::kX1, pair.u), centred(graph::kX2, pair.v));
+  return one_less_cosine(pair, centred(graph::kX1, pair.u), centred(graph::kX2, pair.v));
 }
 
 Term weighted_correlation(Pair& pair) {
@@ -34,7 +33,7 @@ Term weighted_correlation(Pair& pair) {
     const Term near = moved(pair, side, where(weights == 0, 0, row), heaviest);
     return near_one((near - (dot(weights, near) / sum(weights))) * sqrt(weights));
   };
-  return one_less_cosine(centred(graph::kX1, pair.u), centred(graph::kX2, pair.v));
+  return one_less_cosine(pair, centred(graph::kX1, pair.u), centred(graph::kX2, pair.v));
 }
 
 }  // namespace

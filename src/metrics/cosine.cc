@@ -6,8 +6,7 @@ namespace {
 Term cosine(Pair& pair) {
   pair.promise(sphere_embedding(pair.points, false));
   if (pair.features == 0) return pair.constant(NAN);
-  pair.formula().unit_row = unit_vector(near_one(pair.u)).id();
-  return one_less_cosine(near_one(pair.u), near_one(pair.v));
+  return one_less_cosine(pair, near_one(pair.u), near_one(pair.v));
 }
 
 Term weighted_cosine(Pair& pair) {
@@ -16,7 +15,7 @@ Term weighted_cosine(Pair& pair) {
   const auto weighted = [&](Term row) {
     return near_one(near_one(where(roots == 0, 0, row)) * roots);
   };
-  return one_less_cosine(weighted(pair.u), weighted(pair.v));
+  return one_less_cosine(pair, weighted(pair.u), weighted(pair.v));
 }
 
 }  // namespace

@@ -169,8 +169,8 @@ class Geometry : MetricCalls {
     std::vector<Real> nearest(rows_);
     for (int64_t row = first; row < end; ++row) {
       const auto own = std::span(values_).subspan(row * features_, features_);
-      nearest[row] =
-          std::ranges::all_of(own, [](Real x) { return std::isfinite(x); }) ? kInf : kNaN;
+      const bool is_finite = std::ranges::all_of(own, [](Real x) { return std::isfinite(x); });
+      nearest[row] = is_finite && !std::isnan(distances_[(row * rows_) + row]) ? kInf : kNaN;
       left.push_back(row);
     }
     for (int64_t step = 0; step < k; ++step) {

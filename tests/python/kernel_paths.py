@@ -262,19 +262,21 @@ def cloud_paths():
     lengths = {"lengths": ([37, 0, 5], [301, 9, 130])}
     offsets = {"offsets": ([0, 5, 5, 37], [0, 130, 139, 301])}
     radii = {"r": np.linspace(0.1, 2.9, 37).round().tolist()}
+    ragged = ".*fill_skipped.* fold.*"
     return {
         "farthest": sample((3, 700, 3), "farthest.*", k=9),
         "farthest in splits": sample((15000, 3), "farthest farthest.*", k=9),
         "farthest, packed": sample((700, 3), "farthest.*", k=9, offsets=[0, 20, 300, 700]),
-        "farthest under any metric": sample((2, 700, 5), ".*copy_sample.*", k=9, p=3),
+        "farthest under a formula": sample((2, 700, 5), ".*copy_sample.*", k=9, p="canberra"),
+        "farthest under any norm": sample((2, 700, 5), ".*copy_sample.*", k=9, p=3),
         "padded counts": Path(
             "count_within", padded, ".*scan", prepare=_rounded, keywords={"r": 1.5} | lengths
         ),
         "a radius for each query": Path(
             "radius", packed, ".*scan.*", prepare=_rounded, keywords=radii | offsets
         ),
-        "padded sums": Path("kernel_matmul", (*padded, (3, 301, 2)), ".*", keywords=lengths),
-        "packed sums": Path("kernel_matmul", (*packed, (301, 2)), ".*", keywords=offsets),
+        "padded sums": Path("kernel_matmul", (*padded, (3, 301, 2)), ragged, keywords=lengths),
+        "packed sums": Path("kernel_matmul", (*packed, (301, 2)), ragged, keywords=offsets),
         "sums within a cutoff": Path(springs, packed, None, prepare=_rounded),
     }
 

@@ -16,10 +16,8 @@ import lanefold as lf
 def plain_samples(x, k, start=0, p=2):
     computed = np.float32 if x.dtype.itemsize <= 4 and x.dtype.kind in "fV" else np.float64
     matrix = lf.cdist(*[x if x.dtype.kind == "i" else x.astype(computed)] * 2, p)
-    is_finite = np.isfinite(x.astype(float)).all(1)
-    if p in ("cosine", "correlation"):
-        is_finite &= ~np.isnan(matrix.diagonal())
-    nearest = np.where(is_finite, np.inf, np.nan).astype(computed)
+    is_usable = np.isfinite(x.astype(float)).all(1) & ~np.isnan(matrix.diagonal())
+    nearest = np.where(is_usable, np.inf, np.nan).astype(computed)
     left, distances, indices = list(range(len(x))), [], []
     for step in range(k):
         usable = [row for row in left if not np.isnan(nearest[row])]
@@ -55,6 +53,26 @@ def test_a_row_with_no_direction_comes_last_even_at_the_start():
     found = lf.farthest_points([[0, 0], [1, 0], [0, 2], [-3, 0]], 4, "cosine")
     assert found.indices.tolist() == [1, 3, 2, 0]
     np.testing.assert_array_equal(found.distances, [np.inf, 2, 1, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("p", "scale", "others"),
+    [
+        (lf.metrics.Metric("weighted_cosine", ([1, 2, 0.5],)), 1.0, ()),
+        (lf.metrics.Metric("weighted_correlation", ([1, 2, 1e-30],)), np.float32(1), ()),
+        ("cosine", 2**55, TREE),
+        ("braycurtis", 1.0, ()),
+        (lambda u, v: np.sum(np.abs(u / np.sum(u) - v / np.sum(v))), np.float32(1), ()),
+    ],
+    ids=["weighted", "widened", "long integers", "braycurtis", "formula"],
+)
+def test_rows_with_no_distance_from_themselves_come_last(rng, p, scale, others):
+    x = rng.integers(1, 50, size=(70, 3)).astype(type(scale)) * scale
+    x[[0, 1, 66]] = 0
+    for method, offsets in itertools.product(methods(others), (None, [0, 70])):
+        found = lf.farthest_points(x, 70, p, offsets=offsets, method=method)
+        assert found.indices[0] == 2 and {0, 1, 66} <= {*found.indices[np.isnan(found.distances)]}
+        assert_samples(found, plain_samples(x, 70, 0, p))
 
 
 @pytest.mark.parametrize("features", [3, 130])

@@ -4,6 +4,11 @@
 #include "metrics/engine/staged_metric.h"
 
 namespace lanefold::detail {
+namespace {
+
+double chord_at(double distance) { return std::sqrt(2 * distance); }
+
+}  // namespace
 
 Embedding norm_embedding(const Points& points, double p, bool root) {
   using Norm = Embedding::Norm;
@@ -74,7 +79,7 @@ Embedding sphere_embedding(const Points& points, bool centres) {
   return {.low = 1 - (2 * error),
           .high = 1 + (2 * error),
           .slack = 5 * error,
-          .length_at = [](double distance) { return std::sqrt(2 * distance); },
+          .length_at = chord_at,
           .place = place,
           .dimensions = points.features,
           .normalises = !centres};
@@ -82,7 +87,7 @@ Embedding sphere_embedding(const Points& points, bool centres) {
 
 Embedding chord_embedding(const Points& points) {
   Embedding embedding = norm_embedding(points, 2, false);
-  embedding.length_at = [](double distance) { return std::sqrt(2 * distance); };
+  embedding.length_at = chord_at;
   if (points.features <= kSumBlock) embedding.kernel = Embedding::Kernel::kGivesHalf;
   return embedding;
 }

@@ -85,10 +85,11 @@ Term relative_weights(Pair& pair) {
   return near_one(pair.parameters("w"));
 }
 
-Term unit_vector(Term row) { return row * (1 / sqrt(dot(row, row))); }
-
-Term one_less_cosine(Term a, Term b) {
-  const Term half = 0.5 * squared_distance(unit_vector(a), unit_vector(b));
+Term one_less_cosine(Pair& pair, Term of_u, Term of_v) {
+  const auto unit_vector = [](Term row) { return row * (1 / sqrt(dot(row, row))); };
+  const Term unit = unit_vector(of_u);
+  pair.formula().unit_row = unit.id();
+  const Term half = 0.5 * squared_distance(unit, unit_vector(of_v));
   return derived_as(min(half, 2), half);
 }
 

@@ -64,10 +64,8 @@ void check_weights(std::string_view name, std::span<const double> weights,
 /// near 1. It may widen the pair.
 Term relative_weights(Pair& pair);
 
-Term unit_vector(Term row);
-
 /// One less the cosine of the angle between two rows whose squares are in range. As half the
 /// squared distance of unit vectors, it keeps its digits near 0.
-Term one_less_cosine(Term a, Term b);
+Term one_less_cosine(Pair& pair, Term of_u, Term of_v);
 
 }  // namespace lanefold::detail

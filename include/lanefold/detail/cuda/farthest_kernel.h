@@ -7,7 +7,8 @@
 
 namespace lanefold::detail::cuda {
 
-/// `Measure::distance(args, batch, sample, point)` gives that of two rows.
+/// `Measure::distance(args, batch, sample, point)` gives that of two rows, and
+/// `Measure::has_own_distance(args, batch, point)` whether a finite row's from itself is not NaN.
 template <class T, class Measure>
 struct FarthestSteps : KernelBody<FarthestArgs> {
   using Keys = SampleKey<T>;
@@ -50,8 +51,9 @@ struct FarthestSteps : KernelBody<FarthestArgs> {
     return of_block(best, shared, half);
   }
 
-  static LANEFOLD_DEVICE bool is_finite_row(const Args& args, const std::byte* row) {
-    bool all = true;
+  static LANEFOLD_DEVICE bool is_usable(const Args& args, int64_t batch, int64_t point) {
+    const std::byte* const row = row_start(args, batch, point, kRowData);
+    bool all = Measure::has_own_distance(args, batch, point);
     for (int64_t k = 0; args.holds_floats && k < args.features.size; ++k) {
       const std::byte* const value = row + (k * feature_stride(args, kRowData));
       all =
@@ -86,10 +88,8 @@ struct FarthestSteps : KernelBody<FarthestArgs> {
         for (int64_t row = (split * kThreads) + thread_index(); row < cloud.count;
              row += int64_t{args.splits} * kThreads) {
           const int64_t point = cloud.first + row;
-          Key key =
-              step < 0 ? Keys::initial(is_finite_row(args, row_start(args, batch, point, kRowData)),
-                                       row == cloud.start)
-                       : keys[row];
+          Key key = step < 0 ? Keys::initial(is_usable(args, batch, point), row == cloud.start)
+                             : keys[row];
           if (step >= 0 && key > Keys::kLast) {
             key = Keys::lowered(
                 key, Measure::distance(args, batch, cloud.first + sample.row, point), step == 0);
@@ -121,6 +121,10 @@ struct MeasureRows {
       if (found.flagged) return M::template rescaled<0>(args, pair);
     }
     return found.value;
+  }
+  static LANEFOLD_DEVICE bool has_own_distance(const PairArgs& /*args*/, int64_t /*batch*/,
+                                               int64_t /*point*/) {
+    return true;
   }
 };
 

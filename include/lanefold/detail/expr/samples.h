@@ -22,12 +22,12 @@ template <class T>
 struct SampleKey {
   using Key = typename OrderKey<T>::Key;
   static constexpr Key kTaken = std::numeric_limits<Key>::min();
-  /// For a point that is not finite, or whose distance from the first sample is NaN.
+  /// For a point that is not finite, or whose distance from itself or the first sample is NaN.
   static constexpr Key kLast = kTaken + 1;
 
   static LANEFOLD_INLINE Key infinite() { return OrderKey<T>::of(INFINITY); }
-  static LANEFOLD_INLINE Key initial(bool is_finite, bool is_start) {
-    return is_finite ? infinite() + (is_start ? 1 : 0) : kLast;
+  static LANEFOLD_INLINE Key initial(bool is_usable, bool is_start) {
+    return is_usable ? infinite() + (is_start ? 1 : 0) : kLast;
   }
   static LANEFOLD_INLINE Key lowered(Key key, T distance, bool is_first_sample) {
     const Key other = is_first_sample && std::isnan(distance) ? kLast : OrderKey<T>::of(distance);

@@ -58,7 +58,7 @@ void Sampler<T>::lay_out(Arena& arena, int64_t count) {
   }
 }
 
-// `point` is null if the row is not finite.
+// `point` is null if the row comes last.
 template <class T>
 void Sampler<T>::put(int64_t place, int64_t row, const T* point) {
   buckets_.keys[place] = row < 0 ? SampleKey<T>::kTaken
@@ -131,7 +131,9 @@ void Sampler<T>::fill() {
       note_work(0, kBucketPoints * features);
     }
     const T* const values = job_.search.points.read(features_of(row), row_buffer_);
-    put(place++, row, are_finite(values, features) ? values : nullptr);
+    // Way::kLazy asks only of the rows that it would take.
+    const bool counts = are_finite(values, features) && (!tree_ || has_own_distance(row));
+    put(place++, row, counts ? values : nullptr);
   }
   pad(place);
 }
@@ -185,6 +187,18 @@ void Sampler<T>::measure(int64_t bucket, Range samples) {
                  });
 }
 
+// A row that has none, as a zero row under cosine, would as the start make every distance NaN.
+template <class T>
+bool Sampler<T>::has_own_distance(int64_t row) {
+  if (job_.search.search.metric.formula == nullptr) return true;
+  const std::byte* features = features_of(row);
+  T own = 0;
+  exact_.measure(
+      1, [&](int64_t) { return features; }, {&features, 1},
+      [&](int64_t, Range, const std::byte* found) { own = read_at<T>(found); });
+  return !std::isnan(own);
+}
+
 template <class T>
 void Sampler<T>::take_nearby() {
   const int64_t dimensions = buckets_.dimensions;
@@ -208,10 +222,15 @@ void Sampler<T>::renew_above(int64_t bucket) const {
 template <class T>
 void Sampler<T>::catch_up() {
   while (buckets_.best_key() > SampleKey<T>::kLast) {
-    const int64_t bucket = buckets_.best_row() / kBucketPoints;
+    const int64_t row = buckets_.best_row();
+    const int64_t bucket = row / kBucketPoints;
     const int64_t met = std::exchange(met_[bucket], static_cast<int32_t>(taken_));
-    if (met == taken_) return;
-    measure(bucket, {met, taken_ - met});
+    if (met != taken_)
+      measure(bucket, {met, taken_ - met});
+    else if (has_own_distance(row))
+      return;
+    else
+      buckets_.keys[row] = SampleKey<T>::kLast;
     renew_above(bucket);
   }
 }

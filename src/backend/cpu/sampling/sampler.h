@@ -60,6 +60,7 @@ class Sampler {
   void fill();
   void join_levels();
   void measure(int64_t bucket, Range samples);
+  bool has_own_distance(int64_t row);
   void take_nearby();
   void catch_up();
   void renew_above(int64_t bucket) const;

@@ -13,6 +13,10 @@ struct ReadDistances {
                                     int64_t point) {
     return reinterpret_cast<const T*>(args.data[kPairData])[(batch * args.rows.size) + point];
   }
+  /// The first launch is given each row's distance from itself.
+  static LANEFOLD_DEVICE bool has_own_distance(const PairArgs& args, int64_t batch, int64_t point) {
+    return !std::isnan(distance(args, batch, point, point));
+  }
 };
 
 template <class T>

@@ -30,7 +30,7 @@ class SampleSteps {
   bool is_fused() const { return has_scan_kernels(sampling_.search); }
   bool is_one_launch() const { return is_fused() && args_.splits == 1; }
 
-  void open(Script& script) const {
+  void open(Script& script, const SearchSteps& steps) const {
     OpenSamples open{};
     open.rows = clouds_.count();
     open.clouds = clouds_;
@@ -43,7 +43,13 @@ class SampleSteps {
     script.add(backend_.step(
                    {"open_samples", slab_kernel<MoveKernel<OpenSamples>>, blocks_for(open)}, open),
                {}, operands);
-    launch(script, "farthest", lowering(), {-1, is_one_launch() ? clouds_.k + 1 : 1});
+    Window own;
+    if (!is_fused()) {
+      const Window rows = points_.with_axis(2);
+      own = script.temporary(computed_, appended(rows.spec.shape.without_last(1), {1}));
+      steps.distances(backend_, script, rows, rows, own);
+    }
+    launch(script, "farthest", lowering(), {-1, is_one_launch() ? clouds_.k + 1 : 1}, own);
   }
 
   void take_one(Script& script, const SearchSteps& steps) const {
@@ -148,7 +154,7 @@ Planned CudaBackend::sample(const Sampling& sampling, const SearchSteps& steps) 
                                              Dims{std::max<int64_t>(sampling.clouds.k, 1), 1});
   if (sampling.clouds.count() != 0) {
     const SampleSteps sampler(*this, sampling, *slabs);
-    slabs->once([&](Script& script) { sampler.open(script); });
+    slabs->once([&](Script& script) { sampler.open(script, steps); });
     if (!sampler.is_one_launch())
       slabs->each({1, 1}, [&](Script& script) { sampler.take_one(script, steps); });
     slabs->once([&](Script& script) { sampler.close(script, steps); });
