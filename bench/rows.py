@@ -304,6 +304,7 @@ FORMULAS = [
     Row(Swiglu(), 2, (COMPILED,), without=(CPP,), prefix="The same "),
     Row(FirstCall(), 100, (COMPILED,)),
     Row(MetricMatrix("cosine"), 1, (TORCH, NUMPY)),
+    Row(MetricMatrix("cosine", 100_000, 384, few=1), 1, (NUMKONG, NUMPY)),
     Row(MetricMatrix("canberra"), 3, (JAX,)),
     Row(MetricMatrix("braycurtis"), 8, (COMPILED,)),
     Row(MetricMatrix("jensenshannon"), 30, (SCIPY,)),

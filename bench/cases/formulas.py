@@ -51,15 +51,20 @@ class MetricMatrix(Case):
     rows: int = 1024
     features: int = 128
     is_interpreted: bool = False
+    # The rows of x1, if it has fewer than x2.
+    few: int = 0
+
+    @property
+    def queries(self) -> int:
+        return self.few or self.rows
 
     @property
     def name(self) -> str:
-        return (
-            f"{self.metric} {self.rows}×{self.rows}×{self.features}{_suffix(self.is_interpreted)}"
-        )
+        shape = f"{self.queries}×{self.rows}×{self.features}"
+        return f"{self.metric} {shape}{_suffix(self.is_interpreted)}"
 
     def make_inputs(self, normal: Normal) -> Points:
-        x1, x2 = (normal((self.rows, self.features), "float32") for _ in range(2))
+        x1, x2 = (normal((n, self.features), "float32") for n in (self.queries, self.rows))
         if self.metric == "jensenshannon":
             x1, x2 = abs(x1), abs(x2)
         if self.metric == "packed_jaccard":
@@ -67,7 +72,7 @@ class MetricMatrix(Case):
         return Points(x1, x2, None)
 
     def oracle(self, inputs: Points) -> Oracle:
-        rows = spread(self.rows, 4)
+        rows = spread(self.queries, 4)
         x1, x2 = (
             x if self.metric == "packed_jaccard" else widen(x) for x in (inputs.x1[rows], inputs.x2)
         )
@@ -78,7 +83,8 @@ class MetricMatrix(Case):
 
     def floor_seconds(self, limits: Limits) -> float | None:
         is_euclidean = self.metric in (SQUARES, DOT, "cosine", "inner")
-        return self.rows**2 * self.features / limits.square_terms if is_euclidean else None
+        terms = self.queries * self.rows * self.features
+        return terms / limits.square_terms if is_euclidean else None
 
 
 def swiglu(xp: Any, x: Operand, gate: Operand) -> Operand:

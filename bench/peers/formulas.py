@@ -138,13 +138,18 @@ def _scipy(case: MetricMatrix, points: Points, settings: Settings) -> Runner:
     return _single(Contender(partial(cdist, points.x1, points.x2, case.metric)))
 
 
-@runs(NUMKONG, MetricMatrix, _for("packed_jaccard"))
+@runs(NUMKONG, MetricMatrix, _for("packed_jaccard", "cosine"))
 def _numkong(case: MetricMatrix, points: Points, settings: Settings) -> Runner:
     cdist = importlib.import_module("numkong").cdist
-    call = partial(
-        cdist, points.x1, points.x2, metric="jaccard", dtype="uint1", threads=settings.threads
+    named = (
+        {"metric": "angular"}
+        if case.metric == "cosine"
+        else {"metric": "jaccard", "dtype": "uint1"}
     )
-    return Runner(Contender(call, settle_seconds=OPENMP_SPIN_SECONDS), lambda: [np.asarray(call())])
+    # It is quickest with the many points first.
+    call = partial(cdist, points.x2, points.x1, threads=settings.threads, **named)
+    timed = Contender(call, settle_seconds=OPENMP_SPIN_SECONDS)
+    return Runner(timed, lambda: [np.asarray(call()).T])
 
 
 @runs(LANEFOLD, Swiglu)

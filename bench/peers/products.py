@@ -123,7 +123,11 @@ def _cosine(case: MetricMatrix, inputs: Points, settings: Settings) -> Runner:
         )
         return [left @ right.T]
 
-    return openmp_runner(call, settings)
+    def scaling_the_product() -> Sequence[Array]:
+        lengths = np.sqrt(_squares(inputs.x1) * _squares(inputs.x2).T)
+        return [1 - inputs.x1 @ inputs.x2.T / lengths]
+
+    return openmp_runner(scaling_the_product if case.few else call, settings)
 
 
 @runs(NUMPY, MetricMatrix, lambda case: case.metric == "inner", is_apart=True)

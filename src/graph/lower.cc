@@ -100,10 +100,18 @@ Kernel extract_step(const Graph& graph, Items<Id> inputs, Items<Id> reductions,
     const Opcode op = graph[reductions[i]].op;
     const Id sum = code.add({.op = Opcode::kInput, .payload = inputs.size() + i});
     const Id term = factors[2 * i];
-    code.results.push_back(
-        op == Opcode::kDot
-            ? code.add({Opcode::kMulAdd, {term, factors[(2 * i) + 1], sum, kAbsent, kAbsent}})
-            : code.add({merge_of(op), {sum, term, kAbsent, kAbsent, kAbsent}}));
+    const auto add = [&](Opcode step, Id a, Id b, Id c = kAbsent) {
+      return code.add({step, {a, b, c, kAbsent, kAbsent}});
+    };
+    if (op == Opcode::kDot) {
+      code.results.push_back(add(Opcode::kMulAdd, term, factors[(2 * i) + 1], sum));
+    } else if (op == Opcode::kLargest && code.instructions[term].op == Opcode::kAbs) {
+      // Magnitudes have no -0 to order, so each step waits for only two instructions of the last.
+      code.results.push_back(add(Opcode::kWhere, add(Opcode::kEqual, term, term),
+                                 add(Opcode::kQuickMax, term, sum), term));
+    } else {
+      code.results.push_back(add(merge_of(op), sum, term));
+    }
   }
   return kernel;
 }

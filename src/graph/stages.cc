@@ -137,7 +137,8 @@ class Cutter {
         op == Opcode::kNeg || op == Opcode::kAbs || op == Opcode::kNot || is_comparison(op);
     return is_simple && std::ranges::all_of(operands_of(node), [&](Id operand) {
              return !graph_[operand].reads_memory || is_stored_[operand] ||
-                    (op == Opcode::kNot && is_light(operand));
+                    ((op == Opcode::kNot || graph_[operand].op == Opcode::kNeg) &&
+                     is_light(operand));
            });
   }
 

@@ -24,6 +24,7 @@ struct PlanState;
 struct PreparedPoints;
 struct Sampling;
 struct Search;
+class Script;
 class SearchSteps;
 
 using Move = std::variant<TriangleMove, GatherPoints, AddToPoints, SelectNearest, PackBits,
@@ -39,6 +40,8 @@ class Backend {
   struct Traits {
     /// Of a slab, to stay in the last cache between the steps that use it.
     int64_t slab_bytes;
+    /// Of a slab that stays in one core's cache. It is 0 if slabs cannot run `side_by_side`.
+    int64_t core_bytes;
     /// Whether a step starts so quickly that small slabs pay.
     bool steps_are_cheap;
     /// Whether the pairwise schedules read inputs of any dtype.
@@ -109,6 +112,14 @@ class Backend {
   /// (x) -> the distances of the pairs above the diagonal, row by row.
   virtual Planned condensed(const BoundMetric& /*metric*/, const TensorSpec& /*x*/,
                             const TensorSpec& /*result*/) const {
+    return nullptr;
+  }
+
+  /// One pass over slabs that do not depend on each other. Each thread takes whole slabs, so their
+  /// data stays in its cache from step to step. `write` is given the back end of one thread.
+  virtual Planned side_by_side(
+      std::string_view /*name*/, const Dims& /*shape*/, const Dims& /*slab*/,
+      const std::function<void(const Backend&, Script&)>& /*write*/) const {
     return nullptr;
   }
 

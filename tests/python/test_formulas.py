@@ -143,6 +143,18 @@ def test_dtypes_and_broadcasting(rng, target, dtype, shapes):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [64, 67, 2049, 4100])
+def test_one_value_for_each_long_row(rng, target, dtype, length):
+    """The loop reads it as one number, also in ends that are too short for a whole step."""
+    x, y = rng.normal(size=(5, length)).astype(dtype), rng.normal(size=(5, 1)).astype(dtype)
+    formula = lf.elementwise(lambda a, b, c: a * b - c / b)
+    for rows in x, np.asfortranarray(x):
+        assert_same_bits(formula(rows, y, y[:1]), x * y - y[:1] / y)
+    expected = x * y - y / y
+    assert_same_bits(formula(x, y, y, out=x), expected)
+
+
 def test_it_rounds_where_it_is_written_to(rng, target):
     x, y = rng.normal(size=(2, 999)).astype(np.float32)
     assert_same_bits(

@@ -224,6 +224,27 @@ def test_a_p_norm_keeps_its_bits_however_it_is_named(rng):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", ["cosine", "correlation", "jensenshannon", "inner"])
+def test_few_points_against_many(rng, name, threads):
+    """Threads take whole blocks of the many points, and each of their gradients has one part."""
+    few, many = points(rng, name, (3,), 130), points(rng, name, (2, 2001), 130)
+    g, metric = rng.normal(size=(2, 3, 2001)), metric_of(name)
+    lf.set_num_threads(threads)
+    matrix = lf.cdist(few, many, metric)
+    check(name, matrix, few, many)
+    check(name, lf.cdist(many, few, metric), many, few)
+    assert_same_bits(matrix[..., -9:], lf.cdist(few, many[:, -9:], metric))
+    gradient = lf.cdist_backward(g, few, many, metric)[1]
+    for column in 0, 1000, 2000:
+        own = np.s_[1, column : column + 1]
+        weights = g[1, :, column, None]
+        assert_gradients(
+            [gradient[own]], lambda b, w=weights: (w * exact(name, few, b)).sum(), many[own]
+        )
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("name", ["cosine", "canberra", "jaccard"])
 def test_progress_counts_every_pair_and_scratch_is_bounded(rng, name):
     x, reports = points(rng, name, (1500,)), []

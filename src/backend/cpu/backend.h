@@ -16,6 +16,7 @@ class CpuBackend : public Backend {
   std::string_view target() const override { return name_of(machine_.target); }
   Traits traits() const override {
     return {.slab_bytes = int64_t{4} << 20,
+            .core_bytes = machine_.l2_bytes / 4,
             .steps_are_cheap = true,
             .converts_inputs = true,
             .prepares_points = true,
@@ -39,6 +40,8 @@ class CpuBackend : public Backend {
   Planned move(const Move& move) const override;
   Planned condensed(const BoundMetric& metric, const TensorSpec& x,
                     const TensorSpec& result) const override;
+  Planned side_by_side(std::string_view name, const Dims& shape, const Dims& slab,
+                       const std::function<void(const Backend&, Script&)>& write) const override;
   Planned search(const Search& search, const SearchSteps& steps) const override;
   Planned sample(const Sampling& sampling, const SearchSteps& steps) const override;
   Planned pair_list(const PairList& list) const override;
@@ -56,6 +59,12 @@ class CpuBackend : public Backend {
   Guard guard(When condition, DType probe) const override;
   Planned constants(std::vector<std::byte> bytes) const override;
 
+  /// The back end of one of its threads.
+  CpuBackend alone() const {
+    CpuBackend one = *this;
+    one.machine_.threads = 1;
+    return one;
+  }
   /// As `prepare`, within a run. `is_kept` is as in `choose`.
   std::shared_ptr<PreparedClouds> build(const Search& search, const SearchSteps& steps,
                                         const void* points, bool is_kept) const;

@@ -19,6 +19,7 @@ class CudaBackend : public Backend {
   std::string_view target() const override { return "cuda"; }
   Traits traits() const override {
     return {.slab_bytes = std::min(gpu_.l2_bytes / 2, int64_t{32} << 20),
+            .core_bytes = 0,
             .steps_are_cheap = false,
             .converts_inputs = false,
             .prepares_points = false,

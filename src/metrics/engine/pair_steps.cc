@@ -38,13 +38,22 @@ Planned plan_matrix(const Call& call, const BoundMetric& metric) {
     const PairGeometry pairs = make_geometry({&call.input(0), &call.input(1), &matrix}, call.dtype);
     if (Planned whole = call.backend->distances(metric, pairs, call.dtype)) return whole;
   }
-  const PairSteps steps(call, metric);
-  const Dims slab = choose_slab(matrix.shape, steps.matrix_limits(matrix.dtype));
-  return plan_slabs(metric.name, matrix.shape, slab, [&](Script& script) {
+  const auto write = [&](const PairSteps& steps, Script& script) {
     steps.distances_into(script, script.part(input_window(call, 0, Role::kRowPoints)),
                          script.part(input_window(call, 1, Role::kColumnPoints)),
                          script.part(output_window(call, 0, Role::kPairs)));
-  });
+  };
+  const PairSteps steps(call, metric);
+  if (const std::optional<Dims> thin = steps.thin_slab(matrix.shape)) {
+    return call.backend->side_by_side(metric.name, matrix.shape, *thin,
+                                      [&](const Backend& alone, Script& script) {
+                                        Call there = call;
+                                        there.backend = &alone;
+                                        write({there, metric}, script);
+                                      });
+  }
+  const Dims slab = choose_slab(matrix.shape, steps.matrix_limits(matrix.dtype));
+  return plan_slabs(metric.name, matrix.shape, slab, [&](Script& script) { write(steps, script); });
 }
 
 Schema with_parameter_gradient(Schema schema) {
@@ -97,6 +106,21 @@ SlabLimits PairSteps::matrix_limits(DType result) const {
       forward_ && metric_.formula->type == result && forward_->pair_bytes() == size_of(result);
   return is_in_place ? SlabLimits{plane_points_ * plane_points_, plane_points_, plane_points_ / 2}
                      : distance_limits();
+}
+
+std::optional<Dims> PairSteps::thin_slab(const Dims& shape) const {
+  constexpr int64_t kFewestPoints = 64;
+  if (!forward_ || forward_->transforms() || traits().core_bytes == 0) return std::nullopt;
+  const int64_t few = std::min(shape.from_end(1), shape.from_end(2));
+  const int64_t point_bytes =
+      (forward_->feature_bytes() * points_of(call_).features) + (few * forward_->pair_bytes());
+  const int64_t many =
+      std::max(traits().core_bytes / std::max<int64_t>(point_bytes, 1), kFewestPoints);
+  // Each slab prepares the few points again, and each thread needs the memory of a slab.
+  if (few > many / 2 || point_bytes > 4 * traits().core_bytes / many ||
+      TensorSpec(dtype_, shape).count() / 4 < few * many)
+    return std::nullopt;
+  return choose_slab(shape, {few * many, 2 * many, shape.from_end(1) == few ? few : many});
 }
 
 SlabLimits PairSteps::gradient_limits() const {

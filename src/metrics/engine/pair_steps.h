@@ -34,6 +34,9 @@ class PairSteps : public Steps {
   SlabLimits distance_limits() const;
   /// For a pass that writes the distances straight to a matrix of this dtype.
   SlabLimits matrix_limits(DType result) const;
+  /// Where one side has so few points that preparing the other's is most of the work: a slab for
+  /// one core.
+  std::optional<Dims> thin_slab(const Dims& shape) const;
   /// For a pass that reads the incoming gradient from a matrix.
   SlabLimits gradient_limits() const;
   /// For a pass that also keeps points and their gradients.

@@ -1,5 +1,7 @@
 #include "metrics/engine/stage_steps.h"
 
+#include <map>
+
 #include "core/threads/run_context.h"
 #include "metrics/minkowski/minkowski.h"
 
@@ -160,26 +162,43 @@ const Placed& StageSteps::output(Id id, const Dims& batch) {
              node.axes);
 }
 
+void StageSteps::add(const graph::Stage& stage) {
+  const Dims batch = batch_of(stage);
+  for (const Id id : stage.outputs) output(id, batch);
+  const graph::Node node = graph_[stage.outputs[0]];
+  const Placed& to = value(stage.outputs[0]);
+  if (to.extents[kFeatureAxis] == 0) return;
+  if (graph::is_euclidean(graph_, stage.outputs[0]))
+    add_euclidean(stage, to);
+  else if (node.op == Opcode::kSquaredDistanceSlope)
+    add_euclidean_slopes(stage, batch);
+  else if (node.is_elementwise())
+    add_map(stage, to);
+  else if (node.is_reduction())
+    add_reductions(stage, batch);
+  else if (node.op == Opcode::kTransform)
+    add_transform(stage, to);
+  else
+    add_packing(stage, to);
+}
+
 void StageSteps::run() {
+  // The stages of one side's points wait for each other, until another stage may need them.
+  std::map<graph::AxisMask, std::vector<const graph::Stage*>> waiting;
+  const auto add_waiting = [&] {
+    for (const auto& [side, stages] : std::exchange(waiting, {})) add_for_points(stages, side);
+  };
   for (const graph::Stage& stage : staged_.stages) {
-    const Dims batch = batch_of(stage);
-    for (const Id id : stage.outputs) output(id, batch);
-    const graph::Node node = graph_[stage.outputs[0]];
-    const Placed& to = value(stage.outputs[0]);
-    if (to.extents[kFeatureAxis] == 0) continue;
-    if (graph::is_euclidean(graph_, stage.outputs[0]))
-      add_euclidean(stage, to);
-    else if (node.op == Opcode::kSquaredDistanceSlope)
-      add_euclidean_slopes(stage, batch);
-    else if (node.is_elementwise())
-      add_map(stage, to);
-    else if (node.is_reduction())
-      add_reductions(stage, batch);
-    else if (node.op == Opcode::kTransform)
-      add_transform(stage, to);
-    else
-      add_packing(stage, to);
+    if (const graph::AxisMask side = points_of(stage); side != 0) {
+      waiting[side].push_back(&stage);
+      continue;
+    }
+    const auto varies_by_point = [&](Id id) { return (graph_[id].axes & ~kFeatures) != 0; };
+    if (std::ranges::any_of(stage.inputs, varies_by_point) || varies_by_point(stage.outputs[0]))
+      add_waiting();
+    add(stage);
   }
+  add_waiting();
   if (counts_pairs_) return;
   const int64_t pairs = TensorSpec(type_, script_.extents()).count();
   script_.add(planned({.summary = {}, .pairs = pairs},
@@ -243,11 +262,14 @@ void StageSteps::add_reductions(const graph::Stage& stage, const Dims& batch) {
   std::vector<Placed> operands;
   const bool reads_parts =
       std::ranges::any_of(inputs, [&](Id id) { return graph::is_part(graph_[id]); });
+  // A point's own number, such as its scale, is then not packed again for each feature.
+  const bool is_of_points = points_of(stage) != 0;
   for (const Id id : inputs) {
     const auto has = [&](int axis) { return ((graph_[id].axes >> axes[axis]) & 1) != 0; };
-    form.roles.push_back(reads_parts || !has(1) ? Contraction::kRow
-                         : has(0)               ? Contraction::kCell
-                                                : Contraction::kColumn);
+    form.roles.push_back(reads_parts                                       ? Contraction::kRow
+                         : (has(0) && has(1)) || (is_of_points && !has(2)) ? Contraction::kCell
+                         : has(1)                                          ? Contraction::kColumn
+                                                                           : Contraction::kRow);
     operands.push_back(value(id));
   }
   if (const Id mask = first.operands[graph::kWhereNeeded]; mask != kAbsent) {

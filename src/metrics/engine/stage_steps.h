@@ -59,6 +59,10 @@ class StageSteps : public Steps {
                 const std::vector<Placed>& operands) const;
   void multiply_matrices(const Placed& left, const Placed& right, const Placed& product) const;
 
+  void add(const graph::Stage& stage);
+  /// The one of kRows and kColumns along which a stage's points are independent, or else 0.
+  graph::AxisMask points_of(const graph::Stage& stage) const;
+  void add_for_points(std::span<const graph::Stage* const> stages, graph::AxisMask side);
   void add_map(const graph::Stage& stage, const Placed& to);
   void add_reductions(const graph::Stage& stage, const Dims& batch);
   void add_euclidean(const graph::Stage& stage, const Placed& to);

@@ -31,6 +31,9 @@ class Steps {
  public:
   explicit Steps(const Call& call)
       : backend_(*call.backend), dtype_(call.dtype), computed_(compute_dtype(call.dtype)) {}
+  /// The same on another back end.
+  Steps(const Steps& steps, const Backend& backend)
+      : backend_(backend), dtype_(steps.dtype_), computed_(steps.computed_) {}
 
   DType computed() const { return computed_; }
   bool is_double() const { return computed_ == DType::kFloat64; }

@@ -6,6 +6,7 @@ namespace lanefold::detail {
 namespace {
 
 struct Storage {
+  size_t place;
   Gradient gradient;
   Total total;
 };
@@ -45,6 +46,7 @@ void add_to(const Steps& steps, Script& script, const std::optional<Total>& tota
   if (!total) return;
   const DType computed = steps.computed();
   const Window high = script.part(total->high);
+  if (!total->low.is_present()) return steps.convert(script, part, high);
   const Window low = script.part(total->low);
   if (part.spec.count() != high.spec.count()) {
     const Window sum = script.temporary(computed, high.spec.shape);
@@ -59,24 +61,31 @@ Planned sum_over_slabs(const Steps& steps, std::string_view name, const Dims& sh
                        const AddParts& add_parts, bool above_diagonal) {
   auto slabs = std::make_unique<Slabs>(name, shape);
   std::vector<Storage> needed;
-  Totals totals;
   for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].output.is_present()) continue;
-    needed.push_back({gradients[i], keep_total(steps, *slabs, gradients[i])});
-    totals.of.at(i) = needed.back().total;
+    if (gradients[i].output.is_present())
+      needed.push_back({i, gradients[i], keep_total(steps, *slabs, gradients[i])});
   }
   // The sum of all the totals' values, which is not finite if any of them is not.
   const Window probe = slabs->keep(steps.computed(), {}, Role::kFixed);
-  const auto sum = [&](auto start) {
+  const auto sum = [&](bool is_retry) {
+    Totals totals{.scaled_down = is_retry};
+    std::vector<Storage> added;
+    for (const Storage& storage : needed) {
+      const bool is_written = !is_retry && storage.gradient.has_one_part &&
+                              storage.total.high.memory == Window::Memory::kOutput;
+      totals.of.at(storage.place) = is_written ? Total{storage.total.high, {}} : storage.total;
+      if (!is_written) added.push_back(storage);
+    }
     slabs->once([&](Script& script) {
-      for (const Storage& storage : needed) start(steps, script, storage.total);
+      for (const Storage& storage : added)
+        (is_retry ? reopen : clear)(steps, script, storage.total);
     });
     slabs->each(slab, [&](Script& script) { add_parts(script, totals); }, above_diagonal);
     slabs->once([&](Script& script) {
-      for (const Storage& storage : needed) close(steps, script, storage, totals.scaled_down);
+      for (const Storage& storage : added) close(steps, script, storage, is_retry);
     });
   };
-  sum(clear);
+  sum(false);
 
   if (needed.empty()) return slabs;
   slabs->once([&](Script& script) {
@@ -89,8 +98,7 @@ Planned sum_over_slabs(const Steps& steps, std::string_view name, const Dims& sh
     }
   });
   slabs->rarely(steps.guard(When::kOverflowed), probe);
-  totals.scaled_down = true;
-  sum(reopen);
+  sum(true);
   return slabs;
 }
 

@@ -12,11 +12,14 @@ struct Gradient {
   bool dense = false;
   /// Multiplies the finished total.
   double factor = 1;
+  /// Whether `add_to` gives each value just one part, which is then the sum.
+  bool has_one_part = false;
 };
 
 /// A sum, with the rounding errors of its additions kept apart.
 struct Total {
   Window high;
+  /// Absent if each value has one part.
   Window low;
 };
 

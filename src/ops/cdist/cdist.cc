@@ -69,9 +69,17 @@ Planned plan_backward(const Call& call) {
   };
   const auto with_sides_times = [&](int64_t factor) {
     const auto [pairs, points, columns] = steps.gradient_limits();
+    const Dims slab = choose_slab(shape, {factor * factor * pairs, points, factor * columns});
+    // `others` is the axis of the other side's points, from the end.
+    const auto gradient = [&](size_t side, Role role, int others) {
+      const Window output = output_window(call, side, role);
+      return Gradient{.output = output,
+                      .has_one_part = output.is_present() &&
+                                      slab.from_end(others) == shape.from_end(others) &&
+                                      output.spec.shape.without_last(2) == shape.without_last(2)};
+    };
     return steps.sum_gradients(
-        shape, choose_slab(shape, {factor * factor * pairs, points, factor * columns}),
-        {{output_window(call, 0, Role::kRowPoints)}, {output_window(call, 1, Role::kColumnPoints)}},
+        shape, slab, {gradient(0, Role::kRowPoints, 1), gradient(1, Role::kColumnPoints, 2)},
         add_parts);
   };
   // A derived gradient has dozens of short steps for each slab. Where those are slow to start, they

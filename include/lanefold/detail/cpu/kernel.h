@@ -66,6 +66,11 @@ struct MapKernel {
   int operands = 0;
   int cost = 0;
   std::array<uint8_t, kMaxOperands> element_bytes{};
+  /// A bit for each input of which it reads one value for the whole of a run.
+  uint32_t singles = 0;
+
+  bool is_single(int operand) const { return ((singles >> operand) & 1) != 0; }
+  int64_t stride(int operand) const { return is_single(operand) ? 0 : element_bytes[operand]; }
 };
 
 /// Folds `rows` rows of inputs into each of `blocks` blocks of states, one step wide.

@@ -37,6 +37,8 @@ struct Variant {
 struct MapVariant : Variant {
   std::function<const cpu::MapKernel&(CpuTarget)> cpu;
   const cuda::MapKernels* cuda;
+  /// For a formula that is made at run time: the same, with these `singles` if it can have them.
+  std::function<MapVariant(uint32_t)> with_singles = nullptr;
 };
 
 struct ReduceVariant : Variant {

@@ -21,6 +21,8 @@ struct Program {
   int params;
   DType computed;
   CpuTarget target;
+  /// As in MapKernel. An evaluator may decline them.
+  uint32_t singles = 0;
 
   int results() const { return static_cast<int>(code.results.size()); }
   int cost() const { return static_cast<int>(code.instructions.size()); }
@@ -109,7 +111,7 @@ std::optional<Made<LaneKernel>> generate_lanes(const LaneProgram& program);
 
 // The best that the machine allows, from the cache.
 std::shared_ptr<const Made<MapKernel>> map_loop(const graph::Kernel& kernel, DType computed,
-                                                const Machine& machine);
+                                                const Machine& machine, uint32_t singles = 0);
 std::shared_ptr<const Made<StripKernel>> strip_loop(const Contraction& contraction,
                                                     const Machine& machine);
 

@@ -78,8 +78,13 @@ struct MappedFold {
 }  // namespace
 
 std::shared_ptr<const Made<MapKernel>> map_loop(const graph::Kernel& kernel, DType computed,
-                                                const Machine& machine) {
-  return loop_for<MapKernel>(kernel, "map", computed, machine, generate_map, interpret_map);
+                                                const Machine& machine, uint32_t singles) {
+  const auto generate = [singles](Program program) {
+    program.singles = singles;
+    return generate_map(program);
+  };
+  return loop_for<MapKernel>(kernel, "map" + std::to_string(singles), computed, machine, generate,
+                             interpret_map);
 }
 
 std::shared_ptr<const Made<StripKernel>> strip_loop(const Contraction& contraction,
@@ -91,11 +96,16 @@ std::shared_ptr<const Made<StripKernel>> strip_loop(const Contraction& contracti
 }
 
 MapVariant CpuBackend::map_variant(const graph::Kernel& kernel, DType dtype) const {
-  const auto made = map_loop(kernel, compute_dtype(dtype), machine_);
-  MapVariant variant{operands_of(kernel, dtype),
-                     [made](CpuTarget) -> const MapKernel& { return made->kernel; }, nullptr};
-  variant.owner = made;
-  variant.evaluator = made->evaluator;
+  const auto with_singles = [kernel, dtype, machine = machine_](uint32_t singles) {
+    const auto made = map_loop(kernel, compute_dtype(dtype), machine, singles);
+    MapVariant variant{operands_of(kernel, dtype),
+                       [made](CpuTarget) -> const MapKernel& { return made->kernel; }, nullptr};
+    variant.owner = made;
+    variant.evaluator = made->evaluator;
+    return variant;
+  };
+  MapVariant variant = with_singles(0);
+  variant.with_singles = with_singles;
   return variant;
 }
 

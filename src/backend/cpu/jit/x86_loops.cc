@@ -186,12 +186,19 @@ class GeneratedMap : public Generated {
       mov(rax, data_of(operand));
       return rax + r12 + bytes_of_vectors(vector);
     };
-    Tile tile(*this, program.code, std::vector<int>(program.inputs, kByVector),
-              [&](int index, Cell cell) {
-                Vector input{{Opcode::kInput}};
-                input.find = [=] { return address(index, cell.vector); };
-                return input;
-              });
+    std::vector<int> varies(program.inputs, kByVector);
+    std::map<int, Xbyak::RegExp> singles;
+    for (int i = 0; i < program.inputs; ++i) {
+      if (((program.singles >> i) & 1) == 0) continue;
+      varies[i] = kByRow;
+      singles.emplace(i, new_slot());
+    }
+    Tile tile(*this, program.code, varies, [&](int index, Cell cell) {
+      if (singles.contains(index)) return Vector{{Opcode::kInput}, singles.at(index)};
+      Vector input{{Opcode::kInput}};
+      input.find = [=] { return address(index, cell.vector); };
+      return input;
+    });
     begin_function();
     tile.hoist();
     std::vector<Cell> cells(vectors_);
@@ -209,6 +216,11 @@ class GeneratedMap : public Generated {
     Xbyak::Label next_row;
     Xbyak::Label next_step;
     L(next_row);
+    for (const auto& [input, slot] : singles) {
+      mov(rax, data_of(input));
+      size_ == 8 ? vbroadcastsd(vector(0), ptr[rax]) : vbroadcastss(vector(0), ptr[rax]);
+      vmovaps(ptr[slot], vector(0));
+    }
     mov(r12, -static_cast<int64_t>(bytes_of_vectors(vectors_)));
     L(next_step);
     CodeGenerator::add(r12, static_cast<uint32_t>(bytes_of_vectors(vectors_)));
@@ -233,7 +245,9 @@ class GeneratedMap : public Generated {
 
   int step() const { return vectors_ * vector_bytes() / size_; }
   MapKernel kernel(const Program& program) const {
-    return describe_map(program, {&loop, this}, step());
+    MapKernel described = describe_map(program, {&loop, this}, step());
+    described.singles = program.singles;
+    return described;
   }
 
   static void loop(const MapArgs& args, const Param* params, Flagged& /*flagged*/,

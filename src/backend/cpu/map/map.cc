@@ -11,6 +11,7 @@ namespace {
 
 /// A worker's buffers for all operands together. They are on its stack, and fit the nearest cache.
 constexpr int64_t kMapBufferBytes = int64_t{24} << 10;
+constexpr int64_t kShortRow = 64;
 
 struct MapJob {
   MapKernel kernel;
@@ -36,6 +37,7 @@ class MapWorker {
   MapWorker(const MapJob& job, const OperandPointers& data) : job_(job), data_(data) {
     Arena arena(memory_);
     for (int i = 0; i < job.kernel.operands; ++i) {
+      if (job.kernel.is_single(i)) continue;
       buffers_[i] = arena.take<std::byte>(job.row_pieces.size() * job.column_pieces.size() *
                                           job.codecs[i].computed_size());
     }
@@ -55,8 +57,8 @@ class MapWorker {
       const int64_t stride = job_.column_strides[i];
       const Destination& block = blocks[i] = {data_[i] + offsets[i] + (columns.first * stride),
                                               job_.rows.inner_strides()[i], stride};
-      if (codec.is_direct(block.data, block.row_stride, stride) &&
-          (!job_.flat || block.row_stride == columns.count * stride)) {
+      if (kernel.is_single(i) || (codec.is_direct(block.data, block.row_stride, stride) &&
+                                  (!job_.flat || block.row_stride == columns.count * stride))) {
         args.data[i] = block.data;
         args.pitch[i] = block.row_stride;
         continue;
@@ -99,7 +101,8 @@ class MapWorker {
 
 bool is_one_dense_row(const MapJob& job, const OperandPointers& data) {
   for (int i = 0; i < job.kernel.operands; ++i) {
-    if (!job.codecs[i].is_direct(data[i], 0, job.column_strides[i])) return false;
+    if (!job.kernel.is_single(i) && !job.codecs[i].is_direct(data[i], 0, job.column_strides[i]))
+      return false;
   }
   return job.rows.size() == 1;
 }
@@ -171,9 +174,19 @@ int transposed_axis(const OperandAxes& axes, int operands) {
   return -1;
 }
 
+// The inputs that repeat one value along each long row, which a buffer would have to be filled
+// with.
+uint32_t singles_among(const MapVariant& variant, const OperandAxes& axes) {
+  uint32_t singles = 0;
+  for (int i = 0; i < variant.inputs && axes.inner_extent() >= kShortRow; ++i) {
+    const ElementType& type = variant.types[i];
+    if (axes.inner_strides()[i] == 0 && type.stored == type.computed) singles |= uint32_t{1} << i;
+  }
+  return singles;
+}
+
 MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params& params,
                 const Machine& machine) {
-  constexpr int64_t kShortRow = 64;
   MapJob job;
   job.kernel = variant.cpu(machine.target);
   job.params = params;
@@ -184,7 +197,7 @@ MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params
     const ElementType& type = variant.types[i];
     job.codecs[i] = Codec(type.stored, type.computed, machine.target, type.count);
     job.column_strides[i] = job.columns == 1 ? type.stored_bytes() : axes.inner_strides()[i];
-    bytes += job.codecs[i].computed_size();
+    bytes += job.kernel.is_single(i) ? 0 : job.codecs[i].computed_size();
     const bool scattered =
         job.column_strides[i] != type.stored_bytes() && job.column_strides[i] != 0;
     cycles += scattered ? 1 : real_of(type.stored_bytes()) / 24;
@@ -219,6 +232,8 @@ MapJob tile_map(const MapVariant& variant, const OperandAxes& axes, const Params
 
 Planned CpuBackend::map_over(const MapVariant& variant, const OperandAxes& axes,
                              const Params& params) const {
+  if (const uint32_t singles = variant.with_singles ? singles_among(variant, axes) : 0)
+    return map_over(variant.with_singles(singles), axes, params);
   const MapJob job = tile_map(variant, axes, params, machine_);
   PlanSummary summary{
       "map", {{"rows", job.row_pieces.size()}, {"columns", job.column_pieces.size()}}, job.workers};

@@ -22,8 +22,9 @@ void run_narrow(const MapKernel& kernel, const Param* params, const MapArgs& arg
   alignas(kCacheLine) std::byte buffers[kMaxOperands][kBufferBytes];
   const int64_t width = args.length - first;
   const int widest = *std::max_element(kernel.element_bytes.begin(), kernel.element_bytes.end());
-  const int64_t most_rows =
-      args.rows == 1 ? 1 : round_down(kBufferBytes / widest, kernel.step) / width;
+  const int64_t most_rows = args.rows == 1 || kernel.singles != 0
+                                ? 1
+                                : round_down(kBufferBytes / widest, kernel.step) / width;
 
   MapArgs padded{.data = {}, .pitch = {}, .rows = 1, .length = 0};
   for (int64_t row = 0; row < args.rows; row += most_rows) {
@@ -33,7 +34,7 @@ void run_narrow(const MapKernel& kernel, const Param* params, const MapArgs& arg
     for (int i = 0; i < kernel.operands; ++i) padded.data[i] = buffers[i];
     for (int i = 0; i < kernel.inputs; ++i) {
       const int64_t size = kernel.element_bytes[i];
-      copy_block(Source{args.data[i], args.pitch[i], size}.at(row, first),
+      copy_block(Source{args.data[i], args.pitch[i], kernel.stride(i)}.at(row, first),
                  {buffers[i], width * size, size}, rows, width, size);
       // Padding repeats a real element, so it raises no flag of its own.
       copy_strided(buffers[i], 0, buffers[i] + (count * size), size, padded.length - count, size);

@@ -46,9 +46,7 @@ ExactKernels::ExactKernels(const Search& search, const SearchSteps& steps, bool 
       feature_strides{search.last_stride(Search::kQueries), search.last_stride(Search::kPoints)},
       is_double(search.dtype == DType::kFloat64),
       scan(scan_for(compute_dtype(search.dtype), machine.target)) {
-  Machine alone = machine;
-  alone.threads = 1;
-  const CpuBackend backend(search.op, {}, alone);
+  const CpuBackend backend = CpuBackend(search.op, {}, machine).alone();
   const int64_t room = power_of_two_within(kMostElements / std::max<int64_t>(features, 1));
   for (const int64_t rows : sizes_within({1, 16, 128}, std::min(room, search.clouds.rows))) {
     for (const int64_t columns : sizes_within({32, 512}, std::min(room, search.shape.from_end(1))))
