@@ -64,7 +64,24 @@ struct Spread<expr::Node<op::Mul, T, A, B>> {
   }
 };
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX3
+// One instruction looks up a difference's sign by its class, which leaves two multiply-adds.
+template <>
+struct Spread<SignTerm> {
+  template <class S, class V>
+  static HWY_INLINE void run(const S& scope, PackOf<SignTerm, S>& row_sums, V& column_sum) {
+    // From the left: positive, negative, infinity, -infinity, 1, zero, and two kinds of NaN.
+    const __m512i signs = _mm512_set1_epi32(static_cast<int>(0xA9A9A8AA));
+    const auto d = evaluate<expr::Node<op::Sub, float, expr::Arg<0, float>, expr::Arg<1, float>>>(scope);
+    const auto weights = evaluate<expr::Arg<2, float>>(scope);
+    LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {
+      const V sign{_mm512_fixupimm_ps(d.v[u].raw, d.v[u].raw, signs, 0)};
+      row_sums.v[u] = hn::MulAdd(sign, weights.v[u], row_sums.v[u]);
+      column_sum = hn::NegMulAdd(sign, weights.v[u], column_sum);
+    }
+  }
+};
+#elif HWY_TARGET == HWY_AVX2
 // One integer instruction turns 2 into -2 or 0 by the sign of a difference, where a test and a flip
 // take four. Adding 0 to x, which is done once for all columns, keeps the difference from being -0.
 template <>

@@ -54,7 +54,7 @@ GradientKernels kernels_of(
   if constexpr (!std::is_void_v<Careful>)
     kernels.careful_term = gradient_kernel<Careful, kWeights, kParams>(target);
   if constexpr (std::is_same_v<Term, SignTerm>) {
-    kernels.minds_infinite_weights = target == CpuTarget::kAvx2;
+    kernels.minds_infinite_weights = target != CpuTarget::kBaseline;
     if (kernels.minds_infinite_weights)
       kernels.careful_term = gradient_kernel<CarefulSignTerm, kWeights, kParams>(target);
   }

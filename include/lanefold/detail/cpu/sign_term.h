@@ -1,4 +1,4 @@
-// The gradient's term at p = 1 in float32, for which AVX2 has a loop of its own.
+// The gradient's term at p = 1 in float32, for which AVX2 and AVX-512 have their own loops.
 #pragma once
 
 #include "lanefold/detail/expr/programs.h"
