@@ -72,7 +72,8 @@ struct Spread<SignTerm> {
   static HWY_INLINE void run(const S& scope, PackOf<SignTerm, S>& row_sums, V& column_sum) {
     // From the left: positive, negative, infinity, -infinity, 1, zero, and two kinds of NaN.
     const __m512i signs = _mm512_set1_epi32(static_cast<int>(0xA9A9A8AA));
-    const auto d = evaluate<expr::Node<op::Sub, float, expr::Arg<0, float>, expr::Arg<1, float>>>(scope);
+    const auto d =
+        evaluate<expr::Node<op::Sub, float, expr::Arg<0, float>, expr::Arg<1, float>>>(scope);
     const auto weights = evaluate<expr::Arg<2, float>>(scope);
     LANEFOLD_UNROLL for (size_t u = 0; u < S::kVectors; ++u) {
       const V sign{_mm512_fixupimm_ps(d.v[u].raw, d.v[u].raw, signs, 0)};

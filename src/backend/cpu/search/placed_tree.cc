@@ -131,11 +131,37 @@ void PlacedTree<U>::build(std::byte* spare, const Crew& crew) {
   this->split(record_of(0), crew.workers, rank_loop<U>(job_.target), std::cref(are_same));
 }
 
+// The order only makes a search quicker, so it is enough to compare where the two ends lie.
+template <class U>
+bool PlacedTree<U>::holds_the_queries() const {
+  const auto is_query = [&](int64_t row) {
+    const int64_t query = cloud_.positions.first - cloud_.rows_before + row;
+    return cloud_.operand(Search::kQueries) + job_.search.query_offset(query) ==
+           points_of(job_.search, cloud_).at(cloud_.columns.first + row, 0).data;
+  };
+  return this->count != 0 && this->count == cloud_.positions.count &&
+         this->count == cloud_.columns.count && is_query(0) && is_query(this->count - 1);
+}
+
 template <class U>
 void PlacedTree<U>::order_queries(uint64_t* order, const Crew& crew) {
   constexpr int64_t kTogether = Tree<U>::kTogether;
   this->load();
   const auto [first, total] = cloud_.positions;
+  // A search for the nearest gains more from descending, which brings equal queries together.
+  if (!job_.search.demand().seeks_nearest && holds_the_queries()) {
+    const int64_t leaves = int64_t{1} << this->depth;
+    for_each_piece(crew.workers, {leaves, kRowsInTask / kMostLeafPoints}, [&](Range piece) {
+      for (int64_t leaf = leaves + piece.first; leaf < leaves + piece.end(); ++leaf) {
+        const Range own = this->positions(leaf);
+        for (int64_t at = own.first; at < own.end(); ++at)
+          order[first + at] = (static_cast<uint64_t>(leaf) << kRowBits) + first -
+                              cloud_.rows_before + this->row(at);
+      }
+      note_work(0, kRowsInTask);
+    });
+    return;
+  }
   const std::byte* const queries = cloud_.operand(Search::kQueries);
   crew.share<Placer>(job_, {total, kRowsInTask}, [&](Placer& placer, Range piece) {
     U* const points = placer.template spare<U>();

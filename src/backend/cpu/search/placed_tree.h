@@ -48,6 +48,7 @@ class PlacedTree : public Tree<U> {
 
  private:
   void choose_frame(Placer placer);
+  bool holds_the_queries() const;
 
   const SearchJob& job_;
   const Cloud& cloud_;

@@ -35,6 +35,8 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
   const OperandPointers& data = run_.operands.data;
   const Consumer& consumer = *search_.consumer;
   const int64_t room = job_.group_entries();
+  const int64_t last_feature =
+      std::max<int64_t>(search_.features() - 1, 0) * search_.last_stride(Search::kQueries);
   for (int64_t taken = 0, used = 0; taken < positions.count; ++taken) {
     const int64_t position = positions.first + taken;
     const uint64_t place = run_.order != nullptr ? run_.order[position] : uint64_t{1} << kRowBits;
@@ -79,6 +81,7 @@ int64_t QueryGroup::open(const Cloud& cloud, Range positions) {
     if (used > room) return taken;
     // Rows in the order of a tree are scattered in memory.
     __builtin_prefetch(query.features);
+    __builtin_prefetch(query.features + last_feature);
     ++active_;
   }
   return positions.count;
