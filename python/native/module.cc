@@ -19,6 +19,7 @@
 #include "ops/formula/formula.h"
 #include "ops/pair_reduce/pair_reduce.h"
 #include "ops/search/search.h"
+#include "squareform.h"
 #include "torch_pool.h"
 #include "xla_call.h"
 
@@ -180,6 +181,7 @@ void define(nb::module_& module) {
   define_operator(module);
   define_index(module);
   define_formulas(module);
+  define_squareform(module);
   module.def("select_clusters", select_clusters);
   module.def("set_num_threads", set_num_threads);
   module.def("get_num_threads", get_num_threads);

@@ -1,4 +1,4 @@
-"""lanefold.scipy's trees and `squareform` against SciPy's."""
+"""lanefold.scipy's trees against SciPy's."""
 
 import copy
 import inspect
@@ -48,7 +48,6 @@ def test_signatures():
 
     for name in ("__init__", *METHODS):
         assert parameters(getattr(ours.KDTree, name)) == parameters(getattr(spatial.KDTree, name))
-    assert parameters(ours.squareform) == parameters(spatial.distance.squareform)
 
 
 @pytest.mark.parametrize("boxsize", [None, 1, [1, 0, 2]], ids=str)
@@ -164,32 +163,3 @@ def test_a_tree_owns_its_points_and_pickles():
     for other in (tree, pickle.loads(pickle.dumps(tree)), copy.deepcopy(tree)):
         assert type(other) is ours.KDTree and (other.leafsize, other.label) == (5, "kept")
         assert other.query([3, 0]) == (1, 3) and not other.data.flags.writeable
-
-
-@pytest.mark.parametrize("points", [1, 2, 7, 300])
-@pytest.mark.parametrize("dtype", [float, np.float32, int, bool])
-def test_squareform(rng, points, dtype):
-    condensed = rng.integers(3, size=points * (points - 1) // 2).astype(dtype)
-    matrix = spatial.distance.squareform(condensed)
-    assert_alike(ours.squareform(condensed, "tomatrix"), matrix)
-    assert_alike(ours.squareform(matrix.T, "tovector"), condensed)
-    assert_alike(ours.squareform(np.triu(matrix), checks=False), condensed)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ([1, 2],),
-        ([[0, 1], [2, 0]],),
-        ([[1, 1], [1, 0]],),
-        (np.eye(300, k=-200),),
-        (np.zeros((2, 3)),),
-        (np.zeros((1, 1, 1)),),
-        ([1], "tovector"),
-        ([[0]], "tomatrix"),
-    ],
-)
-def test_squareform_refuses_what_scipy_does(arguments):
-    for function in (spatial.distance.squareform, ours.squareform):
-        with pytest.raises(ValueError):
-            function(*arguments)
