@@ -71,6 +71,7 @@ def test_every_search(rng, p, boxsize):
         lambda s, t: s.count_neighbors(t, radii, p, (wa, None)),
         lambda s, t: s.count_neighbors(t, radii, p, (None, wb)),
         lambda s, t: s.count_neighbors(s, 0.3, p, wa),
+        lambda s, t: s.count_neighbors(s, np.linspace(0, 0.9, 35), p, wa, False),
         lambda s, t: s.sparse_distance_matrix(t, 0.1, p),
     ]
     for call in calls:

@@ -1,6 +1,7 @@
 """Exact searches for neighbours."""
 
 # mypy: disable-error-code="empty-body"
+from functools import lru_cache
 from math import inf
 from typing import Any, Literal
 
@@ -34,14 +35,18 @@ def _half(report: Report | None, halves_done: int) -> Report | None:
     return report and (lambda done, total: report((halves_done * total + done) // 2, total))
 
 
+@lru_cache  # NumPy takes microseconds to spell a dtype.
+def _is_narrow(dtype: Any) -> bool:
+    return str(dtype).endswith(("float16", "float32"))
+
+
 def _count_and_fill(call: Call) -> NeighbourRows:
     with reporter("radius", call.progress) as report, _native.Keeping():
         arguments = call.inputs, call.attributes, None, _half(report, 0), "radius"
         (starts,) = _dispatch.run_operator("radius_starts", *arguments)
         total = int(starts[-1])
         if not hasattr(starts, "__cuda_array_interface__"):
-            dtypes = [str(getattr(x, "dtype", None)) for x in call.arrays[:2]]
-            is_narrow = all(dtype.endswith(("float16", "float32")) for dtype in dtypes)
+            is_narrow = all(_is_narrow(getattr(x, "dtype", None)) for x in call.arrays[:2])
             _native.require_room("radius", total, 12 if is_narrow else 16)
         inputs = *call.inputs[:-1], starts, call.inputs[-1]
         attributes = *call.attributes[:3], total, *call.attributes[3:]

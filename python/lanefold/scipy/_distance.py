@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 import lanefold as lf
 from lanefold._core.arrays import tables
 from lanefold._core.arrays.library import Library
-from lanefold.scipy._metrics import NAMES, SPREADS, metric_of
+from lanefold.scipy._metrics import NAMES, NORMS, SPREADS, metric_of
 
 _Metric = str | Callable[..., Any]
 _Distances = NDArray[np.float64]
@@ -71,9 +71,17 @@ def _metric(op: str, metric: Any, keywords: dict[str, Any], sets: list[Any]) -> 
     return _dice_of_values if chosen == "dice" and any(x.dtype != bool for x in sets) else chosen
 
 
-def _check_labels(op: str, sets: dict[str, Any], keywords: dict[str, Any]) -> None:
-    given = sets | {name: x for name, x in keywords.items() if name in ("w", "V", "VI")}
-    tables.refuse_other_order(op, {name: tables.labels_of(x) for name, x in given.items()})
+def _options(
+    op: str, metric: Any, keywords: dict[str, Any], given: dict[str, Any], sets: list[Any]
+) -> dict[str, Any]:
+    """lanefold's keywords for a metric. `sets` are the `given` points as arrays."""
+    given |= {name: x for name, x in keywords.items() if name in ("w", "V", "VI")}
+    labels = {name: tables.labels_of(x) for name, x in given.items() if type(x) is not np.ndarray}
+    tables.refuse_other_order(op, labels)
+    # A call with a plain p goes straight to C++, which halves the time of a small one.
+    if type(metric) is str and metric in NORMS and not keywords:
+        return {"p": NORMS[metric], "root": metric != "sqeuclidean"}
+    return {"metric": _metric(op, metric, keywords, sets)}
 
 
 def _checked_out(op: str, out: Any) -> Any:
@@ -103,9 +111,8 @@ def cdist(
     if sets[0].shape[1] != sets[1].shape[1]:
         shapes = f"{sets[0].shape} and {sets[1].shape}"
         raise ValueError(f"cdist: XA and XB must have the same number of columns, got {shapes}")
-    _check_labels("cdist", {"XA": XA, "XB": XB}, kwargs)
-    chosen = _metric("cdist", metric, kwargs, sets)
-    found: _Distances = lf.cdist(sets[0], sets[1], metric=chosen, out=_checked_out("cdist", out))
+    options = _options("cdist", metric, kwargs, {"XA": XA, "XB": XB}, sets)
+    found: _Distances = lf.cdist(sets[0], sets[1], out=_checked_out("cdist", out), **options)
     return found
 
 
@@ -114,7 +121,6 @@ def pdist(
 ) -> _Distances:
     """The distances between the rows of `X`, in condensed order. All else is as in `cdist`."""
     points = _points("pdist", "X", X)
-    _check_labels("pdist", {"X": X}, kwargs)
-    chosen = _metric("pdist", metric, kwargs, [points])
-    found: _Distances = lf.pdist(points, metric=chosen, out=_checked_out("pdist", out))
+    options = _options("pdist", metric, kwargs, {"X": X}, [points])
+    found: _Distances = lf.pdist(points, out=_checked_out("pdist", out), **options)
     return found

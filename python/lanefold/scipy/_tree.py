@@ -14,6 +14,8 @@ from lanefold._core.arrays.library import Library
 
 # With a finite `max_distance`, a search may ask for more neighbours than there are points.
 _FINITE = sys.float_info.max
+# One pass over the pairs sums the weights in this many shells, and keeps a sum of each for a point.
+_SHELLS = 16
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
 
 
@@ -31,6 +33,10 @@ def _radii(op: str, r: Any, name: str = "r") -> Any:
     return radii
 
 
+def _radius(op: str, r: Any, name: str = "r") -> float:
+    return r if type(r) is float and r >= 0 else float(_radii(op, r, name))
+
+
 def _check_finite(op: str, name: str, points: Any) -> None:
     # NumPy takes longer to test one point than the search takes.
     is_finite = points.ndim == 1 and isfinite(sum(points.tolist()))
@@ -44,7 +50,7 @@ def _check_workers(op: str, workers: int | None) -> None:
 
 
 def _rows_of(starts: Any) -> Any:
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+    return np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
 
 
 def _lists(found: lf.NeighbourRows, points: int, by_index: bool) -> list[list[int]]:
@@ -228,7 +234,7 @@ class cKDTree:
 
     def _within(self, op: str, other: "cKDTree", r: Any, p: float, name: str = "r") -> Any:
         self._check_other(op, other)
-        return self._index_of(op, other, p).radius(self.data, float(_radii(op, r, name)))
+        return self._index_of(op, other, p).radius(self.data, _radius(op, r, name))
 
     def query_ball_tree(
         self, other: "cKDTree", r: float, p: float = 2.0, eps: float = 0.0
@@ -243,7 +249,7 @@ class cKDTree:
         op = "query_pairs"
         if output_type not in ("set", "ndarray"):
             raise ValueError(f"{op}: output_type must be set or ndarray, got {output_type!r}")
-        i, j = lf.pairs(self.data, float(_radii(op, r)), "ij", p=self._metric(op, p), half=True)
+        i, j = lf.pairs(self.data, _radius(op, r), "ij", p=self._metric(op, p), half=True)
         if output_type == "set":
             return set(zip(i.tolist(), j.tolist(), strict=True))
         return np.stack([i, j], 1)
@@ -280,22 +286,25 @@ class cKDTree:
         edges = radii.reshape(-1).tolist()
         if not cumulative and edges != sorted(edges):
             raise ValueError(f"{op}: unless counts are cumulative, r must be non-decreasing")
-        totals, before = [], (-inf, 0)
-        for edge in edges:
-            if others is None:
+        totals, before = [], 0
+        if others is None:
+            for edge in edges:
                 counts = self._index_of(op, other, p).count_within(self.data, edge)
-                each = counts - before[1]
-            else:
-                counts, each = 0, self._weights_between(other, others, before[0], edge, p)
-            totals.append(each.sum() if own is None else own @ each)
-            before = before if cumulative else (edge, counts)
+                each, before = counts - before, 0 if cumulative else counts
+                totals.append(each.sum() if own is None else own @ each)
+        else:
+            inner = [-inf] * len(edges) if cumulative else [-inf, *edges[:-1]]
+            for first in range(0, len(edges), _SHELLS):
+                shells = np.array([ends[first : first + _SHELLS] for ends in (inner, edges)])
+                each = self._weights_between(other, others, shells[0], shells[1], p)
+                totals.extend(each.sum(0) if own is None else own @ each)
         found = np.array(totals, np.intp if own is None and others is None else np.float64)
         if radii.ndim == 0:
             return found[0] if found.dtype == np.float64 else int(found[0])
         return found
 
-    def _weights_between(self, other: "cKDTree", w: Any, low: float, high: float, p: float) -> Any:
-        """For each point, the weight of the other tree's in a shell around it."""
+    def _weights_between(self, other: "cKDTree", w: Any, low: Any, high: Any, p: float) -> Any:
+        """For each point, the weight of the other tree's in each of some shells around it."""
         self._metric("count_neighbors", p)
         sides, points = np.array(self._sides), other.data
         if self._sides:
