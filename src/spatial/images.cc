@@ -15,6 +15,9 @@ namespace {
 
 // What a coordinate along a vector may gain by rounding, in cells.
 constexpr double kCellSlack = 0x1p-20;
+// A point that lies farther along an open direction, in sizes of the cell with its images, does not
+// coarsen the rounding, or an outlier would cost the other points their digits.
+constexpr double kMostHeight = 256;
 
 double length_of(const CellVector& a) { return std::hypot(a[0], a[1], a[2]); }
 
@@ -40,7 +43,7 @@ Shift shift_from(const CellVector& counts) {
 
 class CloudImager {
  public:
-  CloudImager(Images& to, const PeriodicCloud& cloud, double reach)
+  CloudImager(Images& to, const PeriodicCloud& cloud, int64_t first_row, double reach)
       : to_(to), cloud_(cloud), lattice_(cloud.lattice) {
     CellVector sizes{};
     for (int k = 0; k < lattice_.count; ++k) {
@@ -49,8 +52,11 @@ class CloudImager {
       for (size_t i = 0; i < sizes.size(); ++i)
         sizes[i] += extents_[k] * std::abs(lattice_.vectors[k][i]);
     }
-    for (size_t i = 0; i < sizes.size(); ++i)
-      steps_[i] = sizes[i] > 0 ? std::ldexp(1.0, std::max(std::ilogb(sizes[i]) - 51, -1074)) : 0;
+    const CellVector heights = open_heights(first_row, kMostHeight * length_of(sizes));
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (sizes[i] > 0)
+        steps_[i] = std::ldexp(1.0, std::max(std::ilogb(sizes[i] + heights[i]) - 51, -1074));
+    }
     for (int64_t a = -most_[0]; a <= most_[0]; ++a) {
       for (int64_t b = -most_[1]; b <= most_[1]; ++b) {
         for (int64_t c = -most_[2]; c <= most_[2]; ++c)
@@ -62,8 +68,7 @@ class CloudImager {
 
   void add_point(int64_t row) {
     double* const stored = &to_.rows[row * to_.features];
-    CellVector point{};
-    for (int64_t i = 0; i < to_.features; ++i) point[i] = stored[i];
+    CellVector point = point_at(row);
     const CellVector along = wrap(point, row);
     const bool is_finite = std::isfinite(along[0] + along[1] + along[2]);
     for (int64_t i = 0; i < to_.features; ++i) stored[i] = is_finite ? point[i] : NAN;
@@ -83,6 +88,29 @@ class CloudImager {
     Shift shift;
     bool is_positive;
   };
+
+  CellVector point_at(int64_t row) const {
+    CellVector point{};
+    std::copy_n(&to_.rows[row * to_.features], to_.features, point.begin());
+    return point;
+  }
+
+  // Along each axis, the most that wrapping leaves of the points where a direction is open.
+  CellVector open_heights(int64_t first_row, double limit) const {
+    CellVector heights{};
+    if (lattice_.count == to_.features) return heights;
+    for (int64_t row = first_row; row < first_row + cloud_.points; ++row) {
+      const CellVector point = point_at(row);
+      CellVector along{};
+      for (size_t k = 0; k < along.size(); ++k) along[k] = product_of(point, lattice_.duals[k]);
+      const CellVector periodic_part = combined(along).first;
+      for (size_t i = 0; i < point.size(); ++i) {
+        const double height = std::abs(point[i] - periodic_part[i]);
+        if (height < limit) heights[i] = std::max(heights[i], height);
+      }
+    }
+    return heights;
+  }
 
   CellVector on_steps(CellVector vector) const {
     for (size_t i = 0; i < vector.size(); ++i) {
@@ -229,7 +257,7 @@ Images::Images(std::vector<double> points, int64_t width, std::span<const Period
   int64_t row = 0;
   for (const PeriodicCloud& cloud : clouds) {
     if (cloud.points != 0) {
-      CloudImager imager(*this, cloud, reach);
+      CloudImager imager(*this, cloud, row, reach);
       for (const int64_t end = row + cloud.points; row < end; ++row) {
         imager.add_point(row);
         if (row % 256 == 0) note_work(0, 1 << 18);

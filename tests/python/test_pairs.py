@@ -79,14 +79,24 @@ def test_skewed_cells_match_a_loop_over_images(seed, target):
     assert_pairs(x, cell, periodic, r, half, found)
 
 
-def test_a_pair_and_its_mirror_have_the_same_bits(rng):
-    cell = skewed_cell(rng, 3) * 3
-    x = rng.normal(size=(300, 3)) * 7
-    i, j, distances, vectors, shifts = lf.pairs(x, 1.5, "ijdDS", cell=cell)
+@pytest.mark.parametrize("periodic", [True, [True, True, False], [True, False, False]], ids=str)
+def test_a_pair_and_its_mirror_have_the_same_bits(rng, periodic):
+    tilted = np.diag([3, 3, 9]) + rng.normal(size=(3, 3)) * 0.2
+    box = {"cell": skewed_cell(rng, 3) * 3 if periodic is True else tilted, "periodic": periodic}
+    x = rng.normal(size=(600, 3)) * 7
+    i, j, distances, vectors, shifts = lf.pairs(x, 1.5, "ijdDS", **box)
     forward, backward = np.lexsort([*shifts.T, j, i]), np.lexsort([*-shifts.T, i, j])
     assert_same_bits(distances[forward], distances[backward])
     np.testing.assert_array_equal(vectors[forward], -vectors[backward])
-    assert 2 * len(lf.pairs(x, 1.5, "i", cell=cell, half=True)[0]) == len(i) > 1000
+    assert 2 * len(lf.pairs(x, 1.5, "i", half=True, **box)[0]) == len(i) > 1000
+
+
+def test_an_outlier_along_an_open_axis_leaves_the_others_their_digits(rng):
+    box = {"cell": np.diag([3, 3, 9]) + rng.normal(size=(3, 3)) * 0.2, "periodic": [1, 1, 0]}
+    x = rng.random((40, 3)) * 3
+    alone = np.sort(lf.pairs(x, 1.5, "d", **box)[0])
+    beside = np.sort(lf.pairs(np.vstack([x, [0, 0, 1e12]]), 1.5, "d", **box)[0])
+    np.testing.assert_allclose(beside, alone, rtol=1e-13)
 
 
 def test_rounding_fractions_is_not_the_nearest_image():
