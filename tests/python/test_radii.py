@@ -85,3 +85,13 @@ def test_tocsr_has_every_column_and_keeps_zeros(dtype):
         assert matrix.toarray().tolist() == [[0, 2, 0, 0], [1, 0, 2, 0]] and matrix.nnz == 5
         found.tocsr().sort_indices()
         assert found.indices.tolist() == [2, 1, 1, 0, 2]
+
+
+@pytest.mark.parametrize("exclude_self", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_radius_of_0_counts_copies_and_not_rows_whose_squares_underflow(rng, dtype, exclude_self):
+    tiny = np.finfo(dtype).tiny * 1024
+    rows = np.array([[0, 1], [tiny, 1], [2 * tiny, 1], [1, 1]], dtype)
+    kinds = rng.integers(len(rows), size=3000)
+    counts = lf.count_within(rows[kinds], rows[kinds], 0, method="tree", exclude_self=exclude_self)
+    np.testing.assert_array_equal(counts, np.bincount(kinds)[kinds] - exclude_self)

@@ -76,6 +76,8 @@ struct Packet {
   typename Tree<U>::Word* counts = nullptr;
   /// A lane may stop counting at this.
   int32_t enough = INT32_MAX;
+  /// As in TreeBounds.
+  bool gives_bits = false;
 };
 
 /// The listed pairs of a packet that need no second look, while they are dealt to its lanes.

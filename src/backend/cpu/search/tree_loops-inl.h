@@ -90,6 +90,18 @@ class TreeWalk {
     });
   }
 
+  /// The lanes that surely count all of a node. At a radius of 0 no value is sure, since squares
+  /// may underflow, but copies of the query itself are.
+  static HWY_INLINE hn::Mask<D> lanes_holding(const Tree<U>& tree, const Packet<U>& packet,
+                                              int64_t node) {
+    const auto holds = hn::Le(to_box<true>(tree, packet, tree.box(node)), at(packet.certain, 0));
+    if (tree.axis(node) >= 0 || !packet.gives_bits) return holds;
+    auto is_copy = hn::FirstN(D{}, kLanes);
+    for (int64_t i = 0; i < dimensions_of(tree); ++i)
+      is_copy = hn::And(is_copy, hn::Eq(at(packet.coordinates, i), all(tree.box(node)[i])));
+    return hn::Or(holds, is_copy);
+  }
+
   /// `enters(node)` says whether to go on into a node. The side of the first query comes first.
   static HWY_INLINE void walk(const Tree<U>& tree, Packet<U>& packet, auto enters) {
     int64_t boxes = 0;
@@ -219,7 +231,7 @@ class TreeWalk {
       int64_t position = tree.positions(node).first;
       int64_t end = tree.positions(node).end();
       if (kCounts && end - position > 4 * kMostLeafPoints &&
-          !any(hn::AndNot(hn::Le(to_box<true>(tree, packet, tree.box(node)), certain), reaches))) {
+          !any(hn::AndNot(lanes_holding(tree, packet, node), reaches))) {
         count_where(reaches, end - position);
         return false;
       }

@@ -53,6 +53,7 @@ void TreeSource<U>::open(const Cloud& cloud) {
     packet_.periods[axis] = tree.period(axis);
   stretch_ = bounds_.high / bounds_.low;
   packet_.stretch = static_cast<U>(stretch_);
+  packet_.gives_bits = bounds_.gives_bits;
 }
 
 template <class U>
