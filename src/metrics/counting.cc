@@ -16,7 +16,7 @@ Term count(Term words) {
 Counts<Term> counts_of(Pair& pair, bool is_packed = false) {
   for (const DType dtype : pair.points.stored) {
     if (is_packed && dtype != DType::kUInt8)
-      fail<TypeError>(pair.op, "a packed metric needs rows of uint8, as packbits gives, got ",
+      fail<TypeError>(pair.op, "a packed metric needs dense rows of uint8, as packbits gives, got ",
                       dtype);
   }
   pair.widen();

@@ -283,7 +283,7 @@ M = lf.metrics
             ValueError,
             r"latitude and longitude, shape \(2,\), got \(3,\)",
         ),
-        (lambda: {"p": M.jaccard(packed=True)}, TypeError, "needs rows of uint8.* got float64"),
+        (lambda: {"p": M.jaccard(packed=True)}, TypeError, "dense rows of uint8.* got float64"),
         (lambda: {"p": M.minkowski(w=[1, 2])}, ValueError, r"cdist: w must .*\(3,\), got \(2,\)"),
         (lambda: {"p": M.seuclidean([1])}, ValueError, r"V must .*\(3,\), got \(1,\)"),
         (lambda: {"p": M.periodic([1, 2])}, ValueError, r"box must .*\(3,\), got \(2,\)"),
