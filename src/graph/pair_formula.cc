@@ -123,7 +123,7 @@ class PairParser : TextReader {
     if (name == "join") return join_arrays();
     require(name == "softness" && !formula_.is_vector);
     const Term term(graph_, formula_.pieces[0].term);
-    const Term peak = held({graph_, graph_.input(add_array(kRowSide, 1), kRows)});
+    const Term peak(graph_, graph_.input(add_array(kRowSide, 1), kRows));
     formula_.pieces[0].term = exp(where(term == -HUGE_VAL, term, term - peak)).id();
   }
 

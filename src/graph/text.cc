@@ -68,7 +68,7 @@ class Parser : TextReader {
     } else {
       require(name == "softness" || name == "ties");
       const Term term(graph_, results[0]);
-      const Term reduced = held({graph_, new_tensor()});
+      const Term reduced(graph_, new_tensor());
       const Term wins = term == reduced || isnan(term);
       results = {(name == "ties" ? derived_as(where(wins, 1, 0), where(wins, term, 0))
                                  : exp(where(term == -HUGE_VAL, term, term - reduced)))

@@ -12,7 +12,7 @@ import numpy as np
 from lanefold._core.schema import MOST_ARRAYS, TABLES
 from lanefold._derivatives import views
 from lanefold._derivatives.arrays import Arrays, Parts, spread_axes, summed, working_dtype
-from lanefold._derivatives.family import Family, Point, apply, linear, value_of
+from lanefold._derivatives.family import Family, Point, Value, apply, linear, value_of
 from lanefold._formulas.trace import text_of
 
 # PyTorch's operators hold this many results, and this many arrays on each side of the pairs.
@@ -29,6 +29,24 @@ def _mask(places: Collection[int]) -> int:
 def _groups(places: Collection[int], most: int) -> list[list[int]]:
     ordered = sorted(places)
     return [ordered[first : first + most] for first in range(0, len(ordered), most)]
+
+
+def _centred(family: "Terms | Pairs", at: Point, order: int) -> Point:
+    """For a derivative of this order, the point with the slopes of a log-sum-exp among its results.
+
+    The twin's peak then moves with them. That changes no higher derivative, but it then sums each
+    term's slope less the mean. Two plain sums would cancel where one term has all the weight.
+    """
+    if family.reducer != "logsumexp" or order < 2:
+        return at
+    results = at.results or dict(enumerate(family.results(at.inputs)))
+    pushed = [family.push(Point(at.inputs, results, (u,))) for u in at.directions]
+    slopes = {1 << i: family.xp.stop_gradient(x[0]) for i, x in enumerate(pushed) if x}
+    return Point(at.inputs, results | {"slopes": slopes}, at.directions)
+
+
+def _moving(peak: Any, slopes: Parts | None) -> Any:
+    return Value({0: peak, **slopes}, ()) if slopes else peak
 
 
 @dataclass(eq=False)
@@ -62,12 +80,13 @@ class Terms(Family):
         """`logsumexp` has the derivative of the log of its weights' sum, and `max` that of the
         mean of the terms that tie.
         """
-        xp, first = self.xp, value_of(inputs[0])
+        xp, first, slopes = self.xp, value_of(inputs[0]), results.get("slopes")
         if first.dtype.itemsize == 2:  # A result in 16 bits would equal none of its terms.
             wide, results = xp.full(first, (), 0, xp.np.float32), {}
             inputs = {key: views.cast(xp, x, wide) for key, x in inputs.items()}
         fixed = {key: xp.stop_gradient(value_of(x)) for key, x in inputs.items()}
-        peak = {len(inputs): xp.stop_gradient(results[0]) if results else self.results(fixed)[0]}
+        top = xp.stop_gradient(results[0]) if results else self.results(fixed)[0]
+        peak = {len(inputs): _moving(top, slopes)}
         word = "softness" if self.reducer == "logsumexp" else "ties"
         weights = Terms(xp, f"{self.text} {word}", self.numbers, 1, "sum", self.axes)
         if self.reducer == "logsumexp":
@@ -95,13 +114,13 @@ class Terms(Family):
 
     def push(self, at: Point) -> Parts:
         if self.reducer not in ("", "sum"):
-            return super().push(at)
+            return super().push(_centred(self, at, len(at.directions)))
         parts, options = self._pushed(at, 1), (self.count, self.reducer, self.axes)
         return summed([dict(enumerate(self._run(text, x, *options))) for text, x in parts])
 
     def pull(self, at: Point, grads: Parts, needs: Collection[int]) -> Parts:
         if self.reducer not in ("", "sum"):
-            return super().pull(at, grads, needs)
+            return super().pull(_centred(self, at, len(at.directions) + 1), grads, needs)
         shapes, grad = [x.shape for x in at.inputs.values()], next(iter(grads.values()))
         shape = self.xp.np.broadcast_shapes(*shapes) if self.reducer else grad.shape
         whole = sorted(i for i in needs if shapes[i] == shape)
@@ -190,9 +209,10 @@ class Pairs(Family):
                 wide = xp.cast(fixed[0, 0], xp.full(peak, (), 0, xp.np.float32))
                 (peak,) = self.results(fixed | {(0, 0): wide})
             weights = self._derived(f"{self.text} softness", 1)
-            total = apply(weights, by_sides([*rows, xp.stop_gradient(peak)], columns) | tables)
+            peak = _moving(xp.stop_gradient(peak), results.get("slopes"))
+            total = apply(weights, by_sides([*rows, peak], columns) | tables)
             return apply(Terms(xp, _LOG), {0: total})
-        if value_of(columns[0]).shape[-2] <= self.exclude_self:  # No row has a winner.
+        if value_of(columns[0]).shape[-2] <= int(self.exclude_self):  # No row has a winner.
             return apply(self._derived(self.text, 1), inputs)
         # Each row becomes a batch entry of its own, whose one column is its winner, if it has one.
         index = results[1].clip(0)
@@ -215,13 +235,13 @@ class Pairs(Family):
 
     def push(self, at: Point) -> Parts:
         if self.reducer != "sum":
-            return super().push(at)
+            return super().push(_centred(self, at, len(at.directions)))
         text, (rows, columns) = self._pushed(at)
         return {0: self._derived(text, self.width)._run(rows, columns, tables_in(at.inputs))[0]}
 
     def pull(self, at: Point, grads: Parts, needs: Collection[tuple[int, int]]) -> Parts:
         if self.reducer != "sum":
-            return super().pull(at, grads, needs)
+            return super().pull(_centred(self, at, len(at.directions) + 1), grads, needs)
         text, sides = self._pushed(at)
         sides[0].append(grads[0])
         found, tables = {}, tables_in(at.inputs)
