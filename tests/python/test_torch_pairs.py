@@ -279,6 +279,36 @@ def test_a_learned_temperature_is_checked_and_read_once():
     assert torch.autograd.grad(result, x1)[0].item() == pytest.approx(-0.4621, abs=1e-4)
 
 
+@pytest.mark.parametrize("keywords", [{}, {"p": 3, "root": False}, {"metric": "l1"}], ids=str)
+def test_a_learned_temperature_in_a_graph_of_any_size(keywords):
+    function, inputs = partial(learned, lt.softmin, **keywords), normal(*PAIRS, (4,), ())
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    close(with_gradients(compiled, inputs), with_gradients(function, inputs))
+
+
+def test_the_gradient_of_a_least_term_in_a_graph_of_any_size():
+    function, inputs = partial(ours, "min"), normal((3, 2), (3, 1), (4, 2), (4, 1))
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    close(with_gradients(compiled, inputs), with_gradients(function, inputs))
+
+
+def test_vmap_over_the_temperature():
+    (x1, x2), temperatures = normal(*PAIRS), torch.tensor([0.1, 2], dtype=torch.float64)
+    found = torch.vmap(lambda t: lt.softmin(x1, x2, temperature=t))(temperatures)
+    close(found, torch.stack([plain_softmin(x1, x2, temperature=t) for t in temperatures]))
+
+
+@pytest.mark.parametrize("metric", [None, lf.metrics.minkowski(2, [1.0, 1, 1], root=False)])
+def test_a_cold_softmin_has_the_hessian_of_its_winner(metric):
+    x1, x2, v = (x.detach().float() for x in normal((20, 3), (30, 3), (20, 3)))
+    keywords = {"metric": metric} if metric else {"root": False}
+    gradient = func.grad(lambda x: lt.softmin(x, 100 * x2, temperature=1e-6, **keywords).sum())
+    close(func.jvp(gradient, (100 * x1,), (v,))[1], 2 * v)
+    close(func.vjp(gradient, 100 * x1)[1](v)[0], 2 * v)
+
+
 def captures(x, q, y, r):
     rate = q.sum()
     return lt.pair_reduce(lambda u, v, w: torch.exp(-((u - v) ** 2).sum() * rate) * w, x, (y, r))

@@ -261,6 +261,8 @@ def test_derivatives_against_each_cloud(name):
         partial(SUMS[name], offsets=(None, [0, 1, 4])),
     )
     close(to_second_order(together, inputs), to_second_order(apart, inputs))
+    batch = normal((2, 3, 2))[0], *inputs[1:]
+    close(torch.vmap(together, (0, None, None))(*batch)[1], apart(batch[0][1], *inputs[1:]))
 
 
 @pytest.mark.cpu_only

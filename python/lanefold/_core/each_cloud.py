@@ -63,7 +63,7 @@ class EachCloud:
             return x
         axis = x.ndim - core
         shape = *x.shape[1:axis], self.clouds * x.shape[axis], *x.shape[axis + 1 :]
-        return self._library.xp.moveaxis(x, 0, axis - 1).reshape(shape)
+        return self._library.moveaxis(x, 0, axis - 1).reshape(shape)
 
     def _copies(self, x: Any) -> Any:
         ones = [1] * (self._rank + 2 - x.ndim) * self._in_batch
@@ -88,7 +88,7 @@ class EachCloud:
             xp.broadcast_to(x, ends[..., 1:].shape) for x in (ends[..., :1], ends[..., -1:])
         )
         own = xp.stack([first, ends[..., :-1], ends[..., 1:], last], -1)
-        return [library.arange(4) // 2 * self.rows, xp.moveaxis(own, -2, 0)]
+        return [library.arange(4) // 2 * self.rows, library.moveaxis(own, -2, 0)]
 
     def shape(self, packed: tuple[int, ...]) -> tuple[int, ...]:
         """That of an unpacked result."""
@@ -100,7 +100,7 @@ class EachCloud:
         if self._in_batch:
             return x
         shape = *x.shape[:axis], self.clouds, self.rows, *x.shape[axis + 1 :]
-        return self._library.xp.moveaxis(x.reshape(shape), axis, 0)
+        return self._library.moveaxis(x.reshape(shape), axis, 0)
 
     def unpacked(self, results: list[Any]) -> list[Any]:
         library, name = self._library, "a result"

@@ -11,6 +11,9 @@ from lanefold._core.arrays.library import flat_values
 
 # The last word of a metric's formula that reads long integers, and so is computed in float64.
 WIDE = " wide"
+# The p and root of each name of a p-norm. A p of 0 leaves both to the call. This is a table, since
+# torch.compile cannot trace a call into C++.
+NORMS = {name: norm for name in _native.metrics() if (norm := _native.as_norm(name, 0, True))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +40,11 @@ def as_formula(p: float, root: bool, metric: str | Metric | None) -> Metric:
     """Any call's metric. A p-norm becomes the formula that has all of its derivatives."""
     if isinstance(metric, Metric):
         return metric
-    norm = (p, root) if metric is None else _native.as_norm(metric, p, root)
-    return Metric(str(metric)) if norm is None else Metric("p_norm", (), (norm[0], float(norm[1])))
+    if metric is not None and metric not in NORMS:
+        return Metric(metric)
+    if metric is not None and NORMS[metric][0] != 0:
+        p, root = NORMS[metric]
+    return Metric("p_norm", (), (p, float(root)))
 
 
 @lru_cache(maxsize=16)

@@ -11,12 +11,12 @@ from lanefold import _native
 from lanefold._core.arrays import tables
 from lanefold._core.arrays.convert import with_shape
 from lanefold._core.call import Call
-from lanefold._core.metric import Metric
+from lanefold._core.metric import NORMS, Metric
 from lanefold._core.schema import WITH_METRIC
 from lanefold._formulas import trace
 
 MetricArgument = str | Metric | trace.Formula | None
-_OTHER_NAMES = frozenset(name for name in _native.metrics() if not _native.as_norm(name, 2, True))
+_OTHER_NAMES = frozenset(_native.metrics()) - NORMS.keys()
 
 
 def needs_reading(call: Call) -> bool:

@@ -12,9 +12,9 @@ from torch.compiler import is_dynamo_compiling
 from lanefold._core.arrays.convert import unify
 from lanefold._core.arrays.torch import TorchLibrary
 from lanefold._core.call import Call
-from lanefold._core.metric import Metric
+from lanefold._core.metric import Metric, as_formula, is_formula
 from lanefold._core.schema import Schema
-from lanefold._core.torch_compat import is_plain
+from lanefold._core.torch_compat import is_plain, may_be_transformed
 from lanefold._derivatives.arrays import working_dtype
 from lanefold._derivatives.operators import cross_axis
 from lanefold._derivatives.softmin import SoftMin, one_temperature
@@ -71,6 +71,12 @@ def _parameters(metric: Metric | None) -> Tensor | None:
     return torch.cat([x.to("meta" if x.is_meta else "cpu", torch.float64) for x in parts])
 
 
+def _may_vary(value: Any) -> bool:
+    """Whether it is a tensor that is learned, or that `vmap` may have given several values."""
+    is_wrapped = isinstance(value, Tensor) and not is_dynamo_compiling() and may_be_transformed()
+    return is_wrapped or is_learned(value)
+
+
 def _with_learned_temperature(call: Call, tensors: Arguments, attributes: Arguments) -> list[Any]:
     p, root, temperature, *others = attributes
     temperature, primitive = one_temperature(temperature), PRIMITIVES["softmin"]
@@ -78,8 +84,12 @@ def _with_learned_temperature(call: Call, tensors: Arguments, attributes: Argume
     if not is_dynamo_compiling():
         primitive.check(*tensors, *settled)
     options = dict(zip(primitive.signature.attributes, settled, strict=True))
-    if (metric := call.metric) is not None:
-        options["metric"] = Metric(metric.description, (), metric.settings)
+    metric = call.metric or as_formula(options["p"], options["root"], options["metric"])
+    settings = metric.settings
+    # A built-in metric's settings become words of a formula, so they cannot stay symbolic.
+    if is_dynamo_compiling() and not is_formula(metric):
+        settings = tuple([torch.fx.experimental.symbolic_shapes.guard_scalar(x) for x in settings])
+    options["metric"] = Metric(metric.description, (), settings)
     given = dict(zip(primitive.signature.names, autocast(call.op, tensors), strict=True))
     floats = [given[name] for name in ("x1", "x2", "bias") if given[name] is not None]
     temperature = temperature.to(given["x1"].device, working_dtype(TORCH, floats))
@@ -143,7 +153,7 @@ def run(call: Call) -> list[Any]:
         tensors = _converted(call)
     if metric is not None:
         attributes = *attributes[:-1], None
-    if name == "softmin" and is_learned(attributes[2]):
+    if name == "softmin" and _may_vary(attributes[2]):
         return _with_learned_temperature(call, tensors, attributes)
     if not (is_ready and _SETTLED.issuperset(map(type, attributes))):
         attributes = read_once(call, attributes)

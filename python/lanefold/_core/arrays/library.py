@@ -83,6 +83,9 @@ class Library:
     def arange(self, count: int) -> Any:
         return np.arange(count, dtype=np.int64)
 
+    def moveaxis(self, array: Any, source: int, destination: int) -> Any:
+        return self.xp.moveaxis(array, source, destination)
+
     def export(self, array: Any) -> Any:
         """A NumPy array or a DLPack capsule over the same memory."""
         return array

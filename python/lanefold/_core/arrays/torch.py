@@ -121,6 +121,9 @@ class TorchLibrary(Library):
     def arange(self, count: int) -> Any:
         return torch.arange(count, device=self._device)
 
+    def moveaxis(self, array: Any, source: int, destination: int) -> Any:
+        return array.movedim(source, destination)  # vmap has no rule for its alias.
+
     def export(self, array: Any) -> Any:
         if array.is_meta:
             raise TypeError(f"{self.op}: a plan needs tensors on the CPU or CUDA, got meta")
