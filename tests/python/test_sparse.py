@@ -79,6 +79,14 @@ def test_distances(rng, metric, dtype):
         assert (abs(found[is_finite] - exact) <= bound).all(), kind
 
 
+@each_metric
+def test_a_few_rows_have_the_bits_that_they_have_among_many(rng, metric):
+    for kind in KINDS:
+        x = sparse.csr_array(draw_rows(rng, kind, 90, np.float64))
+        out = np.empty((3, 180))[:, ::2]
+        assert_same_bits(lf.cdist(x[:3], x, **metric, out=out), lf.cdist(x, x, **metric)[:3], kind)
+
+
 def test_long_rows_keep_their_digits(rng):
     x = 1 + rng.random((3, 200_000))
     for metric in {}, {"p": 1}, {"metric": "cosine"}, {"metric": "inner"}:

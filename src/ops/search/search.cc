@@ -199,7 +199,16 @@ Planned plan_sparse_matrix(const Call& call) {
     Matrix() : ListConsumer({.fills_matrix = true}) {}
     void close(std::span<Query> /*queries*/, const HostOperands& /*operands*/) const override {}
   };
-  return plan_search(call, std::make_shared<Matrix>(), {});
+  const auto rows_of = [&](size_t input) { return call.input(input).shape.from_end(2); };
+  if (!sparse_form(chosen_metric(call), points_of(call)) || 8 * rows_of(0) >= rows_of(1))
+    return plan_search(call, std::make_shared<Matrix>(), {});
+  // Making postings costs more than a few searches, so they are made of the shorter side. The
+  // metrics that have them are symmetric, to the last bit.
+  Call exchanged = call;
+  std::swap(exchanged.inputs[0], exchanged.inputs[1]);
+  TensorSpec& out = exchanged.outputs[0].value();
+  for (Dims* const dims : {&out.shape, &out.byte_strides}) *dims = {(*dims)[1], (*dims)[0]};
+  return plan_search(exchanged, std::make_shared<Matrix>(), {});
 }
 
 bool has_cut_points(const Call& call) {

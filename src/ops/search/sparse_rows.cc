@@ -68,6 +68,8 @@ ConstView sparse_rows(const ConstView& values, const ConstView& columns, const C
                      " columns");
   if (features < 0) fail<ValueError>(kSparseRows, "features must be 0 or more, got ", features);
   spatial::SparseRows rows;
+  rows.columns.reserve(room);
+  rows.values.reserve(room);
   std::vector<std::pair<int64_t, double>> entries;
   for (int64_t row = 0, at = 0; row <= count; ++row) {
     const auto end = entry_of<int32_t, int64_t>(starts, row);
