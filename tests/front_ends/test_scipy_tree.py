@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse, spatial
 
 from lanefold import scipy as ours
+from lanefold.scipy import _tree
 
 METHODS = [
     *("query", "query_ball_point", "query_ball_tree", "query_pairs", "count_neighbors"),
@@ -164,3 +165,18 @@ def test_a_tree_owns_its_points_and_pickles():
     for other in (tree, pickle.loads(pickle.dumps(tree)), copy.deepcopy(tree)):
         assert type(other) is ours.KDTree and (other.leafsize, other.label) == (5, "kept")
         assert other.query([3, 0]) == (1, 3) and not other.data.flags.writeable
+
+
+@pytest.mark.parametrize("cumulative", [True, False])
+@pytest.mark.parametrize("bins", [20, 100])
+def test_many_radii_with_ties(rng, monkeypatch, bins, cumulative):
+    monkeypatch.setattr(_tree, "_MOST_LISTED", 1000)
+    a, b = rng.integers(40, size=(300, 2)), rng.integers(40, size=(200, 2))
+    wa, wb, radii = rng.random(300), rng.random(200), np.arange(bins) // 2 / 2
+    radii = rng.permutation(radii) if cumulative else radii
+    for weights in (None, (wa, wb), (wa, None), (None, wb)):
+        got, want = (
+            x.KDTree(a).count_neighbors(x.KDTree(b), radii, 2, weights, cumulative)
+            for x in (ours, spatial)
+        )
+        np.testing.assert_allclose(got, want, 1e-12, strict=True)

@@ -16,6 +16,8 @@ from lanefold._core.arrays.library import Library
 _FINITE = sys.float_info.max
 # One pass over the pairs sums the weights in this many shells, and keeps a sum of each for a point.
 _SHELLS = 16
+# About how many pairs a histogram lists at a time.
+_MOST_LISTED = 1 << 20
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
 
 
@@ -287,9 +289,14 @@ class cKDTree:
         if not cumulative and edges != sorted(edges):
             raise ValueError(f"{op}: unless counts are cumulative, r must be non-decreasing")
         totals, before = [], 0
-        if others is None:
+        is_plain, index = own is None and others is None, self._index_of(op, other, p)
+        sizes = index.count_within(self.data, max(edges)) if len(edges) > _SHELLS else None
+        # Listing a pair costs as much as counting it 64 times, and a point's walk as 128 pairs.
+        if sizes is not None and sizes.sum() * (64 - len(edges)) < 128 * self.n * len(edges):
+            totals = self._histogram(index, sizes, edges, own, others, cumulative)
+        elif others is None:
             for edge in edges:
-                counts = self._index_of(op, other, p).count_within(self.data, edge)
+                counts = index.count_within(self.data, edge)
                 each, before = counts - before, 0 if cumulative else counts
                 totals.append(each.sum() if own is None else own @ each)
         else:
@@ -298,14 +305,27 @@ class cKDTree:
                 shells = np.array([ends[first : first + _SHELLS] for ends in (inner, edges)])
                 each = self._weights_between(other, others, shells[0], shells[1], p)
                 totals.extend(each.sum(0) if own is None else own @ each)
-        found = np.array(totals, np.intp if own is None and others is None else np.float64)
+        found = np.array(totals, np.intp if is_plain else np.float64)
         if radii.ndim == 0:
             return found[0] if found.dtype == np.float64 else int(found[0])
         return found
 
+    def _histogram(
+        self, index: lf.Index, sizes: Any, edges: Any, own: Any, others: Any, cumulative: bool
+    ) -> Any:
+        """From lists of the pairs within the largest edge, of which each point has `sizes`."""
+        order, totals = np.argsort(edges, kind="stable"), []
+        rising, blocks = np.take(edges, order), sizes.cumsum() // _MOST_LISTED
+        for first, end in pairwise([0, *np.flatnonzero(np.diff(blocks)) + 1, self.n]):
+            distances, j, starts = index.radius(self.data[first:end], rising[-1])
+            weights = None if others is None else others[j]
+            if own is not None:
+                weights = own[first + _rows_of(starts)] * (1 if weights is None else weights)
+            totals.append(np.bincount(rising.searchsorted(distances), weights, len(edges)))
+        return np.sum(totals, 0).cumsum()[order.argsort()] if cumulative else np.sum(totals, 0)
+
     def _weights_between(self, other: "cKDTree", w: Any, low: Any, high: Any, p: float) -> Any:
         """For each point, the weight of the other tree's in each of some shells around it."""
-        self._metric("count_neighbors", p)
         sides, points = np.array(self._sides), other.data
         if self._sides:
             points = np.where(sides < inf, points % sides, points)
