@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 from sklearn import metrics, neighbors
 
+import lanefold as lf
 from lanefold import sklearn as ours
 from lanefold.sklearn import _pairwise
 
@@ -25,6 +26,28 @@ def test_densities(rng, kernel, metric):
     np.testing.assert_allclose(
         *(np.exp(x.score_samples(queries)) for x in (got, want)), 1e-9, 1e-12
     )
+
+
+@pytest.mark.parametrize("bandwidth", [0.05, 4])
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov"])
+def test_densities_on_the_sphere(rng, kernel, bandwidth):
+    points = (rng.random((3000, 2)) - 0.5) * [np.pi, 2 * np.pi]
+    queries = np.vstack([points[:1000], points[:50] * [-1, 1] + [0, np.pi]])
+    fitted = ours.KernelDensity(kernel=kernel, metric="haversine", bandwidth=bandwidth).fit(points)
+    r = lf.cdist(queries, points, "haversine") / bandwidth
+    terms = np.exp(-r * r / 2) if kernel == "gaussian" else 4 * (1 - r * r).clip(0)
+    want = terms.mean(1) / (2 * np.pi * bandwidth**2)
+    np.testing.assert_allclose(np.exp(fitted.score_samples(queries)), want, 1e-10, 1e-13)
+
+
+def test_keywords_that_change_no_distance(rng):
+    x, labels = rng.random((30, 3)), np.arange(30) % 3
+    for call in (
+        lambda m: m.silhouette_samples(x, labels, working_memory=10),
+        lambda m: m.pairwise_distances(x[:4], x, Y_norm_squared=(x * x).sum(1)),
+        lambda m: m.pairwise_distances(x, metric="seuclidean", V=None),
+    ):
+        np.testing.assert_allclose(call(ours), call(metrics), atol=1e-7)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

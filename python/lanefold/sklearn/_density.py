@@ -54,6 +54,16 @@ def _log_volume(kernel: str, features: int) -> float:
     }[kernel]
 
 
+def _on_sphere(places: Any) -> Any:
+    """As unit vectors, on which a sum can skip the pairs that are far apart."""
+    (cos_lat, cos_lon), (sin_lat, sin_lon) = np.cos(places.T), np.sin(places.T)
+    return np.stack([cos_lat * cos_lon, cos_lat * sin_lon, sin_lat], 1)
+
+
+def _angle(u: Any, v: Any) -> Any:
+    return 2 * np.arctan(np.linalg.norm(u - v) / np.linalg.norm(u + v))
+
+
 class KernelDensity(BaseEstimator):
     """As scikit-learn's, but always exact.
 
@@ -120,9 +130,12 @@ class KernelDensity(BaseEstimator):
     def _log_sums(self, queries: Any, points: Any) -> Any:
         is_compact, p = self.kernel in _COMPACT, self._norm()
         weights = self._weights if is_compact else np.log(self._weights)
-        if p is not None:
+        distance = None if p is None else lambda u, v: np.linalg.norm(u - v, p)
+        if self.metric == "haversine" and points.shape[1] == 2:
+            queries, points, distance = _on_sphere(queries), _on_sphere(points), _angle
+        if distance is not None:
             found = lf.pair_reduce(
-                lambda u, v, weight: self._term(np.linalg.norm(u - v, p), weight[0]),
+                lambda u, v, weight: self._term(distance(u, v), weight[0]),
                 queries,
                 (points, weights[:, None]),
                 "sum" if is_compact else "logsumexp",

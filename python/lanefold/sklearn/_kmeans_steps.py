@@ -41,7 +41,7 @@ def _sums(chunk: Any, first: int, weights: Any, centres: Any) -> Any:
     members = sparse.csc_array((weights, labels, np.arange(rows + 1)), (len(centres), rows))
     totals = members @ np.column_stack([np.ones(rows), squares])
     if sparse.issparse(chunk):
-        return np.hstack([(members @ chunk).toarray() - totals[:, :1] * centres, totals])
+        return np.hstack([(members.tocsr() @ chunk).toarray() - totals[:, :1] * centres, totals])
     _require_finite(chunk, range(first, first + rows))
     return np.hstack([members @ (chunk - centres[labels].astype(np.float64)), totals])
 

@@ -66,6 +66,8 @@ def distance_bands(x1: Any, x2: Any, metric: Any) -> Iterator[Any]:
 def zero_rows(points: Any) -> Any:
     if not sparse.issparse(points):
         return ~points.any(1)
+    if points.format == "csr" and points.has_canonical_format and points.data.all():
+        return np.diff(points.indptr) == 0
     (rows := points.copy()).sum_duplicates()
     rows.eliminate_zeros()
     return np.diff(rows.indptr) == 0

@@ -17,6 +17,8 @@ from lanefold.sklearn._metrics import among_themselves, metric_for, with_zero_ax
 
 # scikit-learn gives float64 for the others.
 _KEEP_FLOAT32 = ("euclidean", "l2", "cosine", "nan_euclidean", "haversine")
+# Keywords that only serve scikit-learn's own speed.
+_HINTS = ("n_jobs", "working_memory", "X_norm_squared", "Y_norm_squared")
 # A silhouette holds this many distances at a time, or those of one row.
 _MOST_DISTANCES = 1 << 22
 
@@ -30,9 +32,11 @@ def _points(op: str, X: Any, metric: Any, finite: Any = True) -> Any:
 
 def _metric(op: str, metric: Any, keywords: dict[str, Any], points: Any, is_alone: bool) -> Any:
     """`is_alone` lets the points give `V` or `VI`."""
+    keywords = {name: x for name, x in keywords.items() if name not in _HINTS}
     if metric in ("euclidean", "l2") and keywords.pop("squared", False):
         metric = "sqeuclidean"
-    if metric in ("seuclidean", "mahalanobis") and is_alone and not keywords:
+    is_unset = all(name in SPREADS.values() and x is None for name, x in keywords.items())
+    if metric in ("seuclidean", "mahalanobis") and is_alone and is_unset:
         keywords = {SPREADS[metric]: estimated_spread(op, metric, [points])}
     return metric_for(op, metric, None, keywords, points.shape[1])
 
@@ -111,7 +115,6 @@ def silhouette_samples(X: Any, labels: Any, *, metric: Any = "euclidean", **kwds
     _, numbers, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if not 1 < len(sizes) < len(labels):
         raise ValueError(f"Number of labels is {len(sizes)}. Valid values are 2 to n_samples - 1")
-    kwds.pop("n_jobs", None)
     chosen, order = _metric(op, metric, kwds, points, True), np.argsort(numbers, kind="stable")
     own, nearest = _mean_distances(
         among_themselves(points[order], metric), np.cumsum([0, *sizes]), chosen
