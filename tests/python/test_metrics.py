@@ -245,6 +245,18 @@ def test_few_points_against_many(rng, name, threads):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("features", [2048, 5000, 13 * 128 + 1])
+@pytest.mark.parametrize("name", ["cosine", "correlation", "canberra", "braycurtis"])
+def test_a_few_long_rows_have_the_bits_that_they_have_among_many(rng, target, name, features):
+    for dtype in (np.float32, np.float64):
+        x1, x2 = points(rng, name, (2, 2, 32), features, dtype)
+        matrix = lf.cdist(x1, x2, name)
+        assert_same_bits(lf.cdist(x1[0, :1], x2[0, :1], name), matrix[0, :1, :1])
+        assert_same_bits(lf.cdist(x1[:, :2], x2[:, :6:2], name), matrix[:, :2, :6:2])
+        check(name, matrix[0, :1, :2], x1[0, :1], x2[0, :2])
+
+
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("name", ["cosine", "canberra", "jaccard"])
 def test_progress_counts_every_pair_and_scratch_is_bounded(rng, name):
     x, reports = points(rng, name, (1500,)), []

@@ -6,12 +6,14 @@
 
 namespace lanefold::detail::cpu {
 
+using Merges = std::vector<std::shared_ptr<const Made<MapKernel>>>;
+
 /// A task is one tile of results. It packs its rows and columns a block of the depth at a time.
 struct ContractionJob {
   Contraction contraction;
   std::shared_ptr<const Made<StripKernel>> strip;
   /// One for each sum, if any has several blocks.
-  std::vector<std::shared_ptr<const Made<MapKernel>>> merges = {};
+  Merges merges = {};
   TransposeLoop transpose = nullptr;
   /// The columns of a panel.
   int64_t width = 0;

@@ -1,6 +1,7 @@
 // The contraction schedule: tiles of sums over a depth axis, as in a matrix product.
 #include "backend/cpu/backend.h"
 #include "backend/cpu/codec.h"
+#include "backend/cpu/contraction/spread.h"
 #include "backend/cpu/contraction/worker.h"
 
 namespace lanefold::detail::cpu {
@@ -71,6 +72,13 @@ graph::Kernel merging(Opcode reduction) {
   return {code, 2};
 }
 
+Merges merges_of(const Contraction& form, const Machine& machine) {
+  Merges merges;
+  for (const Opcode reduction : form.reductions)
+    merges.push_back(map_loop(merging(reduction), form.dtype, machine));
+  return merges;
+}
+
 }  // namespace
 
 Planned CpuBackend::contract(const Contraction& contraction) const {
@@ -80,13 +88,19 @@ Planned CpuBackend::contract(const Contraction& contraction) const {
       contraction.row_sums == 0 && cycles_of(exchanged, width) < 0.9 * cycles_of(contraction, width)
           ? exchanged
           : contraction;
+  if (Spread::can_serve(form)) {
+    const Spread spread(form);
+    const double cycles = cycles_of(spread.blocks(), width) + cycles_of(spread.rest(), width);
+    if (cycles + 2000 < 0.8 * cycles_of(form, width))
+      return spread.plan(contract(spread.blocks()), contract(spread.rest()),
+                         merges_of(form, machine_));
+  }
   ContractionJob job{.contraction = form,
                      .strip = strip_loop(form, machine_),
                      .transpose = transpose_for(form.dtype, machine_.target),
                      .width = width,
                      .workers = workers_for(cycles_of(form, width), machine_)};
-  for (int i = 0; i < form.sums() && (form.depth > kSumBlock || form.row_sums != 0); ++i)
-    job.merges.push_back(map_loop(merging(form.reductions[i]), form.dtype, machine_));
+  if (form.depth > kSumBlock || form.row_sums != 0) job.merges = merges_of(form, machine_);
   choose_tiles(job, machine_);
   PlanSummary summary{.kernel = "contraction",
                       .tiles = {},
