@@ -41,7 +41,7 @@ def _centred(family: "Terms | Pairs", at: Point, order: int) -> Point:
         return at
     results = at.results or dict(enumerate(family.results(at.inputs)))
     pushed = [family.push(Point(at.inputs, results, (u,))) for u in at.directions]
-    slopes = {1 << i: family.xp.stop_gradient(x[0]) for i, x in enumerate(pushed) if x}
+    slopes = {1 << i: x[0] for i, x in enumerate(pushed) if x}
     return Point(at.inputs, results | {"slopes": slopes}, at.directions)
 
 
