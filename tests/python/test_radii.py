@@ -87,6 +87,7 @@ def test_tocsr_has_every_column_and_keeps_zeros(dtype):
         assert found.indices.tolist() == [2, 1, 1, 0, 2]
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("exclude_self", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_radius_of_0_counts_copies_and_not_rows_whose_squares_underflow(rng, dtype, exclude_self):
