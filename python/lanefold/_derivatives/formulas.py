@@ -182,7 +182,7 @@ class Pairs(Family):
     def _run(self, rows: list[Any], columns: list[Any], tables: Parts) -> list[Any]:
         xp, family = self.xp, self
         # A fold has room for its arrays, its results and its tables.
-        is_full = len(rows) + len(columns) + 2 + 2 * bool(tables) > MOST_ARRAYS
+        is_full = len(rows) + len(columns) + (4 if tables else 2) > MOST_ARRAYS
         if is_full or max(len(rows), len(columns)) > SIDE_ARRAYS:
             model = xp.full(rows[0], (), 0, working_dtype(xp, rows + columns))
             rows, columns = self._joined(rows, model), self._joined(columns, model)
