@@ -16,6 +16,8 @@ from lanefold._core.arrays.library import Library
 _FINITE = sys.float_info.max
 # One pass over the pairs sums the weights in this many shells, and keeps a sum of each for a point.
 _SHELLS = 16
+# For more radii than this, it may be quicker to list the pairs once and bin them.
+_FEW_EDGES = 16
 # About how many pairs a histogram lists at a time.
 _MOST_LISTED = 1 << 20
 _SPARSE_TYPES = ("dok_matrix", "dok_array", "coo_matrix", "coo_array")
@@ -288,27 +290,37 @@ class cKDTree:
         edges = radii.reshape(-1).tolist()
         if not cumulative and edges != sorted(edges):
             raise ValueError(f"{op}: unless counts are cumulative, r must be non-decreasing")
-        totals, before = [], 0
-        is_plain, index = own is None and others is None, self._index_of(op, other, p)
-        sizes = index.count_within(self.data, max(edges)) if len(edges) > _SHELLS else None
-        # Listing a pair costs as much as counting it 64 times, and a point's walk as 128 pairs.
-        if sizes is not None and sizes.sum() * (64 - len(edges)) < 128 * self.n * len(edges):
-            totals = self._histogram(index, sizes, edges, own, others, cumulative)
-        elif others is None:
+        self._metric(op, p)
+        totals = self._totals(other, edges, p, own, others, cumulative)
+        found = np.array(totals, np.intp if own is None and others is None else np.float64)
+        if radii.ndim == 0:
+            return found[0] if found.dtype == np.float64 else int(found[0])
+        return found
+
+    def _totals(
+        self, other: "cKDTree", edges: Any, p: float, own: Any, others: Any, cumulative: bool
+    ) -> Any:
+        """For each edge. `own` and `others` are the two trees' weights, or None."""
+        if len(edges) > _FEW_EDGES:
+            index = self._index_of("count_neighbors", other, p)
+            sizes = index.count_within(self.data, max(edges))
+            # A count takes whole nodes, so for each point it costs only as much as listing 3 pairs.
+            if sizes.sum() < 3 * self.n * len(edges):
+                return self._histogram(index, sizes, edges, own, others, cumulative)
+        totals: list[Any] = []
+        if others is None:
+            index, before = self._index_of("count_neighbors", other, p), 0
             for edge in edges:
                 counts = index.count_within(self.data, edge)
                 each, before = counts - before, 0 if cumulative else counts
                 totals.append(each.sum() if own is None else own @ each)
-        else:
-            inner = [-inf] * len(edges) if cumulative else [-inf, *edges[:-1]]
-            for first in range(0, len(edges), _SHELLS):
-                shells = np.array([ends[first : first + _SHELLS] for ends in (inner, edges)])
-                each = self._weights_between(other, others, shells[0], shells[1], p)
-                totals.extend(each.sum(0) if own is None else own @ each)
-        found = np.array(totals, np.intp if is_plain else np.float64)
-        if radii.ndim == 0:
-            return found[0] if found.dtype == np.float64 else int(found[0])
-        return found
+            return totals
+        inner = [-inf] * len(edges) if cumulative else [-inf, *edges[:-1]]
+        for first in range(0, len(edges), _SHELLS):
+            low, high = (np.array(ends[first : first + _SHELLS]) for ends in (inner, edges))
+            each = self._weights_between(other, others, low, high, p)
+            totals.extend(each.sum(0) if own is None else own @ each)
+        return totals
 
     def _histogram(
         self, index: lf.Index, sizes: Any, edges: Any, own: Any, others: Any, cumulative: bool
