@@ -304,9 +304,11 @@ def test_vmap_over_the_temperature():
 def test_a_cold_softmin_has_the_hessian_of_its_winner(metric):
     x1, x2, v = (x.detach().float() for x in normal((20, 3), (30, 3), (20, 3)))
     keywords = {"metric": metric} if metric else {"root": False}
-    gradient = func.grad(lambda x: lt.softmin(x, 100 * x2, temperature=1e-6, **keywords).sum())
-    close(func.jvp(gradient, (100 * x1,), (v,))[1], 2 * v)
-    close(func.vjp(gradient, 100 * x1)[1](v)[0], 2 * v)
+    for temperature in (1e-6, torch.tensor(1e-6)):
+        cold = partial(lt.softmin, temperature=temperature, **keywords)
+        gradient = func.grad(lambda x, cold=cold: cold(x, 100 * x2).sum())
+        close(func.jvp(gradient, (100 * x1,), (v,))[1], 2 * v)
+        close(func.vjp(gradient, 100 * x1)[1](v)[0], 2 * v)
 
 
 def captures(x, q, y, r):

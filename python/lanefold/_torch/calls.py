@@ -14,7 +14,7 @@ from lanefold._core.arrays.torch import TorchLibrary
 from lanefold._core.call import Call
 from lanefold._core.metric import Metric, as_formula, is_formula
 from lanefold._core.schema import Schema
-from lanefold._core.torch_compat import is_plain, may_be_transformed
+from lanefold._core.torch_compat import is_plain
 from lanefold._derivatives.arrays import working_dtype
 from lanefold._derivatives.operators import cross_axis
 from lanefold._derivatives.softmin import SoftMin, one_temperature
@@ -71,10 +71,11 @@ def _parameters(metric: Metric | None) -> Tensor | None:
     return torch.cat([x.to("meta" if x.is_meta else "cpu", torch.float64) for x in parts])
 
 
-def _may_vary(value: Any) -> bool:
-    """Whether it is a tensor that is learned, or that `vmap` may have given several values."""
-    is_wrapped = isinstance(value, Tensor) and not is_dynamo_compiling() and may_be_transformed()
-    return is_wrapped or is_learned(value)
+def _is_mapped(value: Any) -> bool:
+    """Whether it is a tensor that hides an axis of `vmap`. Only the unwrapped rank is read."""
+    if not isinstance(value, Tensor) or is_dynamo_compiling():
+        return False
+    return torch.func.debug_unwrap(value).dim() > value.dim()
 
 
 def _with_learned_temperature(call: Call, tensors: Arguments, attributes: Arguments) -> list[Any]:
@@ -153,7 +154,7 @@ def run(call: Call) -> list[Any]:
         tensors = _converted(call)
     if metric is not None:
         attributes = *attributes[:-1], None
-    if name == "softmin" and _may_vary(attributes[2]):
+    if name == "softmin" and (is_learned(attributes[2]) or _is_mapped(attributes[2])):
         return _with_learned_temperature(call, tensors, attributes)
     if not (is_ready and _SETTLED.issuperset(map(type, attributes))):
         attributes = read_once(call, attributes)
