@@ -36,15 +36,19 @@ def is_formula(metric: Metric) -> bool:
     return " " in metric.description
 
 
+def as_norm(p: float, root: bool, name: str | None) -> tuple[float, bool] | None:
+    """The `p` and `root` that a call means, or None if its metric is no p-norm."""
+    if name is None or (name in NORMS and NORMS[name][0] == 0):
+        return p, root
+    return NORMS.get(name)
+
+
 def as_formula(p: float, root: bool, metric: str | Metric | None) -> Metric:
     """Any call's metric. A p-norm becomes the formula that has all of its derivatives."""
     if isinstance(metric, Metric):
         return metric
-    if metric is not None and metric not in NORMS:
-        return Metric(metric)
-    if metric is not None and NORMS[metric][0] != 0:
-        p, root = NORMS[metric]
-    return Metric("p_norm", (), (p, float(root)))
+    norm = as_norm(p, root, metric)
+    return Metric(str(metric)) if norm is None else Metric("p_norm", (), (norm[0], float(norm[1])))
 
 
 @lru_cache(maxsize=16)

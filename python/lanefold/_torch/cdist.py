@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lanefold import _native
+from lanefold._core.metric import as_norm
 from lanefold._core.torch_compat import is_plain
 from lanefold._torch.autograd import is_recorded
 from lanefold._torch.rules import BackwardRule
@@ -37,8 +37,7 @@ class CdistRule(BackwardRule):
     def _for_backward(self, inputs: Sequence[Any], attributes: Any, dist: Any) -> Sequence[Any]:
         """Keeps the matrix only if the gradient reads it, so it can be freed or overwritten."""
         p, root, metric = attributes
-        if metric is not None:
-            p, root = _native.as_norm(metric, p, root) or (0, False)
+        p, root = as_norm(p, root, metric) or (0, False)
         is_read = (p == inf or (root and p not in (0, 1))) and dist.dtype.itemsize > 2
         return *inputs, dist if is_read else None, None
 
