@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 from sklearn import metrics, neighbors
 
-import lanefold as lf
 from lanefold import sklearn as ours
 from lanefold.sklearn import _pairwise
 
@@ -34,7 +33,11 @@ def test_densities_on_the_sphere(rng, kernel, bandwidth):
     points = (rng.random((3000, 2)) - 0.5) * [np.pi, 2 * np.pi]
     queries = np.vstack([points[:1000], points[:50] * [-1, 1] + [0, np.pi]])
     fitted = ours.KernelDensity(kernel=kernel, metric="haversine", bandwidth=bandwidth).fit(points)
-    r = lf.cdist(queries, points, "haversine") / bandwidth
+    (lat1, lon1), (lat2, lon2) = np.longdouble(queries).T[..., None], np.longdouble(points).T
+    along, across = np.cos(lon2 - lon1) * np.cos(lat2), np.sin(lon2 - lon1) * np.cos(lat2)
+    sine = np.hypot(across, np.cos(lat1) * np.sin(lat2) - np.sin(lat1) * along)
+    angles = np.arctan2(sine, np.sin(lat1) * np.sin(lat2) + np.cos(lat1) * along)
+    r = np.float64(angles) / bandwidth
     terms = np.exp(-r * r / 2) if kernel == "gaussian" else 4 * (1 - r * r).clip(0)
     want = terms.mean(1) / (2 * np.pi * bandwidth**2)
     np.testing.assert_allclose(np.exp(fitted.score_samples(queries)), want, 1e-10, 1e-13)
